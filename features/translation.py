@@ -1,0 +1,230 @@
+"""Makes the Step for one primitive call: its iterations, its work, and how it reads each input."""
+
+from collections.abc import Callable
+from itertools import accumulate
+from math import isqrt, prod
+
+from fusecost.features.access import INDIRECT, Access, identity, strided
+from fusecost.features.steps import Read, Step, Value
+from fusecost.graph import geometry, views
+from fusecost.graph.call import Call, UndeterminedError
+from fusecost.graph.dtypes import is_floating
+from fusecost.graph.inference import matrices
+from fusecost.graph.ops import OPS, Category, Form, Op, Work
+from fusecost.graph.types import Shape, row_major
+
+# Inductor unrolls reductions and pooling windows up to these sizes into pointwise code.
+MAX_UNROLLED_REDUCTION = 7
+MAX_UNROLLED_WINDOW = 25
+
+# Reads a call's input, by position, through an access to that input's own elements.
+Reader = Callable[[int, Access], Read]
+
+
+def view_accesses(op: Op, call: Call) -> list[Access]:
+    try:
+        found = op.view(call) if op.view else []
+    except UndeterminedError:
+        found = views.declared(call)
+    return [strided(view.axes, view.offset) for view in found]
+
+
+def translate(op: Op, call: Call, read: Reader, outputs: list[Value]) -> Step:
+    """Raises UndeterminedError if the call lacks an attribute that its loop depends on."""
+    step = _new_step(op, call, outputs)
+    _TRANSLATIONS[op.form](step, call, read)
+    return step
+
+
+def approximate(op: Op, call: Call, read: Reader, outputs: list[Value]) -> Step:
+    """Knows only sizes: one pass over the result that reads each input about once."""
+    step = _new_step(op, call, outputs)
+    for position, tensor in enumerate(call.inputs):
+        if tensor:
+            access = _broadcast(tensor.shape, call.result.shape) if tensor.numel < step.size else None
+            copies = max(tensor.numel // step.size, 1)
+            step.reads.append(read(position, access or identity(step.size)._replace(copies=copies)))
+    return step
+
+
+def _new_step(op: Op, call: Call, outputs: list[Value]) -> Step:
+    size = max(call.result.numel, 1)
+    return Step(op, outputs, size, identity(size), op.work, op.cost)
+
+
+def _broadcast(shape: Shape, target: Shape) -> Access | None:
+    if shape == target:
+        return identity(prod(shape))
+    strides = views.broadcast_strides(shape, target)
+    return None if strides is None else strided(zip(target, strides))
+
+
+def _pointwise(step: Step, call: Call, read: Reader) -> None:
+    shape, name = call.result.shape, call.node.op
+    # Of their two tensors, a copy reads only its source, and a cast to another's dtype only the first.
+    ignored = 0 if ".copy" in name or name == "Assign" else 1 if step.op.name == "cast" else None
+    for position, tensor in enumerate(call.inputs):
+        if tensor and (position != ignored or len(call.inputs) == 1):
+            access = identity(step.size) if tensor.numel == step.size else _broadcast(tensor.shape, shape)
+            if access is None:
+                raise call.undetermined("its inputs do not broadcast")
+            step.reads.append(read(position, access))
+    exponent = call.attr("exponent") if step.op.name == "pow" else None
+    if isinstance(exponent, int | float) and 1 <= exponent < 32 and exponent % 1 == 0:  # becomes multiplications
+        step.op, step.work, step.cost = OPS["square"], Work.SIMPLE, int(exponent).bit_length() + exponent % 2 - 1
+    elif exponent in (0.5, -0.5):
+        step.op = OPS["sqrt" if exponent == 0.5 else "rsqrt"]
+        step.work, step.cost = step.op.work, step.op.cost
+    elif step.op.name in ("add", "maximum", "minimum"):
+        step.cost *= max(len(step.reads) - 1, 1)
+    if step.work is Work.SIMPLE and not is_floating(call.result.dtype):
+        step.work = Work.INDEX
+
+
+def _fill(step: Step, call: Call, read: Reader) -> None:
+    """Its inputs, if any, only give it a shape."""
+
+
+def _concat(step: Step, call: Call, read: Reader) -> None:
+    shape = call.result.shape
+    axis = call.axis(len(shape), default=0 if call.is_aten else None)
+    pieces = [(position, t.shape) for position, t in enumerate(call.inputs) if t and t.numel]
+    if any(len(piece) != len(shape) for _, piece in pieces):
+        raise call.undetermined("its inputs differ in rank")
+    starts = accumulate((piece[axis] for _, piece in pieces), initial=0)
+    for (position, piece), start in zip(pieces, starts):
+        step.reads.append(read(position, _embedded(piece, shape, start * row_major(piece)[axis])))
+        step.pieces.append(read(position, identity(prod(piece))))
+        step.places.append(strided(zip(piece, row_major(shape)), start * row_major(shape)[axis]))
+    step.cost = max(len(pieces) - 1, 0)
+
+
+def _embedded(shape: Shape, within: Shape, start: int) -> Access:
+    """A loop over a larger tensor reads this one under a mask."""
+    return strided(zip(within, row_major(shape)), -start)._replace(masked=shape != within)
+
+
+def _insert(step: Step, call: Call, read: Reader) -> None:
+    shape, position = call.result.shape, int(step.op.name != "pad")
+    source = call.input(position).shape
+    if position:
+        step.reads.append(read(0, identity(step.size)))
+    if step.op.name == "select_scatter":
+        axis = call.axis(len(shape))
+        access = _broadcast((*source[:axis], 1, *source[axis:]), shape)
+    else:
+        access = _embedded(source, shape, 0) if len(source) == len(shape) else None
+    if access is None:
+        raise call.undetermined("what it inserts does not fit its result")
+    step.reads.append(read(position, access))
+
+
+def _lookup(step: Step, call: Call, read: Reader) -> None:
+    lookup = step.op.lookup(call) if step.op.lookup else geometry.remap(call)
+    source = call.input().shape
+    strides = row_major(source)
+    before, after = ([(source[axis], strides[axis]) for axis in axes] for axes in (lookup.before, lookup.after))
+    axes = [*before, (prod(lookup.found), INDIRECT), *after]
+    step.reads.append(read(0, strided(axes)._replace(copies=lookup.taps)))
+    step.own = step.own._replace(copies=lookup.taps)
+    if step.op.lookup in (geometry.remap, geometry.reorder):
+        return
+    for position, indices in enumerate(call.inputs[1:], start=1):
+        if indices:
+            walk = views.broadcast_strides(indices.shape, lookup.found) or row_major(lookup.found)
+            axes = [*((size, 0) for size, _ in before), *zip(lookup.found, walk), *((size, 0) for size, _ in after)]
+            step.reads.append(read(position, strided(axes)))
+
+
+def _fold(step: Step, read: Reader, axes: list[tuple[int, int, bool]], unrolled: bool, masked: bool = False) -> None:
+    """Sets up a loop over (size, stride in input 0, whether it is folded) axes."""
+    step.extent = max(prod(size for size, _, folded in axes if folded), 1)
+    if unrolled:
+        access = strided((size, stride) for size, stride, folded in axes if not folded)._replace(copies=step.extent)
+        step.own = step.own._replace(copies=step.extent)
+    else:
+        access = strided((size, stride) for size, stride, _ in axes)
+        step.size *= step.extent
+        step.own = identity(step.size)
+        kept = row_major([1 if folded else size for size, _, folded in axes])
+        step.to_result = strided((size, 0 if folded else stride) for (size, _, folded), stride in zip(axes, kept))
+    step.reads.append(read(0, access._replace(masked=masked)))
+
+
+def _reduce(step: Step, call: Call, read: Reader) -> None:
+    shape, reduced = call.input().shape, set(geometry.reduced_axes(call))
+    extent = prod(shape[axis] for axis in reduced)
+    axes = [(size, stride, axis in reduced) for axis, (size, stride) in enumerate(zip(shape, row_major(shape)))]
+    _fold(step, read, axes, unrolled=extent <= 1 or (extent <= MAX_UNROLLED_REDUCTION and step.size > 1))
+
+
+def _scan(step: Step, call: Call, read: Reader) -> None:
+    shape = call.input().shape
+    axis = call.axis(len(shape), default=-1)
+    step.size = max(step.size // max(prod(shape[axis : axis + 1]), 1), 1)
+    _fold(step, read, [(*walk, at == axis) for at, walk in enumerate(zip(shape, row_major(shape)))], unrolled=False)
+
+
+def _window_of(step: Step, call: Call, large: Shape, small: Shape) -> geometry.Window:
+    if len(large) != len(small):
+        raise call.undetermined("its input and output differ in rank")
+    if call.attr("kernel_size", "kernel_shape") is not None:
+        return geometry.window(call)
+    ratios = tuple(max(-(-have // max(want, 1)), 1) for have, want in zip(large, small))
+    return geometry.Window(ratios, ratios, (1,) * len(ratios), (0,) * len(ratios), False)
+
+
+def _window(step: Step, call: Call, read: Reader) -> None:
+    source, shape = call.input().shape, call.result.shape
+    window, strides = _window_of(step, call, source, shape), row_major(source)
+    first = len(shape) - len(window.kernel)
+    axes = [(size, stride * hop, False) for size, stride, hop in zip(shape, strides, (1,) * first + window.stride)]
+    axes += [(size, stride * gap, True) for size, stride, gap in zip(window.kernel, strides[first:], window.dilation)]
+    _fold(step, read, axes, prod(window.kernel) <= MAX_UNROLLED_WINDOW, any(window.padding) or window.ceil_mode)
+
+
+def _spread(step: Step, call: Call, read: Reader) -> None:
+    source, shape = call.input().shape, call.result.shape
+    window = _window_of(step, call, shape, source)
+    copies = prod(-(-kernel // stride) for kernel, stride in zip(window.kernel, window.stride))
+    walk = [
+        (size, stride if size == have else INDIRECT) for size, have, stride in zip(shape, source, row_major(source))
+    ]
+    step.own, step.work = step.own._replace(copies=copies), Work.INDEX
+    step.reads.append(read(0, strided(walk)._replace(copies=copies, masked=True)))
+
+
+def _library(step: Step, call: Call, read: Reader) -> None:
+    step.reads = [read(position, identity(tensor.numel)) for position, tensor in enumerate(call.inputs) if tensor]
+    step.operations = int(step.cost * (_multiplications(step.op, call) or step.size))
+
+
+def _multiplications(op: Op, call: Call) -> int | None:
+    shapes, result = [tensor.shape for tensor in call.inputs if tensor and tensor.shape], call.result
+    if op.category is not Category.CUBE or len(shapes) < 2:
+        return None
+    if op.name == "matmul" and len(shapes) == len(call.inputs) >= 2 + ("add" in call.node.op):
+        return result.numel * matrices(call)[0][-1]
+    if op.name == "convolution":
+        transposed = call.attr("transposed") or "ranspose" in call.node.op
+        return (prod(shapes[0]) if transposed else result.numel) * prod(shapes[1][1:])
+    if op.name == "convolution_backward" and call.is_aten:
+        return prod(shapes[0]) * prod(shapes[-1][1:])
+    if op.name.startswith("attention"):
+        query, key = shapes[1:3] if op.name.endswith("backward") and len(shapes) > 2 else shapes[:2]
+        return prod(query) * key[-2:][0]
+    return isqrt(prod(shapes[0]) * prod(shapes[1]) * result.numel)  # exact for one plain matrix product
+
+
+_TRANSLATIONS: dict[Form, Callable[[Step, Call, Reader], None]] = {
+    Form.POINTWISE: _pointwise,
+    Form.FILL: _fill,
+    Form.CONCAT: _concat,
+    Form.INSERT: _insert,
+    Form.LOOKUP: _lookup,
+    Form.REDUCE: _reduce,
+    Form.SCAN: _scan,
+    Form.WINDOW: _window,
+    Form.SPREAD: _spread,
+    Form.LIBRARY: _library,
+}

@@ -1,0 +1,53 @@
+"""Picks a loop's innermost axis, and tells how each access moves along it."""
+
+from collections import Counter
+from enum import StrEnum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+from fusecost.features.access import INDIRECT, Access, Axes, along, compose, unit_span
+from fusecost.features.steps import Value
+
+
+class Pattern(StrEnum):
+    CONTIGUOUS = auto()
+    BROADCAST = auto()
+    TRANSPOSED = auto()  # contiguous, but along another axis
+    STRIDED = auto()
+    GATHERED = auto()
+
+
+class Walk(NamedTuple):
+    span: int  # how far the loop's row-major count moves with each inner iteration
+    inner: int  # inner iterations before some access has to jump
+    rank: int  # loops left once those that every access walks alike are merged
+    tiled: bool  # two axes each have contiguous accesses, so the loop transposes tiles
+    patterns: dict[Axes, Pattern]
+
+
+def address(value: Value, access: Access) -> Access:
+    return access if value.layout == value.own else compose(access, value.layout)
+
+
+@lru_cache(maxsize=1 << 14)
+def walk(addresses: frozenset[Axes], space: Axes, size: int) -> Walk:
+    """`space` maps a reduction's iterations to its rows: it ends loops, but has no say in their order."""
+    votes = Counter(span for axes in addresses if (span := unit_span(axes)))
+    suits_all = [span for span in votes if all(along(axes, span)[0] in (0, 1) for axes in addresses)]
+    span = min(suits_all or votes or [1], key=lambda span: (-votes[span], span))
+    tiled = not suits_all and len(votes) > 1
+    patterns, inner, bounds = {}, max(size // span, 1), set()
+    for axes in (*addresses, space):
+        stride, run = along(axes, span)
+        inner = min(inner, run) if axes else inner
+        bound = 1
+        for length, _ in axes:
+            bound *= length
+            bounds.add(bound)
+        if stride in (0, 1):
+            patterns[axes] = Pattern.CONTIGUOUS if stride else Pattern.BROADCAST
+        elif stride == INDIRECT:
+            patterns[axes] = Pattern.GATHERED
+        else:
+            patterns[axes] = Pattern.TRANSPOSED if tiled and unit_span(axes) else Pattern.STRIDED
+    return Walk(span, inner, len(bounds), tiled, patterns)

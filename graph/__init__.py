@@ -1,0 +1,1 @@
+"""The graph type, the op table, and the readers of graph files."""

@@ -1,0 +1,96 @@
+"""Checks what a reader found, infers what it left out, and makes the Graph. Every reader ends here."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from fusecost.graph.call import Call, UndeterminedError
+from fusecost.graph.errors import GraphError, show
+from fusecost.graph.ops import Form, find_op
+from fusecost.graph.order import LoopError, describe_path, producers_first
+from fusecost.graph.types import PLAIN_FORMATS, Graph, Node, Shape, Tensor
+
+MAX_ELEMENTS = 2**56
+
+
+def sort_nodes(nodes: Sequence[Node], declared: Collection[str], outputs: Sequence[str]) -> list[Node]:
+    """Puts producers first, and checks all that does not depend on sizes."""
+    names: set[str] = set()
+    writer: dict[str, int] = {}
+    for position, node in enumerate(nodes):
+        if node.name in names:
+            raise GraphError(f"node name {show(node.name)} is used twice")
+        names.add(node.name)
+        for tensor in filter(None, node.outputs):
+            if tensor in writer:
+                first = nodes[writer[tensor]].name
+                raise GraphError(f"tensor {show(tensor)} is written twice, by {show(first)} and {show(node.name)}")
+            writer[tensor] = position
+    for node in nodes:
+        for tensor in filter(None, node.inputs):
+            if tensor not in writer and tensor not in declared:
+                raise GraphError(f"node {show(node.name)} reads tensor {show(tensor)}, which is missing from the graph")
+    for tensor in outputs:
+        if tensor not in writer and tensor not in declared:
+            raise GraphError(f"the graph's output {show(tensor)} is missing from its tensors and nodes")
+    producers = [[writer[tensor] for tensor in node.inputs if tensor in writer] for node in nodes]
+    try:
+        return [nodes[position] for position in producers_first(producers, range(len(nodes)))]
+    except LoopError as loop:
+        path = describe_path([nodes[position].name for position in loop.path])
+        raise GraphError(f"the graph has a cycle: {path}") from None
+
+
+def build_graph(
+    name: str,
+    tensors: Mapping[str, Tensor],
+    sorted_nodes: Sequence[Node],
+    outputs: Sequence[str],
+    warnings: Sequence[str] = (),
+) -> Graph:
+    complete = dict(tensors)
+    for tensor_name, tensor in complete.items():
+        _check_shape(tensor_name, tensor.shape)
+    for node in sorted_nodes:
+        _infer_outputs(Call.of(node, complete), complete)
+    return Graph(name, complete, tuple(sorted_nodes), tuple(outputs), tuple(warnings))
+
+
+def _check_shape(name: str, shape: Shape) -> None:
+    elements = 1
+    for size in shape:
+        elements *= size or 1
+        if not 0 < elements <= MAX_ELEMENTS:
+            problem = "a negative size" if size < 0 else "more than 2**56 elements"
+            raise GraphError(f"tensor {show(name)} has {problem} in its shape {show(list(shape))}")
+
+
+def _infer_outputs(call: Call, tensors: dict[str, Tensor]) -> None:
+    op = find_op(call.node.op)
+    all_declared = all(tensor or not name for name, tensor in zip(call.node.outputs, call.outputs))
+    tiled = any(tensor and tensor.format not in PLAIN_FORMATS for tensor in call.inputs + call.outputs)
+    if all_declared and (tiled or op.form is Form.LIBRARY or not any(call.outputs)):
+        return
+    try:
+        results = op.infer(call)
+    except UndeterminedError:
+        if all_declared:
+            return
+        raise
+    for position, (name, declared) in enumerate(zip(call.node.outputs, call.outputs)):
+        inferred = results[position] if position < len(results) else None
+        if name and not declared:
+            if not inferred:
+                raise call.error(f"output {show(name)} is not in `tensors` and cannot be inferred")
+            _check_shape(name, inferred.shape)
+            tensors[name] = inferred
+        elif declared and inferred and not _agree(declared.shape, inferred.shape, op.form, position):
+            raise call.error(
+                f"output {show(name)} is declared with shape {show(list(declared.shape))}, "
+                f"but the inputs give {show(list(inferred.shape))}"
+            )
+
+
+def _agree(declared: Shape, inferred: Shape, form: Form, position: int) -> bool:
+    """Dialects differ in the axes of size 1 that they keep, and in a composite's side results."""
+    if declared == inferred or (form is Form.COMPOSITE and position > 0):
+        return True
+    return [size for size in declared if size != 1] == [size for size in inferred if size != 1]

@@ -1,0 +1,104 @@
+"""A node with its tensors, and checked access to arguments that each dialect names in its own way."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fusecost.graph.dtypes import ONNX_DTYPES, canonical_dtype
+from fusecost.graph.errors import GraphError, show
+from fusecost.graph.types import Node, Shape, Tensor
+
+ATEN_PREFIXES = ("aten.", "prims.", "aten::", "prims::", "torch.ops.")
+
+
+class UndeterminedError(GraphError):
+    """The node does not say enough to work out its result. That is no fault where the graph declares the result."""
+
+
+@dataclass(slots=True)
+class Call:
+    node: Node
+    inputs: list[Tensor | None]
+    outputs: list[Tensor | None]  # None until declared or inferred
+
+    @classmethod
+    def of(cls, node: Node, tensors: Mapping[str, Tensor]) -> "Call":
+        return cls(node, [tensors.get(name) for name in node.inputs], [tensors.get(name) for name in node.outputs])
+
+    @property
+    def is_aten(self) -> bool:
+        return self.node.op.startswith(ATEN_PREFIXES)
+
+    @property
+    def operands(self) -> list[Tensor]:
+        """The inputs that are present: at least one."""
+        return [tensor for tensor in self.inputs if tensor] or [self.input()]
+
+    @property
+    def result(self) -> Tensor:
+        """The first output that is present."""
+        for tensor in self.outputs:
+            if tensor:
+                return tensor
+        raise self.undetermined("its output is not in `tensors` and cannot be inferred")
+
+    def error(self, problem: str) -> GraphError:
+        return GraphError(f"node {show(self.node.name)} ({show(self.node.op)}): {problem}")
+
+    def undetermined(self, problem: str) -> UndeterminedError:
+        return UndeterminedError(str(self.error(problem)))
+
+    def input(self, position: int = 0, min_rank: int = 0) -> Tensor:
+        tensor = self.inputs[position] if position < len(self.inputs) else None
+        if tensor is None:
+            raise self.error(f"input {position} is missing")
+        if len(tensor.shape) < min_rank:
+            raise self.error(f"input {position} has shape {show(list(tensor.shape))}, and needs rank {min_rank}")
+        return tensor
+
+    def attr(self, *names: str) -> Any:
+        """The first of these attributes that is set, or None."""
+        for name in names:
+            if (value := self.node.attrs.get(name)) is not None:
+                return value
+        return None
+
+    def integers(self, *names: str, default: Shape | None = None) -> Shape:
+        value = self.attr(*names)
+        if value is None:
+            if default is None:
+                raise self.undetermined(f"attribute {show(names[0])} is missing")
+            return default
+        values = tuple(value) if isinstance(value, list | tuple) else (value,)
+        if not all(isinstance(item, int) and abs(item) <= 2**63 for item in values):
+            name = next(name for name in names if self.attr(name) is not None)
+            raise self.error(f"attribute {show(name)} must hold integers, not {show(value)}")
+        return values
+
+    def integer(self, *names: str, default: int | None = None) -> int:
+        values = self.integers(*names, default=None if default is None else (default,))
+        if len(values) != 1:
+            raise self.error(f"attribute {show(names[0])} must be one integer, not {show(list(values))}")
+        return values[0]
+
+    def wrap(self, axis: int, rank: int) -> int:
+        """An axis counted from the front. A scalar takes 0 and -1, as in ATen."""
+        if not -max(rank, 1) <= axis < max(rank, 1):
+            raise self.error(f"axis {axis} is out of range for rank {rank}")
+        return axis % max(rank, 1)
+
+    def axis(self, rank: int, default: int | None = None) -> int:
+        return self.wrap(self.integer("dim", "axis", "concat_dim", "split_dim", "dimension", default=default), rank)
+
+    def dtype(self, default: str | None = None) -> str:
+        value = self.attr("dtype", "to", "dst_type")
+        if value is None:
+            if default is None:
+                raise self.undetermined("attribute 'dtype' is missing")
+            return default
+        if isinstance(value, int) and self.attr("dst_type") is not None:
+            raise self.undetermined("a numeric 'dst_type' needs the output in `tensors`")
+        dtype = ONNX_DTYPES.get(value) if isinstance(value, int) else canonical_dtype(str(value))
+        if dtype is None:
+            raise self.error(f"unknown dtype {show(value)}")
+        return dtype

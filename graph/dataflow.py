@@ -1,0 +1,87 @@
+"""The nodes that do work, numbered, and the edges between them. Free views are looked through."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from fusecost.graph.ops import Op, find_op, is_free_view
+from fusecost.graph.order import producers_first
+from fusecost.graph.types import Graph, Node
+
+
+class Group(NamedTuple):
+    """Nodes that run as one unit, by their numbers in the Dataflow, in rising order."""
+
+    nodes: tuple[int, ...]
+    # The tensors that it must write. None means those used outside it, which is right unless nodes are recomputed.
+    writes: frozenset[str] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Dataflow:
+    """Producers have the lower numbers. The numbers do not depend on the order of the nodes in the file."""
+
+    nodes: list[Node]
+    ops: list[Op]
+    number: dict[str, int]
+    views: frozenset[str]  # names of the nodes that are free views
+    reads: list[tuple[str, ...]]  # per node, the tensors behind its inputs
+    writer: dict[str, int]
+    readers: dict[str, list[int]]
+    results: frozenset[str]  # tensors written whatever is fused: the graph's outputs, and those of dead ends
+    producers: list[tuple[int, ...]]
+    consumers: list[list[int]]
+
+
+_DATAFLOWS: WeakKeyDictionary[Graph, Dataflow] = WeakKeyDictionary()
+
+
+def dataflow_of(graph: Graph) -> Dataflow:
+    if graph not in _DATAFLOWS:
+        _DATAFLOWS[graph] = _trace(graph)
+    return _DATAFLOWS[graph]
+
+
+def _trace(graph: Graph) -> Dataflow:
+    base: dict[str, str] = {}
+    working, views = [], set()
+    for node in graph.nodes:
+        if is_free_view(node.op):
+            views.add(node.name)
+            base.update((view, base.get(source, source)) for view in node.outputs if view for source in node.inputs[:1])
+        else:
+            working.append(node)
+    results = [base.get(tensor, tensor) for tensor in graph.outputs]
+    reads = [tuple(dict.fromkeys(base.get(tensor, tensor) for tensor in node.inputs if tensor)) for node in working]
+
+    position = {tensor: index for index, node in enumerate(working) for tensor in node.outputs if tensor}
+    roots = [position[tensor] for tensor in results if tensor in position]
+    roots += sorted(range(len(working)), key=lambda index: working[index].name)
+    order = producers_first([[position[t] for t in tensors if t in position] for tensors in reads], roots)
+    nodes, reads = [working[index] for index in order], [reads[index] for index in order]
+
+    writer = {tensor: number for number, node in enumerate(nodes) for tensor in node.outputs if tensor}
+    producers = [tuple(dict.fromkeys(writer[t] for t in tensors if t in writer)) for tensors in reads]
+    readers: dict[str, list[int]] = {}
+    consumers: list[list[int]] = [[] for _ in nodes]
+    for number, tensors in enumerate(reads):
+        for tensor in tensors:
+            readers.setdefault(tensor, []).append(number)
+        for producer in producers[number]:
+            consumers[producer].append(number)
+    wanted = set(results)
+    for node, its_consumers in zip(nodes, consumers):
+        if not its_consumers and wanted.isdisjoint(node.outputs):
+            wanted.update(filter(None, node.outputs))
+    return Dataflow(
+        nodes=nodes,
+        ops=[find_op(node.op) for node in nodes],
+        number={node.name: number for number, node in enumerate(nodes)},
+        views=frozenset(views),
+        reads=reads,
+        writer=writer,
+        readers=readers,
+        results=frozenset(wanted),
+        producers=producers,
+        consumers=consumers,
+    )

@@ -1,0 +1,159 @@
+"""Which elements a broadcast, reduction, window or lookup combines. Inference and the featurizer both ask."""
+
+from collections.abc import Callable, Iterable
+from math import prod
+from typing import NamedTuple
+
+from fusecost.graph.call import Call
+from fusecost.graph.errors import show
+from fusecost.graph.types import Shape
+
+
+def broadcast_shapes(call: Call, shapes: Iterable[Shape]) -> Shape:
+    distinct = list(dict.fromkeys(shapes))
+    if len(distinct) == 1:
+        return distinct[0]
+    result = [1] * max(map(len, distinct), default=0)
+    for shape in distinct:
+        for axis, size in enumerate(shape, start=len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = size
+            elif size not in (1, result[axis]):
+                raise call.error(f"shapes {show([list(shape) for shape in distinct])} do not broadcast")
+    return tuple(result)
+
+
+def reduced_axes(call: Call) -> Shape:
+    shape = call.input().shape
+    rank = len(shape)
+    if call.node.op.startswith("Global"):
+        return tuple(range(2, rank))
+    if named := call.integers("dim", "dims", "axes", "axis", "dimension", default=()):
+        return tuple(sorted({call.wrap(axis, rank) for axis in named}))[:rank]
+    if call.attr("noop_with_empty_axes"):
+        return ()
+    if not any(call.outputs) or call.result.numel == 1:
+        return tuple(range(rank))
+    # The axes came as a tensor, whose values we do not have: line the declared result up with the input.
+    kept, axes = [size for size in reversed(call.result.shape) if size != 1], []
+    for axis, size in enumerate(shape):
+        if kept and kept[-1] == size:
+            kept.pop()
+        else:
+            axes.append(axis)
+    return tuple(axes)
+
+
+class Window(NamedTuple):
+    """A window sliding over the last axes of a tensor."""
+
+    kernel: Shape
+    stride: Shape
+    dilation: Shape
+    padding: Shape  # both ends together
+    ceil_mode: bool
+
+    def positions(self, call: Call, lengths: Shape) -> Shape:
+        if str(call.attr("auto_pad")).startswith("SAME"):
+            return tuple(-(-length // stride) for length, stride in zip(lengths, self.stride))
+        result = []
+        for length, kernel, stride, dilation, padding in zip(lengths, *self[:4]):
+            room = length + padding - (kernel - 1) * dilation - 1
+            count = (room + (stride - 1) * self.ceil_mode) // stride + 1
+            if count < 1:
+                raise call.error(f"a window of {kernel} does not fit in size {length}")
+            starts_in_padding = self.ceil_mode and (count - 1) * stride >= length + padding // 2
+            result.append(count - starts_in_padding)
+        return tuple(result)
+
+
+def window(call: Call, kernel: Shape | None = None) -> Window:
+    """The window of a pooling op, or of a convolution whose weights give `kernel`."""
+    is_pool = kernel is None
+    if kernel is None:
+        kernel = call.integers("kernel_size", "kernel_shape")
+        if call.is_aten and len(kernel) == 1:
+            kernel *= 3 if "3d" in call.node.op else 2 if "2d" in call.node.op else 1
+    rank = len(kernel)
+
+    def per_axis(default: Shape, *names: str) -> Shape:
+        values = call.integers(*names, default=()) or default
+        return values * rank if len(values) == 1 else values[-rank:]
+
+    pads = call.integers("pads", default=())
+    result = Window(
+        kernel,
+        per_axis(kernel if is_pool and call.is_aten else (1,), "stride", "strides"),
+        per_axis((1,), "dilation", "dilations"),
+        tuple(map(sum, zip(pads, pads[rank:]))) if pads else tuple(2 * pad for pad in per_axis((0,), "padding")),
+        bool(call.attr("ceil_mode")),
+    )
+    if not 0 < rank <= len(call.input().shape) or any(len(part) != rank for part in result[:4]):
+        raise call.error(f"its window's attributes do not fit an input of rank {len(call.input().shape)}")
+    if min(*kernel, *result.stride, *result.dilation) < 1 or prod(kernel) > 2**62:
+        raise call.error("its window's size, stride and dilation must be positive")
+    return result
+
+
+class Lookup(NamedTuple):
+    """The result walks the axes `before` of input 0, then `found`, whose elements are looked up, then `after`."""
+
+    before: Shape
+    found: Shape
+    after: Shape
+    taps: int = 1  # elements of input 0 behind each result
+
+    def shape(self, source: Shape) -> Shape:
+        return (*(source[axis] for axis in self.before), *self.found, *(source[axis] for axis in self.after))
+
+
+LookupRule = Callable[[Call], Lookup]
+
+
+def take(call: Call) -> Lookup:
+    """Whole slices along one axis, as in an embedding."""
+    rank = len(call.input(min_rank=1).shape)
+    axis = call.axis(rank, default=0)
+    return Lookup(tuple(range(axis)), call.input(1).shape, tuple(range(axis + 1, rank)))
+
+
+def take_elements(call: Call) -> Lookup:
+    return Lookup((), call.input(1).shape, ())
+
+
+def take_nd(call: Call) -> Lookup:
+    batch, indices = call.integer("batch_dims", default=0), call.input(1, min_rank=1).shape
+    return Lookup((), indices[:-1], tuple(range(max(batch, 0) + indices[-1], len(call.input().shape))))
+
+
+def index(call: Call) -> Lookup:
+    """NumPy's indexing by tensors: the axes found stay in place if the indexed ones are adjacent, else go first."""
+    rank = len(call.input().shape)
+    indexed = {axis: tensor for axis, tensor in enumerate(call.inputs[1:]) if tensor}
+    if not indexed or max(indexed) >= rank:
+        raise call.error(f"needs 1 to {rank} index tensors")
+    if any(tensor.dtype == "bool" for tensor in indexed.values()):
+        return remap(call)
+    found = broadcast_shapes(call, (tensor.shape for tensor in indexed.values()))
+    first = min(indexed) if max(indexed) - min(indexed) < len(indexed) else 0
+    return Lookup(tuple(range(first)), found, tuple(axis for axis in range(first, rank) if axis not in indexed))
+
+
+def remap(call: Call) -> Lookup:
+    """A resize, mirrored pad or the like, told from its shapes: the axes that change are looked up."""
+    source, shape = call.input().shape, call.result.shape
+    changed = [axis for axis, (have, want) in enumerate(zip(source, shape)) if have != want]
+    if len(source) != len(shape) or not changed:
+        return Lookup((), shape, ())
+    method = f"{call.node.op} {call.attr('mode')}".lower()
+    taps = (4 if "cubic" in method else 2 if "linear" in method else 1) ** min(len(changed), 3)
+    first, end = changed[0], changed[-1] + 1
+    return Lookup(tuple(range(first)), shape[first:end], tuple(range(end, len(shape))), taps)
+
+
+def reorder(call: Call) -> Lookup:
+    """A flip or a roll."""
+    shape = call.input().shape
+    axes = [call.wrap(axis, len(shape)) for axis in call.integers("dims", "axis", default=())] or [0, len(shape)]
+    first, end = min(axes), max(axes) + 1
+    return Lookup(tuple(range(first)), shape[first:end], tuple(range(end, len(shape))))

@@ -1,0 +1,226 @@
+"""Rules that give an op's results (shape, dtype, format) from its inputs and attributes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import ceil, isfinite
+
+from fusecost.graph import geometry
+from fusecost.graph.call import Call
+from fusecost.graph.dtypes import is_floating, promote
+from fusecost.graph.errors import show
+from fusecost.graph.types import Shape, Tensor, row_major
+from fusecost.graph.views import ViewRule
+
+Rule = Callable[[Call], list[Tensor]]
+
+
+def _like(source: Tensor, shape: Shape, dtype: str | None = None) -> Tensor:
+    return Tensor(shape, dtype or source.dtype, format=source.format if len(shape) == len(source.shape) else "ND")
+
+
+def _dense_strides(tensor: Tensor) -> Shape | None:
+    """The strides of a new tensor whose axes lie in memory in the order of this one's."""
+    if tensor.strides is None or 0 in tensor.strides:
+        return None
+    order = sorted(range(len(tensor.shape)), key=tensor.strides.__getitem__, reverse=True)
+    strides = dict(zip(order, row_major([tensor.shape[axis] for axis in order])))
+    return tuple(strides[axis] for axis in range(len(order)))
+
+
+def declared(call: Call) -> list[Tensor]:
+    raise call.undetermined("its outputs cannot be inferred; list them in `tensors`")
+
+
+def same(call: Call) -> list[Tensor]:
+    source = call.input()
+    return [Tensor(source.shape, source.dtype, _dense_strides(source), source.format)]
+
+
+def pointwise(call: Call) -> list[Tensor]:
+    operands = call.operands
+    shape = geometry.broadcast_shapes(call, (tensor.shape for tensor in operands))
+    # As in PyTorch, a scalar widens the result only from integer to floating.
+    dtype = promote([tensor.dtype for tensor in operands if tensor.shape] or [tensor.dtype for tensor in operands])
+    if not is_floating(dtype):
+        floating_scalars = [tensor.dtype for tensor in operands if is_floating(tensor.dtype)]
+        dtype = promote(floating_scalars or ["float32" if isinstance(call.attr("other"), float) else dtype])
+    strides = next((_dense_strides(tensor) for tensor in operands if tensor.shape == shape), None)
+    return [Tensor(shape, dtype, strides, next((tensor.format for tensor in operands if tensor.format != "ND"), "ND"))]
+
+
+def floating(call: Call) -> list[Tensor]:
+    [result] = pointwise(call)
+    keeps_integers = not call.is_aten or call.attr("rounding_mode")
+    return [result if is_floating(result.dtype) or keeps_integers else replace(result, dtype="float32")]
+
+
+def predicate(call: Call) -> list[Tensor]:
+    return [replace(pointwise(call)[0], dtype="bool")]
+
+
+def indices(call: Call) -> list[Tensor]:
+    return [replace(same(call)[0], dtype="int64")]
+
+
+def cast(call: Call) -> list[Tensor]:
+    return [replace(same(call)[0], dtype=call.dtype(call.input(1).dtype if len(call.inputs) > 1 else None))]
+
+
+def fill(call: Call) -> list[Tensor]:
+    model = call.inputs[0] if call.inputs and (call.is_aten or "Like" in call.node.op) else None
+    implied = model.shape if model else () if "scalar_tensor" in call.node.op else None
+    return [Tensor(call.integers("size", "shape", default=implied), call.dtype(model.dtype if model else "float32"))]
+
+
+def iota(call: Call) -> list[Tensor]:
+    if call.attr("length") is not None:
+        return [Tensor((call.integer("length"),), call.dtype("int64"))]
+    bounds = (call.attr("start") or 0, call.attr("end", "limit"), call.attr("step", "delta") or 1)
+    if not all(isinstance(bound, int | float) and abs(bound) < 2**63 for bound in bounds):
+        return declared(call)
+    count = (bounds[1] - bounds[0]) / bounds[2]
+    dtype = "int64" if all(isinstance(bound, int) for bound in bounds) else "float32"
+    return [Tensor((max(ceil(count), 0),), call.dtype(dtype))] if isfinite(count) else declared(call)
+
+
+def viewed(rule: ViewRule) -> Rule:
+    def infer(call: Call) -> list[Tensor]:
+        source = call.input()
+        moved = {("NCHW", (0, 2, 3, 1)): "NHWC", ("NHWC", (0, 3, 1, 2)): "NCHW"}
+        format_ = moved.get((source.format, call.integers("perm", default=())), "ND")
+        return [Tensor(view.shape, source.dtype, format=format_) for view in rule(call)]
+
+    return infer
+
+
+def looked_up(rule: geometry.LookupRule) -> Rule:
+    return lambda call: [_like(call.input(), rule(call).shape(call.input().shape))]
+
+
+def joined(call: Call) -> list[Tensor]:
+    """The pieces of a concatenation. ATen skips those of shape [0], whatever the rank of the rest."""
+    return [tensor for tensor in call.operands if tensor.shape != (0,)] or call.operands
+
+
+def concat(call: Call) -> list[Tensor]:
+    pieces = joined(call)
+    first = pieces[0].shape
+    axis = call.axis(len(first), default=0 if call.is_aten else None)
+    if not first or len({(len(t.shape), t.shape[:axis], t.shape[axis + 1 :]) for t in pieces}) > 1:
+        raise call.error(f"cannot join shapes {show([list(t.shape) for t in pieces])} along axis {axis}")
+    shape = (*first[:axis], sum(tensor.shape[axis] for tensor in pieces), *first[axis + 1 :])
+    return [_like(pieces[0], shape, promote(tensor.dtype for tensor in pieces))]
+
+
+def stack(call: Call) -> list[Tensor]:
+    source = call.input()
+    axis = call.axis(len(source.shape) + 1, default=0)
+    return [Tensor((*source.shape[:axis], len(call.operands), *source.shape[axis:]), source.dtype)]
+
+
+def pad(call: Call) -> list[Tensor]:
+    source = call.input()
+    shape = list(source.shape)
+    if call.is_aten:
+        pads = call.integers("pad", "padding")
+        axes, growth = tuple(range(-1, -len(pads) // 2 - 1, -1)), map(sum, zip(pads[::2], pads[1::2]))
+    else:
+        pads = call.integers("pads", default=()) or call.integers("head") + call.integers("tail")
+        axes = call.integers("axes", default=tuple(range(len(pads) // 2)))
+        growth = map(sum, zip(pads, pads[len(axes) :]))
+    if len(pads) != 2 * len(axes) or len(axes) > len(shape):
+        raise call.error(f"padding {show(list(pads))} does not fit rank {len(shape)}")
+    for axis, grown in zip(axes, growth):
+        shape[call.wrap(axis, len(shape))] += grown
+    return [_like(source, tuple(shape))]
+
+
+def reduce(call: Call) -> list[Tensor]:
+    source, axes = call.input(), geometry.reduced_axes(call)
+    keep = call.attr("keepdim", "keepdims", "keep_dims")
+    if keep is None:  # only ONNX keeps by default, and only MindSpore calls a list of axes `axis`
+        keep = not call.is_aten and (call.attr("axis") is None or call.node.op.startswith("ArgM"))
+    shape = tuple(1 if axis in axes else size for axis, size in enumerate(source.shape) if keep or axis not in axes)
+    return [Tensor(shape, call.dtype(source.dtype))]
+
+
+def accumulated(rule: Rule) -> Rule:
+    """ATen adds up integers and booleans in int64."""
+
+    def infer(call: Call) -> list[Tensor]:
+        [result] = rule(call)
+        widens = call.is_aten and not is_floating(result.dtype)
+        return [replace(result, dtype=call.dtype("int64" if widens else result.dtype))]
+
+    return infer
+
+
+def reduce_to(*dtypes: str | None) -> Rule:
+    """A reduction with these results; None stands for the input's dtype."""
+    return lambda call: [replace(result, dtype=dtype or result.dtype) for result in reduce(call) for dtype in dtypes]
+
+
+def pool(call: Call) -> list[Tensor]:
+    source, window = call.input(), geometry.window(call)
+    rank = len(window.kernel)
+    shape = source.shape[:-rank] + window.positions(call, source.shape[-rank:])
+    return [_like(source, shape), _like(source, shape, "int8" if "offsets" in call.node.op else "int64")]
+
+
+def second_input(call: Call) -> list[Tensor]:
+    return [_like(call.input(), call.input(1).shape)]
+
+
+def normalized_axes(call: Call) -> Shape:
+    rank = len(call.input(min_rank=1).shape)
+    count = len(call.integers("normalized_shape", default=()))
+    first = call.wrap(-count if count else call.integer("axis", "begin_norm_axis", default=-1), rank)
+    return tuple(range(first, rank))
+
+
+def layer_norm(call: Call) -> list[Tensor]:
+    shape, axes = call.input().shape, normalized_axes(call)
+    statistic = Tensor(shape[: axes[0]] + (1,) * len(axes), "float32")
+    return [*same(call), statistic, statistic]
+
+
+def skip_norm(call: Call) -> list[Tensor]:
+    """A layer norm whose last result is the sum that it normalised."""
+    return layer_norm(call) + same(call)
+
+
+def matrices(call: Call) -> tuple[Shape, Shape]:
+    """The two factors of a matrix product, after any transposition."""
+    first = int(call.is_aten and "add" in call.node.op)  # the addend comes first in addmm and baddbmm
+    second = 3 if call.node.op == "QLinearMatMul" else first + 1
+    left, right = call.input(first, min_rank=1).shape, call.input(second, min_rank=1).shape
+    if call.attr("transA", "transpose_a", "transpose_x1", "adj_x1"):
+        left = left[:-2] + left[:-3:-1]
+    if call.attr("transB", "transpose_b", "transpose_x2", "adj_x2") or "linear" in call.node.op:
+        right = right[:-2] + right[:-3:-1]
+    return left, right
+
+
+def matmul(call: Call) -> list[Tensor]:
+    if call.node.op == "MatMulNBits":  # the weights are packed
+        return [Tensor((*call.input().shape[:-1], call.integer("N")), call.input().dtype)]
+    left, right = matrices(call)
+    if left[-1] != right[-2:][0]:
+        raise call.error(f"cannot multiply shapes {show(list(left))} and {show(list(right))}")
+    shape = geometry.broadcast_shapes(call, (left[:-2], right[:-2])) + left[-2:-1] + right[1:][-1:]
+    return [Tensor(shape, call.dtype(call.input().dtype))]
+
+
+def convolution(call: Call) -> list[Tensor]:
+    source, weights = call.input(min_rank=3), call.input(1, min_rank=3).shape
+    if call.attr("transposed") or "ranspose" in call.node.op or call.node.op == "Conv2D" or source.format == "NHWC":
+        return declared(call)
+    positions = geometry.window(call, weights[2:]).positions(call, source.shape[2:])
+    return [_like(source, (source.shape[0], weights[0], *positions))]
+
+
+def attention(call: Call) -> list[Tensor]:
+    query, value = call.input(min_rank=2), call.input(2, min_rank=2)
+    width = value.shape[-1] if len(query.shape) == 4 else query.shape[-1]
+    result = Tensor((*query.shape[:-1], width), query.dtype)
+    return [result, Tensor(query.shape[:-1], "float32")] if call.is_aten else [result]

@@ -1,0 +1,38 @@
+"""Reads a graph in any supported format, which is told by its content."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fusecost.graph.errors import GraphError, InputError
+from fusecost.graph.json_format import read_json_graph
+from fusecost.graph.json_text import parse_json
+from fusecost.graph.source import Dims, GraphSource
+from fusecost.graph.types import Graph
+
+# An ONNX file is a protobuf message that opens with field 1, its IR version.
+_ONNX_START = b"\x08"
+
+
+def load_graph(source: str | os.PathLike[str] | Mapping[str, Any], dims: Dims | None = None) -> Graph:
+    """The graph in a JSON or ONNX file, or in a parsed JSON document, with its symbolic dimensions set by `dims`."""
+    return (read_json_graph(dict(source)) if isinstance(source, Mapping) else read_file(Path(source))).bind(dims)
+
+
+def read_file(path: Path) -> GraphSource:
+    try:
+        return read_content(path.read_bytes())
+    except InputError as error:
+        raise GraphError(f"{path}: {error}") from None
+
+
+def read_content(content: bytes) -> GraphSource:
+    if content.startswith(_ONNX_START):
+        from fusecost.graph.onnx_format import read_onnx  # slow to import
+
+        return read_onnx(content)
+    if not content[:4096].decode(json.detect_encoding(content), "ignore").lstrip().startswith(("{", "[")):
+        raise GraphError("not a graph: it is neither JSON nor an ONNX model")
+    return read_json_graph(parse_json(content))

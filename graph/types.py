@@ -1,0 +1,52 @@
+"""The in-memory graph. It knows nothing of files, and every size in it is a number."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+Shape = tuple[int, ...]
+
+# Formats that only name the axes. The others are tiled, so their shapes do not follow the ops' shape rules.
+PLAIN_FORMATS = frozenset({"ND", "NCHW", "NHWC", "HWCN", "NCL", "NCDHW", "NDHWC"})
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    shape: Shape
+    dtype: str
+    strides: Shape | None = None  # in elements; None is row-major
+    format: str = "ND"
+    constant: bool = False
+
+    @property
+    def numel(self) -> int:
+        return prod(self.shape)
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    op: str  # as the source spells it
+    inputs: tuple[str, ...]  # "" is an absent tensor, here and in the outputs
+    outputs: tuple[str, ...]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A checked graph, as `load_graph` returns it: producers come first and every tensor is described."""
+
+    name: str
+    tensors: Mapping[str, Tensor] = field(repr=False)
+    nodes: tuple[Node, ...] = field(repr=False)
+    outputs: tuple[str, ...]
+    warnings: tuple[str, ...] = ()  # what its reader had to assume
+
+
+def row_major(shape: Sequence[int]) -> Shape:
+    strides, stride = [], 1
+    for size in reversed(shape):
+        strides.append(stride)
+        stride *= max(size, 1)
+    return tuple(reversed(strides))
