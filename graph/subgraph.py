@@ -1,0 +1,27 @@
+"""Cuts some nodes out as a graph of their own."""
+
+from collections.abc import Iterable
+
+from fusecost.graph.dataflow import dataflow_of
+from fusecost.graph.types import Graph
+
+
+def extract(graph: Graph, numbers: Iterable[int]) -> Graph:
+    """These nodes and the views that lead to their inputs. Its outputs are the values used outside them."""
+    flow, inside = dataflow_of(graph), set(numbers)
+    names = {flow.nodes[number].name for number in inside}
+    needed: set[str] = set()
+    nodes = []
+    for node in reversed(graph.nodes):
+        if node.name in names or (node.name in flow.views and not needed.isdisjoint(node.outputs)):
+            nodes.append(node)
+            needed.update(node.inputs)
+    nodes.reverse()
+    outputs = [
+        tensor
+        for number in sorted(inside)
+        for tensor in flow.nodes[number].outputs
+        if tensor in flow.results or not inside.issuperset(flow.readers.get(tensor, ()))
+    ]
+    tensors = {name: graph.tensors[name] for node in nodes for name in node.inputs + node.outputs if name}
+    return Graph(graph.name, tensors, tuple(nodes), tuple(outputs))

@@ -1,0 +1,1 @@
+"""Predicts a group's time from its features."""

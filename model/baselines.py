@@ -1,0 +1,42 @@
+"""Scorers to compare a model with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fusecost.features.featurizer import featurize
+from fusecost.graph.dataflow import Group
+from fusecost.graph.types import Graph
+from fusecost.model.cost_model import CostModel, unmeasured
+from fusecost.model.scorer import Estimate, ModelInfo
+
+
+@dataclass(frozen=True)
+class FuseEverything:
+    """Every group costs the same, so every merge gains. Its costs are not times."""
+
+    info: ModelInfo
+
+    def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
+        return [unmeasured(1.0) for _ in groups]
+
+
+@dataclass(frozen=True)
+class FuseNothing:
+    """Cost grows faster than size, so every merge loses. Its costs are not times."""
+
+    info: ModelInfo
+
+    def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
+        return [unmeasured(len(group.nodes) ** 2) for group in groups]
+
+
+@dataclass(frozen=True)
+class AnalyticalOnly:
+    """A model's analytical estimate without its trees."""
+
+    info: ModelInfo
+    model: CostModel
+
+    def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
+        rows = featurize(graph, groups, self.model.target.codegen)
+        return [unmeasured(time) for time in self.model.predictor.roofline.break_down(rows).total.tolist()]

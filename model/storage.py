@@ -1,0 +1,121 @@
+"""The model file, which is gzipped JSON (see docs/formats.md), and the models that ship with the package."""
+
+import gzip
+import hashlib
+import json
+import os
+import zlib
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from fusecost.features import schema
+from fusecost.graph.errors import InputError, show
+from fusecost.graph.files import write_whole
+from fusecost.graph.json_text import parse_json
+from fusecost.model.analytical import Roofline
+from fusecost.model.calibration import Calibration
+from fusecost.model.cost_model import CostModel, Predictor
+from fusecost.model.scorer import ModelInfo
+from fusecost.model.target import Target
+from fusecost.model.tree_inputs import INPUT_NAMES
+from fusecost.model.trees import Forest
+
+FORMAT = "fusecost-model"
+VERSION = 1
+SUFFIX = ".model"
+DEFAULT_MODEL = "inductor-cpu"
+SHIPPED = Path(__file__).parent.parent / "data" / "models"
+MAX_BYTES = 2**26  # once unpacked
+
+
+class ModelError(InputError):
+    """A model does not exist or cannot be read."""
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob(f"*{SUFFIX}"))
+
+
+def load_model(name_or_path: str | os.PathLike[str] = DEFAULT_MODEL) -> CostModel:
+    """A shipped model by its name, or any model by its path."""
+    if name_or_path in shipped_names():
+        return _load_shipped(str(name_or_path))
+    if not Path(name_or_path).is_file():
+        raise ModelError(f"no model {show(str(name_or_path))}: give a file, or one of {', '.join(shipped_names())}")
+    return _read(Path(name_or_path))
+
+
+def save_model(model: CostModel, path: str | os.PathLike[str]) -> None:
+    content = _content(model.info.name, model.target, model.predictor, model.calibration, model.data, model.scores)
+    write_whole(Path(path), gzip.compress(json.dumps(content | {"digest": _digest(content)}).encode(), mtime=0))
+
+
+def assemble_model(
+    name: str,
+    target: Target,
+    predictor: Predictor,
+    calibration: Calibration,
+    data: dict[str, Any],
+    scores: dict[str, float | None],
+) -> CostModel:
+    digest = _digest(_content(name, target, predictor, calibration, data, scores))
+    return CostModel(ModelInfo(name, digest, target.rules), target, predictor, calibration, data, scores)
+
+
+def _content(
+    name: str,
+    target: Target,
+    predictor: Predictor,
+    calibration: Calibration,
+    data: dict[str, Any],
+    scores: dict[str, float | None],
+) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "name": name,
+        "schema": {"name": schema.NAME, "version": schema.VERSION},
+        "target": target.description,
+        "data": data,
+        "scores": scores,
+        "calibration": asdict(calibration),
+        "analytical": {"prices": predictor.roofline.prices, "overlap": predictor.roofline.overlap},
+        "lightgbm": predictor.forest.text,
+    }
+
+
+def _digest(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+@cache
+def _load_shipped(name: str) -> CostModel:
+    return _read(SHIPPED / f"{name}{SUFFIX}")
+
+
+def _read(path: Path) -> CostModel:
+    try:
+        with gzip.open(path) as file:
+            content = parse_json(file.read(MAX_BYTES))
+    except (gzip.BadGzipFile, EOFError, zlib.error, InputError):
+        content = None
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise ModelError(f"{path} is not a fusecost model, or is damaged")
+    if content.get("version") != VERSION:
+        raise ModelError(f"{path} has model version {show(content.get('version'))}; this release reads {VERSION}")
+    if content.get("schema") != {"name": schema.NAME, "version": schema.VERSION}:
+        raise ModelError(f"{path} needs the feature schema {show(content.get('schema'))}, which this release lacks")
+    digest = content.pop("digest", None)
+    if digest != _digest(content):
+        raise ModelError(f"{path} is damaged: its content does not match its digest")
+    try:
+        target, predictor = Target(content["target"]), Predictor(Roofline(**content["analytical"]), Forest(content["lightgbm"]))
+        info = ModelInfo(content["name"], digest, target.rules)
+        model = CostModel(info, target, predictor, Calibration(**content["calibration"]), content["data"], content["scores"])
+    except (LookupError, TypeError, ValueError, RecursionError) as error:
+        raise ModelError(f"{path} is damaged: {show(error)}") from None
+    if missing := sorted({*predictor.forest.feature_names, *predictor.roofline.prices} - {*INPUT_NAMES, *schema.TERMS}):
+        raise ModelError(f"{path} needs the features {show(missing)}, which this release lacks")
+    return model

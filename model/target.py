@@ -1,0 +1,34 @@
+"""The compiler and device that timings were taken on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fusecost.features.codegen import CODEGENS, Codegen
+from fusecost.graph.errors import InputError, show
+
+
+@dataclass(frozen=True)
+class Target:
+    description: dict[str, Any]  # the content of target.json
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.description, dict):
+            raise InputError(f"a target must be a JSON object, not {show(self.description)}")
+        for key in ("name", "compiler", "device", "rules", "codegen"):
+            if not isinstance(self.description.get(key, ""), str):
+                raise InputError(f"the target's {key!r} must be a string, not {show(self.description[key])}")
+        if self.description.get("codegen", "cpp") not in CODEGENS:
+            raise InputError(f"the target's 'codegen' must be one of {list(CODEGENS)}")
+
+    @property
+    def name(self) -> str:
+        return str(self.description.get("name", "custom"))
+
+    @property
+    def rules(self) -> str:
+        return str(self.description.get("rules", "inductor"))
+
+    @property
+    def codegen(self) -> Codegen:
+        is_cpu = "threads" in self.description or "C++" in self.description.get("compiler", "")
+        return CODEGENS[self.description.get("codegen", "cpp" if is_cpu else "triton")]

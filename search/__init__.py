@@ -1,0 +1,1 @@
+"""Which groups are legal, what candidates score, and the search for a plan."""

@@ -1,0 +1,29 @@
+"""Asks a scorer once per structure, so that repeated layers are free."""
+
+from collections.abc import Sequence
+
+from fusecost.features.program import program_of
+from fusecost.graph.dataflow import Group
+from fusecost.graph.types import Graph
+from fusecost.model.scorer import Estimate, Scorer
+
+MAX_ENTRIES = 100_000
+BATCH = 2048
+
+
+class EstimateCache:
+    def __init__(self, graph: Graph, scorer: Scorer) -> None:
+        self._graph, self._scorer, self._program = graph, scorer, program_of(graph)
+        self._known: dict[tuple[int, ...], Estimate] = {}
+
+    def estimate(self, groups: Sequence[Group]) -> list[Estimate]:
+        estimates = []
+        for start in range(0, len(groups), BATCH):
+            if len(self._known) > MAX_ENTRIES:
+                self._known.clear()
+            batch = groups[start : start + BATCH]
+            keys = [self._program.structure(group) for group in batch]
+            if new := {key: group for key, group in zip(keys, batch) if key not in self._known}:
+                self._known.update(zip(new, self._scorer.estimate(self._graph, list(new.values())), strict=True))
+            estimates += [self._known[key] for key in keys]
+        return estimates

@@ -1,0 +1,67 @@
+"""A directed acyclic graph whose vertices can be merged for as long as it stays acyclic.
+
+It keeps a topological order up to date as in Pearce and Kelly, "A dynamic topological sort algorithm for directed
+acyclic graphs" (2006). The invariant: every edge climbs in rank. So a path between two vertices stays between their
+ranks, and only that stretch is searched or reordered.
+
+    norm ---------> add     Merging norm with add traps sort:
+       \\--> sort --/        it would both follow and feed the merged vertex.
+"""
+
+from collections.abc import Iterable, Sequence
+
+
+class ContractedGraph:
+    def __init__(self, producers: Sequence[Iterable[int]]) -> None:
+        """Producers must have lower numbers than their consumers."""
+        self.predecessors = {vertex: set(sources) for vertex, sources in enumerate(producers)}
+        self.successors: dict[int, set[int]] = {vertex: set() for vertex in self.predecessors}
+        for vertex, sources in self.predecessors.items():
+            for source in sources:
+                self.successors[source].add(vertex)
+        self.rank = {vertex: vertex for vertex in self.predecessors}
+
+    def can_merge(self, a: int, b: int) -> bool:
+        """Whether no path joins the two through other vertices."""
+        first, last = (a, b) if self.rank[a] < self.rank[b] else (b, a)
+        if len(self.successors[first]) <= len(self.predecessors[last]):
+            return self._between(first, last, self.successors) is not None
+        return self._between(last, first, self.predecessors) is not None
+
+    def merge(self, kept: int, absorbed: int) -> bool:
+        """Merges `absorbed` into `kept`, unless that would close a loop: then nothing changes."""
+        first, last = (kept, absorbed) if self.rank[kept] < self.rank[absorbed] else (absorbed, kept)
+        after = self._between(first, last, self.successors)
+        before = None if after is None else self._between(last, first, self.predecessors)
+        if after is None or before is None:
+            return False
+        ranks = sorted(self.rank[vertex] for vertex in (*before, first, last, *after))
+        del ranks[len(before)], self.rank[absorbed]
+        by_rank = self.rank.__getitem__
+        self.rank.update(zip([*sorted(before, key=by_rank), kept, *sorted(after, key=by_rank)], ranks))
+        for edges, opposite in ((self.successors, self.predecessors), (self.predecessors, self.successors)):
+            for neighbour in edges.pop(absorbed):
+                opposite[neighbour].discard(absorbed)
+                if neighbour != kept:
+                    opposite[neighbour].add(kept)
+                    edges[kept].add(neighbour)
+        return True
+
+    def order(self) -> list[int]:
+        return sorted(self.rank, key=self.rank.__getitem__)
+
+    def _between(self, start: int, goal: int, edges: dict[int, set[int]]) -> set[int] | None:
+        """The vertices that `start` reaches short of the goal's rank, or None if one of them leads to the goal."""
+        rank = self.rank
+        low, high = sorted((rank[start], rank[goal]))
+        pending = [vertex for vertex in edges[start] if low < rank[vertex] < high]
+        reached = set(pending)
+        while pending:
+            neighbours = edges[pending.pop()]
+            if goal in neighbours:
+                return None
+            for vertex in neighbours:
+                if vertex not in reached and low < rank[vertex] < high:
+                    reached.add(vertex)
+                    pending.append(vertex)
+        return reached

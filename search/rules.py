@@ -1,0 +1,56 @@
+"""Rule sets: what a compiler may fuse, whether or not it pays. Loops are checked apart from them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fusecost.graph.dataflow import Dataflow, dataflow_of
+from fusecost.graph.errors import show
+from fusecost.graph.ops import UNKNOWN, Form
+from fusecost.graph.types import Graph, Node
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    code: str
+    message: str
+
+
+# Says why these nodes, which are two or more with producers first, may not be one group; None if they may.
+RuleSet = Callable[[Graph, Sequence[Node]], Refusal | None]
+
+
+def inductor(graph: Graph, nodes: Sequence[Node]) -> Refusal | None:
+    flow = dataflow_of(graph)
+    numbers = [flow.number[node.name] for node in nodes]
+    for node, number in zip(nodes, numbers):
+        op = flow.ops[number]
+        if op is UNKNOWN:
+            return Refusal("unknown_op", f"{show(node.name)} has the unknown op {show(node.op)}, so it runs alone")
+        if op.form is Form.LIBRARY:
+            return Refusal("opaque", f"{show(node.name)} is a {op.name} op ({node.op}), which Inductor does not fuse")
+    if pair := unlinked_pair(flow, numbers, by_shared_inputs=True):
+        return Refusal("disconnected", f"no edges or shared inputs in the group link {pair}")
+    return None
+
+
+def unlinked_pair(flow: Dataflow, numbers: Sequence[int], by_shared_inputs: bool) -> str | None:
+    """Two nodes of the group that nothing within it links, as they go into a message."""
+    parent = dict(zip(numbers, numbers))
+
+    def root(number: int) -> int:
+        while parent[number] != number:
+            parent[number] = number = parent[parent[number]]
+        return number
+
+    first_reader: dict[str, int] = {}
+    for number in numbers:  # producers come first, so each node is still its own root here
+        for tensor in flow.reads[number]:
+            other = flow.writer.get(tensor)
+            if other not in parent:
+                other = first_reader.setdefault(tensor, number) if by_shared_inputs else number
+            parent[root(other)] = number
+    roots = [number for number in numbers if parent[number] == number]
+    return " and ".join(show(flow.nodes[number].name) for number in roots[:2]) if len(roots) > 1 else None
+
+
+RULE_SETS: dict[str, RuleSet] = {"inductor": inductor, "none": lambda graph, nodes: None}

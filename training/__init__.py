@@ -1,0 +1,1 @@
+"""Reads timings, fits a model to them, and measures it."""

@@ -1,0 +1,55 @@
+"""Fits LightGBM to what the analytical estimate misses, in log time."""
+
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from fusecost.model.analytical import Roofline, Vector
+from fusecost.model.tree_inputs import INPUT_NAMES, tree_inputs
+from fusecost.model.trees import MAX_LEAVES, Forest
+from fusecost.training.metrics import speedups
+from fusecost.training.samples import Samples
+
+TREES = 300
+MERGE_WEIGHT = 1.0
+TOLERANCE = 0.1  # errors in log time beyond this count linearly
+PARAMETERS: dict[str, Any] = {
+    "num_leaves": MAX_LEAVES,
+    "learning_rate": 0.08,
+    "min_data_in_leaf": 20,
+    "feature_fraction": 0.4,
+    "lambda_l2": 5.0,
+    "max_bin": 63,
+    "use_missing": False,
+    "feature_pre_filter": False,
+    "deterministic": True,
+    "force_col_wise": True,
+    "num_threads": 1,  # threads gain little at this size, and lose a lot on a busy machine
+    "seed": 0,
+    "verbose": -1,
+}
+
+
+def fit_forest(samples: Samples, roofline: Roofline) -> Forest:
+    breakdown = roofline.break_down(samples.rows)
+    residuals = np.log(samples.times / breakdown.total)
+    merges, count = samples.merges, len(residuals)
+    measured_gains = np.log(speedups(samples.times[merges]))
+
+    def objective(corrections: Vector, _: lightgbm.Dataset) -> tuple[Vector, Vector]:
+        """A robust loss on each time, plus one on each merge's speedup: that is what plans depend on."""
+        error = corrections - residuals
+        weight = TOLERANCE / np.hypot(error, TOLERANCE)
+        times = (breakdown.total * np.exp(corrections))[merges]
+        gain_error = np.log(speedups(times)) - measured_gains
+        gain_weight = MERGE_WEIGHT * TOLERANCE / np.hypot(gain_error, TOLERANCE)
+        slopes = times / times[:, :2].sum(axis=1, keepdims=True)
+        slopes[:, 2] = -1
+        gradient = np.bincount(merges.ravel(), ((gain_weight * gain_error)[:, None] * slopes).ravel(), count)
+        hessian = np.bincount(merges.ravel(), (gain_weight[:, None] * slopes**2).ravel(), count)
+        return weight * error + gradient, weight + hessian
+
+    data = lightgbm.Dataset(tree_inputs(samples.rows, breakdown), residuals, feature_name=list(INPUT_NAMES))
+    booster = lightgbm.train(PARAMETERS | {"objective": objective}, data, num_boost_round=TREES)
+    return Forest(booster.model_to_string())

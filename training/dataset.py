@@ -1,0 +1,138 @@
+"""A data set: a folder of graphs and timings; see docs/training.md."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.errors import InputError, show
+from fusecost.graph.json_format import read_json_graph
+from fusecost.graph.json_text import parse_json
+from fusecost.graph.types import Graph
+from fusecost.model.target import Target
+from fusecost.training.tables import Table, read_table
+
+VERSION = 1
+
+
+class Timing(NamedTuple):
+    graph: Graph
+    group: Group
+    time_us: float
+    batch: str = ""  # timings of one batch were taken together
+
+
+class Merge(NamedTuple):
+    left: Timing
+    right: Timing
+    fused: Timing
+
+
+class Region(NamedTuple):
+    graph: Graph
+    whole: Group
+    times: dict[Group, float]
+
+
+def family(graph: Graph) -> str:
+    return graph.name.partition(".")[0]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    folder: Path
+    target: Target
+    graphs: dict[str, Graph]
+
+    def timings(self) -> list[Timing]:
+        table = read_table(self.folder / "timings.csv", ("graph", "nodes", "time_us"), ("batch",))
+        if not table.lines:
+            raise InputError(f"{table.path} has no timings")
+        batches = table.columns.get("batch", [""] * len(table.lines))
+        return [timing._replace(batch=batch) for timing, batch in zip(self._timed(table, "nodes", "time_us"), batches)]
+
+    def merges(self) -> list[Merge]:
+        path = self.folder / "merges.csv"
+        if not path.exists():
+            return []
+        table = read_table(path, ("graph", "left", "right", "left_us", "right_us", "fused_us"))
+        sides = zip(self._timed(table, "left", "left_us"), self._timed(table, "right", "right_us"))
+        return [
+            Merge(left, right, Timing(left.graph, Group(tuple(sorted({*left.group.nodes, *right.group.nodes}))), fused))
+            for (left, right), fused in zip(sides, table.times("fused_us"))
+        ]
+
+    def regions(self) -> list[Region]:
+        regions = []
+        for where, entry in _json_lines(self.folder, "regions", required=False):
+            try:
+                graph, whole = self._find(entry["graph"], entry["nodes"])
+                times = {self._find(graph.name, g["nodes"])[1]: float(g["time_us"]) for g in entry["groups"]}
+                if not all(time > 0 for time in times.values()):
+                    raise InputError("every time_us must be positive")
+            except InputError as error:
+                raise InputError(f"{where}: {error}") from None
+            except (KeyError, TypeError, ValueError):
+                raise InputError(f"{where}: a region needs 'graph', 'nodes', and 'groups' with their times") from None
+            regions.append(Region(graph, whole, times))
+        return regions
+
+    def _timed(self, table: Table, nodes_column: str, time_column: str) -> list[Timing]:
+        timings = []
+        for row, time_us in enumerate(table.times(time_column)):
+            try:
+                graph, group = self._find(table.columns["graph"][row], table.columns[nodes_column][row].split())
+            except InputError as error:
+                raise table.error(row, str(error)) from None
+            timings.append(Timing(graph, group, time_us))
+        return timings
+
+    def _find(self, graph_name: str, names: list[str]) -> tuple[Graph, Group]:
+        if (graph := self.graphs.get(graph_name)) is None:
+            raise InputError(f"the data set has no graph {show(graph_name)}")
+        flow = dataflow_of(graph)
+        if unknown := [name for name in names if name not in flow.number and name not in flow.views]:
+            raise InputError(f"graph {show(graph_name)} has no node {show(unknown[0])}")
+        if not (numbers := {flow.number[name] for name in names if name in flow.number}):
+            raise InputError("it names no node that does work")
+        return graph, Group(tuple(sorted(numbers)))
+
+
+def read_dataset(folder: Path) -> Dataset:
+    if not (folder / "timings.csv").is_file():
+        raise InputError(f"{folder} is not a data set: that is a folder with target.json, graphs.jsonl and timings.csv")
+    try:
+        target = Target(parse_json((folder / "target.json").read_bytes()))
+    except InputError as error:
+        raise InputError(f"{folder / 'target.json'}: {error}") from None
+    if (version := target.description.get("version", VERSION)) != VERSION:
+        raise InputError(f"{folder} has data set version {show(version)}; this release reads {VERSION}")
+    graphs: dict[str, Graph] = {}
+    for where, document in _json_lines(folder, "graphs", required=True):
+        try:
+            graph = read_json_graph(document).bind()
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        if graphs.setdefault(graph.name, graph) is not graph:
+            raise InputError(f"{where}: a second graph is named {show(graph.name)}")
+    return Dataset(folder, Target({"name": folder.resolve().name} | target.description), graphs)
+
+
+def _json_lines(folder: Path, stem: str, required: bool) -> Iterator[tuple[str, Any]]:
+    paths = [path for path in (folder / f"{stem}.jsonl.gz", folder / f"{stem}.jsonl") if path.exists()]
+    if len(paths) > 1 or (required and not paths):
+        raise InputError(f"{folder} must hold exactly one of {stem}.jsonl.gz and {stem}.jsonl")
+    for path in paths:
+        try:
+            with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+                lines = [(number, line) for number, line in enumerate(file, start=1) if line.strip()]
+        except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeDecodeError) as error:
+            raise InputError(f"{path} is damaged, or is not UTF-8: {error}") from None
+        for number, line in lines:
+            try:
+                yield f"{path}, line {number}", parse_json(line)
+            except InputError as error:
+                raise InputError(f"{path}, line {number}: {error}") from None

@@ -1,0 +1,92 @@
+"""Timings as feature rows: all that fitting needs, whether it came from a data set or from a libsvm file."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusecost.features import schema
+from fusecost.features.featurizer import Rows, featurize
+from fusecost.graph.errors import InputError, show
+from fusecost.graph.types import Graph
+from fusecost.model.analytical import Vector
+from fusecost.model.target import Target
+from fusecost.training.dataset import Timing, family
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Samples:
+    target: Target
+    rows: Rows
+    times: Vector
+    families: NDArray[np.str_]
+    merges: NDArray[np.intp]  # (left, right, fused) row numbers of groups that were timed apart and together
+
+    def select(self, keep: Mask) -> "Samples":
+        merges = (np.cumsum(keep) - 1)[self.merges[keep[self.merges].all(axis=1)]]
+        return Samples(self.target, self.rows[keep], self.times[keep], self.families[keep], merges)
+
+    def unseen(self, trained_on: Mask) -> Mask:
+        """The rows that are not trained on, and are not the same kernel as one that is."""
+        seen = {row.tobytes() for row in self.rows[trained_on]}
+        return np.array([row.tobytes() not in seen for row in self.rows], dtype=np.bool_)
+
+    def in_families(self, names: Sequence[str]) -> Mask:
+        if not (found := np.isin(self.families, list(names))).any() and names:
+            raise InputError(f"no timings of {show(list(names))}; there are {', '.join(np.unique(self.families))}")
+        return found
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.rows.tobytes() + self.times.tobytes()).hexdigest()
+
+
+def samples_of(timings: Sequence[Timing], target: Target) -> Samples:
+    rows = np.empty((len(timings), len(schema.COLUMNS)), np.float32)
+    merges = []
+    for graph, indices in by_graph(timings).items():
+        rows[indices] = featurize(graph, [timings[index].group for index in indices], target.codegen)
+        merges += _find_merges(timings, indices)
+    times = np.array([timing.time_us for timing in timings])
+    families = np.array([family(timing.graph) for timing in timings])
+    return Samples(target, rows, times, families, np.array(merges, np.intp).reshape(-1, 3))
+
+
+def by_graph(timings: Sequence[Timing]) -> dict[Graph, list[int]]:
+    indices = defaultdict(list)
+    for index, timing in enumerate(timings):
+        indices[timing.graph].append(index)
+    return indices
+
+
+def join(parts: Sequence[Samples]) -> Samples:
+    first = parts[0].target
+    for other in (part.target for part in parts):
+        if (other.description.get("device"), other.codegen) != (first.description.get("device"), first.codegen):
+            raise InputError(f"{show(first.name)} and {show(other.name)} are different targets; train a model for each")
+    starts = np.cumsum([0, *(len(part.times) for part in parts)])
+    return Samples(
+        first,
+        np.concatenate([part.rows for part in parts]),
+        np.concatenate([part.times for part in parts]),
+        np.concatenate([part.families for part in parts]),
+        np.concatenate([part.merges + start for part, start in zip(parts, starts)]),
+    )
+
+
+def _find_merges(timings: Sequence[Timing], indices: list[int]) -> list[tuple[int, int, int]]:
+    """Within one graph and one batch, every timed group that is the union of two others."""
+    index_of = {(timings[index].batch, frozenset(timings[index].group.nodes)): index for index in indices}
+    starting_at = defaultdict(list)
+    for batch, nodes in index_of:
+        starting_at[batch, min(nodes)].append(nodes)
+    return [
+        (index_of[batch, left], index_of[batch, whole - left], index)
+        for (batch, whole), index in index_of.items()
+        for left in starting_at[batch, min(whole)]
+        if left < whole and (batch, whole - left) in index_of
+    ]
