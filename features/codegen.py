@@ -11,11 +11,10 @@ class Codegen:
     is_gpu: bool
     max_inlined_ops: int
     max_inlined_reads: int
-    line_bytes: int  # the least that a read fetches
     lanes: int  # float32 elements handled at once by one thread
 
 
 CODEGENS = {
-    "cpp": Codegen("cpp", is_gpu=False, max_inlined_ops=50, max_inlined_reads=12, line_bytes=64, lanes=8),
-    "triton": Codegen("triton", is_gpu=True, max_inlined_ops=30, max_inlined_reads=8, line_bytes=32, lanes=4),
+    "cpp": Codegen("cpp", is_gpu=False, max_inlined_ops=50, max_inlined_reads=12, lanes=8),
+    "triton": Codegen("triton", is_gpu=True, max_inlined_ops=30, max_inlined_reads=8, lanes=4),
 }

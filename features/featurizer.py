@@ -45,7 +45,7 @@ def _describe(program: Program, group: Group, codegen: Codegen) -> Row:
     outlines: list[Outline] = []
     evaluations: dict[Step, int] = defaultdict(int)
     for kernel, loops in zip(kernels, _loops(kernels, written)):
-        for value, amount in count_kernel_traffic(row, loops, kernel.reduction, codegen).items():
+        for value, amount in count_kernel_traffic(row, loops, kernel.reduction).items():
             touched[value] = max(touched.get(value, 0), amount)
         row["kernels"] += 1
         if kernel.reduction:

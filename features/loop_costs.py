@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from fusecost.features.access import Access, along
+from fusecost.features.access import Access, along, compose
 from fusecost.features.codegen import Codegen
-from fusecost.features.lowering import Body, Buffer, count_ops
+from fusecost.features.lowering import Body, Buffer
 from fusecost.features.scheduling import Reduction
 from fusecost.features.steps import Value
 from fusecost.features.walk import Pattern, Walk, address, walk
@@ -17,6 +17,8 @@ Row = defaultdict[str, float]
 _SCATTERED_SHARE = 0.12
 _SCATTERED_COUNT = 35
 _MAX_TWO_PASS_VARIANCE = 1024
+_MANY_LOADS = 12  # beyond this, registers run out
+_CASCADE_EXTENT = 4096  # longer sums keep partial results, for precision
 
 _WORK = {mode: {work: f"work.{work}.{mode}" for work in Work} for mode in ("vector", "scalar", "uniform")}
 _MOVE = {move: {pattern: f"{move}.{pattern}" for pattern in Pattern} for move in ("load", "store")}
@@ -53,7 +55,9 @@ def count_loop(row: Row, loop: Loop, reduction: Reduction | None, codegen: Codeg
     stores = [(value, address(value, access)) for value, access in loop.stores]
     moves = loads + stores
     in_rows = reduction is not None and size > reduction.rows
-    path = walk(frozenset([at.axes for _, at in moves]), reduction.space.axes if reduction and in_rows else (), size)
+    masks = [compose(access, step.guard) for step, access in loop.body.ops if step.guard]
+    dividers = [mask.axes for mask in masks] + ([reduction.space.axes] if reduction and in_rows else [])
+    path = walk(frozenset([at.axes for _, at in moves]), frozenset(dividers), size)
     widest = max([value.item_bytes for value, _ in moves], default=4)
     lanes = codegen.lanes * (2 if widest == 2 and path.inner >= 2 * codegen.lanes else 1)
     scalar = not codegen.is_gpu and _stays_scalar(loop, moves, path, in_rows, lanes)
@@ -68,12 +72,26 @@ def count_loop(row: Row, loop: Loop, reduction: Reduction | None, codegen: Codeg
         cost += amount
         heavy += amount if step.cost > 8 else 0
         if access.axes and not along(access.axes, path.span)[0] and step.to_result is None:
-            row[_WORK["uniform"][step.work]] += amount * padded
+            row[_WORK["uniform"][step.work]] += amount * padded / lanes
         else:
             row[modes[step.work]] += amount * padded
     load_count = _count_moves(row, "load", loads, path, padded, scalar)
     _count_moves(row, "store", stores, path, padded, scalar)
 
+    for mask in masks:
+        mode = "scalar" if scalar else "vector" if along(mask.axes, path.span)[0] else "uniform"
+        row[f"masks.{mode}"] += padded * mask.copies
+    if path.tiled:
+        row["iterations.tiled"] += padded
+        transposed = [size * value.item_bytes for value, at in moves if path.patterns[at.axes] is Pattern.TRANSPOSED]
+        row["bytes.transposed_in_reduction" if in_rows else "bytes.transposed"] += sum(transposed)
+    elif reduction and in_rows and reduction.is_split and reduction.is_inner and path.span > 1:
+        # Splitting fixes the order of the folded axes, whatever their strides.
+        row["bytes.transposed_in_reduction"] += size * widest
+    if load_count > _MANY_LOADS:
+        row["load.many"] += size * (load_count - _MANY_LOADS)
+    if path.inner % 16:
+        row["bytes.unaligned"] += size * sum([value.item_bytes for value, _ in moves])
     row["loops"] += 1
     row["iterations"] += padded
     row["iterations.outer"] += runs
@@ -121,7 +139,9 @@ def _stays_scalar(loop: Loop, moves: list[tuple[Value, Access]], path: Walk, in_
     scattered = sum([at.copies for _, at in moves if path.patterns[at.axes] in _SCATTERED])
     if not scattered and path.inner * 4 >= lanes:
         return False
-    ops = count_ops(loop.body) + len(loop.stores) + sum([6 * at.copies for _, at in moves if at.masked])
+    # Counted as the compiler does: a conversion for each half-precision access, and several ops for each mask.
+    ops = sum([at.copies * (1 + (value.item_bytes == 2) + 8 * at.masked) for value, at in moves])
+    ops += sum([access.copies for step, access in loop.body.ops if step.work is not Work.CONVERT])
     if scattered:
         return scattered >= min(_SCATTERED_COUNT, _SCATTERED_SHARE * ops)
     return ops < 10 and not in_rows
@@ -152,8 +172,6 @@ def _count_moves(row: Row, move: str, moves: list[tuple[Value, Access]], path: W
             row["load.indexed"] += amount * (len(at.axes) - 1)
         if pattern in _SCATTERED and is_half and not scalar:
             row["load.strided_half"] += amount
-        if pattern is Pattern.TRANSPOSED:
-            row["bytes.transposed"] += amount * value.item_bytes
     return count
 
 
@@ -168,6 +186,9 @@ def _count_folds(row: Row, loop: Loop, reduction: Reduction, size: int, scalar: 
             continue
         row["fold.scalar" if scalar else "fold.inner" if reduction.is_inner else "fold.outer"] += size
         row["fold.rows"] += reduction.rows if reduction.is_inner else 0
+        row["fold.short_rows"] += reduction.rows if reduction.extent <= 128 else 0
+        if reduction.extent > _CASCADE_EXTENT and buffer.step.op.name in ("sum", "mean"):
+            row["fold.cascade"] += size
         two_pass = reduction.is_persistent if codegen.is_gpu else reduction.extent <= _MAX_TWO_PASS_VARIANCE
         if buffer.step.op.name == "var_mean" and not two_pass:  # Welford's algorithm
             row["fold.variance"] += size

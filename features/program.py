@@ -69,7 +69,7 @@ class Program:
 
         key: list[Hashable] = [len(self._takes[number]), len(self._offers[number])]
         for step in self.steps[number]:
-            key += (step.op, step.own, step.work, step.cost, step.extent, step.to_result, step.operations)
+            key += (step.op, step.own, step.work, step.cost, step.extent, step.to_result, step.guard, step.operations)
             key += [(local(read.value), read.access, read.repeated) for read in step.reads + step.pieces]
             key += (*step.places, *map(local, step.outputs))
         return self._intern(tuple(key))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fusecost.features.access import Access, along, is_permutation
 from fusecost.features.codegen import Codegen
 from fusecost.features.lowering import Buffer
-from fusecost.features.steps import Value
+from fusecost.features.steps import Step, Value
 from fusecost.features.walk import address, walk
 from fusecost.graph.ops import Form
 
@@ -28,6 +28,7 @@ class Reduction:
     is_inner: bool  # it folds along the axis that is contiguous in memory
     is_split: bool  # it takes a second kernel
     is_persistent: bool
+    shares_loop: bool  # with pointwise work on its input. C++ always loops over rows first, whatever the strides
 
     @property
     def serial_extent(self) -> int:
@@ -67,13 +68,16 @@ def schedule(buffers: Sequence[Buffer], codegen: Codegen) -> list[Kernel]:
     slots = [_Slot(buffer, _reduction(buffer, codegen)) for buffer in buffers]
     makers: dict[Value, list[_Slot]] = {}
     first_loader: dict[tuple[int, Value, Access], _Slot] = {}
+    first_copy: dict[Step, _Slot] = {}
     for slot in slots:
-        _place(slot, makers, codegen)
+        _place(slot, makers)
         for value in slot.buffer.values:
             makers.setdefault(value, []).append(slot)
         if slot.buffer.step.op.form is not Form.LIBRARY:
             for value, access in slot.buffer.body.loads:
                 slot.join(first_loader.setdefault((slot.stage, value, access), slot))
+        if codegen.is_gpu and slot.buffer.step.op.form is Form.CONCAT and not slot.buffer.body.ops and not slot.stage:
+            slot.join(first_copy.setdefault(slot.buffer.step, slot))  # one kernel copies all the inputs' pieces
     components: dict[_Slot, list[_Slot]] = {}
     for slot in slots:
         components.setdefault(slot.root(), []).append(slot)
@@ -86,15 +90,17 @@ def _reduction(buffer: Buffer, codegen: Codegen) -> Reduction | None:
     extent = buffer.step.extent
     rows = buffer.size // extent
     addresses = frozenset([address(value, access).axes for value, access in buffer.body.loads])
-    is_outer = along(buffer.space.axes, walk(addresses, buffer.space.axes, buffer.size).span)[0] != 0
+    path = walk(addresses, frozenset([buffer.space.axes]), buffer.size)
+    is_outer = along(buffer.space.axes, path.span)[0] != 0
     is_split = codegen.is_gpu and rows < _SPLIT_BELOW_ROWS[is_outer] and extent > _SPLIT_ABOVE_EXTENT[is_outer]
     is_persistent = codegen.is_gpu and extent <= _PERSISTENT_EXTENT[is_outer]
-    return Reduction(buffer.space, rows, extent, not is_outer, is_split, is_persistent)
+    shares_loop = codegen.is_gpu or not (is_outer or path.tiled)
+    return Reduction(buffer.space, rows, extent, not is_outer, is_split, is_persistent, shares_loop)
 
 
-def _place(slot: _Slot, makers: dict[Value, list[_Slot]], codegen: Codegen) -> None:
+def _place(slot: _Slot, makers: dict[Value, list[_Slot]]) -> None:
     sources = [
-        (maker, _can_follow(maker, slot, value, access, codegen))
+        (maker, _can_follow(maker, slot, value, access))
         for value, access in slot.buffer.body.loads
         for maker in makers.get(value, ())
     ]
@@ -110,23 +116,29 @@ def _place(slot: _Slot, makers: dict[Value, list[_Slot]], codegen: Codegen) -> N
         slot.join(maker)
 
 
-def _can_follow(maker: _Slot, slot: _Slot, value: Value, access: Access, codegen: Codegen) -> bool:
+def _can_follow(maker: _Slot, slot: _Slot, value: Value, access: Access) -> bool:
     if maker.buffer.stands_alone or slot.buffer.step.op.form is Form.LIBRARY or not is_permutation(access, value.size):
         return False
     reduction = maker.reduction
     if slot.buffer.size == value.size:
-        return True
-    if reduction is None or reduction.is_split or not (reduction.is_inner or codegen.is_gpu):
+        return slot.reduction is None or slot.reduction.shares_loop
+    if reduction is None or reduction.is_split or not reduction.shares_loop:
         return False
     return access == reduction.space  # each row's result is broadcast back along that row
 
 
+def _rides_along(outer: Reduction, inner: Reduction) -> bool:
+    """Whether Triton folds the columns of a large, tall matrix in the kernel that folds its rows."""
+    crosses = outer.is_split and not outer.is_inner and (outer.rows, outer.extent) == (inner.extent, inner.rows)
+    return crosses and inner.rows >= max(4096, 2 * inner.extent) and inner.rows * inner.extent >= 5 * 2**20
+
+
 def _kernels(component: list[_Slot]) -> list[Kernel]:
-    reductions = {slot.reduction for slot in component if slot.reduction}
+    reductions = {slot.reduction for slot in component if slot.reduction and slot.reduction.shares_loop}
     host = max(reductions, key=lambda r: (r.is_inner, r.is_split, r.extent, r.space), default=None)
     kernels: dict[Reduction | None, dict[tuple[int, int], list[Buffer]]] = {}
     for slot in component:
-        reduction = slot.reduction or host
+        reduction = host if slot.reduction is None or (host and _rides_along(slot.reduction, host)) else slot.reduction
         phase = 0 if reduction and reduction.is_persistent else slot.phase
         kernels.setdefault(reduction, {}).setdefault((slot.buffer.size, phase), []).append(slot.buffer)
     return [Kernel(list(loops.values()), reduction) for reduction, loops in kernels.items()]

@@ -11,7 +11,7 @@ NAME = "fusecost"
 VERSION = 1
 
 FORMATS = ("ND", "NCHW", "NHWC", "HWCN", "NC1HWC0", "FRACTAL_Z", "FRACTAL_NZ")
-CACHE_TIERS = {"256K": 2**18, "2M": 2**21, "8M": 2**23, "16M": 2**24, "32M": 2**25, "64M": 2**26}
+CACHE_TIERS = {"256K": 2**18, "2M": 2**21, "8M": 2**23, "16M": 2**24, "24M": 24 << 20, "32M": 2**25, "48M": 48 << 20}
 
 # Terms: amounts that add up over a group's loops. The analytical estimate puts a price on each.
 OVERHEAD_TERMS = (
@@ -31,16 +31,24 @@ OVERHEAD_TERMS = (
 )
 MEMORY_TERMS = (
     *(f"bytes.{kind}" for kind in ("read", "written", "reread", "overfetched", "transposed", "outer", "unaligned")),
+    "bytes.transposed_in_reduction",
+    "bytes.narrow_beyond_32M",
     *(f"bytes.beyond_{tier}" for tier in CACHE_TIERS),
 )
 COMPUTE_TERMS = (
     *(f"work.{work}.{mode}" for work in Work for mode in ("vector", "scalar", "uniform")),
     *(f"{move}.{pattern}" for move in ("load", "store") for pattern in Pattern),
     *(f"{move}.{kind}" for move in ("load", "store") for kind in ("scalar", "scalar_half", "half", "bool", "wide")),
-    *(f"load.{kind}" for kind in ("masked", "masked_half", "masked_scalar", "irregular", "indexed", "strided_half")),
-    *(f"fold.{kind}" for kind in ("inner", "outer", "scalar", "variance", "scan", "rows", "variance_rows")),
+    *(
+        f"load.{kind}"
+        for kind in ("masked", "masked_half", "masked_scalar", "irregular", "indexed", "strided_half", "many")
+    ),
+    *(f"fold.{kind}" for kind in ("inner", "outer", "scalar", "variance", "scan", "rows", "variance_rows", "cascade")),
+    *(f"masks.{mode}" for mode in ("vector", "scalar", "uniform")),
+    "fold.short_rows",
     "iterations",
     "iterations.outer",
+    "iterations.tiled",
     "iterations.tail",
     "iterations.tail_half",
     "library.operations",

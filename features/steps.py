@@ -41,6 +41,7 @@ class Step:
     reads: list[Read] = field(default_factory=list)
     extent: int = 1  # iterations that fold into each result
     to_result: Access | None = None  # set if it keeps a loop over `extent`: from iterations to results
+    guard: Access | None = None  # moves along the axes whose position it tests, as a pad or a concatenation does
     pieces: list[Read] = field(default_factory=list)  # of a concatenation: each input, read whole
     places: list[Access] = field(default_factory=list)  # and where each lies in the result
     operations: int = 0  # of a library op, in all

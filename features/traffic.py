@@ -5,27 +5,28 @@ from functools import lru_cache
 from math import log2
 
 from fusecost.features.access import INDIRECT, Access, distinct
-from fusecost.features.codegen import Codegen
 from fusecost.features.loop_costs import Loop, Row
 from fusecost.features.scheduling import Reduction
 from fusecost.features.schema import CACHE_TIERS
 from fusecost.features.steps import Value
 from fusecost.features.walk import address
 
+LINE_BYTES = 64  # the least that a read fetches
+
 Touched = dict[Value, float]  # bytes
 
 
-def count_kernel_traffic(row: Row, loops: list[Loop], reduction: Reduction | None, codegen: Codegen) -> Touched:
+def count_kernel_traffic(row: Row, loops: list[Loop], reduction: Reduction | None) -> Touched:
     """Returns how much of each value the kernel touches. Only its first read of a value has to go to memory."""
     read: Touched = {}
     fetched: Touched = {}
     total_read = 0.0
     for loop in loops:
-        for value, (useful, lines) in _touched(loop.body.loads, codegen.line_bytes).items():
+        for value, (useful, lines) in _touched(loop.body.loads).items():
             total_read += useful
             read[value] = max(read.get(value, 0), useful)
             fetched[value] = max(fetched.get(value, 0), lines)
-    written = _touched([store for loop in loops for store in loop.stores], codegen.line_bytes)
+    written = _touched([store for loop in loops for store in loop.stores])
     first_read = sum([useful for value, useful in read.items() if value not in written])
     row["bytes.read"] += first_read
     row["bytes.reread"] += total_read - first_read
@@ -43,10 +44,11 @@ def count_cache_misses(row: Row, footprint: float) -> None:
     row["footprint"] = footprint
     for tier, capacity in CACHE_TIERS.items():
         if footprint > capacity:
-            row[f"bytes.beyond_{tier}"] = moved * min(log2(footprint / capacity), 1)
+            row[f"bytes.beyond_{tier}"] = moved * min(2 * log2(footprint / capacity), 1)
+    row["bytes.narrow_beyond_32M"] = row["bytes.beyond_32M"] * min(row["iterations"] * 4 / (moved or 1), 2)
 
 
-def _touched(moves: Iterable[tuple[Value, Access]], line_bytes: int) -> dict[Value, tuple[float, float]]:
+def _touched(moves: Iterable[tuple[Value, Access]]) -> dict[Value, tuple[float, float]]:
     """Per value: the bytes used, and the bytes of the whole cache lines that hold them."""
     result: dict[Value, tuple[float, float]] = {}
     for value, access in moves:
@@ -54,7 +56,7 @@ def _touched(moves: Iterable[tuple[Value, Access]], line_bytes: int) -> dict[Val
         if value.layout == value.own == access:
             result[value] = (value.size * value.item_bytes,) * 2
             continue
-        at, line = address(value, access), int(line_bytes / value.item_bytes)
+        at, line = address(value, access), int(LINE_BYTES / value.item_bytes)
         result[value] = (
             min(useful + distinct(at) * value.item_bytes, min(distinct(value.layout), value.size) * value.item_bytes),
             min(lines + _with_lines(at, line) * value.item_bytes, _with_lines(value.layout, line) * value.item_bytes),

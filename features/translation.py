@@ -1,6 +1,6 @@
 """Makes the Step for one primitive call: its iterations, its work, and how it reads each input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import accumulate
 from math import isqrt, prod
 
@@ -97,6 +97,11 @@ def _concat(step: Step, call: Call, read: Reader) -> None:
         step.pieces.append(read(position, identity(prod(piece))))
         step.places.append(strided(zip(piece, row_major(shape)), start * row_major(shape)[axis]))
     step.cost = max(len(pieces) - 1, 0)
+    step.guard = _guard(shape, [axis]) if len(pieces) > 1 else None
+
+
+def _guard(shape: Shape, tested_axes: Collection[int]) -> Access:
+    return strided((size, int(axis in tested_axes)) for axis, size in enumerate(shape))
 
 
 def _embedded(shape: Shape, within: Shape, start: int) -> Access:
@@ -111,12 +116,14 @@ def _insert(step: Step, call: Call, read: Reader) -> None:
         step.reads.append(read(0, identity(step.size)))
     if step.op.name == "select_scatter":
         axis = call.axis(len(shape))
-        access = _broadcast((*source[:axis], 1, *source[axis:]), shape)
+        source = (*source[:axis], 1, *source[axis:])
+        access = _broadcast(source, shape)
     else:
-        access = _embedded(source, shape, 0) if len(source) == len(shape) else None
-    if access is None:
+        access = _embedded(source, shape, 0)
+    if access is None or len(source) != len(shape):
         raise call.undetermined("what it inserts does not fit its result")
     step.reads.append(read(position, access))
+    step.guard = _guard(shape, [axis for axis, size in enumerate(shape) if size != source[axis]])
 
 
 def _lookup(step: Step, call: Call, read: Reader) -> None:
@@ -180,7 +187,9 @@ def _window(step: Step, call: Call, read: Reader) -> None:
     first = len(shape) - len(window.kernel)
     axes = [(size, stride * hop, False) for size, stride, hop in zip(shape, strides, (1,) * first + window.stride)]
     axes += [(size, stride * gap, True) for size, stride, gap in zip(window.kernel, strides[first:], window.dilation)]
-    _fold(step, read, axes, prod(window.kernel) <= MAX_UNROLLED_WINDOW, any(window.padding) or window.ceil_mode)
+    unrolled, padded = prod(window.kernel) <= MAX_UNROLLED_WINDOW, any(window.padding) or window.ceil_mode
+    _fold(step, read, axes, unrolled, padded)
+    step.guard = _guard(shape, range(first, len(shape))) if padded and unrolled else None
 
 
 def _spread(step: Step, call: Call, read: Reader) -> None:
@@ -191,6 +200,7 @@ def _spread(step: Step, call: Call, read: Reader) -> None:
         (size, stride if size == have else INDIRECT) for size, have, stride in zip(shape, source, row_major(source))
     ]
     step.own, step.work = step.own._replace(copies=copies), Work.INDEX
+    step.guard = _guard(shape, range(len(shape) - len(window.kernel), len(shape)))
     step.reads.append(read(0, strided(walk)._replace(copies=copies, masked=True)))
 
 

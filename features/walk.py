@@ -30,14 +30,14 @@ def address(value: Value, access: Access) -> Access:
 
 
 @lru_cache(maxsize=1 << 14)
-def walk(addresses: frozenset[Axes], space: Axes, size: int) -> Walk:
-    """`space` maps a reduction's iterations to its rows: it ends loops, but has no say in their order."""
+def walk(addresses: frozenset[Axes], dividers: frozenset[Axes], size: int) -> Walk:
+    """`dividers` are a reduction's rows and the masks: they keep loops from merging, but have no say in their order."""
     votes = Counter(span for axes in addresses if (span := unit_span(axes)))
     suits_all = [span for span in votes if all(along(axes, span)[0] in (0, 1) for axes in addresses)]
     span = min(suits_all or votes or [1], key=lambda span: (-votes[span], span))
     tiled = not suits_all and len(votes) > 1
     patterns, inner, bounds = {}, max(size // span, 1), set()
-    for axes in (*addresses, space):
+    for axes in addresses | dividers:
         stride, run = along(axes, span)
         inner = min(inner, run) if axes else inner
         bound = 1

@@ -41,7 +41,7 @@ class Emitter:
 
     def several(self, op: str, *operands: Value | float, **attrs: Any) -> list[Value]:
         values = [operand for operand in operands if isinstance(operand, Value)]
-        attrs |= {"other": operand for operand in operands if not isinstance(operand, Value)}
+        attrs.update(("other", operand) for operand in operands if not isinstance(operand, Value))
         node = Node(self.call.node.name, f"aten.{op}", tuple(value.name for value in values), (), attrs)
         inputs: list[Tensor | None] = [value.tensor for value in values]
         results = find_op(node.op).infer(Call(node, inputs, []))

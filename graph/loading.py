@@ -12,9 +12,6 @@ from fusecost.graph.json_text import parse_json
 from fusecost.graph.source import Dims, GraphSource
 from fusecost.graph.types import Graph
 
-# An ONNX file is a protobuf message that opens with field 1, its IR version.
-_ONNX_START = b"\x08"
-
 
 def load_graph(source: str | os.PathLike[str] | Mapping[str, Any], dims: Dims | None = None) -> Graph:
     """The graph in a JSON or ONNX file, or in a parsed JSON document, with its symbolic dimensions set by `dims`."""
@@ -28,8 +25,12 @@ def read_file(path: Path) -> GraphSource:
         raise GraphError(f"{path}: {error}") from None
 
 
+def is_onnx(content: bytes) -> bool:
+    return content.startswith(b"\x08")  # a protobuf message that opens with field 1, the IR version
+
+
 def read_content(content: bytes) -> GraphSource:
-    if content.startswith(_ONNX_START):
+    if is_onnx(content):
         from fusecost.graph.onnx_format import read_onnx  # slow to import
 
         return read_onnx(content)

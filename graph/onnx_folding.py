@@ -39,7 +39,9 @@ class Folder:
         self.values: dict[str, NDArray[Any]] = {}
         self.warnings: list[str] = []
         self._model, self._dims = model, dims
-        self._opsets = {"" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in model.opset_import}
+        self._opsets = {
+            "" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in model.opset_import
+        }
         self._types: dict[str, onnx.TypeProto] = {}
         self._recorded: dict[str, onnx.TypeProto] = {}
         self._guessed: set[str] = set()

@@ -49,7 +49,9 @@ def _input_shape(info: onnx.ValueInfoProto) -> list[int | str]:
     if not info.type.tensor_type.HasField("shape"):
         raise GraphError(f"input {show(info.name)} is not a tensor of known rank")
     return [
-        size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else size.dim_param or f"{info.name}:{axis}"
+        size.dim_value
+        if size.HasField("dim_value") and size.dim_value >= 0
+        else size.dim_param or f"{info.name}:{axis}"
         for axis, size in enumerate(info.type.tensor_type.shape.dim)
     ]
 

@@ -111,9 +111,12 @@ def _read(path: Path) -> CostModel:
     if digest != _digest(content):
         raise ModelError(f"{path} is damaged: its content does not match its digest")
     try:
-        target, predictor = Target(content["target"]), Predictor(Roofline(**content["analytical"]), Forest(content["lightgbm"]))
+        target = Target(content["target"])
+        predictor = Predictor(Roofline(**content["analytical"]), Forest(content["lightgbm"]))
         info = ModelInfo(content["name"], digest, target.rules)
-        model = CostModel(info, target, predictor, Calibration(**content["calibration"]), content["data"], content["scores"])
+        model = CostModel(
+            info, target, predictor, Calibration(**content["calibration"]), content["data"], content["scores"]
+        )
     except (LookupError, TypeError, ValueError, RecursionError) as error:
         raise ModelError(f"{path} is damaged: {show(error)}") from None
     if missing := sorted({*predictor.forest.feature_names, *predictor.roofline.prices} - {*INPUT_NAMES, *schema.TERMS}):

@@ -6,12 +6,10 @@ the new groups' neighbourhoods are scored in one batch.
 """
 
 import heapq
-from collections.abc import Iterable
 from math import fsum
 from typing import NamedTuple
 
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.errors import show
 from fusecost.graph.ops import UNKNOWN
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Estimate, Scorer
@@ -19,6 +17,7 @@ from fusecost.search.cache import EstimateCache
 from fusecost.search.contraction import ContractedGraph
 from fusecost.search.options import Legality, Options
 from fusecost.search.plan import Plan, PlannedGroup
+from fusecost.search.warnings import estimate_warnings, graph_warnings
 
 DEFAULT_MAX_NODES = 64  # twice the largest group ever timed
 # These keep a tensor with thousands of readers from making the search quadratic.
@@ -45,21 +44,8 @@ def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
         names = tuple(flow.nodes[number].name for number in nodes)
         baseline_us = fsum(alone[number].time_us for number in nodes)
         groups.append(PlannedGroup(names, estimate.time_us, baseline_us, *estimate[1:4]))
-    return Plan(scorer.info.name, scorer.info.digest, tuple(groups), warnings(graph, alone.values()))
-
-
-def warnings(graph: Graph, estimates: Iterable[Estimate] = ()) -> tuple[str, ...]:
-    flow = dataflow_of(graph)
-    unknown: dict[str, list[str]] = {}
-    for node, op in zip(flow.nodes, flow.ops):
-        if op is UNKNOWN:
-            unknown.setdefault(node.op, []).append(node.name)
-    found = [f"unknown op {show(op)} stays a kernel of its own, at {show(names)}" for op, names in unknown.items()]
-    untimed = {(estimate.basis, name) for estimate in estimates for name in estimate.untimed_ops}
-    for basis, source in (("analytical", "an analytical estimate"), ("learned", "learned from similar ops")):
-        if names := sorted(name for its_basis, name in untimed if its_basis == basis and name != UNKNOWN.name):
-            found.append(f"the model has no timings of {', '.join(names)}; their cost is {source}")
-    return (*graph.warnings, *found)
+    warnings = graph_warnings(graph) + estimate_warnings(alone.values())
+    return Plan(scorer.info.name, scorer.info.digest, tuple(groups), tuple(warnings))
 
 
 class _Search:
@@ -78,7 +64,9 @@ class _Search:
         for name, readers in flow.readers.items() if options.horizontal else ():
             if len(readers) > 1 and graph.tensors[name].numel > 1:
                 for position, reader in enumerate(readers):
-                    self._siblings[reader].update(readers[max(position - SIBLING_REACH, 0) : position + SIBLING_REACH + 1])
+                    self._siblings[reader].update(
+                        readers[max(position - SIBLING_REACH, 0) : position + SIBLING_REACH + 1]
+                    )
 
     def run(self) -> None:
         changed = list(self.members)

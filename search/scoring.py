@@ -39,6 +39,12 @@ class Score:
         fields = {name: getattr(self, name) for name in self.__slots__}
         return fields | {"reason": reason, "untimed_ops": list(self.untimed_ops)}
 
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> "Score":
+        reason = document["reason"] and Refusal(document["reason"]["code"], document["reason"]["message"])
+        fields = {name: document[name] for name in cls.__slots__}
+        return cls(**fields | {"reason": reason, "untimed_ops": tuple(document["untimed_ops"])})
+
 
 class _Comparison(NamedTuple):
     proposed: list[Group]

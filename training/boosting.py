@@ -11,15 +11,14 @@ from fusecost.model.trees import MAX_LEAVES, Forest
 from fusecost.training.metrics import speedups
 from fusecost.training.samples import Samples
 
-TREES = 300
-MERGE_WEIGHT = 1.0
-TOLERANCE = 0.1  # errors in log time beyond this count linearly
+TREES = 400
+TOLERANCE = 0.07  # errors in log time beyond this count linearly
 PARAMETERS: dict[str, Any] = {
     "num_leaves": MAX_LEAVES,
-    "learning_rate": 0.08,
+    "learning_rate": 0.07,
     "min_data_in_leaf": 20,
-    "feature_fraction": 0.4,
-    "lambda_l2": 5.0,
+    "feature_fraction": 0.25,
+    "lambda_l2": 20.0,
     "max_bin": 63,
     "use_missing": False,
     "feature_pre_filter": False,
@@ -43,7 +42,7 @@ def fit_forest(samples: Samples, roofline: Roofline) -> Forest:
         weight = TOLERANCE / np.hypot(error, TOLERANCE)
         times = (breakdown.total * np.exp(corrections))[merges]
         gain_error = np.log(speedups(times)) - measured_gains
-        gain_weight = MERGE_WEIGHT * TOLERANCE / np.hypot(gain_error, TOLERANCE)
+        gain_weight = TOLERANCE / np.hypot(gain_error, TOLERANCE)
         slopes = times / times[:, :2].sum(axis=1, keepdims=True)
         slopes[:, 2] = -1
         gradient = np.bincount(merges.ravel(), ((gain_weight * gain_error)[:, None] * slopes).ravel(), count)

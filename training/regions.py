@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import inf
 
 from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.errors import InputError, show
 from fusecost.graph.order import LoopError, producers_first
 from fusecost.graph.subgraph import extract
 from fusecost.graph.types import Graph
@@ -40,12 +41,14 @@ def optimum_us(region: Region) -> float:
     return best
 
 
-def planned_us(region: Region, scorer: Scorer) -> float | None:
-    """The measured time of the search's plan for the region, or None if that holds a group that was not timed."""
+def planned_us(region: Region, scorer: Scorer) -> float:
+    """The measured time of the search's plan for the region."""
     number = dataflow_of(region.graph).number
     found = plan(extract(region.graph, region.whole.nodes), scorer, Options(horizontal=False, recompute=False))
     groups = [Group(tuple(sorted(number[name] for name in group.nodes))) for group in found.groups]
-    return sum(region.times[group] for group in groups) if all(group in region.times for group in groups) else None
+    for planned in (planned for planned, group in zip(found.groups, groups) if group not in region.times):
+        raise InputError(f"a region of {show(region.graph.name)} lacks the time of {show(list(planned.nodes))}")
+    return sum(region.times[group] for group in groups)
 
 
 def _can_run(graph: Graph, groups: list[Group]) -> bool:

@@ -26,7 +26,12 @@ _GUESSES = {
     "work.": (3e-5, 3e-8),
     "load.": (5e-5, 5e-8),
     "store.": (5e-5, 5e-8),
+    "masks.": (5e-5, 5e-8),
     "fold.": (5e-5, 1e-7),
+    "fold.rows": (2e-3, 1e-5),
+    "fold.short_rows": (5e-4, 2e-5),
+    "fold.variance_rows": (1e-2, 1e-5),
+    "iterations.tail": (1e-3, 3e-8),
     "iterations": (3e-5, 3e-8),
     "serial.": (1e-6, 1e-4),
     "library.operations": (2e-4, 3e-7),
@@ -34,9 +39,21 @@ _GUESSES = {
     "library.matrix_half": (1.5e-5, 2e-9),  # only the GPU has matrix units
 }
 _SCALAR_SLOWDOWN = 8
-_PULL = 0.02  # of each guess on its price, where one timing pulls with at most 1
 _TOLERANCE = 0.1  # errors in log time beyond this count linearly
 _RESOURCE_OF_TERM = np.repeat(np.arange(len(RESOURCES)), [len(terms) for terms in RESOURCES.values()])
+
+
+def _factors(term: str) -> set[str]:
+    """A price is its guess times these factors. Terms share them, so a rare term learns from its relatives."""
+    words = term.split(".")
+    factors = {"all overhead" if term in schema.OVERHEAD_TERMS else "all else", term, f"{words[0]}.*"}
+    return factors | ({f"{words[0]}.{words[1]}.*", f"{words[0]}.*.{words[2]}"} if len(words) == 3 else set())
+
+
+_FACTORS = sorted({factor for term in schema.TERMS for factor in _factors(term)})
+_SHARED_FACTORS = np.array([[factor in _factors(term) for factor in _FACTORS] for term in schema.TERMS], dtype=float)
+# How hard each log factor is pulled to 0, where one timing pulls with at most 1. A machine's overall speed is free.
+_PULLS = np.array([0 if factor.startswith("all ") else 0.4 for factor in _FACTORS])
 
 
 def fit_roofline(rows: Rows, times: Vector, codegen: Codegen) -> Roofline:
@@ -45,12 +62,9 @@ def fit_roofline(rows: Rows, times: Vector, codegen: Codegen) -> Roofline:
     by_resource = [csr_array(amounts * (resource == _RESOURCE_OF_TERM)) for resource in range(len(RESOURCES))]
     log_times = np.log(times)
 
-    def log_factors(x: Vector) -> Vector:
-        """x: the scale of overheads, the scale of all else, the overlap, then each price's own departure."""
-        return np.asarray(np.where(_RESOURCE_OF_TERM == 0, x[0], x[1]) + x[3:])
-
     def loss_and_gradient(x: Vector) -> tuple[float, Vector]:
-        factors, overlap = np.exp(log_factors(x)), x[2]
+        """x is the overlap, then the log of each factor."""
+        factors, overlap = np.exp(_SHARED_FACTORS @ x[1:]), x[0]
         overhead, *busy = (matrix @ factors + 1e-12 for matrix in by_resource)
         bound = (np.array(busy) ** overlap).sum(axis=0) ** (1 / overlap)
         shares = np.array(busy) / bound
@@ -60,18 +74,16 @@ def fit_roofline(rows: Rows, times: Vector, codegen: Codegen) -> Roofline:
         pulls = (slope, *(slope * shares ** (overlap - 1)))
         by_price = factors * sum(pull @ matrix for pull, matrix in zip(pulls, by_resource))
         by_overlap = (slope * bound * (shares**overlap * np.log(shares)).sum(axis=0)).sum() / overlap
-        by_scale = [by_price[_RESOURCE_OF_TERM == 0].sum(), by_price[_RESOURCE_OF_TERM > 0].sum()]
-        gradient = np.concatenate([by_scale, [by_overlap], by_price + 2 * pull * x[3:]])
-        return loss.sum() + pull * (x[3:] ** 2).sum(), gradient
+        gradient = np.concatenate([[by_overlap], by_price @ _SHARED_FACTORS + 2 * _PULLS * x[1:]])
+        return loss.sum() + _PULLS @ x[1:] ** 2, gradient
 
-    import os; pull = float(os.environ.get("PULL", 1))
-    start = np.concatenate([[0, 0, 2], np.zeros(len(guess))])
-    bounds = [(-15, 15), (-15, 15), (1, 4), *[(-10, 10)] * len(guess)]
+    start = np.concatenate([[2], np.zeros(len(_PULLS))])
+    bounds = [(1, 4), *[(-10, 10)] * len(_PULLS)]
     x = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 300}).x
-    prices = guess * np.exp(log_factors(x))
-    return Roofline({term: float(f"{price:.4g}") for term, price in zip(schema.TERMS, prices)}, round(float(x[2]), 3))
+    prices = guess * np.exp(_SHARED_FACTORS @ x[1:])
+    return Roofline({term: float(f"{price:.4g}") for term, price in zip(schema.TERMS, prices)}, round(float(x[0]), 3))
 
 
 def _guess(term: str, codegen: Codegen) -> float:
     prefix = max((prefix for prefix in _GUESSES if term.startswith(prefix)), key=len)
-    return _GUESSES[prefix][codegen.is_gpu] * (_SCALAR_SLOWDOWN if "scalar" in term else 1)
+    return _GUESSES[prefix][codegen.is_gpu] * (_SCALAR_SLOWDOWN if "scalar" in term or "uniform" in term else 1)

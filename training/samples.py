@@ -37,9 +37,7 @@ class Samples:
         return np.array([row.tobytes() not in seen for row in self.rows], dtype=np.bool_)
 
     def in_families(self, names: Sequence[str]) -> Mask:
-        if not (found := np.isin(self.families, list(names))).any() and names:
-            raise InputError(f"no timings of {show(list(names))}; there are {', '.join(np.unique(self.families))}")
-        return found
+        return np.isin(self.families, list(names))
 
     def digest(self) -> str:
         return hashlib.sha256(self.rows.tobytes() + self.times.tobytes()).hexdigest()

@@ -1,0 +1,92 @@
+"""The command line's grammar."""
+
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from fusecost.graph.errors import InputError
+from fusecost.model.storage import DEFAULT_MODEL
+
+_MODEL_HELP = "a shipped model's name, or a model file"
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see `{self.prog} --help`")
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name.strip() or not size.strip().isdecimal():
+        raise ArgumentTypeError(f"expected NAME=SIZE, such as batch=8, not {text!r}")
+    return name.strip(), int(size)
+
+
+def _names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def _between(low: int, high: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if not low <= int(text) <= high:
+            raise ArgumentTypeError(f"must be from {low} to {high}")
+        return int(text)
+
+    return integer
+
+
+def build_parser() -> ArgumentParser:
+    parser = _Parser(prog="fusecost", description="A learned cost model and search for operator fusion.")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, module: str, summary: str) -> ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        subparser.set_defaults(module=f"fusecost.cli.{module}_commands")
+        return subparser
+
+    plan = command("plan", "graph", "choose which nodes of a graph to fuse")
+    score = command("score", "graph", "score candidates, one JSON object per line")
+    convert = command("convert", "graph", "write a graph as fusecost's JSON")
+    inspect = command("inspect", "graph", "show what a graph file holds")
+    featurize = command("featurize", "training", "write a data set's timings as libsvm rows")
+    train = command("train", "training", "fit a model to timings")
+    evaluate = command("evaluate", "training", "measure a model and three baselines against a data set")
+    serve = command("serve", "service", "run the HTTP service")
+
+    for each in (plan, score, convert, inspect):
+        each.add_argument("graph", type=Path, help="a graph, as JSON or ONNX")
+        each.add_argument(
+            "--dim", type=_dimension, action="append", default=[], metavar="NAME=SIZE", help="size a symbolic dimension"
+        )
+    score.add_argument("candidates", help="a JSON Lines file, or - for standard input")
+    for each in (plan, score):
+        each.add_argument("--model", default=DEFAULT_MODEL, help=f"{_MODEL_HELP} (default: %(default)s)")
+        each.add_argument("--rules", help="inductor, or none for the loop check alone (default: the model's)")
+        each.add_argument(
+            "--horizontal", action=BooleanOptionalAction, default=True, help="fuse nodes that only share an input"
+        )
+        each.add_argument(
+            "--recompute", action=BooleanOptionalAction, default=True, help="let a node be in several groups"
+        )
+        each.add_argument("--max-nodes", type=_between(1, 10**9), metavar="N", help="the most nodes in one group")
+    for each in (featurize, train):
+        each.add_argument("datasets", type=Path, nargs="+", help="data set folders, or rows written by featurize")
+    for each in (convert, featurize, train):
+        each.add_argument("-o", "--output", type=Path, required=True, help="the file to write")
+    for each in (plan, inspect, evaluate):
+        each.add_argument("--json", action="store_true", help="print JSON")
+
+    train.add_argument("--name", help="the model's name (default: the target's)")
+    train.add_argument("--hold-out", type=_names, default=[], metavar="FAMILIES", help="families not to train on: a,b")
+    evaluate.add_argument("dataset", type=Path, help="a data set folder")
+    evaluate.add_argument("--model", help=f"{_MODEL_HELP} (default: the shipped model for the data set's target)")
+    evaluate.add_argument("--families", type=_names, default=[], help="only these families: a,b")
+
+    serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+    serve.add_argument("--port", type=_between(0, 65535), default=8000, help="default: %(default)s")
+    serve.add_argument("--workers", type=_between(1, 1024), default=1, metavar="N", help="processes (default: 1)")
+    serve.add_argument("--model", action="append", default=[], help=f"{_MODEL_HELP} to serve; the first is the default")
+    serve.add_argument("--no-auth", action="store_true", help="serve other machines without FUSECOST_TOKEN")
+    return parser

@@ -1,0 +1,95 @@
+"""The Python client. It is also a scorer, so the search can run here and ask a service for its costs."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+import httpx
+
+from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.errors import InputError, show
+from fusecost.graph.json_format import graph_to_json
+from fusecost.graph.types import Graph
+from fusecost.model.scorer import Estimate, ModelInfo
+from fusecost.search.options import Options
+from fusecost.search.plan import Plan
+from fusecost.search.scoring import Candidate, Score
+
+
+class ServiceUnavailableError(Exception):
+    """The service is down, slow or failing. A compiler should go on with its own plan."""
+
+
+class _UnknownGraphError(Exception):
+    pass
+
+
+class Client:
+    """A request that the service refuses raises InputError."""
+
+    def __init__(self, url: str, *, model: str | None = None, timeout: float = 30, token: str | None = None) -> None:
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._http = httpx.Client(base_url=url, timeout=timeout, headers=headers)
+        self._model = model
+        self._graph_ids: WeakKeyDictionary[Graph, str] = WeakKeyDictionary()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def plan(self, graph: Graph, options: Options | None = None) -> Plan:
+        """Has the service run the search."""
+        return Plan.from_json(self._ask("/v1/plan", graph, options, model=self._model))
+
+    def score(self, graph: Graph, candidates: Sequence[Candidate], options: Options | None = None) -> list[Score]:
+        answer = self._ask("/v1/score", graph, options, model=self._model, candidates=list(candidates))
+        return [Score.from_json(score) for score in answer["scores"]]
+
+    @cached_property
+    def info(self) -> ModelInfo:
+        served = self._request("GET", "/v1/models")["models"]
+        for model in served:
+            if self._model in (model["name"], model["digest"]) or (self._model is None and model["default"]):
+                return ModelInfo(model["name"], model["digest"], model["rules"])
+        raise InputError(f"unknown model {show(self._model)}; there are {', '.join(m['name'] for m in served)}")
+
+    def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
+        nodes = dataflow_of(graph).nodes
+        candidates = [{"nodes": [nodes[number].name for number in group.nodes]} for group in groups]
+        # By digest, so that one search never mixes two models.
+        answer = self._ask("/v1/score", graph, Options(rules="none"), model=self.info.digest, candidates=candidates)
+        return [
+            Estimate(score["time_us"], score["low_us"], score["high_us"], score["basis"], tuple(score["untimed_ops"]))
+            for score in answer["scores"]
+        ]
+
+    def _ask(self, route: str, graph: Graph, options: Options | None, **fields: Any) -> Any:
+        if options and callable(options.rules):
+            raise InputError("a service knows rule sets by name; to use your own, pass this client to plan() as model")
+        fields["options"] = options and asdict(options)
+        if graph not in self._graph_ids:
+            self._graph_ids[graph] = self._request("POST", "/v1/graphs", graph_to_json(graph))["id"]
+        try:
+            return self._request("POST", route, fields | {"graph_id": self._graph_ids[graph]})
+        except _UnknownGraphError:  # another worker answered, or the cache let it go
+            return self._request("POST", route, fields | {"graph": graph_to_json(graph)})
+
+    def _request(self, method: str, route: str, body: Any = None) -> Any:
+        try:
+            response = self._http.request(method, route, content=body and json.dumps(body))
+            answer = response.json()
+        except (httpx.HTTPError, ValueError) as error:
+            raise ServiceUnavailableError(f"no answer from {self._http.base_url}: {error}") from error
+        if response.is_success:
+            return answer
+        if not response.is_client_error or response.headers.get("content-type") != "application/problem+json":
+            raise ServiceUnavailableError(f"{self._http.base_url} answered with status {response.status_code}")
+        raise _UnknownGraphError if answer["type"] == "urn:fusecost:unknown-graph" else InputError(answer["detail"])

@@ -1,0 +1,102 @@
+"""The bodies of requests and answers, as OpenAPI shows them."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+
+from fusecost.search.options import Options
+from fusecost.search.plan import PlannedGroup
+from fusecost.search.scoring import Score
+
+MAX_CANDIDATES = 100_000
+
+EXAMPLE_GRAPH = {
+    "version": 1,
+    "name": "broadcast",
+    "tensors": {"x": {"shape": [4096, 1], "dtype": "float32"}, "b": {"shape": [4096, 512], "dtype": "float32"}},
+    "nodes": [
+        {"name": "sin", "op": "aten.sin.default", "inputs": ["x"], "outputs": ["s"]},
+        {"name": "add", "op": "Add", "inputs": ["s", "b"], "outputs": ["t"]},
+        {"name": "relu", "op": "Relu", "inputs": ["t"], "outputs": ["y"]},
+    ],
+    "outputs": ["y"],
+}
+EXAMPLE_CANDIDATES = [{"nodes": ["add", "relu"]}, {"left": ["sin"], "right": ["add"]}, {"groups": [["add", "relu"]]}]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)  # a mistyped field must not pass unnoticed
+
+
+class RequestOptions(_Request):
+    rules: str | None = Field(None, description="`inductor`, or `none` for the loop check alone. Default: the model's.")
+    horizontal: bool | None = Field(None, description="Whether nodes that only share an input may fuse. Default: yes.")
+    recompute: bool | None = Field(None, description="Whether a node may be in several groups. Default: yes.")
+    max_nodes: PositiveInt | None = Field(None, description="The most nodes in one group.")
+    dims: dict[str, NonNegativeInt] | None = Field(None, description="A size for each symbolic dimension.")
+
+    def for_search(self) -> Options:
+        return Options(**self.model_dump(exclude={"dims"}, exclude_none=True))
+
+
+class PlanRequest(_Request):
+    graph: dict[str, Any] | None = Field(None, description="A graph in fusecost's JSON format.")
+    graph_id: str | None = Field(None, description="What `POST /v1/graphs` returned.")
+    model: str | None = Field(None, description="A name or a digest from `GET /v1/models`.")
+    options: RequestOptions | None = None
+
+    @model_validator(mode="after")
+    def _has_one_graph(self) -> Self:
+        if (self.graph is None) == (self.graph_id is None):
+            raise ValueError("give exactly one of 'graph' and 'graph_id'")
+        return self
+
+
+class ScoreRequest(PlanRequest):
+    candidates: list[dict[str, Any]] = Field(
+        max_length=MAX_CANDIDATES, description="Each has `nodes`, or `left` and `right`, or `groups`."
+    )
+
+
+class ModelName(BaseModel):
+    name: str
+    digest: str
+
+
+class ServedModel(ModelName):
+    default: bool
+    rules: str
+    target: dict[str, Any]
+    scores: dict[str, float | None]
+
+
+class Models(BaseModel):
+    models: list[ServedModel]
+
+
+class Scores(BaseModel):
+    model: ModelName
+    scores: list[Score]
+    warnings: list[str]
+
+
+class PlanAnswer(BaseModel):
+    version: int
+    model: ModelName
+    groups: list[PlannedGroup]
+    time_us: float
+    baseline_us: float
+    warnings: list[str]
+
+
+class GraphId(BaseModel):
+    id: str
+
+
+class Problem(BaseModel):
+    """RFC 9457."""
+
+    type: str
+    title: str
+    status: int
+    detail: str

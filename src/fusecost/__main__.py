@@ -1,0 +1,3 @@
+from fusecost.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,41 @@
+"""Fits intervals and `p_gain` to predictions made for held-out timings."""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from fusecost.model.analytical import Vector
+from fusecost.model.calibration import Calibration
+
+_MAX_BANDS = 5
+_MIN_PER_BAND = 300
+_MIN_SPREAD = 0.01  # no timing repeats more closely than this
+
+
+def fit_calibration(
+    measured: Vector, predicted: Vector, measured_speedups: Vector, predicted_speedups: Vector
+) -> Calibration:
+    errors, log_times = np.log(measured / predicted), np.log(predicted)
+    bands = np.array_split(np.argsort(log_times, kind="stable"), np.clip(len(errors) // _MIN_PER_BAND, 1, _MAX_BANDS))
+    slope, power = _fit_gain_curve(measured_speedups > 1, np.log(predicted_speedups), float(errors.std()))
+    return Calibration(
+        log_times=[round(float(np.median(log_times[band])), 4) for band in bands],
+        lower=[round(min(float(np.quantile(errors[band], 0.05)), -_MIN_SPREAD), 4) for band in bands],
+        upper=[round(max(float(np.quantile(errors[band], 0.95)), _MIN_SPREAD), 4) for band in bands],
+        gain_slope=round(slope, 4),
+        gain_power=round(power, 4),
+    )
+
+
+def _fit_gain_curve(gained: np.ndarray, log_speedups: Vector, spread: float) -> tuple[float, float]:
+    # With no merges to go by, take the errors of the two sides to be independent and normal.
+    prior = np.log([1.7 / (2**0.5 * max(spread, _MIN_SPREAD)), 1])
+    agreement = np.where(gained, 1, -1) * np.sign(log_speedups)
+
+    def loss(x: Vector) -> float:
+        slope, power = np.exp(x)
+        return float(
+            np.logaddexp(0, -agreement * slope * np.abs(log_speedups) ** power).sum() + ((x - prior) ** 2).sum()
+        )
+
+    slope, power = np.exp(minimize(loss, prior, method="Nelder-Mead").x)
+    return float(slope), float(power)

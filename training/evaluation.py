@@ -1,0 +1,96 @@
+"""Measures a model, and three baselines, against a data set."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fusecost.graph.errors import InputError, show
+from fusecost.model.analytical import Vector
+from fusecost.model.baselines import AnalyticalOnly, FuseEverything, FuseNothing
+from fusecost.model.cost_model import CostModel
+from fusecost.model.scorer import Scorer
+from fusecost.search.cache import EstimateCache
+from fusecost.training import metrics
+from fusecost.training.dataset import Dataset, Merge, Region, Timing, family
+from fusecost.training.regions import optimum_us, planned_us, splits
+from fusecost.training.samples import by_graph, samples_of
+
+MEASURES = ("mape", "tau", "balanced_accuracy", "over_optimum", "slower", "coverage")
+
+
+def evaluate(dataset: Dataset, model: CostModel, families: Sequence[str] = ()) -> dict[str, Any]:
+    """The measures on these families, or on all. Kernels of unseen families that are in training too are left out."""
+    everything, trained_on = dataset.timings(), model.data["families"]
+    present = {family(timing.graph) for timing in everything}
+    chosen = present.intersection(families or present)
+    if not chosen:
+        raise InputError(f"no timings of {show(list(families))}; the families are {', '.join(sorted(present))}")
+    timings = [timing for timing in everything if family(timing.graph) in chosen]
+    if not chosen.issubset(trained_on) and not present.isdisjoint(trained_on):
+        samples = samples_of(everything, model.target)
+        seen = samples.in_families(trained_on)
+        kept = (seen | samples.unseen(seen)) & samples.in_families(list(chosen))
+        timings = [timing for timing, keep in zip(everything, kept) if keep]
+    regions = [region for region in dataset.regions() if family(region.graph) in chosen]
+    merges = [merge for merge in dataset.merges() if family(merge.left.graph) in chosen]
+    merges += [merge for region in regions for merge in splits(region)]
+    judged = [(region, optimum_us(region)) for region in regions if region.whole in region.times]
+
+    def measures(scorer: Scorer, gives_times: bool) -> dict[str, float | None]:
+        found = _judge_times(scorer, timings) if gives_times else {}
+        found |= _judge_merges(scorer, merges) | _judge_plans(scorer, judged)
+        return {name: found.get(name) if name != "coverage" or scorer is model else None for name in MEASURES}
+
+    warnings = [f"there are no timings of {show(name)}" for name in families if name not in present]
+    if overlap := chosen.intersection(trained_on):
+        warnings.append(
+            f"the model was trained on {len(overlap)} of these {len(chosen)} families, so the figures flatter it; "
+            "train with --hold-out and evaluate with --families"
+        )
+    info = model.info
+    return {
+        "model": {"name": info.name, "digest": info.digest},
+        **measures(model, gives_times=True),
+        "baselines": {
+            "analytical": measures(AnalyticalOnly(replace(info, name="analytical"), model), gives_times=True),
+            "fuse_everything": measures(FuseEverything(replace(info, name="fuse_everything")), gives_times=False),
+            "fuse_nothing": measures(FuseNothing(replace(info, name="fuse_nothing")), gives_times=False),
+        },
+        "counts": {"timings": len(timings), "merges": len(merges), "regions": len(judged)},
+        "warnings": warnings,
+    }
+
+
+def _predict(scorer: Scorer, timings: Sequence[Timing]) -> Vector:
+    """Columns: measured, predicted, low, high."""
+    table = np.empty((len(timings), 4))
+    for graph, indices in by_graph(timings).items():
+        estimates = EstimateCache(graph, scorer).estimate([timings[index].group for index in indices])
+        table[indices] = [(timings[index].time_us, *estimate[:3]) for index, estimate in zip(indices, estimates)]
+    return table
+
+
+def _judge_times(scorer: Scorer, timings: Sequence[Timing]) -> dict[str, float | None]:
+    measured, predicted, low, high = _predict(scorer, timings).T
+    return {
+        "mape": metrics.mape(measured, predicted),
+        "tau": metrics.tau(measured, predicted),
+        "coverage": metrics.coverage(measured, low, high),
+    }
+
+
+def _judge_merges(scorer: Scorer, merges: Sequence[Merge]) -> dict[str, float | None]:
+    measured, predicted = _predict(scorer, [timing for merge in merges for timing in merge]).T[:2]
+    speedups = (metrics.speedups(times.reshape(-1, 3)) for times in (measured, predicted))
+    return {"balanced_accuracy": metrics.balanced_accuracy(*speedups)}
+
+
+def _judge_plans(scorer: Scorer, regions: Sequence[tuple[Region, float]]) -> dict[str, float | None]:
+    over_optimum, slower = [], []
+    for region, optimum in regions:
+        time_us = planned_us(region, scorer)
+        over_optimum.append(time_us / optimum)
+        slower.append(time_us > metrics.CLEAR_FACTOR * region.times[region.whole])
+    return {"over_optimum": metrics.geometric_mean(over_optimum), "slower": float(np.mean(slower)) if slower else None}

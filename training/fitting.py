@@ -1,0 +1,100 @@
+"""The training recipe."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from sklearn.model_selection import GroupKFold
+
+from fusecost.features import schema
+from fusecost.graph.errors import InputError, show
+from fusecost.model.cost_model import CostModel, Predictor
+from fusecost.model.storage import assemble_model
+from fusecost.training import metrics
+from fusecost.training.boosting import fit_forest
+from fusecost.training.calibration_fit import fit_calibration
+from fusecost.training.dataset import read_dataset
+from fusecost.training.libsvm import read_rows
+from fusecost.training.roofline_fit import fit_roofline
+from fusecost.training.samples import Samples, join, samples_of
+
+FOLDS = 4
+MIN_KERNELS = 8
+
+Progress = Callable[[str], object]
+
+
+def _quiet(message: str) -> None:
+    pass
+
+
+def read_samples(paths: Sequence[Path]) -> Samples:
+    """Data set folders and files written by `featurize`, of one target, as one set."""
+    if not paths:
+        raise InputError("no data set was given")
+    parts = []
+    for path in paths:
+        if path.is_file():
+            parts.append(read_rows(path))
+        else:
+            dataset = read_dataset(path)
+            parts.append(samples_of(dataset.timings(), dataset.target))
+    return join(parts)
+
+
+def train(paths: Sequence[Path], name: str | None, hold_out: Sequence[str], progress: Progress = _quiet) -> CostModel:
+    progress("reading the timings")
+    samples = read_samples(paths)
+    if absent := [family for family in hold_out if family not in samples.families]:
+        if len(absent) == len(hold_out):
+            raise InputError(f"no timings of {show(absent)}; the families are {', '.join(np.unique(samples.families))}")
+        progress(f"warning: there are no timings of {show(absent)} to hold out")
+    return fit(samples.select(~samples.in_families(hold_out)), name, progress)
+
+
+def fit(samples: Samples, name: str | None = None, progress: Progress = _quiet) -> CostModel:
+    """Cross-validates, for the scores and the calibration, and then fits all the samples."""
+    kernels = np.unique(samples.rows, axis=0, return_inverse=True)[1].ravel()
+    if (count := len(np.unique(kernels))) < MIN_KERNELS:
+        raise InputError(f"training needs timings of at least {MIN_KERNELS} different kernels, and got {count}")
+    families = np.unique(samples.families)
+    by_family = len(families) >= FOLDS
+    if not by_family:
+        progress("warning: too few families to hold out, so scores and intervals hold only for graphs like these")
+
+    predicted, unseen = np.empty(len(samples.times)), np.zeros(len(samples.times), np.bool_)
+    folds = GroupKFold(FOLDS).split(samples.rows, groups=samples.families if by_family else kernels)
+    for number, (_, test) in enumerate(folds, start=1):
+        progress(f"fitting fold {number} of {FOLDS}")
+        train = ~np.isin(np.arange(len(predicted)), test)
+        predicted[test] = _fit_predictor(samples.select(train)).predict(samples.rows[test])[1]
+        unseen |= samples.unseen(train)
+    if not unseen.any():
+        raise InputError("every family holds the same kernels, so none can be held out")
+    measured, held_out = samples.times[unseen], predicted[unseen]
+    speedups = metrics.speedups(samples.times[samples.merges]), metrics.speedups(predicted[samples.merges])
+    scores = {
+        "mape": metrics.mape(measured, held_out),
+        "tau": metrics.tau(measured, held_out),
+        "balanced_accuracy": metrics.balanced_accuracy(*speedups),
+    }
+
+    progress(f"fitting all {len(samples.times)} timings")
+    used = {column for column, is_used in zip(schema.COLUMNS, samples.rows.any(axis=0)) if is_used}
+    data = {
+        "digest": samples.digest(),
+        "timings": len(samples.times),
+        "families": families.tolist(),
+        "split": "family" if by_family else "kernel",
+        "ops": sorted(column.removeprefix("op.") for column in used if column.startswith("op.")),
+    }
+    calibration = fit_calibration(measured, held_out, *speedups)
+    scores = {measure: value and round(value, 4) for measure, value in scores.items()}
+    return assemble_model(
+        name or samples.target.name, samples.target, _fit_predictor(samples), calibration, data, scores
+    )
+
+
+def _fit_predictor(samples: Samples) -> Predictor:
+    roofline = fit_roofline(samples.rows, samples.times, samples.target.codegen)
+    return Predictor(roofline, fit_forest(samples, roofline))

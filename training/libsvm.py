@@ -1,0 +1,71 @@
+"""Feature rows as libsvm text, with what libsvm cannot hold in a JSON file beside it; see docs/formats.md."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import load_svmlight_file
+
+from fusecost.features import schema
+from fusecost.graph.errors import InputError, show
+from fusecost.graph.files import write_whole
+from fusecost.graph.json_text import parse_json
+from fusecost.model.target import Target
+from fusecost.training.samples import Samples
+
+VERSION = 1
+_SCHEMA = {"name": schema.NAME, "version": schema.VERSION}
+
+
+def sidecar(path: Path) -> Path:
+    return path.with_name(f"{path.name}.json")
+
+
+def write_rows(samples: Samples, path: Path) -> None:
+    # Each value is written as the double that equals it, so that readers of either precision get the same number.
+    lines = [
+        " ".join([repr(time), *(f"{column}:{value:.17g}" for column, value in enumerate(row.tolist()) if value)])
+        for time, row in zip(samples.times.tolist(), samples.rows)
+    ]
+    description = {
+        "version": VERSION,
+        "schema": _SCHEMA,
+        "label": "time_us",
+        "target": samples.target.description,
+        "columns": schema.COLUMNS,
+        "families": samples.families.tolist(),
+        "merges": samples.merges.tolist(),
+    }
+    write_whole(path, "".join(f"{line}\n" for line in lines).encode())
+    write_whole(sidecar(path), json.dumps(description).encode())
+
+
+def read_rows(path: Path) -> Samples:
+    beside = sidecar(path)
+    if not beside.is_file():
+        raise InputError(f"{path} is not a data set folder, nor rows with the {beside.name} that `featurize` writes")
+    try:
+        description = parse_json(beside.read_bytes())
+        if (description["version"], description["schema"]) != (VERSION, _SCHEMA):
+            raise InputError(f"unknown version {show(description['version'])} or schema {show(description['schema'])}")
+        columns = [schema.COLUMN_INDEX[name] for name in description["columns"]]
+        target, families = Target(description["target"]), np.array(description["families"], np.str_).ravel()
+        merges = np.array(description["merges"], np.intp).reshape(-1, 3)
+    except InputError as error:
+        raise InputError(f"{beside}: {error}") from None
+    except (LookupError, TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{beside} is damaged: {show(error)}") from None
+    try:
+        text = io.BytesIO(path.read_text(encoding="utf-8-sig").encode())
+        sparse, times = load_svmlight_file(text, n_features=len(columns), dtype=np.float32, zero_based=True)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{path} does not hold libsvm rows: {show(str(error))}") from None
+    if len(times) != len(families) or ((merges < 0) | (merges >= len(times))).any():
+        raise InputError(f"{path} has {len(times)} rows, but {beside.name} describes {len(families)}")
+    rows = np.zeros((len(times), len(schema.COLUMNS)), np.float32)
+    rows[:, columns] = sparse.toarray()
+    whole = (rows[:, -1] == schema.VERSION) & (np.isfinite(rows) & (rows >= 0)).all(axis=1)
+    for row in np.flatnonzero(~(whole & np.isfinite(times) & (times > 0))):
+        raise InputError(f"{path}, row {row + 1}: it is cut short, has a bad value, or its time is not positive")
+    return Samples(target, rows, times, families, merges)
