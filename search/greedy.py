@@ -1,11 +1,14 @@
 """Greedy merging by predicted gain.
 
-Every node starts as a group, and every legal pair of neighbours waits in a queue by its gain. A round takes merges
-from the top. It puts off any merge next to one that it has just made, since a better one may have opened there. Then
-the new groups' neighbourhoods are scored in one batch.
+Every node starts as a group, and every legal pair of neighbours waits in a queue by its gain. A merge outdates the
+pairs around it. They keep their places, and are scored again only when they come to the top. A round goes once through
+the queue, and lets each group take part in one pair; then all the outdated pairs that it took are scored in one batch.
+When the queue is empty, the groups that have changed are offered to all their neighbours, and at last to their
+siblings, until nothing changes.
 """
 
 import heapq
+from collections.abc import Iterable
 from math import fsum
 from typing import NamedTuple
 
@@ -21,12 +24,12 @@ from fusecost.search.warnings import estimate_warnings, graph_warnings
 
 DEFAULT_MAX_NODES = 64  # twice the largest group ever timed
 # These keep a tensor with thousands of readers from making the search quadratic.
-SIBLING_REACH = 3
+SIBLING_REACH = 2
 MAX_NEIGHBOURS = 24
 
 
 class _Merge(NamedTuple):
-    loss_us: float  # the queue's first key; node numbers break ties
+    loss_us: float  # the queue's first key; group numbers break ties
     kept: int
     absorbed: int
     nodes: tuple[int, ...]
@@ -37,7 +40,9 @@ def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
     flow = dataflow_of(graph)
     search = _Search(graph, scorer, options)
     alone = dict(search.estimates)
-    search.run()
+    search.merge_all(siblings=False)
+    if options.horizontal:
+        search.merge_all(siblings=True)
     groups = []
     for group in search.dag.order():
         nodes, estimate = search.members[group], search.estimates[group]
@@ -49,76 +54,85 @@ def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
 
 
 class _Search:
-    """A group goes by the number of one of its nodes."""
+    """A group goes by the lowest number among its nodes."""
 
     def __init__(self, graph: Graph, scorer: Scorer, options: Options) -> None:
-        self._flow = flow = dataflow_of(graph)
+        self._graph, self._flow = graph, dataflow_of(graph)
         self._legality = Legality(graph, options, scorer.info.rules)
         self._cache = EstimateCache(graph, scorer)
         self._max_nodes = options.max_nodes or DEFAULT_MAX_NODES
         self._queue: list[_Merge] = []
-        self.dag = ContractedGraph(flow.producers)
-        self.members: dict[int, tuple[int, ...]] = {number: (number,) for number in range(len(flow.nodes))}
+        self._offered: set[tuple[int, int, int]] = set()  # pairs, with their size then
+        self._changed: set[int] = set()
+        self._group_of = list(range(len(self._flow.nodes)))
+        self.dag = ContractedGraph(self._flow.producers)
+        self.members: dict[int, tuple[int, ...]] = {number: (number,) for number in self._group_of}
         self.estimates = dict(enumerate(self._cache.estimate([Group(nodes) for nodes in self.members.values()])))
-        self._siblings: dict[int, set[int]] = {number: set() for number in self.members}
-        for name, readers in flow.readers.items() if options.horizontal else ():
-            if len(readers) > 1 and graph.tensors[name].numel > 1:
-                for position, reader in enumerate(readers):
-                    self._siblings[reader].update(
-                        readers[max(position - SIBLING_REACH, 0) : position + SIBLING_REACH + 1]
-                    )
 
-    def run(self) -> None:
-        changed = list(self.members)
-        while changed:
-            self._offer_merges(changed)
-            changed = self._take_merges()
+    def merge_all(self, siblings: bool) -> None:
+        nearby = self._siblings() if siblings else {}
+        self._changed = set(self.members)
+        while changed := [group for group in self._changed if group in self.members]:
+            self._changed.clear()
+            self._offer((group, other) for group in changed for other in self._neighbours(group, nearby))
+            while self._queue:
+                self._offer(self._take_round())
 
-    def _neighbours(self, group: int) -> list[int]:
-        dag, room = self.dag, self._max_nodes - len(self.members[group])
-        if not room or self._flow.ops[group] is UNKNOWN:
-            return []
-        nearby = dag.predecessors[group] | dag.successors[group] | self._siblings[group]
-        found = [n for n in nearby if n != group and len(self.members[n]) <= room and self._flow.ops[n] is not UNKNOWN]
-        if len(found) > MAX_NEIGHBOURS:
-            return heapq.nsmallest(MAX_NEIGHBOURS, found, key=lambda n: (abs(dag.rank[n] - dag.rank[group]), n))
+    def _siblings(self) -> dict[int, list[int]]:
+        """For some nodes, nodes of nearby groups that read a tensor that they read too."""
+        found: dict[int, list[int]] = {}
+        for name, readers in self._flow.readers.items():
+            if len(readers) > 1 and self._graph.tensors[name].numel > 1:
+                groups = list(dict.fromkeys(self._group_of[reader] for reader in readers))
+                for at, group in enumerate(groups):
+                    found.setdefault(group, []).extend(groups[max(at - SIBLING_REACH, 0) : at + SIBLING_REACH + 1])
         return found
 
-    def _offer_merges(self, groups: list[int]) -> None:
-        pairs = {(min(group, other), max(group, other)) for group in groups for other in self._neighbours(group)}
-        legal = []
-        for a, b in sorted(pairs):
+    def _neighbours(self, group: int, siblings: dict[int, list[int]]) -> Iterable[int]:
+        dag, room = self.dag, self._max_nodes - len(self.members[group])
+        nearby = dag.predecessors[group] | dag.successors[group]
+        nearby.update(self._group_of[other] for node in self.members[group] for other in siblings.get(node, ()))
+        if len(nearby) <= MAX_NEIGHBOURS:
+            return nearby
+        fitting = (other for other in nearby if len(self.members[other]) <= room)
+        return heapq.nsmallest(MAX_NEIGHBOURS, fitting, key=lambda other: (abs(dag.rank[other] - dag.rank[group]), other))
+
+    def _offer(self, pairs: Iterable[tuple[int, int]]) -> None:
+        """Scores the pairs that may merge, and queues those that gain."""
+        legal, ops = [], self._flow.ops
+        for a, b in sorted({(a, b) if a < b else (b, a) for a, b in pairs if a != b}):
+            size = len(self.members[a]) + len(self.members[b])
+            if size > self._max_nodes or (a, b, size) in self._offered or UNKNOWN in (ops[a], ops[b]):
+                continue
+            self._offered.add((a, b, size))
             nodes = tuple(sorted(self.members[a] + self.members[b]))
-            if self.dag.can_merge(a, b) and not self._legality.refusal(nodes):
+            if not self._legality.refusal(nodes) and self.dag.can_merge(a, b):
                 legal.append((a, b, nodes))
         for (a, b, nodes), estimate in zip(legal, self._cache.estimate([Group(nodes) for _, _, nodes in legal])):
             loss_us = estimate.time_us - self.estimates[a].time_us - self.estimates[b].time_us
             if loss_us < 0:
                 heapq.heappush(self._queue, _Merge(loss_us, a, b, nodes, estimate))
 
-    def _take_merges(self) -> list[int]:
-        merged: list[int] = []
-        put_off: list[_Merge] = []
-        busy: set[int] = set()
+    def _take_round(self) -> list[tuple[int, int]]:
+        """Makes the merges that are the best for both their groups, and returns the pairs to score again."""
+        outdated: list[tuple[int, int]] = []
+        waiting: list[_Merge] = []
+        spoken_for: set[int] = set()
         while self._queue:
             merge = heapq.heappop(self._queue)
-            _, kept, absorbed, nodes, _ = merge
-            sides = self.members.get(kept), self.members.get(absorbed)
-            if not sides[0] or not sides[1] or len(sides[0]) + len(sides[1]) != len(nodes):
-                continue  # one of them has been merged since
-            if kept in busy or absorbed in busy:
-                put_off.append(merge)
-            elif self.dag.merge(kept, absorbed):
-                self._absorb(merge)
-                merged.append(kept)
-                busy.update(self._neighbours(kept))
-        self._queue = put_off  # in order, so already a heap
-        return merged
-
-    def _absorb(self, merge: _Merge) -> None:
-        _, kept, absorbed, self.members[kept], self.estimates[kept] = merge
-        del self.members[absorbed], self.estimates[absorbed]
-        for sibling in self._siblings.pop(absorbed) - {absorbed}:
-            self._siblings[sibling].discard(absorbed)
-            self._siblings[sibling].add(kept)
-            self._siblings[kept].add(sibling)
+            a, b = self._group_of[merge.kept], self._group_of[merge.absorbed]
+            if a == b:
+                continue
+            if a in spoken_for or b in spoken_for:
+                waiting.append(merge)
+            elif len(self.members[a]) + len(self.members[b]) != len(merge.nodes):
+                outdated.append((a, b))
+                spoken_for.update((a, b))
+            elif self.dag.merge(a, b):
+                for node in self.members.pop(b):
+                    self._group_of[node] = a
+                del self.estimates[b]
+                self.members[a], self.estimates[a] = merge.nodes, merge.estimate
+                self._changed.add(a)
+        self._queue = waiting  # in order, so already a heap
+        return outdated
