@@ -12,7 +12,7 @@ from fusecost.graph.errors import InputError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    gc.set_threshold(200_000)  # graphs are many small objects with no cycles, which the default rescans constantly
+    gc.set_threshold(1_000_000)  # a graph is many small, long-lived objects, which the default rescans constantly
     try:
         return _run(argv)
     except InputError as error:
@@ -40,4 +40,5 @@ def _run(argv: Sequence[str] | None) -> int:
     # Each command loads only what it needs: training's libraries take longer to import than most plans take.
     status: int = getattr(import_module(args.module), args.command)(args)
     sys.stdout.flush()
+    gc.freeze()  # or the interpreter takes the graph apart, object by object, on its way out
     return status

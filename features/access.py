@@ -30,6 +30,11 @@ def identity(size: int) -> Access:
     return strided([(size, 1)])
 
 
+@lru_cache(maxsize=4096)
+def laid_out(shape: tuple[int, ...], strides: tuple[int, ...]) -> Access:
+    return strided(zip(shape, strides))
+
+
 def _coalesce(axes: Iterable[tuple[int, int]]) -> Axes:
     """The shortest way to write these axes, so that equal maps compare equal."""
     result: list[tuple[int, int]] = []
@@ -123,3 +128,15 @@ def is_permutation(access: Access, size: int) -> bool:
             return False
         expected *= count
     return expected == max(size, 1)
+
+
+@lru_cache(maxsize=1 << 14)
+def with_lines(access: Access, line: int) -> int:
+    """The elements in the cache lines that it touches, where a line holds `line` of them."""
+    run, gap, touched = 1, line, distinct(access)
+    for stride, size in sorted((stride, size) for size, stride in access.axes if stride > 0):
+        if stride > run:
+            gap = min(stride, line)
+            break
+        run = stride * size
+    return max(touched * gap // run, touched) if touched > run else touched

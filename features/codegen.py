@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Codegen:
     """The thresholds are Inductor's: its C++ backend in torch 2.13 and its Triton backend in 2.11."""
 

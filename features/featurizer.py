@@ -7,21 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusecost.features import schema
-from fusecost.features.access import INDIRECT
 from fusecost.features.codegen import Codegen
 from fusecost.features.loop_costs import Loop, Outline, Row, count_library_call, count_loop
-from fusecost.features.lowering import Body, lower
+from fusecost.features.lowering import Buffer, lower
 from fusecost.features.program import Program, program_of
 from fusecost.features.scheduling import Kernel, schedule
 from fusecost.features.steps import Step, Value
-from fusecost.features.traffic import Touched, count_cache_misses, count_kernel_traffic
+from fusecost.features.traffic import count_cache_misses, count_kernel_traffic
 from fusecost.graph.dataflow import Group
-from fusecost.graph.ops import Form
+from fusecost.graph.dtypes import ITEM_BYTES
+from fusecost.graph.ops import OPS, Form
 from fusecost.graph.types import Graph
 
 Rows = NDArray[np.float32]  # single precision, which every libsvm reader keeps exactly
 
 _MAIN_COLUMNS = [f"main.{name}" for name in Outline._fields[1:]]
+_OP_COLUMNS = {op: (f"op.{op.name}", f"category.{op.category}") for op in OPS.values()}
+_DTYPE_COLUMNS = {dtype: f"dtype.{dtype}" for dtype in ITEM_BYTES}
 _FORMAT_COLUMNS = {name: f"format.{name}" for name in schema.FORMATS}
 _LARGEST = 1e30
 
@@ -29,86 +31,93 @@ _LARGEST = 1e30
 def featurize(graph: Graph, groups: Sequence[Group], codegen: Codegen) -> Rows:
     """One row per group, with the columns of `schema.COLUMNS`."""
     program = program_of(graph)
-    rows = np.zeros((len(groups), len(schema.COLUMNS)))
-    for dense, group in zip(rows, groups):
+    lengths: list[int] = []
+    columns: list[int] = []
+    values: list[float] = []
+    for group in groups:
         row = _describe(program, group, codegen)
-        dense[[schema.COLUMN_INDEX[name] for name in row]] = list(row.values())
-    return np.minimum(rows, _LARGEST).astype(np.float32)
+        lengths.append(len(row))
+        columns += map(schema.COLUMN_INDEX.__getitem__, row)
+        values += row.values()
+    rows = np.zeros((len(groups), len(schema.COLUMNS)), np.float32)
+    places = np.repeat(np.arange(len(groups)), lengths), np.fromiter(columns, np.intp)
+    rows[places] = np.fromiter(values, np.float64).clip(max=_LARGEST)
+    return rows
 
 
 def _describe(program: Program, group: Group, codegen: Codegen) -> Row:
     row: Row = defaultdict(float, calls=1, schema_version=schema.VERSION)
     steps = [step for number in group.nodes for step in program.steps[number]]
     written = set(program.written(group))
-    kernels = schedule(lower(steps, written, codegen), codegen)
-    touched: Touched = {}
+    buffers = lower(steps, written, codegen)
+    kernels = schedule(buffers, codegen)
+    footprint: dict[Value, float] = {}
     outlines: list[Outline] = []
     evaluations: dict[Step, int] = defaultdict(int)
     for kernel, loops in zip(kernels, _loops(kernels, written)):
-        for value, amount in count_kernel_traffic(row, loops, kernel.reduction).items():
-            touched[value] = max(touched.get(value, 0), amount)
-        row["kernels"] += 1
+        count_kernel_traffic(row, loops, kernel.reduction, footprint)
         if kernel.reduction:
             row["kernels.reduction"] += 1
             row["kernels.split"] += kernel.reduction.is_split
         for loop in loops:
-            if loop.buffers[0].step.op.form is Form.LIBRARY:
-                count_library_call(row, loop.buffers[0])
+            first = loop.buffers[0]
+            if first.stands_alone and first.step.op.form is Form.LIBRARY:
+                count_library_call(row, first)
                 continue
             outlines.append(count_loop(row, loop, kernel.reduction, codegen))
-            row["code.gathers"] += any(stride == INDIRECT for _, at in loop.body.loads for _, stride in at.axes)
-            for step, access in loop.body.ops:
-                evaluations[step] += loop.buffers[0].size * access.copies
-    count_cache_misses(row, sum(touched.values()))
-    row["arguments"] = len(touched)
-    row["allocations"] = len(touched.keys() & {value for step in steps for value in step.outputs})
-    _count_histograms(row, steps, touched)
+            for op in loop.ops:
+                evaluations[op.step] += first.size * op.copies
+    count_cache_misses(row, sum(footprint.values()))
+    row["kernels"], row["arguments"] = len(kernels), len(footprint)
+    row["allocations"] = len(footprint.keys() & [value for buffer in buffers for value in buffer.values])
+    _count_histograms(row, steps, footprint)
     _describe_evaluations(row, evaluations)
     _describe_loops(row, kernels, outlines)
     return row
 
 
 def _loops(kernels: list[Kernel], written: set[Value]) -> list[list[Loop]]:
-    """Merges the bodies of each loop. What is used only in the loop that makes it stays in registers."""
-    bodies = []
-    for kernel in kernels:
-        for buffers in kernel.loops:
-            if len(buffers) == 1:
-                bodies.append(buffers[0].body)
-            else:
-                made = {value for buffer in buffers for value in buffer.values}
-                loads = {load for buffer in buffers for load in buffer.body.loads if load[0] not in made}
-                bodies.append(Body(set().union(*[buffer.body.ops for buffer in buffers]), loads))
-    needed = written.union([value for body in bodies for value, _ in body.loads]) if len(bodies) > 1 else written
-    body_of = iter(bodies)
-    return [
-        [
-            Loop(buffers, next(body_of), [(v, b.place) for b in buffers for v in b.values if v in needed])
-            for buffers in kernel.loops
-        ]
-        for kernel in kernels
-    ]
+    """What is used only in the loop that makes it stays in registers."""
+    result = [[_merge_bodies(buffers) for buffers in kernel.loops] for kernel in kernels]
+    everywhere = [loop for loops in result for loop in loops]
+    if len(everywhere) > 1:
+        written = written.union([move.value for loop in everywhere for move in loop.loads])
+    for loop in everywhere:
+        loop.stores = [value.move(b.place) for b in loop.buffers for value in b.values if value in written]
+    return result
 
 
-def _count_histograms(row: Row, steps: list[Step], touched: Touched) -> None:
+def _merge_bodies(buffers: list[Buffer]) -> Loop:
+    if len(buffers) == 1:
+        return Loop(buffers, buffers[0].body.ops, buffers[0].body.loads, [])
+    made = {value for buffer in buffers for value in buffer.values}
+    loads = {move for buffer in buffers for move in buffer.body.loads if move.value not in made}
+    return Loop(buffers, {op for buffer in buffers for op in buffer.body.ops}, loads, [])
+
+
+def _count_histograms(row: Row, steps: list[Step], in_memory: dict[Value, float]) -> None:
     for step in steps:
-        row[f"op.{step.op.name}"] += 1
-        row[f"category.{step.op.category}"] += 1
-    for value in touched:
-        row[f"dtype.{value.dtype}"] += 1
+        op, category = _OP_COLUMNS[step.op]
+        row[op] += 1
+        row[category] += 1
+    for value in in_memory:
+        row[_DTYPE_COLUMNS[value.dtype]] += 1
         row[_FORMAT_COLUMNS.get(value.format, "format.other")] += 1
 
 
 def _describe_evaluations(row: Row, evaluations: dict[Step, int]) -> None:
     """How many times each op is evaluated per element, once inlined."""
-    needed = done = 0.0
+    needed = done = most = most_heavy = 0.0
     for step, count in evaluations.items():
         once = step.size * step.own.copies
         needed += once * step.cost
         done += count * step.cost
-        row["evaluations.max"] = max(row["evaluations.max"], count / once)
-        if step.cost > 3:
-            row["evaluations.heavy"] = max(row["evaluations.heavy"], count / once)
+        times = count / once
+        if times > most:
+            most = times
+        if times > most_heavy and step.cost > 3:
+            most_heavy = times
+    row["evaluations.max"], row["evaluations.heavy"] = most, most_heavy
     row["evaluations.mean"] = done / needed if needed else 1
 
 

@@ -1,14 +1,17 @@
 """Counts what one loop asks of the processor: its work, loads and stores, by how well each vectorizes."""
 
 from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
-from fusecost.features.access import Access, along, compose
+from fusecost.features.access import INDIRECT, Access, Axes, along
 from fusecost.features.codegen import Codegen
-from fusecost.features.lowering import Body, Buffer
+from fusecost.features.lowering import Buffer
 from fusecost.features.scheduling import Reduction
-from fusecost.features.steps import Value
-from fusecost.features.walk import Pattern, Walk, address, walk
+from fusecost.features.steps import Evaluation, Move
+from fusecost.features.walk import Pattern, Walk, walk
+from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.ops import Category, Form, Work
 
 Row = defaultdict[str, float]
@@ -19,16 +22,18 @@ _SCATTERED_COUNT = 35
 _MAX_TWO_PASS_VARIANCE = 1024
 _MANY_LOADS = 12  # beyond this, registers run out
 _CASCADE_EXTENT = 4096  # longer sums keep partial results, for precision
+_OUTER_SERIAL = 16  # folding across rows gets fewer threads than folding along them
 
 _WORK = {mode: {work: f"work.{work}.{mode}" for work in Work} for mode in ("vector", "scalar", "uniform")}
-_MOVE = {move: {pattern: f"{move}.{pattern}" for pattern in Pattern} for move in ("load", "store")}
 _SCATTERED = (Pattern.STRIDED, Pattern.GATHERED)
 
 
-class Loop(NamedTuple):
+@dataclass(slots=True)
+class Loop:
     buffers: list[Buffer]
-    body: Body  # its loads are those that come from memory
-    stores: list[tuple[Value, Access]]
+    ops: set[Evaluation]
+    loads: set[Move]  # those that come from memory
+    stores: list[Move]
 
 
 class Outline(NamedTuple):
@@ -49,130 +54,150 @@ class Outline(NamedTuple):
     item_bytes: float
 
 
+class _Accesses(NamedTuple):
+    """What follows from a loop's loads and stores alone. Many loops differ only in their ops, and share this."""
+
+    path: Walk
+    lanes: int
+    widest: float
+    loads: int
+    stride: int
+    copies: int
+    scattered: int
+    ops: int  # as the compiler counts them: a conversion for each half-precision access, and several for each mask
+
+
+Typed = tuple[tuple[str, Access], ...]  # the dtype and address of each move
+
+
 def count_loop(row: Row, loop: Loop, reduction: Reduction | None, codegen: Codegen) -> Outline:
     size = loop.buffers[0].size
-    loads = [(value, address(value, access)) for value, access in loop.body.loads]
-    stores = [(value, address(value, access)) for value, access in loop.stores]
-    moves = loads + stores
-    in_rows = reduction is not None and size > reduction.rows
-    masks = [compose(access, step.guard) for step, access in loop.body.ops if step.guard]
-    dividers = [mask.axes for mask in masks] + ([reduction.space.axes] if reduction and in_rows else [])
-    path = walk(frozenset([at.axes for _, at in moves]), frozenset(dividers), size)
-    widest = max([value.item_bytes for value, _ in moves], default=4)
-    lanes = codegen.lanes * (2 if widest == 2 and path.inner >= 2 * codegen.lanes else 1)
-    scalar = not codegen.is_gpu and _stays_scalar(loop, moves, path, in_rows, lanes)
-    runs = size // path.inner
-    # On a CPU the last, partial vector of each run costs as much as a whole one.
-    padded = size if scalar or codegen.is_gpu else runs * lanes * -(-path.inner // lanes)
+    folding = reduction if reduction and size > reduction.rows else None
+    masks = [op.mask for op in loop.ops if op.mask]
+    dividers = frozenset([mask.axes for mask in ([*masks, folding.space] if folding else masks)])
+    loads = tuple(sorted([(move.value.dtype, move.address) for move in loop.loads]))
+    stores = tuple([(move.value.dtype, move.address) for move in loop.stores])
+    path, lanes, widest, load_count, stride, copies, _, _ = accesses = _accesses(loads, stores, dividers, size, codegen)
+    scalar = not codegen.is_gpu and _stays_scalar(loop, accesses, folding is not None)
+    padded, counts = _move_counts(loads, stores, dividers, size, codegen, scalar, folding is not None)
+    for column, amount in counts:
+        row[column] += amount
 
     cost = heavy = 0.0
-    modes = _WORK["scalar" if scalar else "vector"]
-    for step, access in loop.body.ops:
-        amount = step.cost * access.copies
-        cost += amount
-        heavy += amount if step.cost > 8 else 0
-        if access.axes and not along(access.axes, path.span)[0] and step.to_result is None:
-            row[_WORK["uniform"][step.work]] += amount * padded / lanes
+    columns = _WORK["scalar" if scalar else "vector"]
+    for op in loop.ops:
+        step = op.step
+        cost += op.cost
+        if step.cost > 8:
+            heavy += op.cost
+        if op.is_broadcast and not along(op.access.axes, path.span)[0]:
+            row[_WORK["uniform"][step.work]] += op.cost * padded / lanes
         else:
-            row[modes[step.work]] += amount * padded
-    load_count = _count_moves(row, "load", loads, path, padded, scalar)
-    _count_moves(row, "store", stores, path, padded, scalar)
-
+            row[columns[step.work]] += op.cost * padded
+    row["code.ops"] += cost - heavy
+    row["code.heavy"] += heavy
     for mask in masks:
         mode = "scalar" if scalar else "vector" if along(mask.axes, path.span)[0] else "uniform"
         row[f"masks.{mode}"] += padded * mask.copies
-    if path.tiled:
-        row["iterations.tiled"] += padded
-        transposed = [size * value.item_bytes for value, at in moves if path.patterns[at.axes] is Pattern.TRANSPOSED]
-        row["bytes.transposed_in_reduction" if in_rows else "bytes.transposed"] += sum(transposed)
-    elif reduction and in_rows and reduction.is_split and reduction.is_inner and path.span > 1:
-        # Splitting fixes the order of the folded axes, whatever their strides.
-        row["bytes.transposed_in_reduction"] += size * widest
-    if load_count > _MANY_LOADS:
-        row["load.many"] += size * (load_count - _MANY_LOADS)
-    if path.inner % 16:
-        row["bytes.unaligned"] += size * sum([value.item_bytes for value, _ in moves])
-    row["loops"] += 1
-    row["iterations"] += padded
-    row["iterations.outer"] += runs
-    if path.inner % lanes and not scalar:
-        row["iterations.tail"] += runs * (load_count + len(stores))
-        row["iterations.tail_half"] += runs * sum([at.copies for value, at in moves if value.item_bytes < 4])
-    row["code.ops"] += cost - heavy
-    row["code.heavy"] += heavy
-    row["code.loads"] += load_count
-    if reduction and in_rows:
-        _count_folds(row, loop, reduction, padded, scalar, codegen)
-        row["serial.inner" if reduction.is_inner else "serial.outer"] += reduction.serial_extent
-        weight = reduction.serial_extent * (1 if reduction.is_inner else 16)
-        row["serial.work"] += weight * cost
-        row["serial.loads"] += weight * load_count
-    return Outline(
-        work=size * (cost + 2 * load_count + 2 * len(stores)),
-        size=size,
-        inner=path.inner,
-        alignment=min(path.inner & -path.inner, 64),
-        rank=path.rank,
-        tiled=path.tiled,
-        scalar=scalar,
-        stride=max([along(at.axes, path.span)[0] for _, at in moves], default=0),
-        cost=cost,
-        loads=load_count,
-        stores=len(stores),
-        copies=max([at.copies for _, at in moves], default=0),
-        item_bytes=widest,
-    )
+
+    if folding:
+        _count_folds(row, loop, folding, padded, scalar, codegen)
+        row["serial.inner" if folding.is_inner else "serial.outer"] += folding.serial_extent
+        row["serial.work"] += _serial_steps(folding) * cost
+        row["serial.loads"] += _serial_steps(folding) * load_count
+        if folding.is_split and folding.is_inner and path.span > 1 and not path.tiled:
+            row["bytes.transposed_in_reduction"] += size * widest  # splitting ignores the folded axes' strides
+    work = size * (cost + 2 * load_count + 2 * len(stores))
+    shape = (size, path.inner, min(path.inner & -path.inner, 64), path.rank, path.tiled, scalar, stride)
+    return Outline(work, *shape, cost, load_count, len(stores), copies, widest)
 
 
 def count_library_call(row: Row, buffer: Buffer) -> None:
     step = buffer.step
+    is_half = step.reads and step.reads[0].value.item_bytes < 4
+    kind = "operations" if step.op.category is not Category.CUBE else "matrix_half" if is_half else "matrix"
     row["kernels.library"] += 1
-    if step.op.category is not Category.CUBE:
-        row["library.operations"] += step.operations
-    else:
-        row["library.matrix_half" if step.reads and step.reads[0].value.item_bytes < 4 else "library.matrix"] += (
-            step.operations
-        )
+    row[f"library.{kind}"] += step.operations
 
 
-def _stays_scalar(loop: Loop, moves: list[tuple[Value, Access]], path: Walk, in_rows: bool, lanes: int) -> bool:
-    scattered = sum([at.copies for _, at in moves if path.patterns[at.axes] in _SCATTERED])
-    if not scattered and path.inner * 4 >= lanes:
+@lru_cache(maxsize=1 << 12)
+def _accesses(loads: Typed, stores: Typed, dividers: frozenset[Axes], size: int, codegen: Codegen) -> _Accesses:
+    path = walk(frozenset([at.axes for _, at in loads + stores]), dividers, size)
+    widest, stride, copies, scattered, ops = 0.0, 0, 0, 0, 0
+    for dtype, at in loads + stores:
+        widest, copies = max(widest, ITEM_BYTES[dtype]), max(copies, at.copies)
+        stride = max(stride, path.strides[at.axes])
+        scattered += at.copies if path.patterns[at.axes] in _SCATTERED else 0
+        ops += at.copies * (1 + (ITEM_BYTES[dtype] == 2) + 8 * at.masked)
+    lanes = codegen.lanes * (2 if widest == 2 and path.inner >= 2 * codegen.lanes else 1)
+    return _Accesses(path, lanes, widest or 4, sum([at.copies for _, at in loads]), stride, copies, scattered, ops)
+
+
+def _stays_scalar(loop: Loop, accesses: _Accesses, folds: bool) -> bool:
+    if not accesses.scattered and accesses.path.inner * 4 >= accesses.lanes:
         return False
-    # Counted as the compiler does: a conversion for each half-precision access, and several ops for each mask.
-    ops = sum([at.copies * (1 + (value.item_bytes == 2) + 8 * at.masked) for value, at in moves])
-    ops += sum([access.copies for step, access in loop.body.ops if step.work is not Work.CONVERT])
-    if scattered:
-        return scattered >= min(_SCATTERED_COUNT, _SCATTERED_SHARE * ops)
-    return ops < 10 and not in_rows
+    ops = accesses.ops + sum([op.copies for op in loop.ops if op.step.work is not Work.CONVERT])
+    if accesses.scattered:
+        return accesses.scattered >= min(_SCATTERED_COUNT, _SCATTERED_SHARE * ops)
+    return ops < 10 and not folds
 
 
-def _count_moves(row: Row, move: str, moves: list[tuple[Value, Access]], path: Walk, size: int, scalar: bool) -> int:
-    count = 0
-    for value, at in moves:
-        pattern, amount, is_half = path.patterns[at.axes], size * at.copies, value.item_bytes == 2
-        count += at.copies
-        if move == "store" and pattern is Pattern.BROADCAST:  # a reduction's result, written once per row
-            row["store.broadcast"] += value.size
-            continue
-        if scalar and pattern is not Pattern.BROADCAST:
-            row[f"{move}.scalar_half" if is_half else f"{move}.scalar"] += amount
-        else:
-            row[_MOVE[move][pattern]] += amount
-        if value.item_bytes != 4 and pattern is not Pattern.BROADCAST and not scalar:
-            kind = "bool" if value.dtype == "bool" else "wide" if value.item_bytes > 4 else "half"
-            row[f"{move}.{kind}"] += amount
-        if move == "store":
-            continue
-        if at.masked:
-            row["load.masked_scalar" if scalar else "load.masked_half" if is_half else "load.masked"] += amount
-        if at.irregular:
-            row["load.irregular"] += amount
-        if len(at.axes) > 1:
-            row["load.indexed"] += amount * (len(at.axes) - 1)
-        if pattern in _SCATTERED and is_half and not scalar:
-            row["load.strided_half"] += amount
-    return count
+@lru_cache(maxsize=1 << 12)
+def _move_counts(
+    loads: Typed, stores: Typed, dividers: frozenset[Axes], size: int, codegen: Codegen, scalar: bool, folds: bool
+) -> tuple[int, list[tuple[str, float]]]:
+    """The iterations that the loop pays for, and the terms of its loads and stores."""
+    path, lanes, _, load_count, *_ = _accesses(loads, stores, dividers, size, codegen)
+    runs = size // path.inner
+    # On a CPU the last, partial vector of each run costs as much as a whole one.
+    padded = size if scalar or codegen.is_gpu else runs * lanes * -(-path.inner // lanes)
+    row: Row = defaultdict(float)
+    row.update({"loops": 1, "iterations": padded, "iterations.outer": runs, "code.loads": load_count})
+    has_tail = path.inner % lanes and not scalar
+    for is_load, moves in ((True, loads), (False, stores)):
+        for dtype, at in moves:
+            pattern, item_bytes = path.patterns[at.axes], ITEM_BYTES[dtype]
+            for column in _move_columns(is_load, dtype, pattern, scalar, at.masked, at.irregular):
+                row[column] += padded * at.copies
+            if is_load and len(at.axes) > 1:
+                row["load.indexed"] += padded * at.copies * (len(at.axes) - 1)
+            if path.tiled and pattern is Pattern.TRANSPOSED:
+                row["bytes.transposed_in_reduction" if folds else "bytes.transposed"] += size * item_bytes
+            if path.inner % 16:
+                row["bytes.unaligned"] += size * item_bytes
+            if has_tail:
+                row["iterations.tail"] += runs * at.copies
+                row["iterations.tail_half"] += runs * at.copies * (item_bytes < 4)
+    if path.tiled:
+        row["iterations.tiled"] = padded
+    if load_count > _MANY_LOADS:
+        row["load.many"] = size * (load_count - _MANY_LOADS)
+    if any([stride == INDIRECT for _, at in loads for _, stride in at.axes]):
+        row["code.gathers"] = 1
+    return padded, list(row.items())
+
+
+@lru_cache(maxsize=1 << 12)
+def _move_columns(
+    is_load: bool, dtype: str, pattern: Pattern, scalar: bool, masked: bool, irregular: bool
+) -> list[str]:
+    """The terms that each iteration of a load or store adds one to."""
+    move, item_bytes = "load" if is_load else "store", ITEM_BYTES[dtype]
+    half = "_half" if item_bytes == 2 else ""
+    if pattern is Pattern.BROADCAST:
+        kinds = ["broadcast"] if is_load else []  # a reduction stores once per row, which `fold.rows` counts
+    elif scalar:
+        kinds = [f"scalar{half}"]
+    else:
+        kinds = [pattern, *(["bool" if dtype == "bool" else "wide" if item_bytes > 4 else "half"] * (item_bytes != 4))]
+        kinds += ["strided_half"] if is_load and half and pattern in _SCATTERED else []
+    if is_load:
+        kinds += [("masked_scalar" if scalar else f"masked{half}")] * masked + ["irregular"] * irregular
+    return [f"{move}.{kind}" for kind in kinds]
+
+
+def _serial_steps(reduction: Reduction) -> int:
+    return reduction.serial_extent * (1 if reduction.is_inner else _OUTER_SERIAL)
 
 
 def _count_folds(row: Row, loop: Loop, reduction: Reduction, size: int, scalar: bool, codegen: Codegen) -> None:
@@ -193,4 +218,4 @@ def _count_folds(row: Row, loop: Loop, reduction: Reduction, size: int, scalar: 
         if buffer.step.op.name == "var_mean" and not two_pass:  # Welford's algorithm
             row["fold.variance"] += size
             row["fold.variance_rows"] += reduction.rows
-            row["serial.variance"] += reduction.serial_extent * (1 if reduction.is_inner else 16)
+            row["serial.variance"] += _serial_steps(reduction)

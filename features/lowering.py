@@ -8,11 +8,10 @@ Every decision looks at all of a value's readers at once, so the order of the st
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from fusecost.features.access import Access, compose
+from fusecost.features.access import Access, compose, distinct
 from fusecost.features.codegen import Codegen
-from fusecost.features.steps import Read, Step, Value
+from fusecost.features.steps import Evaluation, Move, Read, Step, Value
 from fusecost.graph.ops import Form, Work
 
 _HEAVY = (Work.EXP, Work.LOG, Work.TANH)  # C++ stores these rather than repeat them
@@ -21,11 +20,12 @@ MAX_BODY_OPS = 100
 MAX_INLINED_PIECES = 8
 
 
-class Body(NamedTuple):
+@dataclass(slots=True)
+class Body:
     """All that one iteration evaluates and loads. Being sets, they share common subexpressions."""
 
-    ops: set[tuple[Step, Access]]
-    loads: set[tuple[Value, Access]]
+    ops: set[Evaluation]
+    loads: set[Move]
 
 
 @dataclass(slots=True, eq=False)
@@ -54,12 +54,12 @@ def lower(steps: Sequence[Step], written: Collection[Value], codegen: Codegen) -
                 # A buffer that only this group needs is simply allocated inside the result.
                 if read.value not in stored or read.value in written or read.access != read.value.own:
                     body = _body([read], inlined)
-                    buffers.append(Buffer(step, _iterations(place), body, step.outputs, place, stands_alone=True))
+                    buffers.append(Buffer(step, distinct(place), body, step.outputs, place, stands_alone=True))
             stored.update(step.outputs)
             continue
         body = _body(step.reads, inlined)
         if form is not Form.VIEW:
-            body.ops.add((step, step.own))
+            body.ops.add(step.evaluation(step.own))
         values = [value for value in step.outputs if value in uses or value in written]
         if step.to_result is not None or form is Form.LIBRARY:
             place = step.to_result if step.to_result and form is not Form.SCAN else step.own
@@ -68,7 +68,7 @@ def lower(steps: Sequence[Step], written: Collection[Value], codegen: Codegen) -
             continue
         kept = []
         for value in values:
-            is_alias = form is Form.VIEW and not body.ops and body.loads == {(step.reads[0].value, value.own)}
+            is_alias = form is Form.VIEW and not body.ops and body.loads == {step.reads[0].value.move(value.own)}
             if not is_alias and (value in written or _is_worth_storing(body, uses[value], codegen)):
                 kept.append(value)
             else:
@@ -79,17 +79,10 @@ def lower(steps: Sequence[Step], written: Collection[Value], codegen: Codegen) -
     return buffers
 
 
-def count_ops(body: Body) -> int:
+def _count_ops(body: Body) -> int:
     """Roughly the compiler's own count, which includes loads, their conversions, and constants."""
-    loads = sum(access.copies * (2 if value.item_bytes == 2 else 1) for value, access in body.loads)
-    return loads + sum(access.copies * (2 if len(step.reads) == 1 == step.cost else 1) for step, access in body.ops)
-
-
-def _iterations(access: Access) -> int:
-    count = 1
-    for size, _ in access.axes:
-        count *= size
-    return count
+    loads = sum([move.copies * (2 if move.value.item_bytes == 2 else 1) for move in body.loads])
+    return loads + sum([op.copies * (2 if len(op.step.reads) == 1 == op.step.cost else 1) for op in body.ops])
 
 
 def _is_call(step: Step, codegen: Codegen) -> bool:
@@ -98,24 +91,24 @@ def _is_call(step: Step, codegen: Codegen) -> bool:
 
 
 def _body(reads: Sequence[Read], inlined: dict[Value, Body]) -> Body:
-    ops: set[tuple[Step, Access]] = set()
-    loads: set[tuple[Value, Access]] = set()
+    ops: set[Evaluation] = set()
+    loads: set[Move] = set()
     for value, access, _ in reads:
         source = inlined.get(value)
         if source is None:
             if not value.is_immediate:
-                loads.add((value, access))
+                loads.add(value.move(access))
         elif access == value.own:
             ops |= source.ops
             loads |= source.loads
         else:
-            ops.update([(step, compose(access, inner)) for step, inner in source.ops])
-            loads.update([(loaded, compose(access, inner)) for loaded, inner in source.loads])
+            ops.update([op.step.evaluation(compose(access, op.access)) for op in source.ops])
+            loads.update([move.value.move(compose(access, move.access)) for move in source.loads])
     return Body(ops, loads)
 
 
 def _is_worth_storing(body: Body, uses: list[tuple[Step, Read]], codegen: Codegen) -> bool:
-    reads = sum(access.copies for _, access in body.loads)
+    reads = sum([move.copies for move in body.loads])
     shared = len(uses) > 1 and len(set(uses)) > 1
     repeated = shared
     for step, read in uses:
@@ -125,9 +118,9 @@ def _is_worth_storing(body: Body, uses: list[tuple[Step, Read]], codegen: Codege
         repeated |= read.repeated
     if reads > codegen.max_inlined_reads or (shared and reads > MAX_REUSED_READS):
         return True
-    if repeated and not codegen.is_gpu and any(step.work in _HEAVY for step, _ in body.ops):
+    if repeated and not codegen.is_gpu and any([op.step.work in _HEAVY for op in body.ops]):
         return True
-    ops = count_ops(body)
+    ops = _count_ops(body)
     return ops > (codegen.max_inlined_ops if repeated or reads > 1 else MAX_BODY_OPS)
 
 
@@ -147,5 +140,5 @@ def _inlines_concat(
     result, pieces = step.outputs[0], [read.value for read in step.pieces]
     if result not in written and all(user.op.form in (Form.POINTWISE, Form.CONCAT) for user, _ in uses.get(result, ())):
         return not stored.issuperset(pieces)
-    behind = {loaded for value in pieces if value in inlined for loaded, _ in inlined[value].loads}
+    behind = {move.value for value in pieces if value in inlined for move in inlined[value].loads}
     return stored.isdisjoint(pieces) and stored.isdisjoint(behind)

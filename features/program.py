@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from weakref import WeakKeyDictionary
 
-from fusecost.features.access import Access, compose, distinct, identity, strided
+from fusecost.features.access import Access, compose, distinct, identity, laid_out
 from fusecost.features.steps import Read, Step, Value
 from fusecost.features.translation import approximate, translate, view_accesses
 from fusecost.graph.call import Call, UndeterminedError
@@ -27,47 +27,40 @@ class Program:
             steps = self._translate(find_op(node.op), Call.of(node, graph.tensors))
             if node.name in flow.number:
                 self.steps[flow.number[node.name]] = steps
-        # Per node: the values that it takes from other nodes, and those that it offers them.
-        self._takes = [[self._places[name].value for name in names] for names in flow.reads]
+        # Per node: the values that it offers other nodes, and those together with the ones that it takes from them.
         self._offers = [[self._places[name].value for name in node.outputs if name] for node in flow.nodes]
+        self._touches = [
+            [self._places[name].value for name in names] + offers for names, offers in zip(flow.reads, self._offers)
+        ]
         for name, readers in flow.readers.items():
-            self._places[name].value.readers = len(readers)
+            self._places[name].value.readers = readers
         for name in flow.results & flow.writer.keys():
             self._places[name].value.is_result = True
         self._node_signatures = [self._node_signature(number) for number in range(len(flow.nodes))]
 
     def written(self, group: Group) -> list[Value]:
         """The values that the group must leave in memory."""
-        offered = [value for number in group.nodes for value in self._offers[number]]
+        offered, inside = [value for number in group.nodes for value in self._offers[number]], set(group.nodes)
         if group.writes is not None:
             return [value for value in offered if value.name in group.writes]
-        inside = dict.fromkeys(offered, 0)
-        for number in group.nodes:
-            for value in self._takes[number]:
-                if value in inside:
-                    inside[value] += 1
-        return [value for value, readers in inside.items() if value.is_result or readers < value.readers]
+        return [value for value in offered if value.is_result or not inside.issuperset(value.readers)]
 
     def structure(self, group: Group) -> tuple[int, ...]:
         """A key that two groups of this graph share only if they are the same computation."""
-        seen: dict[Value, int] = {}
-        key = []
-        for number in group.nodes:
-            key.append(-1 - self._node_signatures[number])
-            key += [seen.setdefault(value, len(seen)) for value in self._takes[number] + self._offers[number]]
-        key += [seen[value] for value in self.written(group)]
-        return tuple(key)
+        values = [value for number in group.nodes for value in self._touches[number]] + self.written(group)
+        position = dict(zip(values, range(-len(values), 0)))
+        return (*map(self._node_signatures.__getitem__, group.nodes), *map(position.__getitem__, values))
 
     def _intern(self, key: Hashable) -> int:
         return self._signatures.setdefault(key, len(self._signatures))
 
     def _node_signature(self, number: int) -> int:
-        seen = {value: index for index, value in enumerate(self._takes[number] + self._offers[number])}
+        seen = {value: index for index, value in enumerate(self._touches[number])}
 
         def local(value: Value) -> tuple[int, int]:
             return seen.setdefault(value, len(seen)), value.signature
 
-        key: list[Hashable] = [len(self._takes[number]), len(self._offers[number])]
+        key: list[Hashable] = [len(self._touches[number]), len(self._offers[number])]
         for step in self.steps[number]:
             key += (step.op, step.own, step.work, step.cost, step.extent, step.to_result, step.guard, step.operations)
             key += [(local(read.value), read.access, read.repeated) for read in step.reads + step.pieces]
@@ -77,11 +70,11 @@ class Program:
     def _define(self, name: str, tensor: Tensor) -> None:
         size = tensor.numel
         own = identity(size)
-        layout = strided(zip(tensor.shape, tensor.strides)) if tensor.strides else own
+        layout = laid_out(tensor.shape, tensor.strides) if tensor.strides else own
         is_immediate = tensor.constant and size == 1
         signature = self._intern((size, layout, tensor.dtype, tensor.format, is_immediate))
-        value = Value(name, size, tensor.dtype, ITEM_BYTES[tensor.dtype], tensor.format, own, layout, signature)
-        value.is_immediate = is_immediate
+        item_bytes = ITEM_BYTES[tensor.dtype]
+        value = Value(name, size, tensor.dtype, item_bytes, tensor.format, own, layout, signature, is_immediate)
         self._places[name] = Read(value, own)
 
     def _read(self, name: str, access: Access) -> Read:

@@ -6,12 +6,13 @@ or read the same elements share a kernel, one per reduction space. Nothing depen
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from fusecost.features.access import Access, along, is_permutation
 from fusecost.features.codegen import Codegen
 from fusecost.features.lowering import Buffer
-from fusecost.features.steps import Step, Value
-from fusecost.features.walk import address, walk
+from fusecost.features.steps import Move, Step, Value
+from fusecost.features.walk import walk
 from fusecost.graph.ops import Form
 
 # When Triton kernels split a reduction in two, and when they keep a whole row in registers: (inner, outer).
@@ -20,8 +21,7 @@ _SPLIT_ABOVE_EXTENT = (8192, 128)
 _PERSISTENT_EXTENT = (1024, 64)
 
 
-@dataclass(frozen=True, slots=True)
-class Reduction:
+class Reduction(NamedTuple):
     space: Access
     rows: int
     extent: int
@@ -67,15 +67,16 @@ def schedule(buffers: Sequence[Buffer], codegen: Codegen) -> list[Kernel]:
         return [Kernel([list(buffers)], _reduction(buffers[0], codegen))]
     slots = [_Slot(buffer, _reduction(buffer, codegen)) for buffer in buffers]
     makers: dict[Value, list[_Slot]] = {}
-    first_loader: dict[tuple[int, Value, Access], _Slot] = {}
+    first_loader: dict[tuple[int, Move], _Slot] = {}
     first_copy: dict[Step, _Slot] = {}
     for slot in slots:
         _place(slot, makers)
         for value in slot.buffer.values:
             makers.setdefault(value, []).append(slot)
         if slot.buffer.step.op.form is not Form.LIBRARY:
-            for value, access in slot.buffer.body.loads:
-                slot.join(first_loader.setdefault((slot.stage, value, access), slot))
+            for move in slot.buffer.body.loads:
+                if (first := first_loader.setdefault((slot.stage, move), slot)) is not slot:
+                    slot.join(first)
         if codegen.is_gpu and slot.buffer.step.op.form is Form.CONCAT and not slot.buffer.body.ops and not slot.stage:
             slot.join(first_copy.setdefault(slot.buffer.step, slot))  # one kernel copies all the inputs' pieces
     components: dict[_Slot, list[_Slot]] = {}
@@ -89,7 +90,7 @@ def _reduction(buffer: Buffer, codegen: Codegen) -> Reduction | None:
         return None
     extent = buffer.step.extent
     rows = buffer.size // extent
-    addresses = frozenset([address(value, access).axes for value, access in buffer.body.loads])
+    addresses = frozenset([move.address.axes for move in buffer.body.loads])
     path = walk(addresses, frozenset([buffer.space.axes]), buffer.size)
     is_outer = along(buffer.space.axes, path.span)[0] != 0
     is_split = codegen.is_gpu and rows < _SPLIT_BELOW_ROWS[is_outer] and extent > _SPLIT_ABOVE_EXTENT[is_outer]
@@ -100,11 +101,13 @@ def _reduction(buffer: Buffer, codegen: Codegen) -> Reduction | None:
 
 def _place(slot: _Slot, makers: dict[Value, list[_Slot]]) -> None:
     sources = [
-        (maker, _can_follow(maker, slot, value, access))
-        for value, access in slot.buffer.body.loads
-        for maker in makers.get(value, ())
+        (maker, _can_follow(maker, slot, move.value, move.access))
+        for move in slot.buffer.body.loads
+        for maker in makers.get(move.value, ())
     ]
-    slot.stage = max((maker.stage + (not follows) for maker, follows in sources), default=0)
+    if not sources:
+        return
+    slot.stage = max([maker.stage + (not follows) for maker, follows in sources])
     fused = [maker for maker, _ in sources if maker.stage == slot.stage]
     reductions = {member.reduction for member in (*fused, slot) if member.reduction}
     if len(reductions) > 1:
@@ -134,6 +137,8 @@ def _rides_along(outer: Reduction, inner: Reduction) -> bool:
 
 
 def _kernels(component: list[_Slot]) -> list[Kernel]:
+    if len(component) == 1:
+        return [Kernel([[component[0].buffer]], component[0].reduction)]
     reductions = {slot.reduction for slot in component if slot.reduction and slot.reduction.shares_loop}
     host = max(reductions, key=lambda r: (r.is_inner, r.is_split, r.extent, r.space), default=None)
     kernels: dict[Reduction | None, dict[tuple[int, int], list[Buffer]]] = {}

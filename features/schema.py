@@ -37,7 +37,8 @@ MEMORY_TERMS = (
 )
 COMPUTE_TERMS = (
     *(f"work.{work}.{mode}" for work in Work for mode in ("vector", "scalar", "uniform")),
-    *(f"{move}.{pattern}" for move in ("load", "store") for pattern in Pattern),
+    *(f"load.{pattern}" for pattern in Pattern),
+    *(f"store.{pattern}" for pattern in Pattern if pattern is not Pattern.BROADCAST),
     *(f"{move}.{kind}" for move in ("load", "store") for kind in ("scalar", "scalar_half", "half", "bool", "wide")),
     *(
         f"load.{kind}"

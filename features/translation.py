@@ -153,7 +153,7 @@ def _fold(step: Step, read: Reader, axes: list[tuple[int, int, bool]], unrolled:
         access = strided((size, stride) for size, stride, _ in axes)
         step.size *= step.extent
         step.own = identity(step.size)
-        kept = row_major([1 if folded else size for size, _, folded in axes])
+        kept = row_major(tuple(1 if folded else size for size, _, folded in axes))
         step.to_result = strided((size, 0 if folded else stride) for (size, _, folded), stride in zip(axes, kept))
     step.reads.append(read(0, access._replace(masked=masked)))
 

@@ -5,8 +5,7 @@ from enum import StrEnum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from fusecost.features.access import INDIRECT, Access, Axes, along, compose, unit_span
-from fusecost.features.steps import Value
+from fusecost.features.access import INDIRECT, Axes, along, unit_span
 
 
 class Pattern(StrEnum):
@@ -23,10 +22,7 @@ class Walk(NamedTuple):
     rank: int  # loops left once those that every access walks alike are merged
     tiled: bool  # two axes each have contiguous accesses, so the loop transposes tiles
     patterns: dict[Axes, Pattern]
-
-
-def address(value: Value, access: Access) -> Access:
-    return access if value.layout == value.own else compose(access, value.layout)
+    strides: dict[Axes, int]
 
 
 @lru_cache(maxsize=1 << 14)
@@ -36,9 +32,10 @@ def walk(addresses: frozenset[Axes], dividers: frozenset[Axes], size: int) -> Wa
     suits_all = [span for span in votes if all(along(axes, span)[0] in (0, 1) for axes in addresses)]
     span = min(suits_all or votes or [1], key=lambda span: (-votes[span], span))
     tiled = not suits_all and len(votes) > 1
-    patterns, inner, bounds = {}, max(size // span, 1), set()
+    patterns, strides, inner, bounds = {}, {}, max(size // span, 1), set()
     for axes in addresses | dividers:
         stride, run = along(axes, span)
+        strides[axes] = stride
         inner = min(inner, run) if axes else inner
         bound = 1
         for length, _ in axes:
@@ -50,4 +47,4 @@ def walk(addresses: frozenset[Axes], dividers: frozenset[Axes], size: int) -> Wa
             patterns[axes] = Pattern.GATHERED
         else:
             patterns[axes] = Pattern.TRANSPOSED if tiled and unit_span(axes) else Pattern.STRIDED
-    return Walk(span, inner, len(bounds), tiled, patterns)
+    return Walk(span, inner, len(bounds), tiled, patterns, strides)

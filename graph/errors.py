@@ -18,4 +18,4 @@ class GraphError(InputError):
 
 def show(value: object) -> str:
     """A user's value as it goes into a message: quoted, on one line, and short."""
-    return _BRIEF.repr(value)
+    return repr(value) if type(value) is str and len(value) < 100 else _BRIEF.repr(value)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from math import ceil, isfinite
 
 from fusecost.graph import geometry
@@ -18,12 +19,13 @@ def _like(source: Tensor, shape: Shape, dtype: str | None = None) -> Tensor:
     return Tensor(shape, dtype or source.dtype, format=source.format if len(shape) == len(source.shape) else "ND")
 
 
+@lru_cache(maxsize=4096)
 def _dense_strides(tensor: Tensor) -> Shape | None:
     """The strides of a new tensor whose axes lie in memory in the order of this one's."""
     if tensor.strides is None or 0 in tensor.strides:
         return None
     order = sorted(range(len(tensor.shape)), key=tensor.strides.__getitem__, reverse=True)
-    strides = dict(zip(order, row_major([tensor.shape[axis] for axis in order])))
+    strides = dict(zip(order, row_major(tuple(tensor.shape[axis] for axis in order))))
     return tuple(strides[axis] for axis in range(len(order)))
 
 
@@ -86,7 +88,7 @@ def iota(call: Call) -> list[Tensor]:
 def viewed(rule: ViewRule) -> Rule:
     def infer(call: Call) -> list[Tensor]:
         source = call.input()
-        moved = {("NCHW", (0, 2, 3, 1)): "NHWC", ("NHWC", (0, 3, 1, 2)): "NCHW"}
+        moved: dict[tuple[str, Shape], str] = {("NCHW", (0, 2, 3, 1)): "NHWC", ("NHWC", (0, 3, 1, 2)): "NCHW"}
         format_ = moved.get((source.format, call.integers("perm", default=())), "ND")
         return [Tensor(view.shape, source.dtype, format=format_) for view in rule(call)]
 

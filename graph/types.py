@@ -1,7 +1,8 @@
 """The in-memory graph. It knows nothing of files, and every size in it is a number."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -44,7 +45,8 @@ class Graph:
     warnings: tuple[str, ...] = ()  # what its reader had to assume
 
 
-def row_major(shape: Sequence[int]) -> Shape:
+@lru_cache(maxsize=4096)
+def row_major(shape: Shape) -> Shape:
     strides, stride = [], 1
     for size in reversed(shape):
         strides.append(stride)

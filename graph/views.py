@@ -122,8 +122,7 @@ def tile(call: Call) -> list[View]:
 
 
 def slice_(call: Call) -> list[View]:
-    shape = list(call.input().shape)
-    strides, offset = list(row_major(shape)), 0
+    shape, strides, offset = list(call.input().shape), list(row_major(call.input().shape)), 0
     if call.is_aten:
         axes: Shape = (call.axis(len(call.input(min_rank=1).shape), default=0),)
         starts: Shape = (call.integer("start", default=0),)
@@ -190,7 +189,7 @@ def unfold(call: Call) -> list[View]:
     axis, size, step = call.axis(len(shape)), call.integer("size"), call.integer("step")
     if not 0 <= size <= shape[axis] or step < 1:
         raise call.error(f"cannot take windows of {size} by {step} from size {shape[axis]}")
-    strides = list(row_major(shape))
+    strides = list(row_major(tuple(shape)))
     strides.append(strides[axis])
     shape[axis] = (shape[axis] - size) // step + 1
     strides[axis] *= step

@@ -31,14 +31,9 @@ class ContractedGraph:
     def merge(self, kept: int, absorbed: int) -> bool:
         """Merges `absorbed` into `kept`, unless that would close a loop: then nothing changes."""
         first, last = (kept, absorbed) if self.rank[kept] < self.rank[absorbed] else (absorbed, kept)
-        after = self._between(first, last, self.successors)
-        before = None if after is None else self._between(last, first, self.predecessors)
-        if after is None or before is None:
+        if not self._reorder(kept, first, last):
             return False
-        ranks = sorted(self.rank[vertex] for vertex in (*before, first, last, *after))
-        del ranks[len(before)], self.rank[absorbed]
-        by_rank = self.rank.__getitem__
-        self.rank.update(zip([*sorted(before, key=by_rank), kept, *sorted(after, key=by_rank)], ranks))
+        del self.rank[absorbed]
         for edges, opposite in ((self.successors, self.predecessors), (self.predecessors, self.successors)):
             for neighbour in edges.pop(absorbed):
                 opposite[neighbour].discard(absorbed)
@@ -49,6 +44,20 @@ class ContractedGraph:
 
     def order(self) -> list[int]:
         return sorted(self.rank, key=self.rank.__getitem__)
+
+    def _reorder(self, kept: int, first: int, last: int) -> bool:
+        """Gives `kept` a rank that suits the edges of both, and moves what is in the way."""
+        rank = self.rank
+        if all(rank[vertex] <= rank[first] for vertex in self.predecessors[last]):
+            rank[kept] = rank[first]
+        elif (after := self._between(first, last, self.successors)) is None:
+            return False
+        else:
+            before = self._between(last, first, self.predecessors) or set() if after else set()
+            ranks = sorted(rank[vertex] for vertex in (*before, first, last, *after))
+            del ranks[len(before)]
+            rank.update(zip([*sorted(before, key=rank.__getitem__), kept, *sorted(after, key=rank.__getitem__)], ranks))
+        return True
 
     def _between(self, start: int, goal: int, edges: dict[int, set[int]]) -> set[int] | None:
         """The vertices that `start` reaches short of the goal's rank, or None if one of them leads to the goal."""

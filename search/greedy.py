@@ -95,7 +95,9 @@ class _Search:
         if len(nearby) <= MAX_NEIGHBOURS:
             return nearby
         fitting = (other for other in nearby if len(self.members[other]) <= room)
-        return heapq.nsmallest(MAX_NEIGHBOURS, fitting, key=lambda other: (abs(dag.rank[other] - dag.rank[group]), other))
+        return heapq.nsmallest(
+            MAX_NEIGHBOURS, fitting, key=lambda other: (abs(dag.rank[other] - dag.rank[group]), other)
+        )
 
     def _offer(self, pairs: Iterable[tuple[int, int]]) -> None:
         """Scores the pairs that may merge, and queues those that gain."""

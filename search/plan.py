@@ -19,6 +19,18 @@ class PlannedGroup:
     basis: Basis
     recomputed: tuple[str, ...] = ()
 
+    def to_json(self) -> dict[str, Any]:
+        fields = {name: getattr(self, name) for name in self.__slots__}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in fields.items()}
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> "PlannedGroup":
+        fields: dict[str, Any] = {name: document[name] for name in cls.__slots__}
+        fields.update(
+            (name, tuple(value)) for name, value in document.items() if name in fields and type(value) is list
+        )
+        return cls(**fields)
+
 
 @dataclass(frozen=True, slots=True)
 class Plan:
@@ -36,15 +48,10 @@ class Plan:
         return fsum(group.baseline_us for group in self.groups)
 
     def to_json(self) -> dict[str, Any]:
-        groups = [
-            {name: getattr(group, name) for name in group.__slots__}
-            | {"nodes": list(group.nodes), "recomputed": list(group.recomputed)}
-            for group in self.groups
-        ]
         return {
             "version": VERSION,
             "model": {"name": self.model_name, "digest": self.model_digest},
-            "groups": groups,
+            "groups": [group.to_json() for group in self.groups],
             "time_us": self.time_us,
             "baseline_us": self.baseline_us,
             "warnings": list(self.warnings),
@@ -52,11 +59,5 @@ class Plan:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Plan":
-        groups = tuple(
-            PlannedGroup(
-                **{name: group[name] for name in PlannedGroup.__slots__}
-                | {"nodes": tuple(group["nodes"]), "recomputed": tuple(group["recomputed"])}
-            )
-            for group in document["groups"]
-        )
+        groups = tuple(PlannedGroup.from_json(group) for group in document["groups"])
         return cls(document["model"]["name"], document["model"]["digest"], groups, tuple(document["warnings"]))

@@ -35,6 +35,9 @@ def inductor(graph: Graph, nodes: Sequence[Node]) -> Refusal | None:
 
 def unlinked_pair(flow: Dataflow, numbers: Sequence[int], by_shared_inputs: bool) -> str | None:
     """Two nodes of the group that nothing within it links, as they go into a message."""
+    inside = set(numbers)
+    if sum(map(inside.isdisjoint, map(flow.consumers.__getitem__, numbers))) == 1:
+        return None  # all lead to one node, as most groups do
     parent = dict(zip(numbers, numbers))
 
     def root(number: int) -> int:

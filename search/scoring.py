@@ -43,7 +43,8 @@ class Score:
     def from_json(cls, document: dict[str, Any]) -> "Score":
         reason = document["reason"] and Refusal(document["reason"]["code"], document["reason"]["message"])
         fields = {name: document[name] for name in cls.__slots__}
-        return cls(**fields | {"reason": reason, "untimed_ops": tuple(document["untimed_ops"])})
+        fields.update(reason=reason, untimed_ops=tuple(document["untimed_ops"]))
+        return cls(**fields)
 
 
 class _Comparison(NamedTuple):
@@ -98,7 +99,7 @@ class CandidateScorer:
 
     def _summarize(self, proposed: list[Estimate], baseline: list[Estimate], unchanged: list[Estimate]) -> Score:
         whole = proposed + unchanged
-        time, low, high = (fsum(estimate[side] for estimate in whole) for side in (0, 1, 2))
+        time = fsum(estimate.time_us for estimate in whole)
         fused, apart = (fsum(estimate.time_us for estimate in part) for part in (proposed, baseline))
         baseline_us = fsum(estimate.time_us for estimate in baseline + unchanged)
         bases = {estimate.basis for estimate in whole} or {"analytical"}
@@ -108,8 +109,8 @@ class CandidateScorer:
             baseline_us=baseline_us,
             gain_us=baseline_us - time,
             p_gain=self._model.calibration.p_gain(apart, fused) if proposed else 0.0,
-            low_us=low,
-            high_us=high,
+            low_us=fsum(estimate.low_us for estimate in whole),
+            high_us=fsum(estimate.high_us for estimate in whole),
             basis=bases.pop() if len(bases) == 1 else "mixed",
             untimed_ops=tuple(sorted({name for estimate in whole for name in estimate.untimed_ops})),
         )

@@ -42,7 +42,7 @@ Body = Annotated[bytes, Depends(_read_body)]
 
 
 def _documented_body(message: type[BaseModel] | None, example: dict[str, Any]) -> dict[str, Any]:
-    schema = message.model_json_schema() if message else {"type": "object"}
+    schema: dict[str, Any] = message.model_json_schema() if message else {"type": "object"}
     if schema.pop("$defs", None):  # the only nested message goes in place
         schema["properties"]["options"] = messages.RequestOptions.model_json_schema()
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema, "example": example}}}}

@@ -80,7 +80,7 @@ def fit(samples: Samples, name: str | None = None, progress: Progress = _quiet) 
     }
 
     progress(f"fitting all {len(samples.times)} timings")
-    used = {column for column, is_used in zip(schema.COLUMNS, samples.rows.any(axis=0)) if is_used}
+    used = [schema.COLUMNS[column] for column in np.flatnonzero(samples.rows.any(axis=0))]
     data = {
         "digest": samples.digest(),
         "timings": len(samples.times),
