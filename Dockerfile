@@ -1,0 +1,17 @@
+FROM python:3.12-slim AS build
+WORKDIR /source
+COPY . .
+RUN python -m venv /opt/fusecost && /opt/fusecost/bin/pip install --no-cache-dir .
+
+FROM python:3.12-slim
+# LightGBM, which only training loads, needs OpenMP.
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/*
+RUN useradd --uid 10001 --no-create-home fusecost
+COPY --from=build /opt/fusecost /opt/fusecost
+ENV PATH=/opt/fusecost/bin:$PATH
+USER 10001
+EXPOSE 8000
+HEALTHCHECK --interval=15s --timeout=5s --start-period=15s \
+  CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/healthz', timeout=4)"]
+# Who can reach it is decided by `docker run -p`. If FUSECOST_TOKEN is set, the token is required all the same.
+CMD ["fusecost", "serve", "--host", "0.0.0.0", "--port", "8000", "--no-auth"]
