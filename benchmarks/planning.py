@@ -26,7 +26,9 @@ def main() -> None:
         for graph in (graphs[len(graphs) // 2], *graphs[-3:]):
             path = Path(scratch, "graph.json")
             path.write_text(json.dumps(graph))
-            runs = [(seconds("-m", "fusecost", "plan", str(path)), seconds("-c", "import numpy")) for _ in range(ROUNDS)]
+            runs = [
+                (seconds("-m", "fusecost", "plan", str(path)), seconds("-c", "import numpy")) for _ in range(ROUNDS)
+            ]
             times, ratio = [own for own, _ in runs], median(own / peer for own, peer in runs)
             print(
                 f"{graph['name']}, {len(graph['nodes'])} nodes: median {median(times):.2f} s, worst {max(times):.2f} s,"

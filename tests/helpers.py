@@ -1,0 +1,72 @@
+import gzip
+import json
+import random
+from pathlib import Path
+
+import networkx as nx
+
+import fusecost
+from fusecost.features import schema
+from fusecost.features.codegen import CODEGENS
+from fusecost.features.featurizer import featurize
+from fusecost.graph.dataflow import Group, dataflow_of
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+DATASET = FIXTURES / "dataset-v1"
+EXAMPLE = ROOT / "examples" / "rotary_query.json"
+
+
+def node(name, op, *inputs, **attrs):
+    """A node whose one output has its name."""
+    return {"name": name, "op": op, "inputs": list(inputs), "outputs": [name], "attrs": attrs}
+
+
+def document(tensors, *nodes, outputs=None, dtype="float32"):
+    described = {name: t if isinstance(t, dict) else {"shape": t, "dtype": dtype} for name, t in tensors.items()}
+    outputs = nodes[-1]["outputs"] if outputs is None else outputs
+    return {"version": 1, "name": "test", "tensors": described, "nodes": list(nodes), "outputs": outputs}
+
+
+def graph(tensors, *nodes, **options):
+    return fusecost.load_graph(document(tensors, *nodes, **options))
+
+
+def row(graph, names=None, codegen="triton"):
+    """The features of these nodes, or of all, by column name."""
+    number = dataflow_of(graph).number
+    group = Group(tuple(sorted(number[name] for name in names or number)))
+    return dict(zip(schema.COLUMNS, featurize(graph, [group], CODEGENS[codegen])[0].tolist()))
+
+
+def random_document(seed, size=14):
+    rng, nodes, values = random.Random(seed), [], ["x", "y"]
+    for index in range(size):
+        op, arity = rng.choice([("Add", 2), ("Mul", 2), ("Relu", 1), ("Sin", 1), ("MatMul", 2), ("aten.t.default", 1)])
+        nodes.append(node(f"n{index}", op, *rng.choices(values[-6:], k=arity)))
+        values.append(f"n{index}")
+    rng.shuffle(nodes)
+    return document({"x": [256, 256], "y": [256, 256]}, *nodes, outputs=values[-2:])
+
+
+def dependencies(document):
+    """The working nodes and their edges in networkx, worked out apart from the product."""
+    writer = {tensor: n["name"] for n in document["nodes"] for tensor in n["outputs"]}
+    dag = nx.DiGraph()
+    dag.add_nodes_from(n["name"] for n in document["nodes"])
+    dag.add_edges_from((writer[t], n["name"]) for n in document["nodes"] for t in n["inputs"] if t in writer)
+    for view in (n["name"] for n in document["nodes"] if n["op"] == "aten.t.default"):
+        dag.add_edges_from([(a, b) for a in dag.predecessors(view) for b in dag.successors(view)])
+        dag.remove_node(view)
+    return dag
+
+
+def is_loop_free(dag, groups):
+    owner = {name: index for index, group in enumerate(groups) for name in group}
+    edges = [(owner.get(a, a), owner.get(b, b)) for a, b in dag.edges]
+    return nx.is_directed_acyclic_graph(nx.DiGraph([(a, b) for a, b in edges if a != b]))
+
+
+def shipped_documents(target):
+    with gzip.open(ROOT / "data" / "timings" / target / "graphs.jsonl.gz") as lines:
+        yield from map(json.loads, lines)
