@@ -1,6 +1,6 @@
 """The command line's grammar."""
 
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
@@ -56,10 +56,17 @@ def build_parser() -> ArgumentParser:
     serve = command("serve", "service", "run the HTTP service")
 
     for each in (plan, score, convert, inspect):
-        each.add_argument("graph", type=Path, help="a graph, as JSON or ONNX")
+        each.add_argument("graph", type=Path, help="a graph, as JSON, ONNX or a trusted torch.export archive")
         each.add_argument(
             "--dim", type=_dimension, action="append", default=[], metavar="NAME=SIZE", help="size a symbolic dimension"
         )
+    plan.add_argument(
+        "--strategy",
+        choices=("greedy", "amend"),
+        default="greedy",
+        help="merge from single nodes (the default), or start from Inductor's own fusion and mark where to cut it",
+    )
+    plan.add_argument("--confidence", type=float, default=SUPPRESS, help="the p_gain that an amendment needs")
     score.add_argument("candidates", help="a JSON Lines file, or - for standard input")
     for each in (plan, score):
         each.add_argument("--model", default=DEFAULT_MODEL, help=f"{_MODEL_HELP} (default: %(default)s)")

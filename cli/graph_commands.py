@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import fields
 from io import BufferedIOBase
 from typing import Any, cast
 
@@ -20,16 +21,16 @@ from fusecost.graph.ops import UNKNOWN, find_op
 from fusecost.graph.source import GraphSource
 from fusecost.graph.types import Graph
 from fusecost.model.storage import load_model
-from fusecost.search import greedy
+from fusecost.search import planning
 from fusecost.search.options import Options
-from fusecost.search.plan import Plan
+from fusecost.search.plan import Plan, PlannedGroup
 from fusecost.search.scoring import CandidateScorer, check_candidate
 from fusecost.search.warnings import graph_warnings
 
 
 def plan(args: Namespace) -> int:
     model = load_model(args.model)
-    found = greedy.plan(_graph(args), model, _options(args))
+    found = planning.plan(_graph(args), model, _options(args))
     if args.json:
         print_json(found.to_json())
     else:
@@ -106,7 +107,7 @@ def _bind(source: GraphSource, args: Namespace) -> Graph:
 
 
 def _options(args: Namespace) -> Options:
-    return Options(rules=args.rules, horizontal=args.horizontal, recompute=args.recompute, max_nodes=args.max_nodes)
+    return Options(**{field.name: getattr(args, field.name) for field in fields(Options) if field.name in args})
 
 
 def _arriving_lines(file: BufferedIOBase) -> Iterator[list[tuple[int, bytes]]]:
@@ -123,10 +124,15 @@ def _arriving_lines(file: BufferedIOBase) -> Iterator[list[tuple[int, bytes]]]:
         count += len(lines)
 
 
+def _members(group: PlannedGroup) -> str:
+    again = f" (recomputes {' '.join(group.recomputed)})" if group.recomputed else ""
+    return " ".join(group.nodes) + again + "".join(f" [{mark} {tensor}]" for tensor, mark in group.marks.items())
+
+
 def _print_plan(found: Plan) -> None:
     rows = [("group", "time us", "unfused us", "basis", "nodes")]
     rows += [
-        (str(number), f"{group.time_us:,.1f}", f"{group.baseline_us:,.1f}", group.basis, " ".join(group.nodes))
+        (str(number), f"{group.time_us:,.1f}", f"{group.baseline_us:,.1f}", group.basis, _members(group))
         for number, group in enumerate(found.groups, start=1)
     ]
     print_table(rows, ">>><<")

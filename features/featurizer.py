@@ -49,7 +49,7 @@ def _describe(program: Program, group: Group, codegen: Codegen) -> Row:
     row: Row = defaultdict(float, calls=1, schema_version=schema.VERSION)
     steps = [step for number in group.nodes for step in program.steps[number]]
     written = set(program.written(group))
-    buffers = lower(steps, written, codegen)
+    buffers = lower(steps, written, program.marked(group), codegen)
     kernels = schedule(buffers, codegen)
     footprint: dict[Value, float] = {}
     outlines: list[Outline] = []

@@ -6,12 +6,13 @@
 Every decision looks at all of a value's readers at once, so the order of the steps does not matter.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from fusecost.features.access import Access, compose, distinct
 from fusecost.features.codegen import Codegen
 from fusecost.features.steps import Evaluation, Move, Read, Step, Value
+from fusecost.graph.dataflow import Mark
 from fusecost.graph.ops import Form, Work
 
 _HEAVY = (Work.EXP, Work.LOG, Work.TANH)  # C++ stores these rather than repeat them
@@ -39,11 +40,15 @@ class Buffer:
     stands_alone: bool = False  # nothing that reads it can share its kernel
 
 
-def lower(steps: Sequence[Step], written: Collection[Value], codegen: Codegen) -> list[Buffer]:
+def lower(
+    steps: Sequence[Step], written: Collection[Value], marks: Mapping[Value, Mark], codegen: Codegen
+) -> list[Buffer]:
     uses: dict[Value, list[tuple[Step, Read]]] = {}
     for step in steps:
         for read in step.reads:
             uses.setdefault(read.value, []).append((step, read))
+    if marks:
+        written = {*written, *marks}
     inlined: dict[Value, Body] = {}
     stored: set[Value] = set()
     buffers: list[Buffer] = []
@@ -76,6 +81,8 @@ def lower(steps: Sequence[Step], written: Collection[Value], codegen: Codegen) -
         if kept:
             buffers.append(Buffer(step, step.size, body, kept, kept[0].own))
             stored.update(kept)
+    for buffer in buffers if marks else ():
+        buffer.stands_alone |= any([marks.get(value) == "cut" for value in buffer.values])
     return buffers
 
 

@@ -7,7 +7,7 @@ from fusecost.features.access import Access, compose, distinct, identity, laid_o
 from fusecost.features.steps import Read, Step, Value
 from fusecost.features.translation import approximate, translate, view_accesses
 from fusecost.graph.call import Call, UndeterminedError
-from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.dataflow import Group, Mark, dataflow_of
 from fusecost.graph.decompositions import decompose
 from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.errors import GraphError
@@ -45,11 +45,15 @@ class Program:
             return [value for value in offered if value.name in group.writes]
         return [value for value in offered if value.is_result or not inside.issuperset(value.readers)]
 
-    def structure(self, group: Group) -> tuple[int, ...]:
+    def marked(self, group: Group) -> dict[Value, Mark]:
+        return {self._places[name].value: mark for name, mark in group.marks if mark != "inline"}
+
+    def structure(self, group: Group) -> Hashable:
         """A key that two groups of this graph share only if they are the same computation."""
         values = [value for number in group.nodes for value in self._touches[number]] + self.written(group)
         position = dict(zip(values, range(-len(values), 0)))
-        return (*map(self._node_signatures.__getitem__, group.nodes), *map(position.__getitem__, values))
+        key = (*map(self._node_signatures.__getitem__, group.nodes), *map(position.__getitem__, values))
+        return (key, *sorted((position[v], mark) for v, mark in self.marked(group).items())) if group.marks else key
 
     def _intern(self, key: Hashable) -> int:
         return self._signatures.setdefault(key, len(self._signatures))

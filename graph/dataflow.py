@@ -1,12 +1,16 @@
 """The nodes that do work, numbered, and the edges between them. Free views are looked through."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 from fusecost.graph.ops import Op, find_op, is_free_view
 from fusecost.graph.order import producers_first
 from fusecost.graph.types import Graph, Node
+
+# inline: computed again inside each reader, where the compiler can. store: computed once, but it may share a loop
+# with its readers. cut: written to memory, and never in one loop with its readers.
+Mark = Literal["inline", "store", "cut"]
 
 
 class Group(NamedTuple):
@@ -15,6 +19,7 @@ class Group(NamedTuple):
     nodes: tuple[int, ...]
     # The tensors that it must write. None means those used outside it, which is right unless nodes are recomputed.
     writes: frozenset[str] | None = None
+    marks: frozenset[tuple[str, Mark]] = frozenset()  # by tensor; a value with none is left to the compiler
 
 
 @dataclass(frozen=True, eq=False)

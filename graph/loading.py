@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,26 @@ from fusecost.graph.types import Graph
 
 
 def load_graph(source: str | os.PathLike[str] | Mapping[str, Any], dims: Dims | None = None) -> Graph:
-    """The graph in a JSON or ONNX file, or in a parsed JSON document, with its symbolic dimensions set by `dims`."""
+    """The graph in a file or in a parsed JSON document, with its symbolic dimensions set by `dims`."""
     return (read_json_graph(dict(source)) if isinstance(source, Mapping) else read_file(Path(source))).bind(dims)
 
 
 def read_file(path: Path) -> GraphSource:
     try:
-        return read_content(path.read_bytes())
+        content = path.read_bytes()
+        if content.startswith(b"PK"):  # only from a path: these hold pickles, so the service must never open one
+            return _read_archive(content, path.stem)
+        return read_content(content)
     except InputError as error:
         raise GraphError(f"{path}: {error}") from None
+
+
+def _read_archive(content: bytes, name: str) -> GraphSource:
+    if not find_spec("torch"):
+        raise GraphError("reading a torch.export archive needs PyTorch; install fusecost with its `torch` extra")
+    from fusecost.graph.export_format import read_export
+
+    return read_export(content, name)
 
 
 def is_onnx(content: bytes) -> bool:

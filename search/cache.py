@@ -1,6 +1,6 @@
 """Asks a scorer once per structure, so that repeated layers are free."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group
@@ -14,7 +14,7 @@ BATCH = 2048
 class EstimateCache:
     def __init__(self, graph: Graph, scorer: Scorer) -> None:
         self._graph, self._scorer, self._program = graph, scorer, program_of(graph)
-        self._known: dict[tuple[int, ...], Estimate] = {}
+        self._known: dict[Hashable, Estimate] = {}
 
     def estimate(self, groups: Sequence[Group]) -> list[Estimate]:
         estimates = []

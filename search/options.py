@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.errors import InputError, show
@@ -11,12 +12,18 @@ from fusecost.search.rules import RULE_SETS, Refusal, RuleSet, unlinked_pair
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    strategy: Literal["greedy", "amend"] = "greedy"  # merge from single nodes, or mark up the compiler's own fusion
+    confidence: float = 0.9  # the p_gain that an amendment needs
     rules: str | RuleSet | None = None  # None: the model's
     horizontal: bool = True  # whether nodes that only share an input may be one group
     recompute: bool = True  # whether a node may be in several groups
     max_nodes: int | None = None  # in one group
 
     def __post_init__(self) -> None:
+        if self.strategy not in ("greedy", "amend"):
+            raise InputError(f"strategy must be 'greedy' or 'amend', not {show(self.strategy)}")
+        if not 0.5 <= self.confidence <= 1:
+            raise InputError(f"confidence must be from 0.5 to 1, not {show(self.confidence)}")
         if self.max_nodes is not None and self.max_nodes < 1:
             raise InputError(f"max_nodes must be at least 1, not {self.max_nodes}")
 

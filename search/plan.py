@@ -1,9 +1,10 @@
 """A plan: the groups that a graph should run as."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import fsum
 from typing import Any
 
+from fusecost.graph.dataflow import Mark
 from fusecost.model.scorer import Basis
 
 VERSION = 1
@@ -17,7 +18,8 @@ class PlannedGroup:
     low_us: float
     high_us: float
     basis: Basis
-    recomputed: tuple[str, ...] = ()
+    recomputed: tuple[str, ...] = ()  # nodes of other groups that it computes again
+    marks: dict[str, Mark] = field(default_factory=dict)  # by tensor
 
     def to_json(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in self.__slots__}

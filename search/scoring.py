@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from math import fsum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
-from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.dataflow import Group, Mark, dataflow_of
 from fusecost.graph.errors import InputError, show
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
@@ -65,6 +65,11 @@ def check_candidate(candidate: object) -> None:
         ):
             wanted = "lists of node names" if field == "groups" else "node names"
             raise InputError(f"{field!r} must be a list of {wanted}, not {show(candidate[field])}")
+    if marks := candidate.get("marks"):
+        if "nodes" not in candidate:
+            raise InputError("only a candidate with 'nodes' takes 'marks'")
+        if not isinstance(marks, Mapping) or not all(mark in get_args(Mark) for mark in marks.values()):
+            raise InputError(f"'marks' must map tensor names to 'inline', 'store' or 'cut', not {show(marks)}")
 
 
 class CandidateScorer:
@@ -129,11 +134,14 @@ class CandidateScorer:
         if len(parts) == 2 and (shared := set(parts[0]).intersection(parts[1])):
             return Refusal("overlap", f"{show(self._flow.nodes[min(shared)].name)} is in both 'left' and 'right'")
         union = tuple(sorted(node for part in parts for node in part))
+        marks = candidate.get("marks") or {}
+        for tensor in (tensor for tensor in marks if self._flow.writer.get(tensor) not in union):
+            return Refusal("unknown_tensor", f"no node of the group writes the marked tensor {show(tensor)}")
         if len(union) == 1:
             return _Comparison([], [], [Group(union)])
         apart = [Group(part) for part in parts] if len(parts) == 2 else [Group((node,)) for node in union]
         refusal = loop_through_outside(self._flow, union) or self._legality.refusal(union)
-        return refusal or _Comparison([Group(union)], apart, [])
+        return refusal or _Comparison([Group(union, marks=frozenset(marks.items()))], apart, [])
 
     def _compare_partition(self, parts: list[tuple[int, ...]]) -> _Comparison | Refusal:
         listed: set[int] = set()

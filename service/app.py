@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from fusecost.graph.json_text import parse_json
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
-from fusecost.search import greedy, scoring
+from fusecost.search import planning, scoring
 from fusecost.search.options import Options
 from fusecost.search.warnings import graph_warnings
 from fusecost.service import messages
@@ -86,7 +86,7 @@ def create_app(models: Sequence[str] = (), token: str | None = None) -> FastAPI:
     @v1.post("/plan", response_model=messages.PlanAnswer, openapi_extra=_documented_body(messages.PlanRequest, example))
     def plan(body: Body) -> Response:
         """Searches for the groups that the graph should run as."""
-        return _json(greedy.plan(*resolve(messages.PlanRequest.model_validate(parse_json(body)))).to_json())
+        return _json(planning.plan(*resolve(messages.PlanRequest.model_validate(parse_json(body)))).to_json())
 
     @v1.post("/graphs", openapi_extra=_documented_body(None, messages.EXAMPLE_GRAPH))
     def upload(body: Body) -> messages.GraphId:

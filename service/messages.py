@@ -29,6 +29,8 @@ class _Request(BaseModel):
 
 
 class RequestOptions(_Request):
+    strategy: str | None = Field(None, description="`greedy` (the default), or `amend` to mark up Inductor's own plan.")
+    confidence: float | None = Field(None, description="The `p_gain` that an amendment needs. Default: 0.9.")
     rules: str | None = Field(None, description="`inductor`, or `none` for the loop check alone. Default: the model's.")
     horizontal: bool | None = Field(None, description="Whether nodes that only share an input may fuse. Default: yes.")
     recompute: bool | None = Field(None, description="Whether a node may be in several groups. Default: yes.")

@@ -12,7 +12,7 @@ from fusecost.graph.types import Graph, Node, Tensor
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Scorer
 from fusecost.model.storage import DEFAULT_MODEL, ModelError, load_model, save_model
-from fusecost.search import greedy as _greedy
+from fusecost.search import planning as _planning
 from fusecost.search import scoring as _scoring
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan
@@ -50,7 +50,9 @@ _Path = str | PathLike[str]
 
 def plan(graph: Graph, model: Scorer | _Path = DEFAULT_MODEL, options: Options | None = None) -> Plan:
     """The groups that the graph should run as. `model` may also be a Client: the search then asks its service."""
-    return _greedy.plan(graph, load_model(model) if isinstance(model, str | PathLike) else model, options or Options())
+    return _planning.plan(
+        graph, load_model(model) if isinstance(model, str | PathLike) else model, options or Options()
+    )
 
 
 def score(
