@@ -1,12 +1,13 @@
 """The command line's grammar."""
 
+import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
 from fusecost.graph.errors import InputError
-from fusecost.model.storage import DEFAULT_MODEL
+from fusecost.model.storage import DEFAULT_MODEL, MODEL_BY_DEVICE
 
 _MODEL_HELP = "a shipped model's name, or a model file"
 
@@ -21,6 +22,12 @@ def _dimension(text: str) -> tuple[str, int]:
     if not name.strip() or not size.strip().isdecimal():
         raise ArgumentTypeError(f"expected NAME=SIZE, such as batch=8, not {text!r}")
     return name.strip(), int(size)
+
+
+def _minutes(text: str) -> float:
+    if not re.fullmatch(r"\d{0,6}\.?\d+", text) or not float(text):
+        raise ArgumentTypeError(f"expected a positive number of minutes, not {text!r}")
+    return float(text)
 
 
 def _names(text: str) -> list[str]:
@@ -53,10 +60,12 @@ def build_parser() -> ArgumentParser:
     featurize = command("featurize", "training", "write a data set's timings as libsvm rows")
     train = command("train", "training", "fit a model to timings")
     evaluate = command("evaluate", "training", "measure a model and three baselines against a data set")
+    profile = command("profile", "profiling", "time candidates with Inductor on this machine, and write a data set")
     serve = command("serve", "service", "run the HTTP service")
 
     for each in (plan, score, convert, inspect):
         each.add_argument("graph", type=Path, help="a graph, as JSON, ONNX or a trusted torch.export archive")
+    for each in (plan, score, convert, inspect, profile):
         each.add_argument(
             "--dim", type=_dimension, action="append", default=[], metavar="NAME=SIZE", help="size a symbolic dimension"
         )
@@ -85,11 +94,25 @@ def build_parser() -> ArgumentParser:
     for each in (plan, inspect, evaluate):
         each.add_argument("--json", action="store_true", help="print JSON")
 
+    train.add_argument("--from", dest="base", metavar="MODEL", help=f"{_MODEL_HELP} to adapt; needs far fewer timings")
     train.add_argument("--name", help="the model's name (default: the target's)")
     train.add_argument("--hold-out", type=_names, default=[], metavar="FAMILIES", help="families not to train on: a,b")
     evaluate.add_argument("dataset", type=Path, help="a data set folder")
     evaluate.add_argument("--model", help=f"{_MODEL_HELP} (default: the shipped model for the data set's target)")
     evaluate.add_argument("--families", type=_names, default=[], help="only these families: a,b")
+
+    profile.add_argument(
+        "graphs", type=Path, nargs="*", help="graphs to take candidates from (default: a built-in suite)"
+    )
+    profile.add_argument("-o", "--output", type=Path, required=True, help="the data set folder to write or to continue")
+    profile.add_argument("--budget", type=_minutes, default=10, metavar="MINUTES", help="default: %(default)s")
+    profile.add_argument("--device", choices=MODEL_BY_DEVICE, default="cpu", help="default: %(default)s")
+    profile.add_argument(
+        "--threads", type=_between(1, 4096), default=1, metavar="N", help="of a CPU kernel (default: 1)"
+    )
+    profile.add_argument("--workers", type=_between(1, 4096), metavar="N", help="processes that compile and time")
+    profile.add_argument("--model", help=f"{_MODEL_HELP}, whose doubts choose the candidates (default: the device's)")
+    profile.add_argument("--ray", metavar="ADDRESS", help="run the workers on this Ray cluster")
 
     serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
     serve.add_argument("--port", type=_between(0, 65535), default=8000, help="default: %(default)s")

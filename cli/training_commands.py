@@ -30,7 +30,7 @@ def featurize(args: Namespace) -> int:
 def train(args: Namespace) -> int:
     if args.output.is_dir():
         raise InputError(f"{args.output} is a folder; -o takes the model file's name")
-    model = fitting.train(args.datasets, args.name, args.hold_out, note)
+    model = fitting.train(args.datasets, args.name, args.hold_out, args.base and load_model(args.base), note)
     save_model(model, args.output)
     note(f"wrote {args.output}")
     _print_measures({f"cross-validated by {model.data['split']}": model.scores})

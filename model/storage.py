@@ -26,6 +26,7 @@ FORMAT = "fusecost-model"
 VERSION = 1
 SUFFIX = ".model"
 DEFAULT_MODEL = "inductor-cpu"
+MODEL_BY_DEVICE = {"cpu": DEFAULT_MODEL, "cuda": "inductor-h200"}
 SHIPPED = Path(__file__).parent.parent / "data" / "models"
 MAX_BYTES = 2**26  # once unpacked
 

@@ -10,10 +10,9 @@ from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 from torch._inductor.custom_graph_pass import CustomGraphPass
 
 from fusecost.graph.dataflow import Mark
+from fusecost.model.storage import MODEL_BY_DEVICE
 from fusecost.pytorch.enforcement import apply_marks, enforcing_cuts
 from fusecost.pytorch.planner import OPTIONS, Planner
-
-MODEL_BY_DEVICE = {"cpu": "inductor-cpu", "cuda": "inductor-h200"}
 
 _HOOK = "post_grad_custom_post_pass"
 

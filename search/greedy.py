@@ -53,6 +53,15 @@ def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
     return Plan(scorer.info.name, scorer.info.digest, tuple(groups), tuple(warnings))
 
 
+def scored_merges(graph: Graph, scorer: Scorer) -> list[tuple[Group, Group]]:
+    """One side, and the union, of every merge that planning this graph scores."""
+    search = _Search(graph, scorer, Options())
+    search.scored = []
+    for siblings in (False, True):
+        search.merge_all(siblings)
+    return search.scored
+
+
 class _Search:
     """A group goes by the lowest number among its nodes."""
 
@@ -65,6 +74,7 @@ class _Search:
         self._offered: set[tuple[int, int, int]] = set()  # pairs, with their size then
         self._changed: set[int] = set()
         self._group_of = list(range(len(self._flow.nodes)))
+        self.scored: list[tuple[Group, Group]] | None = None
         self.dag = ContractedGraph(self._flow.producers)
         self.members: dict[int, tuple[int, ...]] = {number: (number,) for number in self._group_of}
         self.estimates = dict(enumerate(self._cache.estimate([Group(nodes) for nodes in self.members.values()])))
@@ -110,6 +120,8 @@ class _Search:
             nodes = tuple(sorted(self.members[a] + self.members[b]))
             if not self._legality.refusal(nodes) and self.dag.can_merge(a, b):
                 legal.append((a, b, nodes))
+        if self.scored is not None:
+            self.scored += [(Group(self.members[a]), Group(nodes)) for a, _, nodes in legal]
         for (a, b, nodes), estimate in zip(legal, self._cache.estimate([Group(nodes) for _, _, nodes in legal])):
             loss_us = estimate.time_us - self.estimates[a].time_us - self.estimates[b].time_us
             if loss_us < 0:

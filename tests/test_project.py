@@ -4,7 +4,17 @@ import sys
 
 from helpers import EXAMPLE, ROOT
 
-LAYERS = {"graph": 0, "features": 1, "model": 2, "search": 3, "training": 4, "service": 4, "cli": 5}
+LAYERS = {
+    "graph": 0,
+    "features": 1,
+    "model": 2,
+    "search": 3,
+    "training": 4,
+    "service": 4,
+    "pytorch": 4,
+    "profiling": 5,
+    "cli": 6,
+}
 
 
 def test_imports_point_one_way():

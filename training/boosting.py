@@ -12,6 +12,7 @@ from fusecost.training.metrics import speedups
 from fusecost.training.samples import Samples
 
 TREES = 400
+ADDED_TREES = 100
 TOLERANCE = 0.07  # errors in log time beyond this count linearly
 PARAMETERS: dict[str, Any] = {
     "num_leaves": MAX_LEAVES,
@@ -30,7 +31,8 @@ PARAMETERS: dict[str, Any] = {
 }
 
 
-def fit_forest(samples: Samples, roofline: Roofline) -> Forest:
+def fit_forest(samples: Samples, roofline: Roofline, base: Forest | None = None) -> Forest:
+    """With a base, its trees stay and a few more follow them."""
     breakdown = roofline.break_down(samples.rows)
     residuals = np.log(samples.times / breakdown.total)
     merges, count = samples.merges, len(residuals)
@@ -49,6 +51,12 @@ def fit_forest(samples: Samples, roofline: Roofline) -> Forest:
         hessian = np.bincount(merges.ravel(), (gain_weight[:, None] * slopes**2).ravel(), count)
         return weight * error + gradient, weight + hessian
 
-    data = lightgbm.Dataset(tree_inputs(samples.rows, breakdown), residuals, feature_name=list(INPUT_NAMES))
-    booster = lightgbm.train(PARAMETERS | {"objective": objective}, data, num_boost_round=TREES)
+    names = base.feature_names if base else list(INPUT_NAMES)
+    inputs = tree_inputs(samples.rows, breakdown)[:, [INPUT_NAMES.index(name) for name in names]]
+    booster = lightgbm.train(
+        PARAMETERS | {"objective": objective},
+        lightgbm.Dataset(inputs, residuals, feature_name=names),
+        num_boost_round=ADDED_TREES if base else TREES,
+        init_model=base and lightgbm.Booster(model_str=base.text),
+    )
     return Forest(booster.model_to_string())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import GroupKFold
@@ -15,7 +16,7 @@ from fusecost.training.boosting import fit_forest
 from fusecost.training.calibration_fit import fit_calibration
 from fusecost.training.dataset import read_dataset
 from fusecost.training.libsvm import read_rows
-from fusecost.training.roofline_fit import fit_roofline
+from fusecost.training.roofline_fit import fit_roofline, guessed_roofline
 from fusecost.training.samples import Samples, join, samples_of
 
 FOLDS = 4
@@ -42,21 +43,31 @@ def read_samples(paths: Sequence[Path]) -> Samples:
     return join(parts)
 
 
-def train(paths: Sequence[Path], name: str | None, hold_out: Sequence[str], progress: Progress = _quiet) -> CostModel:
+def train(
+    paths: Sequence[Path],
+    name: str | None,
+    hold_out: Sequence[str],
+    base: CostModel | None,
+    progress: Progress = _quiet,
+) -> CostModel:
     progress("reading the timings")
     samples = read_samples(paths)
     if absent := [family for family in hold_out if family not in samples.families]:
         if len(absent) == len(hold_out):
             raise InputError(f"no timings of {show(absent)}; the families are {', '.join(np.unique(samples.families))}")
         progress(f"warning: there are no timings of {show(absent)} to hold out")
-    return fit(samples.select(~samples.in_families(hold_out)), name, progress)
+    return fit(samples.select(~samples.in_families(hold_out)), name, base, progress)
 
 
-def fit(samples: Samples, name: str | None = None, progress: Progress = _quiet) -> CostModel:
+def fit(
+    samples: Samples, name: str | None = None, base: CostModel | None = None, progress: Progress = _quiet
+) -> CostModel:
     """Cross-validates, for the scores and the calibration, and then fits all the samples."""
     kernels = np.unique(samples.rows, axis=0, return_inverse=True)[1].ravel()
     if (count := len(np.unique(kernels))) < MIN_KERNELS:
         raise InputError(f"training needs timings of at least {MIN_KERNELS} different kernels, and got {count}")
+    if base and base.target.codegen is not samples.target.codegen:
+        raise InputError(f"{base.info.name} is for {base.target.codegen.name} code, and these timings are not")
     families = np.unique(samples.families)
     by_family = len(families) >= FOLDS
     if not by_family:
@@ -67,7 +78,7 @@ def fit(samples: Samples, name: str | None = None, progress: Progress = _quiet) 
     for number, (_, test) in enumerate(folds, start=1):
         progress(f"fitting fold {number} of {FOLDS}")
         train = ~np.isin(np.arange(len(predicted)), test)
-        predicted[test] = _fit_predictor(samples.select(train)).predict(samples.rows[test])[1]
+        predicted[test] = _fit_predictor(samples.select(train), base).predict(samples.rows[test])[1]
         unseen |= samples.unseen(train)
     if not unseen.any():
         raise InputError("every family holds the same kernels, so none can be held out")
@@ -81,20 +92,27 @@ def fit(samples: Samples, name: str | None = None, progress: Progress = _quiet) 
 
     progress(f"fitting all {len(samples.times)} timings")
     used = [schema.COLUMNS[column] for column in np.flatnonzero(samples.rows.any(axis=0))]
-    data = {
+    data: dict[str, Any] = {
         "digest": samples.digest(),
         "timings": len(samples.times),
         "families": families.tolist(),
         "split": "family" if by_family else "kernel",
         "ops": sorted(column.removeprefix("op.") for column in used if column.startswith("op.")),
     }
+    if base:
+        data |= {"base": base.info.digest, "ops": sorted({*data["ops"], *base.data["ops"]})}
     calibration = fit_calibration(measured, held_out, *speedups)
     scores = {measure: value and round(value, 4) for measure, value in scores.items()}
     return assemble_model(
-        name or samples.target.name, samples.target, _fit_predictor(samples), calibration, data, scores
+        name or samples.target.name, samples.target, _fit_predictor(samples, base), calibration, data, scores
     )
 
 
-def _fit_predictor(samples: Samples) -> Predictor:
-    roofline = fit_roofline(samples.rows, samples.times, samples.target.codegen)
-    return Predictor(roofline, fit_forest(samples, roofline))
+def _fit_predictor(samples: Samples, base: CostModel | None) -> Predictor:
+    if base is None:
+        roofline = fit_roofline(samples.rows, samples.times, guessed_roofline(samples.target.codegen))
+        return Predictor(roofline, fit_forest(samples, roofline))
+    # The base's trees know the compiler, which has not changed. Its prices are the guess for the new hardware's.
+    analytical, learned = base.predictor.predict(samples.rows)
+    roofline = fit_roofline(samples.rows, samples.times * analytical / learned, base.predictor.roofline)
+    return Predictor(roofline, fit_forest(samples, roofline, base.predictor.forest))

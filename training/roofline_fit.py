@@ -56,8 +56,12 @@ _SHARED_FACTORS = np.array([[factor in _factors(term) for factor in _FACTORS] fo
 _PULLS = np.array([0 if factor.startswith("all ") else 0.4 for factor in _FACTORS])
 
 
-def fit_roofline(rows: Rows, times: Vector, codegen: Codegen) -> Roofline:
-    guess = np.array([_guess(term, codegen) for term in schema.TERMS])
+def guessed_roofline(codegen: Codegen) -> Roofline:
+    return Roofline({term: _guess(term, codegen) for term in schema.TERMS}, overlap=2)
+
+
+def fit_roofline(rows: Rows, times: Vector, guessed: Roofline) -> Roofline:
+    guess = np.array([guessed.prices.get(term, 0) for term in schema.TERMS])
     amounts = rows[:, : len(schema.TERMS)] * guess
     by_resource = [csr_array(amounts * (resource == _RESOURCE_OF_TERM)) for resource in range(len(RESOURCES))]
     log_times = np.log(times)
@@ -77,7 +81,7 @@ def fit_roofline(rows: Rows, times: Vector, codegen: Codegen) -> Roofline:
         gradient = np.concatenate([[by_overlap], by_price @ _SHARED_FACTORS + 2 * _PULLS * x[1:]])
         return loss.sum() + _PULLS @ x[1:] ** 2, gradient
 
-    start = np.concatenate([[2], np.zeros(len(_PULLS))])
+    start = np.concatenate([[guessed.overlap], np.zeros(len(_PULLS))])
     bounds = [(1, 4), *[(-10, 10)] * len(_PULLS)]
     x = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 300}).x
     prices = guess * np.exp(_SHARED_FACTORS @ x[1:])

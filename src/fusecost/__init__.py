@@ -65,11 +65,13 @@ def score(
     return _scoring.score(graph, list(candidates), _model(model), options or Options())
 
 
-def train(*datasets: _Path, name: str | None = None, hold_out: Sequence[str] = ()) -> CostModel:
-    """Fits a model to data set folders or libsvm files, without the families in `hold_out`."""
+def train(
+    *datasets: _Path, name: str | None = None, hold_out: Sequence[str] = (), base: CostModel | _Path | None = None
+) -> CostModel:
+    """Fits a model to data set folders or libsvm files, without the families in `hold_out`. It adapts `base`."""
     from fusecost.training.fitting import train
 
-    return train([Path(dataset) for dataset in datasets], name, hold_out)
+    return train([Path(dataset) for dataset in datasets], name, hold_out, None if base is None else _model(base))
 
 
 def evaluate(dataset: _Path, model: CostModel | _Path = DEFAULT_MODEL, families: Sequence[str] = ()) -> dict[str, Any]:

@@ -1,0 +1,97 @@
+"""Feeds comparisons to benches until the budget or the candidates run out."""
+
+import gzip
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from itertools import islice
+from pathlib import Path
+from time import monotonic
+from typing import Any, Protocol
+
+from filelock import FileLock, Timeout
+from tqdm import tqdm
+
+from fusecost.graph.dataflow import dataflow_of
+from fusecost.graph.errors import InputError, show
+from fusecost.graph.json_format import graph_to_json
+from fusecost.graph.loading import read_content
+from fusecost.graph.subgraph import extract
+from fusecost.graph.types import Graph
+from fusecost.model.cost_model import CostModel
+from fusecost.model.storage import SHIPPED
+from fusecost.profiling.bench import Jobs, Outcome
+from fusecost.profiling.recording import Recording
+from fusecost.profiling.selection import Comparison, comparisons
+
+BATCH = range(4, 41)  # comparisons built at once
+SECONDS_PER_COMPARISON = 0.6  # roughly; it only sizes the last batches
+MAX_SUITE_GRAPH_BYTES = 400_000  # larger graphs repeat their layers, and take long to search
+
+
+class AnyBench(Protocol):
+    def target(self) -> dict[str, Any]: ...
+
+    def time(self, jobs: Jobs) -> Outcome: ...
+
+
+def built_in_suite(target: str) -> Iterator[Graph]:
+    """The graphs behind a shipped model: real architectures and hard patterns, at many shapes."""
+    with gzip.open(SHIPPED.parent / "timings" / target / "graphs.jsonl.gz") as file:
+        lines = [line for line in file if len(line) <= MAX_SUITE_GRAPH_BYTES]
+    for line in random.Random(0).sample(lines, len(lines)):
+        yield read_content(line).bind()
+
+
+def profile(
+    graphs: Iterator[Graph], model: CostModel, benches: Sequence[AnyBench], folder: Path, seconds: float
+) -> tuple[int, Counter[str]]:
+    """Returns how many labels it added, and why the others failed."""
+    start = monotonic()
+    folder.mkdir(parents=True, exist_ok=True)
+    pool, lock = ThreadPoolExecutor(len(benches)), FileLock(folder / ".lock", timeout=0)
+    try:
+        with lock, tqdm(total=round(seconds), bar_format="{l_bar}{bar}| {elapsed}{postfix}", mininterval=1) as bar:
+            first, *others = pool.map(lambda bench: bench.target(), benches)
+            for other in (other for other in others if other != first):
+                raise InputError(f"the workers differ, so their timings do not mix: {show(first)} and {show(other)}")
+            recording, failures = Recording(folder, first), Counter[str]()
+            waiting = comparisons(graphs, model, recording.done)
+            running: dict[Future[Outcome], tuple[AnyBench, list[Comparison]]] = {}
+            idle = list(benches)
+            while True:
+                left = seconds - (monotonic() - start)
+                # However short the budget, it gets one batch.
+                while idle and (
+                    left > BATCH.start * SECONDS_PER_COMPARISON or not (recording.labels or failures or running)
+                ):
+                    size = min(max(int(left / SECONDS_PER_COMPARISON), BATCH.start), BATCH[-1])
+                    if not (batch := list(islice(waiting, size))):
+                        break
+                    bench = idle.pop()
+                    running[pool.submit(bench.time, _jobs(batch))] = bench, batch
+                if not running:
+                    return recording.labels, failures
+                for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
+                    (bench, batch), outcome = running.pop(future), future.result()
+                    times = map(outcome.times.get, range(3 * len(batch)))
+                    recording.add([(comparison, list(islice(times, 3))) for comparison in batch])
+                    failures.update(why[:160] for why in outcome.failures.values())
+                    idle.append(bench)
+                bar.set_postfix_str(f"{recording.labels} labels", refresh=False)
+                bar.update(min(round(monotonic() - start), round(seconds)) - bar.n)
+    except Timeout:
+        raise InputError(f"another `profile` is writing to {folder}") from None
+    finally:
+        pool.shutdown(wait=False)
+
+
+def _jobs(batch: list[Comparison]) -> Jobs:
+    return [
+        [
+            (3 * position + side, graph_to_json(extract(graph, map(dataflow_of(graph).number.__getitem__, names))))
+            for side, names in enumerate(groups)
+        ]
+        for position, (graph, groups) in enumerate(batch)
+    ]

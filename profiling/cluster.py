@@ -1,0 +1,48 @@
+"""Benches on a Ray cluster. Every node needs fusecost with its `ray` extra."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+
+from fusecost.graph.errors import InputError
+from fusecost.profiling.bench import Bench, Jobs, Outcome
+
+
+class RemoteBench:
+    def __init__(self, actor: Any) -> None:
+        self._actor = actor
+
+    def target(self) -> dict[str, Any]:
+        return dict(self._get(self._actor.target.remote()))
+
+    def time(self, jobs: Jobs) -> Outcome:
+        return Outcome(*self._get(self._actor.time.remote(jobs)))
+
+    def _get(self, reference: Any) -> Any:
+        try:
+            return ray.get(reference)
+        except ray.exceptions.RayError as error:
+            raise InputError(f"a Ray worker failed: {str(error).strip().splitlines()[-1]}") from None
+
+
+@contextmanager
+def remote_benches(address: str, device: str, threads: int, most: int | None) -> Iterator[list[RemoteBench]]:
+    """One for each set of cores, or each GPU, that is free."""
+    try:
+        ray.init(address, logging_level="error", log_to_driver=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
+    try:
+        resource, each = ("CPU", threads) if device == "cpu" else ("GPU", 1)
+        fitting = sum(int(node["Resources"].get(resource, 0) // each) for node in ray.nodes() if node["Alive"])
+        count = min(fitting, int(ray.available_resources().get(resource, 0) // each), most or fitting)
+        if not count:
+            raise InputError(f"the Ray cluster has no node with {each} free {resource}")
+        actor: Any = ray.remote(num_cpus=threads, num_gpus=int(device != "cpu"), max_restarts=3, max_task_retries=3)(
+            Bench
+        )
+        yield [RemoteBench(actor.remote(device, threads)) for _ in range(count)]
+    finally:
+        ray.shutdown()

@@ -1,0 +1,90 @@
+"""Builds and times Inductor's C++. Starting the compiler costs more than most kernels, so a batch is one file."""
+
+import ast
+import platform
+import random
+import re
+import subprocess
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import torch
+from torch._inductor.codecache import CppPythonBindingsCodeCache
+from torch._inductor.cpp_builder import get_cpp_compiler
+
+ROUNDS = range(5, 16)
+SECONDS_PER_COMPARISON = 0.05  # rounds beyond the fewest run only within this
+
+_PRELUDE = "#include <torch/csrc/inductor/cpp_prefix.h>"
+
+
+def describe() -> dict[str, Any]:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    compiler = subprocess.run([get_cpp_compiler(), "--version"], capture_output=True, text=True, check=True).stdout
+    return {
+        "compiler": f"Inductor C++ backend, torch {torch.__version__}, {compiler.splitlines()[0]}",
+        "device": f"{model[1] if model else platform.machine()}, {torch.backends.cpu.get_cpu_capability()}",
+        "threads": torch.get_num_threads(),
+        "codegen": "cpp",
+    }
+
+
+def exclusive() -> AbstractContextManager[object]:
+    return nullcontext()
+
+
+def build(sources: Sequence[str]) -> list[Callable[[list[torch.Tensor]], object]]:
+    modules = [ast.parse(source) for source in sources]
+    bindings = [
+        (statement, tuple(ast.literal_eval(statement.value.args[0])), ast.literal_eval(statement.value.args[1]))
+        for module in modules
+        for statement in module.body
+        if isinstance(statement, ast.Assign)
+        and isinstance(statement.value, ast.Call)
+        and ast.unparse(statement.value.func) == "async_compile.cpp_pybinding"
+    ]
+    distinct = {kernel: index for index, kernel in enumerate(dict.fromkeys(binding[1:] for binding in bindings))}
+    kernels = _build_together(list(distinct))
+    for statement, types, code in bindings:
+        statement.value = ast.parse(f"built[{distinct[types, code]}]", mode="eval").body
+    calls = []
+    for module in modules:
+        namespace: dict[str, Any] = {"built": kernels, "__name__": "candidate"}
+        exec(compile(module, "<candidate>", "exec"), namespace)
+        calls.append(namespace["call"])
+    return calls
+
+
+def race(runs: Sequence[Callable[[], object]]) -> list[float]:
+    """Microseconds per run: the least over shuffled rounds, each after a call that warms the caches."""
+    best, start = [float("inf")] * len(runs), perf_counter()
+    for round_ in range(ROUNDS.stop):
+        if round_ >= ROUNDS.start and perf_counter() - start > SECONDS_PER_COMPARISON:
+            break
+        for index in random.sample(range(len(runs)), len(runs)):
+            runs[index]()
+            before = perf_counter()
+            runs[index]()
+            best[index] = min(best[index], perf_counter() - before)
+    return [seconds * 1e6 for seconds in best]
+
+
+def _build_together(kernels: list[tuple[tuple[str, ...], str]]) -> list[Callable[..., None]]:
+    """One entry point picks the kernel by number, so a call costs what Inductor's own binding does."""
+    width = max((len(types) for types, _ in kernels), default=0)
+    parts, cases = [_PRELUDE], []
+    for index, (types, code) in enumerate(kernels):
+        body = re.sub(r'extern "C"\s+void\s+kernel\(', f"static __attribute__((noinline)) void kernel{index}(", code)
+        parts.append(body.replace(_PRELUDE, ""))
+        arguments = ", ".join(f"({kind})p{width - len(types) + position}" for position, kind in enumerate(types))
+        cases.append(f"case {index}: return kernel{index}({arguments});")
+    parameters = "".join(f", void* p{position}" for position in range(width))
+    parts.append(f'extern "C" void kernel(int64_t which{parameters}) {{ switch (which) {{ {" ".join(cases)} }} }}')
+    entry = CppPythonBindingsCodeCache.load_pybinding(["int64_t", *["void*"] * width], "\n".join(parts) + "\n")
+    unused = torch.empty(1)
+    return [partial(entry, index, *[unused] * (width - len(types))) for index, (types, _) in enumerate(kernels)]

@@ -1,0 +1,69 @@
+"""A data set that grows batch by batch, and is whole on disk whenever it is interrupted."""
+
+import gzip
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fusecost.graph.errors import InputError, show
+from fusecost.graph.files import write_whole
+from fusecost.graph.json_format import graph_to_json
+from fusecost.profiling.selection import Comparison, key_of
+from fusecost.training.dataset import VERSION, read_dataset
+
+_HEADERS = {"timings.csv": "graph,nodes,time_us,batch\n", "merges.csv": "graph,left,right,left_us,right_us,fused_us\n"}
+_GRAPHS = "graphs.jsonl.gz"
+_MACHINE = ("compiler", "device", "threads", "codegen")
+
+
+class Recording:
+    def __init__(self, folder: Path, target: dict[str, Any]) -> None:
+        self._folder = folder
+        self.done: set[str] = set()  # comparisons timed before, or tried in vain
+        self.labels = 0  # added now
+        if (folder / "target.json").exists():
+            self._resume(target)
+            return
+        for name in (name for name in (*_HEADERS, _GRAPHS, "graphs.jsonl") if (folder / name).exists()):
+            raise InputError(f"{folder} holds {name} but no target.json; profile into another folder")
+        description = {"version": VERSION, "name": folder.resolve().name, "profiled": True} | target
+        write_whole(folder / "target.json", json.dumps(description).encode())
+        self._append(dict.fromkeys((*_HEADERS, _GRAPHS), b""))
+
+    def add(self, results: Sequence[tuple[Comparison, list[float | None]]]) -> None:
+        graphs, timings, merges = [], [], []
+        batch = len(self.done) + 1
+        for (graph, groups), times in results:
+            lists = [" ".join(group) for group in groups]
+            graphs.append(json.dumps(graph_to_json(graph)) + "\n")
+            timings += [f"{graph.name},{nodes},{time:.3f},{batch}\n" for nodes, time in zip(lists, times) if time]
+            if all(times):
+                merges.append(",".join([graph.name, *lists[:2], *(f"{time:.3f}" for time in times)]) + "\n")
+            self.done.add(key_of(graph.name))
+        self.labels += len(timings)
+        packed = gzip.compress("".join(graphs).encode())
+        self._append(
+            {_GRAPHS: packed, "timings.csv": "".join(timings).encode(), "merges.csv": "".join(merges).encode()}
+        )
+
+    def _append(self, additions: dict[str, bytes]) -> None:
+        """Graphs go first, so that no table ever names a graph that is not there."""
+        for name, addition in sorted(additions.items()):
+            path = self._folder / name
+            write_whole(path, (path.read_bytes() if path.exists() else _HEADERS.get(name, "").encode()) + addition)
+
+    def _resume(self, target: dict[str, Any]) -> None:
+        for name, header in _HEADERS.items():
+            path = self._folder / name
+            if path.exists() and not (
+                path.read_bytes().startswith(header.encode()) and path.read_bytes()[-1:] == b"\n"
+            ):
+                raise InputError(f"{path} is not as `profile` writes it; profile into another folder")
+        dataset = read_dataset(self._folder)
+        if not dataset.target.description.get("profiled") or not (self._folder / _GRAPHS).exists():
+            raise InputError(f"{self._folder} was not written by `profile`; profile into another folder")
+        for key in _MACHINE:
+            if (before := dataset.target.description.get(key)) != target.get(key):
+                raise InputError(f"{self._folder} was measured with {key} {show(before)}, not {show(target.get(key))}")
+        self.done = set(map(key_of, dataset.graphs))

@@ -1,0 +1,116 @@
+"""Chooses what to time: merges that the searches really weigh, those that the model is least sure of first."""
+
+import hashlib
+import json
+import random
+import re
+from collections import deque
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from math import fsum, log1p
+from typing import NamedTuple
+
+from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.dtypes import ITEM_BYTES
+from fusecost.graph.json_format import graph_to_json
+from fusecost.graph.subgraph import extract
+from fusecost.graph.types import Graph
+from fusecost.model.cost_model import CostModel
+from fusecost.search import greedy
+from fusecost.search.amend import amendments
+from fusecost.search.cache import EstimateCache
+from fusecost.search.default_fusion import default_groups, inlined_into
+
+PER_VISIT = 6  # merges taken from one graph before the next gets its turn
+MAX_NODES = 32
+MAX_PREDICTED_US = 20_000
+MAX_BYTES = {False: 64 << 20, True: 2 << 30}  # of a merge's tensors, by whether the target is a GPU
+_SURE_WEIGHT = 0.1  # what the model is sure of still gets some labels: on new hardware it may be wrong
+
+
+class Comparison(NamedTuple):
+    """A merge as a small graph of its own. Its name ends in a hash of its content, so that nothing is timed twice."""
+
+    graph: Graph
+    groups: tuple[tuple[str, ...], ...]  # the two sides, and their union
+
+    @property
+    def key(self) -> str:
+        return key_of(self.graph.name)
+
+
+def key_of(graph_name: str) -> str:
+    return graph_name.rpartition(".")[2]
+
+
+def comparisons(graphs: Iterable[Graph], model: CostModel, done: Container[str]) -> Iterator[Comparison]:
+    """Takes the graphs in turns, and looks at each only when its first turn comes."""
+    seen: set[str] = set()
+
+    def fresh(graph: Graph) -> Iterator[Comparison]:
+        for comparison in _by_value(graph, model):
+            if comparison.key not in done and comparison.key not in seen:
+                seen.add(comparison.key)
+                yield comparison
+
+    first_turns, later_turns = map(fresh, graphs), deque[Iterator[Comparison]]()
+    while queue := next(first_turns, None) or (later_turns.popleft() if later_turns else None):
+        taken = list(islice(queue, PER_VISIT))
+        yield from taken
+        if len(taken) == PER_VISIT:
+            later_turns.append(queue)
+
+
+def _by_value(graph: Graph, model: CostModel) -> Iterator[Comparison]:
+    merges = [(left, whole) for left, whole in _visited(graph, model) if len(whole.nodes) <= MAX_NODES]
+    sides = [(left, Group(tuple(sorted({*whole.nodes} - {*left.nodes}))), whole) for left, whole in merges]
+    estimates = iter(EstimateCache(graph, model).estimate([group for groups in sides for group in groups]))
+    rng, ranked = random.Random(graph.name), []
+    for position in range(len(merges)):
+        *apart, fused = islice(estimates, 3)
+        apart_us = fsum(estimate.time_us for estimate in apart)
+        if fused.basis == "learned" and max(apart_us, fused.time_us) < MAX_PREDICTED_US:
+            p_gain = model.calibration.p_gain(apart_us, fused.time_us)
+            doubt = 4 * p_gain * (1 - p_gain) + len(fused.untimed_ops)
+            ranked.append((rng.expovariate((doubt + _SURE_WEIGHT) * log1p(apart_us)), position))  # a weighted shuffle
+    for _, position in sorted(ranked):
+        comparison = _standalone(graph, *merges[position])
+        small = comparison.graph
+        made = {name for node in small.nodes for name in node.outputs}.difference(small.outputs)
+        size = sum(t.numel * ITEM_BYTES[t.dtype] for name, t in small.tensors.items() if name not in made)
+        if 0 < size <= MAX_BYTES[model.target.codegen.is_gpu]:
+            yield comparison
+
+
+def _visited(graph: Graph, model: CostModel) -> list[tuple[Group, Group]]:
+    """(one side, the union) of each merge that the greedy search scores, and of each cut that amending tries."""
+    flow = dataflow_of(graph)
+    found = greedy.scored_merges(graph, model)
+    for amendment in amendments(flow, default_groups(graph, {}, model.target.codegen), set()):
+        whole = amendment.before[0]._replace(marks=frozenset())
+        outside = {producer for number in whole.nodes for producer in flow.producers[number]} - {*whole.nodes}
+        left = inlined_into(flow, [flow.writer[amendment.tensor]], outside)
+        if amendment.mark == "cut" and whole.writes and len(left) < len(whole.nodes):
+            found.append((Group(tuple(sorted(left))), whole))
+    return found
+
+
+def _standalone(graph: Graph, left: Group, whole: Group) -> Comparison:
+    """Names are replaced by numbers: repeated layers then look alike, and no name can upset a table."""
+    flow, part = dataflow_of(graph), extract(graph, whole.nodes)
+    outputs = part.outputs if whole.writes is None else [name for name in part.outputs if name in whole.writes]
+    tensor = {name: f"t{index}" for index, name in enumerate(part.tensors)} | {"": ""}
+    node = {each.name: f"n{index}" for index, each in enumerate(part.nodes)}
+    nodes = tuple(
+        replace(
+            n, name=node[n.name], inputs=tuple(tensor[t] for t in n.inputs), outputs=tuple(tensor[t] for t in n.outputs)
+        )
+        for n in part.nodes
+    )
+    small = Graph("", {tensor[name]: t for name, t in part.tensors.items()}, nodes, tuple(tensor[t] for t in outputs))
+    names, first = ([node[flow.nodes[number].name] for number in group.nodes] for group in (whole, left))
+    groups = (tuple(first), tuple(name for name in names if name not in first), tuple(names))
+    digest = hashlib.sha256(json.dumps([graph_to_json(small), groups]).encode()).hexdigest()[:16]
+    family = re.sub(r"[^\w-]+", "_", graph.name.partition(".")[0]).strip("-_") or "graph"
+    return Comparison(replace(small, name=f"{family}.{digest}"), groups)
