@@ -102,7 +102,11 @@ def _graph(args: Namespace) -> Graph:
 def _bind(source: GraphSource, args: Namespace) -> Graph:
     graph = source.bind(dims := dict(args.dim))
     program_of(graph)  # finds the last kinds of fault
-    warn(f"the graph has no symbolic dimension {show(name)}" for name in dims if name not in source.symbols)
+    warn(
+        f"the graph has no symbolic dimension {show(name)}"
+        for name in dims
+        if name not in source.symbols and name.rpartition(":")[0] not in graph.tensors
+    )
     return graph
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 Axes = tuple[tuple[int, int], ...]  # (size, stride), innermost first
 
+_MAX_STRIDE = 2**62
 INDIRECT = -1  # the stride along an axis whose positions are looked up
 
 
@@ -77,7 +78,7 @@ def compose(outer: Access, inner: Access) -> Access:
                 fits = depth == last or (size - 1) * stride < end
                 if fits or end % stride or size % (end // stride):
                     irregular |= not fits and not outer.masked
-                    axes.append((size, step))
+                    axes.append((size, min(step, _MAX_STRIDE)))  # irregular strides can grow with every view
                     break
                 axes.append((end // stride, step))  # the rest of the axis runs on into the next
                 size, stride = size // (end // stride), end

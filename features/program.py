@@ -6,13 +6,14 @@ from weakref import WeakKeyDictionary
 from fusecost.features.access import Access, compose, distinct, identity, laid_out
 from fusecost.features.steps import Read, Step, Value
 from fusecost.features.translation import approximate, translate, view_accesses
+from fusecost.graph.build import is_taken_as_declared
 from fusecost.graph.call import Call, UndeterminedError
 from fusecost.graph.dataflow import Group, Mark, dataflow_of
 from fusecost.graph.decompositions import decompose
 from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.errors import GraphError
-from fusecost.graph.ops import OPS, Form, Op, find_op, is_free_view
-from fusecost.graph.types import PLAIN_FORMATS, Graph, Tensor
+from fusecost.graph.ops import OPS, Form, Op, find_op, is_free_view, op_of
+from fusecost.graph.types import Graph, Tensor
 
 
 class Program:
@@ -24,7 +25,7 @@ class Program:
             self._define(name, tensor)
         self.steps: list[list[Step]] = [[] for _ in flow.nodes]  # by node number
         for node in graph.nodes:
-            steps = self._translate(find_op(node.op), Call.of(node, graph.tensors))
+            steps = self._translate(op_of(node), Call.of(node, graph.tensors))
             if node.name in flow.number:
                 self.steps[flow.number[node.name]] = steps
         # Per node: the values that it offers other nodes, and those together with the ones that it takes from them.
@@ -89,9 +90,8 @@ class Program:
         return Read(value, access, repeated)
 
     def _translate(self, op: Op, call: Call) -> list[Step]:
-        if not any(call.outputs):
+        if op.form is not Form.VIEW and not any([tensor and tensor.numel for tensor in call.outputs]):
             return []
-        tiled = any(tensor and tensor.format not in PLAIN_FORMATS for tensor in call.inputs + call.outputs)
         try:
             if op.form is Form.COMPOSITE:
                 return self._decompose(op, call)
@@ -99,10 +99,11 @@ class Program:
                 return self._view(op, call)
             return [translate(op, call, lambda at, access: self._read(call.node.inputs[at], access), self._made(call))]
         except GraphError as error:
-            # Tiled shapes do not follow the ops' rules, and declared shapes excuse missing attributes.
-            if not tiled and not isinstance(error, UndeterminedError):
+            if not isinstance(error, UndeterminedError) and not is_taken_as_declared(call):
                 raise
-        op = OPS["fma"] if op.form is Form.COMPOSITE else op
+        if not any(call.outputs) or is_free_view(call.node.op):
+            return []
+        op = {Form.COMPOSITE: OPS["fma"], Form.VIEW: OPS["copy"]}.get(op.form, op)
         return [approximate(op, call, lambda at, access: self._read(call.node.inputs[at], access), self._made(call))]
 
     def _made(self, call: Call) -> list[Value]:

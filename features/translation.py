@@ -11,7 +11,7 @@ from fusecost.graph.call import Call, UndeterminedError
 from fusecost.graph.dtypes import is_floating
 from fusecost.graph.inference import matrices
 from fusecost.graph.ops import OPS, Category, Form, Op, Work
-from fusecost.graph.types import Shape, row_major
+from fusecost.graph.types import PLAIN_FORMATS, Shape, row_major
 
 # Inductor unrolls reductions and pooling windows up to these sizes into pointwise code.
 MAX_UNROLLED_REDUCTION = 7
@@ -213,11 +213,23 @@ def _multiplications(op: Op, call: Call) -> int | None:
     shapes, result = [tensor.shape for tensor in call.inputs if tensor and tensor.shape], call.result
     if op.category is not Category.CUBE or len(shapes) < 2:
         return None
-    if op.name == "matmul" and len(shapes) == len(call.inputs) >= 2 + ("add" in call.node.op):
+    if (
+        op.name == "matmul"
+        and result.format in PLAIN_FORMATS
+        and len(shapes) == len(call.inputs) >= 2 + ("add" in call.node.op)
+    ):
         return result.numel * matrices(call)[0][-1]
     if op.name == "convolution":
-        transposed = call.attr("transposed") or "ranspose" in call.node.op
-        return (prod(shapes[0]) if transposed else result.numel) * prod(shapes[1][1:])
+        side = call.input() if call.attr("transposed") or "ranspose" in call.node.op else result
+        layout = call.attr("data_format", "format") if side.format == "ND" else side.format
+        channels = (
+            side.shape[-1:]
+            if layout in ("NHWC", "NDHWC")
+            else side.shape[1::3]
+            if layout == "NC1HWC0"
+            else side.shape[1:2]
+        )
+        return side.numel * prod(shapes[1]) // max(prod(channels), 1)
     if op.name == "convolution_backward" and call.is_aten:
         return prod(shapes[0]) * prod(shapes[-1][1:])
     if op.name.startswith("attention"):

@@ -4,11 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 
 from fusecost.graph.call import Call, UndeterminedError
 from fusecost.graph.errors import GraphError, show
-from fusecost.graph.ops import Form, find_op
+from fusecost.graph.ops import Form, find_op, is_vendor_only
 from fusecost.graph.order import LoopError, describe_path, producers_first
 from fusecost.graph.types import PLAIN_FORMATS, Graph, Node, Shape, Tensor
 
 MAX_ELEMENTS = 2**56
+ASSUMED_SHAPES = "assumed_shapes"  # an attribute of nodes whose shapes follow from a guess
+_VENDOR_ATTRIBUTES = frozenset({"num_split", "ksize", "pad_mode", "data_format"})
 
 
 def sort_nodes(nodes: Sequence[Node], declared: Collection[str], outputs: Sequence[str]) -> list[Node]:
@@ -49,9 +51,31 @@ def build_graph(
     complete = dict(tensors)
     for tensor_name, tensor in complete.items():
         _check_shape(tensor_name, tensor.shape)
+    warnings = list(warnings)
     for node in sorted_nodes:
-        _infer_outputs(Call.of(node, complete), complete)
-    return Graph(name, complete, tuple(sorted_nodes), tuple(outputs), tuple(warnings))
+        call = Call.of(node, complete)
+        try:
+            _infer_outputs(call, complete)
+        except GraphError as error:
+            if not _all_declared(call) or not is_taken_as_declared(call):
+                raise
+            warnings.append(f"{error}; it is costed by its declared shapes")
+    return Graph(name, complete, tuple(sorted_nodes), tuple(outputs), tuple(dict.fromkeys(warnings)))
+
+
+def is_taken_as_declared(call: Call) -> bool:
+    """Whether our shape rules may not hold for this node, so that it is no error if its outputs go against them."""
+    is_vendors = is_vendor_only(call.node.op) or not _VENDOR_ATTRIBUTES.isdisjoint(call.node.attrs)
+    return call.has_input(0) and (is_vendors or _has_no_rules(call))
+
+
+def _has_no_rules(call: Call) -> bool:
+    tiled = any([tensor and tensor.format not in PLAIN_FORMATS for tensor in call.inputs + call.outputs])
+    return tiled or ASSUMED_SHAPES in call.node.attrs
+
+
+def _all_declared(call: Call) -> bool:
+    return all([tensor or not name for name, tensor in zip(call.node.outputs, call.outputs)])
 
 
 def _check_shape(name: str, shape: Shape) -> None:
@@ -65,9 +89,8 @@ def _check_shape(name: str, shape: Shape) -> None:
 
 def _infer_outputs(call: Call, tensors: dict[str, Tensor]) -> None:
     op = find_op(call.node.op)
-    all_declared = all(tensor or not name for name, tensor in zip(call.node.outputs, call.outputs))
-    tiled = any(tensor and tensor.format not in PLAIN_FORMATS for tensor in call.inputs + call.outputs)
-    if all_declared and (tiled or op.form is Form.LIBRARY or not any(call.outputs)):
+    all_declared = _all_declared(call)
+    if all_declared and (_has_no_rules(call) or op.form is Form.LIBRARY or not any(call.outputs)):
         return
     try:
         results = op.infer(call)
@@ -93,4 +116,6 @@ def _agree(declared: Shape, inferred: Shape, form: Form, position: int) -> bool:
     """Dialects differ in the axes of size 1 that they keep, and in a composite's side results."""
     if declared == inferred or (form is Form.COMPOSITE and position > 0):
         return True
+    if form is Form.POINTWISE:  # an axis in another place would broadcast differently
+        return (1,) * (len(inferred) - len(declared)) + declared == (1,) * (len(declared) - len(inferred)) + inferred
     return [size for size in declared if size != 1] == [size for size in inferred if size != 1]

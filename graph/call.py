@@ -63,6 +63,14 @@ class Call:
                 return value
         return None
 
+    def has_input(self, position: int) -> bool:
+        return any(self.inputs[position : position + 1])
+
+    def require_known(self, position: int, *names: str) -> None:
+        """A parameter that comes as a tensor has no value here, so no default may stand in for it."""
+        if self.has_input(position) and self.attr(*names) is None:
+            raise self.undetermined(f"its {names[0]!r} comes as a tensor; give it in `attrs`, or declare the output")
+
     def integers(self, *names: str, default: Shape | None = None) -> Shape:
         value = self.attr(*names)
         if value is None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
-from fusecost.graph.ops import Op, find_op, is_free_view
+from fusecost.graph.ops import Op, is_free_view, op_of
 from fusecost.graph.order import producers_first
 from fusecost.graph.types import Graph, Node
 
@@ -80,7 +80,7 @@ def _trace(graph: Graph) -> Dataflow:
             wanted.update(filter(None, node.outputs))
     return Dataflow(
         nodes=nodes,
-        ops=[find_op(node.op) for node in nodes],
+        ops=[op_of(node) for node in nodes],
         number={node.name: number for number, node in enumerate(nodes)},
         views=frozenset(views),
         reads=reads,

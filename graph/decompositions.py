@@ -230,7 +230,7 @@ def _length(emit: Emitter, x: Value, axes: Shape) -> Value:
     return squares if emit.call.node.op == "ReduceSumSquare" else emit("pow", squares, exponent=0.5)
 
 
-_EXACT = {"stack", "triangle", "bias_add", "threshold"}  # these need no wider dtype
+_EXACT = {"stack", "triangle", "bias_add", "threshold", "dropout"}  # these need no wider dtype
 _DECOMPOSITIONS: dict[str, Callable[[Emitter, Value], Value | list[Value]]] = {
     "gelu": _gelu,
     "silu": _silu,
@@ -240,6 +240,7 @@ _DECOMPOSITIONS: dict[str, Callable[[Emitter, Value], Value | list[Value]]] = {
     "elu": _elu,
     "leaky_relu": _leaky_relu,
     "threshold": lambda emit, x: emit("where", emit("le", emit.optional(1) or x, 0), 0, x),
+    "dropout": lambda emit, x: x,
     "clamp": _clamp,
     "hardsigmoid": lambda emit, x: emit("div", _gate(emit, x), 6),
     "hardswish": lambda emit, x: emit("div", emit("mul", x, _gate(emit, x)), 6),

@@ -24,7 +24,7 @@ class Emitter:
         return Value(self.call.node.inputs[position], tensor)
 
     def optional(self, position: int) -> Value | None:
-        return self.input(position) if any(self.call.inputs[position : position + 1]) else None
+        return self.input(position) if self.call.has_input(position) else None
 
     def widened(self, value: Value) -> Value:
         """Half precision is computed in float32."""

@@ -30,7 +30,9 @@ def reduced_axes(call: Call) -> Shape:
         return tuple(range(2, rank))
     if named := call.integers("dim", "dims", "axes", "axis", "dimension", default=()):
         return tuple(sorted({call.wrap(axis, rank) for axis in named}))[:rank]
-    if call.attr("noop_with_empty_axes"):
+    if not any(call.outputs):
+        call.require_known(1, "axes", "axis", "dim")
+    if call.attr("noop_with_empty_axes") and not call.has_input(1):
         return ()
     if not any(call.outputs) or call.result.numel == 1:
         return tuple(range(rank))
@@ -54,7 +56,7 @@ class Window(NamedTuple):
     ceil_mode: bool
 
     def positions(self, call: Call, lengths: Shape) -> Shape:
-        if str(call.attr("auto_pad")).startswith("SAME"):
+        if str(call.attr("auto_pad", "pad_mode")).upper().startswith("SAME"):
             return tuple(-(-length // stride) for length, stride in zip(lengths, self.stride))
         result = []
         for length, kernel, stride, dilation, padding in zip(lengths, *self[:4]):
@@ -113,6 +115,7 @@ LookupRule = Callable[[Call], Lookup]
 def take(call: Call) -> Lookup:
     """Whole slices along one axis, as in an embedding."""
     rank = len(call.input(min_rank=1).shape)
+    call.require_known(2, "axis", "dim")
     axis = call.axis(rank, default=0)
     return Lookup(tuple(range(axis)), call.input(1).shape, tuple(range(axis + 1, rank)))
 

@@ -10,7 +10,7 @@ from fusecost.graph.call import Call
 from fusecost.graph.dtypes import is_floating, promote
 from fusecost.graph.errors import show
 from fusecost.graph.types import Shape, Tensor, row_major
-from fusecost.graph.views import ViewRule
+from fusecost.graph.views import View, ViewRule
 
 Rule = Callable[[Call], list[Tensor]]
 
@@ -30,12 +30,16 @@ def _dense_strides(tensor: Tensor) -> Shape | None:
 
 
 def declared(call: Call) -> list[Tensor]:
-    raise call.undetermined("its outputs cannot be inferred; list them in `tensors`")
+    raise call.undetermined("its op is unknown, or its outputs cannot be inferred; list them in `tensors`")
 
 
 def same(call: Call) -> list[Tensor]:
     source = call.input()
     return [Tensor(source.shape, source.dtype, _dense_strides(source), source.format)]
+
+
+def with_mask(call: Call) -> list[Tensor]:
+    return [*same(call), Tensor(call.input().shape, "bool")]
 
 
 def pointwise(call: Call) -> list[Tensor]:
@@ -45,7 +49,8 @@ def pointwise(call: Call) -> list[Tensor]:
     dtype = promote([tensor.dtype for tensor in operands if tensor.shape] or [tensor.dtype for tensor in operands])
     if not is_floating(dtype):
         floating_scalars = [tensor.dtype for tensor in operands if is_floating(tensor.dtype)]
-        dtype = promote(floating_scalars or ["float32" if isinstance(call.attr("other"), float) else dtype])
+        has_fraction = call.is_aten and isinstance(call.attr("other", "exponent", "self"), float | str)
+        dtype = promote(floating_scalars or ["float32" if has_fraction else dtype])
     strides = next((_dense_strides(tensor) for tensor in operands if tensor.shape == shape), None)
     return [Tensor(shape, dtype, strides, next((tensor.format for tensor in operands if tensor.format != "ND"), "ND"))]
 
@@ -90,9 +95,22 @@ def viewed(rule: ViewRule) -> Rule:
         source = call.input()
         moved: dict[tuple[str, Shape], str] = {("NCHW", (0, 2, 3, 1)): "NHWC", ("NHWC", (0, 3, 1, 2)): "NCHW"}
         format_ = moved.get((source.format, call.integers("perm", default=())), "ND")
-        return [Tensor(view.shape, source.dtype, format=format_) for view in rule(call)]
+        return [Tensor(view.shape, source.dtype, _shared_strides(call, view), format_) for view in rule(call)]
 
     return infer
+
+
+def _shared_strides(call: Call, view: View) -> Shape | None:
+    """An ATen view keeps its input's order in memory, and so does what is computed from it."""
+    if not call.is_aten or any(call.outputs) or tuple(size for size, _ in view.axes) != view.shape:
+        return None
+    source = call.input()
+    actual = {
+        logical: stride
+        for size, logical, stride in zip(source.shape, row_major(source.shape), source.strides or ())
+        if size > 1
+    }
+    return tuple(actual.get(stride, stride) for _, stride in view.axes)
 
 
 def looked_up(rule: geometry.LookupRule) -> Rule:
@@ -127,7 +145,8 @@ def pad(call: Call) -> list[Tensor]:
         pads = call.integers("pad", "padding")
         axes, growth = tuple(range(-1, -len(pads) // 2 - 1, -1)), map(sum, zip(pads[::2], pads[1::2]))
     else:
-        pads = call.integers("pads", default=()) or call.integers("head") + call.integers("tail")
+        is_akg = call.attr("head") is not None
+        pads = call.integers("head") + call.integers("tail") if is_akg else call.integers("pads")
         axes = call.integers("axes", default=tuple(range(len(pads) // 2)))
         growth = map(sum, zip(pads, pads[len(axes) :]))
     if len(pads) != 2 * len(axes) or len(axes) > len(shape):
@@ -140,8 +159,11 @@ def pad(call: Call) -> list[Tensor]:
 def reduce(call: Call) -> list[Tensor]:
     source, axes = call.input(), geometry.reduced_axes(call)
     keep = call.attr("keepdim", "keepdims", "keep_dims")
-    if keep is None:  # only ONNX keeps by default, and only MindSpore calls a list of axes `axis`
-        keep = not call.is_aten and (call.attr("axis") is None or call.node.op.startswith("ArgM"))
+    if keep is None:  # only ONNX keeps by default; GE's names end in D, and MindSpore calls its axes `axis`
+        is_vendors = call.node.op.endswith("D") or (
+            call.attr("axis") is not None and not call.node.op.startswith("ArgM")
+        )
+        keep = not call.is_aten and not is_vendors
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(source.shape) if keep or axis not in axes)
     return [Tensor(shape, call.dtype(source.dtype))]
 

@@ -1,7 +1,10 @@
 """Our own graph format; see docs/formats.md."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
+from difflib import get_close_matches
 from math import isfinite
 from typing import Any
 
@@ -9,12 +12,15 @@ from fusecost.graph.build import build_graph, sort_nodes
 from fusecost.graph.dtypes import ITEM_BYTES, canonical_dtype
 from fusecost.graph.errors import GraphError, show
 from fusecost.graph.source import Dims, GraphSource
-from fusecost.graph.types import Graph, Node, Tensor
+from fusecost.graph.types import PLAIN_FORMATS, Graph, Node, Tensor
 
 VERSION = 1
 MAX_ATTRIBUTE_DEPTH = 16
 
 _TYPE_NAMES = {dict: "an object", list: "a list", str: "a string", bool: "true or false"}
+_TENSOR_FIELDS = ("shape", "dtype", "strides", "format", "constant")
+_NODE_FIELDS = ("name", "op", "inputs", "outputs", "attrs")
+_FORMAT = re.compile("|".join([*PLAIN_FORMATS, r".*C0.*|FRAC.*"]))
 _REQUIRED = object()
 
 
@@ -25,7 +31,9 @@ def read_json_graph(document: Any) -> GraphSource:
     if version is None:
         raise GraphError(f"the graph has no 'version'; this release reads version {VERSION}")
     if version != VERSION or isinstance(version, bool):
-        raise GraphError(f"unknown graph version {show(version)}; this release reads version {VERSION}")
+        raise GraphError(
+            f"unknown graph version {show(version)}; in this release 'version' must be the number {VERSION}"
+        )
     name = _field(document, "name", str, "the graph", default="graph")
     entries = _field(document, "tensors", dict, "the graph")
     tensors = {tensor: _read_tensor(tensor, entry) for tensor, entry in entries.items()}
@@ -34,6 +42,12 @@ def read_json_graph(document: Any) -> GraphSource:
     listed = [_read_node(index, entry) for index, entry in enumerate(_field(document, "nodes", list, "the graph"))]
     nodes = sort_nodes(listed, tensors, outputs)
     warnings = _strings(document, "warnings", "the graph", default=[])
+    warnings += _misspellings(entries.values(), _TENSOR_FIELDS) + _misspellings(document["nodes"], _NODE_FIELDS)
+    warnings += tuple(
+        f"unknown format {show(name)}"
+        for name in sorted({t.format for t in tensors.values()})
+        if not _FORMAT.fullmatch(name)
+    )
 
     def build(dims: Dims) -> Graph:
         bound = {
@@ -69,6 +83,13 @@ def plain_attribute(value: Any, where: str, depth: int = 0) -> Any:
     if isinstance(value, dict):
         return {key: plain_attribute(item, where, depth + 1) for key, item in value.items()}
     return str(value) if isinstance(value, float) and not isfinite(value) else value
+
+
+def _misspellings(entries: Iterable[dict[str, Any]], known: tuple[str, ...]) -> tuple[str, ...]:
+    """Fields of one's own are allowed, but one that looks like ours was probably meant to be."""
+    unknown = sorted(set().union(*entries).difference(known))
+    alike = {key: get_close_matches(key.lower(), known, 1, 0.65) for key in unknown[:100]}
+    return tuple(f"the field {show(key)} is ignored; did you mean {ours[0]!r}?" for key, ours in alike.items() if ours)
 
 
 def _field(entry: dict[str, Any], key: str, kind: type, where: str, default: Any = _REQUIRED) -> Any:

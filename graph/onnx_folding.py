@@ -19,6 +19,7 @@ from fusecost.graph.source import Dims
 from fusecost.graph.types import Node, Shape, Tensor
 
 MAX_VALUE_ELEMENTS = 4096  # values matter only where they can decide a shape
+_RANKS = {"STFT": 4}  # where ONNX's inference can leave even the rank open
 _ELEMENT_TYPES = {dtype: number for number, dtype in reversed(ONNX_DTYPES.items())}
 
 
@@ -132,14 +133,28 @@ class Folder:
                 shape = next((sizes for sizes in ranked if None not in sizes), None)
             if shape is None:
                 first = next((tensor for tensor in call.inputs if tensor), Tensor((), "float32"))
-                shape = [1 if size is None else size for size in (ranked[0] if ranked else first.shape)]
                 element_type = element_type or _ELEMENT_TYPES[first.dtype]
-                if not guessing:
-                    self.warnings.append(f"the shape of {show(name)} is not known before it runs; assumed {shape}")
-                self._guessed.add(name)
+                shape = self._assume(
+                    name, ranked[0] if ranked else [None] * _RANKS[node.op] if node.op in _RANKS else list(first.shape)
+                )
             elif guessing:
                 self._guessed.add(name)
             self.declare(name, tuple(size or 0 for size in shape), element_type or onnx.TensorProto.FLOAT, constant)
+
+    def _assume(self, name: str, sizes: list[int | None]) -> list[int | None]:
+        keys = [f"{name}:{axis}" for axis in range(len(sizes))]
+        shape = [self._dims.get(key, 1 if size is None else size) for key, size in zip(keys, sizes)]
+        if self._dims.keys().isdisjoint(keys):
+            example = keys[sizes.index(None) if None in sizes else 0] if keys else f"{name}:AXIS"
+            self.warnings.append(
+                f"the shape of {show(name)} is not known before it runs; assumed {shape}, "
+                f"which all that follows it depends on. Set a size with --dim {example}=SIZE"
+            )
+        self._guessed.add(name)
+        return list(shape)
+
+    def follows_a_guess(self, node: Node) -> bool:
+        return not self._guessed.isdisjoint(node.outputs)
 
     def _sizes(self, shape: onnx.TensorShapeProto) -> list[int | None]:
         return [

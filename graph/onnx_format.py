@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import helper, inliner
 
-from fusecost.graph.build import build_graph, sort_nodes
+from fusecost.graph.build import ASSUMED_SHAPES, build_graph, sort_nodes
 from fusecost.graph.errors import GraphError, show
 from fusecost.graph.json_format import plain_attribute
 from fusecost.graph.onnx_folding import Folder, captured_tensors
@@ -29,6 +29,7 @@ def read_onnx(content: bytes) -> GraphSource:
         raise GraphError("not a whole ONNX model: the file is cut short or damaged") from None
     if not model.HasField("graph"):
         raise GraphError("the ONNX model holds no graph")
+    _check_text(model)
     op_counts = Counter(map(_op_name, model.graph.node))
     if model.functions:
         try:
@@ -39,6 +40,20 @@ def read_onnx(content: bytes) -> GraphSource:
     inputs = {info.name: _input_shape(info) for info in model.graph.input if info.name not in weights}
     symbols = tuple(dict.fromkeys(size for shape in inputs.values() for size in shape if isinstance(size, str)))
     return GraphSource("onnx", model.graph.name, op_counts, symbols, lambda dims: _build(model, inputs, dims))
+
+
+def _check_text(message: Message) -> None:
+    """Protobuf hands back bytes for a string that is not UTF-8."""
+    for field in message.DESCRIPTOR.fields:
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE) and field.name != "doc_string":
+            value = getattr(message, field.name)
+            if isinstance(value, Message) and not message.HasField(field.name):
+                continue
+            for item in [value] if isinstance(value, str | bytes | Message) else value:
+                if isinstance(item, bytes):
+                    raise GraphError(f"the ONNX model is damaged: the {field.name} {show(item)} is not UTF-8")
+                if isinstance(item, Message):
+                    _check_text(item)
 
 
 def _op_name(proto: onnx.NodeProto) -> str:
@@ -94,7 +109,9 @@ def _unfolded_nodes(graph: onnx.GraphProto, folder: Folder, names: set[str]) -> 
         else:
             node = _with_attributes(outline, proto, folder)
             if not folder.fold(proto, node):
-                yield node
+                yield (
+                    replace(node, attrs={**node.attrs, ASSUMED_SHAPES: True}) if folder.follows_a_guess(node) else node
+                )
 
 
 def _unique_name(proto: onnx.NodeProto, taken: set[str]) -> str:

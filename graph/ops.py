@@ -11,6 +11,7 @@ from functools import lru_cache
 from fusecost.graph import geometry, views
 from fusecost.graph import inference as infer
 from fusecost.graph.call import ATEN_PREFIXES
+from fusecost.graph.types import Node
 
 
 class Compute(StrEnum):
@@ -189,7 +190,7 @@ OPS: dict[str, Op] = {op.name: op for op in (
     Op("iota", "iota arange | Range | Range RangeD | Range",
        Form.FILL, Compute.BROADCAST, Category.BROADCAST, infer.iota, Work.INDEX),
 
-    _reshape("identity", "alias detach | Identity Dropout | Identity ReFormat | Identity", views.same),
+    _reshape("identity", "alias detach | Identity | Identity ReFormat | Identity", views.same),
     _reshape("reshape", "view _unsafe_view reshape | Reshape | Reshape | Reshape", views.reshape),
     _reshape("flatten", "flatten | Flatten | Flatten FlattenV2 | Flatten", views.flatten),
     _reshape("squeeze", "squeeze | Squeeze | Squeeze | Squeeze", views.squeeze),
@@ -264,6 +265,7 @@ OPS: dict[str, Op] = {op.name: op for op in (
     _activation("clamp", "clamp clip hardtanh relu6 | Clip | ClipByValue Relu6 | ReLU6"),
     _activation("hardsigmoid", "hardsigmoid | HardSigmoid | HardSigmoid | HSigmoid"),
     _activation("hardswish", "hardswish | HardSwish | HardSwish | HSwish"),
+    _activation("dropout", "dropout | Dropout | Dropout | Dropout", infer.with_mask),
     _activation("triangle", "tril triu | Trilu | Tril Triu | Tril Triu"),
     _activation("bias_add", "| | BiasAdd | BiasAdd"),
     _activation("batch_norm", "batch_norm _native_batch_norm_legit_no_training | BatchNormalization"
@@ -313,6 +315,7 @@ OPS: dict[str, Op] = {op.name: op for op in (
              " inductor_random inductor_randint inductor_seeds inductor_lookup_seed"
              " | RandomUniform RandomNormal RandomUniformLike RandomNormalLike Bernoulli Multinomial"
              " | RandomUniform DropOutGenMask | StandardNormal UniformReal", Category.COMPLEX, infer.fill, 32),
+    _library("local_response_norm", "| LRN | LRN | LRN", Category.COMPLEX, infer.same, 32),
     _library("sort", "sort argsort topk | TopK | Sort TopK TopKV2 | Sort TopK", Category.COMPLEX, cost=64),
     _library("filter", "nonzero masked_select | NonZero Compress NonMaxSuppression | NonZero | NonZero",
              Category.COMPLEX, cost=4),
@@ -332,6 +335,7 @@ _BY_OTHER_NAME = {
     if dialect != "aten"
     for name in names
 }
+_ONNX_NAMES = {name.lower() for op in OPS.values() for name in op.spellings()["onnx"]}
 # Views in PyTorch's sense: they share memory with their input, so no kernel ever runs them.
 _FREE_IN_ATEN = {"identity", "reshape", "squeeze", "unsqueeze", "permute", "expand"}
 _FREE_IN_ATEN |= {"slice", "select", "split", "unbind", "unfold"}
@@ -340,9 +344,22 @@ _FREE_IN_ATEN |= {"slice", "select", "split", "unbind", "unfold"}
 @lru_cache(maxsize=4096)
 def find_op(spelling: str) -> Op:
     if not spelling.startswith(ATEN_PREFIXES):
-        return _BY_OTHER_NAME.get(spelling.lower(), UNKNOWN)
+        op = _BY_OTHER_NAME.get(spelling.lower(), UNKNOWN)
+        return op if _BY_ATEN_NAME.get(spelling, op) is op else UNKNOWN  # a bare "sum" is ATen's or ONNX's
     name = spelling.removeprefix("torch.ops.").replace("::", ".").partition(".")[2]
     return _BY_ATEN_NAME.get(name) or _BY_ATEN_NAME.get(name.partition(".")[0], UNKNOWN)
+
+
+def op_of(node: Node) -> Op:
+    op = find_op(node.op)
+    return (
+        OPS["random"] if op.name == "dropout" and (node.attrs.get("training_mode") or node.attrs.get("train")) else op
+    )
+
+
+def is_vendor_only(spelling: str) -> bool:
+    """Whether only GE or MindSpore has an op of this name."""
+    return not spelling.startswith(ATEN_PREFIXES) and spelling.lower() not in _ONNX_NAMES
 
 
 def is_free_view(spelling: str) -> bool:

@@ -35,7 +35,7 @@ def same(call: Call) -> list[View]:
 
 
 def reshape(call: Call) -> list[View]:
-    if any(call.outputs):
+    if any(call.outputs) and call.attr("size") is None:
         return _reshaped(call, call.result.shape)
     source, shape = call.input(), list(call.integers("size", "shape"))
     if not call.is_aten and not call.attr("allowzero"):
@@ -61,6 +61,7 @@ def squeeze(call: Call) -> list[View]:
     shape = call.input().shape
     if any(call.outputs):
         return reshape(call)
+    call.require_known(1, "axes", "axis", "dim")
     named = call.integers("dim", "axes", "axis", default=tuple(range(len(shape))))
     axes = {call.wrap(axis, len(shape)) for axis in named}
     return _reshaped(call, [size for axis, size in enumerate(shape) if size != 1 or axis not in axes])
@@ -172,10 +173,11 @@ def split(call: Call) -> list[View]:
     if not sizes and len(declared) == len(call.outputs):
         sizes = tuple(piece[axis] for piece in declared)
     if not sizes:
+        call.require_known(1, "split")
         count = len(call.outputs)
         each = call.integer("split_size", default=-(-shape[axis] // max(count, 1)))
         sizes = tuple(max(0, min(each, shape[axis] - each * piece)) for piece in range(count))
-    if sum(sizes) > shape[axis] or min(sizes, default=0) < 0:
+    if sum(sizes) != shape[axis] or min(sizes, default=0) < 0:
         raise call.error(f"cannot split size {shape[axis]} into {show(list(sizes))}")
     pieces, start = [], 0
     for size in sizes:

@@ -1,5 +1,6 @@
 """The compiler and device that timings were taken on."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,9 +27,15 @@ class Target:
 
     @property
     def rules(self) -> str:
-        return str(self.description.get("rules", "inductor"))
+        return str(self.description.get("rules", "inductor")).strip().lower()
 
     @property
     def codegen(self) -> Codegen:
-        is_cpu = "threads" in self.description or "C++" in self.description.get("compiler", "")
-        return CODEGENS[self.description.get("codegen", "cpp" if is_cpu else "triton")]
+        return CODEGENS[self.stated_codegen or "triton"]
+
+    @property
+    def stated_codegen(self) -> str | None:
+        words = " ".join(self.description.get(key, "") for key in ("name", "compiler", "device")).lower()
+        is_cpu = "threads" in self.description or re.search(r"c\+\+|cpu", words)
+        implied = "triton" if re.search("triton|cuda|nvidia|gpu", words) else "cpp" if is_cpu else None
+        return self.description.get("codegen") or implied

@@ -26,6 +26,9 @@ DEFAULT_MAX_NODES = 64  # twice the largest group ever timed
 # These keep a tensor with thousands of readers from making the search quadratic.
 SIBLING_REACH = 2
 MAX_NEIGHBOURS = 24
+# Scoring a group costs as much as its nodes have tensors, so a very wide node is scored only so often.
+WIDE_NODE_TENSORS = 40
+WIDE_NODE_BUDGET = 4096  # tensors, over all its scorings
 
 
 class _Merge(NamedTuple):
@@ -75,6 +78,8 @@ class _Search:
         self._changed: set[int] = set()
         self._group_of = list(range(len(self._flow.nodes)))
         self.scored: list[tuple[Group, Group]] | None = None
+        widths = (len(node.inputs) + len(node.outputs) for node in self._flow.nodes)
+        self._tries_left = {n: WIDE_NODE_BUDGET // width for n, width in enumerate(widths) if width > WIDE_NODE_TENSORS}
         self.dag = ContractedGraph(self._flow.producers)
         self.members: dict[int, tuple[int, ...]] = {number: (number,) for number in self._group_of}
         self.estimates = dict(enumerate(self._cache.estimate([Group(nodes) for nodes in self.members.values()])))
@@ -118,7 +123,7 @@ class _Search:
                 continue
             self._offered.add((a, b, size))
             nodes = tuple(sorted(self.members[a] + self.members[b]))
-            if not self._legality.refusal(nodes) and self.dag.can_merge(a, b):
+            if self._may_try(nodes) and not self._legality.refusal(nodes) and self.dag.can_merge(a, b):
                 legal.append((a, b, nodes))
         if self.scored is not None:
             self.scored += [(Group(self.members[a]), Group(nodes)) for a, _, nodes in legal]
@@ -127,21 +132,30 @@ class _Search:
             if loss_us < 0:
                 heapq.heappush(self._queue, _Merge(loss_us, a, b, nodes, estimate))
 
+    def _may_try(self, nodes: tuple[int, ...]) -> bool:
+        wide = self._tries_left.keys() & nodes if self._tries_left else set()
+        for number in wide:
+            self._tries_left[number] -= 1
+        return all([self._tries_left[number] >= 0 for number in wide])
+
     def _take_round(self) -> list[tuple[int, int]]:
         """Makes the merges that are the best for both their groups, and returns the pairs to score again."""
         outdated: list[tuple[int, int]] = []
         waiting: list[_Merge] = []
-        spoken_for: set[int] = set()
+        spoken_for: dict[int, int] = {}  # with how many of its merges wait
         while self._queue:
             merge = heapq.heappop(self._queue)
             a, b = self._group_of[merge.kept], self._group_of[merge.absorbed]
             if a == b:
                 continue
             if a in spoken_for or b in spoken_for:
-                waiting.append(merge)
+                busy = a if a in spoken_for else b
+                spoken_for[busy] += 1
+                if spoken_for[busy] <= MAX_NEIGHBOURS:
+                    waiting.append(merge)
             elif len(self.members[a]) + len(self.members[b]) != len(merge.nodes):
                 outdated.append((a, b))
-                spoken_for.update((a, b))
+                spoken_for[a] = spoken_for[b] = 0
             elif self.dag.merge(a, b):
                 for node in self.members.pop(b):
                     self._group_of[node] = a

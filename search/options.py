@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.errors import InputError, show
@@ -20,6 +20,17 @@ class Options:
     max_nodes: int | None = None  # in one group
 
     def __post_init__(self) -> None:
+        wanted: dict[str, Any] = {
+            "confidence": int | float,
+            "horizontal": bool,
+            "recompute": bool,
+            "max_nodes": int | None,
+        }
+        for name, kind in wanted.items():
+            if not isinstance(getattr(self, name), kind):
+                raise InputError(f"{name} cannot be {show(getattr(self, name))}")
+        if not (self.rules is None or isinstance(self.rules, str) or callable(self.rules)):
+            raise InputError(f"rules must be a name or a function, not {show(self.rules)}")
         if self.strategy not in ("greedy", "amend"):
             raise InputError(f"strategy must be 'greedy' or 'amend', not {show(self.strategy)}")
         if not 0.5 <= self.confidence <= 1:

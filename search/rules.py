@@ -27,7 +27,7 @@ def inductor(graph: Graph, nodes: Sequence[Node]) -> Refusal | None:
         if op is UNKNOWN:
             return Refusal("unknown_op", f"{show(node.name)} has the unknown op {show(node.op)}, so it runs alone")
         if op.form is Form.LIBRARY:
-            return Refusal("opaque", f"{show(node.name)} is a {op.name} op ({node.op}), which Inductor does not fuse")
+            return Refusal("opaque", f"{show(node.name)} ({node.op}) is in the class {op.name!r}, which runs alone")
     if pair := unlinked_pair(flow, numbers, by_shared_inputs=True):
         return Refusal("disconnected", f"no edges or shared inputs in the group link {pair}")
     return None

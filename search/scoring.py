@@ -151,6 +151,7 @@ class CandidateScorer:
                 return Refusal("recompute", f"recomputation is off, and {name} is in several groups")
             listed.update(part)
         everything = range(len(self._flow.nodes))
+        parts.sort(key=lambda part: (len(part), part))  # which group writes a recomputed value depends on the order
         groups = schedule_partition(self._flow, parts + [(node,) for node in everything if node not in listed])
         if isinstance(groups, Refusal):
             return groups

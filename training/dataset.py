@@ -13,6 +13,7 @@ from fusecost.graph.json_format import read_json_graph
 from fusecost.graph.json_text import parse_json
 from fusecost.graph.types import Graph
 from fusecost.model.target import Target
+from fusecost.search.loops import loop_through_outside
 from fusecost.training.tables import Table, read_table
 
 VERSION = 1
@@ -98,7 +99,10 @@ class Dataset:
             raise InputError(f"graph {show(graph_name)} has no node {show(unknown[0])}")
         if not (numbers := {flow.number[name] for name in names if name in flow.number}):
             raise InputError("it names no node that does work")
-        return graph, Group(tuple(sorted(numbers)))
+        group = Group(tuple(sorted(numbers)))
+        if loop := loop_through_outside(flow, group.nodes):
+            raise InputError(f"these nodes cannot have run as one group: {loop.message}")
+        return graph, group
 
 
 def read_dataset(folder: Path) -> Dataset:

@@ -11,6 +11,7 @@ from fusecost.features import schema
 from fusecost.graph.errors import InputError, show
 from fusecost.model.cost_model import CostModel, Predictor
 from fusecost.model.storage import assemble_model
+from fusecost.search.rules import RULE_SETS
 from fusecost.training import metrics
 from fusecost.training.boosting import fit_forest
 from fusecost.training.calibration_fit import fit_calibration
@@ -52,6 +53,12 @@ def train(
 ) -> CostModel:
     progress("reading the timings")
     samples = read_samples(paths)
+    if samples.target.rules not in RULE_SETS:
+        raise InputError(
+            f"the target has the unknown rules {show(samples.target.rules)}; there are {', '.join(RULE_SETS)}"
+        )
+    if not samples.target.stated_codegen:
+        progress("warning: target.json has no 'codegen', so triton is assumed; for a CPU, set it to cpp")
     if absent := [family for family in hold_out if family not in samples.families]:
         if len(absent) == len(hold_out):
             raise InputError(f"no timings of {show(absent)}; the families are {', '.join(np.unique(samples.families))}")

@@ -13,12 +13,13 @@ from fusecost.graph.errors import InputError, show
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 50
 _NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")  # 1,234 is a thousand to some and one to others
+_GROUPED = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")  # 1,234 is a thousand to some and one to others
 
 
 @dataclass(frozen=True)
 class Table:
     path: Path
+    delimiter: str
     lines: list[int]
     columns: dict[str, list[str]]
 
@@ -27,8 +28,18 @@ class Table:
 
     def times(self, column: str) -> list[float]:
         cells = self.columns[column]
+        dotted = [row for row, cell in enumerate(cells) if "." in cell]
+        if (
+            self.delimiter == ";"
+            and dotted
+            and len(dotted) < len(cells)
+            and all(_GROUPED.fullmatch(cells[r]) for r in dotted)
+        ):
+            raise self.error(
+                dotted[0], f"{cells[dotted[0]]} may be thousands or decimals; write no thousands separator"
+            )
         with_commas = [cell for cell in cells if "," in cell]
-        if not any("." in cell for cell in cells) and not all(map(_GROUPED.fullmatch, with_commas)):
+        if not dotted and not all(map(_GROUPED.fullmatch, with_commas)):
             cells = [cell.replace(",", ".") for cell in cells]
         for row, cell in enumerate(cells):
             if not _NUMBER.fullmatch(cell) or not 0 < float(cell) < inf:
@@ -59,23 +70,23 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
             yield reader.line_num, [cell.strip() for cell in cells]
 
 
-def _find_header(text: str, required: Sequence[str]) -> tuple[list[str], Iterator[tuple[int, list[str]]]] | None:
+def _find_header(text: str, required: Sequence[str]) -> tuple[str, list[str], Iterator[tuple[int, list[str]]]] | None:
     for delimiter in _DELIMITERS:
         records = _records(text, delimiter)
         for _, (_, cells) in zip(range(_MAX_TITLE_LINES), records):
             if set(required) <= set(header := [_column_name(cell) for cell in cells]):
-                return header, records
+                return delimiter, header, records
     return None
 
 
 def _parse(path: Path, text: str, required: Sequence[str], optional: Sequence[str]) -> Table:
     if not (found := _find_header(text, required)):
         raise InputError(f"{path} has no header with the columns {', '.join(required)}")
-    header, records = found
+    delimiter, header, records = found
     positions = {name: header.index(name) for name in (*required, *optional) if name in header}
     if repeated := [name for name in positions if header.count(name) > 1]:
         raise InputError(f"{path} has two columns named {repeated[0]}")
-    table = Table(path, [], {name: [] for name in positions})
+    table = Table(path, delimiter, [], {name: [] for name in positions})
     for line, cells in records:
         if _column_name(cells[0]) == header[0] and list(map(_column_name, cells)) == header:
             continue  # files joined end to end
