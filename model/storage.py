@@ -2,11 +2,12 @@
 
 import gzip
 import hashlib
+import io
 import json
 import os
 import zlib
 from dataclasses import asdict
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +43,11 @@ def shipped_names() -> list[str]:
 def load_model(name_or_path: str | os.PathLike[str] = DEFAULT_MODEL) -> CostModel:
     """A shipped model by its name, or any model by its path."""
     if name_or_path in shipped_names():
-        return _load_shipped(str(name_or_path))
-    if not Path(name_or_path).is_file():
-        raise ModelError(f"no model {show(str(name_or_path))}: give a file, or one of {', '.join(shipped_names())}")
-    return _read(Path(name_or_path))
+        name_or_path = SHIPPED / f"{name_or_path}{SUFFIX}"
+    if not (path := Path(name_or_path)).is_file():
+        raise ModelError(f"no model {show(str(path))}: give a file, or one of {', '.join(shipped_names())}")
+    with path.open("rb") as file:
+        return _parse(path, file.read(MAX_BYTES))
 
 
 def save_model(model: CostModel, path: str | os.PathLike[str]) -> None:
@@ -91,14 +93,10 @@ def _digest(content: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-@cache
-def _load_shipped(name: str) -> CostModel:
-    return _read(SHIPPED / f"{name}{SUFFIX}")
-
-
-def _read(path: Path) -> CostModel:
+@lru_cache(maxsize=4)  # a compiler asks again for each graph
+def _parse(path: Path, packed: bytes) -> CostModel:
     try:
-        with gzip.open(path) as file:
+        with gzip.open(io.BytesIO(packed)) as file:
             content = parse_json(file.read(MAX_BYTES))
     except (gzip.BadGzipFile, EOFError, zlib.error, InputError):
         content = None

@@ -1,0 +1,187 @@
+import json
+import logging
+import re
+import socket
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+from conftest import free_port
+from helpers import FIXTURES
+
+import fusecost
+
+torch = pytest.importorskip("torch")
+
+from torch._dynamo.utils import counters  # noqa: E402
+from torch._inductor.utils import run_and_get_code  # noqa: E402
+from torch.nn import functional  # noqa: E402
+
+from fusecost.pytorch.backend import compile_with_marks  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+
+
+def broadcast(x, b):
+    return x * functional.gelu(b).sin()
+
+
+INPUTS = torch.randn(512, 256), torch.randn(256)
+
+
+def nests(function, *inputs, **arguments):
+    """The outermost loops of the generated C++, once the results have been checked against eager's."""
+    result, sources = run_and_get_code(torch.compile(function, **arguments), *inputs)
+    torch.testing.assert_close(result, function(*inputs))
+    return re.split(r"for\(int64_t x0=", "".join(re.findall(r"r'''(.*?)'''", sources[0], re.DOTALL)))[1:]
+
+
+class Fixed:
+    cache_key = None
+
+    def __init__(self, **marks):
+        self.marks = lambda graph: marks
+
+
+@pytest.mark.parametrize(("mark", "count"), [("inline", 1), ("store", 1), ("cut", 2)])
+def test_a_cut_is_a_cut(mark, count):
+    backend = partial(compile_with_marks, marker=Fixed(sin=mark), settings={})
+    found = nests(lambda x, y: ((x + y).sin() * y).relu(), torch.randn(999), torch.randn(999), backend=backend)
+    assert len(found) == count
+    assert ["sin(" in nest for nest in found] == [True, False][:count]
+
+
+@pytest.mark.parametrize(("mark", "count"), [("inline", 2), ("store", 1)])
+def test_a_stored_value_is_computed_once(mark, count):
+    def two_readers(x):
+        shared = x.sin()
+        return shared[:40] + 1, shared * 2
+
+    backend = partial(compile_with_marks, marker=Fixed(sin=mark), settings={})
+    assert sum("sin(" in nest for nest in nests(two_readers, torch.randn(64, 64), backend=backend)) == count
+
+
+def test_the_model_cuts_a_costly_broadcast_and_other_compiles_are_unaffected():
+    assert ["erf(" in nest for nest in nests(broadcast, *INPUTS, backend="fusecost")] == [True, False]
+    assert len(nests(broadcast, *INPUTS)) == 1
+
+
+def test_a_good_default_is_left_alone():
+    def chain(x, b):
+        return (x + b).relu() * 2
+
+    assert nests(chain, *INPUTS, backend="fusecost") == nests(chain, *INPUTS)
+
+
+def test_the_backend_needs_no_import():
+    code = "import torch; print(torch.compile(torch.sin, backend='fusecost')(torch.zeros(2)))"
+    assert "0., 0." in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+
+
+def test_gradients_match_eager(caplog):
+    caplog.set_level(logging.INFO, "fusecost")
+    inputs = [value.clone().requires_grad_() for value in INPUTS]
+    with torch._inductor.config.patch(fx_graph_cache=False):
+        compiled = torch.compile(broadcast, backend="fusecost")(*inputs)
+        ours = torch.autograd.grad(compiled.square().sum(), inputs)
+    theirs = torch.autograd.grad(broadcast(*inputs).square().sum(), inputs)
+    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-3)
+    assert ["cut" in message for message in caplog.messages if "marks" in message] == [True, True]
+
+
+@torch.library.custom_op("fusecost_test::twice", mutates_args=())
+def twice(x: torch.Tensor) -> torch.Tensor:
+    return x * 2
+
+
+twice.register_fake(torch.empty_like)
+
+
+def test_mutation_randomness_unknown_ops_and_dynamic_shapes(caplog):
+    def awkward(x, b, total):
+        y = twice(broadcast(x, b)) + torch.rand_like(x)
+        total.add_(y.sum(0))
+        x[1:3] = b.cos()
+        return y.flatten()[: x.shape[0] * 3]
+
+    caplog.set_level(logging.INFO, "fusecost")
+    options = {"fallback_random": True, "fx_graph_cache": False}
+    compiled = torch.compile(awkward, backend="fusecost", dynamic=True, fullgraph=True, options=options)
+    for rows in (512, 300):
+        results = []
+        for function in (compiled, awkward):
+            torch.manual_seed(1)
+            inputs = torch.randn(rows, 256), torch.randn(256), torch.zeros(256)
+            results.append((function(*inputs), *inputs))
+        torch.testing.assert_close(*results, rtol=1e-4, atol=1e-3)
+    assert ["cut" in message for message in caplog.messages] == [True]  # one compile serves both sizes
+
+
+def test_the_cache_serves_a_plan_only_to_the_settings_that_made_it():
+    def count(**options):
+        torch.compiler.reset()
+        counters.clear()
+        return len(nests(broadcast, *INPUTS, backend="fusecost", options=options)), counters["inductor"][
+            "fxgraph_cache_hit"
+        ]
+
+    assert count()[0] == 2
+    assert count(confidence=1)[0] == 1
+    assert count() == (2, 1)
+
+
+def test_another_model_has_another_cache_key():
+    from fusecost.pytorch.planner import Planner
+
+    assert Planner("inductor-cpu").cache_key != Planner(FIXTURES / "model-v1.model").cache_key
+
+
+def test_a_users_own_pass_still_runs():
+    seen = []
+    assert len(nests(broadcast, *INPUTS, backend="fusecost", options={"post_grad_custom_post_pass": seen.append})) == 2
+    assert len(seen) == 1
+
+
+def test_a_dead_service_warns_once_and_is_not_cached(url, caplog):
+    options = {"url": f"http://127.0.0.1:{free_port()}"}
+    assert len(nests(broadcast, *INPUTS, backend="fusecost", options=options)) == 1
+    nests(torch.cos, INPUTS[1], backend="fusecost", options=options)
+    assert sum("down or slow" in message for message in caplog.messages) == 1
+    assert len(nests(broadcast, *INPUTS, backend="fusecost", options={"url": url, "timeout": 60})) == 2
+
+
+def test_a_silent_service_is_given_up_on(caplog):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        options = {"url": f"http://127.0.0.1:{silent.getsockname()[1]}", "timeout": 0.2}
+        assert len(nests(broadcast, *INPUTS, backend="fusecost", options=options)) == 1
+    assert "down or slow" in caplog.text
+
+
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear, self.norm = torch.nn.Linear(64, 64), torch.nn.LayerNorm(64)
+
+    def forward(self, x):
+        return functional.gelu(self.norm(self.linear(x))).transpose(0, 1).flatten()
+
+
+def test_export_archives(tmp_path, cli):
+    program = torch.export.export(Block(), (torch.randn(8, 64),), dynamic_shapes=({0: torch.export.Dim("batch")},))
+    torch.export.save(program, tmp_path / "block.pt2")
+    [symbol] = json.loads(cli("inspect", tmp_path / "block.pt2", "--json")[1])["symbols"]
+    assert cli("convert", tmp_path / "block.pt2", "--dim", f"{symbol}=100", "-o", tmp_path / "block.json")[0] == 0
+    graph = fusecost.load_graph(tmp_path / "block.json")
+    assert graph.tensors[graph.outputs[0]].shape == (6400,)
+    assert not [warning for warning in fusecost.plan(graph).warnings if "unknown" in warning]
+    (tmp_path / "cut.pt2").write_bytes((tmp_path / "block.pt2").read_bytes()[:500])
+    status, _, error = cli("plan", tmp_path / "cut.pt2")
+    assert (status, len(error.splitlines())) == (2, 1)

@@ -1,0 +1,146 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from itertools import islice
+
+import numpy as np
+import pytest
+from helpers import DATASET, EXAMPLE, document, node, shipped_documents
+
+import fusecost
+from fusecost.graph.dataflow import dataflow_of
+from fusecost.profiling import bench
+from fusecost.profiling.recording import Recording
+from fusecost.profiling.selection import comparisons
+from fusecost.training.dataset import read_dataset
+from fusecost.training.fitting import read_samples
+
+FLAKY_WORKER = """
+import json, os, sys, time
+say = lambda **message: print(json.dumps(message), flush=True)
+say(target={})
+for line in sys.stdin:
+    jobs = [job for comparison in json.loads(line) for job in comparison]
+    for job, fate in jobs:
+        say(at=[job])
+        if fate == "crashes": os.abort()
+        if fate == "hangs": time.sleep(600)
+    say(at=[job for job, _ in jobs])
+    if "breaks the build" in [fate for _, fate in jobs]: sys.exit("no such header")
+    say(times=[[job, 1.5] for job, _ in jobs])
+    say(finished=True)
+"""
+SMALL = document(
+    {"x": [256, 1], "b": [256, 512]}, node("s", "Sin", "x"), node("a", "Add", "s", "b"), node("y", "Softmax", "a")
+)
+
+
+def test_a_candidate_that_crashes_or_hangs_costs_only_itself(monkeypatch):
+    monkeypatch.setattr(bench, "WORKER", ("-c", FLAKY_WORKER))
+    monkeypatch.setattr(bench, "PATIENCE_SECONDS", 2)
+    jobs = list(enumerate(["fine", "crashes", "fine", "hangs", "fine", "breaks the build", "fine"]))
+    worker = bench.Bench("cpu", 1)
+    times, failures = worker.time([jobs[:3], jobs[3:]])
+    worker.close()
+    assert sorted(times) == [0, 2, 4, 6]
+    assert ("crashed" in failures[1], "hung" in failures[3], "no such header" in failures[5]) == (True, True, True)
+
+
+def test_doubtful_merges_come_first_and_none_comes_twice():
+    model = fusecost.load_model()
+    graph = fusecost.load_graph(next(d for d in shipped_documents("inductor-cpu") if d["name"].startswith("bert")))
+    chosen = list(comparisons([graph, graph], model, done=()))
+    merges = [fusecost.score(c.graph, [{"left": c.groups[0], "right": c.groups[1]}])[0] for c in chosen]
+    doubts = [abs(merge.p_gain - 0.5) for merge in merges]
+    assert len({comparison.key for comparison in chosen}) == len(chosen)
+    assert np.mean(doubts[: len(doubts) // 3]) < np.mean(doubts[-len(doubts) // 3 :])
+    assert chosen[0].key not in [c.key for c in comparisons([graph], model, done={chosen[0].key})]
+
+
+def test_a_data_set_of_another_machine_or_origin_is_left_alone(tmp_path):
+    Recording(tmp_path / "mine", {"threads": 1})
+    with pytest.raises(fusecost.InputError, match="threads 1, not 2"):
+        Recording(tmp_path / "mine", {"threads": 2})
+    with pytest.raises(fusecost.InputError, match="not written by"):
+        Recording(shutil.copytree(DATASET, tmp_path / "theirs"), {"threads": 1})
+
+
+def test_adapting_to_a_slower_machine_keeps_what_the_base_knew(tmp_path, cli):
+    folder = shutil.copytree(DATASET, tmp_path / "slow")
+    header, *lines = (folder / "timings.csv").read_text().splitlines()
+    rows = [line.split(",") for line in lines]
+    (folder / "timings.csv").write_text("\n".join([header, *(f"{g},{n},{float(t) * 3},{b}" for g, n, t, b in rows)]))
+    assert cli("train", folder, "--from", "inductor-cpu", "-o", tmp_path / "adapted")[0] == 0
+    graph = fusecost.load_graph(EXAMPLE)
+    singles = [{"nodes": [name]} for name in dataflow_of(graph).number]
+    adapted, base = (fusecost.score(graph, singles, model) for model in (tmp_path / "adapted", "inductor-cpu"))
+    assert np.median([a.time_us / b.time_us for a, b in zip(adapted, base)]) == pytest.approx(3, rel=0.25)
+    assert "triton" in cli("train", folder, "--from", "inductor-h200", "-o", tmp_path / "no")[2]
+
+
+def test_traced_candidates_have_the_recorded_outputs():
+    pytest.importorskip("torch")
+    from fusecost.profiling.lowering import _FAKE
+    from fusecost.profiling.runnable import trace
+
+    graphs = map(fusecost.load_graph, islice(shipped_documents("inductor-cpu"), 0, None, 9))
+    for graph, _ in islice(comparisons(graphs, fusecost.load_model(), ()), 0, 250, 3):
+        module = trace(graph, "cpu", _FAKE)
+        with _FAKE:
+            results = module(*(each.meta["val"] for each in module.graph.find_nodes(op="placeholder")))
+        recorded = [(graph.tensors[name].shape, f"torch.{graph.tensors[name].dtype}") for name in graph.outputs]
+        assert [(tuple(result.shape), str(result.dtype)) for result in results] == recorded
+
+
+def test_profile_measures_what_fusion_costs(tmp_path, cli):
+    pytest.importorskip("torch")
+    source = document({"x": [512], "b": [1024, 512]}, node("s", "Atan", "x"), node("y", "Add", "s", "b"))
+    (tmp_path / "=wide graph.json").write_text(json.dumps(source))
+    assert cli("profile", tmp_path / "=wide graph.json", "-o", tmp_path / "out", "--threads", 2)[0] == 0
+    dataset = read_dataset(tmp_path / "out")
+    [(left, right, fused)] = dataset.merges()
+    assert left.time_us < right.time_us < fused.time_us  # hundreds of times apart, then about ten
+    assert (dataset.target.description["threads"], left.graph.name.partition(".")[0]) == (2, "wide_graph")
+    assert "torch" in dataset.target.description["compiler"]
+
+
+def test_profile_is_safe_to_interrupt_and_resume(tmp_path, cli):
+    pytest.importorskip("torch")
+    arguments = ["profile", EXAMPLE, "-o", tmp_path, "--budget"]
+    with subprocess.Popen([sys.executable, "-m", "fusecost", *arguments, "0.01"]) as process:
+        assert process.wait() == 0
+    first = (tmp_path / "timings.csv").read_text()
+    with subprocess.Popen([sys.executable, "-m", "fusecost", *arguments, "5"], stderr=subprocess.PIPE) as process:
+        process.stderr.read(1)  # the progress bar is up
+        time.sleep(1)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    assert cli(*arguments, 5)[0] == 0
+    lines = (tmp_path / "timings.csv").read_text()
+    assert lines.startswith(first)
+    assert len({line.rsplit(",", 2)[0] for line in lines.splitlines()}) == len(lines.splitlines()) > 30
+    assert fusecost.train(tmp_path, base="inductor-cpu").data["timings"] == len(lines.splitlines()) - 1
+    assert "no merge" in cli(*arguments, 5)[2]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_profile_on_a_local_ray_cluster(tmp_path, cli, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    cluster_utils = pytest.importorskip("ray.cluster_utils")
+    # These keep Ray on loopback. Without the file it asks cloud metadata services where it is, statistics or not.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    head = {"num_cpus": 2, "node_ip_address": "127.0.0.1", "include_dashboard": False}
+    cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=head)
+    (tmp_path / "small.json").write_text(json.dumps(SMALL))
+    try:
+        status, _, said = cli("profile", tmp_path / "small.json", "-o", tmp_path / "out", "--ray", cluster.address)
+    finally:
+        cluster.shutdown()
+    assert (status, "failed" in said) == (0, False)
+    assert len(read_samples([tmp_path / "out"]).merges) >= 2
