@@ -26,7 +26,7 @@ def read_export(content: bytes, name: str) -> GraphSource:
     except Exception as error:  # PyTorch raises whatever its zip, JSON and pickle readers do
         raise GraphError(f"not a torch.export archive that this PyTorch can read: {show(str(error))}") from None
     inputs = [node.meta.get("val") for node in graph.nodes if node.op == "placeholder"]
-    sizes = [size for value in inputs if isinstance(value, torch.Tensor) for size in value.shape]
+    sizes: list[Any] = [size for value in inputs if isinstance(value, torch.Tensor) for size in value.shape]
     symbols = {str(s): s for size in sizes if isinstance(size, torch.SymInt) for s in size.node.expr.free_symbols}
 
     def build(dims: Dims) -> Graph:

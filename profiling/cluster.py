@@ -1,5 +1,6 @@
 """Benches on a Ray cluster. Every node needs fusecost with its `ray` extra."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -31,12 +32,12 @@ class RemoteBench:
 def remote_benches(address: str, device: str, threads: int, most: int | None) -> Iterator[list[RemoteBench]]:
     """One for each set of cores, or each GPU, that is free."""
     try:
-        ray.init(address, logging_level="error", log_to_driver=False)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
     try:
         resource, each = ("CPU", threads) if device == "cpu" else ("GPU", 1)
-        fitting = sum(int(node["Resources"].get(resource, 0) // each) for node in ray.nodes() if node["Alive"])
+        fitting = sum([int(node["Resources"].get(resource, 0) // each) for node in ray.nodes() if node["Alive"]])
         count = min(fitting, int(ray.available_resources().get(resource, 0) // each), most or fitting)
         if not count:
             raise InputError(f"the Ray cluster has no node with {each} free {resource}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, fx
@@ -61,7 +61,7 @@ def trace(graph: Graph, device: str, fake_mode: FakeTensorMode) -> fx.GraphModul
     with fake_mode, torch.no_grad():
         module = make_fx(run, select_decomp_table())(*map(fake, names))
         module.graph.eliminate_dead_code()
-        for node, name in zip(module.graph.output_node().args[0], graph.outputs):
+        for node, name in zip(cast(list[fx.Node], module.graph.output_node().args[0]), graph.outputs):
             node.meta["val"] = fake(name)  # Inductor writes an output with the strides that it finds here
     return module
 
@@ -87,7 +87,8 @@ def _run_aten(call: Call, inputs: list[Any], device: str) -> Any:
     packet = getattr(getattr(torch.ops, namespace), name)
     if not overload:
         return packet(*inputs, **call.node.attrs)
-    target, arguments = getattr(packet, overload[0]), {}
+    target = getattr(packet, overload[0])
+    arguments: dict[str, Any] = {}
     for argument in target._schema.arguments:
         kind, value = str(argument.type), call.node.attrs.get(argument.name)
         if argument.name == "device":
@@ -95,7 +96,9 @@ def _run_aten(call: Call, inputs: list[Any], device: str) -> Any:
         elif argument.name in call.node.attrs:
             is_named = argument.name in ("dtype", "memory_format") and value is not None
             is_number = isinstance(value, str) and "str" not in kind
-            arguments[argument.name] = getattr(torch, str(value)) if is_named else float(value) if is_number else value
+            arguments[argument.name] = (
+                getattr(torch, str(value)) if is_named else float(str(value)) if is_number else value
+            )
         elif "Tensor" in kind and inputs:
             arguments[argument.name], inputs = (inputs, []) if "List" in kind else (inputs[0], inputs[1:])
     leading = []
@@ -108,7 +111,7 @@ def _run_aten(call: Call, inputs: list[Any], device: str) -> Any:
 
 def _run_other(call: Call, inputs: list[Any]) -> Any:
     op = find_op(call.node.op)
-    runner = _BY_OP.get(op.name) or {Form.POINTWISE: _pointwise, Form.REDUCE: _reduction}.get(op.form)
+    runner = _BY_OP.get(op.name) or _BY_FORM.get(op.form)
     if runner is None:
         raise call.error("the profiler cannot run this op")
     result = runner(call, *inputs)
@@ -158,15 +161,17 @@ def _split(call: Call, x: Tensor) -> Any:
 _TORCH_NAMES = {"equal": "eq", "notequal": "ne", "less": "lt", "greater": "gt", "mod": "remainder"}
 _TORCH_NAMES |= {"lessorequal": "le", "lessequal": "le", "greaterorequal": "ge", "greaterequal": "ge"}
 _TORCH_NAMES |= {name: f"logical_{name}" for name in ("and", "or", "xor", "not")}
+_BY_FORM: dict[Form, Runner] = {Form.POINTWISE: _pointwise, Form.REDUCE: _reduction}
 _BY_OP: dict[str, Runner] = {
-    # The result is reshaped and cast anyway.
-    **dict.fromkeys(("identity", "reshape", "flatten", "squeeze", "unsqueeze", "cast"), lambda call, x, *_: x),
     "permute": lambda call, x: x.permute(call.integers("perm", default=tuple(reversed(range(x.ndim))))),
     "expand": lambda call, x, *_: x.expand(call.result.shape),
     "slice": _slice,
     "split": _split,
     "concat": lambda call, *pieces: torch.cat(pieces, call.axis(pieces[0].ndim)),
-    "take": lambda call, x, ids: x.index_select(call.axis(x.ndim, default=0), ids.flatten() * (ids.numel() > 1)),
+    "take": lambda call, x, ids: x.index_select(
+        call.axis(x.ndim, default=0),
+        ids.flatten() * (ids.numel() > 1),  # a constant index is not known
+    ),
     "max_pool": _pool(functional.max_pool2d),
     "avg_pool": _pool(functional.avg_pool2d),
     "softmax": lambda call, x: x.softmax(call.integer("axes", "axis", default=-1)),
@@ -181,3 +186,5 @@ _BY_OP: dict[str, Runner] = {
     "hardsigmoid": lambda call, x: functional.hardsigmoid(x),
     "hardswish": lambda call, x: functional.hardswish(x),
 }
+# Every result is reshaped and cast anyway.
+_BY_OP |= dict.fromkeys(("identity", "reshape", "flatten", "squeeze", "unsqueeze", "cast"), lambda call, x, *_: x)

@@ -60,7 +60,7 @@ class _Choices:
         return getattr(self._usual, name)
 
     def can_fuse(self, scheduler: Any, first: Any, second: Any, *rest: Any, **named: Any) -> bool:
-        cuts = V.graph.graph.output_node().meta.get(_CUTS)
+        cuts = V.graph.graph.output_node().meta.get(_CUTS, ())
         for writer, reader in ((first, second), (second, first)) if cuts else ():
             if any(read.name in cuts and read.name in writer.get_buffer_names() for read in reader.read_writes.reads):
                 return False

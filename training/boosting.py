@@ -57,6 +57,6 @@ def fit_forest(samples: Samples, roofline: Roofline, base: Forest | None = None)
         PARAMETERS | {"objective": objective},
         lightgbm.Dataset(inputs, residuals, feature_name=names),
         num_boost_round=ADDED_TREES if base else TREES,
-        init_model=base and lightgbm.Booster(model_str=base.text),
+        init_model=lightgbm.Booster(model_str=base.text) if base else None,
     )
     return Forest(booster.model_to_string())

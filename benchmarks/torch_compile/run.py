@@ -17,7 +17,6 @@ from variants import variants
 
 import fusecost
 from fusecost.pytorch.planner import Planner
-from fusecost.training.fitting import fit, read_samples
 
 TIMINGS = Path(__file__).parents[2] / "data" / "timings" / "inductor-cpu"
 SUITES = {"forward": BLOCKS, "training": BLOCKS, "models": MODELS, "patterns": PATTERNS}
@@ -27,6 +26,8 @@ SPENT = Counter()  # seconds
 
 def held_out_models(folder):
     """For each case, a model that never saw its families. Cases that share a family share a model."""
+    from fusecost.training.fitting import fit, read_samples  # cold.py counts this file's imports as ours
+
     related = []
     for name, (families, _) in (BLOCKS | MODELS | PATTERNS).items():
         joined = {f"case {name}", *families.split()}
@@ -49,6 +50,10 @@ def timed(function, account):
         return result
 
     return wrapper
+
+
+def count_planning():
+    Planner.__init__, Planner.marks = timed(Planner.__init__, "planning"), timed(Planner.marks, "planning")
 
 
 def time_generated_kernels():
@@ -122,7 +127,7 @@ def main():
     parser.add_argument("--cases", nargs="+")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
-    Planner.__init__, Planner.marks = timed(Planner.__init__, "planning"), timed(Planner.marks, "planning")
+    count_planning()
     models, cases = held_out_models(args.folder), SUITES[args.suite]
     results = {
         name: measure(cases[name][1], models[name], args.suite == "training", args.rounds)
