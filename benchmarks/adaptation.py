@@ -9,7 +9,7 @@ from pathlib import Path
 import fusecost
 from fusecost.training.dataset import family, read_dataset
 
-MINUTES = (1, 3, 7)
+MINUTES = (1, 2, 5)
 
 
 def main(scratch):

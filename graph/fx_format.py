@@ -13,12 +13,17 @@ from fusecost.graph.json_format import plain_attribute
 from fusecost.graph.types import Graph, Node, Tensor
 
 Resolve = Callable[[Any], Any]  # gives a symbolic size its value
+GUESSED_SIZE = 64
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
 def hint(size: Any) -> Any:
-    """The value that a symbol had when it was traced. Asking this way adds no guard on it."""
-    return 1 if size.node.hint is None else size.node.hint
+    """The value that a symbol had when it was traced, or a guess if it depends on data. This adds no guard on it."""
+    if size.node.hint is not None:
+        return size.node.hint
+    known, expression = size.node.shape_env.backed_var_to_val, size.node.expr
+    value = expression.subs({symbol: known.get(symbol, GUESSED_SIZE) for symbol in expression.free_symbols})
+    return int(value) if value.is_Integer else 1
 
 
 def read_fx(graph: fx.Graph, name: str, resolve: Resolve = hint) -> Graph:
@@ -49,7 +54,7 @@ def read_fx(graph: fx.Graph, name: str, resolve: Resolve = hint) -> Graph:
         value = node.meta.get("val")
         if node.op == "output":
             outputs = [tensor for source in node.all_input_nodes for tensor in names[source] if tensor]
-        elif node.target is operator.getitem and isinstance(node.args[0].meta.get("val"), list | tuple):
+        elif node.target is operator.getitem and _is_flat_item(node):
             names[node] = [names[node.args[0]][node.args[1]] or describe(node.name, value)]
         else:
             if isinstance(value, list | tuple):
@@ -59,6 +64,12 @@ def read_fx(graph: fx.Graph, name: str, resolve: Resolve = hint) -> Graph:
             if node.op == "call_function" and any(names[node]):
                 nodes.append(_read_call(node, names, concrete))
     return build_graph(name, tensors, nodes, outputs)
+
+
+def _is_flat_item(node: Any) -> bool:
+    """Whether a getitem takes one tensor of a list. Taking a nested list counts as an unknown op."""
+    whole, index = node.args[0].meta.get("val"), node.args[1]
+    return isinstance(whole, list | tuple) and isinstance(index, int) and not isinstance(whole[index], list | tuple)
 
 
 def _read_call(node: fx.Node, names: dict[fx.Node, list[str]], concrete: Resolve) -> Node:
@@ -72,7 +83,7 @@ def _read_call(node: fx.Node, names: dict[fx.Node, list[str]], concrete: Resolve
     for argument in (argument for argument in arguments if argument.name in given):
         value = given[argument.name]
         items = value if isinstance(value, list | tuple) else [value]
-        found = [names[item][0] if isinstance(item, fx.Node) else "" for item in items]
+        found = [names[item][0] if isinstance(item, fx.Node) and names[item] else "" for item in items]
         if any(found) or (value is None and "Tensor" in str(argument.type)):
             inputs += found
         elif (plain := concrete(value)) is not None:

@@ -7,8 +7,10 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from math import inf
 from queue import Empty, SimpleQueue
 from threading import Thread
+from time import monotonic
 from typing import IO, Any, NamedTuple
 
 from fusecost.graph.errors import InputError
@@ -16,7 +18,7 @@ from fusecost.graph.errors import InputError
 Jobs = list[list[tuple[int, Any]]]  # comparisons, each a list of (id, graph as JSON)
 
 WORKER = ("-m", "fusecost.profiling.worker")
-PATIENCE_SECONDS = 60.0  # for one candidate; a whole batch, or the first build on a machine, gets five times as long
+PATIENCE_SECONDS = 60.0  # for one step of the work, plus a second for each candidate in it
 _ENVIRONMENT = {
     # Freed memory stays mapped, as it does in a program that has warmed up, so that page faults are not timed.
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
@@ -30,6 +32,10 @@ class Outcome(NamedTuple):
     failures: dict[int, str]
 
 
+class _OutOfTimeError(Exception):
+    pass
+
+
 class Bench:
     def __init__(self, device: str, threads: int) -> None:
         self._command = [sys.executable, *WORKER, device, str(threads)]
@@ -41,41 +47,52 @@ class Bench:
         self._start()
         return self._target
 
-    def time(self, jobs: Jobs) -> Outcome:
+    def time(self, jobs: Jobs, seconds: float) -> Outcome:
+        """What is not reached within `seconds` gets neither a time nor a failure."""
+        self._deadline = monotonic() + seconds
         outcome, pending = Outcome({}, {}), [jobs]
-        while pending and not self._closed:
-            batch = _without(pending.pop(), {*outcome.times, *outcome.failures})
-            if not batch or (fault := self._attempt(batch, outcome)) is None:
-                continue
-            suspects, why = fault
-            if len(suspects) == 1:
-                outcome.failures[suspects[0]] = why
-                pending.append(batch)
-            else:  # halve them until one is left
-                half = set(suspects[: len(suspects) // 2])
-                pending += [_without(batch, half), [[j for j in jobs if j[0] in half] for jobs in batch]]
+        with suppress(_OutOfTimeError):
+            while pending:
+                batch = _without(pending.pop(), {*outcome.times, *outcome.failures})
+                if batch and (fault := self._attempt(batch, outcome)):
+                    pending += self._narrow(batch, *fault, outcome.failures)
         return outcome
 
     def close(self) -> None:
         self._closed = True
         self._kill()
 
-    def _attempt(self, batch: Jobs, outcome: Outcome) -> tuple[list[int], str] | None:
+    def _narrow(self, batch: Jobs, suspects: set[int], why: str, failures: dict[int, str]) -> list[Jobs]:
+        """What to try next. A comparison's times count only when its sides ran together, so it is never split."""
+        touched = [jobs for jobs in batch if any(job in suspects for job, _ in jobs)]
+        if len(touched) > 1:
+            return [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+        culprits = {}
+        for job in (job for job in touched[0] if job[0] in suspects and len(suspects) > 1):
+            if fault := self._attempt([[job]], Outcome({}, {})):
+                culprits[job[0]] = fault[1]
+        failures.update(culprits or dict.fromkeys(suspects, why))
+        return [batch]
+
+    def _attempt(self, batch: Jobs, outcome: Outcome) -> tuple[set[int], str] | None:
         """If the worker dies or hangs: what it was working on, and what happened."""
-        requests, suspects = self._start(), [job for jobs in batch for job, _ in jobs]
+        if self._closed or monotonic() > self._deadline:
+            raise _OutOfTimeError
+        requests, everything = self._start(), {job for jobs in batch for job, _ in jobs}
         with suppress(BrokenPipeError):
             print(json.dumps(batch), file=requests, flush=True)
-        patience = 5 * PATIENCE_SECONDS
-        while isinstance(message := self._next(patience), dict):
+        suspects, patience = everything, PATIENCE_SECONDS
+        while isinstance(message := self._next(min(patience, max(self._deadline - monotonic(), 0))), dict):
             if "finished" in message:
                 return None
-            suspects = message.get("at") or suspects
-            patience = PATIENCE_SECONDS * (1 if len(message.get("at", ())) == 1 else 5)
+            suspects = set(message.get("at") or suspects)
+            patience = inf if "waiting" in message else PATIENCE_SECONDS * (1 + len(suspects) / 60)
             outcome.times.update(message.get("times", ()))
             if "failed" in message:
                 outcome.failures[message["failed"]] = message["why"]
-        unsettled = [job for job in suspects if job not in outcome.times and job not in outcome.failures]
-        return unsettled or [job for jobs in batch for job, _ in jobs], message
+        if self._closed or monotonic() > self._deadline:
+            raise _OutOfTimeError
+        return suspects.difference(outcome.times, outcome.failures) or everything, message
 
     def _next(self, patience: float) -> dict[str, Any] | str:
         """The worker's next message, or why there is none."""

@@ -27,13 +27,14 @@ from fusecost.profiling.selection import Comparison, comparisons
 
 BATCH = range(4, 41)  # comparisons built at once
 SECONDS_PER_COMPARISON = 0.6  # roughly; it only sizes the last batches
+GRACE_SECONDS = 120  # for the last batch; the first build on a machine alone takes 20
 MAX_SUITE_GRAPH_BYTES = 400_000  # larger graphs repeat their layers, and take long to search
 
 
 class AnyBench(Protocol):
     def target(self) -> dict[str, Any]: ...
 
-    def time(self, jobs: Jobs) -> Outcome: ...
+    def time(self, jobs: Jobs, seconds: float) -> Outcome: ...
 
 
 def built_in_suite(target: str) -> Iterator[Graph]:
@@ -56,21 +57,19 @@ def profile(
             first, *others = pool.map(lambda bench: bench.target(), benches)
             for other in (other for other in others if other != first):
                 raise InputError(f"the workers differ, so their timings do not mix: {show(first)} and {show(other)}")
-            recording, failures = Recording(folder, first), Counter[str]()
+            recording, failures = Recording(folder, first | {"workers": len(benches)}), Counter[str]()
             waiting = comparisons(graphs, model, recording.done)
             running: dict[Future[Outcome], tuple[AnyBench, list[Comparison]]] = {}
-            idle = list(benches)
+            idle, started = list(benches), False
             while True:
                 left = seconds - (monotonic() - start)
                 # However short the budget, it gets one batch.
-                while idle and (
-                    left > BATCH.start * SECONDS_PER_COMPARISON or not (recording.labels or failures or running)
-                ):
+                while idle and (left > BATCH.start * SECONDS_PER_COMPARISON or not started):
                     size = min(max(int(left / SECONDS_PER_COMPARISON), BATCH.start), BATCH[-1])
                     if not (batch := list(islice(waiting, size))):
                         break
-                    bench = idle.pop()
-                    running[pool.submit(bench.time, _jobs(batch))] = bench, batch
+                    bench, started = idle.pop(), True
+                    running[pool.submit(bench.time, _jobs(batch), max(left, 0) + GRACE_SECONDS)] = bench, batch
                 if not running:
                     return recording.labels, failures
                 for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:

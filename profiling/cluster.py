@@ -18,8 +18,8 @@ class RemoteBench:
     def target(self) -> dict[str, Any]:
         return dict(self._get(self._actor.target.remote()))
 
-    def time(self, jobs: Jobs) -> Outcome:
-        return Outcome(*self._get(self._actor.time.remote(jobs)))
+    def time(self, jobs: Jobs, seconds: float) -> Outcome:
+        return Outcome(*self._get(self._actor.time.remote(jobs, seconds)))
 
     def _get(self, reference: Any) -> Any:
         try:

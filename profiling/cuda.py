@@ -8,7 +8,7 @@ import random
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from importlib.metadata import version
+from importlib import import_module
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -23,7 +23,7 @@ REPLAYS = 7
 
 def describe() -> dict[str, Any]:
     return {
-        "compiler": f"Inductor, torch {torch.__version__}, Triton {version('triton')}",
+        "compiler": f"Inductor, torch {torch.__version__}, Triton {import_module('triton').__version__}",
         "device": torch.cuda.get_device_name(),
         "codegen": "triton",
     }

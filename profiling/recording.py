@@ -11,6 +11,7 @@ from fusecost.graph.files import write_whole
 from fusecost.graph.json_format import graph_to_json
 from fusecost.profiling.selection import Comparison, key_of
 from fusecost.training.dataset import VERSION, read_dataset
+from fusecost.training.tables import read_table
 
 _HEADERS = {"timings.csv": "graph,nodes,time_us,batch\n", "merges.csv": "graph,left,right,left_us,right_us,fused_us\n"}
 _GRAPHS = "graphs.jsonl.gz"
@@ -20,23 +21,28 @@ _MACHINE = ("compiler", "device", "threads", "codegen")
 class Recording:
     def __init__(self, folder: Path, target: dict[str, Any]) -> None:
         self._folder = folder
-        self.done: set[str] = set()  # comparisons timed before, or tried in vain
+        self.done: set[str] = set()  # comparisons that have timings
+        self._stored: set[str] = set()  # names of graphs
         self.labels = 0  # added now
         if (folder / "target.json").exists():
             self._resume(target)
             return
-        for name in (name for name in (*_HEADERS, _GRAPHS, "graphs.jsonl") if (folder / name).exists()):
-            raise InputError(f"{folder} holds {name} but no target.json; profile into another folder")
+        for path in (folder / name for name in (*_HEADERS, _GRAPHS, "graphs.jsonl")):
+            if path.exists() and path.read_bytes() != _HEADERS.get(path.name, "").encode():
+                raise InputError(f"{folder} holds {path.name} but no target.json; profile into another folder")
+        self._append(dict.fromkeys((*_HEADERS, _GRAPHS), b""))
         description = {"version": VERSION, "name": folder.resolve().name, "profiled": True} | target
         write_whole(folder / "target.json", json.dumps(description).encode())
-        self._append(dict.fromkeys((*_HEADERS, _GRAPHS), b""))
 
     def add(self, results: Sequence[tuple[Comparison, list[float | None]]]) -> None:
         graphs, timings, merges = [], [], []
         batch = len(self.done) + 1
         for (graph, groups), times in results:
             lists = [" ".join(group) for group in groups]
-            graphs.append(json.dumps(graph_to_json(graph)) + "\n")
+            if not any(times):
+                continue  # the cause may pass, so a later run tries again
+            if graph.name not in self._stored:
+                graphs.append(json.dumps(graph_to_json(graph)) + "\n")
             timings += [f"{graph.name},{nodes},{time:.3f},{batch}\n" for nodes, time in zip(lists, times) if time]
             if all(times):
                 merges.append(",".join([graph.name, *lists[:2], *(f"{time:.3f}" for time in times)]) + "\n")
@@ -49,7 +55,7 @@ class Recording:
 
     def _append(self, additions: dict[str, bytes]) -> None:
         """Graphs go first, so that no table ever names a graph that is not there."""
-        for name, addition in sorted(additions.items()):
+        for name, addition in additions.items():
             path = self._folder / name
             write_whole(path, (path.read_bytes() if path.exists() else _HEADERS.get(name, "").encode()) + addition)
 
@@ -66,4 +72,5 @@ class Recording:
         for key in _MACHINE:
             if (before := dataset.target.description.get(key)) != target.get(key):
                 raise InputError(f"{self._folder} was measured with {key} {show(before)}, not {show(target.get(key))}")
-        self.done = set(map(key_of, dataset.graphs))
+        self._stored = set(dataset.graphs)
+        self.done = set(map(key_of, read_table(self._folder / "timings.csv", ["graph"]).columns["graph"]))

@@ -50,14 +50,15 @@ def comparisons(graphs: Iterable[Graph], model: CostModel, done: Container[str])
 
     def fresh(graph: Graph) -> Iterator[Comparison]:
         for comparison in _by_value(graph, model):
-            if comparison.key not in done and comparison.key not in seen:
+            if comparison.key not in seen:
                 seen.add(comparison.key)
                 yield comparison
 
     first_turns, later_turns = map(fresh, graphs), deque[Iterator[Comparison]]()
     while queue := next(first_turns, None) or (later_turns.popleft() if later_turns else None):
         taken = list(islice(queue, PER_VISIT))
-        yield from taken
+        # What is done still takes its turn, so that two short runs cover what one long run would.
+        yield from (comparison for comparison in taken if comparison.key not in done)
         if len(taken) == PER_VISIT:
             later_turns.append(queue)
 

@@ -44,8 +44,8 @@ def time_batch(batch: list[list[tuple[int, Any]]], device: str, backend: ModuleT
                     runs[job]()
                     torch.get_device_module(device).synchronize()
                 except Exception as error:
-                    if device != "cpu":
-                        raise  # an error on a GPU spoils the whole process
+                    if device != "cpu" and not isinstance(error, torch.OutOfMemoryError):
+                        raise  # any other error on a GPU spoils the whole process
                     runs.pop(job, None)
                     say(failed=job, why=repr(error))
             say(at=list(runs))

@@ -13,7 +13,6 @@ from torch import fx
 
 import fusecost
 from fusecost.graph.dataflow import Mark
-from fusecost.graph.errors import InputError
 from fusecost.graph.fx_format import read_fx
 from fusecost.graph.types import Graph
 from fusecost.model.storage import load_model
@@ -49,8 +48,10 @@ class Planner:
         try:
             ours = read_fx(graph, "post_grad")
             plan = self._ask(self._url, ours) if self._url else planning.plan(ours, self._model, self._options)
-        except InputError as error:
-            _warn_once(f"fusecost could not plan a graph, so Inductor's own fusion stands: {error}")
+        except MemoryError:  # it may pass, so the fallback must not be cached as our answer
+            raise
+        except Exception as error:
+            _warn_once(f"fusecost could not plan a graph, so Inductor's own fusion stands: {error!r}")
             return {}
         marks = {tensor: mark for group in plan.groups for tensor, mark in group.marks.items()} if plan else {}
         _log.info("marks for a graph of %d nodes: %s", len(ours.nodes), marks)

@@ -125,6 +125,30 @@ def test_mutation_randomness_unknown_ops_and_dynamic_shapes(caplog):
     assert ["cut" in message for message in caplog.messages] == [True]  # one compile serves both sizes
 
 
+def test_nested_results_and_shapes_that_depend_on_data_are_read():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    from fusecost.graph.fx_format import read_fx
+
+    library = torch.library.Library("fusecost_nested", "DEF")
+    library.define("pieces(Tensor x) -> (Tensor, Tensor[])")
+    library.impl("pieces", lambda x: (x + 1, [x + 2, x + 3]), "CompositeExplicitAutograd")
+
+    def awkward(x):
+        found = torch.ops.fusecost_nested.pieces(x)[1][1].nonzero()
+        return torch.cat([found, found])
+
+    graph = read_fx(make_fx(awkward, tracing_mode="symbolic")(torch.ones(8)).graph, "awkward")
+    assert graph.tensors[graph.outputs[0]].shape == (128, 1)
+    assert "pieces" in fusecost.plan(graph).warnings[0]
+
+
+def test_a_fault_in_planning_does_not_fail_the_compile(monkeypatch, caplog):
+    monkeypatch.setattr("fusecost.pytorch.planner.read_fx", lambda *_: {}["oops"])
+    assert len(nests(broadcast, *INPUTS, backend="fusecost", options={"fx_graph_cache": False})) == 1
+    assert "oops" in caplog.text
+
+
 def test_the_cache_serves_a_plan_only_to_the_settings_that_made_it():
     def count(**options):
         torch.compiler.reset()

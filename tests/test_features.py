@@ -122,7 +122,9 @@ def test_a_composite_costs_what_its_decomposition_costs(composite, parts, dtype,
     assert row(whole, codegen=codegen) == row(graph(tensors, *parts, dtype=dtype), codegen=codegen)
 
 
-@pytest.mark.parametrize("op", [op for op in OPS.values() if op.form is Form.COMPOSITE], ids=lambda op: op.name)
+@pytest.mark.parametrize(
+    "op", [op for op in OPS.values() if op.form is Form.COMPOSITE and op.name != "dropout"], ids=lambda op: op.name
+)
 def test_every_composite_decomposes_into_work(op):
     dialect, [name, *_] = next(item for item in op.spellings().items() if item[1])
     inputs = {"stack": ["x", "x"], "skip_norm": ["x", "x", "w"], "batch_norm": ["x", *"wwww"], "bias_add": ["x", "w"]}

@@ -118,3 +118,26 @@ def test_inference_reproduces_what_pytorch_recorded():
         for name, tensor in fusecost.load_graph(stripped).tensors.items():
             assert (list(tensor.shape), tensor.dtype) == tuple(recorded["tensors"][name][k] for k in ("shape", "dtype"))
     assert len(checked) > 50
+
+
+@pytest.mark.parametrize("op", ["ReduceSum", "Squeeze", "Split"])
+def test_no_default_stands_in_for_a_parameter_given_as_a_tensor(op):
+    with pytest.raises(fusecost.GraphError, match="comes as a tensor"):
+        graph({"x": [1, 8, 1], "which": {"shape": [1], "dtype": "int64"}}, node("y", op, "x", "which"))
+
+
+def test_a_vendors_op_is_taken_as_declared_with_a_warning():
+    selected = graph({"c": [8], "a": [8, 4], "y": [8, 4]}, node("y", "Select", "c", "a", "a"))
+    assert "declared shapes" in fusecost.plan(selected).warnings[0]
+    with pytest.raises(fusecost.GraphError, match="broadcast"):
+        graph({"c": [8], "a": [8, 4], "y": [8, 4]}, node("y", "Where", "c", "a", "a"))
+
+
+def test_a_misspelt_field_is_not_ignored_in_silence():
+    x = {"shape": [4], "dtype": "float32", "stride": [2], "owner": "me"}
+    [warning] = graph({"x": x}, node("y", "Relu", "x")).warnings
+    assert "'strides'" in warning
+
+
+def test_a_result_keeps_the_layout_of_a_transposed_input():
+    assert graph({"x": [4, 6]}, node("t", "aten.t", "x"), node("y", "aten.exp", "t")).tensors["y"].strides == (1, 6)

@@ -76,3 +76,20 @@ def test_a_branch_is_inlined_only_if_it_is_known(tmp_path, condition, ops):
 def test_a_malformed_model_names_the_culprit(tmp_path, body, culprit):
     with pytest.raises(fusecost.GraphError, match=culprit):
         fusecost.load_graph(save(tmp_path, f"g (float[8, 8] x) => (float[8, 8] y) {{ {body} }}"))
+
+
+def test_an_assumed_size_can_be_set(tmp_path):
+    path = save(tmp_path, "g (float[8, 8] x) => (float[a, b] y) { n = NonZero(x) y = Cast <to = 1> (n) }")
+    assert "--dim n:1=SIZE" in fusecost.load_graph(path).warnings[0]
+    graph = fusecost.load_graph(path, {"n:1": 30})
+    assert (graph.tensors["y"].shape, graph.warnings) == ((2, 30), ())
+
+
+@pytest.mark.parametrize(("training", "legal"), [(0, True), (1, False)])
+def test_dropout_is_random_only_in_training(tmp_path, training, legal):
+    text = f"""g (float[8] x) => (float[8] y) {{
+        mode = Constant <value = bool {{{training}}}> ()
+        [exp] e = Exp(x)
+        [dropout] y, mask = Dropout(e, "", mode)
+    }}"""
+    assert fusecost.score(fusecost.load_graph(save(tmp_path, text)), [{"nodes": ["exp", "dropout"]}])[0].legal is legal

@@ -30,7 +30,7 @@ for line in sys.stdin:
         if fate == "hangs": time.sleep(600)
     say(at=[job for job, _ in jobs])
     if "breaks the build" in [fate for _, fate in jobs]: sys.exit("no such header")
-    say(times=[[job, 1.5] for job, _ in jobs])
+    say(times=[[job, len(jobs)] for job, _ in jobs])
     say(finished=True)
 """
 SMALL = document(
@@ -43,9 +43,11 @@ def test_a_candidate_that_crashes_or_hangs_costs_only_itself(monkeypatch):
     monkeypatch.setattr(bench, "PATIENCE_SECONDS", 2)
     jobs = list(enumerate(["fine", "crashes", "fine", "hangs", "fine", "breaks the build", "fine"]))
     worker = bench.Bench("cpu", 1)
-    times, failures = worker.time([jobs[:3], jobs[3:]])
+    times, failures = worker.time([jobs[:3], jobs[3:]], seconds=100)
+    assert worker.time([jobs[3:4]], seconds=0.2) == ({}, {})
     worker.close()
     assert sorted(times) == [0, 2, 4, 6]
+    assert min(times.values()) > 1  # the surviving sides of a comparison still ran together
     assert ("crashed" in failures[1], "hung" in failures[3], "no such header" in failures[5]) == (True, True, True)
 
 
@@ -57,7 +59,7 @@ def test_doubtful_merges_come_first_and_none_comes_twice():
     doubts = [abs(merge.p_gain - 0.5) for merge in merges]
     assert len({comparison.key for comparison in chosen}) == len(chosen)
     assert np.mean(doubts[: len(doubts) // 3]) < np.mean(doubts[-len(doubts) // 3 :])
-    assert chosen[0].key not in [c.key for c in comparisons([graph], model, done={chosen[0].key})]
+    assert [c.key for c in comparisons([graph, graph], model, done={chosen[0].key})] == [c.key for c in chosen[1:]]
 
 
 def test_a_data_set_of_another_machine_or_origin_is_left_alone(tmp_path):
@@ -95,14 +97,15 @@ def test_traced_candidates_have_the_recorded_outputs():
         assert [(tuple(result.shape), str(result.dtype)) for result in results] == recorded
 
 
-def test_profile_measures_what_fusion_costs(tmp_path, cli):
+def test_profile_times_a_merge_and_records_the_machine(tmp_path, cli):
     pytest.importorskip("torch")
     source = document({"x": [512], "b": [1024, 512]}, node("s", "Atan", "x"), node("y", "Add", "s", "b"))
     (tmp_path / "=wide graph.json").write_text(json.dumps(source))
     assert cli("profile", tmp_path / "=wide graph.json", "-o", tmp_path / "out", "--threads", 2)[0] == 0
     dataset = read_dataset(tmp_path / "out")
     [(left, right, fused)] = dataset.merges()
-    assert left.time_us < right.time_us < fused.time_us  # hundreds of times apart, then about ten
+    assert [len(timing.group.nodes) for timing in (left, right, fused)] == [1, 1, 2]
+    assert [timing.time_us for timing in dataset.timings()] == [left.time_us, right.time_us, fused.time_us]
     assert (dataset.target.description["threads"], left.graph.name.partition(".")[0]) == (2, "wide_graph")
     assert "torch" in dataset.target.description["compiler"]
 

@@ -120,3 +120,20 @@ def test_loop_checks_agree_with_networkx(seed, rng):
     groups = [names[:2], names[2:4], names[4:]]
     assert score({"nodes": names[:3]}, loaded, rules="none").legal == is_loop_free(dag, [names[:3]])
     assert score({"groups": [g for g in groups if g]}, loaded, rules="none").legal == is_loop_free(dag, groups)
+
+
+def test_the_order_of_overlapping_groups_does_not_matter():
+    fork = graph(
+        {"x": [2**20]}, node("a", "Exp", "x"), node("b", "Sin", "a"), node("c", "Cos", "a"), outputs=["b", "c"]
+    )
+    assert score({"groups": [["a", "b"], ["a"]]}, fork) == score({"groups": [["a"], ["a", "b"]]}, fork)
+
+
+def test_a_convolution_costs_the_same_in_any_layout():
+    def time_in(layout, image, weights):
+        tensors = {name: {"shape": image, "dtype": "float32", "format": layout} for name in "xy"} | {"w": weights}
+        return score({"nodes": ["y"]}, graph(tensors, node("y", "Conv2D", "x", "w"))).time_us
+
+    plain = pytest.approx(time_in("NCHW", [8, 64, 56, 56], [64, 64, 3, 3]))
+    assert time_in("NHWC", [8, 56, 56, 64], [3, 3, 64, 64]) == plain
+    assert time_in("NC1HWC0", [8, 4, 56, 56, 16], [36, 4, 16, 16]) == plain

@@ -40,7 +40,8 @@ class Samples:
         return np.isin(self.families, list(names))
 
     def digest(self) -> str:
-        return hashlib.sha256(self.rows.tobytes() + self.times.tobytes()).hexdigest()
+        """Unused columns are left out, so that a new op in the table changes no digest."""
+        return hashlib.sha256(self.rows[:, self.rows.any(axis=0)].tobytes() + self.times.tobytes()).hexdigest()
 
 
 def samples_of(timings: Sequence[Timing], target: Target) -> Samples:
