@@ -1,5 +1,6 @@
 """Runs one command, and turns bad input into one line and status 2."""
 
+import atexit
 import gc
 import os
 import sys
@@ -10,9 +11,11 @@ from fusecost.cli.arguments import build_parser
 from fusecost.cli.output import note
 from fusecost.graph.errors import InputError
 
+# A graph is many small objects that these keep to the end, so collecting garbage would only rescan them.
+_SHORT_LIVED = ("plan", "convert", "inspect", "featurize", "train", "evaluate")
+
 
 def main(argv: Sequence[str] | None = None) -> int:
-    gc.set_threshold(1_000_000)  # a graph is many small, long-lived objects, which the default rescans constantly
     try:
         return _run(argv)
     except InputError as error:
@@ -37,8 +40,10 @@ def _run(argv: Sequence[str] | None) -> int:
         return 0
     if args.command is None:
         parser.error("give a command")
+    if args.command in _SHORT_LIVED:
+        gc.disable()
+        atexit.register(gc.freeze)  # or the interpreter takes the graph apart, object by object, on its way out
     # Each command loads only what it needs: training's libraries take longer to import than most plans take.
     status: int = getattr(import_module(args.module), args.command)(args)
     sys.stdout.flush()
-    gc.freeze()  # or the interpreter takes the graph apart, object by object, on its way out
     return status

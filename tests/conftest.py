@@ -1,3 +1,4 @@
+import gc
 import socket
 import subprocess
 import sys
@@ -18,6 +19,7 @@ settings.load_profile("seeded")
 def cli(capsys):
     def run(*arguments):
         status = main([str(argument) for argument in arguments])
+        gc.enable()
         return status, *capsys.readouterr()
 
     return run

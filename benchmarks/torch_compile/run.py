@@ -81,9 +81,8 @@ def measure(make, model, training, rounds):
     compiled, result = {}, {}
     for name, arguments in variants(model).items():
         compiled[name] = torch.compile(function, dynamic=False, **arguments)
-        SPENT.clear()
-        output = timed(step, "compile")(compiled[name], inputs, training)
-        result[name] = {"compile_s": SPENT["compile"], "planning_s": SPENT["planning"], "whole": [], "kernels": []}
+        output = step(compiled[name], inputs, training)
+        result[name] = {"whole": [], "kernels": []}
         if not training:  # dropout makes training steps differ
             torch.testing.assert_close(output, step(function, inputs, training), rtol=2e-2, atol=2e-2)
     time_generated_kernels()
@@ -107,15 +106,14 @@ def speedup(result, name, account):
 def report(results):
     names = ["no fusion", "rule", "fusecost", "stock again"]
     columns = [(name, account) for account in ("kernels", "whole") for name in names]
-    print("| | ms | in kernels |", " | ".join(f"{account}: {name}" for name, account in columns), "| planning |")
-    print("|---" * (len(columns) + 4) + "|")
+    print("| | ms | in kernels |", " | ".join(f"{account}: {name}" for name, account in columns), "|")
+    print("|---" * (len(columns) + 3) + "|")
     for case, result in results.items():
         whole, kernels = (median(result["stock"][account]) for account in ("whole", "kernels"))
         speedups = " | ".join(f"{speedup(result, *column):.2f}" for column in columns)
-        planning = result["fusecost"]["planning_s"] / result["stock"]["compile_s"]
-        print(f"| {case} | {whole * 1000:.1f} | {kernels / whole:.0%} | {speedups} | {planning:.1%} |")
+        print(f"| {case} | {whole * 1000:.1f} | {kernels / whole:.0%} | {speedups} |")
     means = (geometric_mean(speedup(result, *column) for result in results.values()) for column in columns)
-    print("| geometric mean | | |", " | ".join(f"{mean:.2f}" for mean in means), "| |")
+    print("| geometric mean | | |", " | ".join(f"{mean:.2f}" for mean in means), "|")
 
 
 def main():
@@ -127,7 +125,6 @@ def main():
     parser.add_argument("--cases", nargs="+")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
-    count_planning()
     models, cases = held_out_models(args.folder), SUITES[args.suite]
     results = {
         name: measure(cases[name][1], models[name], args.suite == "training", args.rounds)
