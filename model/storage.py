@@ -6,7 +6,7 @@ import io
 import json
 import os
 import zlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -51,41 +51,27 @@ def load_model(name_or_path: str | os.PathLike[str] = DEFAULT_MODEL) -> CostMode
 
 
 def save_model(model: CostModel, path: str | os.PathLike[str]) -> None:
-    content = _content(model.info.name, model.target, model.predictor, model.calibration, model.data, model.scores)
+    content = _content(model)
     write_whole(Path(path), gzip.compress(json.dumps(content | {"digest": _digest(content)}).encode(), mtime=0))
 
 
-def assemble_model(
-    name: str,
-    target: Target,
-    predictor: Predictor,
-    calibration: Calibration,
-    data: dict[str, Any],
-    scores: dict[str, float | None],
-) -> CostModel:
-    digest = _digest(_content(name, target, predictor, calibration, data, scores))
-    return CostModel(ModelInfo(name, digest, target.rules), target, predictor, calibration, data, scores)
+def with_digest(model: CostModel) -> CostModel:
+    return replace(model, info=replace(model.info, digest=_digest(_content(model))))
 
 
-def _content(
-    name: str,
-    target: Target,
-    predictor: Predictor,
-    calibration: Calibration,
-    data: dict[str, Any],
-    scores: dict[str, float | None],
-) -> dict[str, Any]:
+def _content(model: CostModel) -> dict[str, Any]:
+    roofline = model.predictor.roofline
     return {
         "format": FORMAT,
         "version": VERSION,
-        "name": name,
+        "name": model.info.name,
         "schema": {"name": schema.NAME, "version": schema.VERSION},
-        "target": target.description,
-        "data": data,
-        "scores": scores,
-        "calibration": asdict(calibration),
-        "analytical": {"prices": predictor.roofline.prices, "overlap": predictor.roofline.overlap},
-        "lightgbm": predictor.forest.text,
+        "target": model.target.description,
+        "data": model.data,
+        "scores": model.scores,
+        "calibration": asdict(model.calibration),
+        "analytical": {"prices": roofline.prices, "overlap": roofline.overlap},
+        "lightgbm": model.predictor.forest.text,
     }
 
 

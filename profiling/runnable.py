@@ -163,7 +163,7 @@ _TORCH_NAMES |= {"lessorequal": "le", "lessequal": "le", "greaterorequal": "ge",
 _TORCH_NAMES |= {name: f"logical_{name}" for name in ("and", "or", "xor", "not")}
 _BY_FORM: dict[Form, Runner] = {Form.POINTWISE: _pointwise, Form.REDUCE: _reduction}
 _BY_OP: dict[str, Runner] = {
-    "permute": lambda call, x: x.permute(call.integers("perm", default=tuple(reversed(range(x.ndim))))),
+    "permute": lambda call, x, *_: x.permute(call.integers("perm", default=tuple(reversed(range(x.ndim))))),
     "expand": lambda call, x, *_: x.expand(call.result.shape),
     "slice": _slice,
     "split": _split,
@@ -174,17 +174,17 @@ _BY_OP: dict[str, Runner] = {
     ),
     "max_pool": _pool(functional.max_pool2d),
     "avg_pool": _pool(functional.avg_pool2d),
-    "softmax": lambda call, x: x.softmax(call.integer("axes", "axis", default=-1)),
-    "log_softmax": lambda call, x: x.log_softmax(call.integer("axes", "axis", default=-1)),
+    "softmax": lambda call, x, *_: x.softmax(call.integer("axes", "axis", default=-1)),
+    "log_softmax": lambda call, x, *_: x.log_softmax(call.integer("axes", "axis", default=-1)),
     "layer_norm": lambda call, x, *affine: functional.layer_norm(x, _normalized_shape(call), *affine),
     "rms_norm": lambda call, x, *affine: functional.rms_norm(x, _normalized_shape(call), *affine),
     "batch_norm": lambda call, x, weight, bias, mean, variance: functional.batch_norm(x, mean, variance, weight, bias),
-    "gelu": lambda call, x: functional.gelu(x, approximate=call.attr("approximate") or "none"),
-    "clamp": lambda call, x: x.clamp(call.attr("min"), call.attr("max")),
-    "silu": lambda call, x: functional.silu(x),
-    "leaky_relu": lambda call, x: functional.leaky_relu(x),
-    "hardsigmoid": lambda call, x: functional.hardsigmoid(x),
-    "hardswish": lambda call, x: functional.hardswish(x),
+    "gelu": lambda call, x, *_: functional.gelu(x, approximate=call.attr("approximate") or "none"),
+    "clamp": lambda call, x, *_: x.clamp(call.attr("min"), call.attr("max")),
+    "silu": lambda call, x, *_: functional.silu(x),
+    "leaky_relu": lambda call, x, *_: functional.leaky_relu(x),
+    "hardsigmoid": lambda call, x, *_: functional.hardsigmoid(x),
+    "hardswish": lambda call, x, *_: functional.hardswish(x),
 }
 # Every result is reshaped and cast anyway.
 _BY_OP |= dict.fromkeys(("identity", "reshape", "flatten", "squeeze", "unsqueeze", "cast"), lambda call, x, *_: x)

@@ -10,7 +10,8 @@ from sklearn.model_selection import GroupKFold
 from fusecost.features import schema
 from fusecost.graph.errors import InputError, show
 from fusecost.model.cost_model import CostModel, Predictor
-from fusecost.model.storage import assemble_model
+from fusecost.model.scorer import ModelInfo
+from fusecost.model.storage import with_digest
 from fusecost.search.rules import RULE_SETS
 from fusecost.training import metrics
 from fusecost.training.boosting import fit_forest
@@ -110,9 +111,8 @@ def fit(
         data |= {"base": base.info.digest, "ops": sorted({*data["ops"], *base.data["ops"]})}
     calibration = fit_calibration(measured, held_out, *speedups)
     scores = {measure: value and round(value, 4) for measure, value in scores.items()}
-    return assemble_model(
-        name or samples.target.name, samples.target, _fit_predictor(samples, base), calibration, data, scores
-    )
+    info = ModelInfo(name or samples.target.name, digest="", rules=samples.target.rules)
+    return with_digest(CostModel(info, samples.target, _fit_predictor(samples, base), calibration, data, scores))
 
 
 def _fit_predictor(samples: Samples, base: CostModel | None) -> Predictor:
