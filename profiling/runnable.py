@@ -153,6 +153,11 @@ def _normalized_shape(call: Call) -> list[int]:
     return [call.input().shape[axis] for axis in normalized_axes(call)]
 
 
+def _take(call: Call, x: Tensor, ids: Tensor) -> Tensor:
+    is_constant = _is_scalar(call.input(1))  # its true value is not known, and 0 is always in range
+    return x.index_select(call.axis(x.ndim, default=0), ids.flatten() * (not is_constant))
+
+
 def _split(call: Call, x: Tensor) -> Any:
     axis = call.axis(x.ndim, default=0)
     return torch.split(x, [tensor.shape[axis] for tensor in call.outputs if tensor], axis)
@@ -168,17 +173,14 @@ _BY_OP: dict[str, Runner] = {
     "slice": _slice,
     "split": _split,
     "concat": lambda call, *pieces: torch.cat(pieces, call.axis(pieces[0].ndim)),
-    "take": lambda call, x, ids: x.index_select(
-        call.axis(x.ndim, default=0),
-        ids.flatten() * (ids.numel() > 1),  # a constant index is not known
-    ),
+    "take": _take,
     "max_pool": _pool(functional.max_pool2d),
     "avg_pool": _pool(functional.avg_pool2d),
     "softmax": lambda call, x, *_: x.softmax(call.integer("axes", "axis", default=-1)),
     "log_softmax": lambda call, x, *_: x.log_softmax(call.integer("axes", "axis", default=-1)),
     "layer_norm": lambda call, x, *affine: functional.layer_norm(x, _normalized_shape(call), *affine),
     "rms_norm": lambda call, x, *affine: functional.rms_norm(x, _normalized_shape(call), *affine),
-    "batch_norm": lambda call, x, weight, bias, mean, variance: functional.batch_norm(x, mean, variance, weight, bias),
+    "batch_norm": lambda call, x, *rest: functional.batch_norm(x, *rest[2:], *rest[:2]),  # statistics go first
     "gelu": lambda call, x, *_: functional.gelu(x, approximate=call.attr("approximate") or "none"),
     "clamp": lambda call, x, *_: x.clamp(call.attr("min"), call.attr("max")),
     "silu": lambda call, x, *_: functional.silu(x),
