@@ -1,13 +1,16 @@
 """The command line's grammar."""
 
+import csv
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable
+from decimal import Decimal
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, get_args
 
 from fusecost.graph.errors import InputError
 from fusecost.model.storage import DEFAULT_MODEL, MODEL_BY_DEVICE
+from fusecost.search.options import Strategy
 
 _MODEL_HELP = "a shipped model's name, or a model file"
 
@@ -22,6 +25,27 @@ def _dimension(text: str) -> tuple[str, int]:
     if not name.strip() or not size.strip().isdecimal():
         raise ArgumentTypeError(f"expected NAME=SIZE, such as batch=8, not {text!r}")
     return name.strip(), int(size)
+
+
+def _dimension_or_range(text: str) -> tuple[str, int | tuple[int, int]]:
+    if ends := re.fullmatch(r"(.+=\s*\d+)\s*(?:\.\.|:|-)\s*(\d+)\s*", text):
+        name, least = _dimension(ends[1])
+        return name, (least, int(ends[2]))
+    return _dimension(text)
+
+
+def _bytes(text: str) -> int:
+    if not (parts := re.fullmatch(r"(\d{0,18}\.?\d+)\s*(?:([kmgt])(i?b?)|b?)", text.strip().lower())):
+        raise ArgumentTypeError(f"expected bytes, such as 1048576, 512MiB or 2GB, not {text!r}")
+    power = " kmgt".index(parts[2] or " ")
+    return int(Decimal(parts[1]) * (1000 if parts[3] == "b" else 1024) ** power)
+
+
+def _demand(text: str) -> list[str]:
+    """Split as a line of CSV, so that a name with a comma can be quoted."""
+    return [
+        name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row if name.strip()
+    ]
 
 
 def _minutes(text: str) -> float:
@@ -41,6 +65,44 @@ def _between(low: int, high: int) -> Callable[[str], int]:
         return int(text)
 
     return integer
+
+
+def _add_search_arguments(plan: ArgumentParser) -> None:
+    plan.add_argument(
+        "--dim",
+        type=_dimension_or_range,
+        action="append",
+        default=[],
+        metavar="NAME=SIZE",
+        help="size a symbolic dimension; NAME=1..64 gives one plan for that range",
+    )
+    add = plan.add_argument_group("search", argument_default=SUPPRESS).add_argument
+    add(
+        "--strategy",
+        choices=get_args(Strategy),
+        help="merge and refine (the default); try every partition of a small graph; or mark up Inductor's own fusion",
+    )
+    add("--confidence", type=float, help="the p_gain that an amendment needs")
+    add("--beam", type=int, metavar="WIDTH", help="search longer, keeping this many partitions side by side")
+    add("--budget-steps", type=int, metavar="N", help="price at most this many groups")
+    add("--budget-seconds", type=float, metavar="S", help="search for at most this long")
+    add("--max-memory", type=_bytes, metavar="BYTES", help="the most that may be live at once, such as 512MiB")
+
+
+def _add_limit_arguments(command: ArgumentParser) -> None:
+    add = command.add_argument_group("what may be fused", argument_default=SUPPRESS).add_argument
+    add("--rules", help="inductor, or none for the loop check alone (default: the model's)")
+    add("--horizontal", action=BooleanOptionalAction, help="fuse nodes that only share an input (default: yes)")
+    add("--recompute", action=BooleanOptionalAction, help="let a node be in several groups (default: yes)")
+    add("--max-nodes", type=_between(1, 10**9), metavar="N", help="the most nodes in one group")
+    add("--max-arguments", type=_between(1, 10**9), metavar="N", help="the most tensors that a group reads and writes")
+    for flag, metavar, summary in (
+        ("--force", "A,B", "keep these nodes in one group"),
+        ("--forbid", "A,B", "keep these nodes apart, or a single one alone"),
+        ("--force-ops", "OP,OP", "force every chain of nodes with these ops; * is a wildcard"),
+        ("--forbid-ops", "OP,OP", "forbid every chain of nodes with these ops"),
+    ):
+        add(flag, type=_demand, action="append", metavar=metavar, help=f"{summary} (repeatable)")
 
 
 def build_parser() -> ArgumentParser:
@@ -65,28 +127,15 @@ def build_parser() -> ArgumentParser:
 
     for each in (plan, score, convert, inspect):
         each.add_argument("graph", type=Path, help="a graph, as JSON, ONNX or a trusted torch.export archive")
-    for each in (plan, score, convert, inspect, profile):
+    for each in (score, convert, inspect, profile):
         each.add_argument(
             "--dim", type=_dimension, action="append", default=[], metavar="NAME=SIZE", help="size a symbolic dimension"
         )
-    plan.add_argument(
-        "--strategy",
-        choices=("greedy", "amend"),
-        default="greedy",
-        help="merge from single nodes (the default), or start from Inductor's own fusion and mark where to cut it",
-    )
-    plan.add_argument("--confidence", type=float, default=SUPPRESS, help="the p_gain that an amendment needs")
+    _add_search_arguments(plan)
     score.add_argument("candidates", help="a JSON Lines file, or - for standard input")
     for each in (plan, score):
         each.add_argument("--model", default=DEFAULT_MODEL, help=f"{_MODEL_HELP} (default: %(default)s)")
-        each.add_argument("--rules", help="inductor, or none for the loop check alone (default: the model's)")
-        each.add_argument(
-            "--horizontal", action=BooleanOptionalAction, default=True, help="fuse nodes that only share an input"
-        )
-        each.add_argument(
-            "--recompute", action=BooleanOptionalAction, default=True, help="let a node be in several groups"
-        )
-        each.add_argument("--max-nodes", type=_between(1, 10**9), metavar="N", help="the most nodes in one group")
+        _add_limit_arguments(each)
     for each in (featurize, train):
         each.add_argument("datasets", type=Path, nargs="+", help="data set folders, or rows written by featurize")
     for each in (convert, featurize, train):

@@ -143,5 +143,12 @@ def _print_plan(found: Plan) -> None:
     nodes = sum(len(group.nodes) for group in found.groups)
     print(
         f"\n{nodes} nodes in {len(found.groups)} groups: {found.time_us:,.1f} us, against {found.baseline_us:,.1f} us"
-        f" unfused, as predicted by {printable(found.model_name)}"
+        f" unfused, as predicted by {printable(found.model_name)}; at most {found.peak_bytes:,} bytes are live"
     )
+    if found.sizes:
+        sizes = [("time us", "unfused us", "peak bytes", "at")]
+        for size in found.sizes:
+            at = " ".join(f"{symbol}={value}" for symbol, value in size.dims.items())
+            sizes.append((f"{size.time_us:,.1f}", f"{size.baseline_us:,.1f}", f"{size.peak_bytes:,}", at))
+        print()
+        print_table(sizes, ">>><")

@@ -1,9 +1,11 @@
 """The nodes that do work, numbered, and the edges between them. Free views are looked through."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
+from fusecost.graph.errors import show
 from fusecost.graph.ops import Op, is_free_view, op_of
 from fusecost.graph.order import producers_first
 from fusecost.graph.types import Graph, Node
@@ -11,12 +13,13 @@ from fusecost.graph.types import Graph, Node
 # inline: computed again inside each reader, where the compiler can. store: computed once, but it may share a loop
 # with its readers. cut: written to memory, and never in one loop with its readers.
 Mark = Literal["inline", "store", "cut"]
+Nodes = tuple[int, ...]  # by their numbers in the Dataflow, in rising order
 
 
 class Group(NamedTuple):
-    """Nodes that run as one unit, by their numbers in the Dataflow, in rising order."""
+    """Nodes that run as one unit."""
 
-    nodes: tuple[int, ...]
+    nodes: Nodes
     # The tensors that it must write. None means those used outside it, which is right unless nodes are recomputed.
     writes: frozenset[str] | None = None
     marks: frozenset[tuple[str, Mark]] = frozenset()  # by tensor; a value with none is left to the compiler
@@ -36,6 +39,22 @@ class Dataflow:
     results: frozenset[str]  # tensors written whatever is fused: the graph's outputs, and those of dead ends
     producers: list[tuple[int, ...]]
     consumers: list[list[int]]
+
+    def loads(self, group: Group) -> list[str]:
+        """The tensors that the group takes from outside."""
+        inside = set(group.nodes)
+        return list({t: None for n in group.nodes for t in self.reads[n] if self.writer.get(t) not in inside})
+
+    def stores(self, group: Group) -> list[str]:
+        """The tensors that the group must leave in memory."""
+        made, inside = [tensor for number in group.nodes for tensor in self.nodes[number].outputs], set(group.nodes)
+        if group.writes is not None:
+            return [tensor for tensor in made if tensor in group.writes]
+        return [t for t in made if t in self.results or not inside.issuperset(self.readers.get(t, ()))]
+
+    def show(self, numbers: Iterable[int]) -> str:
+        """Some nodes as they go into a message."""
+        return show([self.nodes[number].name for number in numbers])
 
 
 _DATAFLOWS: WeakKeyDictionary[Graph, Dataflow] = WeakKeyDictionary()

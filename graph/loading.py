@@ -10,12 +10,15 @@ from typing import Any
 from fusecost.graph.errors import GraphError, InputError
 from fusecost.graph.json_format import read_json_graph
 from fusecost.graph.json_text import parse_json
-from fusecost.graph.source import Dims, GraphSource
+from fusecost.graph.source import DimsOrRanges, GraphSource
 from fusecost.graph.types import Graph
 
 
-def load_graph(source: str | os.PathLike[str] | Mapping[str, Any], dims: Dims | None = None) -> Graph:
-    """The graph in a file or in a parsed JSON document, with its symbolic dimensions set by `dims`."""
+def load_graph(source: str | os.PathLike[str] | Mapping[str, Any], dims: DimsOrRanges | None = None) -> Graph:
+    """The graph in a file or in a parsed JSON document, with its symbolic dimensions set by `dims`.
+
+    A dimension given as (least, greatest) makes `plan` choose one plan for that whole range.
+    """
     return (read_json_graph(dict(source)) if isinstance(source, Mapping) else read_file(Path(source))).bind(dims)
 
 

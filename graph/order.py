@@ -29,6 +29,23 @@ def producers_first(producers: Sequence[Iterable[int]], roots: Iterable[int]) ->
     return list(done)
 
 
+def condense(producers: Sequence[Iterable[int]], joined: Iterable[Sequence[int]]) -> list[tuple[int, ...]]:
+    """The smallest loop-free groups that keep each of the joined sets together, producers first."""
+    from scipy.sparse import coo_array, csgraph  # slow to import
+
+    edges = [(producer, vertex) for vertex, sources in enumerate(producers) for producer in sources]
+    rings = [edge for ring in joined for edge in zip(ring, (*ring[1:], ring[0]))]
+    tails, heads = zip(*edges, *rings) if edges or rings else ((), ())
+    matrix = coo_array(([True] * len(tails), (tails, heads)), shape=(len(producers), len(producers)))
+    count, labels = csgraph.connected_components(matrix, connection="strong")
+    members: list[list[int]] = [[] for _ in range(count)]
+    sources: list[list[int]] = [[] for _ in range(count)]
+    for vertex, label in enumerate(labels := labels.tolist()):
+        members[label].append(vertex)
+        sources[label] += [labels[producer] for producer in producers[vertex] if labels[producer] != label]
+    return [tuple(members[label]) for label in producers_first(sources, labels)]
+
+
 def describe_path(names: Sequence[str]) -> str:
     """A path as it goes into a message; a very long one loses its middle."""
     if len(names) > 200:

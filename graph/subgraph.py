@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fusecost.graph.dataflow import dataflow_of
+from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
 
 
@@ -17,11 +17,6 @@ def extract(graph: Graph, numbers: Iterable[int]) -> Graph:
             nodes.append(node)
             needed.update(node.inputs)
     nodes.reverse()
-    outputs = [
-        tensor
-        for number in sorted(inside)
-        for tensor in flow.nodes[number].outputs
-        if tensor in flow.results or not inside.issuperset(flow.readers.get(tensor, ()))
-    ]
+    outputs = flow.stores(Group(tuple(sorted(inside))))
     tensors = {name: graph.tensors[name] for node in nodes for name in node.inputs + node.outputs if name}
     return Graph(graph.name, tensors, tuple(nodes), tuple(outputs))

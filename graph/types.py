@@ -43,6 +43,9 @@ class Graph:
     nodes: tuple[Node, ...] = field(repr=False)
     outputs: tuple[str, ...]
     warnings: tuple[str, ...] = ()  # what its reader had to assume
+    # Set only for a range of sizes: this is the graph at the largest of them, and `smaller` has it at the others.
+    dims: Mapping[str, int] = field(default_factory=dict)
+    smaller: tuple["Graph", ...] = field(default=(), repr=False)
 
 
 @lru_cache(maxsize=4096)

@@ -16,6 +16,7 @@ class Estimate(NamedTuple):
     high_us: float
     basis: Basis
     untimed_ops: tuple[str, ...] = ()  # ops in it that the model has no timings of
+    unfamiliar: tuple[str, ...] = ()  # features in which it is far beyond anything timed
 
 
 @dataclass(frozen=True, slots=True)

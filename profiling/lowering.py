@@ -19,7 +19,8 @@ def generate(graph: Graph, device: str) -> str:
     """The source of a Python module whose `call` takes a list of the graph's inputs."""
     module = trace(graph, device, _FAKE)
     inputs = [node.meta["val"] for node in module.graph.find_nodes(op="placeholder")]
-    settings = {"size_asserts": False, "benchmark_harness": False}
+    # A convolution keeps the layout that the graph gives it, or its time would include copies to another.
+    settings = {"size_asserts": False, "benchmark_harness": False, "layout_optimization": False}
     with config.patch(settings), torch.no_grad(), V.set_fake_mode(_FAKE), V.set_debug_handler(DebugContext()):
         lowering = GraphLowering(module, inputs, shape_env=_SHAPES, is_inference=True)
         with V.set_graph_handler(lowering), V.set_extern_kernel_nodes([]):

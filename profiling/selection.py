@@ -14,6 +14,7 @@ from typing import NamedTuple
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.json_format import graph_to_json
+from fusecost.graph.ops import Category, Form
 from fusecost.graph.subgraph import extract
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
@@ -21,9 +22,13 @@ from fusecost.search import greedy
 from fusecost.search.amend import amendments
 from fusecost.search.cache import EstimateCache
 from fusecost.search.default_fusion import default_groups, inlined_into
+from fusecost.search.forcing import starting_groups
+from fusecost.search.options import Options
+from fusecost.search.task import Task
 
 PER_VISIT = 6  # merges taken from one graph before the next gets its turn
-MAX_NODES = 32
+MAX_NODES = 64
+MAX_EPILOGUE = 4
 MAX_PREDICTED_US = 20_000
 MAX_BYTES = {False: 64 << 20, True: 2 << 30}  # of a merge's tensors, by whether the target is a GPU
 _SURE_WEIGHT = 0.1  # what the model is sure of still gets some labels: on new hardware it may be wrong
@@ -65,15 +70,17 @@ def comparisons(graphs: Iterable[Graph], model: CostModel, done: Container[str])
 
 def _by_value(graph: Graph, model: CostModel) -> Iterator[Comparison]:
     merges = [(left, whole) for left, whole in _visited(graph, model) if len(whole.nodes) <= MAX_NODES]
+    merges += _with_epilogues(graph)
     sides = [(left, Group(tuple(sorted({*whole.nodes} - {*left.nodes}))), whole) for left, whole in merges]
     estimates = iter(EstimateCache(graph, model).estimate([group for groups in sides for group in groups]))
-    rng, ranked = random.Random(graph.name), []
+    rng, ranked, ops = random.Random(graph.name), [], dataflow_of(graph).ops
     for position in range(len(merges)):
         *apart, fused = islice(estimates, 3)
         apart_us = fsum(estimate.time_us for estimate in apart)
-        if fused.basis == "learned" and max(apart_us, fused.time_us) < MAX_PREDICTED_US:
+        is_cube = ops[merges[position][1].nodes[0]].category is Category.CUBE
+        if (is_cube or fused.basis == "learned") and max(apart_us, fused.time_us) < MAX_PREDICTED_US:
             p_gain = model.calibration.p_gain(apart_us, fused.time_us)
-            doubt = 4 * p_gain * (1 - p_gain) + len(fused.untimed_ops)
+            doubt = (0 if is_cube else 4 * p_gain * (1 - p_gain)) + len(fused.untimed_ops)
             ranked.append((rng.expovariate((doubt + _SURE_WEIGHT) * log1p(apart_us)), position))  # a weighted shuffle
     for _, position in sorted(ranked):
         comparison = _standalone(graph, *merges[position])
@@ -87,7 +94,9 @@ def _by_value(graph: Graph, model: CostModel) -> Iterator[Comparison]:
 def _visited(graph: Graph, model: CostModel) -> list[tuple[Group, Group]]:
     """(one side, the union) of each merge that the greedy search scores, and of each cut that amending tries."""
     flow = dataflow_of(graph)
-    found = greedy.scored_merges(graph, model)
+    found: list[tuple[Group, Group]] = []
+    task = Task(graph, model, Options())
+    greedy.merge(task, starting_groups(task), found)
     for amendment in amendments(flow, default_groups(graph, {}, model.target.codegen), set()):
         whole = amendment.before[0]._replace(marks=frozenset())
         outside = {producer for number in whole.nodes for producer in flow.producers[number]} - {*whole.nodes}
@@ -95,6 +104,19 @@ def _visited(graph: Graph, model: CostModel) -> list[tuple[Group, Group]]:
         if amendment.mark == "cut" and whole.writes and len(left) < len(whole.nodes):
             found.append((Group(tuple(sorted(left))), whole))
     return found
+
+
+def _with_epilogues(graph: Graph) -> Iterator[tuple[Group, Group]]:
+    """Each matmul, convolution or attention, and the same with the chain of ops that follows it."""
+    flow = dataflow_of(graph)
+    for number in (number for number, op in enumerate(flow.ops) if op.category is Category.CUBE):
+        chain = [number]
+        while len(chain) <= MAX_EPILOGUE and len(following := flow.consumers[chain[-1]]) == 1:
+            if flow.ops[following[0]].form is Form.LIBRARY:
+                break
+            chain += following
+        if len(chain) > 1:
+            yield Group((number,)), Group(tuple(chain))
 
 
 def _standalone(graph: Graph, left: Group, whole: Group) -> Comparison:

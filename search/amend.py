@@ -5,22 +5,21 @@ round tries each mark on the few groups that it touches, and keeps the best ones
 """
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from math import fsum
 from typing import NamedTuple
 
-from fusecost.graph.dataflow import Dataflow, Group, Mark, dataflow_of
+from fusecost.graph.dataflow import Dataflow, Group, Mark
 from fusecost.graph.ops import Form
-from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
-from fusecost.search.cache import EstimateCache
+from fusecost.model.scorer import Estimate
 from fusecost.search.default_fusion import default_groups, inlined_into
-from fusecost.search.plan import Plan, PlannedGroup
-from fusecost.search.warnings import estimate_warnings, graph_warnings
+from fusecost.search.task import Task
 
 MAX_ROUNDS = 8
 MAX_GROUP_NODES = 128  # trying every mark takes the square of this
 MIN_GAIN_US = 1.0
+_BATCH = 128
 # Marking what the compiler may turn into an update in place would hide that from it.
 _UNMARKABLE = (Form.INSERT, Form.VIEW, Form.FILL)
 
@@ -32,30 +31,19 @@ class Amendment(NamedTuple):
     after: list[Group]
 
 
-def plan(graph: Graph, model: CostModel, confidence: float) -> Plan:
-    flow, cache = dataflow_of(graph), EstimateCache(graph, model)
+def amended_groups(task: Task, model: CostModel) -> tuple[list[Group], dict[str, Mark]]:
+    """The compiler's groups under our marks, and those marks."""
     marks: dict[str, Mark] = {}
-    groups = default_groups(graph, marks, model.target.codegen)
+    groups = default_groups(task.graph, marks, model.target.codegen)
     settled: set[Group] = set()
     for _ in range(MAX_ROUNDS):
-        chosen = _choose(list(amendments(flow, groups, settled)), cache, model, confidence)
+        chosen = _choose(task, model, amendments(task.flow, groups, settled))
         if not chosen:
             break
         marks |= {amendment.tensor: amendment.mark for amendment in chosen}
         settled = set(groups).difference(*(amendment.before for amendment in chosen))
-        groups = default_groups(graph, marks, model.target.codegen)
-
-    alone = cache.estimate([Group((number,)) for number in range(len(flow.nodes))])
-    planned, placed = [], set[int]()
-    for group, estimate in zip(groups, cache.estimate(groups)):
-        own = [number for number in group.nodes if number not in placed]
-        again = tuple(flow.nodes[number].name for number in group.nodes if number in placed)
-        placed.update(own)
-        names, baseline_us = tuple(flow.nodes[n].name for n in own), fsum(alone[n].time_us for n in own)
-        its_marks = {tensor: mark for tensor, mark in sorted(group.marks) if tensor in marks}
-        planned.append(PlannedGroup(names, estimate.time_us, baseline_us, *estimate[1:4], again, its_marks))
-    warnings = graph_warnings(graph) + estimate_warnings(alone)
-    return Plan(model.info.name, model.info.digest, tuple(planned), tuple(warnings))
+        groups = default_groups(task.graph, marks, model.target.codegen)
+    return groups, marks
 
 
 def amendments(flow: Dataflow, groups: list[Group], settled: set[Group]) -> Iterator[Amendment]:
@@ -89,22 +77,31 @@ def _reading(flow: Dataflow, group: Group, number: int) -> Group:
     return group._replace(nodes=tuple(sorted(inlined_into(flow, roots, outside))))
 
 
-def _choose(options: list[Amendment], cache: EstimateCache, model: CostModel, confidence: float) -> list[Amendment]:
-    estimates = iter(cache.estimate([group for option in options for group in option.before + option.after]))
+def _priced(task: Task, options: Iterator[Amendment]) -> Iterator[tuple[Amendment, list[Estimate], list[Estimate]]]:
+    """With the estimates before and after, as far as the budget goes."""
+    affordable = takewhile(lambda option: task.budget.take(len(option.after)) == len(option.after), options)
+    while batch := list(islice(affordable, _BATCH)):
+        estimates = iter(
+            task.caches[-1].estimate([group for option in batch for group in option.before + option.after])
+        )
+        for option in batch:
+            yield option, list(islice(estimates, len(option.before))), list(islice(estimates, len(option.after)))
+
+
+def _choose(task: Task, model: CostModel, options: Iterator[Amendment]) -> list[Amendment]:
     gains = []
-    for position, option in enumerate(options):
-        before, after = (list(islice(estimates, len(side))) for side in (option.before, option.after))
+    for option, before, after in _priced(task, options):
         before_us, after_us = (fsum(estimate.time_us for estimate in side) for side in (before, after))
         measured = all(estimate.basis == "learned" for estimate in before + after)
         if (
             measured
             and before_us - after_us > MIN_GAIN_US
-            and model.calibration.p_gain(before_us, after_us) >= confidence
+            and model.calibration.p_gain(before_us, after_us) >= task.options.confidence
         ):
-            gains.append((after_us - before_us, position))
+            gains.append((after_us - before_us, option))
     chosen, touched = [], set[Group]()
-    for _, position in sorted(gains):
-        if touched.isdisjoint(options[position].before):
-            chosen.append(options[position])
-            touched.update(options[position].before)
+    for _, option in sorted(gains, key=lambda gain: gain[0]):
+        if touched.isdisjoint(option.before):
+            chosen.append(option)
+            touched.update(option.before)
     return chosen

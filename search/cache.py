@@ -15,6 +15,7 @@ class EstimateCache:
     def __init__(self, graph: Graph, scorer: Scorer) -> None:
         self._graph, self._scorer, self._program = graph, scorer, program_of(graph)
         self._known: dict[Hashable, Estimate] = {}
+        self.work = 0  # nodes in the groups that the scorer has been asked about
 
     def estimate(self, groups: Sequence[Group]) -> list[Estimate]:
         estimates = []
@@ -25,5 +26,6 @@ class EstimateCache:
             keys = [self._program.structure(group) for group in batch]
             if new := {key: group for key, group in zip(keys, batch) if key not in self._known}:
                 self._known.update(zip(new, self._scorer.estimate(self._graph, list(new.values())), strict=True))
+                self.work += sum([len(group.nodes) for group in new.values()])
             estimates += [self._known[key] for key in keys]
         return estimates

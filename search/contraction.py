@@ -8,18 +8,18 @@ ranks, and only that stretch is searched or reordered.
        \\--> sort --/        it would both follow and feed the merged vertex.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 
 
 class ContractedGraph:
-    def __init__(self, producers: Sequence[Iterable[int]]) -> None:
-        """Producers must have lower numbers than their consumers."""
-        self.predecessors = {vertex: set(sources) for vertex, sources in enumerate(producers)}
+    def __init__(self, producers: Mapping[int, Iterable[int]]) -> None:
+        """Producers must come before their consumers."""
+        self.predecessors = {vertex: set(sources) for vertex, sources in producers.items()}
         self.successors: dict[int, set[int]] = {vertex: set() for vertex in self.predecessors}
         for vertex, sources in self.predecessors.items():
             for source in sources:
                 self.successors[source].add(vertex)
-        self.rank = {vertex: vertex for vertex in self.predecessors}
+        self.rank = {vertex: rank for rank, vertex in enumerate(producers)}
 
     def can_merge(self, a: int, b: int) -> bool:
         """Whether no path joins the two through other vertices."""

@@ -9,85 +9,61 @@ siblings, until nothing changes.
 
 import heapq
 from collections.abc import Iterable
-from math import fsum
 from typing import NamedTuple
 
-from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.ops import UNKNOWN
-from fusecost.graph.types import Graph
-from fusecost.model.scorer import Estimate, Scorer
-from fusecost.search.cache import EstimateCache
+from fusecost.graph.dataflow import Group, Nodes
 from fusecost.search.contraction import ContractedGraph
-from fusecost.search.options import Legality, Options
-from fusecost.search.plan import Plan, PlannedGroup
-from fusecost.search.warnings import estimate_warnings, graph_warnings
+from fusecost.search.partition import Priced
+from fusecost.search.task import Task
 
-DEFAULT_MAX_NODES = 64  # twice the largest group ever timed
 # These keep a tensor with thousands of readers from making the search quadratic.
 SIBLING_REACH = 2
 MAX_NEIGHBOURS = 24
-# Scoring a group costs as much as its nodes have tensors, so a very wide node is scored only so often.
-WIDE_NODE_TENSORS = 40
-WIDE_NODE_BUDGET = 4096  # tensors, over all its scorings
+WIDE_NODE_BUDGET = 4096  # a very wide node is priced only so often: this many tensors, over all its pricings
 
 
 class _Merge(NamedTuple):
-    loss_us: float  # the queue's first key; group numbers break ties
+    loss: float  # the queue's first key; group numbers break ties
     kept: int
     absorbed: int
-    nodes: tuple[int, ...]
-    estimate: Estimate
+    nodes: Nodes
+    cost: float
 
 
-def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
-    flow = dataflow_of(graph)
-    search = _Search(graph, scorer, options)
-    alone = dict(search.estimates)
+def merge(task: Task, start: list[Nodes], scored: list[tuple[Group, Group]] | None = None) -> list[Priced]:
+    """Groups come and go in an order in which they can run. `scored` gains one side and the union of each pair."""
+    search = _Search(task, start, scored)
     search.merge_all(siblings=False)
-    if options.horizontal:
+    if task.options.horizontal:
         search.merge_all(siblings=True)
-    groups = []
-    for group in search.dag.order():
-        nodes, estimate = search.members[group], search.estimates[group]
-        names = tuple(flow.nodes[number].name for number in nodes)
-        baseline_us = fsum(alone[number].time_us for number in nodes)
-        groups.append(PlannedGroup(names, estimate.time_us, baseline_us, *estimate[1:4]))
-    warnings = graph_warnings(graph) + estimate_warnings(alone.values())
-    return Plan(scorer.info.name, scorer.info.digest, tuple(groups), tuple(warnings))
-
-
-def scored_merges(graph: Graph, scorer: Scorer) -> list[tuple[Group, Group]]:
-    """One side, and the union, of every merge that planning this graph scores."""
-    search = _Search(graph, scorer, Options())
-    search.scored = []
-    for siblings in (False, True):
-        search.merge_all(siblings)
-    return search.scored
+    return [(search.members[group], search.costs[group]) for group in search.dag.order()]
 
 
 class _Search:
     """A group goes by the lowest number among its nodes."""
 
-    def __init__(self, graph: Graph, scorer: Scorer, options: Options) -> None:
-        self._graph, self._flow = graph, dataflow_of(graph)
-        self._legality = Legality(graph, options, scorer.info.rules)
-        self._cache = EstimateCache(graph, scorer)
-        self._max_nodes = options.max_nodes or DEFAULT_MAX_NODES
+    def __init__(self, task: Task, start: list[Nodes], scored: list[tuple[Group, Group]] | None) -> None:
+        self._task, self._flow, self._scored = task, task.flow, scored
         self._queue: list[_Merge] = []
         self._offered: set[tuple[int, int, int]] = set()  # pairs, with their size then
         self._changed: set[int] = set()
-        self._group_of = list(range(len(self._flow.nodes)))
-        self.scored: list[tuple[Group, Group]] | None = None
-        widths = (len(node.inputs) + len(node.outputs) for node in self._flow.nodes)
-        self._tries_left = {n: WIDE_NODE_BUDGET // width for n, width in enumerate(widths) if width > WIDE_NODE_TENSORS}
-        self.dag = ContractedGraph(self._flow.producers)
-        self.members: dict[int, tuple[int, ...]] = {number: (number,) for number in self._group_of}
-        self.estimates = dict(enumerate(self._cache.estimate([Group(nodes) for nodes in self.members.values()])))
+        self._group_of = {number: nodes[0] for nodes in start for number in nodes}
+        self._tries_left = {number: WIDE_NODE_BUDGET // width for number, width in task.wide.items()}
+        self.members = {nodes[0]: nodes for nodes in start}
+        self.costs = {number: cost for number, cost in enumerate(task.costs_alone) if number in self.members}
+        forced = [Group(nodes) for nodes in start if len(nodes) > 1]
+        self.costs.update(zip((group.nodes[0] for group in forced), task.costs(forced)))
+        self.dag = ContractedGraph(
+            {
+                group: {self._group_of[producer] for n in nodes for producer in self._flow.producers[n]} - {group}
+                for group, nodes in self.members.items()
+            }
+        )
 
     def merge_all(self, siblings: bool) -> None:
-        nearby = self._siblings() if siblings else {}
+        nearby, budget = self._siblings() if siblings else {}, self._task.budget
         self._changed = set(self.members)
-        while changed := [group for group in self._changed if group in self.members]:
+        while (changed := [group for group in self._changed if group in self.members]) and not budget.is_spent:
             self._changed.clear()
             self._offer((group, other) for group in changed for other in self._neighbours(group, nearby))
             while self._queue:
@@ -97,14 +73,14 @@ class _Search:
         """For some nodes, nodes of nearby groups that read a tensor that they read too."""
         found: dict[int, list[int]] = {}
         for name, readers in self._flow.readers.items():
-            if len(readers) > 1 and self._graph.tensors[name].numel > 1:
+            if len(readers) > 1 and self._task.graph.tensors[name].numel > 1:
                 groups = list(dict.fromkeys(self._group_of[reader] for reader in readers))
                 for at, group in enumerate(groups):
                     found.setdefault(group, []).extend(groups[max(at - SIBLING_REACH, 0) : at + SIBLING_REACH + 1])
         return found
 
     def _neighbours(self, group: int, siblings: dict[int, list[int]]) -> Iterable[int]:
-        dag, room = self.dag, self._max_nodes - len(self.members[group])
+        dag, room = self.dag, self._task.max_nodes - len(self.members[group])
         nearby = dag.predecessors[group] | dag.successors[group]
         nearby.update(self._group_of[other] for node in self.members[group] for other in siblings.get(node, ()))
         if len(nearby) <= MAX_NEIGHBOURS:
@@ -116,23 +92,24 @@ class _Search:
 
     def _offer(self, pairs: Iterable[tuple[int, int]]) -> None:
         """Scores the pairs that may merge, and queues those that gain."""
-        legal, ops = [], self._flow.ops
-        for a, b in sorted({(a, b) if a < b else (b, a) for a, b in pairs if a != b}):
+        task, legal = self._task, []
+        for a, b in sorted({(a, b) if a < b else (b, a) for a, b in pairs if a != b and not task.budget.is_spent}):
             size = len(self.members[a]) + len(self.members[b])
-            if size > self._max_nodes or (a, b, size) in self._offered or UNKNOWN in (ops[a], ops[b]):
+            if size > task.max_nodes or (a, b, size) in self._offered:
                 continue
             self._offered.add((a, b, size))
             nodes = tuple(sorted(self.members[a] + self.members[b]))
-            if self._may_try(nodes) and not self._legality.refusal(nodes) and self.dag.can_merge(a, b):
+            if self._may_try(nodes) and task.allows(Group(nodes)) and self.dag.can_merge(a, b):
                 legal.append((a, b, nodes))
-        if self.scored is not None:
-            self.scored += [(Group(self.members[a]), Group(nodes)) for a, _, nodes in legal]
-        for (a, b, nodes), estimate in zip(legal, self._cache.estimate([Group(nodes) for _, _, nodes in legal])):
-            loss_us = estimate.time_us - self.estimates[a].time_us - self.estimates[b].time_us
-            if loss_us < 0:
-                heapq.heappush(self._queue, _Merge(loss_us, a, b, nodes, estimate))
+        if self._scored is not None:
+            self._scored += [(Group(self.members[a]), Group(nodes)) for a, _, nodes in legal]
+        if task.budget.is_set:  # it may run out, so the costliest go first
+            legal.sort(key=lambda pair: -self.costs[pair[0]] - self.costs[pair[1]])
+        for (a, b, nodes), cost in zip(legal, task.costs_in_budget([Group(nodes) for _, _, nodes in legal])):
+            if (loss := cost - self.costs[a] - self.costs[b]) < 0:
+                heapq.heappush(self._queue, _Merge(loss, a, b, nodes, cost))
 
-    def _may_try(self, nodes: tuple[int, ...]) -> bool:
+    def _may_try(self, nodes: Nodes) -> bool:
         wide = self._tries_left.keys() & nodes if self._tries_left else set()
         for number in wide:
             self._tries_left[number] -= 1
@@ -159,8 +136,8 @@ class _Search:
             elif self.dag.merge(a, b):
                 for node in self.members.pop(b):
                     self._group_of[node] = a
-                del self.estimates[b]
-                self.members[a], self.estimates[a] = merge.nodes, merge.estimate
+                del self.costs[b]
+                self.members[a], self.costs[a] = merge.nodes, merge.cost
                 self._changed.add(a)
         self._queue = waiting  # in order, so already a heap
         return outdated

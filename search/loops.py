@@ -1,18 +1,21 @@
 """Loop checks for groups and partitions that a caller proposes, with the path that explains a refusal."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from fusecost.graph.dataflow import Dataflow, Group
 from fusecost.graph.order import describe_path
 from fusecost.search.rules import Refusal
 
 
-def loop_through_outside(flow: Dataflow, numbers: Sequence[int]) -> Refusal | None:
-    """Refuses a group, given in rising order, if a path leaves it and comes back."""
+def loop_through_outside(flow: Dataflow, numbers: Sequence[int], writes: Iterable[str] | None = None) -> Refusal | None:
+    """Refuses a group, given in rising order, if a path leaves it and comes back.
+
+    With `writes`, paths leave only by those tensors: others compute the rest for themselves.
+    """
     inside, last = set(numbers), numbers[-1]
     came_from: dict[int, int] = {}
-    pending = deque(numbers[:-1])
+    pending = deque(numbers[:-1] if writes is None else sorted({flow.writer[tensor] for tensor in writes}))
     while pending:
         number = pending.popleft()
         for consumer in flow.consumers[number]:

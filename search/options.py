@@ -1,62 +1,72 @@
-"""What a caller may ask of a plan or a score, and the refusals that follow from it."""
+"""What a caller may ask of a plan or a score."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, fields
+from math import isfinite
+from typing import Any, Literal, get_args
 
-from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.errors import InputError, show
-from fusecost.graph.types import Graph
-from fusecost.search.rules import RULE_SETS, Refusal, RuleSet, unlinked_pair
+from fusecost.search.rules import RuleSet
+
+Strategy = Literal["greedy", "exact", "amend"]
+Demands = Sequence[Sequence[str]]
+
+MAX_BEAM = 64
+DEMANDS = ("force", "forbid", "force_ops", "forbid_ops")
+_TYPES: dict[str, Any] = {"confidence": int | float, "horizontal": bool, "recompute": bool, "beam": int}
+_LEAST = {"max_nodes": 1, "max_arguments": 1, "max_memory": 1, "budget_steps": 0, "budget_seconds": 0}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    strategy: Literal["greedy", "amend"] = "greedy"  # merge from single nodes, or mark up the compiler's own fusion
+    """docs/planning.md says more of each."""
+
+    strategy: Strategy = "greedy"  # merge and refine; try every partition; or mark up the compiler's own fusion
     confidence: float = 0.9  # the p_gain that an amendment needs
     rules: str | RuleSet | None = None  # None: the model's
     horizontal: bool = True  # whether nodes that only share an input may be one group
     recompute: bool = True  # whether a node may be in several groups
     max_nodes: int | None = None  # in one group
+    max_arguments: int | None = None  # tensors that one group reads and writes
+    max_memory: int | None = None  # bytes that are live at once
+    force: Demands = ()  # each names nodes that must share a group
+    forbid: Demands = ()  # each names nodes of which no two may share a group, or one that must run alone
+    force_ops: Demands = ()  # the same, for every chain of nodes with these ops
+    forbid_ops: Demands = ()
+    beam: int = 1  # partitions that the search keeps side by side
+    budget_steps: int | None = None  # groups that the search may price
+    budget_seconds: float | None = None
 
     def __post_init__(self) -> None:
-        wanted: dict[str, Any] = {
-            "confidence": int | float,
-            "horizontal": bool,
-            "recompute": bool,
-            "max_nodes": int | None,
-        }
-        for name, kind in wanted.items():
+        for name, kind in _TYPES.items():
             if not isinstance(getattr(self, name), kind):
                 raise InputError(f"{name} cannot be {show(getattr(self, name))}")
+        for name, least in _LEAST.items():
+            value = getattr(self, name)
+            is_seconds = name == "budget_seconds" and isinstance(value, float) and isfinite(value)
+            if not (is_seconds or isinstance(value, int | None)):
+                raise InputError(f"{name} cannot be {show(value)}")
+            if value is not None and value < least:
+                raise InputError(f"{name} must be at least {least}, not {value}")
+        for name in DEMANDS:
+            object.__setattr__(self, name, _as_tuples(name, getattr(self, name)))
         if not (self.rules is None or isinstance(self.rules, str) or callable(self.rules)):
             raise InputError(f"rules must be a name or a function, not {show(self.rules)}")
-        if self.strategy not in ("greedy", "amend"):
-            raise InputError(f"strategy must be 'greedy' or 'amend', not {show(self.strategy)}")
+        if self.strategy not in get_args(Strategy):
+            raise InputError(f"strategy must be 'greedy', 'exact' or 'amend', not {show(self.strategy)}")
         if not 0.5 <= self.confidence <= 1:
             raise InputError(f"confidence must be from 0.5 to 1, not {show(self.confidence)}")
-        if self.max_nodes is not None and self.max_nodes < 1:
-            raise InputError(f"max_nodes must be at least 1, not {self.max_nodes}")
+        if not 1 <= self.beam <= MAX_BEAM:
+            raise InputError(f"beam must be from 1 to {MAX_BEAM}, not {show(self.beam)}")
+
+    def changed(self) -> dict[str, Any]:
+        """The options that are not at their defaults."""
+        return {field.name: value for field in fields(self) if (value := getattr(self, field.name)) != field.default}
 
 
-class Legality:
-    """All that can forbid a group, except a loop."""
-
-    def __init__(self, graph: Graph, options: Options, default_rules: str) -> None:
-        rules = default_rules if options.rules is None else options.rules
-        if isinstance(rules, str) and rules not in RULE_SETS:
-            raise InputError(f"unknown rules {show(rules)}; there are {', '.join(RULE_SETS)}")
-        self._rules = RULE_SETS[rules] if isinstance(rules, str) else rules
-        self._graph, self._flow, self._options = graph, dataflow_of(graph), options
-
-    def refusal(self, numbers: Sequence[int]) -> Refusal | None:
-        if len(numbers) == 1:
-            return None
-        limit = self._options.max_nodes
-        if limit is not None and len(numbers) > limit:
-            return Refusal("max_nodes", f"the group has {len(numbers)} nodes, and max_nodes is {limit}")
-        if refusal := self._rules(self._graph, [self._flow.nodes[number] for number in numbers]):
-            return refusal
-        if not self._options.horizontal and (pair := unlinked_pair(self._flow, numbers, by_shared_inputs=False)):
-            return Refusal("horizontal", f"horizontal merges are off, and no edges in the group link {pair}")
-        return None
+def _as_tuples(name: str, demands: object) -> tuple[tuple[str, ...], ...]:
+    if not isinstance(demands, list | tuple) or not all(
+        isinstance(names, list | tuple) and set(map(type, names)) == {str} for names in demands
+    ):
+        raise InputError(f"{name} must be a list of lists of names, such as [['a', 'b']], not {show(demands)}")
+    return tuple(map(tuple, demands))

@@ -1,6 +1,6 @@
 """A plan: the groups that a graph should run as."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from math import fsum
 from typing import Any
 
@@ -20,6 +20,7 @@ class PlannedGroup:
     basis: Basis
     recomputed: tuple[str, ...] = ()  # nodes of other groups that it computes again
     marks: dict[str, Mark] = field(default_factory=dict)  # by tensor
+    unfamiliar: tuple[str, ...] = ()  # features in which it is far beyond anything timed
 
     def to_json(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in self.__slots__}
@@ -27,11 +28,21 @@ class PlannedGroup:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "PlannedGroup":
-        fields: dict[str, Any] = {name: document[name] for name in cls.__slots__}
+        fields: dict[str, Any] = {name: document[name] for name in cls.__slots__ if name in document}
         fields.update(
             (name, tuple(value)) for name, value in document.items() if name in fields and type(value) is list
         )
         return cls(**fields)
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedSize:
+    """What the plan comes to at one of a range of sizes."""
+
+    dims: dict[str, int]
+    time_us: float
+    baseline_us: float
+    peak_bytes: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +51,9 @@ class Plan:
     model_digest: str
     groups: tuple[PlannedGroup, ...]  # in an order in which they can run
     warnings: tuple[str, ...]
+    peak_bytes: int | None = None  # None in a plan stored without it
+    stopped_early: bool = False  # at its budget
+    sizes: tuple[PlannedSize, ...] = ()  # for a range; the groups' times are those at the last
 
     @property
     def time_us(self) -> float:
@@ -57,9 +71,20 @@ class Plan:
             "time_us": self.time_us,
             "baseline_us": self.baseline_us,
             "warnings": list(self.warnings),
+            "peak_bytes": self.peak_bytes,
+            "stopped_early": self.stopped_early,
+            "sizes": [asdict(size) for size in self.sizes],
         }
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Plan":
         groups = tuple(PlannedGroup.from_json(group) for group in document["groups"])
-        return cls(document["model"]["name"], document["model"]["digest"], groups, tuple(document["warnings"]))
+        return cls(
+            document["model"]["name"],
+            document["model"]["digest"],
+            groups,
+            tuple(document["warnings"]),
+            document.get("peak_bytes"),
+            document.get("stopped_early", False),
+            tuple(PlannedSize(**size) for size in document.get("sizes", ())),
+        )

@@ -1,19 +1,73 @@
 """The one entry to the search."""
 
+from math import inf
+
+from fusecost.graph.dataflow import Group
 from fusecost.graph.errors import InputError
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Scorer
-from fusecost.search import amend, greedy
+from fusecost.search import amend, greedy, memory_cap
+from fusecost.search.beam import search_with_beam
+from fusecost.search.exhaustive import solve_regions
+from fusecost.search.forcing import starting_groups
 from fusecost.search.options import Options
+from fusecost.search.partition import Partition
 from fusecost.search.plan import Plan
+from fusecost.search.recomputation import recompute
+from fusecost.search.refinement import refine
+from fusecost.search.reporting import report
+from fusecost.search.task import Task
+
+# With no budget and no beam, refining may bring the effort of the whole search up to the first; it gets the second anyway.
+DEFAULT_EFFORT, LEAST_EFFORT = 10_000, 1500
+RECOMPUTING_SHARE = 0.25
+_AMEND_OPTIONS = {"strategy", "confidence", "budget_steps", "budget_seconds"}
 
 
 def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
-    if options.strategy == "greedy":
-        return greedy.plan(graph, scorer, options)
+    if options.strategy == "amend":
+        return _amend(graph, scorer, options)
+    task = Task(graph, scorer, options)
+    memory_cap.check_cap_is_possible(task)
+    partition = Partition(task.flow, greedy.merge(task, starting_groups(task)))
+    is_thorough = task.budget.is_set or options.beam > 1 or options.strategy == "exact"
+    effort = inf if is_thorough else max(DEFAULT_EFFORT - task.caches[-1].work, LEAST_EFFORT)
+    if options.strategy == "exact":
+        solve_regions(task, partition)
+    else:
+        refine(task, partition, effort)
+        if options.beam > 1:
+            search_with_beam(task, partition)
+            refine(task, partition, effort)
+    return report(task, _finish(task, [Group(part.nodes) for part in partition.parts()], effort * RECOMPUTING_SHARE))
+
+
+def _finish(task: Task, groups: list[Group], effort: float) -> list[Group]:
+    """Recomputes where that pays, and meets the cap on memory."""
+
+    def recomputed(order: list[Group]) -> list[Group]:
+        return recompute(task, order, effort) if task.options.recompute else order
+
+    cap = task.options.max_memory
+    if cap is None or not memory_cap.excess(task, groups):
+        return recomputed(groups)
+    plans = [recomputed(memory_cap.lower_peak(task, groups, cap)), recomputed(groups)]
+    best = min(plans, key=lambda order: (memory_cap.excess(task, order), sum(task.costs(order))))
+    if memory_cap.excess(task, best):
+        raise memory_cap.cap_error(task, best)
+    return best
+
+
+def _amend(graph: Graph, scorer: Scorer, options: Options) -> Plan:
     if not isinstance(scorer, CostModel):
         raise InputError("the amend strategy needs the model itself; with a service, call client.plan()")
-    if options.rules not in (None, "inductor") or options.max_nodes or not (options.horizontal and options.recompute):
-        raise InputError("the amend strategy starts from Inductor's own fusion, so it takes no other rules or limits")
-    return amend.plan(graph, scorer, options.confidence)
+    others = [name for name, value in options.changed().items() if name not in _AMEND_OPTIONS and value != "inductor"]
+    if others or graph.smaller:
+        raise InputError(
+            "the amend strategy starts from Inductor's own fusion, so it takes no other rules or limits; "
+            f"drop {', '.join(others) or 'the range of sizes'}"
+        )
+    task = Task(graph, scorer, options)
+    groups, marks = amend.amended_groups(task, scorer)
+    return report(task, groups, marks)

@@ -12,8 +12,9 @@ from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Basis, Estimate
 from fusecost.search.cache import BATCH, EstimateCache
+from fusecost.search.legality import Legality
 from fusecost.search.loops import loop_through_outside, schedule_partition
-from fusecost.search.options import Legality, Options
+from fusecost.search.options import Options
 from fusecost.search.rules import Refusal
 
 Candidate = Mapping[str, Any]
@@ -33,17 +34,18 @@ class Score:
     high_us: float | None = None
     basis: Basis | None = None
     untimed_ops: tuple[str, ...] = ()
+    unfamiliar: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         reason = self.reason and {"code": self.reason.code, "message": self.reason.message}
         fields = {name: getattr(self, name) for name in self.__slots__}
-        return fields | {"reason": reason, "untimed_ops": list(self.untimed_ops)}
+        return fields | {"reason": reason, "untimed_ops": list(self.untimed_ops), "unfamiliar": list(self.unfamiliar)}
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Score":
         reason = document["reason"] and Refusal(document["reason"]["code"], document["reason"]["message"])
-        fields = {name: document[name] for name in cls.__slots__}
-        fields.update(reason=reason, untimed_ops=tuple(document["untimed_ops"]))
+        fields = {name: document[name] for name in cls.__slots__ if name in document}
+        fields.update({name: tuple(value) for name, value in fields.items() if type(value) is list}, reason=reason)
         return cls(**fields)
 
 
@@ -70,13 +72,26 @@ def check_candidate(candidate: object) -> None:
             raise InputError("only a candidate with 'nodes' takes 'marks'")
         if not isinstance(marks, Mapping) or not all(mark in get_args(Mark) for mark in marks.values()):
             raise InputError(f"'marks' must map tensor names to 'inline', 'store' or 'cut', not {show(marks)}")
+    if (writes := candidate.get("writes")) is not None:
+        if "nodes" not in candidate:
+            raise InputError("only a candidate with 'nodes' takes 'writes'")
+        if not isinstance(writes, list | tuple) or set(map(type, writes)) != {str}:
+            raise InputError(f"'writes' must be a list of one or more tensor names, not {show(writes)}")
+
+
+def check_one_size(graph: Graph) -> None:
+    if graph.smaller:
+        raise InputError("a score is for one size of each dimension; only a plan takes a range")
 
 
 class CandidateScorer:
     """Scores batches of checked candidates of one graph, and remembers the groups that it has seen."""
 
     def __init__(self, graph: Graph, model: CostModel, options: Options) -> None:
+        check_one_size(graph)
         self._flow, self._model, self._options = dataflow_of(graph), model, options
+        if options.max_memory:
+            raise InputError("max_memory is a cap on a plan; a score has no order to work a peak out from")
         self._legality = Legality(graph, options, model.info.rules)
         self._cache = EstimateCache(graph, model)
 
@@ -118,6 +133,7 @@ class CandidateScorer:
             high_us=fsum(estimate.high_us for estimate in whole),
             basis=bases.pop() if len(bases) == 1 else "mixed",
             untimed_ops=tuple(sorted({name for estimate in whole for name in estimate.untimed_ops})),
+            unfamiliar=tuple(sorted({name for estimate in whole for name in estimate.unfamiliar})),
         )
 
     def _compare(self, candidate: Candidate) -> _Comparison | Refusal:
@@ -135,13 +151,15 @@ class CandidateScorer:
             return Refusal("overlap", f"{show(self._flow.nodes[min(shared)].name)} is in both 'left' and 'right'")
         union = tuple(sorted(node for part in parts for node in part))
         marks = candidate.get("marks") or {}
-        for tensor in (tensor for tensor in marks if self._flow.writer.get(tensor) not in union):
-            return Refusal("unknown_tensor", f"no node of the group writes the marked tensor {show(tensor)}")
+        writes = candidate.get("writes") or ()
+        for tensor in (tensor for tensor in (*marks, *writes) if self._flow.writer.get(tensor) not in union):
+            return Refusal("unknown_tensor", f"no node of the group writes the tensor {show(tensor)}")
+        group = Group(union, frozenset(writes) or None, frozenset(marks.items()))
         if len(union) == 1:
-            return _Comparison([], [], [Group(union)])
+            return _Comparison([], [], [Group(union, group.writes)])
         apart = [Group(part) for part in parts] if len(parts) == 2 else [Group((node,)) for node in union]
-        refusal = loop_through_outside(self._flow, union) or self._legality.refusal(union)
-        return refusal or _Comparison([Group(union, marks=frozenset(marks.items()))], apart, [])
+        refusal = loop_through_outside(self._flow, union, group.writes) or self._legality.refusal(group)
+        return refusal or _Comparison([group], apart, [])
 
     def _compare_partition(self, parts: list[tuple[int, ...]]) -> _Comparison | Refusal:
         listed: set[int] = set()
@@ -155,8 +173,10 @@ class CandidateScorer:
         groups = schedule_partition(self._flow, parts + [(node,) for node in everything if node not in listed])
         if isinstance(groups, Refusal):
             return groups
-        for refusal in filter(None, map(self._legality.refusal, parts)):
+        for refusal in filter(None, map(self._legality.refusal, groups)):
             return refusal
+        if parted := self._legality.partition_refusal(group.nodes for group in groups):
+            return parted
         unchanged = {group.nodes[0] for group in groups if len(group.nodes) == 1 and group.writes is None}
         return _Comparison(
             proposed=[group for group in groups if len(group.nodes) > 1 or group.writes is not None],

@@ -1,6 +1,6 @@
 """What a caller should know before trusting an answer."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.errors import show
@@ -19,10 +19,14 @@ def graph_warnings(graph: Graph) -> list[str]:
     return [*graph.warnings, *found]
 
 
-def estimate_warnings(estimates: Iterable[Estimate]) -> list[str]:
+def estimate_warnings(estimates: Sequence[Estimate]) -> list[str]:
     untimed = {(estimate.basis, name) for estimate in estimates for name in estimate.untimed_ops}
-    return [
+    warnings = [
         f"the model has no timings of {', '.join(names)}; their cost is {source}"
         for basis, source in (("analytical", "an analytical estimate"), ("learned", "learned from similar ops"))
         if (names := sorted(name for its_basis, name in untimed if its_basis == basis and name != UNKNOWN.name))
     ]
+    if far := [estimate.unfamiliar for estimate in estimates if estimate.unfamiliar]:
+        features = show(sorted({name for names in far for name in names}))
+        warnings.append(f"{len(far)} of the groups are far beyond the model's timings in {features}, so less certain")
+    return warnings

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import cached_property
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -14,9 +13,10 @@ from fusecost.graph.errors import InputError, show
 from fusecost.graph.json_format import graph_to_json
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Estimate, ModelInfo
+from fusecost.search import planning
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan
-from fusecost.search.scoring import Candidate, Score
+from fusecost.search.scoring import Candidate, Score, check_one_size
 
 
 class ServiceUnavailableError(Exception):
@@ -46,10 +46,13 @@ class Client:
         self._http.close()
 
     def plan(self, graph: Graph, options: Options | None = None) -> Plan:
-        """Has the service run the search."""
+        """Has the service run the search; but for a range of sizes, which it is sent one at a time."""
+        if graph.smaller:
+            return planning.plan(graph, self, options or Options())
         return Plan.from_json(self._ask("/v1/plan", graph, options, model=self._model))
 
     def score(self, graph: Graph, candidates: Sequence[Candidate], options: Options | None = None) -> list[Score]:
+        check_one_size(graph)
         answer = self._ask("/v1/score", graph, options, model=self._model, candidates=list(candidates))
         return [Score.from_json(score) for score in answer["scores"]]
 
@@ -63,18 +66,28 @@ class Client:
 
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
         nodes = dataflow_of(graph).nodes
-        candidates = [{"nodes": [nodes[number].name for number in group.nodes]} for group in groups]
+        candidates = [
+            {"nodes": [nodes[number].name for number in group.nodes], "writes": group.writes and sorted(group.writes)}
+            for group in groups
+        ]
         # By digest, so that one search never mixes two models.
         answer = self._ask("/v1/score", graph, Options(rules="none"), model=self.info.digest, candidates=candidates)
         return [
-            Estimate(score["time_us"], score["low_us"], score["high_us"], score["basis"], tuple(score["untimed_ops"]))
+            Estimate(
+                score["time_us"],
+                score["low_us"],
+                score["high_us"],
+                score["basis"],
+                untimed_ops=tuple(score["untimed_ops"]),
+                unfamiliar=tuple(score.get("unfamiliar", ())),
+            )
             for score in answer["scores"]
         ]
 
     def _ask(self, route: str, graph: Graph, options: Options | None, **fields: Any) -> Any:
         if options and callable(options.rules):
             raise InputError("a service knows rule sets by name; to use your own, pass this client to plan() as model")
-        fields["options"] = options and asdict(options)
+        fields["options"] = options and options.changed()
         if graph not in self._graph_ids:
             self._graph_ids[graph] = self._request("POST", "/v1/graphs", graph_to_json(graph))["id"]
         try:

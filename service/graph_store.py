@@ -12,7 +12,7 @@ from fusecost.graph.errors import show
 from fusecost.graph.json_format import read_json_graph
 from fusecost.graph.json_text import parse_json
 from fusecost.graph.loading import is_onnx, read_content
-from fusecost.graph.source import Dims, GraphSource
+from fusecost.graph.source import DimsOrRanges, GraphSource
 from fusecost.graph.types import Graph
 from fusecost.service.problems import NotFoundError
 
@@ -25,7 +25,7 @@ class GraphStore:
         self._lock = Lock()
         self._sources: LRUCache[str, tuple[GraphSource, int]] = LRUCache(MAX_SOURCE_BYTES, lambda entry: entry[1])
         self._bound: LRUCache[tuple[object, ...], Graph] = LRUCache(
-            MAX_BOUND_NODES, lambda graph: min(len(graph.nodes) + 20, MAX_BOUND_NODES)
+            MAX_BOUND_NODES, lambda graph: min((len(graph.nodes) + 20) * (len(graph.smaller) + 1), MAX_BOUND_NODES)
         )
 
     def add_file(self, content: bytes) -> str:
@@ -41,7 +41,7 @@ class GraphStore:
                 return graph_id
         return self._add(graph_id, read_json_graph(document), 8 * len(text))  # objects take more room than text
 
-    def graph(self, graph_id: str, dims: Dims) -> Graph:
+    def graph(self, graph_id: str, dims: DimsOrRanges) -> Graph:
         with self._lock:
             source, _ = self._sources.get(graph_id, (None, 0))
         if source is None:
@@ -55,8 +55,8 @@ class GraphStore:
             self._sources[graph_id] = source, min(size + 4096, MAX_SOURCE_BYTES // 2)
         return graph_id
 
-    def _bind(self, graph_id: str, source: GraphSource, dims: Dims) -> Graph:
-        key = (graph_id, *sorted(dims.items()))
+    def _bind(self, graph_id: str, source: GraphSource, dims: DimsOrRanges) -> Graph:
+        key = (graph_id, json.dumps(dims, sort_keys=True))
         with self._lock:
             graph = self._bound.get(key)
         if graph is None:

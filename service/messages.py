@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
 from fusecost.search.options import Options
-from fusecost.search.plan import PlannedGroup
+from fusecost.search.plan import PlannedGroup, PlannedSize
 from fusecost.search.scoring import Score
 
 MAX_CANDIDATES = 100_000
@@ -29,13 +29,26 @@ class _Request(BaseModel):
 
 
 class RequestOptions(_Request):
-    strategy: str | None = Field(None, description="`greedy` (the default), or `amend` to mark up Inductor's own plan.")
+    strategy: str | None = Field(
+        None, description="`greedy` (the default), `exact`, or `amend` for Inductor's own plan."
+    )
     confidence: float | None = Field(None, description="The `p_gain` that an amendment needs. Default: 0.9.")
     rules: str | None = Field(None, description="`inductor`, or `none` for the loop check alone. Default: the model's.")
     horizontal: bool | None = Field(None, description="Whether nodes that only share an input may fuse. Default: yes.")
     recompute: bool | None = Field(None, description="Whether a node may be in several groups. Default: yes.")
     max_nodes: PositiveInt | None = Field(None, description="The most nodes in one group.")
-    dims: dict[str, NonNegativeInt] | None = Field(None, description="A size for each symbolic dimension.")
+    max_arguments: PositiveInt | None = Field(None, description="The most tensors that one group reads and writes.")
+    max_memory: PositiveInt | None = Field(None, description="The most bytes that a plan may keep live at once.")
+    force: list[list[str]] | None = Field(None, description="Lists of nodes that must share a group.")
+    forbid: list[list[str]] | None = Field(None, description="Lists of nodes of which no two may share a group.")
+    force_ops: list[list[str]] | None = Field(None, description="As `force`, for every chain of nodes with these ops.")
+    forbid_ops: list[list[str]] | None = Field(None, description="As `forbid`, for every such chain.")
+    beam: int | None = Field(None, description="Partitions that the search keeps side by side. Default: 1.")
+    budget_steps: NonNegativeInt | None = Field(None, description="The most groups that the search may price.")
+    budget_seconds: float | None = Field(None, description="When the search stops, and answers with what it has.")
+    dims: dict[str, Any] | None = Field(
+        None, description="A size for each symbolic dimension; for a plan, also a range as `[least, greatest]`."
+    )
 
     def for_search(self) -> Options:
         return Options(**self.model_dump(exclude={"dims"}, exclude_none=True))
@@ -89,6 +102,9 @@ class PlanAnswer(BaseModel):
     time_us: float
     baseline_us: float
     warnings: list[str]
+    peak_bytes: int
+    stopped_early: bool
+    sizes: list[PlannedSize]
 
 
 class GraphId(BaseModel):

@@ -9,7 +9,7 @@ from fusecost.search.contraction import ContractedGraph
 @given(st.randoms(use_true_random=False), st.integers(2, 16), st.sampled_from([0.1, 0.2, 0.5]))
 def test_contraction_agrees_with_networkx(rng, size, density):
     producers = [[source for source in range(vertex) if rng.random() < density] for vertex in range(size)]
-    ours, theirs = ContractedGraph(producers), nx.DiGraph()
+    ours, theirs = ContractedGraph(dict(enumerate(producers))), nx.DiGraph()
     theirs.add_nodes_from(range(size))
     theirs.add_edges_from((source, vertex) for vertex in range(size) for source in producers[vertex])
     for _ in range(size):

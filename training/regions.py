@@ -9,8 +9,8 @@ from fusecost.graph.order import LoopError, producers_first
 from fusecost.graph.subgraph import extract
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Scorer
-from fusecost.search.greedy import plan
 from fusecost.search.options import Options
+from fusecost.search.planning import plan
 from fusecost.training.dataset import Merge, Region, Timing
 
 

@@ -1,0 +1,59 @@
+"""Finds the nodes that `force` and `forbid` speak of."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from fusecost.graph.call import ATEN_PREFIXES
+from fusecost.graph.dataflow import Dataflow, Nodes
+from fusecost.graph.errors import InputError, show
+from fusecost.graph.ops import UNKNOWN, find_op
+from fusecost.search.options import Demands
+
+MAX_MATCHED_NODES = 1_000_000  # over all the chains that are tried
+
+
+def demanded(flow: Dataflow, verb: str, names: Demands, chains: Demands) -> list[Nodes]:
+    found = [_named(flow, verb, each) for each in names]
+    room = MAX_MATCHED_NODES
+    for chain in chains:
+        paths: list[Nodes] = []
+        for paths in _matches(flow, chain):
+            if (room := room - len(paths) * len(chain) - len(flow.nodes)) < 0:
+                raise InputError(f"{verb}_ops matches too many chains of nodes, at {show(list(chain))}")
+        found += paths
+    return found
+
+
+def unmatched(flow: Dataflow, chains: Demands) -> list[str]:
+    """A warning, not an error: a compiler sends the same patterns with every graph."""
+    return [f"no chain of nodes has the ops {show(list(c))}" for c in chains if not all(_matches(flow, c))]
+
+
+def _named(flow: Dataflow, verb: str, names: Sequence[str]) -> Nodes:
+    for name in (name for name in names if name not in flow.number):
+        why = "is a view, which belongs to no group" if name in flow.views else "is not a node of the graph"
+        raise InputError(f"cannot {verb} {show(list(names))}: {show(name)} {why}")
+    return tuple(sorted({flow.number[name] for name in names}))
+
+
+def _matches(flow: Dataflow, chain: Sequence[str]) -> Iterator[list[Nodes]]:
+    """The paths that match the chain's first op, then its first two, and so on."""
+    spellings, paths = {node.op for node in flow.nodes}, list[Nodes]()
+    for position, pattern in enumerate(chain):
+        wanted = {spelling for spelling in spellings if _is_match(spelling, pattern)}
+        if position:
+            paths = [(*path, n) for path in paths for n in flow.consumers[path[-1]] if flow.nodes[n].op in wanted]
+        else:
+            paths = [(number,) for number, node in enumerate(flow.nodes) if node.op in wanted]
+        yield paths
+
+
+def _is_match(spelling: str, pattern: str) -> bool:
+    """`Add`, `add`, `aten.add` and `aten.add.*` all match `aten.add.Tensor`."""
+    names = [spelling]
+    if spelling.startswith(ATEN_PREFIXES):
+        namespace, name, *_ = spelling.removeprefix("torch.ops.").replace("::", ".").split(".")
+        names += [name, f"{namespace}.{name}"]
+    if (op := find_op(spelling)) is not UNKNOWN:
+        names.append(op.name)
+    return any(fnmatchcase(name.lower(), pattern.lower()) for name in names)

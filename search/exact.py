@@ -1,0 +1,80 @@
+"""The best partition of a window, by dynamic programming over which of its nodes have run.
+
+A group can run once all that it takes from others has, so every partition that this builds is free of loops. The
+window is given as blocks, which are never parted: with a block per node the answer is exact, and with larger ones it
+is the best of the merges, splits or moves that those blocks allow.
+"""
+
+import heapq
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from fusecost.search.window import NodeSet, Window, bits, union
+
+MAX_STATES = 20_000
+
+# A penalty that outranks time, for running a group after a set of nodes.
+Toll = Callable[[NodeSet, NodeSet], int]
+
+
+class Solution(NamedTuple):
+    toll: int
+    cost: float
+    groups: tuple[NodeSet, ...]  # in an order in which they can run
+
+
+def possible_groups(window: Window, blocks: Sequence[NodeSet], limit: int) -> list[NodeSet] | None:
+    """Every linked union of blocks that no path leaves and comes back to; None if there are too many."""
+    links, after = (_by_block(table, blocks) for table in (window.links, window.followers))
+    detours = _by_block(window.detours, blocks, keep_own=True)
+    for middle in range(len(blocks)):  # Warshall's transitive closure
+        after = [later | after[middle] if later >> middle & 1 else later for later in after]
+    before = [sum([(later >> block & 1) << at for at, later in enumerate(after)]) for block in range(len(blocks))]
+    sizes = [block.bit_count() for block in blocks]
+    found = [1 << at for at in range(len(blocks)) if not (detours[at] | after[at]) >> at & 1]
+    seen = set(found)
+    for group in found:  # grows as it goes
+        for block in bits(union(links, group) & ~group):
+            grown = group | 1 << block
+            grown |= union(after, grown) & union(before, grown)
+            if grown not in seen:
+                seen.add(grown)
+                if not union(detours, grown) & grown and sum([sizes[b] for b in bits(grown)]) <= window.task.max_nodes:
+                    found.append(grown)
+        if len(found) > limit:
+            return None
+    return [union(blocks, group) for group in found]
+
+
+def _by_block(table: Sequence[NodeSet], blocks: Sequence[NodeSet], keep_own: bool = False) -> list[int]:
+    """A relation between nodes as one between blocks."""
+    related = [union(table, block) & (-1 if keep_own else ~block) for block in blocks]
+    return [sum([1 << at for at, other in enumerate(blocks) if other & members]) for members in related]
+
+
+def best_partition(window: Window, costs: Mapping[NodeSet, float], toll: Toll | None = None) -> Solution | None:
+    """Of these groups alone. None if they cannot cover the window, or there are too many orders to try."""
+    needs = [0] * len(window.nodes)
+    for index, followers in enumerate(window.followers):
+        for follower in bits(followers):
+            needs[follower] |= 1 << index
+    starting_at: dict[int, list[tuple[NodeSet, NodeSet, float]]] = {}
+    for group, cost in costs.items():
+        starting_at.setdefault(next(bits(group)), []).append((group, union(needs, group) & ~group, cost))
+    best, pending = {0: Solution(0, 0.0, ())}, [0]
+    while pending and len(best) <= MAX_STATES:
+        so_far = best[done := heapq.heappop(pending)]  # a set's number is above those of all its subsets
+        if done == window.everything:
+            return so_far
+        for first, groups in starting_at.items():
+            if done >> first & 1 or needs[first] & ~done & (1 << first) - 1:
+                continue
+            for group, needed, cost in groups:
+                if group & done or needed & ~done:
+                    continue
+                reached = so_far.toll + (toll(done, group) if toll else 0), so_far.cost + cost
+                if (known := best.get(done | group)) is None:
+                    heapq.heappush(pending, done | group)
+                if known is None or reached < known[:2]:
+                    best[done | group] = Solution(*reached, (*so_far.groups, group))
+    return None

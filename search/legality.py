@@ -1,0 +1,71 @@
+"""All that can forbid a group, except a loop: the compiler's rules, and the caller's limits and demands."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from fusecost.graph.dataflow import Group, Nodes, dataflow_of
+from fusecost.graph.errors import InputError, show
+from fusecost.graph.types import Graph
+from fusecost.search.demands import demanded
+from fusecost.search.options import Options
+from fusecost.search.rules import RULE_SETS, Refusal, unlinked_pair
+
+
+class Legality:
+    def __init__(self, graph: Graph, options: Options, default_rules: str) -> None:
+        rules = default_rules if options.rules is None else options.rules
+        if isinstance(rules, str) and rules not in RULE_SETS:
+            raise InputError(f"unknown rules {show(rules)}; there are {', '.join(RULE_SETS)}")
+        self._rules = RULE_SETS[rules] if isinstance(rules, str) else rules
+        self._graph, self._flow, self._options = graph, dataflow_of(graph), options
+        self.forced = demanded(self._flow, "force", options.force, options.force_ops)
+        self._forbidden = demanded(self._flow, "forbid", options.forbid, options.forbid_ops)
+        self.bans: dict[int, list[int]] = {}  # by node, the forbidden sets that it is in
+        for index, nodes in enumerate(self._forbidden):
+            for number in nodes:
+                self.bans.setdefault(number, []).append(index)
+
+    def refusal(self, group: Group) -> Refusal | None:
+        if len(numbers := group.nodes) == 1:
+            return None
+        if (limit := self._options.max_nodes) and len(numbers) > limit:
+            return Refusal("max_nodes", f"the group has {len(numbers)} nodes, and max_nodes is {limit}")
+        if refusal := self.kind_refusal(numbers):
+            return refusal
+        if (limit := self._options.max_arguments) and (count := self._arguments(group)) > limit:
+            return Refusal("max_arguments", f"the group reads and writes {count} tensors, and max_arguments is {limit}")
+        return None
+
+    def kind_refusal(self, numbers: Nodes) -> Refusal | None:
+        """A refusal that is not a matter of size."""
+        if self.bans and (refusal := self._ban(numbers)):
+            return refusal
+        if refusal := self._rules(self._graph, [self._flow.nodes[number] for number in numbers]):
+            return refusal
+        if not self._options.horizontal and (pair := unlinked_pair(self._flow, numbers, by_shared_inputs=False)):
+            return Refusal("horizontal", f"horizontal merges are off, and no edges in the group link {pair}")
+        return None
+
+    def partition_refusal(self, groups: Iterable[Nodes]) -> Refusal | None:
+        """Refuses a partition that parts nodes which are forced together."""
+        homes: dict[int, set[int]] = {number: set() for nodes in self.forced for number in nodes}
+        for index, nodes in enumerate(groups if homes else ()):
+            for number in homes.keys() & nodes:
+                homes[number].add(index)
+        for nodes in (nodes for nodes in self.forced if not set.intersection(*map(homes.__getitem__, nodes))):
+            return Refusal("forced", f"{self._flow.show(nodes)} are forced into one group")
+        return None
+
+    def _ban(self, numbers: Nodes) -> Refusal | None:
+        for index, count in Counter([index for number in numbers for index in self.bans.get(number, ())]).items():
+            inside = sorted(set(numbers).intersection(self._forbidden[index]))
+            if count > 1:
+                return Refusal("forbidden", f"{self._flow.show(inside)} are forbidden to share a group")
+            if len(self._forbidden[index]) == 1:
+                return Refusal("forbidden", f"{show(self._flow.nodes[inside[0]].name)} is forbidden to fuse")
+        return None
+
+    def _arguments(self, group: Group) -> int:
+        tensors = self._graph.tensors
+        loaded = [name for name in self._flow.loads(group) if not (tensors[name].constant and tensors[name].numel == 1)]
+        return len(loaded) + len(self._flow.stores(group))  # a constant scalar is built into the code

@@ -1,0 +1,78 @@
+"""How much memory is live while each group of a plan runs.
+
+The graph's inputs are live throughout, its results from when they are written, and any other tensor that a group
+writes until its last reader ends. What a compiler stores within a group is not counted.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+
+from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.dtypes import ITEM_BYTES
+from fusecost.graph.types import Graph
+
+
+def bytes_of(graph: Graph, name: str) -> int:
+    tensor = graph.tensors[name]
+    elements = tensor.numel
+    if tensor.strides and elements:
+        elements = 1 + sum([(size - 1) * abs(stride) for size, stride in zip(tensor.shape, tensor.strides)])
+    return -int(-elements * ITEM_BYTES[tensor.dtype] // 1)
+
+
+def input_bytes(graph: Graph) -> int:
+    flow = dataflow_of(graph)
+    return sum([bytes_of(graph, name) for name in (flow.readers.keys() | flow.results) - flow.writer.keys()])
+
+
+def live_bytes(graph: Graph, groups: Sequence[Group]) -> list[int]:
+    flow = dataflow_of(graph)
+    last_read = {name: step for step, group in enumerate(groups) for name in flow.loads(group)}
+    changes = [input_bytes(graph)] + [0] * len(groups)
+    for step, group in enumerate(groups):
+        for name in flow.stores(group):
+            changes[step] += (size := bytes_of(graph, name))
+            changes[-1 if name in flow.results else last_read.get(name, step) + 1] -= size
+    return list(accumulate(changes[:-1]))
+
+
+def peak_bytes(graph: Graph, groups: Sequence[Group]) -> int:
+    return max(live_bytes(graph, groups) or [input_bytes(graph)])
+
+
+def frugal_orders(graph: Graph, groups: Sequence[Group]) -> list[list[Group]]:
+    """Orders to choose from: the given one, and two that run at once whatever frees more than it takes."""
+    return [list(groups), *(_list_schedule(graph, groups, keep_order) for keep_order in (True, False))]
+
+
+def _list_schedule(graph: Graph, groups: Sequence[Group], keep_order: bool) -> list[Group]:
+    flow = dataflow_of(graph)
+    loads = [[name for name in flow.loads(group) if name in flow.writer] for group in groups]
+    stores = list(map(flow.stores, groups))
+    readers: dict[str, dict[int, None]] = {}  # that have yet to run
+    for index, names in enumerate(loads):
+        for name in names:
+            readers.setdefault(name, {})[index] = None
+    missing = Counter({index: len(names) for index, names in enumerate(loads)})
+
+    def entry(index: int) -> tuple[int, int]:
+        freed = [name for name in loads[index] if len(readers[name]) == 1 and name not in flow.results]
+        growth = sum([bytes_of(graph, name) for name in stores[index]]) - sum([bytes_of(graph, n) for n in freed])
+        return min(growth, 0) if keep_order else growth, index
+
+    ready, order = sorted(entry(index) for index in missing if not missing[index]), dict[int, None]()
+    while ready:
+        if (index := heapq.heappop(ready)[1]) in order:
+            continue
+        order[index], changed = None, list[int]()
+        for name in loads[index]:
+            del readers[name][index]
+            changed += readers[name] if len(readers[name]) == 1 else ()
+        for name in stores[index]:
+            missing.subtract(list(readers.get(name, ())))
+            changed += readers.get(name, ())
+        for other in (other for other in changed if not missing[other]):
+            heapq.heappush(ready, entry(other))
+    return [groups[index] for index in order]

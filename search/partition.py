@@ -1,0 +1,62 @@
+"""A loop-free partition whose groups can be exchanged for others, a few at a time."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from fusecost.graph.dataflow import Dataflow, Nodes
+from fusecost.graph.order import producers_first
+
+Priced = tuple[Nodes, float]
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    nodes: Nodes
+    cost: float
+    readers: list[int]  # the nodes outside it that read its results
+    start: int = 0  # how many nodes run before it
+
+
+class Partition:
+    """The invariant: every edge between parts climbs in `start`."""
+
+    def __init__(self, flow: Dataflow, groups: Iterable[Priced]) -> None:
+        """The groups come in an order in which they can run."""
+        self._flow = flow
+        self.part_of: dict[int, Part] = {}
+        self._running: dict[int, Part] = {}  # by the place of each node in the order
+        self._lay_out([self._new_part(*group) for group in groups], 0)
+
+    def parts(self, start: int = 0, stop: int | None = None) -> list[Part]:
+        """In order, those that hold the nodes from one place in the order to another."""
+        stop = len(self._running) if stop is None else min(stop, len(self._running))
+        return list(dict.fromkeys(map(self._running.__getitem__, range(max(start, 0), stop))))
+
+    def holds(self, part: Part) -> bool:
+        return self.part_of[part.nodes[0]] is part
+
+    def replace(self, old: Collection[Part], groups: Sequence[Priced]) -> list[Part]:
+        """Only the stretch of the order that the old parts span is sorted again."""
+        start, stop = min(part.start for part in old), max(part.start for part in old) + 1
+        others = [part for part in self.parts(start, stop) if part not in old]
+        new = [self._new_part(*group) for group in groups]
+        stretch = others + new
+        index_of = {part: index for index, part in enumerate(stretch)}
+        sources: list[list[int]] = [[] for _ in stretch]
+        for index, part in enumerate(stretch):
+            for reader in (reader for reader in map(self.part_of.__getitem__, part.readers) if reader in index_of):
+                sources[index_of[reader]].append(index)
+        self._lay_out([stretch[index] for index in producers_first(sources, range(len(stretch)))], start)
+        return new
+
+    def _new_part(self, nodes: Nodes, cost: float) -> Part:
+        readers = {reader for number in nodes for reader in self._flow.consumers[number]}.difference(nodes)
+        part = Part(nodes, cost, list(readers))
+        self.part_of.update(dict.fromkeys(nodes, part))
+        return part
+
+    def _lay_out(self, parts: list[Part], start: int) -> None:
+        for part in parts:
+            part.start = start
+            start += len(part.nodes)
+            self._running.update(dict.fromkeys(range(part.start, start), part))

@@ -1,0 +1,56 @@
+"""Turns the groups that a search chose into a Plan."""
+
+from collections.abc import Container, Sequence
+from math import fsum
+
+from fusecost.graph.dataflow import Group
+from fusecost.search.demands import unmatched
+from fusecost.search.memory import peak_bytes
+from fusecost.search.plan import Plan, PlannedGroup, PlannedSize
+from fusecost.search.task import Task
+from fusecost.search.warnings import estimate_warnings, graph_warnings
+
+
+def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> Plan:
+    """A node belongs to the first group that computes it. Of the groups' marks, those on `marked` tensors are shown."""
+    names, alone = [node.name for node in task.flow.nodes], task.alone[-1]
+    estimates = [cache.estimate(groups) for cache in task.caches]
+    planned, placed = [], set[int]()
+    for group, estimate in zip(groups, estimates[-1]):
+        own = [number for number in group.nodes if number not in placed]
+        planned.append(
+            PlannedGroup(
+                nodes=tuple([names[number] for number in own]),
+                time_us=estimate.time_us,
+                baseline_us=fsum([alone[number].time_us for number in own]),
+                low_us=estimate.low_us,
+                high_us=estimate.high_us,
+                basis=estimate.basis,
+                recomputed=tuple([names[number] for number in group.nodes if number in placed]),
+                marks={tensor: mark for tensor, mark in sorted(group.marks) if tensor in marked},
+                unfamiliar=estimate.unfamiliar,
+            )
+        )
+        placed.update(own)
+    sizes = [
+        PlannedSize(
+            dict(graph.dims),
+            time_us=fsum(estimate.time_us for estimate in fused),
+            baseline_us=fsum(estimate.time_us for estimate in apart),
+            peak_bytes=peak_bytes(graph, groups),
+        )
+        for graph, fused, apart in zip(task.sizes, estimates, task.alone)
+    ]
+    warnings = graph_warnings(task.graph) + estimate_warnings(estimates[-1])
+    warnings += unmatched(task.flow, (*task.options.force_ops, *task.options.forbid_ops))
+    if task.budget.is_spent:
+        warnings.append("the search stopped early, at its budget; the plan is valid, but there may be a faster one")
+    return Plan(
+        task.model.name,
+        task.model.digest,
+        tuple(planned),
+        tuple(warnings),
+        peak_bytes=max(size.peak_bytes for size in sizes),
+        stopped_early=task.budget.is_spent,
+        sizes=tuple(sizes) if len(sizes) > 1 else (),
+    )

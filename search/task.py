@@ -1,0 +1,108 @@
+"""What every phase of one search shares: which groups are allowed, what they cost, and how much budget is left."""
+
+from bisect import bisect_left
+from collections.abc import Hashable, Iterator, Sequence
+from math import fsum, inf
+from time import monotonic
+
+from fusecost.features.program import program_of
+from fusecost.graph.dataflow import Group, Nodes, dataflow_of
+from fusecost.graph.ops import UNKNOWN
+from fusecost.graph.types import Graph
+from fusecost.model.scorer import Estimate, Scorer
+from fusecost.search.cache import EstimateCache
+from fusecost.search.legality import Legality
+from fusecost.search.options import Options
+
+DEFAULT_MAX_NODES = 64  # the largest group ever timed
+WIDE_NODE_TENSORS = 40  # pricing a group costs as much as its nodes have tensors
+NEAREST_READERS = 6  # on each side; a tensor may have thousands
+_BETWEEN_CLOCK_READINGS = 256
+
+
+class Budget:
+    def __init__(self, options: Options) -> None:
+        self._steps = inf if options.budget_steps is None else options.budget_steps
+        self._deadline = inf if options.budget_seconds is None else monotonic() + min(options.budget_seconds, 1e9)
+        self.is_set = options.budget_steps is not None or options.budget_seconds is not None
+        self.is_spent = False  # some work has been refused
+
+    def take(self, wanted: int) -> int:
+        """How many of these steps may be made."""
+        granted = int(min(wanted, self._steps)) if monotonic() < self._deadline else 0
+        self._steps -= granted
+        self.is_spent |= granted < wanted or monotonic() >= self._deadline
+        return granted
+
+
+class Task:
+    def __init__(self, graph: Graph, scorer: Scorer, options: Options) -> None:
+        self.graph, self.flow, self.options, self.budget = graph, dataflow_of(graph), options, Budget(options)
+        self.model = scorer.info
+        self.legality = Legality(graph, options, scorer.info.rules)
+        self.max_nodes = options.max_nodes or DEFAULT_MAX_NODES
+        widths = (len(node.inputs) + len(node.outputs) for node in self.flow.nodes)
+        self.wide = {number: width for number, width in enumerate(widths) if width > WIDE_NODE_TENSORS}
+        self.unknown = {number for number, op in enumerate(self.flow.ops) if op is UNKNOWN}
+        self.forced: dict[int, Nodes] = {}  # by node, the nodes that it must stay with
+        self._links: dict[int, list[int]] = {}
+
+        self.sizes = (*graph.smaller, graph)
+        self.caches = [EstimateCache(each, scorer) for each in self.sizes]
+        singles = [Group((number,)) for number in range(len(self.flow.nodes))]
+        self.alone = [cache.estimate(singles) for cache in self.caches]
+        # Each size counts in proportion to its own time, or the largest would decide alone.
+        totals = [fsum(estimate.time_us for estimate in estimates) or 1 for estimates in self.alone]
+        self._weights = [totals[-1] / total / len(totals) for total in totals]
+        self.costs_alone = self._blend(self.alone)
+
+    def allows(self, group: Group) -> bool:
+        """Loops are not checked."""
+        size = len(group.nodes)
+        return size == 1 or (
+            size <= self.max_nodes and self.unknown.isdisjoint(group.nodes) and not self.legality.refusal(group)
+        )
+
+    def costs(self, groups: Sequence[Group]) -> list[float]:
+        """What the search minimises: microseconds, or for a range of sizes a weighted mean of them."""
+        return self._blend([cache.estimate(groups) for cache in self.caches])
+
+    def costs_in_budget(self, groups: Sequence[Group]) -> list[float]:
+        """The costs of the first so many."""
+        if not self.budget.is_set:
+            return self.costs(groups)
+        costs: list[float] = []
+        while len(costs) < len(groups) and not self.budget.is_spent:
+            count = self.budget.take(min(len(groups) - len(costs), _BETWEEN_CLOCK_READINGS))
+            costs += self.costs(groups[len(costs) : len(costs) + count])
+        return costs
+
+    def likeness(self, nodes: Nodes) -> Hashable:
+        """Equal for sets of nodes in which the same groups are allowed, at the same costs."""
+        if callable(self.options.rules) or any([n in self.forced or n in self.legality.bans for n in nodes]):
+            return nodes
+        return tuple([program_of(each).structure(Group(nodes)) for each in self.sizes])
+
+    def links(self, number: int) -> list[int]:
+        """The neighbours that a node could share a group with, other things allowing."""
+        if number not in self._links:
+            self._links[number] = [
+                other
+                for other in dict.fromkeys(self._neighbours(number))
+                if other != number
+                and self.unknown.isdisjoint(pair := (min(number, other), max(number, other)))
+                and not self.legality.kind_refusal(pair)
+            ]
+        return self._links[number]
+
+    def _blend(self, by_size: list[list[Estimate]]) -> list[float]:
+        times = [[weight * each.time_us for each in estimates] for weight, estimates in zip(self._weights, by_size)]
+        return times[0] if len(times) == 1 else list(map(sum, zip(*times)))
+
+    def _neighbours(self, number: int) -> Iterator[int]:
+        yield from self.flow.producers[number]
+        yield from self.flow.consumers[number][: 2 * NEAREST_READERS]
+        for tensor in self.flow.reads[number] if self.options.horizontal else ():
+            readers = self.flow.readers[tensor]
+            at = bisect_left(readers, number)
+            yield from readers[max(at - NEAREST_READERS, 0) : at + NEAREST_READERS + 1]
