@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from fusecost.features import schema
 from fusecost.features.codegen import Codegen
-from fusecost.features.loop_costs import Loop, Outline, Row, count_library_call, count_loop
+from fusecost.features.launches import Launch, count_launches
+from fusecost.features.library_calls import count_library_call
+from fusecost.features.loop_costs import Loop, Outline, Row, count_loop
 from fusecost.features.lowering import Buffer, lower
 from fusecost.features.program import Program, program_of
 from fusecost.features.scheduling import Kernel, schedule
@@ -22,6 +24,7 @@ from fusecost.graph.types import Graph
 Rows = NDArray[np.float32]  # single precision, which every libsvm reader keeps exactly
 
 _MAIN_COLUMNS = [f"main.{name}" for name in Outline._fields[1:]]
+_LAUNCH_COLUMNS = [f"launch.{name}" for name in Launch._fields[1:]]
 _OP_COLUMNS = {op: (f"op.{op.name}", f"category.{op.category}") for op in OPS.values()}
 _DTYPE_COLUMNS = {dtype: f"dtype.{dtype}" for dtype in ITEM_BYTES}
 _FORMAT_COLUMNS = {name: f"format.{name}" for name in schema.FORMATS}
@@ -46,33 +49,37 @@ def featurize(graph: Graph, groups: Sequence[Group], codegen: Codegen) -> Rows:
 
 
 def _describe(program: Program, group: Group, codegen: Codegen) -> Row:
-    row: Row = defaultdict(float, calls=1, schema_version=schema.VERSION)
+    row: Row = defaultdict(float, calls=1, schema_version=codegen.version)
     steps = [step for number in group.nodes for step in program.steps[number]]
     written = set(program.written(group))
     buffers = lower(steps, written, program.marked(group), codegen)
     kernels = schedule(buffers, codegen)
     footprint: dict[Value, float] = {}
     outlines: list[Outline] = []
+    launches: list[Launch] = []
     evaluations: dict[Step, int] = defaultdict(int)
     for kernel, loops in zip(kernels, _loops(kernels, written)):
         count_kernel_traffic(row, loops, kernel.reduction, footprint)
         if kernel.reduction:
             row["kernels.reduction"] += 1
             row["kernels.split"] += kernel.reduction.is_split
+        first = loops[0].buffers[0]
+        if first.stands_alone and first.step.op.form is Form.LIBRARY:
+            count_library_call(row, first, codegen)
+            continue
+        if codegen.is_gpu and codegen.version > 1:
+            launches += count_launches(row, loops, kernel.reduction)
         for loop in loops:
-            first = loop.buffers[0]
-            if first.stands_alone and first.step.op.form is Form.LIBRARY:
-                count_library_call(row, first)
-                continue
             outlines.append(count_loop(row, loop, kernel.reduction, codegen))
             for op in loop.ops:
-                evaluations[op.step] += first.size * op.copies
+                evaluations[op.step] += loop.buffers[0].size * op.copies
     count_cache_misses(row, sum(footprint.values()))
     row["kernels"], row["arguments"] = len(kernels), len(footprint)
     row["allocations"] = len(footprint.keys() & [value for buffer in buffers for value in buffer.values])
     _count_histograms(row, steps, footprint)
     _describe_evaluations(row, evaluations)
     _describe_loops(row, kernels, outlines)
+    row.update(zip(_LAUNCH_COLUMNS, max(launches, default=())[1:]))
     return row
 
 

@@ -1,6 +1,7 @@
 """Counts what one loop asks of the processor: its work, loads and stores, by how well each vectorizes."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,10 +10,10 @@ from fusecost.features.access import INDIRECT, Access, Axes, along
 from fusecost.features.codegen import Codegen
 from fusecost.features.lowering import Buffer
 from fusecost.features.scheduling import Reduction
-from fusecost.features.steps import Evaluation, Move
+from fusecost.features.steps import LINE_BYTES, Evaluation, Move
 from fusecost.features.walk import Pattern, Walk, walk
 from fusecost.graph.dtypes import ITEM_BYTES
-from fusecost.graph.ops import Category, Form, Work
+from fusecost.graph.ops import Form, Work
 
 Row = defaultdict[str, float]
 
@@ -20,11 +21,15 @@ Row = defaultdict[str, float]
 _SCATTERED_SHARE = 0.12
 _SCATTERED_COUNT = 35
 _MAX_TWO_PASS_VARIANCE = 1024
+_VECTOR_BYTES = 32
+_ALIASING_BYTES = 2048  # lines this far apart compete for a few sets of the cache
 _MANY_LOADS = 12  # beyond this, registers run out
 _CASCADE_EXTENT = 4096  # longer sums keep partial results, for precision
+_ROLLED_WINDOW = 25  # the largest that counts as unrolled, though the compiler keeps a loop over it
 _OUTER_SERIAL = 16  # folding across rows gets fewer threads than folding along them
 
 _WORK = {mode: {work: f"work.{work}.{mode}" for work in Work} for mode in ("vector", "scalar", "uniform")}
+_BRANCHING = {"maximum", "minimum", "relu", "where", "extremum", "max_pool", "argmax"}  # random data defeats prediction
 _SCATTERED = (Pattern.STRIDED, Pattern.GATHERED)
 
 
@@ -76,10 +81,15 @@ def count_loop(row: Row, loop: Loop, reduction: Reduction | None, codegen: Codeg
     masks = [op.mask for op in loop.ops if op.mask]
     dividers = frozenset([mask.axes for mask in ([*masks, folding.space] if folding else masks)])
     loads = tuple(sorted([(move.value.dtype, move.address) for move in loop.loads]))
-    stores = tuple([(move.value.dtype, move.address) for move in loop.stores])
+    is_revised = codegen.version > 1
+    stores = tuple(
+        [(m.value.dtype, m.address) for m in (_steering_stores(loop) if folding and is_revised else loop.stores)]
+    )
     path, lanes, widest, load_count, stride, copies, _, _ = accesses = _accesses(loads, stores, dividers, size, codegen)
-    scalar = not codegen.is_gpu and _stays_scalar(loop, accesses, folding is not None)
-    padded, counts = _move_counts(loads, stores, dividers, size, codegen, scalar, folding is not None)
+    scalar = not codegen.is_gpu and _stays_scalar(loop, accesses, folding is not None, codegen)
+    tail = _scalar_tail(loop, accesses) if is_revised and not scalar and not codegen.is_gpu else 0
+    in_tails = size // path.inner * tail
+    padded, counts = _move_counts(loads, stores, dividers, size, codegen, scalar, folding is not None, tail)
     for column, amount in counts:
         row[column] += amount
 
@@ -90,10 +100,16 @@ def count_loop(row: Row, loop: Loop, reduction: Reduction | None, codegen: Codeg
         cost += op.cost
         if step.cost > 8:
             heavy += op.cost
+        if step.extent == _ROLLED_WINDOW and is_revised and step.to_result is None:
+            row["fold.windows"] += size * op.copies
+        if scalar and is_revised and step.op.name in _BRANCHING:
+            row["work.branch.scalar"] += size * op.copies
         if op.is_broadcast and not along(op.access.axes, path.span)[0]:
             row[_WORK["uniform"][step.work]] += op.cost * padded / lanes
         else:
             row[columns[step.work]] += op.cost * padded
+        if tail:
+            row[_WORK["scalar"][step.work]] += op.cost * in_tails
     row["code.ops"] += cost - heavy
     row["code.heavy"] += heavy
     for mask in masks:
@@ -112,53 +128,83 @@ def count_loop(row: Row, loop: Loop, reduction: Reduction | None, codegen: Codeg
     return Outline(work, *shape, cost, load_count, len(stores), copies, widest)
 
 
-def count_library_call(row: Row, buffer: Buffer) -> None:
-    step = buffer.step
-    is_half = step.reads and step.reads[0].value.item_bytes < 4
-    kind = "operations" if step.op.category is not Category.CUBE else "matrix_half" if is_half else "matrix"
-    row["kernels.library"] += 1
-    row[f"library.{kind}"] += step.operations
-
-
 @lru_cache(maxsize=1 << 12)
 def _accesses(loads: Typed, stores: Typed, dividers: frozenset[Axes], size: int, codegen: Codegen) -> _Accesses:
-    path = walk(frozenset([at.axes for _, at in loads + stores]), dividers, size)
+    path = walk(frozenset([at.axes for _, at in loads + stores]), dividers, size, codegen.version)
     widest, stride, copies, scattered, ops = 0.0, 0, 0, 0, 0
     for dtype, at in loads + stores:
         widest, copies = max(widest, ITEM_BYTES[dtype]), max(copies, at.copies)
         stride = max(stride, path.strides[at.axes])
-        scattered += at.copies if path.patterns[at.axes] in _SCATTERED else 0
+        # The compiler takes a looked-up index for one that stays put.
+        is_lookup = path.patterns[at.axes] is Pattern.GATHERED and not at.masked and codegen.version > 1
+        scattered += at.copies if path.patterns[at.axes] in _SCATTERED and not is_lookup else 0
         ops += at.copies * (1 + (ITEM_BYTES[dtype] == 2) + 8 * at.masked)
     lanes = codegen.lanes * (2 if widest == 2 and path.inner >= 2 * codegen.lanes else 1)
     return _Accesses(path, lanes, widest or 4, sum([at.copies for _, at in loads]), stride, copies, scattered, ops)
 
 
-def _stays_scalar(loop: Loop, accesses: _Accesses, folds: bool) -> bool:
+def _steering_stores(loop: Loop) -> list[Move]:
+    """A result that needs a last step after its fold, such as a division, is stored by a loop of its own."""
+    finished_later = [
+        value
+        for buffer in loop.buffers
+        if buffer.space and buffer.step.op.form is Form.REDUCE
+        for value in buffer.values
+        if value.item_bytes == 2 or buffer.step.op.name in ("mean", "var_mean")
+    ]
+    return [move for move in loop.stores if move.value not in finished_later]
+
+
+def _stays_scalar(loop: Loop, accesses: _Accesses, folds: bool, codegen: Codegen) -> bool:
+    if accesses.path.tiled and codegen.version > 1:
+        return False
     if not accesses.scattered and accesses.path.inner * 4 >= accesses.lanes:
         return False
-    ops = accesses.ops + sum([op.copies for op in loop.ops if op.step.work is not Work.CONVERT])
+    ops = _count_ops(loop, accesses)
     if accesses.scattered:
         return accesses.scattered >= min(_SCATTERED_COUNT, _SCATTERED_SHARE * ops)
     return ops < 10 and not folds
 
 
+def _count_ops(loop: Loop, accesses: _Accesses) -> int:
+    return accesses.ops + sum([op.copies for op in loop.ops if op.step.work is not Work.CONVERT])
+
+
+def _scalar_tail(loop: Loop, accesses: _Accesses) -> int:
+    """How many elements at the end of each run are done one by one, as a short tail with much masking is."""
+    tail = accesses.path.inner % accesses.lanes
+    if not 0 < 2 * tail <= accesses.lanes:
+        return 0
+    masking = accesses.scattered + sum([op.copies for op in loop.ops if op.mask or op.step.work is Work.SELECT])
+    return tail if masking > _SCATTERED_SHARE * _count_ops(loop, accesses) else 0
+
+
 @lru_cache(maxsize=1 << 12)
 def _move_counts(
-    loads: Typed, stores: Typed, dividers: frozenset[Axes], size: int, codegen: Codegen, scalar: bool, folds: bool
+    loads: Typed,
+    stores: Typed,
+    dividers: frozenset[Axes],
+    size: int,
+    codegen: Codegen,
+    scalar: bool,
+    folds: bool,
+    tail: int,
 ) -> tuple[int, list[tuple[str, float]]]:
     """The iterations that the loop pays for, and the terms of its loads and stores."""
     path, lanes, _, load_count, *_ = _accesses(loads, stores, dividers, size, codegen)
     runs = size // path.inner
     # On a CPU the last, partial vector of each run costs as much as a whole one.
-    padded = size if scalar or codegen.is_gpu else runs * lanes * -(-path.inner // lanes)
+    padded = size if scalar or codegen.is_gpu else runs * lanes * -(-(path.inner - tail) // lanes)
     row: Row = defaultdict(float)
     row.update({"loops": 1, "iterations": padded, "iterations.outer": runs, "code.loads": load_count})
-    has_tail = path.inner % lanes and not scalar
+    has_tail = path.inner % lanes and not scalar and not tail
     for is_load, moves in ((True, loads), (False, stores)):
         for dtype, at in moves:
             pattern, item_bytes = path.patterns[at.axes], ITEM_BYTES[dtype]
             for column in _move_columns(is_load, dtype, pattern, scalar, at.masked, at.irregular):
                 row[column] += padded * at.copies
+            for column in _move_columns(is_load, dtype, pattern, True, at.masked, at.irregular) if tail else ():
+                row[column] += runs * tail * at.copies
             if is_load and len(at.axes) > 1:
                 row["load.indexed"] += padded * at.copies * (len(at.axes) - 1)
             if path.tiled and pattern is Pattern.TRANSPOSED:
@@ -168,6 +214,11 @@ def _move_counts(
             if has_tail:
                 row["iterations.tail"] += runs * at.copies
                 row["iterations.tail_half"] += runs * at.copies * (item_bytes < 4)
+    if codegen.version > 1 and not codegen.is_gpu:
+        for move, moves in (("load", loads), ("store", stores)):
+            for dtype, at in moves:
+                for kind, amount in _cpu_penalties(dtype, at, path, size, 1 if scalar else lanes):
+                    row[f"{move}.{kind}"] += amount * at.copies * (kind != "tail" or not tail)
     if path.tiled:
         row["iterations.tiled"] = padded
     if load_count > _MANY_LOADS:
@@ -175,6 +226,27 @@ def _move_counts(
     if any([stride == INDIRECT for _, at in loads for _, stride in at.axes]):
         row["code.gathers"] = 1
     return padded, list(row.items())
+
+
+def _cpu_penalties(dtype: str, at: Access, path: Walk, size: int, lanes: int) -> Iterator[tuple[str, float]]:
+    """What one access pays for partial vectors, for conversions, and for jumps that the prefetcher does not follow."""
+    pattern, item_bytes, runs = path.patterns[at.axes], ITEM_BYTES[dtype], size // path.inner
+    if pattern is Pattern.BROADCAST:
+        return
+    if dtype == "bfloat16":
+        yield "bfloat16_scalar" if lanes == 1 else "bfloat16_vector", size
+    if path.inner % lanes:
+        yield "tail", runs
+    if lanes > 1 and lanes * item_bytes < _VECTOR_BYTES:
+        yield "partial", size / lanes
+    step, jumps = path.jumps[at.axes]
+    if step * item_bytes > 2 * LINE_BYTES:
+        yield (
+            "aliased" if step * item_bytes % _ALIASING_BYTES == 0 else "far",
+            size / jumps / (lanes if jumps == 1 else 1),
+        )
+    elif step:
+        yield "runs", runs
 
 
 @lru_cache(maxsize=1 << 12)
@@ -210,6 +282,8 @@ def _count_folds(row: Row, loop: Loop, reduction: Reduction, size: int, scalar: 
             row["serial.scan"] += reduction.extent
             continue
         row["fold.scalar" if scalar else "fold.inner" if reduction.is_inner else "fold.outer"] += size
+        if codegen.version > 1:
+            _count_slow_folds(row, buffer, reduction, size, codegen)
         row["fold.rows"] += reduction.rows if reduction.is_inner else 0
         row["fold.short_rows"] += reduction.rows if reduction.extent <= 128 else 0
         if reduction.extent > _CASCADE_EXTENT and buffer.step.op.name in ("sum", "mean"):
@@ -219,3 +293,11 @@ def _count_folds(row: Row, loop: Loop, reduction: Reduction, size: int, scalar: 
             row["fold.variance"] += size
             row["fold.variance_rows"] += reduction.rows
             row["serial.variance"] += _serial_steps(reduction)
+
+
+def _count_slow_folds(row: Row, buffer: Buffer, reduction: Reduction, size: int, codegen: Codegen) -> None:
+    name = buffer.step.op.name
+    if name in ("argmax", "extremum_with_index"):
+        row["fold.positions_half" if buffer.step.reads[0].value.item_bytes == 2 else "fold.positions"] += size
+    row["fold.extremum"] += size * (name == "extremum")
+    row["fold.tail"] += reduction.rows * (reduction.is_inner and reduction.extent % codegen.lanes != 0)

@@ -69,7 +69,7 @@ class Program:
         for step in self.steps[number]:
             key += (step.op, step.own, step.work, step.cost, step.extent, step.to_result, step.guard, step.operations)
             key += [(local(read.value), read.access, read.repeated) for read in step.reads + step.pieces]
-            key += (*step.places, *map(local, step.outputs))
+            key += (step.product, *step.places, *map(local, step.outputs))
         return self._intern(tuple(key))
 
     def _define(self, name: str, tensor: Tensor) -> None:

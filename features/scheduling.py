@@ -91,7 +91,7 @@ def _reduction(buffer: Buffer, codegen: Codegen) -> Reduction | None:
     extent = buffer.step.extent
     rows = buffer.size // extent
     addresses = frozenset([move.address.axes for move in buffer.body.loads])
-    path = walk(addresses, frozenset([buffer.space.axes]), buffer.size)
+    path = walk(addresses, frozenset([buffer.space.axes]), buffer.size, codegen.version)
     is_outer = along(buffer.space.axes, path.span)[0] != 0
     is_split = codegen.is_gpu and rows < _SPLIT_BELOW_ROWS[is_outer] and extent > _SPLIT_ABOVE_EXTENT[is_outer]
     is_persistent = codegen.is_gpu and extent <= _PERSISTENT_EXTENT[is_outer]

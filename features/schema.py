@@ -8,10 +8,14 @@ from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.ops import OPS, Category, Form, Work
 
 NAME = "fusecost"
-VERSION = 1
+VERSION = 2
+VERSIONS = (1, 2)  # that can still be computed
 
 FORMATS = ("ND", "NCHW", "NHWC", "HWCN", "NC1HWC0", "FRACTAL_Z", "FRACTAL_NZ")
 CACHE_TIERS = {"256K": 2**18, "2M": 2**21, "8M": 2**23, "16M": 2**24, "24M": 24 << 20, "32M": 2**25, "48M": 48 << 20}
+_CONVOLUTIONS = ("convolution", "depthwise", "convolution_backward", "depthwise_backward")
+_PRODUCTS = ("matmul", "matmul_dots", "attention", *_CONVOLUTIONS)
+_REDUCTIONS = ("along_rows", "short_rows", "across_rows", "mixed")
 
 # Terms: amounts that add up over a group's loops. The analytical estimate puts a price on each.
 OVERHEAD_TERMS = (
@@ -28,11 +32,17 @@ OVERHEAD_TERMS = (
     "code.loads",
     "code.reductions",
     "code.gathers",
+    "code.in_sequence",
+    *(f"kernels.{kind}" for kind in ("tiled", "tuned", "split_missed", "unsplit", "beside_split")),
+    *(f"kernels.{kind}" for kind in ("matmul", "convolution", "attention")),
+    *(f"kernels.{kind}_stage" for kind in ("second", "third")),
+    *(f"steps.{kind}" for kind in (*_REDUCTIONS, "second_stage", "work")),
 )
 MEMORY_TERMS = (
     *(f"bytes.{kind}" for kind in ("read", "written", "reread", "overfetched", "transposed", "outer", "unaligned")),
     "bytes.transposed_in_reduction",
     "bytes.narrow_beyond_32M",
+    *(f"bytes.{kind}" for kind in ("beside_split", "partial", "uncoalesced", "narrow_blocks", "mixed")),
     *(f"bytes.beyond_{tier}" for tier in CACHE_TIERS),
 )
 COMPUTE_TERMS = (
@@ -47,6 +57,12 @@ COMPUTE_TERMS = (
     *(f"fold.{kind}" for kind in ("inner", "outer", "scalar", "variance", "scan", "rows", "variance_rows", "cascade")),
     *(f"masks.{mode}" for mode in ("vector", "scalar", "uniform")),
     "fold.short_rows",
+    *(f"fold.{kind}" for kind in ("windows", "positions", "positions_half", "extremum", "tail")),
+    *(f"{move}.{kind}" for move in ("load", "store") for kind in ("tail", "partial", "runs", "far", "aliased")),
+    *(f"{move}.bfloat16_{mode}" for move in ("load", "store") for mode in ("vector", "scalar")),
+    "work.branch.scalar",
+    "load.own_line",
+    "lanes.idle",
     "iterations",
     "iterations.outer",
     "iterations.tiled",
@@ -55,8 +71,13 @@ COMPUTE_TERMS = (
     "library.operations",
     "library.matrix",
     "library.matrix_half",
+    *(f"cube.{kind}.{precision}" for kind in _PRODUCTS for precision in ("single", "half")),
 )
-LATENCY_TERMS = tuple(f"serial.{kind}" for kind in ("inner", "outer", "work", "loads", "variance", "scan"))
+LATENCY_TERMS = (
+    *(f"serial.{kind}" for kind in ("inner", "outer", "work", "loads", "variance", "scan")),
+    *(f"programs.{kind}" for kind in ("flat", "tiled", "tiled_rows", *_REDUCTIONS)),
+    "steps.in_waves",
+)
 TERMS = OVERHEAD_TERMS + MEMORY_TERMS + COMPUTE_TERMS + LATENCY_TERMS
 
 HISTOGRAMS = (
@@ -75,8 +96,19 @@ DESCRIPTORS = (
     *(f"main.{name}" for name in ("size", "inner", "alignment", "rank", "tiled", "scalar", "stride", "cost")),
     *(f"main.{name}" for name in ("loads", "stores", "copies", "item_bytes", "share")),
     *(f"reduction.{name}" for name in ("rows", "extent", "inner", "persistent", "fill", "loops")),
+    *(f"launch.{name}" for name in ("kind", "programs", "steps", "splits", "fill")),
+    *(f"cube.{name}" for name in ("rows", "columns", "depth", "first_plain", "second_plain")),
 )
 
 # The first and the last column are never zero, so that every libsvm reader finds the same width and numbering.
 COLUMNS = (*TERMS, *HISTOGRAMS, *DESCRIPTORS, "schema_version")
 COLUMN_INDEX = {name: index for index, name in enumerate(COLUMNS)}
+
+
+def describe(version: int) -> dict[str, object]:
+    """As files name the schema."""
+    return {"name": NAME, "version": version}
+
+
+def version_of(description: object) -> int | None:
+    return next((version for version in VERSIONS if description == describe(version)), None)

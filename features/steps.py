@@ -55,6 +55,15 @@ class Read(NamedTuple):
     repeated: bool = False  # a broadcast or an overlapping view visits some elements again
 
 
+class Product(NamedTuple):
+    """A matmul, convolution or attention, as the matrix product that it amounts to."""
+
+    kind: str
+    rows: int
+    columns: int
+    depth: int
+
+
 @dataclass(slots=True, eq=False)
 class Step:
     op: Op
@@ -70,6 +79,7 @@ class Step:
     pieces: list[Read] = field(default_factory=list)  # of a concatenation: each input, read whole
     places: list[Access] = field(default_factory=list)  # and where each lies in the result
     operations: int = 0  # of a library op, in all
+    product: Product | None = None
     _evaluations: dict[Access, "Evaluation"] = field(default_factory=dict)
 
     def evaluation(self, access: Access) -> "Evaluation":

@@ -5,7 +5,7 @@ from itertools import accumulate
 from math import isqrt, prod
 
 from fusecost.features.access import INDIRECT, Access, identity, strided
-from fusecost.features.steps import Read, Step, Value
+from fusecost.features.steps import Product, Read, Step, Value
 from fusecost.graph import geometry, views
 from fusecost.graph.call import Call, UndeterminedError
 from fusecost.graph.dtypes import is_floating
@@ -207,6 +207,22 @@ def _spread(step: Step, call: Call, read: Reader) -> None:
 def _library(step: Step, call: Call, read: Reader) -> None:
     step.reads = [read(position, identity(tensor.numel)) for position, tensor in enumerate(call.inputs) if tensor]
     step.operations = int(step.cost * (_multiplications(step.op, call) or step.size))
+    step.product = _product(step, call)
+
+
+def _product(step: Step, call: Call) -> Product | None:
+    shapes, name = [tensor.shape for tensor in call.inputs if tensor], step.op.name
+    if len(shapes) < 2 or not step.operations:
+        return None
+    if name == "matmul" and len(call.result.shape) >= 2:
+        rows, columns = call.result.shape[-2:]
+        return Product(name, rows, columns, int(step.operations / step.cost / step.size))
+    if name == "attention" and min(map(len, shapes[:2])) >= 2:
+        return Product(name, shapes[0][-2], shapes[1][-2], shapes[0][-1])
+    if name.startswith("convolution") and len(weight := shapes[1 if name == "convolution" else -1]) >= 3:
+        kind = name.replace("convolution", "depthwise") if weight[1] == 1 else name
+        return Product(kind, int(step.operations / step.cost / max(prod(weight), 1)), weight[0], prod(weight[1:]))
+    return None
 
 
 def _multiplications(op: Op, call: Call) -> int | None:

@@ -41,3 +41,11 @@ class Roofline:
         resources = np.add.reduceat(terms, _STARTS, axis=1)
         bound = (resources[:, 1:] ** self.overlap).sum(axis=1) ** (1 / self.overlap)
         return Breakdown(terms, resources, resources[:, 0] + bound)
+
+    def shares(self, breakdown: Breakdown) -> Vector:
+        """By how much each estimate grows with each resource, in logs. A row's shares add up to 1."""
+        overhead, busy = (
+            breakdown.resources[:, :1] / breakdown.total[:, None],
+            breakdown.resources[:, 1:] ** self.overlap,
+        )
+        return np.hstack([overhead, (1 - overhead) * busy / (busy.sum(axis=1, keepdims=True) + 1e-300)])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import copysign, log, tanh
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fusecost.model.analytical import Vector
 
@@ -17,11 +18,14 @@ class Calibration:
     # p_gain is the logistic function of slope * log(time apart / time fused) ** power.
     gain_slope: float
     gain_power: float
+    library: list[float] | None = None  # the same two percentiles for library calls, whose errors are of another kind
 
-    def interval(self, times: Vector) -> tuple[Vector, Vector]:
+    def interval(self, times: Vector, is_library: NDArray[np.bool_], widening: Vector) -> tuple[Vector, Vector]:
         log_times = np.log(times)
         lower, upper = (np.interp(log_times, self.log_times, side) for side in (self.lower, self.upper))
-        return times * np.exp(lower), times * np.exp(upper)
+        if self.library:
+            lower[is_library], upper[is_library] = self.library
+        return times * np.exp(lower - widening), times * np.exp(upper + widening)
 
     def p_gain(self, apart_us: float, fused_us: float) -> float:
         ratio = log(apart_us / fused_us)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows, featurize
@@ -14,6 +15,7 @@ from fusecost.graph.ops import OPS, Form
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Roofline, Vector
 from fusecost.model.calibration import Calibration
+from fusecost.model.reach import Reach
 from fusecost.model.scorer import Estimate, ModelInfo
 from fusecost.model.target import Target
 from fusecost.model.tree_inputs import INPUT_NAMES, tree_inputs
@@ -48,6 +50,7 @@ class CostModel:
     calibration: Calibration
     data: dict[str, Any]  # what it was trained on: `digest`, `timings`, `families`, `ops`
     scores: dict[str, float | None]  # on held-out families
+    reach: Reach | None = None
 
     @cached_property
     def _untimed(self) -> list[str]:
@@ -64,10 +67,13 @@ class CostModel:
 
     def estimate_rows(self, rows: Rows) -> list[Estimate]:
         analytical, learned = self.predictor.predict(rows)
-        low, high = self.calibration.interval(learned)
+        unfamiliar, widening = self.reach.beyond(rows) if self.reach else ({}, np.zeros(len(rows)))
+        low, high = self.calibration.interval(learned, is_library(rows), widening)
         estimates = [Estimate(*times, "learned") for times in zip(learned.tolist(), low.tolist(), high.tolist())]
+        for index, features in unfamiliar.items():
+            estimates[index] = estimates[index]._replace(unfamiliar=features)
         untimed = rows[:, self._untimed_columns]
-        for index in np.flatnonzero(untimed.any(axis=1) | (rows[:, _KERNELS] == 0)):
+        for index in np.flatnonzero(untimed.any(axis=1) | (rows[:, _KERNELS] == 0)).tolist():
             names = tuple(self._untimed[column] for column in np.flatnonzero(untimed[index]))
             # Trees know a generated loop by its work, whichever op does it. Library calls are another matter.
             if names and all(OPS[name].form is not Form.LIBRARY for name in names):
@@ -75,6 +81,10 @@ class CostModel:
             else:
                 estimates[index] = unmeasured(float(analytical[index]), names)
         return estimates
+
+
+def is_library(rows: Rows) -> NDArray[np.bool_]:
+    return rows[:, schema.COLUMN_INDEX["kernels.library"]] > 0
 
 
 def unmeasured(time_us: float, untimed_ops: tuple[str, ...] = ()) -> Estimate:

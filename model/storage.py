@@ -18,6 +18,7 @@ from fusecost.graph.json_text import parse_json
 from fusecost.model.analytical import Roofline
 from fusecost.model.calibration import Calibration
 from fusecost.model.cost_model import CostModel, Predictor
+from fusecost.model.reach import Reach
 from fusecost.model.scorer import ModelInfo
 from fusecost.model.target import Target
 from fusecost.model.tree_inputs import INPUT_NAMES
@@ -61,15 +62,17 @@ def with_digest(model: CostModel) -> CostModel:
 
 def _content(model: CostModel) -> dict[str, Any]:
     roofline = model.predictor.roofline
-    return {
+    # What a model lacks is left out, so that one from before it existed keeps its digest.
+    calibration = {name: value for name, value in asdict(model.calibration).items() if value is not None}
+    return ({"reach": model.reach.limits} if model.reach else {}) | {
         "format": FORMAT,
         "version": VERSION,
         "name": model.info.name,
-        "schema": {"name": schema.NAME, "version": schema.VERSION},
+        "schema": schema.describe(model.target.schema_version),
         "target": model.target.description,
         "data": model.data,
         "scores": model.scores,
-        "calibration": asdict(model.calibration),
+        "calibration": calibration,
         "analytical": {"prices": roofline.prices, "overlap": roofline.overlap},
         "lightgbm": model.predictor.forest.text,
     }
@@ -90,18 +93,17 @@ def _parse(path: Path, packed: bytes) -> CostModel:
         raise ModelError(f"{path} is not a fusecost model, or is damaged")
     if content.get("version") != VERSION:
         raise ModelError(f"{path} has model version {show(content.get('version'))}; this release reads {VERSION}")
-    if content.get("schema") != {"name": schema.NAME, "version": schema.VERSION}:
+    if (schema_version := schema.version_of(content.get("schema"))) is None:
         raise ModelError(f"{path} needs the feature schema {show(content.get('schema'))}, which this release lacks")
     digest = content.pop("digest", None)
     if digest != _digest(content):
         raise ModelError(f"{path} is damaged: its content does not match its digest")
     try:
-        target = Target(content["target"])
+        target = Target(content["target"], schema_version)
         predictor = Predictor(Roofline(**content["analytical"]), Forest(content["lightgbm"]))
         info = ModelInfo(content["name"], digest, target.rules)
-        model = CostModel(
-            info, target, predictor, Calibration(**content["calibration"]), content["data"], content["scores"]
-        )
+        calibration, reach = Calibration(**content["calibration"]), content.get("reach") and Reach(content["reach"])
+        model = CostModel(info, target, predictor, calibration, content["data"], content["scores"], reach or None)
     except (LookupError, TypeError, ValueError, RecursionError) as error:
         raise ModelError(f"{path} is damaged: {show(error)}") from None
     if missing := sorted({*predictor.forest.feature_names, *predictor.roofline.prices} - {*INPUT_NAMES, *schema.TERMS}):

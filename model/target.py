@@ -4,13 +4,15 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from fusecost.features.codegen import CODEGENS, Codegen
+from fusecost.features import schema
+from fusecost.features.codegen import CODEGENS, Codegen, codegen_for
 from fusecost.graph.errors import InputError, show
 
 
 @dataclass(frozen=True)
 class Target:
     description: dict[str, Any]  # the content of target.json
+    schema_version: int = schema.VERSION  # of the features that describe its timings
 
     def __post_init__(self) -> None:
         if not isinstance(self.description, dict):
@@ -31,7 +33,7 @@ class Target:
 
     @property
     def codegen(self) -> Codegen:
-        return CODEGENS[self.stated_codegen or "triton"]
+        return codegen_for(self.stated_codegen or "triton", self.schema_version)
 
     @property
     def stated_codegen(self) -> str | None:

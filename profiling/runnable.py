@@ -101,6 +101,8 @@ def _run_aten(call: Call, inputs: list[Any], device: str) -> Any:
             )
         elif "Tensor" in kind and inputs:
             arguments[argument.name], inputs = (inputs, []) if "List" in kind else (inputs[0], inputs[1:])
+        elif kind.startswith("Optional") and not argument.has_default_value():
+            arguments[argument.name] = None
     leading = []
     for argument in target._schema.arguments:
         if argument.kwarg_only or argument.name not in arguments:

@@ -28,7 +28,7 @@ from fusecost.search.task import Task
 
 PER_VISIT = 6  # merges taken from one graph before the next gets its turn
 MAX_NODES = 64
-MAX_EPILOGUE = 4
+MAX_EPILOGUE = 6
 MAX_PREDICTED_US = 20_000
 MAX_BYTES = {False: 64 << 20, True: 2 << 30}  # of a merge's tensors, by whether the target is a GPU
 _SURE_WEIGHT = 0.1  # what the model is sure of still gets some labels: on new hardware it may be wrong
@@ -107,14 +107,14 @@ def _visited(graph: Graph, model: CostModel) -> list[tuple[Group, Group]]:
 
 
 def _with_epilogues(graph: Graph) -> Iterator[tuple[Group, Group]]:
-    """Each matmul, convolution or attention, and the same with the chain of ops that follows it."""
+    """Each matmul, convolution or attention, and the same with the few ops that follow it."""
     flow = dataflow_of(graph)
     for number in (number for number, op in enumerate(flow.ops) if op.category is Category.CUBE):
         chain = [number]
-        while len(chain) <= MAX_EPILOGUE and len(following := flow.consumers[chain[-1]]) == 1:
-            if flow.ops[following[0]].form is Form.LIBRARY:
+        while len(chain) <= MAX_EPILOGUE and (readers := {r for n in chain for r in flow.consumers[n]} - {*chain}):
+            if flow.ops[following := min(readers)].form is Form.LIBRARY:
                 break
-            chain += following
+            chain.append(following)  # all that lies between it and the chain would have a lower number
         if len(chain) > 1:
             yield Group((number,)), Group(tuple(chain))
 

@@ -52,8 +52,14 @@ def _by_block(table: Sequence[NodeSet], blocks: Sequence[NodeSet], keep_own: boo
     return [sum([1 << at for at, other in enumerate(blocks) if other & members]) for members in related]
 
 
-def best_partition(window: Window, costs: Mapping[NodeSet, float], toll: Toll | None = None) -> Solution | None:
-    """Of these groups alone. None if they cannot cover the window, or there are too many orders to try."""
+def best_partition(
+    window: Window,
+    costs: Mapping[NodeSet, float],
+    toll: Toll | None = None,
+    toll_below: int = 1,
+    max_states: int = MAX_STATES,
+) -> Solution | None:
+    """Of these groups alone. None if they cannot cover the window for so low a toll, or have too many orders to try."""
     needs = [0] * len(window.nodes)
     for index, followers in enumerate(window.followers):
         for follower in bits(followers):
@@ -62,7 +68,7 @@ def best_partition(window: Window, costs: Mapping[NodeSet, float], toll: Toll | 
     for group, cost in costs.items():
         starting_at.setdefault(next(bits(group)), []).append((group, union(needs, group) & ~group, cost))
     best, pending = {0: Solution(0, 0.0, ())}, [0]
-    while pending and len(best) <= MAX_STATES:
+    while pending and len(best) <= max_states:
         so_far = best[done := heapq.heappop(pending)]  # a set's number is above those of all its subsets
         if done == window.everything:
             return so_far
@@ -73,6 +79,8 @@ def best_partition(window: Window, costs: Mapping[NodeSet, float], toll: Toll | 
                 if group & done or needed & ~done:
                     continue
                 reached = so_far.toll + (toll(done, group) if toll else 0), so_far.cost + cost
+                if reached[0] >= toll_below:
+                    continue
                 if (known := best.get(done | group)) is None:
                     heapq.heappush(pending, done | group)
                 if known is None or reached < known[:2]:

@@ -38,6 +38,10 @@ def live_bytes(graph: Graph, groups: Sequence[Group]) -> list[int]:
     return list(accumulate(changes[:-1]))
 
 
+def bytes_over(live: Sequence[int], cap: int | None) -> int:
+    return sum([total - cap for total in live if total > cap]) if cap else 0
+
+
 def peak_bytes(graph: Graph, groups: Sequence[Group]) -> int:
     return max(live_bytes(graph, groups) or [input_bytes(graph)])
 

@@ -4,13 +4,14 @@ A stretch of the order is a window with no detours, and what is live in it depen
 So the exact solver can order and group a stretch for the least excess, and then for the least time.
 """
 
+import heapq
 from collections.abc import Iterator, Sequence
 from functools import cache
 
 from fusecost.graph.dataflow import Group
 from fusecost.graph.errors import InputError
 from fusecost.search.exact import Toll, best_partition, possible_groups
-from fusecost.search.memory import bytes_of, frugal_orders, input_bytes, live_bytes
+from fusecost.search.memory import bytes_of, bytes_over, frugal_orders, input_bytes, live_bytes
 from fusecost.search.neighbourhoods import MAX_REGION_GROUPS, MAX_REGION_NODES, cuts_and_moves
 from fusecost.search.partition import Part, Partition
 from fusecost.search.task import Task
@@ -18,12 +19,13 @@ from fusecost.search.window import NodeSet, Window
 
 STRETCH_PARTS = (3, 8)
 MAX_PASSES = 12
+MAX_SEEDS = 64  # in one pass: the parts that are furthest over the cap
+MAX_STATES = 500
 
 
 def excess(task: Task, groups: Sequence[Group]) -> int:
     """Bytes over the cap, added up over the groups."""
-    cap = task.options.max_memory
-    return sum([max(live - cap, 0) for live in live_bytes(task.graph, groups)]) if cap else 0
+    return bytes_over(live_bytes(task.graph, groups), task.options.max_memory)
 
 
 def check_cap_is_possible(task: Task) -> None:
@@ -59,7 +61,8 @@ def _one_pass(task: Task, groups: list[Group], cap: int) -> list[Group]:
         part: total - sum([bytes_of(task.graph, name) for name in task.flow.stores(group)])
         for part, group, total in zip(partition.parts(), groups, live)
     }
-    for seed in [part for part, total in zip(partition.parts(), live) if total > cap]:
+    over = {part: total for part, total in zip(partition.parts(), live) if total > cap}
+    for seed in heapq.nlargest(MAX_SEEDS, over, key=over.__getitem__):
         for stretch in _stretches(task, partition, seed) if partition.holds(seed) else ():
             if _rearrange(task, partition, stretch, entering, cap):
                 break
@@ -91,8 +94,9 @@ def _rearrange(task: Task, partition: Partition, stretch: list[Part], entering: 
     if groups is None:
         groups = possible_groups(window, window.groups, MAX_REGION_GROUPS) or []
         groups += cuts_and_moves(window, every_cut=True) if task.wide.keys().isdisjoint(window.nodes) else ()
-    best = best_partition(window, costs := window.price(groups, in_budget=False), toll)
-    if best is None or best.toll >= present_toll:
+    costs = window.price(groups, in_budget=False)
+    max_states = 2**MAX_REGION_NODES if len(window.nodes) == len(task.flow.nodes) else MAX_STATES
+    if (best := best_partition(window, costs, toll, present_toll, max_states)) is None:
         return False
     for at, part in enumerate(partition.replace(stretch, window.priced(best.groups, costs))):
         entering[part] = live(sum(best.groups[:at]), 0)

@@ -89,7 +89,7 @@ def cuts_and_moves(window: Window, every_cut: bool = False) -> list[NodeSet]:
         others = [other for other in window.groups if other != group and union(window.links, other) & group]
         for pieces in _cuts(window, group):
             joined = [piece | other for other in others for piece in pieces if union(window.links, other) & piece]
-            joined = [members for members in joined if not union(window.detours, members) & members]
+            joined = [members for members in joined if not window.closes_loop(members)]
             found += joined + pieces if joined or every_cut else ()
     return found
 

@@ -19,8 +19,8 @@ from fusecost.search.refinement import refine
 from fusecost.search.reporting import report
 from fusecost.search.task import Task
 
-# With no budget and no beam, refining may bring the effort of the whole search up to the first; it gets the second anyway.
-DEFAULT_EFFORT, LEAST_EFFORT = 10_000, 1500
+# With no budget and no beam, refining may bring the whole search's effort up to the first. It always gets the second.
+DEFAULT_EFFORT, LEAST_EFFORT = 6000, 1500
 RECOMPUTING_SHARE = 0.25
 _AMEND_OPTIONS = {"strategy", "confidence", "budget_steps", "budget_seconds"}
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from math import fsum
 
 from fusecost.graph.dataflow import Group
-from fusecost.search.memory_cap import excess
+from fusecost.search.memory import bytes_of, bytes_over, live_bytes
 from fusecost.search.refinement import MIN_GAIN
 from fusecost.search.task import Task
 
@@ -23,22 +23,22 @@ Change = dict[int, Group]  # by place in the order; a group left with no nodes i
 def recompute(task: Task, groups: list[Group], effort: float) -> list[Group]:
     plan, cache = _Plan(task, groups), task.caches[-1]
     effort += cache.work
-    over = excess(task, groups)
     # The costliest first; and a tensor whose readers have changed gets another turn.
     pending = sorted(plan.readers, key=lambda name: (task.graph.tensors[name].numel, task.flow.writer[name], name))
-    while pending and (over or (cache.work < effort and not task.budget.is_spent)):
+    while pending and (plan.excess or (cache.work < effort and not task.budget.is_spent)):
         if (change := plan.copying(name := pending.pop())) is None:
             continue
+        live, excess = plan.memory_after(change)
+        lowers = excess < plan.excess
+        if excess > plan.excess or not (lowers or cache.work < effort):
+            continue
         after = [group for group in change.values() if group.nodes]
-        costs = task.costs(after) if over else task.costs_in_budget(after)
+        costs = task.costs(after) if lowers else task.costs_in_budget(after)
         before = fsum(task.costs([plan.groups[place] for place in change]))
-        is_faster = len(costs) == len(after) and fsum(costs) < before * (1 - MIN_GAIN)
-        if is_faster or over:
-            then = excess(task, plan.order(change)) if task.options.max_memory else 0
-            if then < over or (then == over and is_faster):
-                pending += plan.apply(name, change)
-                over = then
-    return plan.order({})
+        if lowers or (len(costs) == len(after) and fsum(costs) < before * (1 - MIN_GAIN)):
+            pending += plan.apply(name, change)
+            plan.live, plan.excess = live, excess
+    return [group for group in plan.groups if group.nodes]
 
 
 class _Plan:
@@ -50,9 +50,22 @@ class _Plan:
         for place, group in enumerate(self.groups):
             for name in self._stored_inputs(group):
                 self.readers[name].add(place)
+        self._cap = task.options.max_memory
+        self.live = live_bytes(task.graph, groups) if self._cap else []
+        self.excess = bytes_over(self.live, self._cap)
 
-    def order(self, change: Change) -> list[Group]:
-        return [group for place, old in enumerate(self.groups) if (group := change.get(place, old)).nodes]
+    def memory_after(self, change: Change) -> tuple[list[int], int]:
+        """What would be live, and over the cap: the tensor is gone, but what it is made from is needed for longer."""
+        live = list(self.live)
+        loads = {place: self._stored_inputs(group) for place, group in change.items()} if self._cap else {}
+        touched = {other for place in loads for other in (*self._stored_inputs(self.groups[place]), *loads[place])}
+        for other in touched - self._flow.results:
+            readers = (self.readers[other] - loads.keys()) | {place for place in loads if other in loads[place]}
+            before, after = max(self.readers[other]), max(readers, default=self._home[other] - 1)
+            size = bytes_of(self._task.graph, other) * (1 if after > before else -1)
+            for place in range(min(before, after) + 1, max(before, after) + 1):
+                live[place] += size
+        return live, bytes_over(live, self._cap)
 
     def copying(self, name: str) -> Change | None:
         """The groups once the tensor has left memory, if that is allowed."""
@@ -64,7 +77,7 @@ class _Plan:
             return None
         source = self.groups[home := self._home[name]]
         copied = self._behind([writer], source)
-        if len(copied) > MAX_COPIED_NODES or any(n in task.forced or n in task.wide for n in copied):
+        if len(copied) > MAX_COPIED_NODES or any(n in task.forced for n in copied):
             return None
         if any(output in self._home for n in copied - {writer} for output in flow.nodes[n].outputs):
             return None  # a node with several results, of which another is in memory
@@ -73,7 +86,8 @@ class _Plan:
         change = {home: Group(tuple(sorted(self._behind(roots, source, through=name))), writes)}
         for place in sorted(self.readers[name]):
             change[place] = self.groups[place]._replace(nodes=tuple(sorted(copied.union(self.groups[place].nodes))))
-        return change if all(task.allows(group) for group in change.values() if group.nodes) else None
+        remaining = [group for group in change.values() if group.nodes]
+        return change if all(task.wide.keys().isdisjoint(g.nodes) and task.allows(g) for g in remaining) else None
 
     def apply(self, name: str, change: Change) -> list[str]:
         """Returns the tensors that have new readers."""

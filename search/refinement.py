@@ -15,10 +15,10 @@ from fusecost.search.window import Window
 NEIGHBOURHOODS: tuple[tuple[Neighbourhood, float], ...] = (
     (neighbourhoods.look_ahead, 1.0),
     (neighbourhoods.splits, 0.5),
-    (neighbourhoods.moves, 0.25),
-    (neighbourhoods.regroup, 0.1),
+    (neighbourhoods.regroup, 0.25),
+    (neighbourhoods.moves, 0.05),
 )
-WINDOW_EFFORT = 3
+WINDOW_EFFORT = 0.1  # per node, against 1 for pricing it
 MIN_GAIN = 1e-9  # as a share of a window's cost; less is rounding
 
 
@@ -39,8 +39,8 @@ def refine(task: Task, partition: Partition, effort: float) -> None:
     while queue and cache.work < effort and not task.budget.is_spent:
         *_, seed, neighbourhood = heapq.heappop(queue)
         for parts, propose in neighbourhood(task, partition, seed) if partition.holds(seed) else ():
-            effort -= WINDOW_EFFORT
             window = Window(task, partition, parts)
+            effort -= 1 + len(window.nodes) * WINDOW_EFFORT
             if (problem := (propose, window.likeness())) in fruitless:
                 continue
             costs = window.price(propose(window))

@@ -79,6 +79,13 @@ class Window:
             yield piece
             members ^= piece
 
+    def closes_loop(self, members: NodeSet) -> bool:
+        """Whether a path leaves the set and comes back."""
+        reached = fresh = union(self.followers, members) & ~members | union(self.detours, members)
+        while fresh:
+            reached |= (fresh := union(self.followers, fresh) & ~reached)
+        return bool(reached & members)
+
     def price(self, sets: Iterable[NodeSet], in_budget: bool = True) -> dict[NodeSet, float]:
         """The costs of those that are allowed, as far as the budget goes."""
         costs = {members: part.cost for members, part in zip(self.groups, self.parts)}

@@ -67,7 +67,7 @@ class Client:
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
         nodes = dataflow_of(graph).nodes
         candidates = [
-            {"nodes": [nodes[number].name for number in group.nodes], "writes": group.writes and sorted(group.writes)}
+            {"nodes": [nodes[number].name for number in group.nodes], "writes": sorted(group.writes or ()) or None}
             for group in groups
         ]
         # By digest, so that one search never mixes two models.

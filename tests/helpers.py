@@ -49,6 +49,38 @@ def random_document(seed, size=14):
     return document({"x": [256, 256], "y": [256, 256]}, *nodes, outputs=values[-2:])
 
 
+def shaped_document(seed, size):
+    """With broadcasts and reductions, so that merges both help and hurt."""
+    rng, nodes = random.Random(seed), []
+    is_matrix = {"x": True, "column": False, "y": True}
+    for name in (f"n{index}" for index in range(size)):
+        a, b = rng.choices(list(is_matrix)[-5:], k=2)
+        kind = rng.choice(["unary", "unary", "binary", "binary", "binary", "reduce", "matmul"])
+        if kind == "reduce" and is_matrix[a]:
+            nodes.append(node(name, "ReduceSum", a, axes=[1], keepdims=1))
+        elif kind == "matmul":
+            nodes.append(node(name, "MatMul", "y", a))
+        elif kind == "binary":
+            nodes.append(node(name, rng.choice(["Add", "Mul", "Div"]), a, b))
+        else:
+            nodes.append(node(name, rng.choice(["Sin", "Erf", "Relu", "Exp"]), a))
+        is_matrix[name] = kind != "reduce" and (is_matrix[a] or (kind == "binary" and is_matrix[b]))
+    return document({"x": [1024, 1024], "column": [1024, 1], "y": [1024, 1024]}, *nodes)
+
+
+def all_partitions(names):
+    if not names:
+        yield []
+        return
+    for rest in all_partitions(names[1:]):
+        yield [[names[0]], *rest]
+        yield from ([*rest[:at], [names[0], *group], *rest[at + 1 :]] for at, group in enumerate(rest))
+
+
+def as_candidate(plan):
+    return {"groups": [[*group.nodes, *group.recomputed] for group in plan.groups]}
+
+
 def dependencies(document):
     """The working nodes and their edges in networkx, worked out apart from the product."""
     writer = {tensor: n["name"] for n in document["nodes"] for tensor in n["outputs"]}

@@ -19,7 +19,6 @@ def test_a_stored_model_gives_the_stored_plan_of_a_stored_graph():
 
 
 def test_stored_rows_still_mean_what_the_stored_data_set_does():
-    stored, fresh = read_samples([FIXTURES / "rows-v1.libsvm"]), read_samples([DATASET])
-    known = stored.rows.any(axis=0)
-    assert np.allclose(stored.rows[:, known], fresh.rows[:, known])
+    stored, fresh = read_samples([FIXTURES / "rows-v1.libsvm"]), read_samples([DATASET], schema_version=1)
+    assert np.allclose(stored.rows, fresh.rows)
     assert np.array_equal(stored.times, fresh.times)

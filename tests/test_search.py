@@ -2,7 +2,7 @@ import random
 from itertools import islice
 
 import pytest
-from helpers import EXAMPLE, dependencies, graph, node, random_document, shipped_documents
+from helpers import EXAMPLE, as_candidate, dependencies, graph, node, random_document, shipped_documents
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -40,7 +40,7 @@ def test_plans_of_real_graphs_are_legal_and_score_as_they_say(target):
     for source in islice(shipped_documents(target), 0, None, 15):
         loaded = fusecost.load_graph(source)
         plan = fusecost.plan(loaded, target)
-        [score] = fusecost.score(loaded, [{"groups": [group.nodes for group in plan.groups]}], target)
+        [score] = fusecost.score(loaded, [as_candidate(plan)], target)
         assert (score.time_us, score.baseline_us) == pytest.approx((plan.time_us, plan.baseline_us))
         assert plan.time_us <= plan.baseline_us
         assert sum(len(group.nodes) for group in plan.groups) == len(dataflow_of(loaded).nodes)

@@ -5,25 +5,37 @@ from scipy.optimize import minimize
 
 from fusecost.model.analytical import Vector
 from fusecost.model.calibration import Calibration
+from fusecost.training.samples import Mask
 
 _MAX_BANDS = 5
 _MIN_PER_BAND = 300
+_MIN_APART = 40  # library calls, to give them an interval of their own
 _MIN_SPREAD = 0.01  # no timing repeats more closely than this
 
 
 def fit_calibration(
-    measured: Vector, predicted: Vector, measured_speedups: Vector, predicted_speedups: Vector
+    measured: Vector, predicted: Vector, is_library: Mask, measured_speedups: Vector, predicted_speedups: Vector
 ) -> Calibration:
     errors, log_times = np.log(measured / predicted), np.log(predicted)
+    library = None
+    if min(is_library.sum(), (~is_library).sum()) >= _MIN_APART:
+        library = list(_spread(errors[is_library]))
+        errors, log_times = errors[~is_library], log_times[~is_library]
     bands = np.array_split(np.argsort(log_times, kind="stable"), np.clip(len(errors) // _MIN_PER_BAND, 1, _MAX_BANDS))
     slope, power = _fit_gain_curve(measured_speedups > 1, np.log(predicted_speedups), float(errors.std()))
     return Calibration(
         log_times=[round(float(np.median(log_times[band])), 4) for band in bands],
-        lower=[round(min(float(np.quantile(errors[band], 0.05)), -_MIN_SPREAD), 4) for band in bands],
-        upper=[round(max(float(np.quantile(errors[band], 0.95)), _MIN_SPREAD), 4) for band in bands],
+        lower=[_spread(errors[band])[0] for band in bands],
+        upper=[_spread(errors[band])[1] for band in bands],
         gain_slope=round(slope, 4),
         gain_power=round(power, 4),
+        library=library,
     )
+
+
+def _spread(errors: Vector) -> tuple[float, float]:
+    lower, upper = np.quantile(errors, [0.05, 0.95]).tolist()
+    return round(min(lower, -_MIN_SPREAD), 4), round(max(upper, _MIN_SPREAD), 4)
 
 
 def _fit_gain_curve(gained: np.ndarray, log_speedups: Vector, spread: float) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """The training recipe."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ from sklearn.model_selection import GroupKFold
 
 from fusecost.features import schema
 from fusecost.graph.errors import InputError, show
-from fusecost.model.cost_model import CostModel, Predictor
+from fusecost.model.cost_model import CostModel, Predictor, is_library
+from fusecost.model.reach import Reach
 from fusecost.model.scorer import ModelInfo
 from fusecost.model.storage import with_digest
 from fusecost.search.rules import RULE_SETS
@@ -17,6 +19,7 @@ from fusecost.training import metrics
 from fusecost.training.boosting import fit_forest
 from fusecost.training.calibration_fit import fit_calibration
 from fusecost.training.dataset import read_dataset
+from fusecost.training.drift import without_drift
 from fusecost.training.libsvm import read_rows
 from fusecost.training.roofline_fit import fit_roofline, guessed_roofline
 from fusecost.training.samples import Samples, join, samples_of
@@ -31,18 +34,16 @@ def _quiet(message: str) -> None:
     pass
 
 
-def read_samples(paths: Sequence[Path]) -> Samples:
-    """Data set folders and files written by `featurize`, of one target, as one set."""
+def read_samples(paths: Sequence[Path], schema_version: int = schema.VERSION) -> Samples:
+    """Data set folders and files written by `featurize`, of one target, as one set. Rows keep their own schema."""
     if not paths:
         raise InputError("no data set was given")
-    parts = []
-    for path in paths:
-        if path.is_file():
-            parts.append(read_rows(path))
-        else:
-            dataset = read_dataset(path)
-            parts.append(samples_of(dataset.timings(), dataset.target))
-    return join(parts)
+    parts = {path: read_rows(path) for path in paths if path.is_file()}
+    schema_version = next((rows.target.schema_version for rows in parts.values()), schema_version)
+    for path in (path for path in paths if path not in parts):
+        dataset = read_dataset(path)
+        parts[path] = samples_of(dataset.timings(), replace(dataset.target, schema_version=schema_version))
+    return join([parts[path] for path in paths])
 
 
 def train(
@@ -53,7 +54,7 @@ def train(
     progress: Progress = _quiet,
 ) -> CostModel:
     progress("reading the timings")
-    samples = read_samples(paths)
+    samples = read_samples(paths, base.target.schema_version if base else schema.VERSION)
     if samples.target.rules not in RULE_SETS:
         raise InputError(
             f"the target has the unknown rules {show(samples.target.rules)}; there are {', '.join(RULE_SETS)}"
@@ -71,10 +72,10 @@ def fit(
     samples: Samples, name: str | None = None, base: CostModel | None = None, progress: Progress = _quiet
 ) -> CostModel:
     """Cross-validates, for the scores and the calibration, and then fits all the samples."""
-    kernels = np.unique(samples.rows, axis=0, return_inverse=True)[1].ravel()
+    kernels = samples.kernels()
     if (count := len(np.unique(kernels))) < MIN_KERNELS:
         raise InputError(f"training needs timings of at least {MIN_KERNELS} different kernels, and got {count}")
-    if base and base.target.codegen is not samples.target.codegen:
+    if base and base.target.codegen.name != samples.target.codegen.name:
         raise InputError(f"{base.info.name} is for {base.target.codegen.name} code, and these timings are not")
     families = np.unique(samples.families)
     by_family = len(families) >= FOLDS
@@ -90,8 +91,10 @@ def fit(
         unseen |= samples.unseen(train)
     if not unseen.any():
         raise InputError("every family holds the same kernels, so none can be held out")
-    measured, held_out = samples.times[unseen], predicted[unseen]
-    speedups = metrics.speedups(samples.times[samples.merges]), metrics.speedups(predicted[samples.merges])
+    library = is_library(samples.rows)
+    judged = unseen & ~library if (unseen & ~library).any() else unseen  # no plan depends on a library call's time
+    measured, held_out, merges = samples.times[judged], predicted[judged], samples.select(~library).merges
+    speedups = metrics.speedups(samples.times[~library][merges]), metrics.speedups(predicted[~library][merges])
     scores = {
         "mape": metrics.mape(measured, held_out),
         "tau": metrics.tau(measured, held_out),
@@ -109,17 +112,20 @@ def fit(
     }
     if base:
         data |= {"base": base.info.digest, "ops": sorted({*data["ops"], *base.data["ops"]})}
-    calibration = fit_calibration(measured, held_out, *speedups)
+    calibration = fit_calibration(samples.times[unseen], predicted[unseen], library[unseen], *speedups)
     scores = {measure: value and round(value, 4) for measure, value in scores.items()}
     info = ModelInfo(name or samples.target.name, digest="", rules=samples.target.rules)
-    return with_digest(CostModel(info, samples.target, _fit_predictor(samples, base), calibration, data, scores))
+    predictor, reach = _fit_predictor(samples, base), Reach.of(samples.rows, base.reach if base else None)
+    return with_digest(CostModel(info, samples.target, predictor, calibration, data, scores, reach))
 
 
 def _fit_predictor(samples: Samples, base: CostModel | None) -> Predictor:
+    guess = base.predictor.roofline if base else guessed_roofline(samples.target.codegen)
+    samples = without_drift(samples, guess)
     if base is None:
-        roofline = fit_roofline(samples.rows, samples.times, guessed_roofline(samples.target.codegen))
+        roofline = fit_roofline(samples.rows, samples.times, guess)
         return Predictor(roofline, fit_forest(samples, roofline))
     # The base's trees know the compiler, which has not changed. Its prices are the guess for the new hardware's.
     analytical, learned = base.predictor.predict(samples.rows)
-    roofline = fit_roofline(samples.rows, samples.times * analytical / learned, base.predictor.roofline)
+    roofline = fit_roofline(samples.rows, samples.times * analytical / learned, guess)
     return Predictor(roofline, fit_forest(samples, roofline, base.predictor.forest))

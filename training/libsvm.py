@@ -15,7 +15,6 @@ from fusecost.model.target import Target
 from fusecost.training.samples import Samples
 
 VERSION = 1
-_SCHEMA = {"name": schema.NAME, "version": schema.VERSION}
 
 
 def sidecar(path: Path) -> Path:
@@ -30,12 +29,14 @@ def write_rows(samples: Samples, path: Path) -> None:
     ]
     description = {
         "version": VERSION,
-        "schema": _SCHEMA,
+        "schema": schema.describe(samples.target.schema_version),
         "label": "time_us",
         "target": samples.target.description,
         "columns": schema.COLUMNS,
         "families": samples.families.tolist(),
         "merges": samples.merges.tolist(),
+        "batches": samples.batches.tolist(),
+        "sources": samples.sources.tolist(),
     }
     write_whole(path, "".join(f"{line}\n" for line in lines).encode())
     write_whole(sidecar(path), json.dumps(description).encode())
@@ -47,11 +48,16 @@ def read_rows(path: Path) -> Samples:
         raise InputError(f"{path} is not a data set folder, nor rows with the {beside.name} that `featurize` writes")
     try:
         description = parse_json(beside.read_bytes())
-        if (description["version"], description["schema"]) != (VERSION, _SCHEMA):
+        if description["version"] != VERSION or (schema_version := schema.version_of(description["schema"])) is None:
             raise InputError(f"unknown version {show(description['version'])} or schema {show(description['schema'])}")
         columns = [schema.COLUMN_INDEX[name] for name in description["columns"]]
-        target, families = Target(description["target"]), np.array(description["families"], np.str_).ravel()
+        target = Target(description["target"], schema_version)
+        families = np.array(description["families"], np.str_).ravel()
         merges = np.array(description["merges"], np.intp).reshape(-1, 3)
+        batches, sources = (
+            np.array(description.get(key, [absent] * len(families)), np.intp).reshape(len(families))
+            for key, absent in (("batches", -1), ("sources", 0))
+        )
     except InputError as error:
         raise InputError(f"{beside}: {error}") from None
     except (LookupError, TypeError, ValueError, OverflowError) as error:
@@ -65,7 +71,7 @@ def read_rows(path: Path) -> Samples:
         raise InputError(f"{path} has {len(times)} rows, but {beside.name} describes {len(families)}")
     rows = np.zeros((len(times), len(schema.COLUMNS)), np.float32)
     rows[:, columns] = sparse.toarray()
-    whole = (rows[:, -1] == schema.VERSION) & (np.isfinite(rows) & (rows >= 0)).all(axis=1)
+    whole = (rows[:, -1] == schema_version) & (np.isfinite(rows) & (rows >= 0)).all(axis=1)
     for row in np.flatnonzero(~(whole & np.isfinite(times) & (times > 0))):
         raise InputError(f"{path}, row {row + 1}: it is cut short, has a bad value, or its time is not positive")
-    return Samples(target, rows, times, families, merges)
+    return Samples(target, rows, times, families, merges, batches, sources)

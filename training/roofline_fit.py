@@ -34,6 +34,21 @@ _GUESSES = {
     "iterations.tail": (1e-3, 3e-8),
     "iterations": (3e-5, 3e-8),
     "serial.": (1e-6, 1e-4),
+    "programs.": (1e-4, 4e-4),
+    "steps.": (1e-2, 5e-2),
+    "steps.work": (1e-4, 1e-3),
+    "lanes.": (1e-8, 1e-8),
+    "code.in_sequence": (1e-4, 1e-3),
+    "cube.": (1e-5, 0),  # beyond `library.*`; nothing is known of a GPU's
+    "kernels.matmul": (5, 0),
+    "kernels.convolution": (20, 0),
+    "kernels.attention": (10, 0),
+    "fold.tail": (5e-3, 1e-6),
+    "fold.positions": (1e-3, 1e-7),
+    **dict.fromkeys(("load.tail", "store.tail"), (3e-3, 0)),
+    **dict.fromkeys(
+        (f"{m}.{kind}" for m in ("load", "store") for kind in ("partial", "runs", "far", "aliased")), (5e-4, 0)
+    ),
     "library.operations": (2e-4, 3e-7),
     "library.matrix": (1.5e-5, 2e-8),  # 65 GFLOP/s on one core; 50 TFLOP/s
     "library.matrix_half": (1.5e-5, 2e-9),  # only the GPU has matrix units

@@ -26,10 +26,18 @@ class Samples:
     times: Vector
     families: NDArray[np.str_]
     merges: NDArray[np.intp]  # (left, right, fused) row numbers of groups that were timed apart and together
+    batches: NDArray[np.intp]  # equal for rows that were timed together; -1 where that is not known
+    sources: NDArray[np.intp]  # which of the joined data sets each row is from
 
     def select(self, keep: Mask) -> "Samples":
         merges = (np.cumsum(keep) - 1)[self.merges[keep[self.merges].all(axis=1)]]
-        return Samples(self.target, self.rows[keep], self.times[keep], self.families[keep], merges)
+        rows, times, families = self.rows[keep], self.times[keep], self.families[keep]
+        return Samples(self.target, rows, times, families, merges, self.batches[keep], self.sources[keep])
+
+    def kernels(self) -> NDArray[np.intp]:
+        """A number for each row, which equal rows share."""
+        numbers: dict[bytes, int] = {}
+        return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in self.rows], np.intp)
 
     def unseen(self, trained_on: Mask) -> Mask:
         """The rows that are not trained on, and are not the same kernel as one that is."""
@@ -52,7 +60,11 @@ def samples_of(timings: Sequence[Timing], target: Target) -> Samples:
         merges += _find_merges(timings, indices)
     times = np.array([timing.time_us for timing in timings])
     families = np.array([family(timing.graph) for timing in timings])
-    return Samples(target, rows, times, families, np.array(merges, np.intp).reshape(-1, 3))
+    numbers = {"": -1}
+    batches = np.array([numbers.setdefault(timing.batch, len(numbers) - 1) for timing in timings], np.intp)
+    return Samples(
+        target, rows, times, families, np.array(merges, np.intp).reshape(-1, 3), batches, np.zeros_like(batches)
+    )
 
 
 def by_graph(timings: Sequence[Timing]) -> dict[Graph, list[int]]:
@@ -65,8 +77,13 @@ def by_graph(timings: Sequence[Timing]) -> dict[Graph, list[int]]:
 def join(parts: Sequence[Samples]) -> Samples:
     first = parts[0].target
     for other in (part.target for part in parts):
-        if (other.description.get("device"), other.codegen) != (first.description.get("device"), first.codegen):
+        if (
+            other.description.get("device") != first.description.get("device")
+            or other.codegen.name != first.codegen.name
+        ):
             raise InputError(f"{show(first.name)} and {show(other.name)} are different targets; train a model for each")
+        if other.schema_version != first.schema_version:
+            raise InputError("the rows have different versions of the feature schema; featurize their data sets again")
     starts = np.cumsum([0, *(len(part.times) for part in parts)])
     return Samples(
         first,
@@ -74,6 +91,8 @@ def join(parts: Sequence[Samples]) -> Samples:
         np.concatenate([part.times for part in parts]),
         np.concatenate([part.families for part in parts]),
         np.concatenate([part.merges + start for part, start in zip(parts, starts)]),
+        np.concatenate([np.where(part.batches < 0, -1, part.batches + start) for part, start in zip(parts, starts)]),
+        np.concatenate([part.sources + start for part, start in zip(parts, starts)]),
     )
 
 
