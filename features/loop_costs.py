@@ -102,6 +102,8 @@ def count_loop(row: Row, loop: Loop, reduction: Reduction | None, codegen: Codeg
             heavy += op.cost
         if step.extent == _ROLLED_WINDOW and is_revised and step.to_result is None:
             row["fold.windows"] += size * op.copies
+        if is_revised and step.is_wide and not scalar:
+            row["work.wide_division.vector" if step.cost > 3 else "work.wide.vector"] += op.cost * padded
         if scalar and is_revised and step.op.name in _BRANCHING:
             row["work.branch.scalar"] += size * op.copies
         if op.is_broadcast and not along(op.access.axes, path.span)[0]:
@@ -144,21 +146,17 @@ def _accesses(loads: Typed, stores: Typed, dividers: frozenset[Axes], size: int,
 
 
 def _steering_stores(loop: Loop) -> list[Move]:
-    """A result that needs a last step after its fold, such as a division, is stored by a loop of its own."""
-    finished_later = [
-        value
-        for buffer in loop.buffers
-        if buffer.space and buffer.step.op.form is Form.REDUCE
-        for value in buffer.values
-        if value.item_bytes == 2 or buffer.step.op.name in ("mean", "var_mean")
-    ]
-    return [move for move in loop.stores if move.value not in finished_later]
+    """A mean is divided, and only then stored where it belongs, by a loop of its own."""
+    means = [value for buffer in loop.buffers if buffer.step.op.name == "mean" for value in buffer.values]
+    return [move for move in loop.stores if move.value not in means]
 
 
 def _stays_scalar(loop: Loop, accesses: _Accesses, folds: bool, codegen: Codegen) -> bool:
+    lanes = accesses.lanes if codegen.version == 1 else codegen.lanes * (2 if accesses.widest == 2 else 1)
+    is_short = accesses.path.inner * 4 < lanes
     if accesses.path.tiled and codegen.version > 1:
-        return False
-    if not accesses.scattered and accesses.path.inner * 4 >= accesses.lanes:
+        return is_short
+    if not accesses.scattered and not is_short:
         return False
     ops = _count_ops(loop, accesses)
     if accesses.scattered:

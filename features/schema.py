@@ -60,7 +60,7 @@ COMPUTE_TERMS = (
     *(f"fold.{kind}" for kind in ("windows", "positions", "positions_half", "extremum", "tail")),
     *(f"{move}.{kind}" for move in ("load", "store") for kind in ("tail", "partial", "runs", "far", "aliased")),
     *(f"{move}.bfloat16_{mode}" for move in ("load", "store") for mode in ("vector", "scalar")),
-    "work.branch.scalar",
+    *("work.branch.scalar", "work.wide.vector", "work.wide_division.vector"),
     "load.own_line",
     "lanes.idle",
     "iterations",

@@ -80,6 +80,7 @@ class Step:
     places: list[Access] = field(default_factory=list)  # and where each lies in the result
     operations: int = 0  # of a library op, in all
     product: Product | None = None
+    is_wide: bool = False  # it takes or gives 64-bit elements, for which vector units have few instructions
     _evaluations: dict[Access, "Evaluation"] = field(default_factory=dict)
 
     def evaluation(self, access: Access) -> "Evaluation":

@@ -8,7 +8,7 @@ from fusecost.features.access import INDIRECT, Access, identity, strided
 from fusecost.features.steps import Product, Read, Step, Value
 from fusecost.graph import geometry, views
 from fusecost.graph.call import Call, UndeterminedError
-from fusecost.graph.dtypes import is_floating
+from fusecost.graph.dtypes import ITEM_BYTES, is_floating
 from fusecost.graph.inference import matrices
 from fusecost.graph.ops import OPS, Category, Form, Op, Work
 from fusecost.graph.types import PLAIN_FORMATS, Shape, row_major
@@ -77,6 +77,7 @@ def _pointwise(step: Step, call: Call, read: Reader) -> None:
         step.work, step.cost = step.op.work, step.op.cost
     elif step.op.name in ("add", "maximum", "minimum"):
         step.cost *= max(len(step.reads) - 1, 1)
+    step.is_wide = any([tensor and ITEM_BYTES[tensor.dtype] == 8 for tensor in (call.result, *call.inputs)])
     if step.work is Work.SIMPLE and not is_floating(call.result.dtype):
         step.work = Work.INDEX
 

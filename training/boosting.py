@@ -11,12 +11,12 @@ from fusecost.model.trees import MAX_LEAVES, Forest
 from fusecost.training.metrics import speedups
 from fusecost.training.samples import Samples
 
-TREES = 400
+TREES = 500
 ADDED_TREES = 100
 TOLERANCE = 0.07  # errors in log time beyond this count linearly
 PARAMETERS: dict[str, Any] = {
     "num_leaves": MAX_LEAVES,
-    "learning_rate": 0.07,
+    "learning_rate": 0.11,
     "min_data_in_leaf": 20,
     "feature_fraction": 0.25,
     "lambda_l2": 20.0,

@@ -1,8 +1,7 @@
 """Measures a model, and three baselines, against a data set."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +19,28 @@ from fusecost.training.samples import by_graph, samples_of
 MEASURES = ("mape", "tau", "balanced_accuracy", "over_optimum", "slower", "coverage")
 
 
+class Trial(NamedTuple):
+    """What scorers are judged on."""
+
+    timings: Sequence[Timing]
+    merges: Sequence[Merge]
+    regions: Sequence[tuple[Region, float]]  # with the measured time of the best partition
+
+    @classmethod
+    def of(cls, dataset: Dataset, timings: Sequence[Timing], families: Container[str]) -> "Trial":
+        regions = [region for region in dataset.regions() if family(region.graph) in families]
+        merges = [merge for merge in dataset.merges() if family(merge.left.graph) in families]
+        merges += [merge for region in regions for merge in splits(region)]
+        return cls(
+            timings, merges, [(region, optimum_us(region)) for region in regions if region.whole in region.times]
+        )
+
+    def measure(self, scorer: Scorer, gives_times: bool = True) -> dict[str, float | None]:
+        found = _judge_times(scorer, self.timings) if gives_times else {}
+        found |= _judge_merges(scorer, self.merges) | _judge_plans(scorer, self.regions)
+        return {name: found.get(name) for name in MEASURES}
+
+
 def evaluate(dataset: Dataset, model: CostModel, families: Sequence[str] = ()) -> dict[str, Any]:
     """The measures on these families, or on all. Kernels of unseen families that are in training too are left out."""
     everything, trained_on = dataset.timings(), model.data["families"]
@@ -33,16 +54,7 @@ def evaluate(dataset: Dataset, model: CostModel, families: Sequence[str] = ()) -
         seen = samples.in_families(trained_on)
         kept = (seen | samples.unseen(seen)) & samples.in_families(list(chosen))
         timings = [timing for timing, keep in zip(everything, kept) if keep]
-    regions = [region for region in dataset.regions() if family(region.graph) in chosen]
-    merges = [merge for merge in dataset.merges() if family(merge.left.graph) in chosen]
-    merges += [merge for region in regions for merge in splits(region)]
-    judged = [(region, optimum_us(region)) for region in regions if region.whole in region.times]
-
-    def measures(scorer: Scorer, gives_times: bool) -> dict[str, float | None]:
-        found = _judge_times(scorer, timings) if gives_times else {}
-        found |= _judge_merges(scorer, merges) | _judge_plans(scorer, judged)
-        return {name: found.get(name) if name != "coverage" or scorer is model else None for name in MEASURES}
-
+    trial = Trial.of(dataset, timings, chosen)
     warnings = [f"there are no timings of {show(name)}" for name in families if name not in present]
     if overlap := chosen.intersection(trained_on):
         warnings.append(
@@ -52,13 +64,13 @@ def evaluate(dataset: Dataset, model: CostModel, families: Sequence[str] = ()) -
     info = model.info
     return {
         "model": {"name": info.name, "digest": info.digest},
-        **measures(model, gives_times=True),
+        **trial.measure(model),
         "baselines": {
-            "analytical": measures(AnalyticalOnly(replace(info, name="analytical"), model), gives_times=True),
-            "fuse_everything": measures(FuseEverything(replace(info, name="fuse_everything")), gives_times=False),
-            "fuse_nothing": measures(FuseNothing(replace(info, name="fuse_nothing")), gives_times=False),
+            "analytical": trial.measure(AnalyticalOnly(info, model)) | {"coverage": None},
+            "fuse_everything": trial.measure(FuseEverything(info), gives_times=False),
+            "fuse_nothing": trial.measure(FuseNothing(info), gives_times=False),
         },
-        "counts": {"timings": len(timings), "merges": len(merges), "regions": len(judged)},
+        "counts": {"timings": len(timings), "merges": len(trial.merges), "regions": len(trial.regions)},
         "warnings": warnings,
     }
 

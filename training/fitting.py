@@ -22,10 +22,11 @@ from fusecost.training.dataset import read_dataset
 from fusecost.training.drift import without_drift
 from fusecost.training.libsvm import read_rows
 from fusecost.training.roofline_fit import fit_roofline, guessed_roofline
-from fusecost.training.samples import Samples, join, samples_of
+from fusecost.training.samples import Mask, Samples, join, samples_of
 
 FOLDS = 4
 MIN_KERNELS = 8
+MIN_ON_SCALE = 1000  # timings of the first data set, for it alone to give the scores and the intervals
 
 Progress = Callable[[str], object]
 
@@ -72,8 +73,7 @@ def fit(
     samples: Samples, name: str | None = None, base: CostModel | None = None, progress: Progress = _quiet
 ) -> CostModel:
     """Cross-validates, for the scores and the calibration, and then fits all the samples."""
-    kernels = samples.kernels()
-    if (count := len(np.unique(kernels))) < MIN_KERNELS:
+    if (count := len(np.unique(samples.kernels()))) < MIN_KERNELS:
         raise InputError(f"training needs timings of at least {MIN_KERNELS} different kernels, and got {count}")
     if base and base.target.codegen.name != samples.target.codegen.name:
         raise InputError(f"{base.info.name} is for {base.target.codegen.name} code, and these timings are not")
@@ -83,15 +83,16 @@ def fit(
         progress("warning: too few families to hold out, so scores and intervals hold only for graphs like these")
 
     predicted, unseen = np.empty(len(samples.times)), np.zeros(len(samples.times), np.bool_)
-    folds = GroupKFold(FOLDS).split(samples.rows, groups=samples.families if by_family else kernels)
-    for number, (_, test) in enumerate(folds, start=1):
+    for number, test in enumerate(folds(samples, by_family), start=1):
         progress(f"fitting fold {number} of {FOLDS}")
-        train = ~np.isin(np.arange(len(predicted)), test)
-        predicted[test] = _fit_predictor(samples.select(train), base).predict(samples.rows[test])[1]
-        unseen |= samples.unseen(train)
+        predicted[test] = fit_predictor(samples.select(~test), base).predict(samples.rows[test])[1]
+        unseen |= samples.unseen(~test)
     if not unseen.any():
         raise InputError("every family holds the same kernels, so none can be held out")
     library = is_library(samples.rows)
+    on_scale = unseen & ~library & (samples.sources == samples.sources.min())
+    if on_scale.sum() >= MIN_ON_SCALE:  # the others have drifted from the scale that the model predicts on
+        unseen &= on_scale | library
     judged = unseen & ~library if (unseen & ~library).any() else unseen  # no plan depends on a library call's time
     measured, held_out, merges = samples.times[judged], predicted[judged], samples.select(~library).merges
     speedups = metrics.speedups(samples.times[~library][merges]), metrics.speedups(predicted[~library][merges])
@@ -115,11 +116,20 @@ def fit(
     calibration = fit_calibration(samples.times[unseen], predicted[unseen], library[unseen], *speedups)
     scores = {measure: value and round(value, 4) for measure, value in scores.items()}
     info = ModelInfo(name or samples.target.name, digest="", rules=samples.target.rules)
-    predictor, reach = _fit_predictor(samples, base), Reach.of(samples.rows, base.reach if base else None)
+    predictor, reach = fit_predictor(samples, base), Reach.of(samples.rows, base.reach if base else None)
     return with_digest(CostModel(info, samples.target, predictor, calibration, data, scores, reach))
 
 
-def _fit_predictor(samples: Samples, base: CostModel | None) -> Predictor:
+def folds(samples: Samples, by_family: bool = True) -> list[Mask]:
+    """The rows that each fold holds out. Matrix products go by their sizes: every family calls the same library."""
+    groups = (samples.families if by_family else samples.kernels()).tolist()
+    sizes = samples.rows[:, [schema.COLUMN_INDEX[f"cube.{name}"] for name in ("rows", "columns", "depth")]]
+    by_size = [f"size {size}" if any(size) else f"group {group}" for group, size in zip(groups, sizes.tolist())]
+    splits = GroupKFold(FOLDS).split(sizes, groups=by_size if len(set(by_size)) >= FOLDS else groups)
+    return [np.isin(np.arange(len(sizes)), test) for _, test in splits]
+
+
+def fit_predictor(samples: Samples, base: CostModel | None = None) -> Predictor:
     guess = base.predictor.roofline if base else guessed_roofline(samples.target.codegen)
     samples = without_drift(samples, guess)
     if base is None:
