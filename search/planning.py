@@ -11,6 +11,7 @@ from fusecost.search import amend, greedy, memory_cap
 from fusecost.search.beam import search_with_beam
 from fusecost.search.exhaustive import solve_regions
 from fusecost.search.forcing import starting_groups
+from fusecost.search.head_start import with_runs_merged
 from fusecost.search.options import Options
 from fusecost.search.partition import Partition
 from fusecost.search.plan import Plan
@@ -30,7 +31,7 @@ def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
         return _amend(graph, scorer, options)
     task = Task(graph, scorer, options)
     memory_cap.check_cap_is_possible(task)
-    partition = Partition(task.flow, greedy.merge(task, starting_groups(task)))
+    partition = Partition(task.flow, greedy.merge(task, with_runs_merged(task, starting_groups(task))))
     is_thorough = task.budget.is_set or options.beam > 1 or options.strategy == "exact"
     effort = inf if is_thorough else max(DEFAULT_EFFORT - task.caches[-1].work, LEAST_EFFORT)
     if options.strategy == "exact":

@@ -55,24 +55,24 @@ def convnext(layer, config):
 # By name: the families of the shipped timings that it resembles, which its model must not be trained on, and its maker.
 BLOCKS = {
     "llama": (
-        "llama olmo2 cohere rotary",
+        "llama olmo2 cohere rotary gemma2 stablelm",
         lambda: text(hf.LlamaConfig(num_hidden_layers=1, num_key_value_heads=2, **DECODER)),
     ),
     "qwen3": (
-        "qwen3 olmo2 rotary",
+        "qwen3 olmo2 rotary gemma2",
         lambda: text(hf.Qwen3Config(num_hidden_layers=1, num_key_value_heads=4, **DECODER)),
     ),
-    "phi": ("phi gpt_neox rotary", lambda: text(hf.PhiConfig(num_hidden_layers=1, **DECODER))),
-    "bert": ("bert mobilebert", lambda: text(hf.BertConfig(num_hidden_layers=1, **SMALL))),
-    "gpt2": ("gpt2", lambda: text(hf.GPT2Config(n_layer=1, use_cache=False, **SMALL))),
-    "t5": ("t5", lambda: text(hf.T5Config(num_layers=1, **SMALL), hf.T5EncoderModel, 512)),
+    "phi": ("phi gpt_neox rotary falcon gptj roformer", lambda: text(hf.PhiConfig(num_hidden_layers=1, **DECODER))),
+    "bert": ("bert mobilebert albert convbert", lambda: text(hf.BertConfig(num_hidden_layers=1, **SMALL))),
+    "gpt2": ("gpt2 bloom", lambda: text(hf.GPT2Config(n_layer=1, use_cache=False, **SMALL))),
+    "t5": ("t5 mpnet", lambda: text(hf.T5Config(num_layers=1, **SMALL), hf.T5EncoderModel, 512)),
     "vit": (
-        "vit_small_patch16_224",
+        "vit_small_patch16_224 beit",
         lambda: image(
             hf.ViTConfig(num_hidden_layers=1, hidden_size=384, intermediate_size=1536, num_attention_heads=6)
         ),
     ),
-    "swin": ("", lambda: image(hf.SwinConfig(depths=[2], num_heads=[3]))),
+    "swin": ("beit focalnet", lambda: image(hf.SwinConfig(depths=[2], num_heads=[3]))),
     "convnext": (
         "convnext_atto",
         lambda: convnext(hf.models.convnext.modeling_convnext.ConvNextLayer, hf.ConvNextConfig()),
@@ -81,12 +81,15 @@ BLOCKS = {
         "convnext_atto",
         lambda: convnext(hf.models.convnextv2.modeling_convnextv2.ConvNextV2Layer, hf.ConvNextV2Config()),
     ),
-    "resnet": ("resnet18", lambda: stage(hf.models.resnet.modeling_resnet.ResNetBottleNeckLayer(256, 256), 256, 56)),
+    "resnet": (
+        "resnet18 regnet",
+        lambda: stage(hf.models.resnet.modeling_resnet.ResNetBottleNeckLayer(256, 256), 256, 56),
+    ),
     "unet": ("unet", lambda: stage(UNet(), 32, 64)),
 }
 MODELS = {
     "qwen3_6_layers": (
-        "qwen3 olmo2 rotary",
+        "qwen3 olmo2 rotary gemma2",
         lambda: text(hf.Qwen3Config(num_hidden_layers=6, num_key_value_heads=4, **DECODER), hf.Qwen3ForCausalLM),
     ),
     "convnextv2_atto": (

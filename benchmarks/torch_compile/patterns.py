@@ -37,25 +37,36 @@ IMAGE, MATRIX = (4, 32, 56, 56), (1024, 768)
 
 PATTERNS = {
     "rotary": case("rotary", rotary, (1, 32, 256, 64), (256, 64)),
-    "gelu_broadcast": case("broadcast", lambda x, b: x * F.gelu(b), MATRIX, (768,)),
-    "exp_broadcast": case("broadcast", lambda x, b: x * b.exp(), MATRIX, (1024, 1)),
-    "rsqrt_broadcast": case("broadcast channel_norm", lambda x, v: x * (v.abs() + 1).rsqrt() / 3, MATRIX, (1024, 1)),
-    "transposed_read": case("transposed", lambda x, y: x.erf().t() + y, MATRIX, MATRIX[::-1]),
-    "strided_slice": case("scatter", lambda x: F.gelu(x[:, ::2] + x[:, 1::2]).sin(), MATRIX),
-    "concatenate": case("cat_norm cat_pool", lambda x, y: torch.cat([x.sin(), y * 2], 1).relu(), MATRIX, MATRIX),
-    "constant_pad": case("pool", lambda x: F.pad(F.gelu(x), (1, 1, 1, 1)) + 1, IMAGE),
-    "reflect_pad": case("pool", lambda x: F.pad(F.gelu(x), (1, 1, 1, 1), mode="reflect"), IMAGE),
-    "upsample_nearest": case("unet", lambda x: F.interpolate(F.gelu(x), scale_factor=2), IMAGE),
-    "upsample_bilinear": case("unet", lambda x: F.interpolate(F.gelu(x), scale_factor=2, mode="bilinear"), IMAGE),
-    "gather": case("lookup", lambda x, ids: F.gelu(x)[ids], (256, 256), lambda: torch.randint(256, (4096,))),
-    "max_pool": case("pool cat_pool", lambda x: F.max_pool2d(F.gelu(x), 3, 2, 1), IMAGE),
-    "average_pool": case("pool cat_pool", lambda x: F.avg_pool2d(F.silu(x), 3, 1, 1), channels_last),
-    "three_readers": case("sibling transposed", three_readers, MATRIX, MATRIX, MATRIX[::-1]),
-    "gelu_layer_norm": case("cat_norm", lambda x: F.layer_norm(F.gelu(x), (768,)), MATRIX),
+    "gelu_broadcast": case("broadcast broadcast_program", lambda x, b: x * F.gelu(b), MATRIX, (768,)),
+    "exp_broadcast": case("broadcast broadcast_program", lambda x, b: x * b.exp(), MATRIX, (1024, 1)),
+    "rsqrt_broadcast": case(
+        "broadcast channel_norm broadcast_program", lambda x, v: x * (v.abs() + 1).rsqrt() / 3, MATRIX, (1024, 1)
+    ),
+    "transposed_read": case("transposed transposed_program", lambda x, y: x.erf().t() + y, MATRIX, MATRIX[::-1]),
+    "strided_slice": case("scatter sliced_program", lambda x: F.gelu(x[:, ::2] + x[:, 1::2]).sin(), MATRIX),
+    "concatenate": case(
+        "cat_norm cat_pool joined_program", lambda x, y: torch.cat([x.sin(), y * 2], 1).relu(), MATRIX, MATRIX
+    ),
+    "constant_pad": case("pool padded_program", lambda x: F.pad(F.gelu(x), (1, 1, 1, 1)) + 1, IMAGE),
+    "reflect_pad": case("pool padded_program", lambda x: F.pad(F.gelu(x), (1, 1, 1, 1), mode="reflect"), IMAGE),
+    "upsample_nearest": case("unet resampled_program", lambda x: F.interpolate(F.gelu(x), scale_factor=2), IMAGE),
+    "upsample_bilinear": case(
+        "unet resampled_program", lambda x: F.interpolate(F.gelu(x), scale_factor=2, mode="bilinear"), IMAGE
+    ),
+    "gather": case(
+        "lookup gathered_program", lambda x, ids: F.gelu(x)[ids], (256, 256), lambda: torch.randint(256, (4096,))
+    ),
+    "max_pool": case("pool cat_pool pooled_program", lambda x: F.max_pool2d(F.gelu(x), 3, 2, 1), IMAGE),
+    "average_pool": case("pool cat_pool pooled_program", lambda x: F.avg_pool2d(F.silu(x), 3, 1, 1), channels_last),
+    "three_readers": case("sibling transposed transposed_program", three_readers, MATRIX, MATRIX, MATRIX[::-1]),
+    "gelu_layer_norm": case("cat_norm normalized_program", lambda x: F.layer_norm(F.gelu(x), (768,)), MATRIX),
     "mixed_dtypes": case("", lambda x, y: (x.bfloat16() * 2).float() + y.half(), MATRIX, MATRIX),
-    "stencil": case("stencil", stencil, MATRIX),
-    "both_axes": case("row_col norm_backward", both_axes, MATRIX, MATRIX),
+    "stencil": case("stencil sliced_program", stencil, MATRIX),
+    "both_axes": case("row_col norm_backward reduced_program", both_axes, MATRIX, MATRIX),
     "masked_softmax": case(
-        "long_softmax", lambda x, m: (x / 8).masked_fill(m > 0, -1e9).softmax(-1), (12, 256, 256), (256, 256)
+        "long_softmax normalized_program",
+        lambda x, m: (x / 8).masked_fill(m > 0, -1e9).softmax(-1),
+        (12, 256, 256),
+        (256, 256),
     ),
 }

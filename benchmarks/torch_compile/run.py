@@ -16,9 +16,8 @@ from torch._inductor.codecache import PyCodeCache
 from variants import variants
 
 import fusecost
-from fusecost.pytorch.planner import Planner
 
-TIMINGS = Path(__file__).parents[2] / "data" / "timings" / "inductor-cpu"
+TIMINGS = sorted((Path(__file__).parents[2] / "data" / "timings").glob("inductor-cpu*"))
 SUITES = {"forward": BLOCKS, "training": BLOCKS, "models": MODELS, "patterns": PATTERNS}
 FOLDS = 4
 SPENT = Counter()  # seconds
@@ -36,7 +35,7 @@ def held_out_models(folder):
     for fold in range(FOLDS):
         members, path = set().union(*related[fold::FOLDS]), folder / f"fold{fold}.model"
         if not path.exists():
-            samples = samples or read_samples([TIMINGS])
+            samples = samples or read_samples(TIMINGS)
             fusecost.save_model(fit(samples.select(~samples.in_families(sorted(members)))), path)
         models |= {member.removeprefix("case "): str(path) for member in members if member.startswith("case ")}
     return models
@@ -50,10 +49,6 @@ def timed(function, account):
         return result
 
     return wrapper
-
-
-def count_planning():
-    Planner.__init__, Planner.marks = timed(Planner.__init__, "planning"), timed(Planner.marks, "planning")
 
 
 def time_generated_kernels():
