@@ -43,9 +43,11 @@ def _bytes(text: str) -> int:
 
 def _demand(text: str) -> list[str]:
     """Split as a line of CSV, so that a name with a comma can be quoted."""
-    return [
-        name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row if name.strip()
-    ]
+    try:
+        rows = list(csv.reader(text.splitlines(), skipinitialspace=True))
+    except csv.Error as error:
+        raise ArgumentTypeError(str(error)) from None
+    return [name.strip() for row in rows for name in row if name.strip()]
 
 
 def _minutes(text: str) -> float:

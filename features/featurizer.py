@@ -10,12 +10,13 @@ from fusecost.features import schema
 from fusecost.features.codegen import Codegen
 from fusecost.features.launches import Launch, count_launches
 from fusecost.features.library_calls import count_library_call
-from fusecost.features.loop_costs import Loop, Outline, Row, count_loop
+from fusecost.features.loop_costs import Outline, count_loop
 from fusecost.features.lowering import Buffer, lower
 from fusecost.features.program import Program, program_of
 from fusecost.features.scheduling import Kernel, schedule
 from fusecost.features.steps import Step, Value
 from fusecost.features.traffic import count_cache_misses, count_kernel_traffic
+from fusecost.features.vectorization import Loop, Row
 from fusecost.graph.dataflow import Group
 from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.ops import OPS, Form

@@ -9,10 +9,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fusecost.features.access import Access, along, unit_span
-from fusecost.features.loop_costs import Loop, Row
 from fusecost.features.lowering import Buffer
 from fusecost.features.scheduling import Reduction
 from fusecost.features.steps import Move
+from fusecost.features.vectorization import Loop, Row
 
 PROCESSORS = 132
 _RESIDENT_THREADS = PROCESSORS * 2048
@@ -77,7 +77,9 @@ def _scores(loops: list[Loop]) -> dict[int | None, float]:
     return scores
 
 
-_span = lru_cache(maxsize=1 << 12)(lambda address: unit_span(address.axes))
+@lru_cache(maxsize=1 << 12)
+def _span(address: Access) -> int | None:
+    return unit_span(address.axes)
 
 
 def _pointwise(row: Row, loop: Loop) -> Launch:

@@ -2,8 +2,8 @@
 
 from fusecost.features.access import unit_span
 from fusecost.features.codegen import Codegen
-from fusecost.features.loop_costs import Row
 from fusecost.features.lowering import Buffer
+from fusecost.features.vectorization import Row
 from fusecost.graph.ops import Category
 
 

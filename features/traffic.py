@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from math import log2
 
-from fusecost.features.loop_costs import Loop, Row
 from fusecost.features.scheduling import Reduction
 from fusecost.features.schema import CACHE_TIERS
 from fusecost.features.steps import Move, Value
+from fusecost.features.vectorization import Loop, Row
 
 Touched = dict[Value, tuple[float, float]]  # the bytes used, and those of the whole cache lines that hold them
 

@@ -221,8 +221,11 @@ def _product(step: Step, call: Call) -> Product | None:
     if name == "attention" and min(map(len, shapes[:2])) >= 2:
         return Product(name, shapes[0][-2], shapes[1][-2], shapes[0][-1])
     if name.startswith("convolution") and len(weight := shapes[1 if name == "convolution" else -1]) >= 3:
+        rows = max(int(step.operations / step.cost / max(prod(weight), 1)), 1)
+        if not call.is_aten and weight[0] != step.size // rows == weight[-1]:  # the filters come last, as in HWCN
+            weight = weight[::-1]
         kind = name.replace("convolution", "depthwise") if weight[1] == 1 else name
-        return Product(kind, int(step.operations / step.cost / max(prod(weight), 1)), weight[0], prod(weight[1:]))
+        return Product(kind, rows, weight[0], prod(weight[1:]))
     return None
 
 

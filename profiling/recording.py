@@ -62,9 +62,8 @@ class Recording:
     def _resume(self, target: dict[str, Any]) -> None:
         for name, header in _HEADERS.items():
             path = self._folder / name
-            if path.exists() and not (
-                path.read_bytes().startswith(header.encode()) and path.read_bytes()[-1:] == b"\n"
-            ):
+            content = path.read_bytes() if path.exists() else header.encode()
+            if not (content.startswith(header.encode()) and content.endswith(b"\n")):
                 raise InputError(f"{path} is not as `profile` writes it; profile into another folder")
         dataset = read_dataset(self._folder)
         if not dataset.target.description.get("profiled") or not (self._folder / _GRAPHS).exists():

@@ -19,7 +19,7 @@ def search_with_beam(task: Task, partition: Partition) -> None:
     """Covers the partition with windows, and keeps what the beam finds where that is better."""
     covered: set[Part] = set()
     for seed in sorted(partition.parts(), key=lambda part: -part.cost):
-        if task.budget.is_spent:
+        if task.budget.is_over():
             return
         if seed in covered or not task.wide.keys().isdisjoint(seed.nodes) or len(seed.nodes) > 2 * task.max_nodes:
             continue
@@ -37,7 +37,7 @@ def _best_found(window: Window, start: Grouping, costs: dict[NodeSet, float]) ->
     """Adds to `costs` the groups that it prices."""
     beam = [best := (sum(map(costs.__getitem__, start)), start)]
     asked = set(costs)
-    while beam and not window.task.budget.is_spent:
+    while beam and not window.task.budget.is_over():
         merges = [(cost, groups, a, b) for cost, groups in beam for a, b in _mergeable(window, groups)]
         costs |= window.price(new := [a | b for *_, a, b in merges if a | b not in asked])
         asked.update(new)

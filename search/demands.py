@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import islice
 
 from fusecost.graph.call import ATEN_PREFIXES
 from fusecost.graph.dataflow import Dataflow, Nodes
@@ -42,7 +43,8 @@ def _matches(flow: Dataflow, chain: Sequence[str]) -> Iterator[list[Nodes]]:
     for position, pattern in enumerate(chain):
         wanted = {spelling for spelling in spellings if _is_match(spelling, pattern)}
         if position:
-            paths = [(*path, n) for path in paths for n in flow.consumers[path[-1]] if flow.nodes[n].op in wanted]
+            longer = ((*path, n) for path in paths for n in flow.consumers[path[-1]] if flow.nodes[n].op in wanted)
+            paths = list(islice(longer, MAX_MATCHED_NODES // len(chain) + 1))
         else:
             paths = [(number,) for number, node in enumerate(flow.nodes) if node.op in wanted]
         yield paths

@@ -93,7 +93,9 @@ class _Search:
     def _offer(self, pairs: Iterable[tuple[int, int]]) -> None:
         """Scores the pairs that may merge, and queues those that gain."""
         task, legal = self._task, []
-        for a, b in sorted({(a, b) if a < b else (b, a) for a, b in pairs if a != b and not task.budget.is_spent}):
+        for a, b in sorted({(a, b) if a < b else (b, a) for a, b in pairs if a != b}):
+            if task.budget.is_over():
+                break
             size = len(self.members[a]) + len(self.members[b])
             if size > task.max_nodes or (a, b, size) in self._offered:
                 continue

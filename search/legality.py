@@ -1,6 +1,5 @@
 """All that can forbid a group, except a loop: the compiler's rules, and the caller's limits and demands."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
@@ -19,11 +18,12 @@ class Legality:
         self._rules = RULE_SETS[rules] if isinstance(rules, str) else rules
         self._graph, self._flow, self._options = graph, dataflow_of(graph), options
         self.forced = demanded(self._flow, "force", options.force, options.force_ops)
-        self._forbidden = demanded(self._flow, "forbid", options.forbid, options.forbid_ops)
-        self.bans: dict[int, list[int]] = {}  # by node, the forbidden sets that it is in
-        for index, nodes in enumerate(self._forbidden):
+        forbidden = demanded(self._flow, "forbid", options.forbid, options.forbid_ops)
+        self._solitary = {nodes[0] for nodes in forbidden if len(nodes) == 1}
+        self.bans: dict[int, list[frozenset[int]]] = {}  # by node, the forbidden sets that it is in
+        for nodes in map(frozenset, forbidden):
             for number in nodes:
-                self.bans.setdefault(number, []).append(index)
+                self.bans.setdefault(number, []).append(nodes)
 
     def refusal(self, group: Group) -> Refusal | None:
         if len(numbers := group.nodes) == 1:
@@ -32,7 +32,7 @@ class Legality:
             return Refusal("max_nodes", f"the group has {len(numbers)} nodes, and max_nodes is {limit}")
         if refusal := self.kind_refusal(numbers):
             return refusal
-        if (limit := self._options.max_arguments) and (count := self._arguments(group)) > limit:
+        if (limit := self._options.max_arguments) and (count := self.arguments(group)) > limit:
             return Refusal("max_arguments", f"the group reads and writes {count} tensors, and max_arguments is {limit}")
         return None
 
@@ -57,15 +57,16 @@ class Legality:
         return None
 
     def _ban(self, numbers: Nodes) -> Refusal | None:
-        for index, count in Counter([index for number in numbers for index in self.bans.get(number, ())]).items():
-            inside = sorted(set(numbers).intersection(self._forbidden[index]))
-            if count > 1:
-                return Refusal("forbidden", f"{self._flow.show(inside)} are forbidden to share a group")
-            if len(self._forbidden[index]) == 1:
-                return Refusal("forbidden", f"{show(self._flow.nodes[inside[0]].name)} is forbidden to fuse")
+        for number in sorted(self._solitary.intersection(numbers)):
+            return Refusal("forbidden", f"{show(self._flow.nodes[number].name)} is forbidden to fuse")
+        # A node may be in thousands of sets. Any set that it shares is found from the other node.
+        banned = sorted([number for number in numbers if number in self.bans], key=lambda n: len(self.bans[n]))
+        for nodes in (nodes for number in banned[:-1] for nodes in self.bans[number]):
+            if len(together := nodes.intersection(banned)) > 1:
+                return Refusal("forbidden", f"{self._flow.show(sorted(together))} are forbidden to share a group")
         return None
 
-    def _arguments(self, group: Group) -> int:
+    def arguments(self, group: Group) -> int:
         tensors = self._graph.tensors
         loaded = [name for name in self._flow.loads(group) if not (tensors[name].constant and tensors[name].numel == 1)]
         return len(loaded) + len(self._flow.stores(group))  # a constant scalar is built into the code

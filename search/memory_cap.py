@@ -10,7 +10,7 @@ from functools import cache
 
 from fusecost.graph.dataflow import Group
 from fusecost.graph.errors import InputError
-from fusecost.search.exact import Toll, best_partition, possible_groups
+from fusecost.search.exact import Toll, best_schedule, possible_groups
 from fusecost.search.memory import bytes_of, bytes_over, frugal_orders, input_bytes, live_bytes
 from fusecost.search.neighbourhoods import MAX_REGION_GROUPS, MAX_REGION_NODES, cuts_and_moves
 from fusecost.search.partition import Part, Partition
@@ -20,12 +20,12 @@ from fusecost.search.window import NodeSet, Window
 STRETCH_PARTS = (3, 8)
 MAX_PASSES = 12
 MAX_SEEDS = 64  # in one pass: the parts that are furthest over the cap
-MAX_STATES = 500
+MAX_GROUPS, MAX_STATES = 1024, 500  # of a stretch that is not the whole graph
 
 
 def excess(task: Task, groups: Sequence[Group]) -> int:
     """Bytes over the cap, added up over the groups."""
-    return bytes_over(live_bytes(task.graph, groups), task.options.max_memory)
+    return bytes_over(live_bytes(task.graph, groups), cap) if (cap := task.options.max_memory) else 0
 
 
 def check_cap_is_possible(task: Task) -> None:
@@ -87,16 +87,17 @@ def _rearrange(task: Task, partition: Partition, stretch: list[Part], entering: 
     def toll(done: NodeSet, group: NodeSet) -> int:
         return max(live(done, group) - cap, 0)
 
-    present = [window.set_of(part.nodes) for part in stretch]
+    present = [window.set_of(part.nodes) for part in stretch]  # in the order in which they run
     present_toll = sum(toll(sum(present[:at]), group) for at, group in enumerate(present))
-    is_small = len(window.nodes) <= MAX_REGION_NODES
-    groups = possible_groups(window, window.smallest_blocks(), MAX_REGION_GROUPS) if is_small else None
+    is_small, is_whole = len(window.nodes) <= MAX_REGION_NODES, len(window.nodes) == len(task.flow.nodes)
+    limit = MAX_REGION_GROUPS if is_whole else MAX_GROUPS
+    groups = possible_groups(window, window.smallest_blocks(), limit) if is_small else None
     if groups is None:
-        groups = possible_groups(window, window.groups, MAX_REGION_GROUPS) or []
+        groups = possible_groups(window, window.groups, limit) or []
         groups += cuts_and_moves(window, every_cut=True) if task.wide.keys().isdisjoint(window.nodes) else ()
     costs = window.price(groups, in_budget=False)
-    max_states = 2**MAX_REGION_NODES if len(window.nodes) == len(task.flow.nodes) else MAX_STATES
-    if (best := best_partition(window, costs, toll, present_toll, max_states)) is None:
+    max_states = 2**MAX_REGION_NODES if is_whole else MAX_STATES
+    if (best := best_schedule(window, costs, toll, present_toll, max_states)) is None:
         return False
     for at, part in enumerate(partition.replace(stretch, window.priced(best.groups, costs))):
         entering[part] = live(sum(best.groups[:at]), 0)

@@ -7,7 +7,7 @@ from fusecost.search.partition import Part, Partition
 from fusecost.search.task import Task
 from fusecost.search.window import NodeSet, Window, bits, union
 
-MAX_REGION_NODES, MAX_REGION_GROUPS = 14, 1024  # a region this small is solved outright
+MAX_REGION_NODES, MAX_REGION_GROUPS = 14, 4096  # a region this small is solved outright; any of 12 nodes is
 MAX_REGROUPED_NODES, MAX_REGROUPED_GROUPS = 8, 128
 LOOK_AHEAD_PARTS = 5
 MOVE_TARGETS = 3

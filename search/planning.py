@@ -1,5 +1,6 @@
 """The one entry to the search."""
 
+from dataclasses import replace
 from math import inf
 
 from fusecost.graph.dataflow import Group
@@ -12,6 +13,7 @@ from fusecost.search.beam import search_with_beam
 from fusecost.search.exhaustive import solve_regions
 from fusecost.search.forcing import starting_groups
 from fusecost.search.head_start import with_runs_merged
+from fusecost.search.neighbourhoods import MAX_REGION_NODES
 from fusecost.search.options import Options
 from fusecost.search.partition import Partition
 from fusecost.search.plan import Plan
@@ -21,7 +23,7 @@ from fusecost.search.reporting import report
 from fusecost.search.task import Task
 
 # With no budget and no beam, refining may bring the whole search's effort up to the first. It always gets the second.
-DEFAULT_EFFORT, LEAST_EFFORT = 6000, 1500
+DEFAULT_EFFORT, LEAST_EFFORT = 8000, 1500
 RECOMPUTING_SHARE = 0.25
 _AMEND_OPTIONS = {"strategy", "confidence", "budget_steps", "budget_seconds"}
 
@@ -32,7 +34,8 @@ def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
     task = Task(graph, scorer, options)
     memory_cap.check_cap_is_possible(task)
     partition = Partition(task.flow, greedy.merge(task, with_runs_merged(task, starting_groups(task))))
-    is_thorough = task.budget.is_set or options.beam > 1 or options.strategy == "exact"
+    is_small = len(task.flow.nodes) <= MAX_REGION_NODES
+    is_thorough = is_small or task.budget.is_set or options.beam > 1 or options.strategy == "exact"
     effort = inf if is_thorough else max(DEFAULT_EFFORT - task.caches[-1].work, LEAST_EFFORT)
     if options.strategy == "exact":
         solve_regions(task, partition)
@@ -41,11 +44,16 @@ def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
         if options.beam > 1:
             search_with_beam(task, partition)
             refine(task, partition, effort)
-    return report(task, _finish(task, [Group(part.nodes) for part in partition.parts()], effort * RECOMPUTING_SHARE))
+    groups = _finish(task, [Group(part.nodes) for part in partition.parts()], effort * RECOMPUTING_SHARE)
+    if not memory_cap.excess(task, groups):
+        return report(task, groups)
+    if task.budget.is_spent:  # a cap outranks a budget
+        return plan(graph, scorer, replace(options, budget_steps=None, budget_seconds=None))
+    raise memory_cap.cap_error(task, groups)
 
 
 def _finish(task: Task, groups: list[Group], effort: float) -> list[Group]:
-    """Recomputes where that pays, and meets the cap on memory."""
+    """Recomputes where that pays, and comes as near to the cap on memory as it can."""
 
     def recomputed(order: list[Group]) -> list[Group]:
         return recompute(task, order, effort) if task.options.recompute else order
@@ -54,16 +62,14 @@ def _finish(task: Task, groups: list[Group], effort: float) -> list[Group]:
     if cap is None or not memory_cap.excess(task, groups):
         return recomputed(groups)
     plans = [recomputed(memory_cap.lower_peak(task, groups, cap)), recomputed(groups)]
-    best = min(plans, key=lambda order: (memory_cap.excess(task, order), sum(task.costs(order))))
-    if memory_cap.excess(task, best):
-        raise memory_cap.cap_error(task, best)
-    return best
+    return min(plans, key=lambda order: (memory_cap.excess(task, order), sum(task.costs(order))))
 
 
 def _amend(graph: Graph, scorer: Scorer, options: Options) -> Plan:
     if not isinstance(scorer, CostModel):
         raise InputError("the amend strategy needs the model itself; with a service, call client.plan()")
-    others = [name for name, value in options.changed().items() if name not in _AMEND_OPTIONS and value != "inductor"]
+    changed = replace(options, rules=None).changed() if options.rules == "inductor" else options.changed()
+    others = [name for name in changed if name not in _AMEND_OPTIONS]
     if others or graph.smaller:
         raise InputError(
             "the amend strategy starts from Inductor's own fusion, so it takes no other rules or limits; "

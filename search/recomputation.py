@@ -25,7 +25,7 @@ def recompute(task: Task, groups: list[Group], effort: float) -> list[Group]:
     effort += cache.work
     # The costliest first; and a tensor whose readers have changed gets another turn.
     pending = sorted(plan.readers, key=lambda name: (task.graph.tensors[name].numel, task.flow.writer[name], name))
-    while pending and (plan.excess or (cache.work < effort and not task.budget.is_spent)):
+    while pending and (plan.excess or (cache.work < effort and not task.budget.is_over())):
         if (change := plan.copying(name := pending.pop())) is None:
             continue
         live, excess = plan.memory_after(change)

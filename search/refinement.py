@@ -7,9 +7,9 @@ from itertools import count
 from fusecost.search import neighbourhoods
 from fusecost.search.exact import best_partition
 from fusecost.search.neighbourhoods import Neighbourhood
-from fusecost.search.partition import Part, Partition
+from fusecost.search.partition import Part, Partition, Priced
 from fusecost.search.task import Task
-from fusecost.search.window import Window
+from fusecost.search.window import NodeSet, Window
 
 # With how early each is tried: a part's cost times this is its place in the queue.
 NEIGHBOURHOODS: tuple[tuple[Neighbourhood, float], ...] = (
@@ -18,7 +18,7 @@ NEIGHBOURHOODS: tuple[tuple[Neighbourhood, float], ...] = (
     (neighbourhoods.regroup, 0.25),
     (neighbourhoods.moves, 0.05),
 )
-WINDOW_EFFORT = 0.1  # per node, against 1 for pricing it
+WINDOW_EFFORT = 0.1  # of a unit of a window's work, against 1 for a node that the model prices
 MIN_GAIN = 1e-9  # as a share of a window's cost; less is rounding
 
 
@@ -36,16 +36,20 @@ def refine(task: Task, partition: Partition, effort: float) -> None:
     enqueue(partition.parts())
     cache = task.caches[-1]
     effort += cache.work
-    while queue and cache.work < effort and not task.budget.is_spent:
+    while queue and cache.work < effort and not task.budget.is_over():
         *_, seed, neighbourhood = heapq.heappop(queue)
         for parts, propose in neighbourhood(task, partition, seed) if partition.holds(seed) else ():
-            window = Window(task, partition, parts)
-            effort -= 1 + len(window.nodes) * WINDOW_EFFORT
-            if (problem := (propose, window.likeness())) in fruitless:
-                continue
-            costs = window.price(propose(window))
-            best = best_partition(window, costs) if len(costs) > len(parts) else None
-            if best and best.cost < window.cost * (1 - MIN_GAIN):
-                enqueue(partition.replace(parts, window.priced(best.groups, costs)))
+            window, better = Window(task, partition, parts), None
+            if (problem := (propose, window.likeness())) not in fruitless:
+                better = _improve(window, propose(window))
+            effort -= window.work * WINDOW_EFFORT
+            if better:
+                enqueue(partition.replace(parts, better))
                 break
             fruitless.add(problem)
+
+
+def _improve(window: Window, groups: list[NodeSet]) -> list[Priced] | None:
+    costs = window.price(groups)
+    best = best_partition(window, costs) if len(costs) > len(window.parts) else None
+    return window.priced(best.groups, costs) if best and best.cost < window.cost * (1 - MIN_GAIN) else None

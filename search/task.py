@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
 from math import fsum, inf
 from time import monotonic
 
@@ -16,7 +17,8 @@ from fusecost.search.options import Options
 
 DEFAULT_MAX_NODES = 64  # the largest group ever timed
 WIDE_NODE_TENSORS = 40  # pricing a group costs as much as its nodes have tensors
-NEAREST_READERS = 6  # on each side; a tensor may have thousands
+NEAREST_READERS = 12  # that a node is linked to on each side; a tensor may have thousands
+_SCANNED_READERS = 64
 _BETWEEN_CLOCK_READINGS = 256
 
 
@@ -27,11 +29,15 @@ class Budget:
         self.is_set = options.budget_steps is not None or options.budget_seconds is not None
         self.is_spent = False  # some work has been refused
 
+    def is_over(self) -> bool:
+        self.is_spent |= self.is_set and monotonic() >= self._deadline
+        return self.is_spent
+
     def take(self, wanted: int) -> int:
         """How many of these steps may be made."""
-        granted = int(min(wanted, self._steps)) if monotonic() < self._deadline else 0
+        granted = int(min(wanted, self._steps)) if not self.is_over() else 0
         self._steps -= granted
-        self.is_spent |= granted < wanted or monotonic() >= self._deadline
+        self.is_spent |= granted < wanted
         return granted
 
 
@@ -86,23 +92,29 @@ class Task:
     def links(self, number: int) -> list[int]:
         """The neighbours that a node could share a group with, other things allowing."""
         if number not in self._links:
-            self._links[number] = [
-                other
-                for other in dict.fromkeys(self._neighbours(number))
-                if other != number
-                and self.unknown.isdisjoint(pair := (min(number, other), max(number, other)))
-                and not self.legality.kind_refusal(pair)
-            ]
+            most = _SCANNED_READERS if self.options.strategy == "exact" else NEAREST_READERS
+            linked = [other for other in self.flow.producers[number] if self._may_pair(number, other)]
+            for readers in self._readers_near(number):
+                linked += islice((other for other in readers if self._may_pair(number, other)), most)
+            self._links[number] = list(dict.fromkeys(linked))
         return self._links[number]
+
+    def _readers_near(self, number: int) -> Iterator[list[int]]:
+        """Those of its results, and of each of its inputs on either side of it; the nearest first."""
+        yield self.flow.consumers[number][:_SCANNED_READERS]
+        for tensor in self.flow.reads[number] if self.options.horizontal else ():
+            readers = self.flow.readers[tensor]
+            at = bisect_left(readers, number)
+            yield readers[max(at - _SCANNED_READERS, 0) : at][::-1]
+            yield readers[at + 1 : at + 1 + _SCANNED_READERS]
+
+    def _may_pair(self, a: int, b: int) -> bool:
+        if a in self.unknown or b in self.unknown:
+            return False
+        # A caller's rules may allow a whole pattern, but none of its parts.
+        is_left_open = self.options.strategy == "exact" and callable(self.options.rules)
+        return is_left_open or not self.legality.kind_refusal((a, b) if a < b else (b, a))
 
     def _blend(self, by_size: list[list[Estimate]]) -> list[float]:
         times = [[weight * each.time_us for each in estimates] for weight, estimates in zip(self._weights, by_size)]
         return times[0] if len(times) == 1 else list(map(sum, zip(*times)))
-
-    def _neighbours(self, number: int) -> Iterator[int]:
-        yield from self.flow.producers[number]
-        yield from self.flow.consumers[number][: 2 * NEAREST_READERS]
-        for tensor in self.flow.reads[number] if self.options.horizontal else ():
-            readers = self.flow.readers[tensor]
-            at = bisect_left(readers, number)
-            yield from readers[max(at - NEAREST_READERS, 0) : at + NEAREST_READERS + 1]

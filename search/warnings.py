@@ -28,5 +28,5 @@ def estimate_warnings(estimates: Sequence[Estimate]) -> list[str]:
     ]
     if far := [estimate.unfamiliar for estimate in estimates if estimate.unfamiliar]:
         features = show(sorted({name for names in far for name in names}))
-        warnings.append(f"{len(far)} of the groups are far beyond the model's timings in {features}, so less certain")
+        warnings.append(f"the model's timings fall far short of {len(far)} of the groups, in {features}")
     return warnings

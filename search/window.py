@@ -38,6 +38,7 @@ class Window:
         self.everything = (1 << len(self.nodes)) - 1
         self.groups = [self.set_of(part.nodes) for part in self.parts]
         self.cost = sum([part.cost for part in self.parts])
+        self.work: float = len(self.nodes)  # spent on it so far, in units of about 10 us
         self.detours = self._find_detours()  # per node, those that it reaches by way of other parts
 
     def set_of(self, numbers: Iterable[int]) -> NodeSet:
@@ -90,6 +91,7 @@ class Window:
         """The costs of those that are allowed, as far as the budget goes."""
         costs = {members: part.cost for members, part in zip(self.groups, self.parts)}
         groups = {members: Group(self.nodes_in(members)) for members in sets if members not in costs}
+        self.work += sum([len(group.nodes) for group in groups.values()])
         allowed = {
             members: group
             for members, group in groups.items()
@@ -110,6 +112,7 @@ class Window:
                 if part not in reach:
                     pending += part.readers
                 reach[part] = 0
+        self.work += len(reach) / 2
         if not reach:
             return [0] * len(self.nodes)
         for part in sorted(reach, key=lambda part: -part.start):

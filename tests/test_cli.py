@@ -11,7 +11,7 @@ import fusecost
 def test_plan_prints_a_table_or_json(cli):
     status, table, warnings = cli("plan", EXAMPLE)
     assert (status, table.split()[:2]) == (0, ["group", "time"])
-    assert "matmul" in warnings
+    assert "library.matrix" in warnings
     assert json.loads(cli("plan", EXAMPLE, "--json")[1]) == fusecost.plan(fusecost.load_graph(EXAMPLE)).to_json()
 
 

@@ -59,8 +59,17 @@ def test_forced_nodes_that_nothing_links_take_in_their_common_reader():
     tensors = {"x": [4096, 1], "y": [512]}
     source = document(tensors, node("a", "Sin", "x"), node("b", "Erf", "y"), node("c", "Mul", "a", "b"))
     assert groups_of(source, force=[["a", "b"]]) == ["a b c"]
-    with pytest.raises(InputError, match=r"\['c'\] would have to join, but then .* max_nodes is 2"):
+    with pytest.raises(InputError, match=r"and with \['c'\], .* max_nodes is 2"):
         groups_of(source, force=[["a", "b"]], max_nodes=2)
+
+
+def test_a_forced_group_tries_other_ways_to_be_legal():
+    pair = node("a", "Sin", "x"), node("b", "Exp", "y")
+    two_ways = [*pair, node("m", "MatMul", "a", "x"), node("p", "Sum", "a", "b", "m"), node("q", "Add", "a", "b")]
+    tensors = {"x": [64, 64], "y": [64, 64]}
+    assert "a b q" in groups_of(document(tensors, *two_ways, outputs=["p", "q"]), force=[["a", "b"]])
+    siblings = document(tensors, node("a", "Sin", "x"), node("b", "Exp", "x"), node("c", "Add", "a", "b"))
+    assert groups_of(siblings, force=[["a", "b"]], max_arguments=2) == ["a b c"]
 
 
 @pytest.mark.parametrize(
@@ -146,12 +155,17 @@ def test_a_cap_is_met_by_the_fastest_plan_that_can_meet_it(seed):
     plan = fusecost.plan(loaded, options=Options(max_memory=least, **limits))
     assert plan.peak_bytes == peak(loaded, [group.nodes for group in plan.groups]) == least
     assert plan.time_us == pytest.approx(time_us)
+    assert fusecost.plan(loaded, options=Options(max_memory=least, budget_steps=0, **limits)).peak_bytes == least
     with pytest.raises(InputError, match="no plan"):
         fusecost.plan(loaded, options=Options(max_memory=least - 1, **limits))
 
 
 def test_a_cap_on_a_real_graph():
-    source = next(d for d in shipped_documents("inductor-h200") if d["name"] == "resnet18.b16r224cl.bfloat16.infer")
+    source = next(
+        d
+        for d in shipped_documents("inductor-h200")
+        if d["name"] == "eva02_tiny_patch14_224.b16r224cl.float16.backward"
+    )
     loaded = fusecost.load_graph(source)
     free = fusecost.plan(loaded, "inductor-h200")
     capped = fusecost.plan(loaded, "inductor-h200", Options(max_memory=free.peak_bytes * 9 // 10))

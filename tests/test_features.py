@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import fusecost
 from fusecost.features.access import compose, strided
 from fusecost.features.codegen import CODEGENS
+from fusecost.features.launches import Kind
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.ops import OPS, Form
@@ -79,6 +80,35 @@ def test_a_reduction_is_inner_by_memory_not_by_axis(strides, axis, inner):
     x = {"shape": [200, 300], "dtype": "float32", "strides": strides}
     features = row(graph({"x": x}, node("y", "aten.sum.dim_IntList", "x", dim=[axis])))
     assert (features["reduction.inner"], features["reduction.extent"]) == (inner, x["shape"][axis])
+
+
+def test_loops_merge_in_memory_order():
+    x = {"shape": [8, 3, 32, 32], "dtype": "float32", "strides": [3072, 1, 96, 3]}
+    features = row(graph({"x": x, "y": x}, node("y", "Relu", "x")), codegen="cpp")
+    assert (features["main.inner"], features["main.rank"], features["iterations.tail"]) == (8 * 3072, 1, 0)
+
+
+def test_a_short_tail_under_a_mask_is_scalar():
+    def scalar_selects(width):
+        inserted = node("y", "aten.select_scatter.default", "x", "v", dim=1, index=1)
+        return row(graph({"x": [100, width], "v": [100]}, inserted), codegen="cpp")["work.select.scalar"]
+
+    assert [scalar_selects(width) for width in (24, 26, 31)] == [0, 200, 0]
+
+
+@pytest.mark.parametrize(
+    ("tensors", "nodes", "kind", "splits"),
+    [  # as in the code that torch 2.11 generates for an H200
+        ({"x": [8192, 64], "b": [8192, 1]}, [node("y", "Sub", "x", "b")], Kind.TILED, 1),
+        ({"x": [512, 9264], "b": [512, 1]}, [node("y", "Div", "x", "b")], Kind.FLAT, 1),
+        ({"x": [65536, 48]}, [node("y", "ReduceSum", "x", axes=[1])], Kind.SHORT_ROWS, 1),
+        ({"x": [27, 96640]}, [node("y", "ReduceSum", "x", axes=[1])], Kind.ALONG_ROWS, 12),
+        ({"x": [3072, 1984]}, [node("y", "ReduceSum", "x", axes=[0])], Kind.ACROSS_ROWS, 24),
+    ],
+)
+def test_triton_launches(tensors, nodes, kind, splits):
+    features = row(graph(tensors, *nodes))
+    assert (features["launch.kind"], features["launch.splits"]) == (kind, splits)
 
 
 SOFTMAX = [

@@ -62,6 +62,14 @@ def test_doubtful_merges_come_first_and_none_comes_twice():
     assert [c.key for c in comparisons([graph, graph], model, done={chosen[0].key})] == [c.key for c in chosen[1:]]
 
 
+def test_a_matmul_is_timed_with_its_epilogue():
+    source = document(
+        {"x": [64, 64]}, node("m", "MatMul", "x", "x"), node("s", "Sigmoid", "m"), node("y", "Mul", "m", "s")
+    )
+    chosen = comparisons([fusecost.load_graph(source)], fusecost.load_model(), done=())
+    assert (("n0",), ("n1", "n2"), ("n0", "n1", "n2")) in [comparison.groups for comparison in chosen]
+
+
 def test_a_data_set_of_another_machine_or_origin_is_left_alone(tmp_path):
     Recording(tmp_path / "mine", {"threads": 1})
     with pytest.raises(fusecost.InputError, match="threads 1, not 2"):

@@ -101,6 +101,26 @@ def test_exact_refuses_a_large_region_but_not_many_small_ones():
         fusecost.plan(layers("Mul"), options=Options(strategy="exact"))
 
 
+def test_exact_finds_a_pattern_whose_parts_are_illegal_and_is_not_put_off_by_many_orders():
+    def only_whole(_, nodes):
+        return None if len(nodes) == 3 else fusecost.Refusal("pattern", "not the whole pattern")
+
+    assert spelled(fusecost.plan(chain("abc"), Table(abc=5), Options(strategy="exact", rules=only_whole))) == ["abc"]
+    products = [node(f"m{index}", "MatMul", "a", "x") for index in range(20)]
+    fan = graph({"x": [8, 8]}, node("a", "Relu", "x"), *products, node("y", "Sum", "a", *(p["name"] for p in products)))
+    assert len(fusecost.plan(fan, options=Options(strategy="exact")).groups) == 22
+
+
+def test_refining_takes_bounded_effort_under_a_callers_rules():
+    def checks(readers):
+        calls, nodes = [], [node(f"n{index}", "Relu", "hub") for index in range(readers)]
+        fan = graph({"x": [4096]}, node("hub", "Sin", "x"), *nodes)
+        fusecost.plan(fan, Table(), Options(rules=lambda _, group: calls.append(len(group))))
+        return sum(calls)
+
+    assert checks(800) < 200 * 800
+
+
 def test_a_cheap_tensor_is_recomputed_where_no_merge_reaches():
     nodes = [
         node("mask", "Add", "row", "column"),

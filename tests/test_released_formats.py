@@ -9,16 +9,35 @@ from helpers import DATASET, FIXTURES
 import fusecost
 from fusecost.training.fitting import read_samples
 
+RELEASES = pytest.mark.parametrize(("suffix", "schema_version"), [("v1", 1), ("v1-schema2", 2)])
 
-def test_a_stored_model_gives_the_stored_plan_of_a_stored_graph():
-    stored = fusecost.Plan.from_json(json.loads((FIXTURES / "plan-v1.json").read_text()))
-    graph, model = fusecost.load_graph(FIXTURES / "graph-v1.json"), fusecost.load_model(FIXTURES / "model-v1.model")
+
+@RELEASES
+def test_a_stored_model_gives_the_stored_plan_of_a_stored_graph(suffix, schema_version, tmp_path):
+    stored = fusecost.Plan.from_json(json.loads((FIXTURES / f"plan-{suffix}.json").read_text()))
+    graph, model = (
+        fusecost.load_graph(FIXTURES / "graph-v1.json"),
+        fusecost.load_model(FIXTURES / f"model-{suffix}.model"),
+    )
     scores = fusecost.score(graph, [{"nodes": group.nodes} for group in stored.groups], model)
+    fusecost.save_model(model, tmp_path / "again")
+    assert fusecost.load_model(tmp_path / "again").info == model.info
+    assert model.target.schema_version == schema_version
     assert model.info.digest == stored.model_digest
     assert [score.time_us for score in scores] == pytest.approx([group.time_us for group in stored.groups])
 
 
-def test_stored_rows_still_mean_what_the_stored_data_set_does():
-    stored, fresh = read_samples([FIXTURES / "rows-v1.libsvm"]), read_samples([DATASET], schema_version=1)
+@RELEASES
+def test_stored_rows_still_mean_what_the_stored_data_set_does(suffix, schema_version):
+    stored, fresh = read_samples([FIXTURES / f"rows-{suffix}.libsvm"]), read_samples([DATASET], schema_version)
     assert np.allclose(stored.rows, fresh.rows)
     assert np.array_equal(stored.times, fresh.times)
+
+
+def test_the_first_schema_can_still_be_trained_on_and_adapted():
+    rows, model = FIXTURES / "rows-v1.libsvm", FIXTURES / "model-v1.model"
+    trained = fusecost.train(rows, DATASET, base="inductor-cpu"), fusecost.train(DATASET, base=model)
+    assert [each.target.schema_version for each in trained] == [1, 1]
+    assert all(fusecost.evaluate(DATASET, each)["mape"] < 0.25 for each in trained)
+    with pytest.raises(fusecost.InputError, match="different versions"):
+        fusecost.train(rows, FIXTURES / "rows-v1-schema2.libsvm")

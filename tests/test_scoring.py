@@ -83,10 +83,11 @@ def test_a_value_recomputed_by_all_its_readers_is_never_written():
 
 
 def test_ops_without_timings_are_marked():
-    product = score({"nodes": ["mm"]})
+    loaded = graph({"x": [256, 256]}, node("mm", "MatMul", "x", "x"), node("a", "Relu", "mm"))
+    product, loop, both = fusecost.score(loaded, [{"nodes": ["mm"]}, {"nodes": ["a"]}, {"groups": []}], "inductor-h200")
     assert (product.basis, product.untimed_ops) == ("analytical", ("matmul",))
-    assert score({"nodes": ["a"]}).basis == "learned"
-    assert score({"groups": []}).basis == "mixed"
+    assert (loop.basis, both.basis) == ("learned", "mixed")
+    assert score({"nodes": ["mm"]}, loaded).basis == "learned"  # the CPU's were timed
     assert score({"nodes": ["y"]}, graph({"x": [64]}, node("y", "Tan", "x"))).untimed_ops == ("tan",)
 
 
@@ -137,3 +138,15 @@ def test_a_convolution_costs_the_same_in_any_layout():
     plain = pytest.approx(time_in("NCHW", [8, 64, 56, 56], [64, 64, 3, 3]))
     assert time_in("NHWC", [8, 56, 56, 64], [3, 3, 64, 64]) == plain
     assert time_in("NC1HWC0", [8, 4, 56, 56, 16], [36, 4, 16, 16]) == plain
+
+
+def test_a_candidate_far_from_the_timings_says_so_and_is_less_certain():
+    def scored(size, dtype="float32"):
+        return score({"nodes": ["y"]}, graph({"x": [size]}, node("y", "Relu", "x"), dtype=dtype))
+
+    usual, huge, odd = scored(2**20), scored(2**32), scored(2**20, "complex64")
+    assert (usual.unfamiliar, "footprint" in huge.unfamiliar, odd.unfamiliar) == ((), True, ("dtype.complex64",))
+    assert all(far.high_us / far.low_us > 1.5 * usual.high_us / usual.low_us for far in (huge, odd))
+    plan = fusecost.plan(graph({"x": [2**32]}, node("y", "Relu", "x")))
+    assert plan.groups[0].unfamiliar == huge.unfamiliar
+    assert "fall far short" in plan.warnings[0]

@@ -1,6 +1,7 @@
 import gzip
 import json
 import shutil
+from dataclasses import replace
 
 import lightgbm
 import numpy as np
@@ -13,8 +14,11 @@ from fusecost.graph.dataflow import Group
 from fusecost.model.tree_inputs import tree_inputs
 from fusecost.training import metrics
 from fusecost.training.dataset import Region, read_dataset
+from fusecost.training.drift import without_drift
 from fusecost.training.fitting import read_samples
 from fusecost.training.regions import optimum_us, splits
+from fusecost.training.roofline_fit import guessed_roofline
+from fusecost.training.samples import join
 
 SAMPLES = read_samples([DATASET])
 
@@ -44,6 +48,22 @@ def test_a_model_follows_its_timings(trained, copy):
     slow, usual = (model.predictor.predict(SAMPLES.rows)[1] for model in (fusecost.train(copy), trained))
     assert np.median(slow / usual) == pytest.approx(10, rel=0.05)
     assert metrics.mape(SAMPLES.times, usual) < 0.15
+
+
+def test_drift_between_batches_and_data_sets_is_removed():
+    guess = guessed_roofline(SAMPLES.target.codegen)
+    count, speeds = len(SAMPLES.times), np.repeat([1.3, 1, 1 / 1.3], len(SAMPLES.times))
+    thrice = join([replace(SAMPLES, batches=np.zeros(count, int))] * 3)
+    drifting = replace(thrice, times=thrice.times * speeds, sources=np.zeros(3 * count, int))
+    slow, usual, fast = without_drift(drifting, guess).times.reshape(3, -1)
+    assert (slow, fast) == (pytest.approx(usual, rel=0.05), pytest.approx(usual, rel=0.05))
+
+    unbatched = replace(SAMPLES, batches=np.full(count, -1))
+    first, second = without_drift(join([unbatched, replace(unbatched, times=2 * SAMPLES.times)]), guess).times.reshape(
+        2, -1
+    )
+    assert np.array_equal(first, SAMPLES.times)
+    assert np.median(second / first) == pytest.approx(1, rel=0.05)
 
 
 def test_three_libraries_read_the_rows_alike(cli, tmp_path):

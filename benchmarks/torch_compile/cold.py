@@ -20,9 +20,11 @@ def compile_once(block, backend):
     start = time.perf_counter()
     spent = {"planning": 0}
     if backend == "fusecost":
-        from run import SPENT, count_planning
+        from run import SPENT, timed
 
-        count_planning()
+        from fusecost.pytorch.planner import Planner
+
+        Planner.__init__, Planner.marks = timed(Planner.__init__, "planning"), timed(Planner.marks, "planning")
         SPENT["planning"], spent = time.perf_counter() - start, SPENT  # our imports
     with torch.no_grad():
         torch.compile(module.eval(), backend=backend, dynamic=False)(*inputs)
