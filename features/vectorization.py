@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from fusecost.features.access import Access, Axes
+from fusecost.features.access import Access, Axes, along
 from fusecost.features.codegen import Codegen
 from fusecost.features.lowering import Buffer
 from fusecost.features.steps import Evaluation, Move
@@ -71,12 +71,30 @@ def stays_scalar(loop: Loop, accesses: Accesses, folds: bool, codegen: Codegen) 
     is_short = accesses.path.inner * 4 < lanes
     if accesses.path.tiled and codegen.version > 1:
         return is_short
+    if codegen.version > 1 and (computed := _computed_lookups(loop, accesses)):
+        ops = accesses.ops + sum([op.copies for op in loop.ops if op.step.work not in (Work.CONVERT, Work.INDEX)])
+        return accesses.scattered + computed >= min(_SCATTERED_COUNT, _SCATTERED_SHARE * ops)
     if not accesses.scattered and not is_short:
         return False
     ops = _count_ops(loop, accesses)
     if accesses.scattered:
         return accesses.scattered >= min(_SCATTERED_COUNT, _SCATTERED_SHARE * ops)
     return ops < 10 and not folds
+
+
+def _computed_lookups(loop: Loop, accesses: Accesses) -> int:
+    """Lookups whose positions are integer arithmetic on the loop's own count, as in a mirrored pad or a roll.
+
+    The compiler folds that arithmetic into the address, and then sees that the address is not contiguous.
+    """
+    if Pattern.GATHERED not in accesses.path.patterns.values():
+        return 0
+    moving = [op.step for op in loop.ops if along(op.access.axes, accesses.path.span)[0]]
+    indexing = {step.op.name for step in moving if step.is_wide or step.op.name == "iota"}
+    if "iota" not in indexing or "cast" in indexing or indexing.isdisjoint(("abs", "mod", "maximum", "minimum")):
+        return 0
+    patterns = accesses.path.patterns
+    return sum([move.copies for move in loop.loads if patterns[move.address.axes] is Pattern.GATHERED])
 
 
 def _count_ops(loop: Loop, accesses: Accesses) -> int:

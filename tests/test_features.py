@@ -88,6 +88,16 @@ def test_loops_merge_in_memory_order():
     assert (features["main.inner"], features["main.rank"], features["iterations.tail"]) == (8 * 3072, 1, 0)
 
 
+@pytest.mark.parametrize(("bend", "scalar"), [("aten.abs.default", 1), ("aten.clone.default", 0)])
+def test_a_lookup_at_computed_positions_is_scalar_unless_they_are_in_line(bend, scalar):
+    nodes = [
+        node("count", "prims.iota.default", length=64, start=0, step=1, dtype="int64"),
+        node("at", bend, "count"),
+        node("y", "aten.index_select.default", "x", "at", dim=1),
+    ]
+    assert row(graph({"x": [100, 64]}, *nodes), codegen="cpp")["main.scalar"] == scalar
+
+
 def test_a_short_tail_under_a_mask_is_scalar():
     def scalar_selects(width):
         inserted = node("y", "aten.select_scatter.default", "x", "v", dim=1, index=1)
