@@ -56,7 +56,7 @@ def test_doubtful_merges_come_first_and_none_comes_twice():
     graph = fusecost.load_graph(next(d for d in shipped_documents("inductor-cpu") if d["name"].startswith("bert")))
     chosen = list(comparisons([graph, graph], model, done=()))
     merges = [fusecost.score(c.graph, [{"left": c.groups[0], "right": c.groups[1]}])[0] for c in chosen]
-    doubts = [abs(merge.p_gain - 0.5) for merge in merges]
+    doubts = [abs(merge.p_gain - 0.5) for merge in merges if merge.legal]  # not a matmul with its epilogue
     assert len({comparison.key for comparison in chosen}) == len(chosen)
     assert np.mean(doubts[: len(doubts) // 3]) < np.mean(doubts[-len(doubts) // 3 :])
     assert [c.key for c in comparisons([graph, graph], model, done={chosen[0].key})] == [c.key for c in chosen[1:]]
