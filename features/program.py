@@ -76,7 +76,7 @@ class Program:
         size = tensor.numel
         own = identity(size)
         layout = laid_out(tensor.shape, tensor.strides) if tensor.strides else own
-        is_immediate = tensor.constant and size == 1
+        is_immediate = tensor.is_immediate
         signature = self._intern((size, layout, tensor.dtype, tensor.format, is_immediate))
         item_bytes = ITEM_BYTES[tensor.dtype]
         value = Value(name, size, tensor.dtype, item_bytes, tensor.format, own, layout, signature, is_immediate)

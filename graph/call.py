@@ -110,3 +110,8 @@ class Call:
         if dtype is None:
             raise self.error(f"unknown dtype {show(value)}")
         return dtype
+
+
+def aten_path(spelling: str) -> str:
+    """As `namespace.name.overload`, however an ATen op is spelled."""
+    return spelling.removeprefix("torch.ops.").replace("::", ".")

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from fusecost.graph import geometry, views
 from fusecost.graph import inference as infer
-from fusecost.graph.call import ATEN_PREFIXES
+from fusecost.graph.call import ATEN_PREFIXES, aten_path
 from fusecost.graph.types import Node
 
 
@@ -346,7 +346,7 @@ def find_op(spelling: str) -> Op:
     if not spelling.startswith(ATEN_PREFIXES):
         op = _BY_OTHER_NAME.get(spelling.lower(), UNKNOWN)
         return op if _BY_ATEN_NAME.get(spelling, op) is op else UNKNOWN  # a bare "sum" is ATen's or ONNX's
-    name = spelling.removeprefix("torch.ops.").replace("::", ".").partition(".")[2]
+    name = aten_path(spelling).partition(".")[2]
     return _BY_ATEN_NAME.get(name) or _BY_ATEN_NAME.get(name.partition(".")[0], UNKNOWN)
 
 

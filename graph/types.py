@@ -24,6 +24,17 @@ class Tensor:
     def numel(self) -> int:
         return prod(self.shape)
 
+    @property
+    def extent(self) -> int:
+        """How many elements lie from its first to its last."""
+        strides = self.strides or row_major(self.shape)
+        return 1 + sum([max(size - 1, 0) * abs(stride) for size, stride in zip(self.shape, strides)])
+
+    @property
+    def is_immediate(self) -> bool:
+        """A constant scalar, which a compiler builds into the code."""
+        return self.constant and self.numel == 1
+
 
 @dataclass(frozen=True, slots=True)
 class Node:

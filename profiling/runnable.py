@@ -12,7 +12,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
 from fusecost.graph import geometry, types
-from fusecost.graph.call import Call
+from fusecost.graph.call import Call, aten_path
 from fusecost.graph.inference import normalized_axes
 from fusecost.graph.ops import Form, find_op
 from fusecost.graph.types import Graph
@@ -22,16 +22,15 @@ Runner = Callable[..., Any]  # of a Call, then its inputs
 
 def input_names(graph: Graph) -> list[str]:
     made = {name for node in graph.nodes for name in node.outputs}
-    return [name for name in graph.tensors if name not in made and not _is_scalar(graph.tensors[name])]
+    return [name for name in graph.tensors if name not in made and not graph.tensors[name].is_immediate]
 
 
 def make_input(graph: Graph, name: str, device: str) -> Tensor:
     """Floats from 0.1 to 2 keep every op off its slow paths. Integers are 0, unless they are known to index rows."""
     tensor = graph.tensors[name]
     strides = tensor.strides or types.row_major(tensor.shape)
-    extent = 1 + sum(max(size - 1, 0) * stride for size, stride in zip(tensor.shape, strides))
     readers = [Call.of(node, graph.tensors) for node in graph.nodes if name in node.inputs]
-    dtype, values = _dtype(tensor), torch.rand(extent, device=device)
+    dtype, values = _dtype(tensor), torch.rand(tensor.extent, device=device)
     if dtype.is_floating_point or dtype is torch.bool:
         values = values > 0.3 if dtype is torch.bool else values * 1.9 + 0.1
     elif all(find_op(call.node.op).name == "take" and call.node.inputs[0] != name for call in readers):
@@ -45,7 +44,7 @@ def trace(graph: Graph, device: str, fake_mode: FakeTensorMode) -> fx.GraphModul
     def run(*inputs: Tensor) -> tuple[Tensor, ...]:
         values: dict[str, Any] = dict(zip(names, inputs))
         for name, tensor in graph.tensors.items():
-            if _is_scalar(tensor):
+            if tensor.is_immediate:
                 values[name] = torch.full(tensor.shape, 2, dtype=_dtype(tensor), device=device)
         for node in graph.nodes:
             call, arguments = Call.of(node, graph.tensors), [values.get(name) for name in node.inputs]
@@ -71,10 +70,6 @@ def _present(node: types.Node, result: Any) -> list[Tensor]:
     return [value for name, value in zip(node.outputs, results) if name]
 
 
-def _is_scalar(tensor: types.Tensor) -> bool:
-    return tensor.constant and tensor.numel == 1
-
-
 def _dtype(tensor: types.Tensor) -> torch.dtype:
     dtype: torch.dtype = getattr(torch, tensor.dtype)
     return dtype
@@ -83,7 +78,7 @@ def _dtype(tensor: types.Tensor) -> torch.dtype:
 def _run_aten(call: Call, inputs: list[Any], device: str) -> Any:
     if find_op(call.node.op).name == "reshape":  # strides can differ here from those that a view was traced with
         return inputs[0].reshape(call.result.shape)
-    namespace, name, *overload = call.node.op.removeprefix("torch.ops.").replace("::", ".").split(".")
+    namespace, name, *overload = aten_path(call.node.op).split(".")
     packet = getattr(getattr(torch.ops, namespace), name)
     if not overload:
         return packet(*inputs, **call.node.attrs)
@@ -156,7 +151,7 @@ def _normalized_shape(call: Call) -> list[int]:
 
 
 def _take(call: Call, x: Tensor, ids: Tensor) -> Tensor:
-    is_constant = _is_scalar(call.input(1))  # its true value is not known, and 0 is always in range
+    is_constant = call.input(1).is_immediate  # its true value is not known, and 0 is always in range
     return x.index_select(call.axis(x.ndim, default=0), ids.flatten() * (not is_constant))
 
 

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterator
 
 from fusecost.graph.order import producers_first
-from fusecost.search.neighbourhoods import around
+from fusecost.search.neighbourhoods import around, can_seed
 from fusecost.search.partition import Part, Partition
 from fusecost.search.refinement import MIN_GAIN
 from fusecost.search.task import Task
@@ -21,7 +21,7 @@ def search_with_beam(task: Task, partition: Partition) -> None:
     for seed in sorted(partition.parts(), key=lambda part: -part.cost):
         if task.budget.is_over():
             return
-        if seed in covered or not task.wide.keys().isdisjoint(seed.nodes) or len(seed.nodes) > 2 * task.max_nodes:
+        if seed in covered or not can_seed(task, seed):
             continue
         parts, _ = around(task, partition, seed, WINDOW_NODES, WINDOW_NODES)
         covered.update(parts)

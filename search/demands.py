@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
 
-from fusecost.graph.call import ATEN_PREFIXES
+from fusecost.graph.call import ATEN_PREFIXES, aten_path
 from fusecost.graph.dataflow import Dataflow, Nodes
 from fusecost.graph.errors import InputError, show
 from fusecost.graph.ops import UNKNOWN, find_op
@@ -54,7 +54,7 @@ def _is_match(spelling: str, pattern: str) -> bool:
     """`Add`, `add`, `aten.add` and `aten.add.*` all match `aten.add.Tensor`."""
     names = [spelling]
     if spelling.startswith(ATEN_PREFIXES):
-        namespace, name, *_ = spelling.removeprefix("torch.ops.").replace("::", ".").split(".")
+        namespace, name, *_ = aten_path(spelling).split(".")
         names += [name, f"{namespace}.{name}"]
     if (op := find_op(spelling)) is not UNKNOWN:
         names.append(op.name)

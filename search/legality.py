@@ -68,5 +68,5 @@ class Legality:
 
     def arguments(self, group: Group) -> int:
         tensors = self._graph.tensors
-        loaded = [name for name in self._flow.loads(group) if not (tensors[name].constant and tensors[name].numel == 1)]
-        return len(loaded) + len(self._flow.stores(group))  # a constant scalar is built into the code
+        loaded = [name for name in self._flow.loads(group) if not tensors[name].is_immediate]
+        return len(loaded) + len(self._flow.stores(group))

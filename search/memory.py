@@ -16,9 +16,7 @@ from fusecost.graph.types import Graph
 
 def bytes_of(graph: Graph, name: str) -> int:
     tensor = graph.tensors[name]
-    elements = tensor.numel
-    if tensor.strides and elements:
-        elements = 1 + sum([(size - 1) * abs(stride) for size, stride in zip(tensor.shape, tensor.strides)])
+    elements = tensor.extent if tensor.strides and tensor.numel else tensor.numel
     return -int(-elements * ITEM_BYTES[tensor.dtype] // 1)
 
 

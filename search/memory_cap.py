@@ -29,8 +29,10 @@ def excess(task: Task, groups: Sequence[Group]) -> int:
 
 
 def check_cap_is_possible(task: Task) -> None:
+    if (cap := task.options.max_memory) is None:
+        return
     least = input_bytes(task.graph) + sum(bytes_of(task.graph, t) for t in task.flow.results & task.flow.writer.keys())
-    if (cap := task.options.max_memory) and least > cap:
+    if least > cap:
         raise InputError(f"no plan fits in {cap:,} bytes: the graph's inputs and outputs alone take {least:,}")
 
 

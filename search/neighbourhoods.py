@@ -17,14 +17,22 @@ Proposal = Callable[[Window], list[NodeSet]]
 Neighbourhood = Callable[[Task, Partition, Part], Iterator[tuple[list[Part], Proposal]]]
 
 
+def can_seed(task: Task, part: Part) -> bool:
+    """Whether it is cheap enough to price in pieces."""
+    return task.wide.keys().isdisjoint(part.nodes) and len(part.nodes) <= 2 * task.max_nodes
+
+
+def _is_in_reach(task: Task, seed: Part, other: Part) -> bool:
+    return abs(other.start - seed.start) <= MAX_SPAN and task.wide.keys().isdisjoint(other.nodes)
+
+
 def around(task: Task, partition: Partition, seed: Part, max_parts: int, max_nodes: int) -> tuple[list[Part], bool]:
     """The seed and the parts that are linked to it, nearest first; and whether those are all."""
     parts, nodes, is_all = [seed], len(seed.nodes), True
     for part in parts:  # grows as it goes
         for other in _linked(task, partition, part):
             if other not in parts:
-                is_near = abs(other.start - seed.start) <= MAX_SPAN and task.wide.keys().isdisjoint(other.nodes)
-                if is_near and len(parts) < max_parts and nodes + len(other.nodes) <= max_nodes:
+                if _is_in_reach(task, seed, other) and len(parts) < max_parts and nodes + len(other.nodes) <= max_nodes:
                     parts.append(other)
                     nodes += len(other.nodes)
                 else:
@@ -52,7 +60,7 @@ def splits(task: Task, partition: Partition, seed: Part) -> Iterator[tuple[list[
 def moves(task: Task, partition: Partition, seed: Part) -> Iterator[tuple[list[Part], Proposal]]:
     """Hands a piece of one part to its neighbour."""
     for other in _linked(task, partition, seed)[:MOVE_TARGETS]:
-        if abs(other.start - seed.start) <= MAX_SPAN and task.wide.keys().isdisjoint(other.nodes):
+        if _is_in_reach(task, seed, other):
             yield [seed, other], cuts_and_moves
 
 

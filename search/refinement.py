@@ -29,7 +29,7 @@ def refine(task: Task, partition: Partition, effort: float) -> None:
 
     def enqueue(parts: Iterable[Part]) -> None:
         for part in parts:
-            if task.wide.keys().isdisjoint(part.nodes) and len(part.nodes) <= 2 * task.max_nodes:
+            if neighbourhoods.can_seed(task, part):
                 for neighbourhood, urgency in NEIGHBOURHOODS:
                     heapq.heappush(queue, (-part.cost * urgency, next(arrivals), part, neighbourhood))
 

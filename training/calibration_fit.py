@@ -22,11 +22,12 @@ def fit_calibration(
         library = list(_spread(errors[is_library]))
         errors, log_times = errors[~is_library], log_times[~is_library]
     bands = np.array_split(np.argsort(log_times, kind="stable"), np.clip(len(errors) // _MIN_PER_BAND, 1, _MAX_BANDS))
+    spreads = [_spread(errors[band]) for band in bands]
     slope, power = _fit_gain_curve(measured_speedups > 1, np.log(predicted_speedups), float(errors.std()))
     return Calibration(
         log_times=[round(float(np.median(log_times[band])), 4) for band in bands],
-        lower=[_spread(errors[band])[0] for band in bands],
-        upper=[_spread(errors[band])[1] for band in bands],
+        lower=[lower for lower, _ in spreads],
+        upper=[upper for _, upper in spreads],
         gain_slope=round(slope, 4),
         gain_power=round(power, 4),
         library=library,

@@ -94,8 +94,9 @@ def fit(
     if on_scale.sum() >= MIN_ON_SCALE:  # the others have drifted from the scale that the model predicts on
         unseen &= on_scale | library
     judged = unseen & ~library if (unseen & ~library).any() else unseen  # no plan depends on a library call's time
-    measured, held_out, merges = samples.times[judged], predicted[judged], samples.select(~library).merges
-    speedups = metrics.speedups(samples.times[~library][merges]), metrics.speedups(predicted[~library][merges])
+    measured, held_out = samples.times[judged], predicted[judged]
+    merges = samples.merges[~library[samples.merges].any(axis=1)]
+    speedups = metrics.speedups(samples.times[merges]), metrics.speedups(predicted[merges])
     scores = {
         "mape": metrics.mape(measured, held_out),
         "tau": metrics.tau(measured, held_out),
