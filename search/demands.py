@@ -54,8 +54,8 @@ def _is_match(spelling: str, pattern: str) -> bool:
     """`Add`, `add`, `aten.add` and `aten.add.*` all match `aten.add.Tensor`."""
     names = [spelling]
     if spelling.startswith(ATEN_PREFIXES):
-        namespace, name, *_ = aten_path(spelling).split(".")
-        names += [name, f"{namespace}.{name}"]
+        path = aten_path(spelling).split(".")[:2]
+        names += [path[-1], ".".join(path)]
     if (op := find_op(spelling)) is not UNKNOWN:
         names.append(op.name)
     return any(fnmatchcase(name.lower(), pattern.lower()) for name in names)

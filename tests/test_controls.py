@@ -99,6 +99,11 @@ def test_a_pattern_that_matches_nothing_is_a_warning():
     assert "no chain of nodes has the ops ['relu', 'sin']" in plan.warnings
 
 
+def test_a_pattern_passes_over_an_op_with_no_namespace():
+    source = document({"x": [8], "odd": [8]}, node("odd", "torch.ops.mystery", "x"), node("y", "Relu", "odd"))
+    assert groups_of(source, forbid_ops=[["relu"]]) == ["odd", "y"]
+
+
 def test_scores_follow_the_demands():
     options = Options(force=[["sin", "add"]], forbid=[["neg", "skip"]], max_arguments=3)
     candidates = [{"nodes": ["neg", "skip"]}, {"groups": [["add", "relu"]]}, {"groups": [["sin", "add"]]}]
