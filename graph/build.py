@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from fusecost.graph import vendor_inference
 from fusecost.graph.call import Call, UndeterminedError
 from fusecost.graph.errors import GraphError, show
-from fusecost.graph.ops import Form, find_op, is_vendor_only
+from fusecost.graph.ops import Form, find_op, is_free_view, is_vendor_only
 from fusecost.graph.order import LoopError, describe_path, producers_first
 from fusecost.graph.types import PLAIN_FORMATS, Graph, Node, Shape, Tensor
 
@@ -15,12 +16,12 @@ _VENDOR_ATTRIBUTES = frozenset({"num_split", "ksize", "pad_mode", "data_format"}
 
 def sort_nodes(nodes: Sequence[Node], declared: Collection[str], outputs: Sequence[str]) -> list[Node]:
     """Puts producers first, and checks all that does not depend on sizes."""
-    names: set[str] = set()
+    names: dict[str, int] = {}
     writer: dict[str, int] = {}
     for position, node in enumerate(nodes):
         if node.name in names:
             raise GraphError(f"node name {show(node.name)} is used twice")
-        names.add(node.name)
+        names[node.name] = position
         for tensor in filter(None, node.outputs):
             if tensor in writer:
                 first = nodes[writer[tensor]].name
@@ -30,10 +31,18 @@ def sort_nodes(nodes: Sequence[Node], declared: Collection[str], outputs: Sequen
         for tensor in filter(None, node.inputs):
             if tensor not in writer and tensor not in declared:
                 raise GraphError(f"node {show(node.name)} reads tensor {show(tensor)}, which is missing from the graph")
+        for earlier in node.after:
+            if earlier not in names:
+                raise GraphError(f"node {show(node.name)} runs after {show(earlier)}, which is missing from the graph")
+            if is_free_view(node.op) or is_free_view(nodes[names[earlier]].op):
+                raise GraphError(f"node {show(node.name)} runs after {show(earlier)}, but a view never runs")
     for tensor in outputs:
         if tensor not in writer and tensor not in declared:
             raise GraphError(f"the graph's output {show(tensor)} is missing from its tensors and nodes")
-    producers = [[writer[tensor] for tensor in node.inputs if tensor in writer] for node in nodes]
+    producers = [
+        [writer[tensor] for tensor in node.inputs if tensor in writer] + [names[name] for name in node.after]
+        for node in nodes
+    ]
     try:
         return [nodes[position] for position in producers_first(producers, range(len(nodes)))]
     except LoopError as loop:
@@ -47,6 +56,7 @@ def build_graph(
     sorted_nodes: Sequence[Node],
     outputs: Sequence[str],
     warnings: Sequence[str] = (),
+    compiled_for: str = "",
 ) -> Graph:
     complete = dict(tensors)
     for tensor_name, tensor in complete.items():
@@ -60,16 +70,19 @@ def build_graph(
             if not _all_declared(call) or not is_taken_as_declared(call):
                 raise
             warnings.append(f"{error}; it is costed by its declared shapes")
-    return Graph(name, complete, tuple(sorted_nodes), tuple(outputs), tuple(dict.fromkeys(warnings)))
+    notes = tuple(dict.fromkeys(warnings))
+    return Graph(name, complete, tuple(sorted_nodes), tuple(outputs), notes, compiled_for=compiled_for)
 
 
 def is_taken_as_declared(call: Call) -> bool:
     """Whether our shape rules may not hold for this node, so that it is no error if its outputs go against them."""
     is_vendors = is_vendor_only(call.node.op) or not _VENDOR_ATTRIBUTES.isdisjoint(call.node.attrs)
-    return call.has_input(0) and (is_vendors or _has_no_rules(call))
+    return bool(call.node.dialect) or (call.has_input(0) and (is_vendors or _has_no_rules(call)))
 
 
 def _has_no_rules(call: Call) -> bool:
+    if call.node.dialect:  # a fused GE op keeps only the type of its main part
+        return call.node.dialect == "ge"
     tiled = any([tensor and tensor.format not in PLAIN_FORMATS for tensor in call.inputs + call.outputs])
     return tiled or ASSUMED_SHAPES in call.node.attrs
 
@@ -90,10 +103,11 @@ def _check_shape(name: str, shape: Shape) -> None:
 def _infer_outputs(call: Call, tensors: dict[str, Tensor]) -> None:
     op = find_op(call.node.op)
     all_declared = _all_declared(call)
-    if all_declared and (_has_no_rules(call) or op.form is Form.LIBRARY or not any(call.outputs)):
+    is_unchecked = _has_no_rules(call) or (op.form is Form.LIBRARY and not call.node.dialect)
+    if all_declared and (is_unchecked or not any(call.outputs)):
         return
     try:
-        results = op.infer(call)
+        results = vendor_inference.infer(op, call)
     except UndeterminedError:
         if all_declared:
             return
@@ -110,6 +124,8 @@ def _infer_outputs(call: Call, tensors: dict[str, Tensor]) -> None:
                 f"output {show(name)} is declared with shape {show(list(declared.shape))}, "
                 f"but the inputs give {show(list(inferred.shape))}"
             )
+        elif declared and inferred and vendor_inference.has_rule(call) and declared.dtype != inferred.dtype:
+            raise call.error(f"output {show(name)} is declared as {declared.dtype}, but its op gives {inferred.dtype}")
 
 
 def _agree(declared: Shape, inferred: Shape, form: Form, position: int) -> bool:

@@ -1,14 +1,17 @@
 """A node with its tensors, and checked access to arguments that each dialect names in its own way."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
-from fusecost.graph.dtypes import ONNX_DTYPES, canonical_dtype
+from fusecost.graph.dtypes import GE_RUNTIME_DTYPES, ONNX_DTYPES, canonical_dtype
 from fusecost.graph.errors import GraphError, show
 from fusecost.graph.types import Node, Shape, Tensor
 
 ATEN_PREFIXES = ("aten.", "prims.", "aten::", "prims::", "torch.ops.")
+# GE and MindSpore describe a tensor anew at each reader, which spares them a Reshape. These attributes keep that.
+INPUT_SHAPES, INPUT_FORMATS = "input_shapes", "input_formats"
 
 
 class UndeterminedError(GraphError):
@@ -23,7 +26,23 @@ class Call:
 
     @classmethod
     def of(cls, node: Node, tensors: Mapping[str, Tensor]) -> "Call":
-        return cls(node, [tensors.get(name) for name in node.inputs], [tensors.get(name) for name in node.outputs])
+        call = cls(node, [tensors.get(name) for name in node.inputs], [tensors.get(name) for name in node.outputs])
+        if node.dialect and (INPUT_SHAPES in node.attrs or INPUT_FORMATS in node.attrs):
+            call._relabel_inputs()
+        return call
+
+    def _relabel_inputs(self) -> None:
+        shapes, formats = (self.attr(name) or [None] * len(self.inputs) for name in (INPUT_SHAPES, INPUT_FORMATS))
+        if not all(isinstance(each, list) and len(each) == len(self.inputs) for each in (shapes, formats)):
+            raise self.error(f"{INPUT_SHAPES!r} and {INPUT_FORMATS!r} must have an entry or null for each input")
+        for position, (tensor, shape, format_) in enumerate(zip(self.inputs, shapes, formats)):
+            if tensor and shape is not None:
+                is_shape = isinstance(shape, list) and all([type(size) is int and size >= 0 for size in shape])
+                if not is_shape or prod(shape) != tensor.numel:
+                    raise self.error(f"it cannot read shape {show(list(tensor.shape))} as {show(shape)}")
+                self.inputs[position] = tensor = replace(tensor, shape=tuple(shape), strides=None, origin=None)
+            if tensor and format_:
+                self.inputs[position] = replace(tensor, format=str(format_))
 
     @property
     def is_aten(self) -> bool:
@@ -104,9 +123,10 @@ class Call:
             if default is None:
                 raise self.undetermined("attribute 'dtype' is missing")
             return default
-        if isinstance(value, int) and self.attr("dst_type") is not None:
-            raise self.undetermined("a numeric 'dst_type' needs the output in `tensors`")
-        dtype = ONNX_DTYPES.get(value) if isinstance(value, int) else canonical_dtype(str(value))
+        numbered = ONNX_DTYPES if self.attr("dst_type") is None else GE_RUNTIME_DTYPES
+        if isinstance(value, int) and numbered is GE_RUNTIME_DTYPES and self.node.dialect != "ge":
+            raise self.undetermined("a numeric 'dst_type' needs the output in `tensors`, or the dialect 'ge'")
+        dtype = numbered.get(value) if isinstance(value, int) else canonical_dtype(str(value))
         if dtype is None:
             raise self.error(f"unknown dtype {show(value)}")
         return dtype

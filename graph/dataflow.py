@@ -37,8 +37,13 @@ class Dataflow:
     writer: dict[str, int]
     readers: dict[str, list[int]]
     results: frozenset[str]  # tensors written whatever is fused: the graph's outputs, and those of dead ends
-    producers: list[tuple[int, ...]]
+    producers: list[tuple[int, ...]]  # these two have the control edges too
     consumers: list[list[int]]
+    controlled: frozenset[int]  # the nodes at either end of a control edge
+
+    def feeds(self, producer: int, consumer: int) -> bool:
+        """Whether a tensor passes from one to the other."""
+        return any([self.writer.get(tensor) == producer for tensor in self.reads[consumer]])
 
     def loads(self, group: Group) -> list[str]:
         """The tensors that the group takes from outside."""
@@ -81,11 +86,17 @@ def _trace(graph: Graph) -> Dataflow:
     position = {tensor: index for index, node in enumerate(working) for tensor in node.outputs if tensor}
     roots = [position[tensor] for tensor in results if tensor in position]
     roots += sorted(range(len(working)), key=lambda index: working[index].name)
-    order = producers_first([[position[t] for t in tensors if t in position] for tensors in reads], roots)
+    earlier = [[position[t] for t in tensors if t in position] for tensors in reads]
+    index_of = {node.name: index for index, node in enumerate(working)}
+    for node in (node for node in working if node.after):
+        earlier[index_of[node.name]] += [index_of[name] for name in sorted(node.after)]
+    order = producers_first(earlier, roots)
     nodes, reads = [working[index] for index in order], [reads[index] for index in order]
+    number_of = {node.name: number for number, node in enumerate(nodes)}
+    renumbered = {index: number for number, index in enumerate(order)}
 
     writer = {tensor: number for number, node in enumerate(nodes) for tensor in node.outputs if tensor}
-    producers = [tuple(dict.fromkeys(writer[t] for t in tensors if t in writer)) for tensors in reads]
+    producers = [tuple(dict.fromkeys(map(renumbered.__getitem__, earlier[index]))) for index in order]
     readers: dict[str, list[int]] = {}
     consumers: list[list[int]] = [[] for _ in nodes]
     for number, tensors in enumerate(reads):
@@ -94,13 +105,13 @@ def _trace(graph: Graph) -> Dataflow:
         for producer in producers[number]:
             consumers[producer].append(number)
     wanted = set(results)
-    for node, its_consumers in zip(nodes, consumers):
-        if not its_consumers and wanted.isdisjoint(node.outputs):
+    for node in nodes:
+        if readers.keys().isdisjoint(node.outputs) and wanted.isdisjoint(node.outputs):
             wanted.update(filter(None, node.outputs))
     return Dataflow(
         nodes=nodes,
         ops=[op_of(node) for node in nodes],
-        number={node.name: number for number, node in enumerate(nodes)},
+        number=number_of,
         views=frozenset(views),
         reads=reads,
         writer=writer,
@@ -108,4 +119,5 @@ def _trace(graph: Graph) -> Dataflow:
         results=frozenset(wanted),
         producers=producers,
         consumers=consumers,
+        controlled=frozenset(number_of[name] for node in nodes if node.after for name in (node.name, *node.after)),
     )

@@ -8,7 +8,7 @@ from math import prod
 
 from fusecost.graph.call import Call
 from fusecost.graph.emitter import Emitter, Value
-from fusecost.graph.geometry import reduced_axes
+from fusecost.graph.geometry import named_axes, reduced_axes
 from fusecost.graph.inference import normalized_axes
 from fusecost.graph.ops import Op
 from fusecost.graph.types import Shape
@@ -151,7 +151,7 @@ def _shifted(emit: Emitter, x: Value, axes: Shape) -> Value:
 
 
 def _last_axis(emit: Emitter) -> Shape:
-    return emit.call.integers("dim", "axes", "axis", default=(-1,))
+    return named_axes(emit.call, "dim", "axes", "axis") or (-1,)
 
 
 def _softmax(emit: Emitter, x: Value) -> Value:

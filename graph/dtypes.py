@@ -34,6 +34,13 @@ _ALIASES = {
     "float4_e2m1fn_x2": "float8",  # two values packed into each one-byte element
     "bf16": "bfloat16",
     "long": "int64",
+    # GE's own. Those under 4 bits count as 4.
+    **{f"q{name}": name for name in ("int8", "uint8", "int16", "uint16", "int32")},
+    **dict.fromkeys(("hifloat8", "float8_e8m0", "float6_e3m2", "float6_e2m3"), "float8"),
+    **dict.fromkeys(("float4_e2m1", "float4_e1m2"), "float4"),
+    **dict.fromkeys(("uint1", "uint2"), "uint4"),
+    "int2": "int4",
+    "complex32": "float32",
 }
 # The numbers of onnx.TensorProto.DataType, which Cast's `to` holds.
 ONNX_DTYPES = {
@@ -42,6 +49,14 @@ ONNX_DTYPES = {
     **dict(enumerate(("bfloat16", "float8", "float8", "float8", "float8", "uint4", "int4", "float4"), start=16)),
     24: "float8",
 }
+# The numbers that a GE Cast's `dst_type` holds.
+GE_RUNTIME_DTYPES = {
+    **dict(enumerate(("float32", "float16", "int8", "int32", "uint8"))),
+    **dict(enumerate(("int16", "uint16", "uint32", "int64", "uint64", "float64", "bool"), start=6)),
+    16: "complex64",
+    27: "bfloat16",
+}
+_SIGNIFICAND_BITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53, "complex64": 24, "complex128": 53}
 _PROMOTION_RANK = {name: rank for rank, name in enumerate(ITEM_BYTES)}
 
 
@@ -53,6 +68,21 @@ def canonical_dtype(spelling: str) -> str | None:
 
 def is_floating(dtype: str) -> bool:
     return "float" in dtype or "complex" in dtype
+
+
+def holds_exactly(wide: str, narrow: str) -> bool:
+    """Whether every value of `narrow` is one of `wide`. Not so for float8 and float4, which stand for several kinds."""
+    if narrow == "bool" or wide == "bool":
+        return narrow == "bool"
+    if is_floating(narrow):
+        is_wider = ITEM_BYTES[wide] > ITEM_BYTES[narrow] or wide == narrow in _SIGNIFICAND_BITS
+        keeps_parts = "complex" in wide or "complex" not in narrow
+        return is_wider and keeps_parts and _SIGNIFICAND_BITS.get(wide, 0) >= _SIGNIFICAND_BITS.get(narrow, 4)
+    bits = 8 * ITEM_BYTES[narrow] - narrow.startswith("int")
+    if is_floating(wide):
+        return _SIGNIFICAND_BITS.get(wide, 0) >= bits
+    keeps_sign = wide.startswith("int") or narrow.startswith("uint")
+    return keeps_sign and 8 * ITEM_BYTES[wide] - wide.startswith("int") >= bits
 
 
 def promote(dtypes: Iterable[str]) -> str:

@@ -1,11 +1,12 @@
 """Which elements a broadcast, reduction, window or lookup combines. Inference and the featurizer both ask."""
 
 from collections.abc import Callable, Iterable
-from math import prod
+from math import isqrt, prod
 from typing import NamedTuple
 
 from fusecost.graph.call import Call
 from fusecost.graph.errors import show
+from fusecost.graph.layouts import device_axes, lettered
 from fusecost.graph.types import Shape
 
 
@@ -23,12 +24,18 @@ def broadcast_shapes(call: Call, shapes: Iterable[Shape]) -> Shape:
     return tuple(result)
 
 
+def named_axes(call: Call, *names: str) -> Shape:
+    """Axes of input 0 as it lies in memory. GE names those of the origin shape; () if they cannot be told."""
+    axes = call.integers(*names, default=())
+    return device_axes(call.input(), axes) if call.node.dialect == "ge" else axes
+
+
 def reduced_axes(call: Call) -> Shape:
     shape = call.input().shape
     rank = len(shape)
     if call.node.op.startswith("Global"):
         return tuple(range(2, rank))
-    if named := call.integers("dim", "dims", "axes", "axis", "dimension", default=()):
+    if named := named_axes(call, "dim", "dims", "axes", "axis", "dimension"):
         return tuple(sorted({call.wrap(axis, rank) for axis in named}))[:rank]
     if not any(call.outputs):
         call.require_known(1, "axes", "axis", "dim")
@@ -36,6 +43,8 @@ def reduced_axes(call: Call) -> Shape:
         return ()
     if not any(call.outputs) or call.result.numel == 1:
         return tuple(range(rank))
+    if call.node.dialect and len(result := call.result.shape) == rank:
+        return tuple(axis for axis in range(rank) if result[axis] != shape[axis])
     # The axes came as a tensor, whose values we do not have: line the declared result up with the input.
     kept, axes = [size for size in reversed(call.result.shape) if size != 1], []
     for axis, size in enumerate(shape):
@@ -95,6 +104,21 @@ def window(call: Call, kernel: Shape | None = None) -> Window:
     if min(*kernel, *result.stride, *result.dilation) < 1 or prod(kernel) > 2**62:
         raise call.error("its window's size, stride and dilation must be positive")
     return result
+
+
+def convolution_kernel(call: Call) -> Shape | None:
+    """The height and width of a convolution's window. A fused GE op keeps them only in its weights' shape."""
+    if stated := call.integers("kernel_size", "kernel_shape", default=()):
+        return stated
+    if not call.has_input(1):
+        return None
+    source, weights = call.input(), call.input(1)
+    if (sizes := lettered(weights.origin or weights)).keys() >= {"H", "W"}:
+        return sizes["H"], sizes["W"]
+    if weights.format == "FRACTAL_Z" and weights.shape and source.format == "NC1HWC0" and len(source.shape) == 5:
+        side = isqrt(weights.shape[0] // max(source.shape[1], 1))  # its first axis is blocks of channels by window
+        return (side, side) if side * side * source.shape[1] == weights.shape[0] else None
+    return None
 
 
 class Lookup(NamedTuple):

@@ -6,22 +6,22 @@ from collections.abc import Iterable
 from dataclasses import replace
 from difflib import get_close_matches
 from math import isfinite
-from typing import Any
+from typing import Any, get_args
 
 from fusecost.graph.build import build_graph, sort_nodes
 from fusecost.graph.dtypes import ITEM_BYTES, canonical_dtype
 from fusecost.graph.errors import GraphError, show
+from fusecost.graph.json_text import REQUIRED, typed_field
+from fusecost.graph.layouts import canonical_format
 from fusecost.graph.source import Dims, GraphSource
-from fusecost.graph.types import PLAIN_FORMATS, Graph, Node, Tensor
+from fusecost.graph.types import PLAIN_FORMATS, Dialect, Graph, Node, Tensor
 
 VERSION = 1
 MAX_ATTRIBUTE_DEPTH = 16
 
-_TYPE_NAMES = {dict: "an object", list: "a list", str: "a string", bool: "true or false"}
-_TENSOR_FIELDS = ("shape", "dtype", "strides", "format", "constant")
-_NODE_FIELDS = ("name", "op", "inputs", "outputs", "attrs")
+_TENSOR_FIELDS = ("shape", "dtype", "strides", "format", "constant", "origin_shape", "origin_format")
+_NODE_FIELDS = ("name", "op", "inputs", "outputs", "attrs", "after")
 _FORMAT = re.compile("|".join([*PLAIN_FORMATS, r".*C0.*|FRAC.*"]))
-_REQUIRED = object()
 
 
 def read_json_graph(document: Any) -> GraphSource:
@@ -34,15 +34,19 @@ def read_json_graph(document: Any) -> GraphSource:
         raise GraphError(
             f"unknown graph version {show(version)}; in this release 'version' must be the number {VERSION}"
         )
-    name = _field(document, "name", str, "the graph", default="graph")
-    entries = _field(document, "tensors", dict, "the graph")
+    name = typed_field(document, "name", str, "the graph", default="graph")
+    entries = typed_field(document, "tensors", dict, "the graph")
     tensors = {tensor: _read_tensor(tensor, entry) for tensor, entry in entries.items()}
     symbolic = {tensor: entry["shape"] for tensor, entry in entries.items() if str in map(type, entry["shape"])}
     outputs = _strings(document, "outputs", "the graph")
-    listed = [_read_node(index, entry) for index, entry in enumerate(_field(document, "nodes", list, "the graph"))]
-    nodes = sort_nodes(listed, tensors, outputs)
+    dialect, compiled_for = (str(document.get(key) or "").strip().lower() for key in ("dialect", "compiled_for"))
+    vendor: Dialect = next((known for known in get_args(Dialect) if known == dialect), "")
+    listed = enumerate(typed_field(document, "nodes", list, "the graph"))
+    nodes = sort_nodes([_read_node(index, entry, vendor) for index, entry in listed], tensors, outputs)
     warnings = _strings(document, "warnings", "the graph", default=[])
     warnings += _misspellings(entries.values(), _TENSOR_FIELDS) + _misspellings(document["nodes"], _NODE_FIELDS)
+    if dialect not in (vendor, "aten", "onnx"):
+        warnings += (f"the dialect {show(dialect)} is ignored; there are 'ge' and 'mindspore'",)
     warnings += tuple(
         f"unknown format {show(name)}"
         for name in sorted({t.format for t in tensors.values()})
@@ -54,7 +58,7 @@ def read_json_graph(document: Any) -> GraphSource:
             tensor: replace(tensors[tensor], shape=tuple(dims.get(size, size) for size in shape))
             for tensor, shape in symbolic.items()
         }
-        return build_graph(name, tensors | bound, nodes, outputs, warnings)
+        return build_graph(name, tensors | bound, nodes, outputs, warnings, compiled_for)
 
     symbols = {size for shape in symbolic.values() for size in shape if isinstance(size, str)}
     return GraphSource("json", name, Counter(node.op for node in nodes), tuple(sorted(symbols)), build)
@@ -65,13 +69,12 @@ def graph_to_json(graph: Graph) -> dict[str, Any]:
         "version": VERSION,
         "name": graph.name,
         "tensors": {name: _write_tensor(tensor) for name, tensor in graph.tensors.items()},
-        "nodes": [
-            {"name": n.name, "op": n.op, "inputs": list(n.inputs), "outputs": list(n.outputs), "attrs": dict(n.attrs)}
-            for n in graph.nodes
-        ],
+        "nodes": [_write_node(node) for node in graph.nodes],
         "outputs": list(graph.outputs),
     }
-    return document | ({"warnings": list(graph.warnings)} if graph.warnings else {})
+    dialect = next((node.dialect for node in graph.nodes), "")
+    optional = {"warnings": list(graph.warnings), "dialect": dialect, "compiled_for": graph.compiled_for}
+    return document | {key: value for key, value in optional.items() if value}
 
 
 def plain_attribute(value: Any, where: str, depth: int = 0) -> Any:
@@ -92,19 +95,8 @@ def _misspellings(entries: Iterable[dict[str, Any]], known: tuple[str, ...]) -> 
     return tuple(f"the field {show(key)} is ignored; did you mean {ours[0]!r}?" for key, ours in alike.items() if ours)
 
 
-def _field(entry: dict[str, Any], key: str, kind: type, where: str, default: Any = _REQUIRED) -> Any:
-    value = entry.get(key)
-    if isinstance(value, kind):
-        return value
-    if value is not None:
-        raise GraphError(f"{where}: {key!r} must be {_TYPE_NAMES[kind]}, not {show(value)}")
-    if default is _REQUIRED:
-        raise GraphError(f"{where} has no {key!r}")
-    return default
-
-
-def _strings(entry: dict[str, Any], key: str, where: str, default: Any = _REQUIRED) -> tuple[str, ...]:
-    values = _field(entry, key, list, where, default)
+def _strings(entry: dict[str, Any], key: str, where: str, default: Any = REQUIRED) -> tuple[str, ...]:
+    values = typed_field(entry, key, list, where, default)
     if not set(map(type, values)) <= {str}:
         raise GraphError(f"{where}: {key!r} must be a list of strings, not {show(values)}")
     return tuple(values)
@@ -114,37 +106,51 @@ def _read_tensor(name: str, entry: Any) -> Tensor:
     where = f"tensor {show(name)}"
     if not name or not isinstance(entry, dict):
         raise GraphError(f"{where} must have a name and be an object with a 'shape' and a 'dtype'")
-    shape = _field(entry, "shape", list, where)
+    shape = typed_field(entry, "shape", list, where)
     if not all((type(size) is int and size >= 0) or (type(size) is str and size) for size in shape):
         raise GraphError(f"{where}: 'shape' must hold sizes from 0 up, or symbols, not {show(shape)}")
-    dtype = canonical_dtype(_field(entry, "dtype", str, where))
+    dtype = canonical_dtype(typed_field(entry, "dtype", str, where))
     if dtype is None:
         raise GraphError(f"{where}: unknown dtype {show(entry['dtype'])}; known are {', '.join(ITEM_BYTES)}")
-    strides = _field(entry, "strides", list, where, default=None)
+    strides = typed_field(entry, "strides", list, where, default=None)
     if strides is not None:
         if len(strides) != len(shape) or not all(type(stride) is int and 0 <= stride < 2**63 for stride in strides):
             raise GraphError(f"{where}: 'strides' must hold {len(shape)} integers from 0 up, not {show(strides)}")
         strides = tuple(strides)
-    format_ = _field(entry, "format", str, where, default="ND").strip().upper().removeprefix("FORMAT_")
-    constant = _field(entry, "constant", bool, where, default=False)
-    return Tensor(tuple(shape), dtype, strides, "ND" if format_ in ("", "DEFAULTFORMAT") else format_, constant)
+    format_ = canonical_format(typed_field(entry, "format", str, where, default="ND"))
+    constant = typed_field(entry, "constant", bool, where, default=False)
+    origin = None
+    if (sizes := entry.get("origin_shape")) is not None:
+        if not isinstance(sizes, list) or not all(type(size) is int and size >= 0 for size in sizes):
+            raise GraphError(f"{where}: 'origin_shape' must hold sizes from 0 up, not {show(sizes)}")
+        origin = Tensor(
+            tuple(sizes), dtype, format=canonical_format(typed_field(entry, "origin_format", str, where, "ND"))
+        )
+    return Tensor(tuple(shape), dtype, strides, format_, constant, origin)
 
 
-def _read_node(index: int, entry: Any) -> Node:
+def _read_node(index: int, entry: Any, dialect: Dialect) -> Node:
     if not isinstance(entry, dict):
         raise GraphError(f"nodes[{index}] must be an object, not {show(entry)}")
-    name = _field(entry, "name", str, f"nodes[{index}]")
+    name = typed_field(entry, "name", str, f"nodes[{index}]")
     if not name:
         raise GraphError(f"nodes[{index}] has an empty 'name'")
     where = f"node {show(name)}"
-    attrs = _field(entry, "attrs", dict, where, default={})
+    attrs = typed_field(entry, "attrs", dict, where, default={})
     return Node(
         name,
-        _field(entry, "op", str, where).strip(),
+        typed_field(entry, "op", str, where).strip(),
         _strings(entry, "inputs", where, default=[]),
         _strings(entry, "outputs", where),
         attrs and plain_attribute(attrs, where),
+        _strings(entry, "after", where, default=[]),
+        dialect,
     )
+
+
+def _write_node(node: Node) -> dict[str, Any]:
+    entry = {"name": node.name, "op": node.op, "inputs": list(node.inputs), "outputs": list(node.outputs)}
+    return entry | {"attrs": dict(node.attrs)} | ({"after": list(node.after)} if node.after else {})
 
 
 def _write_tensor(tensor: Tensor) -> dict[str, Any]:
@@ -155,4 +161,6 @@ def _write_tensor(tensor: Tensor) -> dict[str, Any]:
         entry["format"] = tensor.format
     if tensor.constant:
         entry["constant"] = True
+    if tensor.origin:
+        entry.update(origin_shape=list(tensor.origin.shape), origin_format=tensor.origin.format)
     return entry

@@ -4,18 +4,40 @@ import json
 from collections import Counter
 from typing import Any
 
-from fusecost.graph.errors import InputError, show
+from fusecost.graph.errors import GraphError, InputError, show
+
+REQUIRED = object()
+_TYPE_NAMES = {dict: "an object", list: "a list", str: "a string", bool: "true or false"}
 
 
-def parse_json(text: str | bytes) -> Any:
+def parse_json(text: str | bytes, allow_repeats: bool = False) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return json.loads(text, object_pairs_hook=None if allow_repeats else _without_repeats)
     except InputError:
         raise
     except RecursionError:
         raise InputError("the JSON is nested too deeply") from None
     except ValueError as error:
         raise InputError(f"not valid JSON: {error}") from None
+
+
+def typed_field(entry: dict[str, Any], key: str, kind: type, where: str, default: Any = REQUIRED) -> Any:
+    value = entry.get(key)
+    if isinstance(value, kind):
+        return value
+    if value is not None:
+        raise GraphError(f"{where}: {key!r} must be {_TYPE_NAMES[kind]}, not {show(value)}")
+    if default is REQUIRED:
+        raise GraphError(f"{where} has no {key!r}")
+    return default
+
+
+def objects(entry: dict[str, Any], key: str, where: str) -> list[dict[str, Any]]:
+    """A list of objects, as vendors write it: the list or an object may be null when it is empty."""
+    items: list[Any] = [{} if item is None else item for item in typed_field(entry, key, list, where, [])]
+    if not set(map(type, items)) <= {dict}:
+        raise GraphError(f"{where}: {key!r} must be a list of objects, not {show(items)}")
+    return items
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -7,7 +7,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from fusecost.graph.composite_format import is_composite, read_composite
 from fusecost.graph.errors import GraphError, InputError
+from fusecost.graph.ge.dump import is_ge_document
+from fusecost.graph.ge.reader import read_ge
+from fusecost.graph.ge.text import is_ge_text, parse_text
 from fusecost.graph.json_format import read_json_graph
 from fusecost.graph.json_text import parse_json
 from fusecost.graph.source import DimsOrRanges, GraphSource
@@ -19,7 +23,7 @@ def load_graph(source: str | os.PathLike[str] | Mapping[str, Any], dims: DimsOrR
 
     A dimension given as (least, greatest) makes `plan` choose one plan for that whole range.
     """
-    return (read_json_graph(dict(source)) if isinstance(source, Mapping) else read_file(Path(source))).bind(dims)
+    return (read_document(dict(source)) if isinstance(source, Mapping) else read_file(Path(source))).bind(dims)
 
 
 def read_file(path: Path) -> GraphSource:
@@ -40,15 +44,23 @@ def _read_archive(content: bytes, name: str) -> GraphSource:
     return read_export(content, name)
 
 
-def is_onnx(content: bytes) -> bool:
-    return content.startswith(b"\x08")  # a protobuf message that opens with field 1, the IR version
+def is_json(content: bytes) -> bool:
+    return content[:4096].decode(json.detect_encoding(content), "ignore").lstrip().startswith(("{", "["))
 
 
 def read_content(content: bytes) -> GraphSource:
-    if is_onnx(content):
+    if content.startswith(b"\x08"):  # a protobuf message that opens with field 1, the IR version
         from fusecost.graph.onnx_format import read_onnx  # slow to import
 
         return read_onnx(content)
-    if not content[:4096].decode(json.detect_encoding(content), "ignore").lstrip().startswith(("{", "[")):
-        raise GraphError("not a graph: it is neither JSON nor an ONNX model")
-    return read_json_graph(parse_json(content))
+    if is_json(content):
+        return read_document(parse_json(content))
+    if not is_ge_text(content):
+        raise GraphError("not a graph: it is neither JSON nor an ONNX model, nor GE's protobuf text")
+    return read_ge(parse_text(content))
+
+
+def read_document(document: Any) -> GraphSource:
+    if is_ge_document(document):
+        return read_ge(document)
+    return read_composite(document) if is_composite(document) else read_json_graph(document)

@@ -140,7 +140,7 @@ OPS: dict[str, Op] = {op.name: op for op in (
     _pointwise("add", "add | Add Sum Mean | Add AddV2 AddN Adds Eltwise | Add TensorAdd AddN"),
     _pointwise("sub", "sub rsub | Sub | Sub | Sub"),
     _pointwise("mul", "mul | Mul | Mul Muls | Mul"),
-    _pointwise("fma", "fma addcmul lerp | | Axpy FusedMulAdd |"),
+    _pointwise("fma", "fma addcmul lerp | | Axpy AxpyV2 FusedMulAdd Scale SquaredDifference DropOutDoMask |"),
     _pointwise("square", "square | | Square | Square"),
     _pointwise("neg", "neg | Neg | Neg | Neg"),
     _pointwise("abs", "abs | Abs | Abs | Abs"),
@@ -158,10 +158,11 @@ OPS: dict[str, Op] = {op.name: op for op in (
                " | Equal NotEqual Less LessEqual Greater GreaterEqual IsNan IsInf IsFinite"
                " | Equal NotEqual Less LessEqual Greater GreaterEqual IsNan IsInf IsFinite", Work.COMPARE),
     _pointwise("where", "where masked_fill | Where | Select SelectV2 MaskedFill | Select", Work.SELECT),
-    _pointwise("copy", "clone contiguous copy lift_fresh_copy | | TensorMove | Assign", cost=0, rule=infer.same),
-    _pointwise("cast", "convert_element_type _to_copy to type_as | Cast CastLike | Cast | Cast", Work.CONVERT,
-               rule=infer.cast),
-    _pointwise("div", "div true_divide addcdiv | Div | Div RealDiv | Div RealDiv", Work.DIVIDE, 4),
+    _pointwise("copy", "clone contiguous copy lift_fresh_copy | | TensorMove | Assign InplaceAssign", cost=0,
+               rule=infer.same),
+    _pointwise("cast", "convert_element_type _to_copy to type_as | Cast CastLike | Cast | Cast CReal CImag Complex",
+               Work.CONVERT, rule=infer.cast),
+    _pointwise("div", "div true_divide addcdiv | Div | Div RealDiv DivNoNan | Div RealDiv", Work.DIVIDE, 4),
     _pointwise("mod", "remainder fmod floor_divide | Mod"
                " | Mod FloorMod FloorDiv | Mod FloorMod FloorDiv", Work.DIVIDE, 12, infer.pointwise),
     _pointwise("pool_indices", "_low_memory_max_pool_offsets_to_indices | | |", Work.INDEX, 24, infer.indices),
@@ -181,11 +182,11 @@ OPS: dict[str, Op] = {op.name: op for op in (
     _pointwise("erf", "erf erfc | Erf | Erf Erfc | Erf Erfc", Work.ERF, 24),
     _pointwise("atan", "atan atan2 asin acos | Atan Asin Acos | Atan Atan2 Asin Acos | Atan Atan2 Asin ACos",
                Work.SPECIAL, 36),
-    _pointwise("pow", "pow | Pow | Pow Pows | Pow", Work.SPECIAL, 64, infer.pointwise),
+    _pointwise("pow", "pow | Pow | Pow Pows Power | Pow", Work.SPECIAL, 64, infer.pointwise),
     _pointwise("special", "lgamma digamma erfinv xlogy hypot | | Lgamma Digamma Erfinv |", Work.SPECIAL, 64),
 
     Op("fill", "full zeros ones full_like zeros_like ones_like new_full new_zeros new_ones fill scalar_tensor"
-       " | ConstantOfShape | Fill FillD ZerosLike OnesLike | ZerosLike OnesLike",
+       " | ConstantOfShape | Fill FillD Fills ZerosLike OnesLike MemSet AtomicAddrClean | ZerosLike OnesLike",
        Form.FILL, Compute.BROADCAST, Category.BROADCAST, infer.fill, cost=0),
     Op("iota", "iota arange | Range | Range RangeD | Range",
        Form.FILL, Compute.BROADCAST, Category.BROADCAST, infer.iota, Work.INDEX),
@@ -204,8 +205,8 @@ OPS: dict[str, Op] = {op.name: op for op in (
     _view("expand", "expand | Expand | BroadcastTo BroadcastToD | BroadcastTo",
           views.expand, Compute.BROADCAST, Category.BROADCAST),
     _view("tile", "repeat tile | Tile | Tile TileD | Tile", views.tile, Compute.BROADCAST, Category.BROADCAST),
-    _slice("slice", "slice | Slice | Slice SliceD StridedSlice StridedSliceD | Slice StridedSlice UnPadAkg",
-           views.slice_),
+    _slice("slice", "slice | Slice | Slice SliceD StridedSlice StridedSliceD StridedSliceV2"
+           " | Slice StridedSlice UnPadAkg", views.slice_),
     _slice("select", "select | | |", views.select),
     _slice("split", "split split_with_sizes | Split | Split SplitD SplitV SplitVD | Split", views.split),
     _slice("unbind", "unbind | | Unpack | Unstack", views.unbind),
@@ -220,7 +221,7 @@ OPS: dict[str, Op] = {op.name: op for op in (
     _lookup("take", "embedding index_select | Gather | Gather GatherV2 GatherV2D | Gather", geometry.take),
     _lookup("take_elements", "gather | GatherElements | GatherElements | GatherD", geometry.take_elements),
     _lookup("take_nd", "| GatherND | GatherNd | GatherNd", geometry.take_nd),
-    _lookup("index", "index _unsafe_index | | |", geometry.index),
+    _lookup("index", "index _unsafe_index | | Index |", geometry.index),
     _lookup("reorder", "flip roll | | ReverseV2 ReverseV2D Roll | ReverseV2 Roll", geometry.reorder),
     _lookup("mirror_pad", "reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d | | MirrorPad"
             " | MirrorPad", geometry.remap, infer.pad),
@@ -243,18 +244,18 @@ OPS: dict[str, Op] = {op.name: op for op in (
 
     _accumulate("cumsum", "cumsum cumprod | CumSum | Cumsum CumsumD | CumSum", Form.SCAN,
                 infer.accumulated(infer.same)),
-    _accumulate("avg_pool", "avg_pool1d avg_pool2d avg_pool3d | AveragePool LpPool | AvgPool AvgPoolV2 | AvgPool",
-                Form.WINDOW, infer.pool),
+    _accumulate("avg_pool", "avg_pool1d avg_pool2d avg_pool3d | AveragePool LpPool | AvgPool AvgPoolV2 AvgPoolV2D"
+                " | AvgPool", Form.WINDOW, infer.pool),
     _accumulate("max_pool", "max_pool1d max_pool2d max_pool3d max_pool2d_with_indices max_pool3d_with_indices"
                 " _low_memory_max_pool_with_offsets | MaxPool | MaxPool MaxPoolV3 Pooling MaxPoolWithArgmaxV1"
                 " | MaxPool", Form.WINDOW, infer.pool, 2),
     _accumulate("adaptive_pool", "_adaptive_avg_pool2d adaptive_avg_pool2d adaptive_max_pool2d"
                 " | | AdaptiveAvgPool2d AdaptiveAvgPool3d |", Form.WINDOW, infer.declared),
     _accumulate("pool_backward", "avg_pool2d_backward max_pool2d_with_indices_backward _adaptive_avg_pool2d_backward"
-                " | | AvgPoolGrad MaxPoolGrad MaxPoolGradWithArgmaxV1 | AvgPoolGrad MaxPoolGrad",
-                Form.SPREAD, infer.second_input, 6),
+                " | | AvgPoolGrad MaxPoolGrad MaxPoolGradWithArgmaxV1 AdaptiveAvgPool2dGrad AdaptiveAvgPool3dGrad"
+                " | AvgPoolGrad MaxPoolGrad", Form.SPREAD, infer.second_input, 6),
 
-    _activation("gelu", "gelu | Gelu FastGelu BiasGelu | Gelu FastGelu | GeLU FastGeLU"),
+    _activation("gelu", "gelu | Gelu FastGelu BiasGelu | Gelu GeluV2 FastGelu | GeLU FastGeLU"),
     _activation("silu", "silu | Swish QuickGelu | Swish | SiLU"),
     _activation("mish", "mish | Mish | Mish | Mish"),
     _activation("softplus", "softplus | Softplus | Softplus SoftplusV2 | Softplus"),
@@ -270,14 +271,14 @@ OPS: dict[str, Op] = {op.name: op for op in (
     _activation("bias_add", "| | BiasAdd | BiasAdd"),
     _activation("batch_norm", "batch_norm _native_batch_norm_legit_no_training | BatchNormalization"
                 " | BatchNorm BNInfer BNInference BNInferenceD | BatchNorm"),
-    _activation("quantize", "| QuantizeLinear | AscendQuant |", infer.declared),
+    _activation("quantize", "| QuantizeLinear | AscendQuant AscendRequant |", infer.declared),
     _activation("dequantize", "| DequantizeLinear | AscendDequant AscendAntiQuant |", infer.declared),
     _activation("one_hot", "one_hot | OneHot | OneHot OneHotD | OneHot", infer.declared),
     _activation("rotary", "| RotaryEmbedding | RotaryPositionEmbedding |"),
     _normalization("softmax", "softmax _softmax _safe_softmax | Softmax | Softmax SoftmaxV2 | Softmax"),
     _normalization("log_softmax", "log_softmax _log_softmax | LogSoftmax | LogSoftmaxV2 | LogSoftmax"),
     _normalization("layer_norm", "layer_norm native_layer_norm | LayerNormalization | LayerNorm LayerNormV3"
-                   " | LayerNorm", infer.layer_norm),
+                   " LayerNormV4 | LayerNorm", infer.layer_norm),
     _normalization("rms_norm", "rms_norm _fused_rms_norm | RMSNormalization SimplifiedLayerNormalization | RmsNorm"
                    " | RmsNorm", infer.layer_norm),
     _normalization("skip_norm", "| SkipLayerNormalization SkipSimplifiedLayerNormalization | |", infer.skip_norm),
@@ -290,15 +291,16 @@ OPS: dict[str, Op] = {op.name: op for op in (
 
     _library("matmul", "mm bmm addmm baddbmm matmul linear mv dot _int_mm _scaled_mm"
              " | MatMul Gemm MatMulInteger QLinearMatMul MatMulNBits FusedMatMul"
-             " | MatMul MatMulV2 MatMulV3 BatchMatMul BatchMatMulV2 FullyConnection | MatMul BatchMatMul",
-             Category.CUBE, infer.matmul, 2),
+             " | MatMul MatMulV2 MatMulV3 BatchMatMul BatchMatMulV2 BatchMatMulV3 FullyConnection"
+             " | MatMul BatchMatMul", Category.CUBE, infer.matmul, 2),
     _library("einsum", "einsum | Einsum | Einsum | Einsum", Category.CUBE, cost=2),
     _library("recurrent", "lstm gru | LSTM GRU RNN | DynamicRNN | LSTM", Category.CUBE, cost=2),
     _library("convolution", "convolution _convolution conv1d conv2d conv3d conv_transpose1d conv_transpose2d"
              " | Conv ConvTranspose ConvInteger | Conv2D Conv3D DepthwiseConv2D Conv2DTranspose Deconvolution"
              " | Conv2D", Category.CUBE, infer.convolution, 2),
     _library("convolution_backward", "convolution_backward | | Conv2DBackpropInput Conv2DBackpropFilter"
-             " | Conv2DBackpropInput Conv2DBackpropFilter", Category.CUBE, cost=4),
+             " Conv2DBackpropInputD Conv2DBackpropFilterD | Conv2DBackpropInput Conv2DBackpropFilter",
+             Category.CUBE, cost=4),
     _library("attention", "scaled_dot_product_attention _scaled_dot_product_flash_attention"
              " _scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_efficient_attention"
              " _scaled_dot_product_cudnn_attention | Attention MultiHeadAttention GroupQueryAttention"
@@ -310,11 +312,13 @@ OPS: dict[str, Op] = {op.name: op for op in (
     _library("scatter", "scatter scatter_add scatter_reduce index_put _unsafe_index_put index_add index_copy"
              " _unsafe_masked_index_put_accumulate embedding_dense_backward as_strided_scatter"
              " | ScatterND ScatterElements Scatter | ScatterAdd ScatterElements IndexPutV2 UnsortedSegmentSum"
-             " | TensorScatterAdd UnsortedSegmentSum", Category.ACCUMULATE, infer.same, 4),
+             " EmbeddingDenseGrad EmbeddingDenseGradV2 | TensorScatterAdd UnsortedSegmentSum",
+             Category.ACCUMULATE, infer.same, 4),
     _library("random", "rand randn randint rand_like randn_like randint_like bernoulli native_dropout uniform normal"
              " inductor_random inductor_randint inductor_seeds inductor_lookup_seed"
              " | RandomUniform RandomNormal RandomUniformLike RandomNormalLike Bernoulli Multinomial"
-             " | RandomUniform DropOutGenMask | StandardNormal UniformReal", Category.COMPLEX, infer.fill, 32),
+             " | RandomUniform DropOutGenMask DSAGenBitMask DSARandomNormal DSARandomUniform StatelessRandomNormalV2"
+             " | StandardNormal UniformReal", Category.COMPLEX, infer.fill, 32),
     _library("local_response_norm", "| LRN | LRN | LRN", Category.COMPLEX, infer.same, 32),
     _library("sort", "sort argsort topk | TopK | Sort TopK TopKV2 | Sort TopK", Category.COMPLEX, cost=64),
     _library("filter", "nonzero masked_select | NonZero Compress NonMaxSuppression | NonZero | NonZero",

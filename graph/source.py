@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import log2
 
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.errors import GraphError, InputError, show
+from fusecost.graph.ge.dump import Dump
 from fusecost.graph.types import Graph
 
 Dims = Mapping[str, int]
@@ -24,10 +25,12 @@ class GraphSource:
     op_counts: Counter[str]  # as the file holds them, before any folding
     symbols: tuple[str, ...]
     build: Callable[[Dims], Graph]
+    assumed: Dims = field(default_factory=dict)  # sizes for symbols that the caller need not give
+    dump: Dump | None = None  # what a GE file holds beyond the graph
 
     def bind(self, dims: DimsOrRanges | None = None) -> Graph:
         ranges = {symbol: _as_range(symbol, size) for symbol, size in (dims or {}).items()}
-        if unbound := [symbol for symbol in self.symbols if symbol not in ranges]:
+        if unbound := [symbol for symbol in self.symbols if symbol not in ranges and symbol not in self.assumed]:
             raise GraphError(
                 f"symbolic dimensions {show(unbound)} have no size; give each one with --dim NAME=SIZE or `dims`"
             )

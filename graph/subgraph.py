@@ -1,6 +1,7 @@
 """Cuts some nodes out as a graph of their own."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
@@ -14,7 +15,7 @@ def extract(graph: Graph, numbers: Iterable[int]) -> Graph:
     nodes = []
     for node in reversed(graph.nodes):
         if node.name in names or (node.name in flow.views and not needed.isdisjoint(node.outputs)):
-            nodes.append(node)
+            nodes.append(replace(node, after=tuple(name for name in node.after if name in names)))
             needed.update(node.inputs)
     nodes.reverse()
     outputs = flow.stores(Group(tuple(sorted(inside))))

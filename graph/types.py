@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, Literal
 
 Shape = tuple[int, ...]
+Dialect = Literal["", "ge", "mindspore"]
 
 # Formats that only name the axes. The others are tiled, so their shapes do not follow the ops' shape rules.
 PLAIN_FORMATS = frozenset({"ND", "NCHW", "NHWC", "HWCN", "NCL", "NCDHW", "NDHWC"})
@@ -19,6 +20,7 @@ class Tensor:
     strides: Shape | None = None  # in elements; None is row-major
     format: str = "ND"
     constant: bool = False
+    origin: "Tensor | None" = None  # its shape and format as the framework sees it, where the device's differ
 
     @property
     def numel(self) -> int:
@@ -43,6 +45,8 @@ class Node:
     inputs: tuple[str, ...]  # "" is an absent tensor, here and in the outputs
     outputs: tuple[str, ...]
     attrs: Mapping[str, Any] = field(default_factory=dict)
+    after: tuple[str, ...] = ()  # control edges: nodes that must run before it, though it reads nothing of theirs
+    dialect: Dialect = ""  # whose rules its op follows. ATen's and ONNX's names need none
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,7 @@ class Graph:
     # Set only for a range of sizes: this is the graph at the largest of them, and `smaller` has it at the others.
     dims: Mapping[str, int] = field(default_factory=dict)
     smaller: tuple["Graph", ...] = field(default=(), repr=False)
+    compiled_for: str = ""  # the kind of device that its file names, which chooses the default model
 
 
 @lru_cache(maxsize=4096)
