@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn, get_args
 
 from fusecost.graph.errors import InputError
-from fusecost.model.storage import DEFAULT_MODEL, MODEL_BY_DEVICE
+from fusecost.model.storage import MODEL_BY_DEVICE
 from fusecost.search.options import Strategy
 
 _MODEL_HELP = "a shipped model's name, or a model file"
@@ -93,7 +93,7 @@ def _add_search_arguments(plan: ArgumentParser) -> None:
 
 def _add_limit_arguments(command: ArgumentParser) -> None:
     add = command.add_argument_group("what may be fused", argument_default=SUPPRESS).add_argument
-    add("--rules", help="inductor, or none for the loop check alone (default: the model's)")
+    add("--rules", help="inductor, ascend, none for the loop check alone, or a TOML file (default: the model's)")
     add("--horizontal", action=BooleanOptionalAction, help="fuse nodes that only share an input (default: yes)")
     add("--recompute", action=BooleanOptionalAction, help="let a node be in several groups (default: yes)")
     add("--max-nodes", type=_between(1, 10**9), metavar="N", help="the most nodes in one group")
@@ -105,6 +105,22 @@ def _add_limit_arguments(command: ArgumentParser) -> None:
         ("--forbid-ops", "OP,OP", "forbid every chain of nodes with these ops"),
     ):
         add(flag, type=_demand, action="append", metavar=metavar, help=f"{summary} (repeatable)")
+
+
+def _add_profile_arguments(command: ArgumentParser) -> None:
+    add = command.add_argument_group("for profiles").add_argument
+    add("--graph", type=Path, help="the graph that was profiled; from before fusion, if you have it")
+    add(
+        "--fused",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="says which of its nodes each kernel holds: a compiled GE graph, a fusion_op table or a plan (repeatable)",
+    )
+    add("--model-id", metavar="ID", help="the graph's Model ID, where several models ran")
+    add("--codegen", choices=("cpp", "triton", "ascend"), help="what made the kernels, where the profile does not tell")
+    add("--report", type=Path, metavar="FILE", help="write every dropped row, and the measured gains, as JSON")
 
 
 def build_parser() -> ArgumentParser:
@@ -120,7 +136,7 @@ def build_parser() -> ArgumentParser:
     plan = command("plan", "graph", "choose which nodes of a graph to fuse")
     score = command("score", "graph", "score candidates, one JSON object per line")
     convert = command("convert", "graph", "write a graph as fusecost's JSON")
-    inspect = command("inspect", "graph", "show what a graph file holds")
+    inspect = command("inspect", "inspection", "show what a graph file holds")
     featurize = command("featurize", "training", "write a data set's timings as libsvm rows")
     train = command("train", "training", "fit a model to timings")
     evaluate = command("evaluate", "training", "measure a model and three baselines against a data set")
@@ -128,27 +144,39 @@ def build_parser() -> ArgumentParser:
     serve = command("serve", "service", "run the HTTP service")
 
     for each in (plan, score, convert, inspect):
-        each.add_argument("graph", type=Path, help="a graph, as JSON, ONNX or a trusted torch.export archive")
-    for each in (score, convert, inspect, profile):
+        each.add_argument("graph", type=Path, help="JSON, ONNX, a GE dump, a composite or a trusted torch.export file")
+    for each in (score, convert, inspect, profile, featurize, train, evaluate):
         each.add_argument(
             "--dim", type=_dimension, action="append", default=[], metavar="NAME=SIZE", help="size a symbolic dimension"
         )
     _add_search_arguments(plan)
-    score.add_argument("candidates", help="a JSON Lines file, or - for standard input")
+    # Not nargs="?", with which argparse would take no file after an option.
+    score.add_argument("candidates", help="a JSON Lines file, or - for standard input").required = False
+    score.add_argument("--fused", type=Path, help="this graph as GE compiled it: score its fusion beside our plan")
+    inspect.add_argument("--unfused", type=Path, help="a GE graph with fusion off: give the originals as its ops")
+    inspect.add_argument("--quantization", type=Path, metavar="RULES", help="give the originals as the float model's")
+    for each in (plan, convert):
+        add = each.add_argument_group("trans ops").add_argument
+        add("--cancel-trans-ops", action="store_true", help="first remove those that undo or repeat each other")
+        add("--allow-lossy", action="store_true", help="even a round trip through a narrower dtype")
+    for each in (featurize, train, evaluate):
+        _add_profile_arguments(each)
     for each in (plan, score):
-        each.add_argument("--model", default=DEFAULT_MODEL, help=f"{_MODEL_HELP} (default: %(default)s)")
+        each.add_argument("--model", help=f"{_MODEL_HELP} (default: by the graph's device, else inductor-cpu)")
         _add_limit_arguments(each)
     for each in (featurize, train):
-        each.add_argument("datasets", type=Path, nargs="+", help="data set folders, or rows written by featurize")
+        each.add_argument("datasets", type=Path, nargs="+", help="data set folders, libsvm rows or profiles")
     for each in (convert, featurize, train):
         each.add_argument("-o", "--output", type=Path, required=True, help="the file to write")
     for each in (plan, inspect, evaluate):
         each.add_argument("--json", action="store_true", help="print JSON")
 
+    featurize.add_argument("--schema", choices=("fusecost", "flex-deployer"), default="fusecost", help="the columns")
+    featurize.add_argument("--skip-unencodable", action="store_true", help="leave out what flex-deployer cannot encode")
     train.add_argument("--from", dest="base", metavar="MODEL", help=f"{_MODEL_HELP} to adapt; needs far fewer timings")
     train.add_argument("--name", help="the model's name (default: the target's)")
     train.add_argument("--hold-out", type=_names, default=[], metavar="FAMILIES", help="families not to train on: a,b")
-    evaluate.add_argument("dataset", type=Path, help="a data set folder")
+    evaluate.add_argument("dataset", type=Path, nargs="+", help="a data set folder, or profiles")
     evaluate.add_argument("--model", help=f"{_MODEL_HELP} (default: the shipped model for the data set's target)")
     evaluate.add_argument("--families", type=_names, default=[], help="only these families: a,b")
 
@@ -169,5 +197,6 @@ def build_parser() -> ArgumentParser:
     serve.add_argument("--port", type=_between(0, 65535), default=8000, help="default: %(default)s")
     serve.add_argument("--workers", type=_between(1, 1024), default=1, metavar="N", help="processes (default: 1)")
     serve.add_argument("--model", action="append", default=[], help=f"{_MODEL_HELP} to serve; the first is the default")
+    serve.add_argument("--rules", action="append", default=[], metavar="FILE", help="a TOML rule set to offer by name")
     serve.add_argument("--no-auth", action="store_true", help="serve other machines without FUSECOST_TOKEN")
     return parser

@@ -3,47 +3,58 @@
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import fields
 from io import BufferedIOBase
-from typing import Any, cast
+from pathlib import Path
+from typing import cast
 
-from fusecost.cli.output import print_json, print_table, printable, warn
+from fusecost.cli.output import note, print_json, print_table, printable, warn
 from fusecost.features.program import program_of
-from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.errors import InputError, show
 from fusecost.graph.files import write_whole
+from fusecost.graph.ge.mapping import compilers_partition
+from fusecost.graph.ge.relations import FusionGroup, fusion_groups
 from fusecost.graph.json_format import graph_to_json
 from fusecost.graph.json_text import parse_json
 from fusecost.graph.loading import read_file
-from fusecost.graph.ops import UNKNOWN, find_op
 from fusecost.graph.source import GraphSource
+from fusecost.graph.trans_ops import Removal, cancel_trans_ops
 from fusecost.graph.types import Graph
-from fusecost.model.storage import load_model
+from fusecost.model.cost_model import CostModel
+from fusecost.model.storage import default_model, load_model
 from fusecost.search import planning
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan, PlannedGroup
+from fusecost.search.rules.registry import BUILT_IN, load_rules
 from fusecost.search.scoring import CandidateScorer, check_candidate
 from fusecost.search.warnings import graph_warnings
 
 
 def plan(args: Namespace) -> int:
-    model = load_model(args.model)
-    found = planning.plan(_graph(args), model, _options(args))
+    graph = _graph(args)
+    found = planning.plan(graph, load_model(args.model or default_model(graph)), _options(args))
     if args.json:
         print_json(found.to_json())
     else:
         _print_plan(found)
+        _note_removals(found.removed)
         warn(found.warnings)
     return 0
 
 
 def score(args: Namespace) -> int:
-    graph = _graph(args)
-    scorer = CandidateScorer(graph, load_model(args.model), _options(args))
+    if (args.candidates is None) == (args.fused is None):
+        raise InputError("give a file of candidates, or the compiled graph with --fused; see `fusecost score --help`")
+    source = read_file(args.graph)
+    graph = bind(source, args)
+    model, options = load_model(args.model or default_model(graph)), _options(args)
+    scorer = CandidateScorer(graph, model, options)
     warn(graph_warnings(graph))
-    first_error = None
+    if args.fused:
+        return _score_beside_plan(source, graph, model, options, args.fused)
+    first_error, notes = None, set[str]()
     with nullcontext(sys.stdin.buffer) if args.candidates == "-" else open(args.candidates, "rb") as file:
         for lines in _arriving_lines(cast(BufferedIOBase, file)):
             candidates, errors = [], {}
@@ -54,7 +65,9 @@ def score(args: Namespace) -> int:
                 except InputError as error:
                     errors[number] = {"error": str(error), "line": number}
                     first_error = first_error or f"{args.candidates}, line {number}: {error}"
-            scores = iter(scorer.score(candidates))
+            scores = iter(scored := scorer.score(candidates))
+            warn(fresh := {score.note for score in scored if score.note} - notes)
+            notes |= fresh
             for number, _ in lines:
                 print_json(errors.get(number) or next(scores).to_json())
             sys.stdout.flush()
@@ -63,55 +76,62 @@ def score(args: Namespace) -> int:
     return 0
 
 
+def _score_beside_plan(source: GraphSource, graph: Graph, model: CostModel, options: Options, fused: Path) -> int:
+    theirs = compilers_partition(groups_in(fused), graph, fusion_groups(source.dump) if source.dump else [])
+    if not theirs:
+        raise InputError(f"{fused} was not compiled from this graph: none of its originals is a node of it")
+    found = planning.plan(graph, model, options)
+    ours = [[*group.nodes, *group.recomputed] for group in found.groups]
+    scorer = CandidateScorer(graph, model, Options(rules="none"))  # what the compiler did is legal, whatever our rules
+    for name, groups in (("compiler", theirs), ("fusecost", ours)):
+        [scored] = scorer.score([{"groups": groups}])
+        print_json({"partition": name, **scored.to_json(), "groups": groups})
+    warn(warning for warning in found.warnings if warning not in graph_warnings(graph))
+    return 0
+
+
+def groups_in(path: Path) -> list[FusionGroup]:
+    if (dump := read_file(path).dump) is None:
+        raise InputError(f"{path} is not a GE graph, so it does not say what was fused")
+    return fusion_groups(dump)
+
+
 def convert(args: Namespace) -> int:
     graph = _graph(args)
+    if (options := _options(args)).cancel_trans_ops:
+        graph, removed = cancel_trans_ops(graph, options.allow_lossy)
+        _note_removals(removed)
     write_whole(args.output, json.dumps(graph_to_json(graph)).encode() + b"\n")
     warn(graph_warnings(graph))
     return 0
 
 
-def inspect(args: Namespace) -> int:
-    source = read_file(args.graph)
-    graph = _bind(source, args) if args.dim or not source.symbols else None
-    summary: dict[str, Any] = {
-        "name": source.name,
-        "format": source.format,
-        "ops": source.op_counts.total(),
-        "symbols": list(source.symbols),
-        "working_nodes": graph and len(dataflow_of(graph).nodes),
-        "unknown_ops": graph and sorted({node.op for node in graph.nodes if find_op(node.op) is UNKNOWN}),
-        "op_counts": dict(sorted(source.op_counts.items(), key=lambda item: (-item[1], item[0]))),
-    }
-    if args.json:
-        print_json(summary)
-        return 0
-    counts = summary.pop("op_counts")
-    texts = {key: ", ".join(value) or "none" if isinstance(value, list) else value for key, value in summary.items()}
-    print_table(
-        [(key.replace("_", " "), "needs --dim" if text is None else str(text)) for key, text in texts.items()], "<<"
-    )
-    print()
-    print_table([("count", "op"), *((str(count), op) for op, count in counts.items())], "><")
-    return 0
-
-
 def _graph(args: Namespace) -> Graph:
-    return _bind(read_file(args.graph), args)
+    return bind(read_file(args.graph), args)
 
 
-def _bind(source: GraphSource, args: Namespace) -> Graph:
+def bind(source: GraphSource, args: Namespace) -> Graph:
     graph = source.bind(dims := dict(args.dim))
     program_of(graph)  # finds the last kinds of fault
+    owners = {name: name.rpartition(":")[0] for name in dims if name not in source.symbols}
     warn(
         f"the graph has no symbolic dimension {show(name)}"
-        for name in dims
-        if name not in source.symbols and name.rpartition(":")[0] not in graph.tensors
+        for name, owner in owners.items()
+        if owner not in graph.tensors and f"{owner}:0" not in graph.tensors
     )
     return graph
 
 
 def _options(args: Namespace) -> Options:
-    return Options(**{field.name: getattr(args, field.name) for field in fields(Options) if field.name in args})
+    given = {field.name: getattr(args, field.name) for field in fields(Options) if field.name in args}
+    if (rules := given.get("rules")) and rules not in BUILT_IN and (Path(rules).is_file() or rules.endswith(".toml")):
+        given["rules"] = load_rules(rules)
+    return Options(**given)
+
+
+def _note_removals(removals: Iterable[Removal]) -> None:
+    for removal in removals:
+        note(f"removed {removal.node}, which {removal.reason}")
 
 
 def _arriving_lines(file: BufferedIOBase) -> Iterator[list[tuple[int, bytes]]]:
@@ -130,7 +150,12 @@ def _arriving_lines(file: BufferedIOBase) -> Iterator[list[tuple[int, bytes]]]:
 
 def _members(group: PlannedGroup) -> str:
     again = f" (recomputes {' '.join(group.recomputed)})" if group.recomputed else ""
-    return " ".join(group.nodes) + again + "".join(f" [{mark} {tensor}]" for tensor, mark in group.marks.items())
+    return (
+        " ".join(group.nodes)
+        + again
+        + " (lifted)" * group.lifted
+        + "".join(f" [{mark} {tensor}]" for tensor, mark in group.marks.items())
+    )
 
 
 def _print_plan(found: Plan) -> None:

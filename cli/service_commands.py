@@ -6,5 +6,5 @@ from fusecost.service import server
 
 
 def serve(args: Namespace) -> int:
-    server.serve(args.host, args.port, args.workers, args.model, args.no_auth)
+    server.serve(args.host, args.port, args.workers, args.model, args.rules, args.no_auth)
     return 0

@@ -1,14 +1,22 @@
-"""The commands that take a data set."""
+"""The commands that take data sets or profiles."""
 
+import json
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from fusecost.cli.output import note, print_json, print_table, warn
+from fusecost.features import flex_deployer
 from fusecost.graph.errors import InputError
+from fusecost.graph.files import write_whole
+from fusecost.model.cost_model import CostModel
 from fusecost.model.storage import DEFAULT_MODEL, load_model, save_model, shipped_names
+from fusecost.model.target import Target
 from fusecost.training import evaluation, fitting
-from fusecost.training.dataset import read_dataset
+from fusecost.training.flex_rows import write_flex_rows
 from fusecost.training.libsvm import sidecar, write_rows
+from fusecost.training.profiles.reading import Join, Profiled
+from fusecost.training.sources import Source, as_samples, notes_on, only_one, read_sources, with_graphs
 
 _FORMATS = {
     "mape": ("MAPE", ".1%"),
@@ -21,7 +29,14 @@ _FORMATS = {
 
 
 def featurize(args: Namespace) -> int:
-    samples = fitting.read_samples(args.datasets)
+    sources = _read(args, args.datasets)
+    if args.schema == flex_deployer.NAME:
+        timings = [timing for source in sources for timing in with_graphs(source).timings()]
+        warn(skipped := write_flex_rows(timings, args.output, args.skip_unencodable))
+        sidecar(args.output).unlink(missing_ok=True)  # one left by the other schema would misname the columns
+        note(f"wrote {len(timings) - len(skipped)} rows to {args.output}")
+        return 0
+    samples = as_samples(sources)
     write_rows(samples, args.output)
     note(f"wrote {len(samples.times)} rows to {args.output}, and their column names to {sidecar(args.output)}")
     return 0
@@ -30,7 +45,9 @@ def featurize(args: Namespace) -> int:
 def train(args: Namespace) -> int:
     if args.output.is_dir():
         raise InputError(f"{args.output} is a folder; -o takes the model file's name")
-    model = fitting.train(args.datasets, args.name, args.hold_out, args.base and load_model(args.base), note)
+    base = load_model(args.base) if args.base else None
+    note("reading the timings")
+    model = fitting.train(_read(args, args.datasets, base), args.name, args.hold_out, base, note)
     save_model(model, args.output)
     note(f"wrote {args.output}")
     _print_measures({f"cross-validated by {model.data['split']}": model.scores})
@@ -38,9 +55,9 @@ def train(args: Namespace) -> int:
 
 
 def evaluate(args: Namespace) -> int:
-    model = args.model and load_model(args.model)
-    dataset = read_dataset(args.dataset)
-    model = model or load_model(dataset.target.name if dataset.target.name in shipped_names() else DEFAULT_MODEL)
+    model = load_model(args.model) if args.model else None
+    dataset = only_one(_read(args, args.dataset, model))
+    model = model or load_model(_shipped_for(dataset.target))
     report = evaluation.evaluate(dataset, model, args.families)
     if args.json:
         print_json(report)
@@ -50,6 +67,25 @@ def evaluate(args: Namespace) -> int:
         print("\non {timings} timings, {merges} merges and {regions} regions".format(**report["counts"]))
     warn(report["warnings"])
     return 0
+
+
+def _read(args: Namespace, paths: Sequence[Path], model: CostModel | None = None) -> list[Source]:
+    codegen = args.codegen or (model.target.codegen.name if model else None)
+    sources = read_sources(paths, Join(args.graph, tuple(args.fused), dict(args.dim), args.model_id, codegen))
+    for line in notes_on(sources):
+        note(line)
+    if args.report:
+        report = next((source.report() for source in sources if isinstance(source, Profiled)), {})
+        write_whole(args.report, json.dumps(report).encode() + b"\n")
+    return sources
+
+
+def _shipped_for(target: Target) -> str:
+    if target.name in shipped_names():
+        return target.name
+    return (
+        "ascend" if target.rules == "ascend" else "inductor-h200" if target.name == "profiled-triton" else DEFAULT_MODEL
+    )
 
 
 def _print_measures(rows: Mapping[str, Mapping[str, float | None]]) -> None:

@@ -19,7 +19,11 @@ class Codegen:
 CODEGENS = {
     "cpp": Codegen("cpp", is_gpu=False, max_inlined_ops=50, max_inlined_reads=12, lanes=8),
     "triton": Codegen("triton", is_gpu=True, max_inlined_ops=30, max_inlined_reads=8, lanes=4),
+    # These two make one kernel of a group, so they have no use for the thresholds.
+    "ascend": Codegen("ascend", is_gpu=False, max_inlined_ops=0, max_inlined_reads=0, lanes=64),
+    "flex-deployer": Codegen("flex-deployer", is_gpu=False, max_inlined_ops=0, max_inlined_reads=0, lanes=64),
 }
+INDUCTOR_CODEGENS = ("cpp", "triton")  # for the others, the column `loops` counts a group's nodes
 
 
 @cache  # a Codegen is compared by identity

@@ -1,12 +1,12 @@
 """The one featurizer, for training and for serving."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fusecost.features import schema
+from fusecost.features import flex_deployer, schema
 from fusecost.features.codegen import Codegen
 from fusecost.features.launches import Launch, count_launches
 from fusecost.features.library_calls import count_library_call
@@ -15,6 +15,7 @@ from fusecost.features.lowering import Buffer, lower
 from fusecost.features.program import Program, program_of
 from fusecost.features.scheduling import Kernel, schedule
 from fusecost.features.steps import Step, Value
+from fusecost.features.tiles import count_tiled_kernel
 from fusecost.features.traffic import count_cache_misses, count_kernel_traffic
 from fusecost.features.vectorization import Loop, Row
 from fusecost.graph.dataflow import Group
@@ -34,19 +35,31 @@ _LARGEST = 1e30
 
 def featurize(graph: Graph, groups: Sequence[Group], codegen: Codegen) -> Rows:
     """One row per group, with the columns of `schema.COLUMNS`."""
-    program = program_of(graph)
+    if codegen.name == flex_deployer.NAME:
+        return as_rows(flex_deployer.describe(flex_deployer.outline(graph, group)) for group in groups)
+    program, describe = program_of(graph), _describe_tiled if codegen.name == "ascend" else _describe
+    return as_rows(describe(program, group, codegen) for group in groups)
+
+
+def as_rows(described: Iterable[Row]) -> Rows:
     lengths: list[int] = []
     columns: list[int] = []
     values: list[float] = []
-    for group in groups:
-        row = _describe(program, group, codegen)
+    for row in described:
         lengths.append(len(row))
         columns += map(schema.COLUMN_INDEX.__getitem__, row)
         values += row.values()
-    rows = np.zeros((len(groups), len(schema.COLUMNS)), np.float32)
-    places = np.repeat(np.arange(len(groups)), lengths), np.fromiter(columns, np.intp)
+    rows = np.zeros((len(lengths), len(schema.COLUMNS)), np.float32)
+    places = np.repeat(np.arange(len(lengths)), lengths), np.fromiter(columns, np.intp)
     rows[places] = np.fromiter(values, np.float64).clip(max=_LARGEST)
     return rows
+
+
+def _describe_tiled(program: Program, group: Group, codegen: Codegen) -> Row:
+    row: Row = defaultdict(float, calls=1, schema_version=codegen.version, loops=len(group.nodes))
+    steps = [step for number in group.nodes for step in program.steps[number]]
+    _count_histograms(row, steps, count_tiled_kernel(row, steps, program.written(group)))
+    return row
 
 
 def _describe(program: Program, group: Group, codegen: Codegen) -> Row:

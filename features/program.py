@@ -90,6 +90,8 @@ class Program:
         return Read(value, access, repeated)
 
     def _translate(self, op: Op, call: Call) -> list[Step]:
+        if op.form is Form.FILL and call.node.dialect == "ge" and not call.outputs:  # it zeroes a workspace
+            return [Step(op, [], 1, identity(1), op.work, op.cost)]
         if op.form is not Form.VIEW and not any([tensor and tensor.numel for tensor in call.outputs]):
             return []
         try:

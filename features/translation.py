@@ -5,6 +5,7 @@ from itertools import accumulate
 from math import isqrt, prod
 
 from fusecost.features.access import INDIRECT, Access, identity, strided
+from fusecost.features.cube import vendor_product
 from fusecost.features.steps import Product, Read, Step, Value
 from fusecost.graph import geometry, views
 from fusecost.graph.call import Call, UndeterminedError
@@ -62,7 +63,8 @@ def _broadcast(shape: Shape, target: Shape) -> Access | None:
 def _pointwise(step: Step, call: Call, read: Reader) -> None:
     shape, name = call.result.shape, call.node.op
     # Of their two tensors, a copy reads only its source, and a cast to another's dtype only the first.
-    ignored = 0 if ".copy" in name or name == "Assign" else 1 if step.op.name == "cast" else None
+    is_cast = step.op.name == "cast" and name != "Complex"
+    ignored = 0 if ".copy" in name or name.endswith("Assign") else 1 if is_cast else None
     for position, tensor in enumerate(call.inputs):
         if tensor and (position != ignored or len(call.inputs) == 1):
             access = identity(step.size) if tensor.numel == step.size else _broadcast(tensor.shape, shape)
@@ -88,8 +90,12 @@ def _fill(step: Step, call: Call, read: Reader) -> None:
 
 def _concat(step: Step, call: Call, read: Reader) -> None:
     shape = call.result.shape
-    axis = call.axis(len(shape), default=0 if call.is_aten else None)
     pieces = [(position, t.shape) for position, t in enumerate(call.inputs) if t and t.numel]
+    if call.node.dialect and pieces and shape:  # its axis may be an operand, or an axis of the origin shape
+        pieces = [(position, piece) for position, piece in pieces if len(piece) == len(shape)] or pieces
+        axis = next((axis for axis, sizes in enumerate(zip(pieces[0][1], shape)) if len(set(sizes)) > 1), 0)
+    else:
+        axis = call.axis(len(shape), default=0 if call.is_aten else None)
     if any(len(piece) != len(shape) for _, piece in pieces):
         raise call.undetermined("its inputs differ in rank")
     starts = accumulate((piece[axis] for _, piece in pieces), initial=0)
@@ -207,6 +213,9 @@ def _spread(step: Step, call: Call, read: Reader) -> None:
 
 def _library(step: Step, call: Call, read: Reader) -> None:
     step.reads = [read(position, identity(tensor.numel)) for position, tensor in enumerate(call.inputs) if tensor]
+    if call.node.dialect and (found := vendor_product(step.op, call)):
+        step.product, step.operations = found[0], int(step.cost * found[1])
+        return
     step.operations = int(step.cost * (_multiplications(step.op, call) or step.size))
     step.product = _product(step, call)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import fsum, inf
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class CostModel:
     target: Target
     predictor: Predictor
     calibration: Calibration
-    data: dict[str, Any]  # what it was trained on: `digest`, `timings`, `families`, `ops`
+    data: dict[str, Any]  # what it was trained on: `digest`, `timings`, `families`, `ops`, `max_nodes`
     scores: dict[str, float | None]  # on held-out families
     reach: Reach | None = None
 
@@ -63,7 +64,33 @@ class CostModel:
         return [schema.COLUMN_INDEX[f"op.{name}"] for name in self._untimed]
 
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
-        return self.estimate_rows(featurize(graph, groups, self.target.codegen))
+        rows = featurize(graph, groups, self.target.codegen)
+        estimates = self.estimate_rows(rows)
+        most = self.data.get("max_nodes", inf)
+        if larger := [index for index, group in enumerate(groups) if len(group.nodes) > most]:
+            for index, estimate in zip(larger, self._extend(graph, [groups[index] for index in larger], rows[larger])):
+                estimates[index] = estimate
+        return estimates
+
+    def _extend(self, graph: Graph, groups: list[Group], rows: Rows) -> list[Estimate]:
+        """For groups larger than any timed: their nodes' times alone, scaled as the analytical estimate says."""
+        numbers = list({number: None for group in groups for number in group.nodes})
+        single_rows = featurize(graph, [Group((number,)) for number in numbers], self.target.codegen)
+        roofline, most = self.predictor.roofline, self.data["max_nodes"]
+        alone = dict(zip(numbers, self.estimate_rows(single_rows)))
+        analytical = dict(zip(numbers, roofline.break_down(single_rows).total.tolist()))
+        note = (
+            f"no fused measurement backs the times of groups of over {most} node{'s' * (most > 1)}: "
+            "they are an analytical extension of measured single-op times"
+        )
+        estimates = []
+        for group, fused in zip(groups, roofline.break_down(rows).total.tolist()):
+            parts = [alone[number] for number in group.nodes]
+            time_us = fsum([part.time_us for part in parts]) * fused / fsum(map(analytical.__getitem__, group.nodes))
+            untimed = tuple(sorted({name for part in parts for name in part.untimed_ops}))
+            unfamiliar = tuple(sorted({name for part in parts for name in part.unfamiliar}))
+            estimates.append(unmeasured(time_us, untimed)._replace(unfamiliar=unfamiliar, note=note))
+        return estimates
 
     def estimate_rows(self, rows: Rows) -> list[Estimate]:
         analytical, learned = self.predictor.predict(rows)

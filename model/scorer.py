@@ -17,6 +17,7 @@ class Estimate(NamedTuple):
     basis: Basis
     untimed_ops: tuple[str, ...] = ()  # ops in it that the model has no timings of
     unfamiliar: tuple[str, ...] = ()  # features in which it is far beyond anything timed
+    note: str | None = None  # why no measurement backs it, where its ops have been timed
 
 
 @dataclass(frozen=True, slots=True)

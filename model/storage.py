@@ -15,6 +15,7 @@ from fusecost.features import schema
 from fusecost.graph.errors import InputError, show
 from fusecost.graph.files import write_whole
 from fusecost.graph.json_text import parse_json
+from fusecost.graph.types import Graph
 from fusecost.model.analytical import Roofline
 from fusecost.model.calibration import Calibration
 from fusecost.model.cost_model import CostModel, Predictor
@@ -28,7 +29,7 @@ FORMAT = "fusecost-model"
 VERSION = 1
 SUFFIX = ".model"
 DEFAULT_MODEL = "inductor-cpu"
-MODEL_BY_DEVICE = {"cpu": DEFAULT_MODEL, "cuda": "inductor-h200"}
+MODEL_BY_DEVICE = {"cpu": DEFAULT_MODEL, "cuda": "inductor-h200"}  # that PyTorch runs on
 SHIPPED = Path(__file__).parent.parent / "data" / "models"
 MAX_BYTES = 2**26  # once unpacked
 
@@ -39,6 +40,11 @@ class ModelError(InputError):
 
 def shipped_names() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob(f"*{SUFFIX}"))
+
+
+def default_model(graph: Graph) -> str:
+    """The shipped model for the device that the graph's file names."""
+    return (MODEL_BY_DEVICE | {"ascend": "ascend"}).get(graph.compiled_for, DEFAULT_MODEL)
 
 
 def load_model(name_or_path: str | os.PathLike[str] = DEFAULT_MODEL) -> CostModel:

@@ -32,6 +32,11 @@ class Target:
         return str(self.description.get("rules", "inductor")).strip().lower()
 
     @property
+    def is_split_by_signature(self) -> bool:
+        """Whether its timings come from profiles, in which each kernel's signature is a family by itself."""
+        return self.description.get("split") == "signature"
+
+    @property
     def codegen(self) -> Codegen:
         return codegen_for(self.stated_codegen or "triton", self.schema_version)
 
@@ -40,4 +45,5 @@ class Target:
         words = " ".join(self.description.get(key, "") for key in ("name", "compiler", "device")).lower()
         is_cpu = "threads" in self.description or re.search(r"c\+\+|cpu", words)
         implied = "triton" if re.search("triton|cuda|nvidia|gpu", words) else "cpp" if is_cpu else None
+        implied = implied or ("ascend" if self.rules == "ascend" else None)
         return self.description.get("codegen") or implied

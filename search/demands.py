@@ -41,16 +41,21 @@ def _matches(flow: Dataflow, chain: Sequence[str]) -> Iterator[list[Nodes]]:
     """The paths that match the chain's first op, then its first two, and so on."""
     spellings, paths = {node.op for node in flow.nodes}, list[Nodes]()
     for position, pattern in enumerate(chain):
-        wanted = {spelling for spelling in spellings if _is_match(spelling, pattern)}
+        wanted = {spelling for spelling in spellings if is_op_match(spelling, pattern)}
         if position:
-            longer = ((*path, n) for path in paths for n in flow.consumers[path[-1]] if flow.nodes[n].op in wanted)
+            longer = (
+                (*path, n)
+                for path in paths
+                for n in flow.consumers[path[-1]]
+                if flow.nodes[n].op in wanted and (n not in flow.controlled or flow.feeds(path[-1], n))
+            )
             paths = list(islice(longer, MAX_MATCHED_NODES // len(chain) + 1))
         else:
             paths = [(number,) for number, node in enumerate(flow.nodes) if node.op in wanted]
         yield paths
 
 
-def _is_match(spelling: str, pattern: str) -> bool:
+def is_op_match(spelling: str, pattern: str) -> bool:
     """`Add`, `add`, `aten.add` and `aten.add.*` all match `aten.add.Tensor`."""
     names = [spelling]
     if spelling.startswith(ATEN_PREFIXES):

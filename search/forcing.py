@@ -6,7 +6,7 @@ from fusecost.graph.dataflow import Group, Nodes
 from fusecost.graph.errors import InputError, show
 from fusecost.graph.order import condense
 from fusecost.search.loops import loop_through_outside
-from fusecost.search.rules import Refusal
+from fusecost.search.rules.basic import Refusal
 from fusecost.search.task import Task
 
 MAX_ATTEMPTS = 16

@@ -23,7 +23,8 @@ WIDE_NODE_BUDGET = 4096  # a very wide node is priced only so often: this many t
 
 
 class _Merge(NamedTuple):
-    loss: float  # the queue's first key; group numbers break ties
+    delay: int  # the queue's first key: the rules' priority, negated
+    loss: float  # group numbers break ties
     kept: int
     absorbed: int
     nodes: Nodes
@@ -109,7 +110,8 @@ class _Search:
             legal.sort(key=lambda pair: -self.costs[pair[0]] - self.costs[pair[1]])
         for (a, b, nodes), cost in zip(legal, task.costs_in_budget([Group(nodes) for _, _, nodes in legal])):
             if (loss := cost - self.costs[a] - self.costs[b]) < 0:
-                heapq.heappush(self._queue, _Merge(loss, a, b, nodes, cost))
+                delay = -task.legality.priority(self.members[a], self.members[b])
+                heapq.heappush(self._queue, _Merge(delay, loss, a, b, nodes, cost))
 
     def _may_try(self, nodes: Nodes) -> bool:
         wide = self._tries_left.keys() & nodes if self._tries_left else set()

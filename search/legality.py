@@ -3,19 +3,21 @@
 from collections.abc import Iterable
 
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
-from fusecost.graph.errors import InputError, show
+from fusecost.graph.errors import show
 from fusecost.graph.types import Graph
 from fusecost.search.demands import demanded
 from fusecost.search.options import Options
-from fusecost.search.rules import RULE_SETS, Refusal, unlinked_pair
+from fusecost.search.rules.basic import Refusal, anything, inductor, unlinked_pair
+from fusecost.search.rules.pairwise import PairwiseRules
+from fusecost.search.rules.registry import find_rules
 
 
 class Legality:
     def __init__(self, graph: Graph, options: Options, default_rules: str) -> None:
         rules = default_rules if options.rules is None else options.rules
-        if isinstance(rules, str) and rules not in RULE_SETS:
-            raise InputError(f"unknown rules {show(rules)}; there are {', '.join(RULE_SETS)}")
-        self._rules = RULE_SETS[rules] if isinstance(rules, str) else rules
+        self._rules = find_rules(rules) if isinstance(rules, str) else rules
+        self._pairwise = self._rules if isinstance(self._rules, PairwiseRules) else None
+        self.looks_only_inside = self._rules in (inductor, anything)  # and only at structure, not at names
         self._graph, self._flow, self._options = graph, dataflow_of(graph), options
         self.forced = demanded(self._flow, "force", options.force, options.force_ops)
         forbidden = demanded(self._flow, "forbid", options.forbid, options.forbid_ops)
@@ -45,6 +47,14 @@ class Legality:
         if not self._options.horizontal and (pair := unlinked_pair(self._flow, numbers, by_shared_inputs=False)):
             return Refusal("horizontal", f"horizontal merges are off, and no edges in the group link {pair}")
         return None
+
+    def priority(self, left: Nodes, right: Nodes) -> int:
+        """Of merging two groups. The rules want higher ones made first."""
+        return self._pairwise.merge_priority(self._graph, left, right) if self._pairwise else 0
+
+    def is_lifted(self, numbers: Nodes) -> bool:
+        """Whether the compiler would hand the group back to its library's ops."""
+        return self._pairwise is not None and self._pairwise.is_lifted(self._graph, numbers)
 
     def partition_refusal(self, groups: Iterable[Nodes]) -> Refusal | None:
         """Refuses a partition that parts nodes which are forced together."""

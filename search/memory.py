@@ -58,6 +58,12 @@ def _list_schedule(graph: Graph, groups: Sequence[Group], keep_order: bool) -> l
         for name in names:
             readers.setdefault(name, {})[index] = None
     missing = Counter({index: len(names) for index, names in enumerate(loads)})
+    home = {number: index for index, group in enumerate(groups) for number in flow.controlled.intersection(group.nodes)}
+    waiters: dict[int, list[int]] = {}  # by control edges
+    for number, index in home.items():
+        for earlier in {home[flow.number[name]] for name in flow.nodes[number].after} - {index}:
+            waiters.setdefault(earlier, []).append(index)
+            missing[index] += 1
 
     def entry(index: int) -> tuple[int, int]:
         freed = [name for name in loads[index] if len(readers[name]) == 1 and name not in flow.results]
@@ -68,7 +74,8 @@ def _list_schedule(graph: Graph, groups: Sequence[Group], keep_order: bool) -> l
     while ready:
         if (index := heapq.heappop(ready)[1]) in order:
             continue
-        order[index], changed = None, list[int]()
+        order[index], changed = None, list(waiters.get(index, ()))
+        missing.subtract(changed)
         for name in loads[index]:
             del readers[name][index]
             changed += readers[name] if len(readers[name]) == 1 else ()

@@ -6,14 +6,15 @@ from math import isfinite
 from typing import Any, Literal, get_args
 
 from fusecost.graph.errors import InputError, show
-from fusecost.search.rules import RuleSet
+from fusecost.search.rules.basic import RuleSet
 
 Strategy = Literal["greedy", "exact", "amend"]
 Demands = Sequence[Sequence[str]]
 
 MAX_BEAM = 64
 DEMANDS = ("force", "forbid", "force_ops", "forbid_ops")
-_TYPES: dict[str, Any] = {"confidence": int | float, "horizontal": bool, "recompute": bool, "beam": int}
+_SWITCHES = ("horizontal", "recompute", "cancel_trans_ops", "allow_lossy")
+_TYPES: dict[str, Any] = {"confidence": int | float, "beam": int, **dict.fromkeys(_SWITCHES, bool)}
 _LEAST = {"max_nodes": 1, "max_arguments": 1, "max_memory": 1, "budget_steps": 0, "budget_seconds": 0}
 
 
@@ -36,6 +37,8 @@ class Options:
     beam: int = 1  # partitions that the search keeps side by side
     budget_steps: int | None = None  # groups that the search may price
     budget_seconds: float | None = None
+    cancel_trans_ops: bool = False  # first remove casts and layout changes that undo or repeat each other
+    allow_lossy: bool = False  # even a round trip through a narrower dtype
 
     def __post_init__(self) -> None:
         for name, kind in _TYPES.items():
@@ -56,6 +59,8 @@ class Options:
             raise InputError(f"strategy must be 'greedy', 'exact' or 'amend', not {show(self.strategy)}")
         if not 0.5 <= self.confidence <= 1:
             raise InputError(f"confidence must be from 0.5 to 1, not {show(self.confidence)}")
+        if self.allow_lossy and not self.cancel_trans_ops:
+            raise InputError("allow_lossy goes with cancel_trans_ops")
         if not 1 <= self.beam <= MAX_BEAM:
             raise InputError(f"beam must be from 1 to {MAX_BEAM}, not {show(self.beam)}")
 

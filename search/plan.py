@@ -5,6 +5,7 @@ from math import fsum
 from typing import Any
 
 from fusecost.graph.dataflow import Mark
+from fusecost.graph.trans_ops import Removal
 from fusecost.model.scorer import Basis
 
 VERSION = 1
@@ -21,6 +22,8 @@ class PlannedGroup:
     recomputed: tuple[str, ...] = ()  # nodes of other groups that it computes again
     marks: dict[str, Mark] = field(default_factory=dict)  # by tensor
     unfamiliar: tuple[str, ...] = ()  # features in which it is far beyond anything timed
+    lifted: bool = False  # the rules hand it back to the library's op
+    kernel: str = ""  # a name for its kernel, by which a profile is joined to it
 
     def to_json(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in self.__slots__}
@@ -54,6 +57,7 @@ class Plan:
     peak_bytes: int | None = None  # None in a plan stored without it
     stopped_early: bool = False  # at its budget
     sizes: tuple[PlannedSize, ...] = ()  # for a range; the groups' times are those at the last
+    removed: tuple[Removal, ...] = ()  # trans ops that are in no group
 
     @property
     def time_us(self) -> float:
@@ -74,6 +78,7 @@ class Plan:
             "peak_bytes": self.peak_bytes,
             "stopped_early": self.stopped_early,
             "sizes": [asdict(size) for size in self.sizes],
+            "removed": [asdict(removal) for removal in self.removed],
         }
 
     @classmethod
@@ -87,4 +92,5 @@ class Plan:
             document.get("peak_bytes"),
             document.get("stopped_early", False),
             tuple(PlannedSize(**size) for size in document.get("sizes", ())),
+            tuple(Removal(**removal) for removal in document.get("removed", ())),
         )

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from math import inf
 
+from fusecost.features.codegen import INDUCTOR_CODEGENS
 from fusecost.graph.dataflow import Group
 from fusecost.graph.errors import InputError
+from fusecost.graph.trans_ops import cancel_trans_ops
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Scorer
@@ -29,6 +31,10 @@ _AMEND_OPTIONS = {"strategy", "confidence", "budget_steps", "budget_seconds"}
 
 
 def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
+    if options.cancel_trans_ops:
+        graph, removed = cancel_trans_ops(graph, options.allow_lossy)
+        found = plan(graph, scorer, replace(options, cancel_trans_ops=False, allow_lossy=False))
+        return replace(found, removed=tuple(removed))
     if options.strategy == "amend":
         return _amend(graph, scorer, options)
     task = Task(graph, scorer, options)
@@ -44,12 +50,21 @@ def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
         if options.beam > 1:
             search_with_beam(task, partition)
             refine(task, partition, effort)
-    groups = _finish(task, [Group(part.nodes) for part in partition.parts()], effort * RECOMPUTING_SHARE)
+    groups = _finish(task, _with_lifting(task, partition), effort * RECOMPUTING_SHARE)
     if not memory_cap.excess(task, groups):
         return report(task, groups)
     if task.budget.is_spent:  # a cap outranks a budget
         return plan(graph, scorer, replace(options, budget_steps=None, budget_seconds=None))
     raise memory_cap.cap_error(task, groups)
+
+
+def _with_lifting(task: Task, partition: Partition) -> list[Group]:
+    """A lifted group is no kernel: each of its nodes runs as the library's op."""
+    groups: list[Group] = []
+    for nodes in (part.nodes for part in partition.parts()):
+        is_undone = task.legality.is_lifted(nodes) and task.forced.keys().isdisjoint(nodes)
+        groups += [Group((number,)) for number in nodes] if is_undone else [Group(nodes)]
+    return groups
 
 
 def _finish(task: Task, groups: list[Group], effort: float) -> list[Group]:
@@ -76,5 +91,7 @@ def _amend(graph: Graph, scorer: Scorer, options: Options) -> Plan:
             f"drop {', '.join(others) or 'the range of sizes'}"
         )
     task = Task(graph, scorer, options)
+    if task.flow.controlled or scorer.target.codegen.name not in INDUCTOR_CODEGENS:
+        raise InputError("the amend strategy is for Inductor, and this graph or model is another compiler's")
     groups, marks = amend.amended_groups(task, scorer)
     return report(task, groups, marks)

@@ -77,7 +77,7 @@ class _Plan:
             return None
         source = self.groups[home := self._home[name]]
         copied = self._behind([writer], source)
-        if len(copied) > MAX_COPIED_NODES or any(n in task.forced for n in copied):
+        if len(copied) > MAX_COPIED_NODES or any(n in task.forced or n in flow.controlled for n in copied):
             return None
         if any(output in self._home for n in copied - {writer} for output in flow.nodes[n].outputs):
             return None  # a node with several results, of which another is in memory

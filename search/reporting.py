@@ -15,7 +15,7 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
     """A node belongs to the first group that computes it. Of the groups' marks, those on `marked` tensors are shown."""
     names, alone = [node.name for node in task.flow.nodes], task.alone[-1]
     estimates = [cache.estimate(groups) for cache in task.caches]
-    planned, placed = [], set[int]()
+    planned, placed = list[PlannedGroup](), set[int]()
     for group, estimate in zip(groups, estimates[-1]):
         own = [number for number in group.nodes if number not in placed]
         planned.append(
@@ -29,6 +29,8 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
                 recomputed=tuple([names[number] for number in group.nodes if number in placed]),
                 marks={tensor: mark for tensor, mark in sorted(group.marks) if tensor in marked},
                 unfamiliar=estimate.unfamiliar,
+                lifted=task.legality.is_lifted(group.nodes),
+                kernel=f"kernel_{len(planned) + 1}",
             )
         )
         placed.update(own)

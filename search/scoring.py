@@ -15,7 +15,7 @@ from fusecost.search.cache import BATCH, EstimateCache
 from fusecost.search.legality import Legality
 from fusecost.search.loops import loop_through_outside, schedule_partition
 from fusecost.search.options import Options
-from fusecost.search.rules import Refusal
+from fusecost.search.rules.basic import Refusal
 
 Candidate = Mapping[str, Any]
 
@@ -35,6 +35,7 @@ class Score:
     basis: Basis | None = None
     untimed_ops: tuple[str, ...] = ()
     unfamiliar: tuple[str, ...] = ()
+    note: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         reason = self.reason and {"code": self.reason.code, "message": self.reason.message}
@@ -92,6 +93,8 @@ class CandidateScorer:
         self._flow, self._model, self._options = dataflow_of(graph), model, options
         if options.max_memory:
             raise InputError("max_memory is a cap on a plan; a score has no order to work a peak out from")
+        if options.cancel_trans_ops:
+            raise InputError("cancel_trans_ops changes the graph, so it is for a plan; convert the graph to score it")
         self._legality = Legality(graph, options, model.info.rules)
         self._cache = EstimateCache(graph, model)
 
@@ -134,6 +137,7 @@ class CandidateScorer:
             basis=bases.pop() if len(bases) == 1 else "mixed",
             untimed_ops=tuple(sorted({name for estimate in whole for name in estimate.untimed_ops})),
             unfamiliar=tuple(sorted({name for estimate in whole for name in estimate.unfamiliar})),
+            note=next((estimate.note for estimate in whole if estimate.note), None),
         )
 
     def _compare(self, candidate: Candidate) -> _Comparison | Refusal:

@@ -85,7 +85,8 @@ class Task:
 
     def likeness(self, nodes: Nodes) -> Hashable:
         """Equal for sets of nodes in which the same groups are allowed, at the same costs."""
-        if callable(self.options.rules) or any([n in self.forced or n in self.legality.bans for n in nodes]):
+        is_named = any([n in self.forced or n in self.legality.bans or n in self.flow.controlled for n in nodes])
+        if is_named or not self.legality.looks_only_inside:
             return nodes
         return tuple([program_of(each).structure(Group(nodes)) for each in self.sizes])
 

@@ -29,4 +29,4 @@ def estimate_warnings(estimates: Sequence[Estimate]) -> list[str]:
     if far := [estimate.unfamiliar for estimate in estimates if estimate.unfamiliar]:
         features = show(sorted({name for names in far for name in names}))
         warnings.append(f"the model's timings fall far short of {len(far)} of the groups, in {features}")
-    return warnings
+    return warnings + sorted({estimate.note for estimate in estimates if estimate.note})

@@ -52,8 +52,8 @@ def _json(document: dict[str, Any]) -> Response:
     return Response(json.dumps(document, allow_nan=False), media_type="application/json")
 
 
-def create_app(models: Sequence[str] = (), token: str | None = None) -> FastAPI:
-    catalog, store, metrics = Catalog(models), GraphStore(), Metrics()
+def create_app(models: Sequence[str] = (), token: str | None = None, rules: Sequence[str] = ()) -> FastAPI:
+    catalog, store, metrics = Catalog(models, rules), GraphStore(), Metrics()
 
     async def check_token(request: Request) -> None:
         given = request.headers.get("authorization", "").encode()
@@ -61,9 +61,11 @@ def create_app(models: Sequence[str] = (), token: str | None = None) -> FastAPI:
             raise HTTPException(401, "send the service's token as a bearer token", {"WWW-Authenticate": "Bearer"})
 
     def resolve(request: messages.PlanRequest) -> tuple[Graph, CostModel, Options]:
-        model, options = catalog.find(request.model), request.options or messages.RequestOptions.model_validate({})
-        graph_id = store.add_document(request.graph) if request.graph_id is None else request.graph_id
-        return store.graph(graph_id, options.dims or {}), model, options.for_search()
+        options, graph_id = request.options or messages.RequestOptions.model_validate({}), request.graph_id
+        if isinstance(request.graph, str):
+            graph_id = store.add_file(request.graph.encode(errors="replace"))
+        graph = store.graph(store.add_document(request.graph) if graph_id is None else graph_id, options.dims or {})
+        return graph, catalog.find(request.model, graph), catalog.with_rules(options.for_search())
 
     problems = {"description": "A problem", "content": {MEDIA_TYPE: {"schema": messages.Problem.model_json_schema()}}}
     v1 = APIRouter(prefix="/v1", dependencies=[Depends(check_token)], responses={"4XX": problems})
@@ -80,8 +82,9 @@ def create_app(models: Sequence[str] = (), token: str | None = None) -> FastAPI:
         graph, model, options = resolve(request)
         scores = [score.to_json() for score in scoring.score(graph, request.candidates, model, options)]
         metrics.candidates.inc(len(scores))
+        notes = sorted({score["note"] for score in scores if score["note"]})
         name = {"name": model.info.name, "digest": model.info.digest}
-        return _json({"model": name, "scores": scores, "warnings": graph_warnings(graph)})
+        return _json({"model": name, "scores": scores, "warnings": graph_warnings(graph) + notes})
 
     @v1.post("/plan", response_model=messages.PlanAnswer, openapi_extra=_documented_body(messages.PlanRequest, example))
     def plan(body: Body) -> Response:
@@ -90,7 +93,7 @@ def create_app(models: Sequence[str] = (), token: str | None = None) -> FastAPI:
 
     @v1.post("/graphs", openapi_extra=_documented_body(None, messages.EXAMPLE_GRAPH))
     def upload(body: Body) -> messages.GraphId:
-        """Keeps a graph, as JSON or as an ONNX file, so that later requests can give its id instead."""
+        """Keeps a graph, as any JSON that we read, GE text or ONNX, so that later requests can give its id instead."""
         return messages.GraphId(id=store.add_file(body))
 
     @v1.get("/models")

@@ -80,6 +80,7 @@ class Client:
                 score["basis"],
                 untimed_ops=tuple(score["untimed_ops"]),
                 unfamiliar=tuple(score.get("unfamiliar", ())),
+                note=score.get("note"),
             )
             for score in answer["scores"]
         ]

@@ -9,9 +9,8 @@ from cachetools import LRUCache
 
 from fusecost.features.program import program_of
 from fusecost.graph.errors import show
-from fusecost.graph.json_format import read_json_graph
 from fusecost.graph.json_text import parse_json
-from fusecost.graph.loading import is_onnx, read_content
+from fusecost.graph.loading import is_json, read_content, read_document
 from fusecost.graph.source import DimsOrRanges, GraphSource
 from fusecost.graph.types import Graph
 from fusecost.service.problems import NotFoundError
@@ -29,7 +28,7 @@ class GraphStore:
         )
 
     def add_file(self, content: bytes) -> str:
-        if not is_onnx(content):
+        if is_json(content):
             return self.add_document(parse_json(content))
         return self._add(hashlib.sha256(content).hexdigest(), read_content(content), len(content))
 
@@ -39,7 +38,7 @@ class GraphStore:
         with self._lock:
             if self._sources.get(graph_id):
                 return graph_id
-        return self._add(graph_id, read_json_graph(document), 8 * len(text))  # objects take more room than text
+        return self._add(graph_id, read_document(document), 8 * len(text))  # objects take more room than text
 
     def graph(self, graph_id: str, dims: DimsOrRanges) -> Graph:
         with self._lock:
@@ -49,7 +48,7 @@ class GraphStore:
         return self._bind(graph_id, source, dims)
 
     def _add(self, graph_id: str, source: GraphSource, size: int) -> str:
-        if not source.symbols:
+        if source.assumed.keys() >= {*source.symbols}:
             self._bind(graph_id, source, {})  # so that a bad graph is refused now
         with self._lock:
             self._sources[graph_id] = source, min(size + 4096, MAX_SOURCE_BYTES // 2)

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
+from fusecost.graph.trans_ops import Removal
 from fusecost.search.options import Options
 from fusecost.search.plan import PlannedGroup, PlannedSize
 from fusecost.search.scoring import Score
@@ -33,7 +34,7 @@ class RequestOptions(_Request):
         None, description="`greedy` (the default), `exact`, or `amend` for Inductor's own plan."
     )
     confidence: float | None = Field(None, description="The `p_gain` that an amendment needs. Default: 0.9.")
-    rules: str | None = Field(None, description="`inductor`, or `none` for the loop check alone. Default: the model's.")
+    rules: str | None = Field(None, description="`inductor`, `ascend`, `none` or a served set. Default: the model's.")
     horizontal: bool | None = Field(None, description="Whether nodes that only share an input may fuse. Default: yes.")
     recompute: bool | None = Field(None, description="Whether a node may be in several groups. Default: yes.")
     max_nodes: PositiveInt | None = Field(None, description="The most nodes in one group.")
@@ -46,6 +47,8 @@ class RequestOptions(_Request):
     beam: int | None = Field(None, description="Partitions that the search keeps side by side. Default: 1.")
     budget_steps: NonNegativeInt | None = Field(None, description="The most groups that the search may price.")
     budget_seconds: float | None = Field(None, description="When the search stops, and answers with what it has.")
+    cancel_trans_ops: bool | None = Field(None, description="Remove trans ops that undo or repeat each other first.")
+    allow_lossy: bool | None = Field(None, description="Even a round trip through a narrower dtype.")
     dims: dict[str, Any] | None = Field(
         None, description="A size for each symbolic dimension; for a plan, also a range as `[least, greatest]`."
     )
@@ -55,7 +58,9 @@ class RequestOptions(_Request):
 
 
 class PlanRequest(_Request):
-    graph: dict[str, Any] | None = Field(None, description="A graph in fusecost's JSON format.")
+    graph: dict[str, Any] | str | None = Field(
+        None, description="A graph as fusecost's, GE's or a composite's JSON; or a string of GE's protobuf text."
+    )
     graph_id: str | None = Field(None, description="What `POST /v1/graphs` returned.")
     model: str | None = Field(None, description="A name or a digest from `GET /v1/models`.")
     options: RequestOptions | None = None
@@ -105,6 +110,7 @@ class PlanAnswer(BaseModel):
     peak_bytes: int
     stopped_early: bool
     sizes: list[PlannedSize]
+    removed: list[Removal]
 
 
 class GraphId(BaseModel):

@@ -14,10 +14,10 @@ from fusecost.service.app import create_app
 from fusecost.service.catalog import Catalog
 
 TOKEN_VARIABLE = "FUSECOST_TOKEN"
-_MODELS_VARIABLE = "_FUSECOST_MODELS"  # workers are new processes, so their settings go by the environment
+_SETTINGS_VARIABLE = "_FUSECOST_SETTINGS"  # workers are new processes, so their settings go by the environment
 
 
-def serve(host: str, port: int, workers: int, models: Sequence[str], without_token: bool) -> None:
+def serve(host: str, port: int, workers: int, models: Sequence[str], rules: Sequence[str], without_token: bool) -> None:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         if not (ip_address(address[0]).is_loopback or os.environ.get(TOKEN_VARIABLE) or without_token):
@@ -25,10 +25,10 @@ def serve(host: str, port: int, workers: int, models: Sequence[str], without_tok
         socket.create_server(address, family=family).close()
     except OSError as error:
         raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    Catalog(models)  # a bad model is one message here, not a traceback from each worker
-    os.environ[_MODELS_VARIABLE] = json.dumps(list(models))
+    Catalog(models, rules)  # a bad model is one message here, not a traceback from each worker
+    os.environ[_SETTINGS_VARIABLE] = json.dumps({"models": list(models), "rules": list(rules)})
     uvicorn.run(f"{__name__}:worker_app", factory=True, host=host, port=port, workers=workers, access_log=False)
 
 
 def worker_app() -> FastAPI:
-    return create_app(json.loads(os.environ[_MODELS_VARIABLE]), os.environ.get(TOKEN_VARIABLE))
+    return create_app(token=os.environ.get(TOKEN_VARIABLE), **json.loads(os.environ[_SETTINGS_VARIABLE]))

@@ -4,6 +4,7 @@ import random
 from pathlib import Path
 
 import networkx as nx
+import pytest
 
 import fusecost
 from fusecost.features import schema
@@ -14,6 +15,8 @@ from fusecost.graph.dataflow import Group, dataflow_of
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 DATASET = FIXTURES / "dataset-v1"
+SAMPLES = ROOT.parent / "shared" / "samples"  # other people's files, which the repository does not hold
+needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the vendors' sample files are not here")
 EXAMPLE = ROOT / "examples" / "rotary_query.json"
 
 
@@ -87,6 +90,7 @@ def dependencies(document):
     dag = nx.DiGraph()
     dag.add_nodes_from(n["name"] for n in document["nodes"])
     dag.add_edges_from((writer[t], n["name"]) for n in document["nodes"] for t in n["inputs"] if t in writer)
+    dag.add_edges_from((earlier, n["name"]) for n in document["nodes"] for earlier in n.get("after", ()))
     for view in (n["name"] for n in document["nodes"] if n["op"] == "aten.t.default"):
         dag.add_edges_from([(a, b) for a in dag.predecessors(view) for b in dag.successors(view)])
         dag.remove_node(view)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import fusecost
 from fusecost.features.access import compose, strided
-from fusecost.features.codegen import CODEGENS
+from fusecost.features.codegen import INDUCTOR_CODEGENS
 from fusecost.features.launches import Kind
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
@@ -146,7 +146,7 @@ GELU = [
 ]
 
 
-@pytest.mark.parametrize("codegen", CODEGENS)
+@pytest.mark.parametrize("codegen", INDUCTOR_CODEGENS)
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize(
     ("composite", "parts"),
@@ -193,7 +193,7 @@ def test_there_is_no_cap_on_inputs_or_rank():
     assert row(graph(tensors, node("y", "Sum", *tensors)))["bytes.read"] == 300 * 2**12 * 4
 
 
-@pytest.mark.parametrize("codegen", CODEGENS)
+@pytest.mark.parametrize("codegen", [*INDUCTOR_CODEGENS, "ascend"])
 def test_rows_ignore_names_and_order(codegen):
     rng = random.Random(0)
     for original in islice(shipped_documents("inductor-cpu"), 0, 200, 8):

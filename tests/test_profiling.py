@@ -16,7 +16,7 @@ from fusecost.profiling import bench
 from fusecost.profiling.recording import Recording
 from fusecost.profiling.selection import comparisons
 from fusecost.training.dataset import read_dataset
-from fusecost.training.fitting import read_samples
+from fusecost.training.sources import read_samples
 
 FLAKY_WORKER = """
 import json, os, sys, time

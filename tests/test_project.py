@@ -19,7 +19,7 @@ LAYERS = {
 
 def test_imports_point_one_way():
     for part, layer in LAYERS.items():
-        for path in (ROOT / part).glob("*.py"):
+        for path in (ROOT / part).rglob("*.py"):
             for imported in re.findall(r"^\s*from fusecost\.(\w+)", path.read_text(), re.MULTILINE):
                 assert imported == part or LAYERS[imported] < layer, f"{path} imports {imported}"
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import DATASET, FIXTURES
 
 import fusecost
-from fusecost.training.fitting import read_samples
+from fusecost.training.sources import read_samples
 
 RELEASES = pytest.mark.parametrize(("suffix", "schema_version"), [("v1", 1), ("v1-schema2", 2)])
 

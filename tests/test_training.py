@@ -15,10 +15,10 @@ from fusecost.model.tree_inputs import tree_inputs
 from fusecost.training import metrics
 from fusecost.training.dataset import Region, read_dataset
 from fusecost.training.drift import without_drift
-from fusecost.training.fitting import read_samples
 from fusecost.training.regions import optimum_us, splits
 from fusecost.training.roofline_fit import guessed_roofline
 from fusecost.training.samples import join
+from fusecost.training.sources import read_samples
 
 SAMPLES = read_samples([DATASET])
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.errors import InputError, show
-from fusecost.graph.json_format import read_json_graph
 from fusecost.graph.json_text import parse_json
+from fusecost.graph.loading import read_document
 from fusecost.graph.types import Graph
 from fusecost.model.target import Target
 from fusecost.search.loops import loop_through_outside
@@ -24,6 +24,11 @@ class Timing(NamedTuple):
     group: Group
     time_us: float
     batch: str = ""  # timings of one batch were taken together
+    signature: str = ""  # of a kernel from a profile, which is a family by itself
+
+    @property
+    def family(self) -> str:
+        return self.signature or family(self.graph)
 
 
 class Merge(NamedTuple):
@@ -107,7 +112,9 @@ class Dataset:
 
 def read_dataset(folder: Path) -> Dataset:
     if not (folder / "timings.csv").is_file():
-        raise InputError(f"{folder} is not a data set: that is a folder with target.json, graphs.jsonl and timings.csv")
+        raise InputError(
+            f"{folder} is not a data set (a folder with target.json, graphs.jsonl and timings.csv), nor a profile"
+        )
     try:
         target = Target(parse_json((folder / "target.json").read_bytes()))
     except InputError as error:
@@ -117,7 +124,7 @@ def read_dataset(folder: Path) -> Dataset:
     graphs: dict[str, Graph] = {}
     for where, document in _json_lines(folder, "graphs", required=True):
         try:
-            graph = read_json_graph(document).bind()
+            graph = read_document(document).bind()
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
         if graphs.setdefault(graph.name, graph) is not graph:

@@ -12,9 +12,10 @@ from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Scorer
 from fusecost.search.cache import EstimateCache
 from fusecost.training import metrics
-from fusecost.training.dataset import Dataset, Merge, Region, Timing, family
+from fusecost.training.dataset import Dataset, Region, Timing, family
+from fusecost.training.profiles.reading import Profiled
 from fusecost.training.regions import optimum_us, planned_us, splits
-from fusecost.training.samples import by_graph, samples_of
+from fusecost.training.samples import by_graph, list_families, matching, samples_of
 
 MEASURES = ("mape", "tau", "balanced_accuracy", "over_optimum", "slower", "coverage")
 
@@ -23,13 +24,13 @@ class Trial(NamedTuple):
     """What scorers are judged on."""
 
     timings: Sequence[Timing]
-    merges: Sequence[Merge]
+    merges: Sequence[Sequence[Timing]]  # the parts, and then the whole
     regions: Sequence[tuple[Region, float]]  # with the measured time of the best partition
 
     @classmethod
-    def of(cls, dataset: Dataset, timings: Sequence[Timing], families: Container[str]) -> "Trial":
+    def of(cls, dataset: Dataset | Profiled, timings: Sequence[Timing], families: Container[str]) -> "Trial":
         regions = [region for region in dataset.regions() if family(region.graph) in families]
-        merges = [merge for merge in dataset.merges() if family(merge.left.graph) in families]
+        merges: list[Sequence[Timing]] = [merge for merge in dataset.merges() if merge[-1].family in families]
         merges += [merge for region in regions for merge in splits(region)]
         return cls(
             timings, merges, [(region, optimum_us(region)) for region in regions if region.whole in region.times]
@@ -41,24 +42,25 @@ class Trial(NamedTuple):
         return {name: found.get(name) for name in MEASURES}
 
 
-def evaluate(dataset: Dataset, model: CostModel, families: Sequence[str] = ()) -> dict[str, Any]:
+def evaluate(dataset: Dataset | Profiled, model: CostModel, families: Sequence[str] = ()) -> dict[str, Any]:
     """The measures on these families, or on all. Kernels of unseen families that are in training too are left out."""
     everything, trained_on = dataset.timings(), model.data["families"]
-    present = {family(timing.graph) for timing in everything}
-    chosen = present.intersection(families or present)
+    present = {timing.family for timing in everything}
+    chosen, absent = matching(families, present) if families else (present, [])
     if not chosen:
-        raise InputError(f"no timings of {show(list(families))}; the families are {', '.join(sorted(present))}")
-    timings = [timing for timing in everything if family(timing.graph) in chosen]
+        raise InputError(f"no timings of {show(list(families))}; the families are {list_families(present)}")
+    timings = [timing for timing in everything if timing.family in chosen]
     if not chosen.issubset(trained_on) and not present.isdisjoint(trained_on):
         samples = samples_of(everything, model.target)
         seen = samples.in_families(trained_on)
         kept = (seen | samples.unseen(seen)) & samples.in_families(list(chosen))
         timings = [timing for timing, keep in zip(everything, kept) if keep]
     trial = Trial.of(dataset, timings, chosen)
-    warnings = [f"there are no timings of {show(name)}" for name in families if name not in present]
+    warnings = [f"there are no timings of {show(name)}" for name in absent]
+    kind = "signatures" if isinstance(dataset, Profiled) else "families"
     if overlap := chosen.intersection(trained_on):
         warnings.append(
-            f"the model was trained on {len(overlap)} of these {len(chosen)} families, so the figures flatter it; "
+            f"the model was trained on {len(overlap)} of these {len(chosen)} {kind}, so the figures flatter it; "
             "train with --hold-out and evaluate with --families"
         )
     info = model.info
@@ -71,7 +73,8 @@ def evaluate(dataset: Dataset, model: CostModel, families: Sequence[str] = ()) -
             "fuse_nothing": trial.measure(FuseNothing(info), gives_times=False),
         },
         "counts": {"timings": len(timings), "merges": len(trial.merges), "regions": len(trial.regions)},
-        "warnings": warnings,
+        "warnings": warnings + (dataset.warnings if isinstance(dataset, Profiled) else []),
+        **(dataset.report() if isinstance(dataset, Profiled) else {}),
     }
 
 
@@ -93,9 +96,11 @@ def _judge_times(scorer: Scorer, timings: Sequence[Timing]) -> dict[str, float |
     }
 
 
-def _judge_merges(scorer: Scorer, merges: Sequence[Merge]) -> dict[str, float | None]:
+def _judge_merges(scorer: Scorer, merges: Sequence[Sequence[Timing]]) -> dict[str, float | None]:
     measured, predicted = _predict(scorer, [timing for merge in merges for timing in merge]).T[:2]
-    speedups = (metrics.speedups(times.reshape(-1, 3)) for times in (measured, predicted))
+    ends = np.cumsum([len(merge) for merge in merges], dtype=np.intp)
+    starts = ends - np.array([len(merge) for merge in merges], np.intp)
+    speedups = (np.add.reduceat(times, starts) / times[ends - 1] - 1 for times in (measured, predicted))
     return {"balanced_accuracy": metrics.balanced_accuracy(*speedups)}
 
 

@@ -1,28 +1,27 @@
 """The training recipe."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.model_selection import GroupKFold
 
 from fusecost.features import schema
+from fusecost.features.codegen import INDUCTOR_CODEGENS
 from fusecost.graph.errors import InputError, show
+from fusecost.graph.ops import UNKNOWN
 from fusecost.model.cost_model import CostModel, Predictor, is_library
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import ModelInfo
 from fusecost.model.storage import with_digest
-from fusecost.search.rules import RULE_SETS
+from fusecost.search.rules.registry import find_rules
 from fusecost.training import metrics
 from fusecost.training.boosting import fit_forest
 from fusecost.training.calibration_fit import fit_calibration
-from fusecost.training.dataset import read_dataset
 from fusecost.training.drift import without_drift
-from fusecost.training.libsvm import read_rows
 from fusecost.training.roofline_fit import fit_roofline, guessed_roofline
-from fusecost.training.samples import Mask, Samples, join, samples_of
+from fusecost.training.samples import Mask, Samples, list_families, matching
+from fusecost.training.sources import Source, as_samples
 
 FOLDS = 4
 MIN_KERNELS = 8
@@ -35,38 +34,23 @@ def _quiet(message: str) -> None:
     pass
 
 
-def read_samples(paths: Sequence[Path], schema_version: int = schema.VERSION) -> Samples:
-    """Data set folders and files written by `featurize`, of one target, as one set. Rows keep their own schema."""
-    if not paths:
-        raise InputError("no data set was given")
-    parts = {path: read_rows(path) for path in paths if path.is_file()}
-    schema_version = next((rows.target.schema_version for rows in parts.values()), schema_version)
-    for path in (path for path in paths if path not in parts):
-        dataset = read_dataset(path)
-        parts[path] = samples_of(dataset.timings(), replace(dataset.target, schema_version=schema_version))
-    return join([parts[path] for path in paths])
-
-
 def train(
-    paths: Sequence[Path],
+    sources: Sequence[Source],
     name: str | None,
     hold_out: Sequence[str],
     base: CostModel | None,
     progress: Progress = _quiet,
 ) -> CostModel:
-    progress("reading the timings")
-    samples = read_samples(paths, base.target.schema_version if base else schema.VERSION)
-    if samples.target.rules not in RULE_SETS:
-        raise InputError(
-            f"the target has the unknown rules {show(samples.target.rules)}; there are {', '.join(RULE_SETS)}"
-        )
+    samples = as_samples(sources, base.target.schema_version if base else schema.VERSION)
+    find_rules(samples.target.rules)  # so that a model is not trained only to be unusable
     if not samples.target.stated_codegen:
         progress("warning: target.json has no 'codegen', so triton is assumed; for a CPU, set it to cpp")
-    if absent := [family for family in hold_out if family not in samples.families]:
-        if len(absent) == len(hold_out):
-            raise InputError(f"no timings of {show(absent)}; the families are {', '.join(np.unique(samples.families))}")
+    held_out, absent = matching(hold_out, samples.families.tolist())
+    if absent:
+        if not held_out:
+            raise InputError(f"no timings of {show(absent)}; the families are {list_families(samples.families)}")
         progress(f"warning: there are no timings of {show(absent)} to hold out")
-    return fit(samples.select(~samples.in_families(hold_out)), name, base, progress)
+    return fit(samples.select(~samples.in_families(sorted(held_out))), name, base, progress)
 
 
 def fit(
@@ -109,9 +93,13 @@ def fit(
         "digest": samples.digest(),
         "timings": len(samples.times),
         "families": families.tolist(),
-        "split": "family" if by_family else "kernel",
+        "split": "kernel" if not by_family else "signature" if samples.target.is_split_by_signature else "family",
         "ops": sorted(column.removeprefix("op.") for column in used if column.startswith("op.")),
     }
+    if samples.target.codegen.name not in INDUCTOR_CODEGENS:
+        most = int(samples.rows[:, schema.COLUMN_INDEX["loops"]].max())
+        data["max_nodes"] = max(most, base.data.get("max_nodes", 1) if base else 1)
+        data["ops"] = [name for name in data["ops"] if name != UNKNOWN.name]  # one unknown op tells nothing of another
     if base:
         data |= {"base": base.info.digest, "ops": sorted({*data["ops"], *base.data["ops"]})}
     calibration = fit_calibration(samples.times[unseen], predicted[unseen], library[unseen], *speedups)

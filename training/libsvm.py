@@ -44,8 +44,6 @@ def write_rows(samples: Samples, path: Path) -> None:
 
 def read_rows(path: Path) -> Samples:
     beside = sidecar(path)
-    if not beside.is_file():
-        raise InputError(f"{path} is not a data set folder, nor rows with the {beside.name} that `featurize` writes")
     try:
         description = parse_json(beside.read_bytes())
         if description["version"] != VERSION or (schema_version := schema.version_of(description["schema"])) is None:

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
 from fusecost.features import schema
-from fusecost.features.codegen import Codegen
+from fusecost.features.codegen import INDUCTOR_CODEGENS, Codegen
 from fusecost.features.featurizer import Rows
 from fusecost.model.analytical import RESOURCES, Roofline, Vector
 
@@ -52,6 +52,25 @@ _GUESSES = {
     "library.operations": (2e-4, 3e-7),
     "library.matrix": (1.5e-5, 2e-8),  # 65 GFLOP/s on one core; 50 TFLOP/s
     "library.matrix_half": (1.5e-5, 2e-9),  # only the GPU has matrix units
+}
+# Ascend's kernels: about 1 TB/s, 4,000 float32 lanes at 1.8 GHz, and 300 TFLOP/s in half precision.
+_TILED_GUESSES = {
+    "": 1e-7,
+    "calls": 0.01,
+    "kernels": 1.2,
+    "kernels.reduction": 2,
+    **dict.fromkeys(("kernels.library", "code.gathers"), 5),
+    **dict.fromkeys(("kernels.matmul", "kernels.convolution", "kernels.attention"), 1),
+    **dict.fromkeys(("loops", "arguments", "code."), 0.03),
+    **dict.fromkeys(("bytes.read", "bytes.written", "bytes.transposed"), 5e-7),
+    **dict.fromkeys(("iterations", "load.", "fold."), 3e-7),
+    "fold.rows": 1e-4,
+    "fold.windows": 1e-5,
+    "work.wide.vector": 1e-5,
+    "library.operations": 1e-6,
+    "library.matrix": 1.3e-8,
+    "library.matrix_half": 3e-9,
+    "cube.": 1e-9,
 }
 _SCALAR_SLOWDOWN = 8
 _TOLERANCE = 0.1  # errors in log time beyond this count linearly
@@ -104,5 +123,8 @@ def fit_roofline(rows: Rows, times: Vector, guessed: Roofline) -> Roofline:
 
 
 def _guess(term: str, codegen: Codegen) -> float:
-    prefix = max((prefix for prefix in _GUESSES if term.startswith(prefix)), key=len)
+    is_tiled = codegen.name not in INDUCTOR_CODEGENS
+    prefix = max((prefix for prefix in (_TILED_GUESSES if is_tiled else _GUESSES) if term.startswith(prefix)), key=len)
+    if is_tiled:
+        return _TILED_GUESSES[prefix]
     return _GUESSES[prefix][codegen.is_gpu] * (_SCALAR_SLOWDOWN if "scalar" in term or "uniform" in term else 1)

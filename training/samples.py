@@ -2,8 +2,9 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from fusecost.graph.errors import InputError, show
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Vector
 from fusecost.model.target import Target
-from fusecost.training.dataset import Timing, family
+from fusecost.training.dataset import Timing
 
 Mask = NDArray[np.bool_]
 
@@ -52,6 +53,18 @@ class Samples:
         return hashlib.sha256(self.rows[:, self.rows.any(axis=0)].tobytes() + self.times.tobytes()).hexdigest()
 
 
+def matching(patterns: Sequence[str], families: Iterable[str]) -> tuple[set[str], list[str]]:
+    """The families that these names or wildcards match, and the names that match none."""
+    present = set(families)
+    found = {name: {name} if name in present else {f for f in present if fnmatchcase(f, name)} for name in patterns}
+    return set().union(*found.values()), [name for name in patterns if not found[name]]
+
+
+def list_families(families: Iterable[str], most: int = 100) -> str:
+    names = sorted(set(families))
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
+
+
 def samples_of(timings: Sequence[Timing], target: Target) -> Samples:
     rows = np.empty((len(timings), len(schema.COLUMNS)), np.float32)
     merges = []
@@ -59,7 +72,7 @@ def samples_of(timings: Sequence[Timing], target: Target) -> Samples:
         rows[indices] = featurize(graph, [timings[index].group for index in indices], target.codegen)
         merges += _find_merges(timings, indices)
     times = np.array([timing.time_us for timing in timings])
-    families = np.array([family(timing.graph) for timing in timings])
+    families = np.array([timing.family for timing in timings])
     numbers = {"": -1}
     batches = np.array([numbers.setdefault(timing.batch, len(numbers) - 1) for timing in timings], np.intp)
     return Samples(

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 from math import inf
 from pathlib import Path
 
@@ -12,51 +13,85 @@ from fusecost.graph.errors import InputError, show
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 50
+_GROUPERS = ((".", ",' \u00a0\u202f"), (",", ".' \u00a0\u202f"))  # what may group thousands, by the decimal mark
 _NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")  # 1,234 is a thousand to some and one to others
+_SURE_MARK = re.compile(r"(?![1-9]\d{0,2}([,.])\d{3}(?:\1\d{3})*$)[\d,.' ]*([,.])\d+(?:[eE][-+]?\d+)?")
+_WITH_THOUSANDS = {mark: re.compile(rf"[1-9]\d{{0,2}}([{others}]\d{{3}})+([{mark}]\d*)?") for mark, others in _GROUPERS}
+_ROWS_FOR_MARKS = 200
+
+# Given a line's cells as column names: None if it is no header, or else those to read, by our names for them.
+Picker = Callable[[list[str]], dict[str, str] | None]
 
 
 @dataclass(frozen=True)
 class Table:
     path: Path
     delimiter: str
-    lines: list[int]
+    header: list[str]
+    headers: dict[str, str]  # by our name for each column that was read
     columns: dict[str, list[str]]
+    lines: list[int] = field(default_factory=list)
+    overlong: dict[int, int] = field(default_factory=dict)  # rows with more cells than the header, and how many
+    marks: set[str] = field(default_factory=set)  # decimal marks in its times and ratios that can be nothing else
 
     def error(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
 
     def times(self, column: str) -> list[float]:
-        cells = self.columns[column]
-        dotted = [row for row, cell in enumerate(cells) if "." in cell]
-        if (
-            self.delimiter == ";"
-            and dotted
-            and len(dotted) < len(cells)
-            and all(_GROUPED.fullmatch(cells[r]) for r in dotted)
-        ):
+        numbers = self.numbers(column)
+        for row in (row for row, number in enumerate(numbers) if not number):
             raise self.error(
-                dotted[0], f"{cells[dotted[0]]} may be thousands or decimals; write no thousands separator"
+                row, f"{column} is {show(self.columns[column][row])}; write a positive number such as 1234.5"
             )
-        with_commas = [cell for cell in cells if "," in cell]
-        if not dotted and not all(map(_GROUPED.fullmatch, with_commas)):
-            cells = [cell.replace(",", ".") for cell in cells]
-        for row, cell in enumerate(cells):
-            if not _NUMBER.fullmatch(cell) or not 0 < float(cell) < inf:
-                written = show(self.columns[column][row])
-                raise self.error(row, f"{column} is {written}; write a positive number such as 1234.5")
-        return [float(cell) for cell in cells]
+        return list(filter(None, numbers))
+
+    def numbers(self, column: str) -> list[float | None]:
+        """None where a cell is no number from 0 up."""
+        cells = self.columns[column]
+        mark = self._decimal_mark(column)
+        grouped = _WITH_THOUSANDS[mark]
+        plain = [re.sub(rf"[^\d{mark}]", "", cell) if grouped.fullmatch(cell) else cell for cell in cells]
+        plain = [cell.replace(mark, ".") if mark == "." or "." not in cell else "" for cell in plain]
+        return [float(cell) if _NUMBER.fullmatch(cell) and float(cell) < inf else None for cell in plain]
+
+    def _decimal_mark(self, column: str) -> str:
+        cells = self.columns[column]
+        if len(marks := {found[2] for found in map(_SURE_MARK.fullmatch, cells) if found} or self.marks) == 1:
+            return min(marks)
+        doubtful = [row for row, cell in enumerate(cells) if _GROUPED.fullmatch(cell)]
+        # A program that writes a point writes it in every number, or else separates its cells with commas.
+        is_point = self.delimiter != ";" or len(doubtful) == sum(cell[:1].isdigit() for cell in cells)
+        for row in (row for row in doubtful if "," in cells[row] or not is_point):
+            problem = "may be thousands or decimals; write a number such as 1234.5"
+            raise self.error(row, f"{self.headers[column]} is {show(cells[row])}, which {problem}")
+        return "."
 
 
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
+    def pick(header: list[str]) -> dict[str, str] | None:
+        return {name: name for name in (*required, *optional) if name in header} if {*required} <= {*header} else None
+
+    table = scan_table(path, pick, f"the columns {', '.join(required)}")
+    for row, count in table.overlong.items():
+        raise table.error(row, f"it has {count} cells, and the header has {len(table.header)}")
+    return table
+
+
+def scan_table(path: Path, pick: Picker, wanted: str) -> Table:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
     try:
-        return _parse(path, text, required, optional)
+        for delimiter in _DELIMITERS:
+            records = _records(text, delimiter)
+            for _, cells in islice(records, _MAX_TITLE_LINES):
+                if picked := pick(header := [_column_name(cell) for cell in cells]):
+                    return _fill(Table(path, delimiter, header, picked, {name: [] for name in picked}), records)
     except csv.Error as error:
         raise InputError(f"{path} is not a readable table: {error}") from None
+    raise InputError(f"{path} has no header with {wanted}")
 
 
 def _column_name(cell: str) -> str:
@@ -70,29 +105,21 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
             yield reader.line_num, [cell.strip() for cell in cells]
 
 
-def _find_header(text: str, required: Sequence[str]) -> tuple[str, list[str], Iterator[tuple[int, list[str]]]] | None:
-    for delimiter in _DELIMITERS:
-        records = _records(text, delimiter)
-        for _, (_, cells) in zip(range(_MAX_TITLE_LINES), records):
-            if set(required) <= set(header := [_column_name(cell) for cell in cells]):
-                return delimiter, header, records
-    return None
-
-
-def _parse(path: Path, text: str, required: Sequence[str], optional: Sequence[str]) -> Table:
-    if not (found := _find_header(text, required)):
-        raise InputError(f"{path} has no header with the columns {', '.join(required)}")
-    delimiter, header, records = found
-    positions = {name: header.index(name) for name in (*required, *optional) if name in header}
-    if repeated := [name for name in positions if header.count(name) > 1]:
-        raise InputError(f"{path} has two columns named {repeated[0]}")
-    table = Table(path, delimiter, [], {name: [] for name in positions})
+def _fill(table: Table, records: Iterator[tuple[int, list[str]]]) -> Table:
+    header = table.header
+    if repeated := [name for name in table.headers.values() if header.count(name) > 1]:
+        raise InputError(f"{table.path} has two columns named {repeated[0]}")
+    positions = {ours: header.index(theirs) for ours, theirs in table.headers.items()}
+    numeric = [at for at, name in enumerate(header) if name.endswith(("_ns", "_us", "_ms", "_ratio"))]
     for line, cells in records:
         if _column_name(cells[0]) == header[0] and list(map(_column_name, cells)) == header:
             continue  # files joined end to end
-        table.lines.append(line)
         if any(cells[len(header) :]):
-            raise table.error(-1, f"it has {len(cells)} cells, and the header has {len(header)}")
+            table.overlong[len(table.lines)] = len(cells)
+        cells += [""] * (len(header) - len(cells))
+        if len(table.lines) < _ROWS_FOR_MARKS:
+            table.marks.update(found[2] for at in numeric if (found := _SURE_MARK.fullmatch(cells[at])))
+        table.lines.append(line)
         for name, position in positions.items():
-            table.columns[name].append(cells[position] if position < len(cells) else "")
+            table.columns[name].append(cells[position])
     return table

@@ -25,7 +25,8 @@ SPENT = Counter()  # seconds
 
 def held_out_models(folder):
     """For each case, a model that never saw its families. Cases that share a family share a model."""
-    from fusecost.training.fitting import fit, read_samples  # cold.py counts this file's imports as ours
+    from fusecost.training.fitting import fit  # cold.py counts this file's imports as ours
+    from fusecost.training.sources import read_samples
 
     related = []
     for name, (families, _) in (BLOCKS | MODELS | PATTERNS).items():

@@ -1,4 +1,4 @@
-"""Rule sets: what a compiler may fuse, whether or not it pays. Loops are checked apart from them."""
+"""What a rule set is, and the two that need no settings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,6 +19,10 @@ class Refusal:
 RuleSet = Callable[[Graph, Sequence[Node]], Refusal | None]
 
 
+def anything(graph: Graph, nodes: Sequence[Node]) -> None:
+    return None
+
+
 def inductor(graph: Graph, nodes: Sequence[Node]) -> Refusal | None:
     flow = dataflow_of(graph)
     numbers = [flow.number[node.name] for node in nodes]
@@ -36,7 +40,7 @@ def inductor(graph: Graph, nodes: Sequence[Node]) -> Refusal | None:
 def unlinked_pair(flow: Dataflow, numbers: Sequence[int], by_shared_inputs: bool) -> str | None:
     """Two nodes of the group that nothing within it links, as they go into a message."""
     inside = set(numbers)
-    if sum(map(inside.isdisjoint, map(flow.consumers.__getitem__, numbers))) == 1:
+    if flow.controlled.isdisjoint(inside) and sum([inside.isdisjoint(flow.consumers[n]) for n in numbers]) == 1:
         return None  # all lead to one node, as most groups do
     parent = dict(zip(numbers, numbers))
 
@@ -54,6 +58,3 @@ def unlinked_pair(flow: Dataflow, numbers: Sequence[int], by_shared_inputs: bool
             parent[root(other)] = number
     roots = [number for number in numbers if parent[number] == number]
     return " and ".join(show(flow.nodes[number].name) for number in roots[:2]) if len(roots) > 1 else None
-
-
-RULE_SETS: dict[str, RuleSet] = {"inductor": inductor, "none": lambda graph, nodes: None}

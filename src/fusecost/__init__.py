@@ -1,5 +1,6 @@
 """A learned cost model and search for operator fusion. These names are the public API; see docs/python.md."""
 
+import logging as _logging
 from collections.abc import Sequence
 from importlib import import_module
 from os import PathLike
@@ -12,15 +13,18 @@ from fusecost.graph.types import Graph, Node, Tensor
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Scorer
 from fusecost.model.storage import DEFAULT_MODEL, ModelError, load_model, save_model
+from fusecost.model.storage import default_model as _default_model
 from fusecost.search import planning as _planning
 from fusecost.search import scoring as _scoring
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan
-from fusecost.search.rules import Refusal
+from fusecost.search.rules.basic import Refusal
+from fusecost.search.rules.registry import load_rules
 from fusecost.search.scoring import Score
 
 if TYPE_CHECKING:
     from fusecost.service.client import Client, ServiceUnavailableError
+    from fusecost.training.sources import Source
 
 __all__ = [
     "Client",
@@ -39,6 +43,7 @@ __all__ = [
     "evaluate",
     "load_graph",
     "load_model",
+    "load_rules",
     "plan",
     "save_model",
     "score",
@@ -48,8 +53,9 @@ __all__ = [
 _Path = str | PathLike[str]
 
 
-def plan(graph: Graph, model: Scorer | _Path = DEFAULT_MODEL, options: Options | None = None) -> Plan:
+def plan(graph: Graph, model: Scorer | _Path | None = None, options: Options | None = None) -> Plan:
     """The groups that the graph should run as. `model` may also be a Client: the search then asks its service."""
+    model = _default_model(graph) if model is None else model
     return _planning.plan(
         graph, load_model(model) if isinstance(model, str | PathLike) else model, options or Options()
     )
@@ -58,28 +64,60 @@ def plan(graph: Graph, model: Scorer | _Path = DEFAULT_MODEL, options: Options |
 def score(
     graph: Graph,
     candidates: Sequence[_scoring.Candidate],
-    model: CostModel | _Path = DEFAULT_MODEL,
+    model: CostModel | _Path | None = None,
     options: Options | None = None,
 ) -> list[Score]:
     """One score per candidate, in order."""
+    model = _default_model(graph) if model is None else model
     return _scoring.score(graph, list(candidates), _model(model), options or Options())
 
 
 def train(
-    *datasets: _Path, name: str | None = None, hold_out: Sequence[str] = (), base: CostModel | _Path | None = None
+    *datasets: _Path,
+    name: str | None = None,
+    hold_out: Sequence[str] = (),
+    base: CostModel | _Path | None = None,
+    graph: _Path | None = None,
+    fused: Sequence[_Path] = (),
 ) -> CostModel:
-    """Fits a model to data set folders or libsvm files, without the families in `hold_out`. It adapts `base`."""
+    """Fits a model to data sets, libsvm rows or profiles, without the families in `hold_out`. It adapts `base`."""
     from fusecost.training.fitting import train
 
-    return train([Path(dataset) for dataset in datasets], name, hold_out, None if base is None else _model(base))
+    base = None if base is None else _model(base)
+    return train(_read(datasets, graph, fused, base), name, hold_out, base)
 
 
-def evaluate(dataset: _Path, model: CostModel | _Path = DEFAULT_MODEL, families: Sequence[str] = ()) -> dict[str, Any]:
-    """What `fusecost evaluate --json` prints."""
-    from fusecost.training.dataset import read_dataset
+def evaluate(
+    dataset: _Path | Sequence[_Path],
+    model: CostModel | _Path | None = None,
+    families: Sequence[str] = (),
+    *,
+    graph: _Path | None = None,
+    fused: Sequence[_Path] = (),
+) -> dict[str, Any]:
+    """What `fusecost evaluate --json` prints. Only profiles can be several."""
     from fusecost.training.evaluation import evaluate
+    from fusecost.training.sources import only_one
 
-    return evaluate(read_dataset(Path(dataset)), _model(model), families)
+    source = only_one(_read([dataset] if isinstance(dataset, str | PathLike) else dataset, graph, fused, None))
+    implied = "ascend" if source.target.codegen.name == "ascend" else DEFAULT_MODEL
+    return evaluate(source, _model(implied if model is None else model), families)
+
+
+def _read(
+    paths: Sequence[_Path], graph: _Path | None, fused: Sequence[_Path], base: CostModel | None
+) -> "list[Source]":
+    """Rows that are dropped from a profile are logged."""
+    from fusecost.training.profiles.reading import Join
+    from fusecost.training.sources import notes_on, read_sources
+
+    how = Join(
+        Path(graph) if graph else None, tuple(map(Path, fused)), codegen=base.target.codegen.name if base else None
+    )
+    sources = read_sources(list(map(Path, paths)), how)
+    for note in notes_on(sources):
+        _logging.getLogger(__name__).warning(note)
+    return sources
 
 
 def _model(model: CostModel | _Path) -> CostModel:

@@ -1,0 +1,1 @@
+"""Timings from other people's profilers; see docs/ascend.md."""

@@ -1,0 +1,92 @@
+"""Turns a profile's launches into times of groups of a graph's nodes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Sequence
+from statistics import median
+
+from fusecost.features.program import program_of
+from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.errors import InputError, show
+from fusecost.graph.ge.dump import unsliced
+from fusecost.search.loops import loop_through_outside
+from fusecost.training.profiles.launches import Launch, Profile
+from fusecost.training.profiles.naming import Naming
+
+
+def join(profile: Profile, naming: Naming, model: str | None) -> tuple[dict[Group, float], list[Launch]]:
+    """The times, and the launches that the graph does not name."""
+    flow, by_kernel = dataflow_of(naming.graph), defaultdict(list)
+    model = _choose_model(profile, naming) if model is None else model
+    for launch in profile.launches:
+        if launch.model_id in (model, ""):
+            by_kernel[unsliced(launch.name)].append(launch)
+        else:
+            profile.drop(launch.line, f"it is of model {show(launch.model_id)}, and the graph of {show(model)}")
+    named = {kernel: groups for kernel in by_kernel if (groups := naming.named(model, kernel)) is not None}
+    fused = {kernel for kernel, groups in named.items() if groups and _ran_fused(naming, kernel, groups[0], by_kernel)}
+    is_fusion_on = any(len(named[kernel][0].nodes) > 1 for kernel in fused)
+
+    kernels_of: dict[Group, list[str]] = defaultdict(list)
+    unnamed: list[Launch] = []
+    for kernel, launches in by_kernel.items():
+        # The compiler numbers the ops that it makes, so with fusion on the same name may be another op.
+        is_node = kernel in flow.number and not (is_fusion_on and kernel in named)
+        groups = named[kernel] if kernel in fused else [Group((flow.number[kernel],))] if is_node else []
+        if not groups:
+            unnamed += launches
+        elif len(set(map(program_of(naming.graph).structure, groups))) > 1:
+            _drop(profile, launches, "groups of different shapes share its name, so its time is that of none")
+        elif loop_through_outside(flow, groups[0].nodes, groups[0].writes):
+            _drop(profile, launches, "a path leaves its nodes and comes back, so they are not all that it holds")
+        else:
+            kernels_of[groups[0]].append(kernel)
+    times = {}
+    for group, kernels in kernels_of.items():
+        if fused.issuperset(kernels) and not by_kernel.keys() >= set(naming.kernels.get(group, ())):
+            launches = [launch for kernel in kernels for launch in by_kernel[kernel]]
+            _drop(profile, launches, "another kernel of its group is missing from the profile")
+        else:
+            uses = {kernel: len(named[kernel]) if kernel in fused else 1 for kernel in kernels}
+            times[group] = sum(_time_per_use(by_kernel[kernel], naming.tasks, uses[kernel]) for kernel in kernels)
+    return times, unnamed
+
+
+def _drop(profile: Profile, launches: Sequence[Launch], reason: str) -> None:
+    for launch in launches:
+        profile.drop(launch.line, reason)
+
+
+def _ran_fused(naming: Naming, kernel: str, group: Group, timed: Container[str]) -> bool:
+    """A fused op may keep the name of its first part. With fusion off, the other parts have rows of their own."""
+    names = [dataflow_of(naming.graph).nodes[number].name for number in group.nodes]
+    return kernel not in names or not any(name in timed for name in names if name != kernel)
+
+
+def _choose_model(profile: Profile, naming: Naming) -> str:
+    """Of the models that ran, the one with the most kernels that we know."""
+    number, kernels = (
+        dataflow_of(naming.graph).number,
+        {(each.model_id, unsliced(each.name)) for each in profile.launches},
+    )
+    known = Counter(model for model, name in sorted(kernels) if model and (name in number or naming.named(model, name)))
+    best = [model for model, count in known.items() if count == max(known.values())]
+    if len(best) > 1:
+        raise InputError(f"{profile.path}: the graph fits the models {show(best)} equally; choose one with --model-id")
+    return best[0] if best else min((model for model, _ in kernels if model), default="")
+
+
+def _time_per_use(launches: Sequence[Launch], tasks: Counter[str], uses: int) -> float:
+    """An op's tasks and slices add up within a pass; the median is over passes."""
+    if all(launch.iteration for launch in launches):
+        by_iteration: dict[object, float] = defaultdict(float)
+        for launch in launches:
+            by_iteration[launch.iteration] += launch.time_us
+        return median(by_iteration.values()) / uses
+    by_slice = defaultdict(list)
+    for launch in launches:
+        by_slice[launch.name].append(launch.time_us)
+    total = 0.0
+    for name, times in by_slice.items():
+        count = min(tasks[name] or 1, len(times))
+        total += median(sum(times[start : start + count]) for start in range(0, len(times) - count + 1, count))
+    return total

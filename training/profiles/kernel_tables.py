@@ -1,0 +1,99 @@
+"""Reads tables of kernel times: Ascend's, Nsight Systems', and plain ones. Hardware counters are never read."""
+
+import re
+from pathlib import Path
+
+from fusecost.graph.errors import InputError
+from fusecost.training.profiles.launches import Cells, Launch, Profile
+from fusecost.training.tables import Table, scan_table
+
+_MICROSECONDS = {
+    **dict.fromkeys(("ns", "nsec", "nanoseconds"), 1e-3),
+    **dict.fromkeys(("us", "usec", "microseconds"), 1.0),
+    **dict.fromkeys(("ms", "msec", "milliseconds"), 1e3),
+    **dict.fromkeys(("s", "sec", "seconds"), 1e6),
+}
+# Headers of the time of one launch, less their units; the best first. A total needs a count.
+_TIMES = (
+    *("task_duration", "duration", "med", "median", "median_time", "time", "kernel_time", "kernel_duration", "dur"),
+    *("latency", "elapsed", "elapsed_time", "avg", "average", "mean", "avg_time", "mean_time", "total_time"),
+)
+_ALIASES = {
+    "name": ("op_name", "name", "kernel_name", "kernel"),
+    "type": ("op_type", "type"),
+    "engine": ("task_type", "accelerator_core"),
+    "iteration": ("infer_id", "step_id"),
+    "count": ("instances", "count", "calls"),
+    "fusion_op": ("fusion_op",),
+    **{name: (name,) for name in ("model_id", "device_id", "original_ops", *Cells._fields[1:])},
+}
+ABSENT = ("", "N/A", "NA", "#N/A", "NONE")
+
+
+def read_kernel_table(path: Path) -> Table:
+    """It may turn out to be a `fusion_op` table, which has no times."""
+    return scan_table(path, _pick_columns, "a kernel's name and its time, such as `name` and `time_us`")
+
+
+def _pick_columns(header: list[str]) -> dict[str, str] | None:
+    found = {ours: theirs for ours, aliases in _ALIASES.items() for theirs in reversed(aliases) if theirs in header}
+    if {"fusion_op", "original_ops"} <= found.keys():
+        return found
+    with_units = [f"{time}{gap}{unit}" for time in _TIMES for gap in ("_", "_in_") for unit in _MICROSECONDS]
+    times = [name for name in (*with_units, *_TIMES) if name in header]
+    return found | {"time": times[0]} if times and found.keys() & {"name", "type"} else None
+
+
+def is_fusion_table(table: Table) -> bool:
+    return "time" not in table.columns
+
+
+def profile_of(table: Table) -> Profile:
+    profile, columns = Profile(table.path, _device(table)), table.columns
+    for row, time_us in enumerate(_times(table)):
+        cell = {name: cells[row] for name, cells in columns.items()}
+        line, iteration = table.lines[row], cell.get("iteration", "")
+        launch = Launch(
+            line,
+            cell.get("name", ""),
+            time_us or 0,
+            Cells(*(cell.get(name, "N/A") for name in Cells._fields)) if "input_shapes" in cell else None,
+            cell.get("engine", "").upper(),
+            model_id(cell.get("model_id", "")),
+            None if iteration.upper() in ABSENT else (cell.get("device_id", ""), iteration),
+        )
+        if row in table.overlong:
+            profile.drop(line, "it has more cells than the header")
+        elif not launch.name and not launch.cells:
+            profile.drop(line, "it names no kernel" if "name" in cell else "it is a total by type, with no shapes")
+        elif not time_us:
+            profile.drop(line, "its time is not a positive number")
+        else:
+            profile.add(launch)
+    return profile
+
+
+def model_id(cell: str) -> str:
+    """A spreadsheet may add decimals to it."""
+    return "" if cell.upper() in ABSENT else re.sub(r"[.,]0+$", "", cell)
+
+
+def _times(table: Table) -> list[float | None]:
+    header = table.headers["time"]
+    if (scale := _MICROSECONDS.get(header.rpartition("_")[2])) is None:
+        raise InputError(f"{table.path}: the column {header!r} names no unit; call it, for example, '{header} (us)'")
+    counts: list[float | None] = [1.0] * len(table.lines)
+    if header.startswith("total"):
+        if "count" not in table.columns:
+            raise InputError(f"{table.path} has only total times, and no column of counts to divide them by")
+        counts = table.numbers("count")
+    return [time and count and round(time * scale / count, 9) for time, count in zip(table.numbers("time"), counts)]
+
+
+def _device(table: Table) -> str:
+    """No table names its chip, but its counters' names tell the family."""
+    if any(name.startswith(("aic_", "aiv_")) for name in table.header):
+        return "Ascend, with split cores"
+    if "aicore_time_us" in table.header:
+        return "Ascend, with unified cores"
+    return "Ascend" if table.columns.keys() & {"engine", "input_shapes"} or "core_type" in table.header else ""

@@ -1,0 +1,94 @@
+"""Which nodes of a graph each kernel holds, as a compiled GE graph, a `fusion_op` table or a plan tells it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fusecost.graph.dataflow import Group, Nodes, dataflow_of
+from fusecost.graph.errors import InputError, show
+from fusecost.graph.ge.dump import unsliced
+from fusecost.graph.ge.mapping import NodeFinder
+from fusecost.graph.ge.relations import fusion_groups, in_execution_order
+from fusecost.graph.ge.text import is_ge_text
+from fusecost.graph.json_text import objects, parse_json, typed_field
+from fusecost.graph.loading import is_json, read_file
+from fusecost.graph.source import GraphSource
+from fusecost.graph.types import Graph
+from fusecost.search.loops import schedule_partition
+from fusecost.search.rules.basic import Refusal
+from fusecost.training.profiles.kernel_tables import is_fusion_table, model_id, read_kernel_table
+from fusecost.training.tables import Table
+
+
+@dataclass
+class Naming:
+    graph: Graph
+    finder: NodeFinder
+    tasks: Counter[str]  # by op name, the device tasks of one pass
+    # By model id, "" for any, and kernel name. No group: the compiler made it. Several: they share its code.
+    groups: dict[str, dict[str, list[Group]]] = field(default_factory=lambda: {"": {}})
+    kernels: dict[Group, list[str]] = field(default_factory=dict)  # of a plan's group, all of which must be timed
+
+    @classmethod
+    def of(cls, source: GraphSource, graph: Graph) -> "Naming":
+        dump = source.dump
+        return cls(graph, NodeFinder(graph, fusion_groups(dump) if dump else ()), Counter(dump.tasks if dump else ()))
+
+    def named(self, model: str, kernel: str) -> list[Group] | None:
+        return self.groups.get(model, {}).get(kernel, self.groups[""].get(kernel))
+
+    def add_file(self, path: Path) -> None:
+        content = path.read_bytes()
+        if not is_json(content) and not is_ge_text(content):
+            if not is_fusion_table(table := read_kernel_table(path)):
+                raise InputError(f"{path} has times; --fused takes a compiled graph, a fusion_op table or a plan")
+            return self.add_table(table)
+        try:
+            document = parse_json(content) if is_json(content) else None
+            if isinstance(document, dict) and "groups" in document:
+                return self._add_plan(document)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        if (dump := read_file(path).dump) is None:
+            raise InputError(
+                f"{path} does not say what was fused; give a compiled GE graph, a fusion_op table or a plan"
+            )
+        self.tasks |= dump.tasks
+        for op in in_execution_order(fusion_groups(dump)):
+            self._add("", op.name, self.finder.numbers(op.originals))
+        return None
+
+    def add_table(self, table: Table) -> None:
+        models = table.columns.get("model_id", [""] * len(table.lines))
+        for model, name, cell in zip(models, table.columns["fusion_op"], table.columns["original_ops"]):
+            originals = [original.strip() for original in re.split("[;,]", cell.strip('"'))]
+            self._add(model_id(model), unsliced(name), self.finder.numbers(originals))
+        if len(self.groups) == 2:  # with one model, a profile that has no model ids can only mean that one
+            self.groups[""] |= next(groups for model, groups in self.groups.items() if model)
+
+    def _add(self, model: str, kernel: str, numbers: Nodes) -> None:
+        self.groups.setdefault(model, {})[kernel] = [Group(numbers)] if numbers else []
+
+    def _add_plan(self, document: dict[str, Any]) -> None:
+        flow, entries = dataflow_of(self.graph), objects(document, "groups", "the plan")
+        parts = []
+        for entry in entries:
+            names = [
+                *typed_field(entry, "nodes", list, "a group"),
+                *typed_field(entry, "recomputed", list, "a group", []),
+            ]
+            for name in (name for name in map(str, names) if name not in flow.number and name not in flow.views):
+                raise InputError(f"the graph has no node {show(name)}")
+            parts.append(tuple(sorted({flow.number[name] for name in names if name in flow.number})))
+        listed = {number for part in parts for number in part}
+        groups = schedule_partition(flow, parts + [(n,) for n in range(len(flow.nodes)) if n not in listed])
+        if isinstance(groups, Refusal):
+            raise InputError(f"the plan cannot have run: {groups.message}")
+        for entry, group in zip(entries, groups):
+            stated = entry.get("kernel") or entry.get("kernels") or entry.get("name") or []
+            kernels = list(dict.fromkeys(map(str, stated if isinstance(stated, list) else [stated])))
+            self.kernels[group] = kernels
+            for kernel in kernels if group.nodes else ():
+                self.groups[""].setdefault(kernel, []).append(group)

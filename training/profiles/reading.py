@@ -1,0 +1,190 @@
+"""Reads the profiles of one device as one data set."""
+
+import gzip
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.errors import InputError
+from fusecost.graph.json_text import parse_json
+from fusecost.graph.loading import is_json, read_file
+from fusecost.graph.ops import Compute
+from fusecost.graph.source import Dims
+from fusecost.graph.types import Graph
+from fusecost.model.target import Target
+from fusecost.training.dataset import Region, Timing
+from fusecost.training.profiles.joining import join
+from fusecost.training.profiles.kernel_tables import ABSENT, is_fusion_table, profile_of, read_kernel_table
+from fusecost.training.profiles.launches import Cells, Launch, Profile, describe_dropped
+from fusecost.training.profiles.naming import Naming
+from fusecost.training.profiles.signatures import graph_of, signature
+from fusecost.training.profiles.traces import read_trace
+from fusecost.training.tables import Table
+
+MAX_TRACE_BYTES = 2**31  # once unpacked
+_EXPORTED = re.compile(r"(op_summary|kernel_details|fusion_op).*\.csv", re.IGNORECASE)
+_ALONE = Group((0,))
+
+
+@dataclass(frozen=True)
+class Join:
+    """What profiles are read with."""
+
+    graph: Path | None = None
+    fused: Sequence[Path] = ()  # what says which nodes each kernel holds
+    dims: Dims = field(default_factory=dict)
+    model_id: str | None = None
+    codegen: str | None = None
+
+
+@dataclass(frozen=True)
+class Profiled:
+    target: Target
+    measured: list[Timing]
+    dropped: list[dict[str, Any]]
+    warnings: list[str]
+
+    def timings(self) -> list[Timing]:
+        return self.measured
+
+    def regions(self) -> list[Region]:
+        return []
+
+    def merges(self) -> list[Sequence[Timing]]:
+        """Each fused kernel after its parts, where those were timed too. A reshape has no kernel to time."""
+        alone = {(each.graph, each.group.nodes): each for each in self.measured}
+        found: list[Sequence[Timing]] = []
+        for fused in (each for each in self.measured if len(each.group.nodes) > 1):
+            ops, parts = dataflow_of(fused.graph).ops, {n: alone.get((fused.graph, (n,))) for n in fused.group.nodes}
+            if any(parts.values()) and all(part or ops[n].compute is Compute.RESHAPE for n, part in parts.items()):
+                found.append([*filter(None, parts.values()), fused])
+        return found
+
+    def report(self) -> dict[str, Any]:
+        gains = [
+            {
+                "nodes": [dataflow_of(fused.graph).nodes[number].name for number in fused.group.nodes],
+                "fused_us": fused.time_us,
+                "apart_us": (apart := sum(part.time_us for part in parts)),
+                "gain_us": apart - fused.time_us,
+            }
+            for *parts, fused in self.merges()
+        ]
+        return {"dropped": self.dropped, "gains": gains}
+
+    def notes(self) -> list[str]:
+        notes = [*map(describe_dropped, self.dropped), *(f"warning: {warning}" for warning in self.warnings)]
+        fused = sum(len(each.group.nodes) > 1 for each in self.measured)
+        notes.append(f"the profiles give {len(self.measured)} timings, {fused} of them of fused groups")
+        if gains := self.report()["gains"]:
+            apart, together = (sum(gain[key] for gain in gains) for key in ("apart_us", "fused_us"))
+            notes.append(f"measured gains: {len(gains)} fusions take {together:,.1f} us, against {apart:,.1f} us apart")
+        return notes
+
+
+def exported_tables(folder: Path) -> list[Path]:
+    """Where msprof wrote one table in two forms, as both op_summary and kernel_details, only one counts."""
+    found = sorted(path for path in folder.rglob("*") if _EXPORTED.fullmatch(path.name))
+    has_details = any(path.name.lower().startswith("kernel_details") for path in found)
+    return [path for path in found if not (has_details and path.name.lower().startswith("op_summary"))]
+
+
+def read_profiles(paths: Sequence[Path], how: Join) -> Profiled:
+    files = [_read_file(file) for path in paths for file in (exported_tables(path) if path.is_dir() else [path])]
+    profiles = [each for each in files if isinstance(each, Profile)]
+    naming = _naming(how, [each for each in files if isinstance(each, Table)])
+    joined: dict[Group, list[float]] = defaultdict(list)
+    unnamed = []
+    for profile in profiles:
+        times, rest = join(profile, naming, how.model_id) if naming else ({}, profile.launches)
+        unnamed.append(rest)
+        for group, time_us in times.items():
+            joined[group].append(time_us)
+    by_signature = list(_by_signature(profiles, unnamed, has_graph=naming is not None))
+    timings = [_timing(naming.graph, group, times) for group, times in joined.items() if naming] + by_signature
+    dropped = [entry for profile in profiles for entry in profile.report()]
+    if naming and not joined:
+        raise InputError(f"no kernel of the profiles is named by {how.graph}; with --fused, say which nodes each holds")
+    if not timings:
+        why = describe_dropped(max(dropped, key=lambda entry: entry["count"])) if dropped else "they have no rows"
+        raise InputError(f"the profiles give no timings: {why}")
+    devices = sorted({profile.device for profile in profiles} - {"", "Ascend"})
+    warnings = list(naming.graph.warnings) if naming else []
+    if len(devices) > 1:
+        warnings.append(f"the profiles are of different devices ({'; '.join(devices)}); a model is for one")
+    if naming and by_signature:
+        warnings.append(f"{len(by_signature)} kernels that the graph does not name are taken by their own shapes")
+    is_ascend = any(p.is_ascend for p in profiles) or (naming is not None and naming.graph.compiled_for == "ascend")
+    return Profiled(_target("ascend" if is_ascend else how.codegen or "triton", devices), timings, dropped, warnings)
+
+
+def _target(codegen: str, devices: list[str]) -> Target:
+    rules, device = ("ascend", "Ascend") if codegen == "ascend" else ("inductor", "; ".join(devices))
+    described = {"name": f"profiled-{codegen}", "codegen": codegen, "rules": rules, "split": "signature"}
+    return Target(described | ({"device": device} if device else {}))
+
+
+def _read_file(path: Path) -> Profile | Table:
+    with path.open("rb") as file:
+        start = file.read(4096)
+    if not (is_packed := start.startswith(b"\x1f\x8b")) and not is_json(start):
+        table = read_kernel_table(path)
+        return table if is_fusion_table(table) else profile_of(table)
+    try:
+        with (gzip.open if is_packed else open)(path, "rb") as stream:
+            content = stream.read(MAX_TRACE_BYTES + 1) if is_packed else stream.read()
+        if len(content) > MAX_TRACE_BYTES:
+            raise InputError(f"it is over {MAX_TRACE_BYTES >> 30} GiB; profile fewer steps")
+        document = parse_json(content, allow_repeats=True)  # PyTorch repeats some of an event's arguments
+    except (gzip.BadGzipFile, EOFError, zlib.error, InputError) as error:
+        raise InputError(f"{path}: {error}") from None
+    return read_trace(path, document)
+
+
+def _naming(how: Join, fusion_tables: list[Table]) -> Naming | None:
+    if how.graph is None:
+        if how.fused or how.model_id or how.dims:
+            raise InputError("--fused, --model-id and --dim need the graph that was profiled; give it with --graph")
+        return None
+    source = read_file(how.graph)
+    naming = Naming.of(source, source.bind(how.dims))
+    for table in fusion_tables:
+        naming.add_table(table)
+    for path in how.fused:
+        naming.add_file(path)
+    return naming
+
+
+def _timing(graph: Graph, group: Group, times: list[float]) -> Timing:
+    return Timing(graph, group, median(times), signature=signature(graph, group))
+
+
+def _by_signature(profiles: list[Profile], launches: list[list[Launch]], has_graph: bool) -> Iterator[Timing]:
+    @cache
+    def parsed(cells: Cells) -> tuple[Graph, str] | str:
+        try:
+            return (graph := graph_of(cells)), signature(graph, _ALONE)
+        except InputError as error:
+            return str(error)
+
+    found: dict[str, tuple[Graph, list[float]]] = {}
+    for profile, its_launches in zip(profiles, launches):
+        for launch in its_launches:
+            if launch.cells is None or launch.cells.type.upper() in ABSENT:
+                hint = "the graph does not name it" if has_graph else "no graph names it; give one with --graph"
+                profile.drop(launch.line, f"it has no type and shapes, and {hint}")
+            elif launch.engine.replace("_", "") == "AICPU":
+                profile.drop(launch.line, "it ran on the AI CPU, which takes no part in fusion")
+            elif isinstance(kernel := parsed(launch.cells), str):
+                profile.drop(launch.line, kernel)
+            else:
+                found.setdefault(kernel[1], (kernel[0], []))[1].append(launch.time_us)
+    for name in sorted(found):
+        yield _timing(found[name][0], _ALONE, found[name][1])

@@ -1,0 +1,29 @@
+"""Reads the kernels of a PyTorch profiler trace."""
+
+from pathlib import Path
+from typing import Any
+
+from fusecost.graph.errors import InputError
+from fusecost.training.profiles.launches import Launch, Profile
+
+
+def read_trace(path: Path, document: Any) -> Profile:
+    """Its times are microseconds, whatever its `displayTimeUnit`."""
+    events = document.get("traceEvents") if isinstance(document, dict) else document
+    if not isinstance(events, list):
+        raise InputError(f"{path} is not a data set, nor a trace with 'traceEvents'; a graph goes after --graph")
+    devices = document.get("deviceProperties") if isinstance(document, dict) else None
+    device = devices[0].get("name") if isinstance(devices, list) and devices and isinstance(devices[0], dict) else ""
+    profile = Profile(path, str(device or ""))
+    for number, event in enumerate(events, start=1):
+        category = str(event.get("cat")).lower() if isinstance(event, dict) and event.get("ph") == "X" else ""
+        if category in ("gpu_memcpy", "gpu_memset"):
+            profile.drop(number, "it is a copy or a fill of memory, not a kernel")
+        elif category == "kernel":
+            if type(time_us := event.get("dur")) in (int, float) and 0 < time_us < 1e15:
+                profile.add(Launch(number, str(event.get("name")), float(time_us)))
+            else:
+                profile.drop(number, "its time is not a positive number")
+    if not profile.launches and not profile.dropped:
+        raise InputError(f"{path} has no kernel events; profile with the CUDA activity on")
+    return profile
