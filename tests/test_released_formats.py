@@ -41,3 +41,12 @@ def test_the_first_schema_can_still_be_trained_on_and_adapted():
     assert all(fusecost.evaluate(DATASET, each)["mape"] < 0.25 for each in trained)
     with pytest.raises(fusecost.InputError, match="different versions"):
         fusecost.train(rows, FIXTURES / "rows-v1-schema2.libsvm")
+
+
+def test_a_stored_ascend_model_gives_the_stored_plan_of_a_stored_ge_graph():
+    """That model was trained on made-up times."""
+    stored = fusecost.Plan.from_json(json.loads((FIXTURES / "plan-v1-ascend.json").read_text()))
+    graph = fusecost.load_graph(FIXTURES / "graph-v1-ge.json")
+    scores = fusecost.score(graph, [{"nodes": g.nodes} for g in stored.groups], FIXTURES / "model-v1-ascend.model")
+    assert [score.time_us for score in scores] == pytest.approx([group.time_us for group in stored.groups])
+    assert (graph.nodes[2].after, graph.tensors["x:0"].origin.format) == (("zero",), "NHWC")

@@ -1,4 +1,4 @@
-"""Writes a model card for each shipped model into docs/models. It takes about 15 minutes on two cores."""
+"""Writes a model card for each Inductor model into docs/models. It takes about 15 minutes on two cores."""
 
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -9,7 +9,6 @@ from validation import Study
 import fusecost
 from fusecost.features.schema import COLUMN_INDEX, TERMS
 from fusecost.model.baselines import FuseEverything, FuseNothing
-from fusecost.model.storage import shipped_names
 from fusecost.training import metrics
 
 ROOT = Path(__file__).parents[2]
@@ -143,4 +142,4 @@ The recipe again, on the same folds, with a family of [features](../features.md)
 
 if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
-        list(pool.map(write_card, shipped_names()))
+        list(pool.map(write_card, GOALS))
