@@ -9,8 +9,6 @@ from math import isqrt, prod
 from typing import NamedTuple
 
 from fusecost.features import schema
-from fusecost.features.traffic import count_cache_misses
-from fusecost.features.vectorization import Row
 from fusecost.graph.call import Call
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import ITEM_BYTES
@@ -35,6 +33,8 @@ _DTYPES = ("float32", "float16", *(f"{sign}int{bits}" for sign in ("", "u") for 
 # Three types share their row of the op table with others, and are told by name.
 _CODE_BY_NAME = {name: _TYPES.index(name) + 1 for name in ("BNInference", "Scale", "Eltwise")} | {"BNInferenceD": 23}
 _CODE_BY_OP = {find_op(name): code for code, name in enumerate(_TYPES, start=1) if name not in _CODE_BY_NAME}
+
+Row = defaultdict[str, float]
 
 
 class Member(NamedTuple):
@@ -134,7 +134,7 @@ def describe(group: Outline) -> Row:
         else:
             row["iterations"] += inputs[0].numel
             row[f"work.{op.work}.vector"] += inputs[0].numel * (8 if op.form is Form.COMPOSITE else op.cost)
-    count_cache_misses(row, sum(sizes) + sizes[0])
+    row["footprint"] = sum(sizes) + sizes[0]
     return row
 
 

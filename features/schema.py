@@ -3,7 +3,6 @@
 Models and row files store the names, so columns may be added. Changing what a column means takes a new version.
 """
 
-from fusecost.features.walk import Pattern
 from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.ops import OPS, Category, Form, Work
 
@@ -13,6 +12,7 @@ VERSIONS = (1, 2)  # that can still be computed
 
 FORMATS = ("ND", "NCHW", "NHWC", "HWCN", "NC1HWC0", "FRACTAL_Z", "FRACTAL_NZ")
 CACHE_TIERS = {"256K": 2**18, "2M": 2**21, "8M": 2**23, "16M": 2**24, "24M": 24 << 20, "32M": 2**25, "48M": 48 << 20}
+_PATTERNS = ("contiguous", "broadcast", "transposed", "strided", "gathered")
 _CONVOLUTIONS = ("convolution", "depthwise", "convolution_backward", "depthwise_backward")
 _PRODUCTS = ("matmul", "matmul_dots", "attention", *_CONVOLUTIONS)
 _REDUCTIONS = ("along_rows", "short_rows", "across_rows", "mixed")
@@ -47,8 +47,8 @@ MEMORY_TERMS = (
 )
 COMPUTE_TERMS = (
     *(f"work.{work}.{mode}" for work in Work for mode in ("vector", "scalar", "uniform")),
-    *(f"load.{pattern}" for pattern in Pattern),
-    *(f"store.{pattern}" for pattern in Pattern if pattern is not Pattern.BROADCAST),
+    *(f"load.{pattern}" for pattern in _PATTERNS),
+    *(f"store.{pattern}" for pattern in _PATTERNS if pattern != "broadcast"),
     *(f"{move}.{kind}" for move in ("load", "store") for kind in ("scalar", "scalar_half", "half", "bool", "wide")),
     *(
         f"load.{kind}"

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection
 from itertools import accumulate
 from math import isqrt, prod
 
-from fusecost.features.access import INDIRECT, Access, identity, strided
+from fusecost.features.access import ABSENT, INDIRECT, Access, identity, strided
 from fusecost.features.cube import vendor_product
-from fusecost.features.steps import Product, Read, Step, Value
+from fusecost.features.steps import Product, Step
 from fusecost.graph import geometry, views
 from fusecost.graph.call import Call, UndeterminedError
 from fusecost.graph.dtypes import ITEM_BYTES, is_floating
@@ -18,9 +18,6 @@ from fusecost.graph.types import PLAIN_FORMATS, Shape, row_major
 MAX_UNROLLED_REDUCTION = 7
 MAX_UNROLLED_WINDOW = 25
 
-# Reads a call's input, by position, through an access to that input's own elements.
-Reader = Callable[[int, Access], Read]
-
 
 def view_accesses(op: Op, call: Call) -> list[Access]:
     try:
@@ -30,27 +27,26 @@ def view_accesses(op: Op, call: Call) -> list[Access]:
     return [strided(view.axes, view.offset) for view in found]
 
 
-def translate(op: Op, call: Call, read: Reader, outputs: list[Value]) -> Step:
+def translate(op: Op, call: Call) -> Step:
     """Raises UndeterminedError if the call lacks an attribute that its loop depends on."""
-    step = _new_step(op, call, outputs)
-    _TRANSLATIONS[op.form](step, call, read)
+    step = _new_step(op, call)
+    _TRANSLATIONS[op.form](step, call)
     return step
 
 
-def approximate(op: Op, call: Call, read: Reader, outputs: list[Value]) -> Step:
+def approximate(op: Op, call: Call) -> Step:
     """Knows only sizes: one pass over the result that reads each input about once."""
-    step = _new_step(op, call, outputs)
+    step = _new_step(op, call)
     for position, tensor in enumerate(call.inputs):
         if tensor:
             access = _broadcast(tensor.shape, call.result.shape) if tensor.numel < step.size else None
             copies = max(tensor.numel // step.size, 1)
-            step.reads.append(read(position, access or identity(step.size)._replace(copies=copies)))
+            step.reads.append((position, access or identity(step.size, copies)))
     return step
 
 
-def _new_step(op: Op, call: Call, outputs: list[Value]) -> Step:
-    size = max(call.result.numel, 1)
-    return Step(op, outputs, size, identity(size), op.work, op.cost)
+def _new_step(op: Op, call: Call) -> Step:
+    return Step(op, call.result.numel or 1, op.work, op.cost, [])
 
 
 def _broadcast(shape: Shape, target: Shape) -> Access | None:
@@ -60,7 +56,7 @@ def _broadcast(shape: Shape, target: Shape) -> Access | None:
     return None if strides is None else strided(zip(target, strides))
 
 
-def _pointwise(step: Step, call: Call, read: Reader) -> None:
+def _pointwise(step: Step, call: Call) -> None:
     shape, name = call.result.shape, call.node.op
     # Of their two tensors, a copy reads only its source, and a cast to another's dtype only the first.
     is_cast = step.op.name == "cast" and name != "Complex"
@@ -70,10 +66,10 @@ def _pointwise(step: Step, call: Call, read: Reader) -> None:
             access = identity(step.size) if tensor.numel == step.size else _broadcast(tensor.shape, shape)
             if access is None:
                 raise call.undetermined("its inputs do not broadcast")
-            step.reads.append(read(position, access))
+            step.reads.append((position, access))
     exponent = call.attr("exponent") if step.op.name == "pow" else None
     if isinstance(exponent, int | float) and 1 <= exponent < 32 and exponent % 1 == 0:  # becomes multiplications
-        step.op, step.work, step.cost = OPS["square"], Work.SIMPLE, int(exponent).bit_length() + exponent % 2 - 1
+        step.op, step.work, step.cost = OPS["square"], Work.SIMPLE, int(exponent).bit_length() + int(exponent) % 2 - 1
     elif exponent in (0.5, -0.5):
         step.op = OPS["sqrt" if exponent == 0.5 else "rsqrt"]
         step.work, step.cost = step.op.work, step.op.cost
@@ -84,11 +80,11 @@ def _pointwise(step: Step, call: Call, read: Reader) -> None:
         step.work = Work.INDEX
 
 
-def _fill(step: Step, call: Call, read: Reader) -> None:
+def _fill(step: Step, call: Call) -> None:
     """Its inputs, if any, only give it a shape."""
 
 
-def _concat(step: Step, call: Call, read: Reader) -> None:
+def _concat(step: Step, call: Call) -> None:
     shape = call.result.shape
     pieces = [(position, t.shape) for position, t in enumerate(call.inputs) if t and t.numel]
     if call.node.dialect and pieces and shape:  # its axis may be an operand, or an axis of the origin shape
@@ -99,12 +95,14 @@ def _concat(step: Step, call: Call, read: Reader) -> None:
     if any(len(piece) != len(shape) for _, piece in pieces):
         raise call.undetermined("its inputs differ in rank")
     starts = accumulate((piece[axis] for _, piece in pieces), initial=0)
+    placed = []
     for (position, piece), start in zip(pieces, starts):
-        step.reads.append(read(position, _embedded(piece, shape, start * row_major(piece)[axis])))
-        step.pieces.append(read(position, identity(prod(piece))))
-        step.places.append(strided(zip(piece, row_major(shape)), start * row_major(shape)[axis]))
+        step.reads.append((position, _embedded(piece, shape, start * row_major(piece)[axis])))
+        place = strided(zip(piece, row_major(shape)), start * row_major(shape)[axis])
+        placed.append(((position, identity(prod(piece))), place))
+    step.pieces = tuple(placed)
     step.cost = max(len(pieces) - 1, 0)
-    step.guard = _guard(shape, [axis]) if len(pieces) > 1 else None
+    step.guard = _guard(shape, [axis]) if len(pieces) > 1 else ABSENT
 
 
 def _guard(shape: Shape, tested_axes: Collection[int]) -> Access:
@@ -113,14 +111,14 @@ def _guard(shape: Shape, tested_axes: Collection[int]) -> Access:
 
 def _embedded(shape: Shape, within: Shape, start: int) -> Access:
     """A loop over a larger tensor reads this one under a mask."""
-    return strided(zip(within, row_major(shape)), -start)._replace(masked=shape != within)
+    return strided(zip(within, row_major(shape)), -start, masked=shape != within)
 
 
-def _insert(step: Step, call: Call, read: Reader) -> None:
+def _insert(step: Step, call: Call) -> None:
     shape, position = call.result.shape, int(step.op.name != "pad")
     source = call.input(position).shape
     if position:
-        step.reads.append(read(0, identity(step.size)))
+        step.reads.append((0, identity(step.size)))
     if step.op.name == "select_scatter":
         axis = call.axis(len(shape))
         source = (*source[:axis], 1, *source[axis:])
@@ -129,54 +127,52 @@ def _insert(step: Step, call: Call, read: Reader) -> None:
         access = _embedded(source, shape, 0)
     if access is None or len(source) != len(shape):
         raise call.undetermined("what it inserts does not fit its result")
-    step.reads.append(read(position, access))
+    step.reads.append((position, access))
     step.guard = _guard(shape, [axis for axis, size in enumerate(shape) if size != source[axis]])
 
 
-def _lookup(step: Step, call: Call, read: Reader) -> None:
+def _lookup(step: Step, call: Call) -> None:
     lookup = step.op.lookup(call) if step.op.lookup else geometry.remap(call)
     source = call.input().shape
     strides = row_major(source)
     before, after = ([(source[axis], strides[axis]) for axis in axes] for axes in (lookup.before, lookup.after))
     axes = [*before, (prod(lookup.found), INDIRECT), *after]
-    step.reads.append(read(0, strided(axes)._replace(copies=lookup.taps)))
-    step.own = step.own._replace(copies=lookup.taps)
+    step.reads.append((0, strided(axes, copies=lookup.taps)))
+    step.copies = lookup.taps
     if step.op.lookup in (geometry.remap, geometry.reorder):
         return
     for position, indices in enumerate(call.inputs[1:], start=1):
         if indices:
             walk = views.broadcast_strides(indices.shape, lookup.found) or row_major(lookup.found)
             axes = [*((size, 0) for size, _ in before), *zip(lookup.found, walk), *((size, 0) for size, _ in after)]
-            step.reads.append(read(position, strided(axes)))
+            step.reads.append((position, strided(axes)))
 
 
-def _fold(step: Step, read: Reader, axes: list[tuple[int, int, bool]], unrolled: bool, masked: bool = False) -> None:
+def _fold(step: Step, axes: list[tuple[int, int, bool]], unrolled: bool, masked: bool = False) -> None:
     """Sets up a loop over (size, stride in input 0, whether it is folded) axes."""
     step.extent = max(prod(size for size, _, folded in axes if folded), 1)
     if unrolled:
-        access = strided((size, stride) for size, stride, folded in axes if not folded)._replace(copies=step.extent)
-        step.own = step.own._replace(copies=step.extent)
+        step.copies = step.extent
     else:
-        access = strided((size, stride) for size, stride, _ in axes)
         step.size *= step.extent
-        step.own = identity(step.size)
         kept = row_major(tuple(1 if folded else size for size, _, folded in axes))
         step.to_result = strided((size, 0 if folded else stride) for (size, _, folded), stride in zip(axes, kept))
-    step.reads.append(read(0, access._replace(masked=masked)))
+    walked = [(size, stride) for size, stride, folded in axes if not (folded and unrolled)]
+    step.reads.append((0, strided(walked, 0, step.copies, masked)))
 
 
-def _reduce(step: Step, call: Call, read: Reader) -> None:
+def _reduce(step: Step, call: Call) -> None:
     shape, reduced = call.input().shape, set(geometry.reduced_axes(call))
     extent = prod(shape[axis] for axis in reduced)
     axes = [(size, stride, axis in reduced) for axis, (size, stride) in enumerate(zip(shape, row_major(shape)))]
-    _fold(step, read, axes, unrolled=extent <= 1 or (extent <= MAX_UNROLLED_REDUCTION and step.size > 1))
+    _fold(step, axes, unrolled=extent <= 1 or (extent <= MAX_UNROLLED_REDUCTION and step.size > 1))
 
 
-def _scan(step: Step, call: Call, read: Reader) -> None:
+def _scan(step: Step, call: Call) -> None:
     shape = call.input().shape
     axis = call.axis(len(shape), default=-1)
     step.size = max(step.size // max(prod(shape[axis : axis + 1]), 1), 1)
-    _fold(step, read, [(*walk, at == axis) for at, walk in enumerate(zip(shape, row_major(shape)))], unrolled=False)
+    _fold(step, [(*walk, at == axis) for at, walk in enumerate(zip(shape, row_major(shape)))], unrolled=False)
 
 
 def _window_of(step: Step, call: Call, large: Shape, small: Shape) -> geometry.Window:
@@ -188,31 +184,31 @@ def _window_of(step: Step, call: Call, large: Shape, small: Shape) -> geometry.W
     return geometry.Window(ratios, ratios, (1,) * len(ratios), (0,) * len(ratios), False)
 
 
-def _window(step: Step, call: Call, read: Reader) -> None:
+def _window(step: Step, call: Call) -> None:
     source, shape = call.input().shape, call.result.shape
     window, strides = _window_of(step, call, source, shape), row_major(source)
     first = len(shape) - len(window.kernel)
     axes = [(size, stride * hop, False) for size, stride, hop in zip(shape, strides, (1,) * first + window.stride)]
     axes += [(size, stride * gap, True) for size, stride, gap in zip(window.kernel, strides[first:], window.dilation)]
     unrolled, padded = prod(window.kernel) <= MAX_UNROLLED_WINDOW, any(window.padding) or window.ceil_mode
-    _fold(step, read, axes, unrolled, padded)
-    step.guard = _guard(shape, range(first, len(shape))) if padded and unrolled else None
+    _fold(step, axes, unrolled, padded)
+    step.guard = _guard(shape, range(first, len(shape))) if padded and unrolled else ABSENT
 
 
-def _spread(step: Step, call: Call, read: Reader) -> None:
+def _spread(step: Step, call: Call) -> None:
     source, shape = call.input().shape, call.result.shape
     window = _window_of(step, call, shape, source)
     copies = prod(-(-kernel // stride) for kernel, stride in zip(window.kernel, window.stride))
     walk = [
         (size, stride if size == have else INDIRECT) for size, have, stride in zip(shape, source, row_major(source))
     ]
-    step.own, step.work = step.own._replace(copies=copies), Work.INDEX
+    step.copies, step.work = copies, Work.INDEX
     step.guard = _guard(shape, range(len(shape) - len(window.kernel), len(shape)))
-    step.reads.append(read(0, strided(walk)._replace(copies=copies, masked=True)))
+    step.reads.append((0, strided(walk, copies=copies, masked=True)))
 
 
-def _library(step: Step, call: Call, read: Reader) -> None:
-    step.reads = [read(position, identity(tensor.numel)) for position, tensor in enumerate(call.inputs) if tensor]
+def _library(step: Step, call: Call) -> None:
+    step.reads = [(position, identity(tensor.numel)) for position, tensor in enumerate(call.inputs) if tensor]
     if call.node.dialect and (found := vendor_product(step.op, call)):
         step.product, step.operations = found[0], int(step.cost * found[1])
         return
@@ -267,7 +263,7 @@ def _multiplications(op: Op, call: Call) -> int | None:
     return isqrt(prod(shapes[0]) * prod(shapes[1]) * result.numel)  # exact for one plain matrix product
 
 
-_TRANSLATIONS: dict[Form, Callable[[Step, Call, Reader], None]] = {
+_TRANSLATIONS: dict[Form, Callable[[Step, Call], None]] = {
     Form.POINTWISE: _pointwise,
     Form.FILL: _fill,
     Form.CONCAT: _concat,

@@ -76,7 +76,7 @@ class Op:
     category: Category
     infer: infer.Rule
     work: Work = Work.SIMPLE
-    cost: float = 1
+    cost: int = 1
     view: views.ViewRule | None = None
     lookup: geometry.LookupRule | None = None
 
@@ -85,7 +85,7 @@ class Op:
         return dict(zip(("aten", "onnx", "ge", "mindspore"), columns, strict=True))
 
 
-def _pointwise(name: str, names: str, work: Work = Work.SIMPLE, cost: float = 1, rule: infer.Rule | None = None) -> Op:
+def _pointwise(name: str, names: str, work: Work = Work.SIMPLE, cost: int = 1, rule: infer.Rule | None = None) -> Op:
     cheap = work in (Work.SIMPLE, Work.COMPARE, Work.SELECT, Work.CONVERT, Work.INDEX)
     rule = rule or (infer.predicate if work is Work.COMPARE else infer.pointwise if cheap else infer.floating)
     category = Category.SIMPLE if cheap or work is Work.DIVIDE else Category.COMPLEX
@@ -113,11 +113,11 @@ def _lookup(name: str, names: str, rule: geometry.LookupRule, shapes: infer.Rule
     return Op(name, names, Form.LOOKUP, Compute.OPAQUE, Category.COMPLEX, shapes, Work.INDEX, 2, lookup=rule)
 
 
-def _reduce(name: str, names: str, rule: infer.Rule = infer.reduce, cost: float = 1) -> Op:
+def _reduce(name: str, names: str, rule: infer.Rule = infer.reduce, cost: int = 1) -> Op:
     return Op(name, names, Form.REDUCE, Compute.REDUCE, Category.REDUCE, rule, cost=cost)
 
 
-def _accumulate(name: str, names: str, form: Form, rule: infer.Rule, cost: float = 1) -> Op:
+def _accumulate(name: str, names: str, form: Form, rule: infer.Rule, cost: int = 1) -> Op:
     return Op(name, names, form, Compute.OPAQUE, Category.ACCUMULATE, rule, cost=cost)
 
 
@@ -129,7 +129,7 @@ def _normalization(name: str, names: str, rule: infer.Rule = infer.same) -> Op:
     return Op(name, names, Form.COMPOSITE, Compute.REDUCE, Category.COMPLEX, rule)
 
 
-def _library(name: str, names: str, category: Category, rule: infer.Rule = infer.declared, cost: float = 1) -> Op:
+def _library(name: str, names: str, category: Category, rule: infer.Rule = infer.declared, cost: int = 1) -> Op:
     return Op(name, names, Form.LIBRARY, Compute.OPAQUE, category, rule, cost=cost)
 
 
@@ -325,7 +325,7 @@ OPS: dict[str, Op] = {op.name: op for op in (
              Category.COMPLEX, cost=4),
     _library("relayout", "| | TransData | TransData", Category.RESHAPE),
     _library("as_strided", "as_strided view.dtype | | AsStrided |", Category.RESHAPE, infer.fill, 0),
-    _library("allocate", "empty empty_like empty_strided empty_permuted new_empty new_empty_strided | | Empty |",
+    _library("allocate", "empty empty_like empty_strided empty_permuted new_empty new_empty_strided | | Empty NoOp |",
              Category.BROADCAST, infer.fill, 0),
     UNKNOWN,
 )}

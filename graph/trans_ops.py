@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
+from fusecost.graph.build import ASSUMED_SHAPES
 from fusecost.graph.call import Call
 from fusecost.graph.dtypes import holds_exactly
 from fusecost.graph.errors import InputError
@@ -10,6 +11,8 @@ from fusecost.graph.ge.reader import ORIGINAL_OPS, STREAM_LABEL
 from fusecost.graph.types import Graph, Node, Tensor
 
 TRANS_OPS = ("TransData", "Transpose", "TransposeD", "Reshape", "ReFormat", "Cast", "Squeeze", "ExpandDims")
+_UNSURE = {ORIGINAL_OPS, ASSUMED_SHAPES}  # it is more than a trans op, or its shapes are guesses
+_SEVERAL_DTYPES = ("float8", "float4", "int4", "uint4")  # each stands for encodings that we do not tell apart
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +77,9 @@ class _Canceller:
             return False
         source, result = self._ends(node)
         is_cast_to_bool = result.dtype == "bool" and (node.op == "Cast" or source.dtype != "bool")
-        return not (is_cast_to_bool or node.name in self._awaited or ORIGINAL_OPS in node.attrs)
+        if node.op == "Cast" and (source.dtype in _SEVERAL_DTYPES or result.dtype in _SEVERAL_DTYPES):
+            return False
+        return not (is_cast_to_bool or node.name in self._awaited or node.attrs.keys() & _UNSURE)
 
     def _ends(self, node: Node) -> tuple[Tensor, Tensor]:
         return self._graph.tensors[node.inputs[0]], self._graph.tensors[node.outputs[0]]

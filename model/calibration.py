@@ -3,11 +3,6 @@
 from dataclasses import dataclass
 from math import copysign, log, tanh
 
-import numpy as np
-from numpy.typing import NDArray
-
-from fusecost.model.analytical import Vector
-
 
 @dataclass(frozen=True)
 class Calibration:
@@ -20,12 +15,9 @@ class Calibration:
     gain_power: float
     library: list[float] | None = None  # the same two percentiles for library calls, whose errors are of another kind
 
-    def interval(self, times: Vector, is_library: NDArray[np.bool_], widening: Vector) -> tuple[Vector, Vector]:
-        log_times = np.log(times)
-        lower, upper = (np.interp(log_times, self.log_times, side) for side in (self.lower, self.upper))
-        if self.library:
-            lower[is_library], upper[is_library] = self.library
-        return times * np.exp(lower - widening), times * np.exp(upper + widening)
+    def __post_init__(self) -> None:
+        if not 0 < len(self.log_times) == len(self.lower) == len(self.upper) or len(self.library or (0, 0)) != 2:
+            raise ValueError("the calibration's lists do not fit each other")
 
     def p_gain(self, apart_us: float, fused_us: float) -> float:
         ratio = log(apart_us / fused_us)

@@ -1,8 +1,9 @@
 """The learned model: the analytical estimate, corrected by trees."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import compress
 from math import fsum, inf
 from typing import Any
 
@@ -11,20 +12,22 @@ from numpy.typing import NDArray
 
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows, featurize
+from fusecost.features.program import load_core
 from fusecost.graph.dataflow import Group
 from fusecost.graph.ops import OPS, Form
 from fusecost.graph.types import Graph
-from fusecost.model.analytical import Roofline, Vector
+from fusecost.model.analytical import Roofline, Vector, checked
 from fusecost.model.calibration import Calibration
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import Estimate, ModelInfo
 from fusecost.model.target import Target
-from fusecost.model.tree_inputs import INPUT_NAMES, tree_inputs
 from fusecost.model.trees import Forest
+from fusecost.native.core import Struct, call
 
 UNMEASURED_SPREAD = 4.0  # a guess: there are no timings to calibrate an analytical estimate's interval on
 
 _KERNELS = schema.COLUMN_INDEX["kernels"]
+_new_estimate: Callable[[tuple[Any, ...]], Estimate] = partial(tuple.__new__, Estimate)  # twice as fast as Estimate()
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +35,19 @@ class Predictor:
     roofline: Roofline
     forest: Forest
 
-    @cached_property
-    def _inputs(self) -> list[int]:
-        return [INPUT_NAMES.index(name) for name in self.forest.feature_names]
-
     def predict(self, rows: Rows) -> tuple[Vector, Vector]:
         """The analytical and the learned times."""
-        breakdown = self.roofline.break_down(rows)
-        correction = self.forest.predict(tree_inputs(rows, breakdown)[:, self._inputs])
-        return breakdown.total, breakdown.total * np.exp(correction)
+        times = self.evaluate(rows)
+        return times[:, 0], times[:, 2]
+
+    def evaluate(self, rows: Rows, confidence: Struct | None = None, flags: NDArray[np.bool_] | None = None) -> Vector:
+        """The five numbers a row of `estimate` in api.cpp."""
+        load_core()
+        times = np.empty((len(rows), 5))
+        call(
+            "estimate", self.roofline.compiled, self.forest.compiled, confidence, checked(rows), len(rows), times, flags
+        )
+        return times
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +67,18 @@ class CostModel:
         return [op.name for op in OPS.values() if op.form not in (Form.COMPOSITE, Form.VIEW) and op.name not in timed]
 
     @cached_property
-    def _untimed_columns(self) -> list[int]:
-        return [schema.COLUMN_INDEX[f"op.{name}"] for name in self._untimed]
+    def _watched(self) -> Reach:
+        return self.reach or Reach({})
+
+    @cached_property
+    def _confidence(self) -> Struct:
+        fit, reach = self.calibration, self._watched
+        bands = (np.array(side, np.float64) for side in (fit.log_times, fit.lower, fit.upper))
+        untimed = np.array([schema.COLUMN_INDEX[f"op.{name}"] for name in self._untimed], np.int64)
+        library = np.array(fit.library, np.float64) if fit.library else None
+        return Struct(
+            len(fit.lower), *bands, library, len(reach.most), reach.columns, reach.most, len(untimed), untimed
+        )
 
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
         rows = featurize(graph, groups, self.target.codegen)
@@ -93,21 +110,32 @@ class CostModel:
         return estimates
 
     def estimate_rows(self, rows: Rows) -> list[Estimate]:
-        analytical, learned = self.predictor.predict(rows)
-        unfamiliar, widening = self.reach.beyond(rows) if self.reach else ({}, np.zeros(len(rows)))
-        low, high = self.calibration.interval(learned, is_library(rows), widening)
-        estimates = [Estimate(*times, "learned") for times in zip(learned.tolist(), low.tolist(), high.tolist())]
-        for index, features in unfamiliar.items():
-            estimates[index] = estimates[index]._replace(unfamiliar=features)
-        untimed = rows[:, self._untimed_columns]
-        for index in np.flatnonzero(untimed.any(axis=1) | (rows[:, _KERNELS] == 0)).tolist():
-            names = tuple(self._untimed[column] for column in np.flatnonzero(untimed[index]))
+        flags = np.empty((len(rows), len(self._watched.most) + len(self._untimed)), np.bool_)
+        times = self.predictor.evaluate(rows, self._confidence, flags).tolist()
+        return [
+            _new_estimate((time_us, low, high, "learned", (), (), None))
+            if time_us > 0
+            else self._flagged(analytical, -time_us, low, high, flags[index].tobytes(), rows[index, _KERNELS] > 0)
+            for index, (analytical, _, time_us, low, high) in enumerate(times)
+        ]
+
+    def _flagged(
+        self, analytical: float, time_us: float, low: float, high: float, flags: bytes, runs: bool
+    ) -> Estimate:
+        if flags not in self._meanings:
+            watched = self._watched.limits
+            untimed = tuple(compress(self._untimed, flags[len(watched) :]))
             # Trees know a generated loop by its work, whichever op does it. Library calls are another matter.
-            if names and all(OPS[name].form is not Form.LIBRARY for name in names):
-                estimates[index] = estimates[index]._replace(untimed_ops=names)
-            else:
-                estimates[index] = unmeasured(float(analytical[index]), names)
-        return estimates
+            is_known = all(OPS[name].form is not Form.LIBRARY for name in untimed)
+            self._meanings[flags] = untimed, tuple(compress(watched, flags)), is_known
+        untimed, unfamiliar, is_known = self._meanings[flags]
+        if is_known and (runs or untimed):
+            return Estimate(time_us, low, high, "learned", untimed, unfamiliar)
+        return unmeasured(analytical, untimed)
+
+    @cached_property
+    def _meanings(self) -> dict[bytes, tuple[tuple[str, ...], tuple[str, ...], bool]]:
+        return {}
 
 
 def is_library(rows: Rows) -> NDArray[np.bool_]:

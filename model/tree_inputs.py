@@ -1,20 +1,17 @@
-"""What the trees see of a row. Amounts become shares of the analytical estimate, so that what is learned at one size
-carries over to others."""
+"""What the trees see of a row: its counts, and its amounts as shares of the analytical estimate."""
 
 import numpy as np
 
 from fusecost.features import schema
-from fusecost.features.featurizer import Rows
-from fusecost.model.analytical import RESOURCES, Breakdown
 
-_COUNTS = (*schema.OVERHEAD_TERMS[1:], *schema.HISTOGRAMS, *schema.DESCRIPTORS)
-_COUNT_COLUMNS = np.array([schema.COLUMN_INDEX[name] for name in _COUNTS])
-_FIRST_AMOUNT = len(schema.OVERHEAD_TERMS)
+COUNTS = (*schema.OVERHEAD_TERMS[1:], *schema.HISTOGRAMS, *schema.DESCRIPTORS)
+COUNT_COLUMNS = np.array([schema.COLUMN_INDEX[name] for name in COUNTS], np.int64)
+RESOURCES = {
+    "overhead": schema.OVERHEAD_TERMS,
+    "memory": schema.MEMORY_TERMS,
+    "compute": schema.COMPUTE_TERMS,
+    "latency": schema.LATENCY_TERMS,
+}
+_SHARES = (*schema.TERMS[len(schema.OVERHEAD_TERMS) :], *RESOURCES)
 
-INPUT_NAMES = (*_COUNTS, *(f"share.{name}" for name in (*schema.TERMS[_FIRST_AMOUNT:], *RESOURCES)), "estimate")
-
-
-def tree_inputs(rows: Rows, breakdown: Breakdown) -> Rows:
-    total = breakdown.total[:, None]
-    parts = (rows[:, _COUNT_COLUMNS], breakdown.terms[:, _FIRST_AMOUNT:] / total, breakdown.resources / total, total)
-    return np.concatenate(parts, axis=1, dtype=np.float32)
+INPUT_NAMES = (*COUNTS, *(f"share.{name}" for name in _SHARES), "estimate")

@@ -1,17 +1,21 @@
-"""Evaluates LightGBM's trees in NumPy, since importing LightGBM takes longer than planning most graphs.
+"""LightGBM's trees as tables for trees.hpp, which gives its results faster, and without its slow import.
 
 This is QuickScorer (Lucchese et al., 2015). Each split that sends a row right rules out the leaves on its left, and
 the row ends in the leftmost leaf that is left. With a bit per leaf, what a feature's value rules out in every tree is
 one row of a table, so a prediction is an AND over one table row per feature.
 """
 
+from functools import cached_property
+
 import numpy as np
-from numpy.typing import NDArray
+
+from fusecost.model.tree_inputs import INPUT_NAMES
+from fusecost.native.core import Struct
 
 MAX_LEAVES = 32
 _ALL_LEAVES = 2**MAX_LEAVES - 1
 _INTEGER_FIELDS = ("left_child", "right_child", "split_feature")
-_ROWS_AT_ONCE = 16  # keeps the gathered table rows in cache
+_TREES_AT_ONCE = 64
 
 
 class Forest:
@@ -19,33 +23,28 @@ class Forest:
         self.text = lightgbm_text
         header, *blocks = lightgbm_text.partition("end of trees")[0].split("\nTree=")
         self.feature_names = _fields(header)["feature_names"].split()
-        self._leaves = np.zeros((len(blocks), MAX_LEAVES))
+        width = -(-len(blocks) // _TREES_AT_ONCE) * _TREES_AT_ONCE
+        self._leaves = np.zeros((width, MAX_LEAVES))
         splits = [split for index, block in enumerate(blocks) for split in self._read_tree(index, _fields(block))]
         features, thresholds, trees, masks = np.array(splits, dtype=np.float64).reshape(-1, 4).T
-        if not np.isfinite(self._leaves).all() or not ((features >= 0) & (features < len(self.feature_names))).all():
+        is_known = (features >= 0) & (features < len(self.feature_names)) & ~np.isnan(thresholds)
+        if not np.isfinite(self._leaves).all() or not is_known.all():
             raise ValueError("a tree has a leaf that is not a number, or a feature that does not exist")
-        self._features, slots = np.unique(features.astype(np.intp), return_inverse=True)
-        # Complex numbers sort by their real part first, so one search finds every feature's place among its thresholds.
-        self._keys, key_of_split = np.unique(slots + 1j * thresholds, return_inverse=True)
-        self._slots = np.arange(len(self._features))
-        self._table = np.full((len(self._keys) + len(self._slots), len(blocks)), _ALL_LEAVES, np.uint32)
-        np.bitwise_and.at(self._table, (key_of_split + slots + 1, trees.astype(np.intp)), masks.astype(np.uint32))
-        self._sections = np.searchsorted(self._keys.real, self._slots) + self._slots
-        for section in np.split(self._table, self._sections[1:]):
+        # Complex numbers sort by their real part first: by feature, and then by threshold.
+        keys, key_of_split = np.unique(
+            np.stack([features, thresholds], axis=1).view(np.complex128), return_inverse=True
+        )
+        self._used, starts = np.unique(keys.real.astype(np.int64), return_index=True)
+        self._starts, self._thresholds = np.append(starts, len(keys)).astype(np.int64), keys.imag.copy()
+        self._alive = np.full((len(keys), width), _ALL_LEAVES, np.uint32)
+        np.bitwise_and.at(self._alive, (key_of_split.ravel(), trees.astype(np.intp)), masks.astype(np.uint32))
+        for section in np.split(self._alive, starts[1:]):
             np.bitwise_and.accumulate(section, out=section)
-        self._first_leaves = np.arange(len(blocks)) * MAX_LEAVES - 1
 
-    def predict(self, inputs: NDArray[np.float32]) -> NDArray[np.float64]:
-        places = np.searchsorted(self._keys, self._slots[:, None] + 1j * inputs.T[self._features]).T + self._slots
-        # Most features are below all their thresholds and rule out nothing. Sorted to the front, they can be skipped.
-        places = np.sort(np.where(places == self._sections, 0, places), axis=1)
-        result = np.empty(len(inputs))
-        for start in range(0, len(inputs), _ROWS_AT_ONCE):
-            chunk = places[start : start + _ROWS_AT_ONCE].T
-            alive = np.bitwise_and.reduce(self._table.take(chunk[chunk.any(axis=1)], axis=0), axis=0)
-            leaves = np.bitwise_count(alive ^ (alive - 1)) + self._first_leaves
-            result[start : start + _ROWS_AT_ONCE] = self._leaves.take(leaves).sum(axis=1)
-        return result
+    @cached_property
+    def compiled(self) -> Struct:
+        inputs = np.array([INPUT_NAMES.index(self.feature_names[feature]) for feature in self._used], np.int64)
+        return Struct(len(self._leaves), len(inputs), inputs, self._starts, self._thresholds, self._alive, self._leaves)
 
     def _read_tree(self, tree: int, fields: dict[str, str]) -> list[tuple[int, float, int, int]]:
         """Stores its leaves from left to right, and returns its splits as (feature, threshold, tree, mask)."""

@@ -1,6 +1,6 @@
 """Asks a scorer once per structure, so that repeated layers are free."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group
@@ -14,7 +14,7 @@ BATCH = 2048
 class EstimateCache:
     def __init__(self, graph: Graph, scorer: Scorer) -> None:
         self._graph, self._scorer, self._program = graph, scorer, program_of(graph)
-        self._known: dict[Hashable, Estimate] = {}
+        self._known: dict[int, Estimate] = {}
         self.work = 0  # nodes in the groups that the scorer has been asked about
 
     def estimate(self, groups: Sequence[Group]) -> list[Estimate]:
@@ -23,7 +23,7 @@ class EstimateCache:
             if len(self._known) > MAX_ENTRIES:
                 self._known.clear()
             batch = groups[start : start + BATCH]
-            keys = [self._program.structure(group) for group in batch]
+            keys = self._program.structures(batch)
             if new := {key: group for key, group in zip(keys, batch) if key not in self._known}:
                 self._known.update(zip(new, self._scorer.estimate(self._graph, list(new.values())), strict=True))
                 self.work += sum([len(group.nodes) for group in new.values()])

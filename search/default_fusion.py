@@ -3,9 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from fusecost.features.codegen import Codegen
-from fusecost.features.lowering import lower
 from fusecost.features.program import program_of
-from fusecost.features.scheduling import schedule
 from fusecost.graph.dataflow import Dataflow, Group, Mark, dataflow_of
 from fusecost.graph.order import LoopError, producers_first
 from fusecost.graph.types import Graph
@@ -16,17 +14,18 @@ def default_groups(graph: Graph, marks: Mapping[str, Mark], codegen: Codegen) ->
 
     Every value that the compiler stores is marked in its group, so that the group alone lowers as it does in place.
     """
-    flow, program = dataflow_of(graph), program_of(graph)
+    flow = dataflow_of(graph)
     everything = Group(tuple(range(len(flow.nodes))), marks=frozenset(marks.items()))
-    node_of = {step: number for number, steps in enumerate(program.steps) for step in steps}
-    buffers = lower(list(node_of), set(program.written(everything)), program.marked(everything), codegen)
-    stored = {value.name for buffer in buffers for value in buffer.values} | flow.results
+    kernels: dict[int, set[int]] = {}
+    stored = set(flow.results)
+    for kernel, number, tensor in program_of(graph).stored_values(everything, codegen):
+        kernels.setdefault(kernel, set()).add(number)
+        stored.add(tensor or "")
+    stored.discard("")
     # The nodes that are computed only once: those that store something, and those that nothing reads.
-    roots = {flow.writer[tensor] for tensor in stored if tensor in flow.writer}
-    roots.update(node_of[buffer.step] for buffer in buffers)
+    roots = {flow.writer[tensor] for tensor in stored if tensor in flow.writer}.union(*kernels.values())
     roots.update(number for number, consumers in enumerate(flow.consumers) if not consumers)
-    kernels = [{node_of[b.step] for loop in kernel.loops for b in loop} for kernel in schedule(buffers, codegen)]
-    parts = _unite([*kernels, *({root} for root in sorted(roots))])
+    parts = _unite([*kernels.values(), *({root} for root in sorted(roots))])
     while True:
         members = [inlined_into(flow, part, roots) for part in parts]
         index_of = {root: index for index, part in enumerate(parts) for root in part}

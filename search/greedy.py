@@ -19,7 +19,7 @@ from fusecost.search.task import Task
 # These keep a tensor with thousands of readers from making the search quadratic.
 SIBLING_REACH = 2
 MAX_NEIGHBOURS = 24
-WIDE_NODE_BUDGET = 4096  # a very wide node is priced only so often: this many tensors, over all its pricings
+WIDE_NODE_BUDGET = 32768  # a very wide node is priced only so often: this many tensors, over all its pricings
 
 
 class _Merge(NamedTuple):

@@ -14,7 +14,7 @@ from fusecost.search import amend, greedy, memory_cap
 from fusecost.search.beam import search_with_beam
 from fusecost.search.exhaustive import solve_regions
 from fusecost.search.forcing import starting_groups
-from fusecost.search.head_start import with_runs_merged
+from fusecost.search.head_start import with_runs_merged, with_splits_merged
 from fusecost.search.neighbourhoods import MAX_REGION_NODES
 from fusecost.search.options import Options
 from fusecost.search.partition import Partition
@@ -39,7 +39,8 @@ def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
         return _amend(graph, scorer, options)
     task = Task(graph, scorer, options)
     memory_cap.check_cap_is_possible(task)
-    partition = Partition(task.flow, greedy.merge(task, with_runs_merged(task, starting_groups(task))))
+    start = with_runs_merged(task, with_splits_merged(task, starting_groups(task)))
+    partition = Partition(task.flow, greedy.merge(task, start))
     is_small = len(task.flow.nodes) <= MAX_REGION_NODES
     is_thorough = is_small or task.budget.is_set or options.beam > 1 or options.strategy == "exact"
     effort = inf if is_thorough else max(DEFAULT_EFFORT - task.caches[-1].work, LEAST_EFFORT)

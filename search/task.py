@@ -88,7 +88,7 @@ class Task:
         is_named = any([n in self.forced or n in self.legality.bans or n in self.flow.controlled for n in nodes])
         if is_named or not self.legality.looks_only_inside:
             return nodes
-        return tuple([program_of(each).structure(Group(nodes)) for each in self.sizes])
+        return tuple([program_of(each).structures([Group(nodes)])[0] for each in self.sizes])
 
     def links(self, number: int) -> list[int]:
         """The neighbours that a node could share a group with, other things allowing."""

@@ -1,44 +1,44 @@
 import random
+import subprocess
+from enum import IntEnum
 from itertools import islice, product
 
 import numpy as np
 import pytest
-from helpers import graph, node, row, shipped_documents
-from hypothesis import given
-from hypothesis import strategies as st
+from helpers import ROOT, graph, node, row, shipped_documents
 
 import fusecost
-from fusecost.features.access import compose, strided
 from fusecost.features.codegen import INDUCTOR_CODEGENS
-from fusecost.features.launches import Kind
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.ops import OPS, Form
+from fusecost.native.build import compiler
+
+Kind = IntEnum("Kind", "FLAT TILED ALONG_ROWS SHORT_ROWS ACROSS_ROWS MIXED")  # of `launch.kind`
 
 
-def elements(access):
-    axes = access.axes[::-1]
-    counts = product(*(range(size) for size, _ in axes))
-    return [access.offset + sum(i * stride for i, (_, stride) in zip(count, axes)) for count in counts]
-
-
-@st.composite
-def views_of(draw, size):
-    """A reshape, a permutation and a slice of `size` elements, done by NumPy."""
+def view_of(size, rng):
+    """A reshape, a permutation and a slice of `size` elements, done by NumPy; and as compose.cpp reads it."""
     shape = []
     while size > 1:
-        shape.append(draw(st.sampled_from([factor for factor in (2, 4, 8) if size % factor == 0])))
+        shape.append(rng.choice([factor for factor in (2, 4, 8) if size % factor == 0]))
         size //= shape[-1]
-    array = np.arange(np.prod(shape, dtype=int)).reshape(shape).transpose(draw(st.permutations(range(len(shape)))))
-    array = array[..., 1::2] if array.ndim and draw(st.booleans()) else array
-    return strided(zip(array.shape, (stride // array.itemsize for stride in array.strides)), array.flat[0]), array
+    array = np.arange(np.prod(shape, dtype=int)).reshape(shape).transpose(rng.sample(range(len(shape)), len(shape)))
+    array = array[..., 1::2] if array.ndim and rng.random() < 0.5 else array
+    axes = [f"{size} {stride // array.itemsize}" for size, stride in zip(array.shape, array.strides)]
+    return array, f"{array.flat[0]} {array.ndim} {' '.join(axes[::-1])} "
 
 
-@given(st.data())
-def test_composed_views_touch_what_numpy_touches(data):
-    inner, first = data.draw(views_of(256))
-    outer, second = data.draw(views_of(first.size))
-    assert elements(compose(outer, inner)) == first.ravel()[second.ravel()].tolist()
+def test_composed_views_touch_what_numpy_touches(tmp_path):
+    subprocess.run([*compiler(), "-std=c++17", ROOT / "tests" / "compose.cpp", "-o", tmp_path / "compose"], check=True)
+    rng, text, expected = random.Random(0), "", []
+    for _ in range(300):
+        first, inner = view_of(256, rng)
+        second, outer = view_of(first.size, rng)
+        text += outer + inner
+        expected.append(first.ravel()[second.ravel()].tolist())
+    lines = subprocess.run(tmp_path / "compose", input=text, text=True, capture_output=True).stdout.splitlines()
+    assert [list(map(int, line.split())) for line in lines] == expected
 
 
 def test_bytes_are_counted_through_views():
@@ -216,7 +216,7 @@ def test_groups_with_one_structure_have_one_row():
     loaded = fusecost.load_graph(next(d for d in shipped_documents("inductor-cpu") if d["name"].startswith("bert")))
     names, rows, repeats = list(dataflow_of(loaded).number), {}, 0
     for start, length in product(range(len(names) - 6), (1, 2, 3, 6)):
-        key = program_of(loaded).structure(Group(tuple(range(start, start + length))))
+        key = program_of(loaded).structures([Group(tuple(range(start, start + length)))])[0]
         repeats += key in rows
         features = row(loaded, names[start : start + length])
         assert rows.setdefault(key, features) == features

@@ -296,3 +296,34 @@ def test_the_sample_mapping_has_the_vendors_ops_and_those_that_it_loses(cli):
     ours = ops_in(inspected(cli, on, "--unfused", off))
     theirs = ops_in(json.loads((SAMPLES / "ge_text" / "protein_cnn_on_off_merge.expected.json").read_text()))
     assert (len(ours), {name: ours[name] for name in theirs}) == (86, theirs)
+
+
+def test_a_dynamic_reshape_keeps_its_elements():
+    flat, heads = (
+        op(name, "Reshape", [source], desc(shape))
+        for name, source, shape in (("f", "x:0", [-1, 768]), ("h", "f:0", [-1, -1, 12, 64]))
+    )
+    graph = fusecost.load_graph(model(data("x", desc([-1, -1, 768])), flat, heads), {"x:0": 8, "x:1": 128})
+    assert graph.tensors["h:0"].shape == (8, 128, 12, 64)
+
+
+def test_a_wide_barrier_stays_as_one_node():
+    before = [op(f"a{n}", "Relu", ["x:0"], X) for n in range(50)]
+    after = [op(f"b{n}", "Exp", ["x:0", "all:-1"], X) for n in range(50)]
+    graph = fusecost.load_graph(model(data(), *before, op("all", "NoOp", [f"a{n}:-1" for n in range(50)]), *after))
+    order = "".join(
+        (name[:2] == "al" and "|") or name[0] for group in fusecost.plan(graph).groups for name in group.nodes
+    )
+    assert (order, sum(len(node.after) for node in graph.nodes)) == ("a" * 50 + "|" + "b" * 50, 100)
+
+
+def test_a_dump_from_before_shape_inference_is_a_warning():
+    graph = fusecost.load_graph(model(data(), op("relu", "Relu", ["x:0"], {"dtype": "DT_FLOAT"})))
+    assert "before shape inference" in graph.warnings[0]
+
+
+def test_kernels_that_share_an_original_were_not_fused(cli, tmp_path):
+    path = saved(
+        tmp_path / "g.json", model(data(), op("a", "Exp", ["x:0"], X, ["s"]), op("b", "Abs", ["a:0"], X, ["s"]))
+    )
+    assert json.loads(cli("score", path, "--fused", path)[1].splitlines()[0])["groups"] == [["a"], ["b"]]

@@ -281,3 +281,33 @@ def test_every_row_of_the_samples_is_used_or_reported():
     }
     assert reasons["l0_bandwidth_2023.op_summary.csv", "its cells of shapes, dtypes and formats do not line up"] == 1
     assert sum(count for (name, _), count in reasons.items() if "level0" in name) == 191
+
+
+def test_each_run_has_its_own_fusion_table_and_its_slices_are_one_run(tmp_path, graphs):
+    header, fusions = ["Op Name", "Task Type", "Task Duration(us)"], ["Fusion Op", "Original Ops"]
+    for run, held, rows in (
+        ("on", "conv0;bias0;relu0", [("conv0", 12)]),
+        ("off", "conv0;bias0", [("conv0", 10), ("relu0", 5)]),
+    ):
+        (tmp_path / run).mkdir()
+        table(tmp_path / run / "fusion_op_1.csv", fusions, ("conv0", held))
+        for at, (name, time_us) in enumerate(rows):
+            table(tmp_path / run / f"op_summary_slice_{at}_2026.csv", header, (name, "AI_CORE", time_us))
+    [gain] = read_profiles([tmp_path / "on", tmp_path / "off"], Join(graphs[0])).report()["gains"]
+    assert (gain["fused_us"], gain["apart_us"]) == (12, 15)
+
+
+def test_a_gain_needs_times_of_all_that_cannot_be_folded_and_each_build_has_its_own_tasks(tmp_path, graphs):
+    unfused = saved(tmp_path / "u.json", convolutions(False) | {"attr": attributes(task_index_op_name=["conv0"] * 2)})
+    on = table(tmp_path / "on.csv", ["name", "time_us"], *[("conv0", 12), ("conv1", 9)] * 2)
+    off = table(
+        tmp_path / "off.csv", ["name", "time_us"], *[("conv0", 6)] * 2, ("relu0", 4), ("conv1", 7), ("bias1", 1)
+    )
+    profiled = read_profiles([on, off], Join(unfused, [graphs[1]]))
+    assert [gain["gain_us"] for gain in profiled.report()["gains"]] == [4]
+    assert "['relu1'] never ran apart" in profiled.notes()[-1]
+
+
+def test_a_row_of_other_shapes_than_its_node_is_a_warning(tmp_path, graphs):
+    path = table(tmp_path / "t.csv", HEADER, ["relu0", *mul(1024, 3)[1:]], ["relu1", *mul(4, 3)[1:]])
+    assert ["['relu1'] differ in size" in each for each in read_profiles([path], Join(graphs[0])).warnings] == [True]

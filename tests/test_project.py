@@ -5,6 +5,7 @@ import sys
 from helpers import EXAMPLE, ROOT
 
 LAYERS = {
+    "native": 0,
     "graph": 0,
     "features": 1,
     "model": 2,

@@ -240,3 +240,8 @@ def test_a_service_offers_its_rule_files_by_name_and_opens_no_other():
             httpx.post(f"{url}/v1/score", json=body | {"options": {"rules": r}}) for r in (OWN.stem, str(OWN))
         )
     assert (named.json()["scores"][0]["reason"]["code"], by_path.status_code) == ("opaque", 422)
+
+
+def test_a_wide_split_takes_all_its_consumers():
+    graph = ge(split(count=128), *(node(f"r{n}", "Relu", f"s{n}") for n in range(128)))
+    assert [len(group.nodes) for group in fusecost.plan(graph, "ascend").groups] == [129]

@@ -123,4 +123,4 @@ def test_a_tensor_with_many_readers_costs_linear_work():
 def test_a_very_wide_node_is_scored_only_so_often():
     tensors = {f"x{index}": [64, index + 1] for index in range(300)}
     pieces = [node(f"r{name}", "Relu", name) for name in tensors]
-    assert asked_for(tensors, [*pieces, node("y", "Concat", *(piece["name"] for piece in pieces), axis=1)]) < 330
+    assert asked_for(tensors, [*pieces, node("y", "Concat", *(piece["name"] for piece in pieces), axis=1)]) < 420

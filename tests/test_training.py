@@ -11,7 +11,7 @@ from sklearn.datasets import load_svmlight_file
 
 import fusecost
 from fusecost.graph.dataflow import Group
-from fusecost.model.tree_inputs import tree_inputs
+from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.training import metrics
 from fusecost.training.dataset import Region, read_dataset
 from fusecost.training.drift import without_drift
@@ -81,9 +81,10 @@ def test_three_libraries_read_the_rows_alike(cli, tmp_path):
 @pytest.mark.parametrize("name", ["inductor-cpu", "inductor-h200"])
 def test_trees_predict_what_lightgbm_does_in_any_batch(name):
     predictor = fusecost.load_model(name).predictor
-    inputs = tree_inputs(SAMPLES.rows, predictor.roofline.break_down(SAMPLES.rows))
+    columns = [INPUT_NAMES.index(name) for name in predictor.forest.feature_names]
+    inputs = predictor.roofline.tree_inputs(SAMPLES.rows)[:, columns]
     theirs = lightgbm.Booster(model_str=predictor.forest.text).predict(inputs)
-    assert np.allclose(predictor.forest.predict(inputs), theirs, rtol=0, atol=1e-12)
+    assert predictor.evaluate(SAMPLES.rows)[:, 1].tolist() == theirs.tolist()
     one_by_one = [predictor.predict(row[None])[1][0] for row in SAMPLES.rows]
     assert one_by_one == predictor.predict(SAMPLES.rows)[1].tolist()
 

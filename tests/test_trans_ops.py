@@ -37,6 +37,7 @@ def test_there_are_eight():
         ("float32", "bool", False, False),
         ("int8", "bool", False, False),
         ("bool", "float32", False, False),
+        ("float8_e4m3fn", "float8_e5m2", False, False),
     ],
 )
 def test_a_pair_of_casts(source, between, goes, goes_if_allowed):

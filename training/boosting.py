@@ -6,7 +6,7 @@ import lightgbm
 import numpy as np
 
 from fusecost.model.analytical import Roofline, Vector
-from fusecost.model.tree_inputs import INPUT_NAMES, tree_inputs
+from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.model.trees import MAX_LEAVES, Forest
 from fusecost.training.metrics import speedups
 from fusecost.training.samples import Samples
@@ -55,7 +55,7 @@ def fit_forest(samples: Samples, roofline: Roofline, base: Forest | None = None)
         return weight * error + gradient, weight + hessian
 
     names = base.feature_names if base else list(INPUT_NAMES)
-    inputs = tree_inputs(samples.rows, breakdown)[:, [INPUT_NAMES.index(name) for name in names]]
+    inputs = roofline.tree_inputs(samples.rows)[:, [INPUT_NAMES.index(name) for name in names]]
     is_profile = samples.target.is_split_by_signature
     booster = lightgbm.train(
         PARAMETERS | (_FOR_PROFILES if is_profile and count < _FEW_TIMINGS else {}) | {"objective": objective},

@@ -7,7 +7,8 @@ from scipy.sparse import csr_array
 from fusecost.features import schema
 from fusecost.features.codegen import INDUCTOR_CODEGENS, Codegen
 from fusecost.features.featurizer import Rows
-from fusecost.model.analytical import RESOURCES, Roofline, Vector
+from fusecost.model.analytical import Roofline, Vector
+from fusecost.model.tree_inputs import RESOURCES
 
 # Guessed prices in microseconds, (CPU, GPU), by the longest prefix that fits a term. The fit starts from them, scaled
 # to the machine, and a term that no timing exercises keeps its scaled guess.

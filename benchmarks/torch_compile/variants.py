@@ -3,7 +3,8 @@
 import hashlib
 from pathlib import Path
 
-from fusecost.features.program import program_of
+from fusecost.features.access import ABSENT
+from fusecost.features.encoding import Encoder
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.fx_format import read_fx
 from fusecost.graph.ops import Form, Work
@@ -18,20 +19,34 @@ def no_fusion(graph):
     return {tensor: "cut" for tensor in computed if tensor in flow.readers}
 
 
+class Steps(Encoder):
+    """Each step with its result, and the tensors that it reads, past any views, with how many elements of each."""
+
+    def __init__(self, graph):
+        self.base, self.steps = {}, []
+        super().__init__(graph)
+
+    def write_view(self, tensor, source, access):
+        self.base[tensor] = self.base.get(source, source)
+
+    def write_step(self, step, call, outputs):
+        inputs = [self.ids[call.node.inputs[position]] for position, _ in step.reads]
+        reads = [(self.base.get(tensor, tensor), step.size * read[1][2]) for tensor, read in zip(inputs, step.reads)]
+        name = next(filter(None, outputs))
+        self.steps.append((step, name, self.ids[name], reads))
+
+
 def rule(graph):
     """Cut a value that has a costly op inlined and would be evaluated more than once per element."""
-    flow, program = dataflow_of(graph), program_of(graph)
-    steps = [step for steps in program.steps for step in steps]
-    reads = [(step, read) for step in steps for read in step.reads]
+    flow, steps = dataflow_of(graph), Steps(graph).steps
     costly, marks = set(), {}
-    for step in steps:
-        if step.to_result is not None or step.op.form is Form.LIBRARY:
+    for step, name, value, reads in steps:
+        if step.to_result != ABSENT or step.op.form is Form.LIBRARY:
             continue
-        value = step.outputs[0]
-        if step.work not in CHEAP or any(read.value in costly for read in step.reads):
-            evaluations = sum(user.size * read.access.copies for user, read in reads if read.value is value)
-            if evaluations > value.size and value.name in flow.writer:
-                marks[value.name] = "cut"
+        if step.work not in CHEAP or any(tensor in costly for tensor, _ in reads):
+            evaluations = sum(count for *_, its_reads in steps for tensor, count in its_reads if tensor == value)
+            if evaluations > step.size and name in flow.writer:
+                marks[name] = "cut"
             else:
                 costly.add(value)
     return marks

@@ -12,6 +12,7 @@ from fusecost.graph.types import Shape
 ORIGINALS = "_datadump_original_op_names"
 CONTROL_PORT = -1
 MAX_RANK = 64
+UNKNOWN_RANK = (-2,)
 
 _SLICE = re.compile(r"_lxslice\d+")
 _INTEGER = re.compile(r"-?\d{1,19}")
@@ -26,7 +27,7 @@ class Edge(NamedTuple):
 class Descriptor:
     dtype: str  # as the file spells it; empty for an absent tensor
     layout: str
-    shape: Shape  # on the device; -1 is an unknown size, and (-2,) an unknown rank
+    shape: Shape  # on the device; -1 is an unknown size
     attrs: dict[str, Any]
 
     @property
@@ -130,7 +131,7 @@ def _read_op(entry: dict[str, Any]) -> GeOp:
 
 def _read_descriptor(entry: dict[str, Any], where: str) -> Descriptor:
     shape = tuple(_integer(size, where) for size in _field(_field(entry, "shape", dict, where), "dim", list, where))
-    if len(shape) > MAX_RANK or (min(shape, default=0) < -1 and shape != (-2,)):
+    if len(shape) > MAX_RANK or (min(shape, default=0) < -1 and shape != UNKNOWN_RANK):
         raise GraphError(f"{where} has the shape {show(list(shape))}")
     dtype, layout = _field(entry, "dtype", str, where), _field(entry, "layout", str, where)
     return Descriptor("" if dtype == "DT_UNDEFINED" else dtype, layout, shape, _attributes(entry, where))

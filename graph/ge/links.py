@@ -90,7 +90,7 @@ def _connect(op: GeOp, by_name: dict[str, Linked]) -> None:
 
 def _enter(owner: Linked, body: list[Linked]) -> Linked:
     """A body runs after its owner's producers, by way of the signal returned, and before its owner."""
-    entry = Linked("", GeOp("", "NoOp", 0, [], [], [], [], {}, []))
+    entry = Linked(f"{owner.name}/enter:{body[0].name if body else ''}", GeOp("", "NoOp", 0, [], [], [], [], {}, []))
     entry.controls = [*(source[0] for source in owner.inputs if source), *owner.controls]
     awaited = {other for each in body for other in _sources(each)}
     for each in body:

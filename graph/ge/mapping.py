@@ -69,6 +69,11 @@ class NodeFinder:
     def __init__(self, graph: Graph, its_groups: Iterable[FusionGroup] = ()) -> None:
         self._flow, self._held = dataflow_of(graph), holders(its_groups)
 
+    def of_op(self, op: CompiledOp, group: FusionGroup) -> tuple[int, ...]:
+        """One of several kernels for an original is only its namesake, if the graph has those kernels too."""
+        is_namesake = len(group.ops) > 1 and not op.l1_number and op.name in self._flow.number
+        return (self._flow.number[op.name],) if is_namesake and len(op.originals) == 1 else self.numbers(op.originals)
+
     def numbers(self, originals: Sequence[str]) -> tuple[int, ...]:
         """Constants and ops that were folded away have no node. Trans ops between the others went with them."""
         names = [op.name for name in originals for op in self._held.get(name, ())]
@@ -92,5 +97,5 @@ class NodeFinder:
 def compilers_partition(fused: list[FusionGroup], graph: Graph, its_groups: list[FusionGroup]) -> list[list[str]]:
     """What the compiler fused, as groups of an unfused graph's nodes. Each op of an L1 group is a kernel."""
     finder, nodes = NodeFinder(graph, its_groups), dataflow_of(graph).nodes
-    found = dict.fromkeys(finder.numbers(op.originals) for op in in_execution_order(fused))
+    found = dict.fromkeys(finder.of_op(op, group) for group in fused for op in group.ops)
     return [[nodes[number].name for number in numbers] for numbers in found if numbers]

@@ -4,17 +4,18 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from fusecost.graph.build import build_graph
+from fusecost.graph.build import ASSUMED_SHAPES, build_graph
 from fusecost.graph.call import INPUT_SHAPES, Call
 from fusecost.graph.errors import GraphError, show
 from fusecost.graph.ge import sizes
-from fusecost.graph.ge.dump import GeOp, read_dump, unsliced
+from fusecost.graph.ge.dump import ORIGINALS, UNKNOWN_RANK, GeOp, read_dump, unsliced
 from fusecost.graph.ge.links import CONSTANTS, SINKS, Linked, link
 from fusecost.graph.json_format import plain_attribute
+from fusecost.graph.ops import Compute, find_op
 from fusecost.graph.source import Dims, GraphSource
 from fusecost.graph.types import Graph, Node, Tensor
 
-MAX_CONTROL_EDGES = 2_000_000  # once they are led round the ops that do no work
+MAX_LED_ROUND = 32  # control edges through an op that does no work; with more, it stays as a barrier
 ORIGINAL_OPS = "original_ops"  # of a node that is already several of the framework's ops
 STREAM_LABEL = "_stream_label"
 
@@ -39,7 +40,7 @@ def read_ge(document: dict[str, Any]) -> GraphSource:
         symbol: size
         for each in ops
         for port, tensor in described[each].items()
-        if each not in nodes and sizes.is_dynamic(tensor)
+        if not each.does_work and sizes.is_dynamic(tensor)
         for symbol, size in sizes.assumed_sizes(each, port, tensor).items()
     }
     warnings = []
@@ -49,6 +50,10 @@ def read_ge(document: dict[str, Any]) -> GraphSource:
         )
     if sliced := [each.name for each in ops if each.op.name != unsliced(each.op.name)]:
         warnings.append(f"ops that are cut into slices are costed by the shapes of their first slice: {show(sliced)}")
+    if unshaped := [each.name for each in ops if _lacks_shapes(each, described)]:
+        warnings.append(
+            f"{show(unshaped)} make scalars of tensors; if this dump is from before shape inference, use a later one"
+        )
 
     def build(dims: Dims) -> Graph:
         tensors, bound, guessed = _bind(ops, described, nodes, {**assumed, **dims})
@@ -80,26 +85,34 @@ def _describe_outputs(ops: list[Linked]) -> dict[Linked, dict[int, Tensor]]:
     return described
 
 
+def _lacks_shapes(each: Linked, described: dict[Linked, dict[int, Tensor]]) -> bool:
+    op, results = find_op(each.op.type), described[each].values()
+    keeps_size = (op.compute is Compute.ELEMENTWISE or op.name == "convolution") and ORIGINALS not in each.op.attrs
+    reads_tensor = any(described[source[0]][source[1]].numel > 1 for source in each.inputs[:1] if source)
+    return keeps_size and reads_tensor and bool(results) and not any(tensor.shape for tensor in results)
+
+
 def _nodes(ops: list[Linked], described: dict[Linked, dict[int, Tensor]]) -> dict[Linked, Node]:
     nodes: dict[Linked, Node] = {}
     behind: dict[Linked, frozenset[str]] = {}  # of an op that does no work, the nodes that it waits for
-    count = 0
+    awaited = {other for each in ops for other in (*each.controls, *(source[0] for source in each.inputs if source))}
     for each in ops:
         sources = [source[0] for source in each.inputs if source]
-        waited = dict.fromkeys(each.controls + [other for other in sources if not (each.does_work and other in nodes)])
+        waited = dict.fromkeys(each.controls + [other for other in sources if not (each.does_work and other.does_work)])
         sets = [behind.get(other, frozenset([other.name])) for other in waited]
         after = sets[0] if len(sets) == 1 else frozenset().union(*sets)
-        if (count := count + len(after) * (each.does_work or len(sets) > 1)) > MAX_CONTROL_EDGES:
-            raise GraphError(f"the graph has over {MAX_CONTROL_EDGES:,} control edges")
         if not each.does_work:
-            behind[each] = after
+            if len(after) > MAX_LED_ROUND and each in awaited:
+                nodes[each] = Node(each.name, "NoOp", (), (), after=tuple(sorted(after)), dialect="ge")
+            else:
+                behind[each] = after
             continue
         inputs = [source[0].tensor(source[1]) if source else "" for source in each.inputs]
         while inputs and not inputs[-1]:
             inputs.pop()
         ports = described[each]
         outputs = tuple(each.tensor(port) if port in ports else "" for port in range(max(ports, default=-1) + 1))
-        after -= {other.name for other in sources}
+        after -= {other.name for other in sources if other.does_work}
         attrs = _parameters(each.op)
         nodes[each] = Node(each.name, each.op.type, tuple(inputs), outputs, attrs, tuple(sorted(after)), "ge")
     return nodes
@@ -133,5 +146,6 @@ def _bind(
                 guessed += [each.name] * is_guessed
             tensors[each.tensor(port)] = replace(tensor, constant=True) if each.op.type in CONSTANTS else tensor
         if each in nodes:
-            bound.append(node)
+            is_unsure = guessed[-1:] == [each.name] or any(desc.shape == UNKNOWN_RANK for desc in each.op.output_descs)
+            bound.append(replace(node, attrs={**node.attrs, ASSUMED_SHAPES: True}) if is_unsure else node)
     return tensors, bound, list(dict.fromkeys(guessed))

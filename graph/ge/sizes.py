@@ -76,7 +76,9 @@ def sized(each: Linked, port: int, tensor: Tensor, call: Call, dims: Dims) -> tu
     origin, assumed = tensor.origin or tensor, assumed_sizes(each, port, tensor)
     sources = [source.origin or source for source in call.inputs if source]
     inferred = _inferred(call, port, origin.shape)
-    found = inferred or _copied(sources, origin.shape)
+    is_reshape = sources and find_op(call.node.op).compute is Compute.RESHAPE
+    found = inferred or (_shared_out(origin.shape, sources[0].numel, dims) if is_reshape else None)
+    found = found or _copied(sources, origin.shape)
     names = [symbol(each, port, axis) for axis in range(len(origin.shape))]
     shape = tuple(
         size if size != UNKNOWN else dims.get(name, found[axis] if found else assumed[name])
@@ -96,6 +98,15 @@ def _solved(pattern: Shape, elements: int) -> Shape | None:
     if pattern.count(UNKNOWN) != 1 or not known or elements % known:
         return None
     return tuple(elements // known if size == UNKNOWN else size for size in pattern)
+
+
+def _shared_out(pattern: Shape, elements: int, dims: Dims) -> Shape | None:
+    """For a reshape with several dynamic sizes: all but the last are the inputs' own sizes, as far as those divide."""
+    shape, sizes = list(pattern), list(dims.values())
+    for axis in [axis for axis, size in enumerate(pattern) if size == UNKNOWN][:-1]:
+        left = elements // max(prod(size for size in shape if size != UNKNOWN), 1)
+        shape[axis] = next((sizes.pop(at) for at, size in enumerate(sizes) if size and left % size == 0), 1)
+    return _solved(tuple(shape), elements)
 
 
 def _inferred(call: Call, port: int, pattern: Shape) -> Shape | None:

@@ -37,14 +37,10 @@ class PointwiseStrategy(Strategy):
 
 class ReduceStrategy(Strategy):
     def objection(self, scene: Scene, pair: Pair) -> str | None:
-        if pair.first.kind is pair.second.kind and _folds(scene, pair.first) != _folds(scene, pair.second):
+        folds = scene.program.folds
+        if pair.first.kind is pair.second.kind and folds.get(pair.first.number) != folds.get(pair.second.number):
             return "they reduce different shapes or axes"
         return None
-
-
-def _folds(scene: Scene, member: Member) -> set[object]:
-    steps = scene.program.steps[member.number]
-    return {(step.size, step.extent, step.to_result) for step in steps if step.extent > 1}
 
 
 class ConcatStrategy(Strategy):

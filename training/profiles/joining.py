@@ -2,15 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
+from math import prod
 from statistics import median
 
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.errors import InputError, show
 from fusecost.graph.ge.dump import unsliced
+from fusecost.graph.layouts import tiled_shape
+from fusecost.graph.types import Graph
 from fusecost.search.loops import loop_through_outside
 from fusecost.training.profiles.launches import Launch, Profile
 from fusecost.training.profiles.naming import Naming
+from fusecost.training.profiles.signatures import recorded_outputs
 
 
 def join(profile: Profile, naming: Naming, model: str | None) -> tuple[dict[Group, float], list[Launch]]:
@@ -21,7 +25,7 @@ def join(profile: Profile, naming: Naming, model: str | None) -> tuple[dict[Grou
         if launch.model_id in (model, ""):
             by_kernel[unsliced(launch.name)].append(launch)
         else:
-            profile.drop(launch.line, f"it is of model {show(launch.model_id)}, and the graph of {show(model)}")
+            profile.drop(launch.place, f"it is of model {show(launch.model_id)}, and the graph of {show(model)}")
     named = {kernel: groups for kernel in by_kernel if (groups := naming.named(model, kernel)) is not None}
     fused = {kernel for kernel, groups in named.items() if groups and _ran_fused(naming, kernel, groups[0], by_kernel)}
     is_fusion_on = any(len(named[kernel][0].nodes) > 1 for kernel in fused)
@@ -34,26 +38,40 @@ def join(profile: Profile, naming: Naming, model: str | None) -> tuple[dict[Grou
         groups = named[kernel] if kernel in fused else [Group((flow.number[kernel],))] if is_node else []
         if not groups:
             unnamed += launches
-        elif len(set(map(program_of(naming.graph).structure, groups))) > 1:
+        elif len(set(program_of(naming.graph).structures(groups))) > 1:
             _drop(profile, launches, "groups of different shapes share its name, so its time is that of none")
         elif loop_through_outside(flow, groups[0].nodes, groups[0].writes):
             _drop(profile, launches, "a path leaves its nodes and comes back, so they are not all that it holds")
         else:
             kernels_of[groups[0]].append(kernel)
-    times = {}
+    times, tasks = {}, naming.fused_tasks if is_fusion_on else naming.tasks
     for group, kernels in kernels_of.items():
         if fused.issuperset(kernels) and not by_kernel.keys() >= set(naming.kernels.get(group, ())):
             launches = [launch for kernel in kernels for launch in by_kernel[kernel]]
             _drop(profile, launches, "another kernel of its group is missing from the profile")
         else:
             uses = {kernel: len(named[kernel]) if kernel in fused else 1 for kernel in kernels}
-            times[group] = sum(_time_per_use(by_kernel[kernel], naming.tasks, uses[kernel]) for kernel in kernels)
+            times[group] = sum(_time_per_use(by_kernel[kernel], tasks, uses[kernel]) for kernel in kernels)
+            if len(kernels) == 1 and not _fits(naming.graph, group, by_kernel[kernels[0]]):
+                profile.misfits.append(kernels[0])
     return times, unnamed
+
+
+def _fits(graph: Graph, group: Group, launches: Sequence[Launch]) -> bool:
+    """False if the rows record outputs, and none is the size of one of the group's, in any format that the row has."""
+    ours = [graph.tensors[name] for n in group.nodes for name in dataflow_of(graph).nodes[n].outputs if name]
+    whole = {launch.cells for launch in launches if launch.cells and launch.name == unsliced(launch.name)}
+    theirs = [tensor for cells in whole for tensor in recorded_outputs(cells) if tensor.shape]
+    return not theirs or any(
+        row.numel in (own.numel, prod(tiled_shape(own.origin or own, row.format, row.shape[-1] or 1) or own.shape))
+        for row in theirs
+        for own in ours
+    )
 
 
 def _drop(profile: Profile, launches: Sequence[Launch], reason: str) -> None:
     for launch in launches:
-        profile.drop(launch.line, reason)
+        profile.drop(launch.place, reason)
 
 
 def _ran_fused(naming: Naming, kernel: str, group: Group, timed: Container[str]) -> bool:

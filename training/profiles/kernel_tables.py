@@ -52,9 +52,9 @@ def profile_of(table: Table) -> Profile:
     profile, columns = Profile(table.path, _device(table)), table.columns
     for row, time_us in enumerate(_times(table)):
         cell = {name: cells[row] for name, cells in columns.items()}
-        line, iteration = table.lines[row], cell.get("iteration", "")
+        place, iteration = (table.path, table.lines[row]), cell.get("iteration", "")
         launch = Launch(
-            line,
+            place,
             cell.get("name", ""),
             time_us or 0,
             Cells(*(cell.get(name, "N/A") for name in Cells._fields)) if "input_shapes" in cell else None,
@@ -63,11 +63,11 @@ def profile_of(table: Table) -> Profile:
             None if iteration.upper() in ABSENT else (cell.get("device_id", ""), iteration),
         )
         if row in table.overlong:
-            profile.drop(line, "it has more cells than the header")
+            profile.drop(place, "it has more cells than the header")
         elif not launch.name and not launch.cells:
-            profile.drop(line, "it names no kernel" if "name" in cell else "it is a total by type, with no shapes")
+            profile.drop(place, "it names no kernel" if "name" in cell else "it is a total by type, with no shapes")
         elif not time_us:
-            profile.drop(line, "its time is not a positive number")
+            profile.drop(place, "its time is not a positive number")
         else:
             profile.add(launch)
     return profile

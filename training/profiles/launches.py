@@ -23,8 +23,11 @@ class Cells(NamedTuple):
     output_formats: str
 
 
+Place = tuple[Path, int]  # a file and a line, or the number of a trace's event
+
+
 class Launch(NamedTuple):
-    line: int  # or the number of a trace's event
+    place: Place
     name: str
     time_us: float
     cells: Cells | None = None
@@ -35,10 +38,13 @@ class Launch(NamedTuple):
 
 @dataclass
 class Profile:
+    """One run."""
+
     path: Path
     device: str = ""  # where the file tells
     launches: list[Launch] = field(default_factory=list)
-    dropped: dict[str, list[int]] = field(default_factory=dict)  # lines, by reason
+    dropped: dict[tuple[Path, str], list[int]] = field(default_factory=dict)  # lines, by file and reason
+    misfits: list[str] = field(default_factory=list)  # kernels whose shapes are not those of the nodes that they name
 
     @property
     def is_ascend(self) -> bool:
@@ -46,17 +52,21 @@ class Profile:
 
     def add(self, launch: Launch) -> None:
         if launch.engine in ("HCCL", "COMMUNICATION") or _COLLECTIVE.match(launch.name):
-            self.drop(launch.line, COMMUNICATION)
+            self.drop(launch.place, COMMUNICATION)
         else:
             self.launches.append(launch)
 
-    def drop(self, line: int, reason: str) -> None:
-        self.dropped.setdefault(reason, []).append(line)
+    def drop(self, place: Place, reason: str) -> None:
+        self.dropped.setdefault((place[0], reason), []).append(place[1])
+
+    def extend(self, later_slice: "Profile") -> None:
+        self.launches += later_slice.launches
+        self.dropped |= later_slice.dropped
 
     def report(self) -> list[dict[str, Any]]:
         return [
-            {"file": str(self.path), "reason": reason, "count": len(lines), "lines": sorted(lines)}
-            for reason, lines in self.dropped.items()
+            {"file": str(path), "reason": reason, "count": len(lines), "lines": sorted(lines)}
+            for (path, reason), lines in self.dropped.items()
         ]
 
 

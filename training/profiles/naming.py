@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.errors import InputError, show
 from fusecost.graph.ge.dump import unsliced
 from fusecost.graph.ge.mapping import NodeFinder
-from fusecost.graph.ge.relations import fusion_groups, in_execution_order
+from fusecost.graph.ge.relations import fusion_groups
 from fusecost.graph.ge.text import is_ge_text
 from fusecost.graph.json_text import objects, parse_json, typed_field
 from fusecost.graph.loading import is_json, read_file
@@ -27,6 +27,7 @@ class Naming:
     graph: Graph
     finder: NodeFinder
     tasks: Counter[str]  # by op name, the device tasks of one pass
+    fused_tasks: Counter[str] = field(default_factory=Counter)  # the same, with fusion on
     # By model id, "" for any, and kernel name. No group: the compiler made it. Several: they share its code.
     groups: dict[str, dict[str, list[Group]]] = field(default_factory=lambda: {"": {}})
     kernels: dict[Group, list[str]] = field(default_factory=dict)  # of a plan's group, all of which must be timed
@@ -55,10 +56,18 @@ class Naming:
             raise InputError(
                 f"{path} does not say what was fused; give a compiled GE graph, a fusion_op table or a plan"
             )
-        self.tasks |= dump.tasks
-        for op in in_execution_order(fusion_groups(dump)):
-            self._add("", op.name, self.finder.numbers(op.originals))
+        self.fused_tasks |= dump.tasks
+        for group in fusion_groups(dump):
+            for op in group.ops:
+                self._add("", op.name, self.finder.of_op(op, group))
         return None
+
+    def with_tables(self, tables: list[Table]) -> "Naming":
+        """For one run, whose own tables outrank all else."""
+        naming = replace(self, groups={model: dict(groups) for model, groups in self.groups.items()})
+        for table in tables:
+            naming.add_table(table)
+        return naming
 
     def add_table(self, table: Table) -> None:
         models = table.columns.get("model_id", [""] * len(table.lines))

@@ -6,13 +6,13 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.errors import InputError
+from fusecost.graph.errors import InputError, show
 from fusecost.graph.json_text import parse_json
 from fusecost.graph.loading import is_json, read_file
 from fusecost.graph.ops import Compute
@@ -30,6 +30,7 @@ from fusecost.training.tables import Table
 
 MAX_TRACE_BYTES = 2**31  # once unpacked
 _EXPORTED = re.compile(r"(op_summary|kernel_details|fusion_op).*\.csv", re.IGNORECASE)
+_SLICE = re.compile(r"_slice_\d+(_\d+)?")
 _ALONE = Group((0,))
 
 
@@ -58,13 +59,26 @@ class Profiled:
         return []
 
     def merges(self) -> list[Sequence[Timing]]:
-        """Each fused kernel after its parts, where those were timed too. A reshape has no kernel to time."""
-        alone = {(each.graph, each.group.nodes): each for each in self.measured}
-        found: list[Sequence[Timing]] = []
+        """Each fused kernel after its parts, where those were timed too."""
+        return [[*parts, fused] for fused, parts, missing in self._apart if parts and not missing]
+
+    @cached_property
+    def _apart(self) -> list[tuple[Timing, list[Timing], list[int]]]:
+        """Each fused kernel, the smallest timed groups within it, and its nodes that should have a time too."""
+        starting_at = defaultdict(list)
+        for each in sorted(self.measured, key=lambda each: len(each.group.nodes)):
+            starting_at[each.graph, each.group.nodes[0]].append(each)
+        found = []
         for fused in (each for each in self.measured if len(each.group.nodes) > 1):
-            ops, parts = dataflow_of(fused.graph).ops, {n: alone.get((fused.graph, (n,))) for n in fused.group.nodes}
-            if any(parts.values()) and all(part or ops[n].compute is Compute.RESHAPE for n, part in parts.items()):
-                found.append([*filter(None, parts.values()), fused])
+            left, parts = set(fused.group.nodes), []
+            for number in fused.group.nodes:
+                within = (
+                    p for p in starting_at[fused.graph, number] if p is not fused and left.issuperset(p.group.nodes)
+                )
+                if part := next(within, None):
+                    parts.append(part)
+                    left.difference_update(part.group.nodes)
+            found.append((fused, parts, [number for number in sorted(left) if not _may_be_folded(fused.graph, number)]))
         return found
 
     def report(self) -> dict[str, Any]:
@@ -81,29 +95,54 @@ class Profiled:
 
     def notes(self) -> list[str]:
         notes = [*map(describe_dropped, self.dropped), *(f"warning: {warning}" for warning in self.warnings)]
-        fused = sum(len(each.group.nodes) > 1 for each in self.measured)
-        notes.append(f"the profiles give {len(self.measured)} timings, {fused} of them of fused groups")
+        groups = sum(len(each.group.nodes) > 1 for each in self.measured)
+        notes.append(f"the profiles give {len(self.measured)} timings, {groups} of them of fused groups")
         if gains := self.report()["gains"]:
             apart, together = (sum(gain[key] for gain in gains) for key in ("apart_us", "fused_us"))
             notes.append(f"measured gains: {len(gains)} fusions take {together:,.1f} us, against {apart:,.1f} us apart")
+        for fused, _, missing in (entry for entry in self._apart if entry[1] and entry[2]):
+            flow = dataflow_of(fused.graph)
+            notes.append(f"no gain is known for {flow.show(fused.group.nodes)}: {flow.show(missing)} never ran apart")
         return notes
 
 
+def _may_be_folded(graph: Graph, number: int) -> bool:
+    """Whether the compiler may give a node no kernel even with fusion off: it relabels memory, or goes into weights."""
+    node, op = dataflow_of(graph).nodes[number], dataflow_of(graph).ops[number]
+    is_affine = op.name in ("add", "sub", "mul", "fma") and any(graph.tensors[t].constant for t in node.inputs if t)
+    return is_affine or op.compute is Compute.RESHAPE or op.name in ("batch_norm", "bias_add", "dropout")
+
+
 def exported_tables(folder: Path) -> list[Path]:
-    """Where msprof wrote one table in two forms, as both op_summary and kernel_details, only one counts."""
+    """The framework's kernel_details repeats the op_summary of the same run, beside it or in the run's own folder."""
     found = sorted(path for path in folder.rglob("*") if _EXPORTED.fullmatch(path.name))
-    has_details = any(path.name.lower().startswith("kernel_details") for path in found)
-    return [path for path in found if not (has_details and path.name.lower().startswith("op_summary"))]
+    details = {path.parent for path in found if path.name.lower().startswith("kernel_details")}
+    runs = {parent.parent for parent in details if parent.name == "ASCEND_PROFILER_OUTPUT"}
+    repeats = {path for path in found if path.parent in details or not runs.isdisjoint(path.parents)}
+    return [path for path in found if not (path in repeats and path.name.lower().startswith("op_summary"))]
+
+
+def _read_runs(paths: Sequence[Path]) -> tuple[list[Profile], list[Table]]:
+    """A large table comes in slices, which are one run."""
+    runs: dict[Path, Profile] = {}
+    tables = []
+    for path in dict.fromkeys(file for each in paths for file in (exported_tables(each) if each.is_dir() else [each])):
+        if isinstance(read := _read_file(path), Table):
+            tables.append(read)
+        elif (run := runs.setdefault(path.with_name(_SLICE.sub("", path.name)), read)) is not read:
+            run.extend(read)
+    return list(runs.values()), tables
 
 
 def read_profiles(paths: Sequence[Path], how: Join) -> Profiled:
-    files = [_read_file(file) for path in paths for file in (exported_tables(path) if path.is_dir() else [path])]
-    profiles = [each for each in files if isinstance(each, Profile)]
-    naming = _naming(how, [each for each in files if isinstance(each, Table)])
+    profiles, tables = _read_runs(paths)
+    folders = {profile.path.parent for profile in profiles}
+    naming = _naming(how, [table for table in tables if table.path.parent not in folders])
     joined: dict[Group, list[float]] = defaultdict(list)
     unnamed = []
     for profile in profiles:
-        times, rest = join(profile, naming, how.model_id) if naming else ({}, profile.launches)
+        own = [table for table in tables if table.path.parent == profile.path.parent]
+        times, rest = join(profile, naming.with_tables(own), how.model_id) if naming else ({}, profile.launches)
         unnamed.append(rest)
         for group, time_us in times.items():
             joined[group].append(time_us)
@@ -121,6 +160,10 @@ def read_profiles(paths: Sequence[Path], how: Join) -> Profiled:
         warnings.append(f"the profiles are of different devices ({'; '.join(devices)}); a model is for one")
     if naming and by_signature:
         warnings.append(f"{len(by_signature)} kernels that the graph does not name are taken by their own shapes")
+    if misfits := [name for profile in profiles for name in profile.misfits]:
+        warnings.append(
+            f"the outputs of {show(misfits)} differ in size from the graph's; was it profiled at other sizes?"
+        )
     is_ascend = any(p.is_ascend for p in profiles) or (naming is not None and naming.graph.compiled_for == "ascend")
     return Profiled(_target("ascend" if is_ascend else how.codegen or "triton", devices), timings, dropped, warnings)
 
@@ -179,11 +222,11 @@ def _by_signature(profiles: list[Profile], launches: list[list[Launch]], has_gra
         for launch in its_launches:
             if launch.cells is None or launch.cells.type.upper() in ABSENT:
                 hint = "the graph does not name it" if has_graph else "no graph names it; give one with --graph"
-                profile.drop(launch.line, f"it has no type and shapes, and {hint}")
+                profile.drop(launch.place, f"it has no type and shapes, and {hint}")
             elif launch.engine.replace("_", "") == "AICPU":
-                profile.drop(launch.line, "it ran on the AI CPU, which takes no part in fusion")
+                profile.drop(launch.place, "it ran on the AI CPU, which takes no part in fusion")
             elif isinstance(kernel := parsed(launch.cells), str):
-                profile.drop(launch.line, kernel)
+                profile.drop(launch.place, kernel)
             else:
                 found.setdefault(kernel[1], (kernel[0], []))[1].append(launch.time_us)
     for name in sorted(found):

@@ -37,9 +37,17 @@ def graph_of(cells: Cells) -> Graph:
     tensors = {name: tensor for name, tensor in zip(names[0] + names[1], inputs + outputs) if tensor}
     node = Node(cells.type, cells.type, names[0], names[1], dialect="ge")
     graph = build_graph(cells.type, tensors, [node], list(filter(None, node.outputs)), compiled_for="ascend")
-    if not any(program_of(graph).steps):
+    program_of(graph)  # finds the last kinds of fault
+    if not any(tensor and tensor.numel for tensor in outputs):
         raise InputError("it has no elements to work on")
     return graph
+
+
+def recorded_outputs(cells: Cells) -> list[Tensor]:
+    try:
+        return list(filter(None, _tensors(*cells[4:])))
+    except InputError:
+        return []
 
 
 def _tensors(shapes: str, dtypes: str, formats: str) -> list[Tensor | None]:

@@ -18,12 +18,12 @@ def read_trace(path: Path, document: Any) -> Profile:
     for number, event in enumerate(events, start=1):
         category = str(event.get("cat")).lower() if isinstance(event, dict) and event.get("ph") == "X" else ""
         if category in ("gpu_memcpy", "gpu_memset"):
-            profile.drop(number, "it is a copy or a fill of memory, not a kernel")
+            profile.drop((path, number), "it is a copy or a fill of memory, not a kernel")
         elif category == "kernel":
             if type(time_us := event.get("dur")) in (int, float) and 0 < time_us < 1e15:
-                profile.add(Launch(number, str(event.get("name")), float(time_us)))
+                profile.add(Launch((path, number), str(event.get("name")), float(time_us)))
             else:
-                profile.drop(number, "its time is not a positive number")
+                profile.drop((path, number), "its time is not a positive number")
     if not profile.launches and not profile.dropped:
         raise InputError(f"{path} has no kernel events; profile with the CUDA activity on")
     return profile

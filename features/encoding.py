@@ -1,0 +1,121 @@
+"""Translates a graph's nodes into steps, and writes those as the integers that program.hpp reads."""
+
+from collections.abc import Sequence
+
+from fusecost.features import schema
+from fusecost.features.access import ABSENT, strided
+from fusecost.features.steps import Product, Step
+from fusecost.features.translation import approximate, translate, view_accesses
+from fusecost.graph.build import is_taken_as_declared
+from fusecost.graph.call import Call, UndeterminedError
+from fusecost.graph.dataflow import dataflow_of
+from fusecost.graph.decompositions import decompose
+from fusecost.graph.dtypes import ITEM_BYTES
+from fusecost.graph.errors import GraphError
+from fusecost.graph.ops import OPS, Form, Op, Work, find_op, is_free_view
+from fusecost.graph.types import Graph, Tensor
+
+TENSOR, VIEW, STEP, NODE = range(4)  # what a record is of
+
+_OP_NUMBERS = {op: number for number, op in enumerate(OPS.values())}
+_WORK_NUMBERS = {work: number for number, work in enumerate(Work)}
+_DTYPE_NUMBERS = {dtype: number for number, dtype in enumerate(ITEM_BYTES)}
+_FORMAT_COLUMNS = {name: schema.COLUMN_INDEX[f"format.{name}"] for name in schema.FORMATS}
+_OTHER_FORMAT = schema.COLUMN_INDEX["format.other"]
+_PRODUCTS = ("", "matmul", "attention", "convolution", "depthwise", "convolution_backward", "depthwise_backward")
+_NO_PRODUCT = Product("", 0, 0, 0)
+_POINTWISE, _FILL, _VIEW, _COMPOSITE = Form.POINTWISE, Form.FILL, Form.VIEW, Form.COMPOSITE  # enums are slow to look up
+
+
+def vocabulary() -> str:
+    """What the numbers stand for; see vocabulary.hpp."""
+    lines = [f"column {name}" for name in schema.COLUMNS]
+    lines += [f"op {op.name} {op.form} {op.category} {op.compute}" for op in OPS.values()]
+    lines += [f"dtype {name} {size}" for name, size in ITEM_BYTES.items()]
+    lines += [f"tier {name} {size}" for name, size in schema.CACHE_TIERS.items()]
+    return "\n".join(lines + [f"work {work}" for work in Work])
+
+
+class Encoder:
+    def __init__(self, graph: Graph) -> None:
+        self.numbers: list[int] = []
+        self.ids: dict[str, int] = {}  # of the tensors
+        self.folds: dict[int, set[tuple[int, int, bool]]] = {}  # by node: size, extent, and whether along the last axis
+        self._tensor_count = 0
+        flow, tensors, ids = dataflow_of(graph), graph.tensors, self.ids
+        for name, tensor in tensors.items():
+            self._define(name, tensor)
+        for node in graph.nodes:
+            self._node = number = flow.number.get(node.name, -1)
+            self._translate(flow.ops[number] if number >= 0 else find_op(node.op), Call.of(node, tensors))
+            if number >= 0:
+                reads, offers = flow.reads[number], [name for name in node.outputs if name]
+                self.numbers += (NODE, number, len(reads), *map(ids.__getitem__, reads), len(offers))
+                for name in offers:
+                    self.numbers += ids[name], name in flow.results
+
+    def _define(self, name: str, tensor: Tensor) -> None:
+        self.ids[name] = number = self._tensor_count
+        self._tensor_count += 1
+        size, format_ = tensor.numel, _FORMAT_COLUMNS.get(tensor.format, _OTHER_FORMAT)
+        self.numbers += TENSOR, number, size, _DTYPE_NUMBERS[tensor.dtype], format_, tensor.constant and size == 1
+        self.numbers += strided(zip(tensor.shape, tensor.strides)) if tensor.strides else ABSENT
+
+    def _translate(self, op: Op, call: Call) -> None:
+        form, outputs, written = op.form, call.node.outputs, len(self.numbers)
+        if form is _FILL and not outputs and call.node.dialect == "ge":  # it zeroes a workspace
+            return self.write_step(Step(op, 1, op.work, op.cost), call, ())
+        if form is not _VIEW and not any([tensor and tensor.numel for tensor in call.outputs]):
+            return None
+        try:
+            if form is _COMPOSITE:
+                return self._decompose(op, call)
+            return self._view(op, call) if form is _VIEW else self.write_step(translate(op, call), call, outputs)
+        except GraphError as error:
+            if not isinstance(error, UndeterminedError) and not is_taken_as_declared(call):
+                raise
+            del self.numbers[written:]
+        if any(call.outputs) and not is_free_view(call.node.op):
+            op = {_COMPOSITE: OPS["fma"], _VIEW: OPS["copy"]}.get(form, op)
+            self.write_step(approximate(op, call), call, outputs)
+        return None
+
+    def _decompose(self, op: Op, call: Call) -> None:
+        for part in decompose(op, call):
+            for name, tensor in zip(part.node.outputs, part.outputs):
+                if tensor and name not in call.node.outputs:
+                    self._define(name, tensor)
+            self._translate(find_op(part.node.op), part)
+
+    def _view(self, op: Op, call: Call) -> None:
+        accesses = view_accesses(op, call)
+        if any(call.node.outputs[len(accesses) :]):
+            raise call.error(f"it has {len(call.node.outputs)} outputs, but gives {len(accesses)}")
+        for name, tensor, access in zip(call.node.outputs, call.outputs, accesses):
+            if tensor and is_free_view(call.node.op):
+                self.write_view(self.ids[name], self.ids[call.node.inputs[0]], access)
+            elif tensor:
+                self.write_step(Step(op, max(tensor.numel, 1), op.work, 0, [(0, access)]), call, (name,))
+
+    def write_view(self, tensor: int, source: int, access: Sequence[int]) -> None:
+        self.numbers += (VIEW, tensor, source, *access)
+
+    def write_step(self, step: Step, call: Call, outputs: Sequence[str]) -> None:
+        numbers, ids, inputs = self.numbers, self.ids, call.node.inputs
+        made = [ids[name] for name in outputs if name]
+        numbers += STEP, self._node, _OP_NUMBERS[step.op], _WORK_NUMBERS[step.work], step.cost, step.size, step.copies
+        numbers += (step.is_wide, len(made), *made, len(step.reads))
+        for position, access in step.reads:
+            numbers.append(ids[inputs[position]])
+            numbers += access
+        if step.op.form is _POINTWISE:
+            numbers.append(0)  # in the place of the extent: nothing follows
+            return
+        numbers += (step.extent, *step.to_result, *step.guard, len(step.pieces))
+        for (position, access), place in step.pieces:
+            numbers += (ids[inputs[position]], *access, *place)
+        kind, *sizes = step.product or _NO_PRODUCT
+        numbers += (step.operations, _PRODUCTS.index(str(kind)), *map(int, sizes))
+        if step.extent > 1:
+            last = next((stride for size, stride in zip(step.to_result[-2:3:-2], step.to_result[::-2]) if size > 1), 0)
+            self.folds.setdefault(self._node, set()).add((step.size, step.extent, last == 0))

@@ -1,0 +1,175 @@
+// Predicts which buffers share a kernel, and which loops each kernel runs.
+//
+// A buffer's stage counts the dependencies before it that force a new kernel. Within a stage, buffers that pass a value
+// or read the same elements share a kernel, one per reduction space. Nothing depends on the order of the buffers.
+#pragma once
+
+#include <map>
+
+#include "lowering.hpp"
+#include "walk.hpp"
+
+namespace fusecost {
+
+// When Triton kernels split a reduction in two, and when they keep a whole row in registers: {inner, outer}.
+constexpr Int SPLIT_BELOW_ROWS[] = {264, 8448}, SPLIT_ABOVE_EXTENT[] = {8192, 128}, PERSISTENT_EXTENT[] = {1024, 64};
+
+struct Reduction {
+  Access space;
+  Int rows, extent;
+  bool is_inner;  // it folds along the axis that is contiguous in memory
+  bool is_split;  // it takes a second kernel
+  bool is_persistent;
+  bool shares_loop;  // with pointwise work on its input. C++ always loops over rows first, whatever the strides
+
+  // How many elements one program folds.
+  Int serial_extent() const { return is_split ? SPLIT_ABOVE_EXTENT[!is_inner] : extent; }
+  auto rank() const { return std::tie(is_inner, is_split, extent, space, rows, is_persistent, shares_loop); }
+};
+
+inline bool is_same(const Reduction* a, const Reduction* b) { return a == b || (a && b && a->rank() == b->rank()); }
+
+struct Loop {
+  List<const Buffer*> buffers;
+  List<const Evaluation*> ops{};
+  List<const Move*> loads{};  // those that come from memory
+  List<const Move*> stores{};
+
+  Int size() const { return buffers[0]->size; }
+};
+
+struct Kernel {
+  const Reduction* reduction;
+  List<Loop> loops;
+};
+
+struct Slot {
+  const Buffer* buffer;
+  const Reduction* reduction;
+  Int stage = 0;
+  Int phase = 0;  // reductions that must finish before it, within its kernel
+  Slot* leader = nullptr;
+  List<Slot*>* component = nullptr;
+
+  Slot* root() {
+    Slot* slot = this;
+    for (; slot->leader; slot = slot->leader) {
+      if (slot->leader->leader) slot->leader = slot->leader->leader;
+    }
+    return slot;
+  }
+
+  void join(Slot* other) {
+    if (root() != other->root()) root()->leader = other->root();
+  }
+};
+
+template <class Key, class Mapped>
+using Map = std::map<Key, Mapped, std::less<Key>, InScratch<std::pair<const Key, Mapped>>>;
+
+inline const Reduction* reduction_of(const Buffer& buffer, const Codegen& codegen) {
+  if (!buffer.space) return nullptr;
+  const Int extent = buffer.step->extent, rows = floor_div(buffer.size, extent);
+  AxesSet addresses;
+  for (const Move* move : buffer.body->loads) addresses.push_back(move->address.axes);
+  const Walk path = walk(std::move(addresses), {buffer.space.axes}, buffer.size, codegen.version);
+  const bool is_outer = along(buffer.space.axes, path.span) != 0, is_gpu = codegen.is_gpu;
+  const bool is_split = is_gpu && rows < SPLIT_BELOW_ROWS[is_outer] && extent > SPLIT_ABOVE_EXTENT[is_outer];
+  const bool is_persistent = is_gpu && extent <= PERSISTENT_EXTENT[is_outer];
+  return scratch_copy(
+      Reduction{buffer.space, rows, extent, !is_outer, is_split, is_persistent, is_gpu || !(is_outer || path.tiled)});
+}
+
+inline bool can_follow(const Slot& maker, const Slot& slot, const Move& load) {
+  if (maker.buffer->stands_alone || slot.buffer->step->op->form == Form::LIBRARY) return false;
+  if (!is_permutation(load.access, load.value->size)) return false;
+  if (slot.buffer->size == load.value->size) return !slot.reduction || slot.reduction->shares_loop;
+  const Reduction* reduction = maker.reduction;
+  if (!reduction || reduction->is_split || !reduction->shares_loop) return false;
+  return load.access == reduction->space;  // each row's result is broadcast back along that row
+}
+
+inline void place_slot(Slot& slot, Program& program) {
+  List<Slot*> makers;
+  for (const Move* load : slot.buffer->body->loads) {
+    for (Slot* maker : program.local(load->value).makers) {
+      slot.stage = std::max(slot.stage, maker->stage + !can_follow(*maker, slot, *load));
+      makers.push_back(maker);
+    }
+  }
+  const Reduction* shared = slot.reduction;
+  for (const Slot* maker : makers) {
+    if (maker->stage != slot.stage || !maker->reduction) continue;
+    if (shared && !is_same(shared, maker->reduction)) return void(++slot.stage);
+    shared = maker->reduction;
+  }
+  slot.reduction = shared;
+  for (Slot* maker : makers) {
+    if (maker->stage != slot.stage) continue;
+    slot.phase = std::max(slot.phase, maker->phase + bool(maker->buffer->space));
+    slot.join(maker);
+  }
+}
+
+// Whether Triton folds the columns of a large, tall matrix in the kernel that folds its rows.
+inline bool rides_along(const Reduction& outer, const Reduction& inner) {
+  const bool crosses = outer.is_split && !outer.is_inner && outer.rows == inner.extent && outer.extent == inner.rows;
+  return crosses && inner.rows >= std::max<Int>(4096, times(2, inner.extent)) &&
+         times(inner.rows, inner.extent) >= 5 << 20;
+}
+
+inline void add_kernels(const List<Slot*>& component, List<Kernel>& kernels) {
+  const Reduction* host = nullptr;
+  for (const Slot* slot : component) {
+    const Reduction* own = slot->reduction;
+    if (own && own->shares_loop && (!host || host->rank() < own->rank())) host = own;
+  }
+  const std::size_t first = kernels.size();
+  Map<std::tuple<std::size_t, Int, Int>, std::size_t> loops;  // by kernel, size and phase
+  for (const Slot* slot : component) {
+    const Reduction* reduction =
+        !slot->reduction || (host && rides_along(*slot->reduction, *host)) ? host : slot->reduction;
+    std::size_t at = first;
+    while (at < kernels.size() && !is_same(kernels[at].reduction, reduction)) ++at;
+    if (at == kernels.size()) kernels.push_back({reduction, {}});
+    const Int phase = reduction && reduction->is_persistent ? 0 : slot->phase;
+    const auto [loop, is_new] = loops.try_emplace({at, slot->buffer->size, phase}, kernels[at].loops.size());
+    if (is_new) kernels[at].loops.emplace_back();
+    kernels[at].loops[loop->second].buffers.push_back(slot->buffer);
+  }
+}
+
+// Each loop has only its buffers so far.
+inline List<Kernel> schedule(const List<Buffer>& buffers, Program& program, const Codegen& codegen) {
+  List<Kernel> kernels;
+  if (buffers.size() == 1) {
+    kernels.push_back({reduction_of(buffers[0], codegen), List<Loop>(1)});
+    kernels[0].loops[0].buffers = {&buffers[0]};
+    return kernels;
+  }
+  List<Slot> slots;
+  for (const Buffer& buffer : buffers) slots.push_back({&buffer, reduction_of(buffer, codegen)});
+  Map<std::pair<Int, const void*>, Slot*> first;  // in a stage, to make a load or to copy a concatenation's piece
+  for (Slot& slot : slots) {
+    const Buffer& buffer = *slot.buffer;
+    const Form form = buffer.step->op->form;
+    place_slot(slot, program);
+    for (Value* value : buffer.values) program.local(value).makers.push_back(&slot);
+    for (const Move* load : buffer.body->loads) {
+      if (form != Form::LIBRARY) slot.join(first.try_emplace({slot.stage, load}, &slot).first->second);
+    }
+    if (codegen.is_gpu && form == Form::CONCAT && buffer.body->ops.empty() && !slot.stage) {
+      slot.join(first.try_emplace({0, buffer.step}, &slot).first->second);  // one kernel copies all the inputs' pieces
+    }
+  }
+  List<List<Slot*>*> components;
+  for (Slot& slot : slots) {
+    auto*& component = slot.root()->component;
+    if (!component) components.push_back(component = scratch_copy(List<Slot*>{}));
+    component->push_back(&slot);
+  }
+  for (const auto* component : components) add_kernels(*component, kernels);
+  return kernels;
+}
+
+}  // namespace fusecost

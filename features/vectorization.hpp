@@ -1,0 +1,107 @@
+// Predicts whether a loop runs as vectors, how wide they are, and what is left to scalar code.
+#pragma once
+
+#include "scheduling.hpp"
+
+namespace fusecost {
+
+// C++ gives up on vectors when this share of a loop's ops, or this many, are scattered accesses.
+constexpr double SCATTERED_SHARE = 0.12, SCATTERED_COUNT = 35;
+
+inline bool is_scattered(Pattern pattern) { return pattern == STRIDED || pattern == GATHERED; }
+
+// What follows from a loop's loads and stores alone.
+struct Accesses {
+  List<const Move*> stores;  // those that have a say in how it is walked
+  Walk path;
+  Int lanes = 0, stride = 0;
+  double widest = 0, loads = 0, copies = 0, scattered = 0;
+  double ops =
+      0;  // as the compiler counts them: a conversion for each half-precision access, and several for each mask
+};
+
+inline Accesses accesses_of(const Loop& loop, const Reduction* folding, const Codegen& codegen) {
+  Accesses found;
+  for (const Move* store : loop.stores) {
+    // A mean is divided, and only then stored where it belongs, by a loop of its own.
+    const auto is_its_mean = [&](const Buffer* buffer) {
+      return buffer->step->op->is("mean") && any(buffer->values, [&](Value* value) { return value == store->value; });
+    };
+    if (!folding || codegen.version == 1 || !any(loop.buffers, is_its_mean)) found.stores.push_back(store);
+  }
+  const std::array<const List<const Move*>*, 2> moves = {&loop.loads, &found.stores};
+  AxesSet addresses, dividers;
+  addresses.reserve(loop.loads.size() + found.stores.size());
+  for (const auto* side : moves) {
+    for (const Move* move : *side) addresses.push_back(move->address.axes);
+  }
+  for (const Evaluation* op : loop.ops) {
+    if (op->mask) dividers.push_back(op->mask.axes);
+  }
+  if (folding) dividers.push_back(folding->space.axes);
+  const Walk& path = found.path = walk(std::move(addresses), std::move(dividers), loop.size(), codegen.version);
+  for (const auto* side : moves) {
+    for (const Move* move : *side) {
+      const Access& at = move->address;
+      const double bytes = move->value->dtype->bytes, copies = double(at.copies);
+      const Pattern pattern = path.pattern(at.axes);
+      found.widest = std::max(found.widest, bytes);
+      found.copies = std::max(found.copies, copies);
+      found.stride = std::max(found.stride, along(at.axes, path.span));
+      // The compiler takes a looked-up index for one that stays put.
+      const bool is_lookup = pattern == GATHERED && !at.masked && codegen.version > 1;
+      found.scattered += is_scattered(pattern) && !is_lookup ? copies : 0;
+      found.ops += copies * (1 + (bytes == 2) + 8 * at.masked);
+      found.loads += side == moves[0] ? copies : 0;
+    }
+  }
+  found.lanes = codegen.lanes * (found.widest == 2 && path.inner >= 2 * codegen.lanes ? 2 : 1);
+  if (!found.widest) found.widest = 4;
+  return found;
+}
+
+inline double count_ops(const Loop& loop, const Accesses& accesses) {
+  return accesses.ops + sum(loop.ops, [](auto* op) { return op->step->work == CONVERT ? 0 : op->copies; });
+}
+
+// Lookups whose positions are integer arithmetic on the loop's own count, as in a mirrored pad or a roll.
+//
+// The compiler folds that arithmetic into the address, and then sees that the address is not contiguous.
+inline double computed_lookups(const Loop& loop, const Walk& path) {
+  const double lookups =
+      sum(loop.loads, [&](auto* move) { return path.pattern(move->address.axes) == GATHERED ? move->copies : 0; });
+  const auto indexes_by = [&](auto... names) {
+    return any(loop.ops, [&](const Evaluation* op) {
+      return (op->step->is_wide || op->step->op->is("iota")) && op->step->op->is(names...) &&
+             along(op->access.axes, path.span);
+    });
+  };
+  return lookups && indexes_by("iota") && !indexes_by("cast") && indexes_by("abs", "mod", "maximum", "minimum")
+             ? lookups
+             : 0;
+}
+
+inline bool stays_scalar(const Loop& loop, const Accesses& accesses, bool folds, const Codegen& codegen) {
+  const bool is_revised = codegen.version > 1;
+  const Int lanes = is_revised ? codegen.lanes * (accesses.widest == 2 ? 2 : 1) : accesses.lanes;
+  const bool is_short = times(accesses.path.inner, 4) < lanes;
+  if (accesses.path.tiled && is_revised) return is_short;
+  if (const double computed = is_revised ? computed_lookups(loop, accesses.path) : 0) {
+    const auto copies = [](auto* op) { return op->step->work == CONVERT || op->step->work == INDEX ? 0 : op->copies; };
+    return accesses.scattered + computed >=
+           std::min(SCATTERED_COUNT, SCATTERED_SHARE * (accesses.ops + sum(loop.ops, copies)));
+  }
+  if (accesses.scattered)
+    return accesses.scattered >= std::min(SCATTERED_COUNT, SCATTERED_SHARE * count_ops(loop, accesses));
+  return is_short && count_ops(loop, accesses) < 10 && !folds;
+}
+
+// How many elements at the end of each run are done one by one, as a short tail with much masking is.
+inline Int scalar_tail(const Loop& loop, const Accesses& accesses) {
+  const Int tail = floor_mod(accesses.path.inner, accesses.lanes);
+  if (!tail || 2 * tail > accesses.lanes) return 0;
+  const double masking = sum(loop.ops, [](auto* op) { return op->mask || op->step->work == SELECT ? op->copies : 0; });
+  return accesses.scattered + masking > SCATTERED_SHARE * count_ops(loop, accesses) ? tail : 0;
+}
+
+}  // namespace fusecost

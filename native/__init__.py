@@ -1,0 +1,1 @@
+"""Builds and loads the compiled core: the C++ of features/ and model/."""
