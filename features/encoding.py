@@ -36,6 +36,12 @@ def vocabulary() -> str:
     return "\n".join(lines + [f"work {work}" for work in Work])
 
 
+def _tensor_record(tensor: Tensor) -> tuple[int, ...]:
+    layout = strided(zip(tensor.shape, tensor.strides)) if tensor.strides else ABSENT
+    format_ = _FORMAT_COLUMNS.get(tensor.format, _OTHER_FORMAT)
+    return (tensor.numel, _DTYPE_NUMBERS[tensor.dtype], format_, tensor.is_immediate, *layout)
+
+
 class Encoder:
     def __init__(self, graph: Graph) -> None:
         self.numbers: list[int] = []
@@ -43,29 +49,32 @@ class Encoder:
         self.folds: dict[int, set[tuple[int, int, bool]]] = {}  # by node: size, extent, and whether along the last axis
         self._tensor_count = 0
         flow, tensors, ids = dataflow_of(graph), graph.tensors, self.ids
-        for name, tensor in tensors.items():
-            self._define(name, tensor)
+        find, records = ids.__getitem__, dict[int, tuple[int, ...]]()
+        for name, tensor in tensors.items():  # many names share one description
+            self._define(name, records.get(id(tensor)) or records.setdefault(id(tensor), _tensor_record(tensor)))
         for node in graph.nodes:
             self._node = number = flow.number.get(node.name, -1)
             self._translate(flow.ops[number] if number >= 0 else find_op(node.op), Call.of(node, tensors))
             if number >= 0:
-                reads, offers = flow.reads[number], [name for name in node.outputs if name]
-                self.numbers += (NODE, number, len(reads), *map(ids.__getitem__, reads), len(offers))
+                reads, offers = (
+                    flow.reads[number],
+                    [*filter(None, node.outputs)] if "" in node.outputs else node.outputs,
+                )
+                self.numbers += (NODE, number, len(reads), *map(find, reads), len(offers))
                 for name in offers:
                     self.numbers += ids[name], name in flow.results
 
-    def _define(self, name: str, tensor: Tensor) -> None:
-        self.ids[name] = number = self._tensor_count
+    def _define(self, name: str, record: tuple[int, ...]) -> None:
+        self.ids[name] = self._tensor_count
+        self.numbers += (TENSOR, self._tensor_count, *record)
         self._tensor_count += 1
-        size, format_ = tensor.numel, _FORMAT_COLUMNS.get(tensor.format, _OTHER_FORMAT)
-        self.numbers += TENSOR, number, size, _DTYPE_NUMBERS[tensor.dtype], format_, tensor.constant and size == 1
-        self.numbers += strided(zip(tensor.shape, tensor.strides)) if tensor.strides else ABSENT
 
     def _translate(self, op: Op, call: Call) -> None:
         form, outputs, written = op.form, call.node.outputs, len(self.numbers)
         if form is _FILL and not outputs and call.node.dialect == "ge":  # it zeroes a workspace
             return self.write_step(Step(op, 1, op.work, op.cost), call, ())
-        if form is not _VIEW and not any([tensor and tensor.numel for tensor in call.outputs]):
+        first = call.outputs[0] if outputs else None
+        if (not first or 0 in first.shape) and form is not _VIEW and not any([t and t.numel for t in call.outputs]):
             return None
         try:
             if form is _COMPOSITE:
@@ -84,7 +93,7 @@ class Encoder:
         for part in decompose(op, call):
             for name, tensor in zip(part.node.outputs, part.outputs):
                 if tensor and name not in call.node.outputs:
-                    self._define(name, tensor)
+                    self._define(name, _tensor_record(tensor))
             self._translate(find_op(part.node.op), part)
 
     def _view(self, op: Op, call: Call) -> None:
@@ -102,7 +111,7 @@ class Encoder:
 
     def write_step(self, step: Step, call: Call, outputs: Sequence[str]) -> None:
         numbers, ids, inputs = self.numbers, self.ids, call.node.inputs
-        made = [ids[name] for name in outputs if name]
+        made = [*map(ids.__getitem__, filter(None, outputs))]
         numbers += STEP, self._node, _OP_NUMBERS[step.op], _WORK_NUMBERS[step.work], step.cost, step.size, step.copies
         numbers += (step.is_wide, len(made), *made, len(step.reads))
         for position, access in step.reads:

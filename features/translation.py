@@ -1,6 +1,7 @@
 """Makes the Step for one primitive call: its iterations, its work, and how it reads each input."""
 
 from collections.abc import Callable, Collection
+from functools import lru_cache
 from itertools import accumulate
 from math import isqrt, prod
 
@@ -17,6 +18,7 @@ from fusecost.graph.types import PLAIN_FORMATS, Shape, row_major
 # Inductor unrolls reductions and pooling windows up to these sizes into pointwise code.
 MAX_UNROLLED_REDUCTION = 7
 MAX_UNROLLED_WINDOW = 25
+_WIDE = {dtype for dtype, size in ITEM_BYTES.items() if size == 8}
 
 
 def view_accesses(op: Op, call: Call) -> list[Access]:
@@ -49,6 +51,7 @@ def _new_step(op: Op, call: Call) -> Step:
     return Step(op, call.result.numel or 1, op.work, op.cost, [])
 
 
+@lru_cache(maxsize=256)
 def _broadcast(shape: Shape, target: Shape) -> Access | None:
     if shape == target:
         return identity(prod(shape))
@@ -57,26 +60,31 @@ def _broadcast(shape: Shape, target: Shape) -> Access | None:
 
 
 def _pointwise(step: Step, call: Call) -> None:
-    shape, name = call.result.shape, call.node.op
+    result, name, whole = call.result, call.node.op, identity(step.size)
     # Of their two tensors, a copy reads only its source, and a cast to another's dtype only the first.
     is_cast = step.op.name == "cast" and name != "Complex"
     ignored = 0 if ".copy" in name or name.endswith("Assign") else 1 if is_cast else None
+    step.is_wide = result.dtype in _WIDE
     for position, tensor in enumerate(call.inputs):
-        if tensor and (position != ignored or len(call.inputs) == 1):
-            access = identity(step.size) if tensor.numel == step.size else _broadcast(tensor.shape, shape)
-            if access is None:
+        if tensor is None:
+            continue
+        step.is_wide |= tensor.dtype in _WIDE
+        if position != ignored or len(call.inputs) == 1:
+            is_alike = tensor is result or tensor.numel == step.size
+            if (access := whole if is_alike else _broadcast(tensor.shape, result.shape)) is None:
                 raise call.undetermined("its inputs do not broadcast")
             step.reads.append((position, access))
     exponent = call.attr("exponent") if step.op.name == "pow" else None
-    if isinstance(exponent, int | float) and 1 <= exponent < 32 and exponent % 1 == 0:  # becomes multiplications
+    if (
+        exponent is not None and isinstance(exponent, int | float) and 1 <= exponent < 32 and exponent % 1 == 0
+    ):  # becomes multiplications
         step.op, step.work, step.cost = OPS["square"], Work.SIMPLE, int(exponent).bit_length() + int(exponent) % 2 - 1
     elif exponent in (0.5, -0.5):
         step.op = OPS["sqrt" if exponent == 0.5 else "rsqrt"]
         step.work, step.cost = step.op.work, step.op.cost
     elif step.op.name in ("add", "maximum", "minimum"):
         step.cost *= max(len(step.reads) - 1, 1)
-    step.is_wide = any([tensor and ITEM_BYTES[tensor.dtype] == 8 for tensor in (call.result, *call.inputs)])
-    if step.work is Work.SIMPLE and not is_floating(call.result.dtype):
+    if not is_floating(result.dtype) and step.work is Work.SIMPLE:
         step.work = Work.INDEX
 
 

@@ -1,6 +1,7 @@
 """Checks what a reader found, infers what it left out, and makes the Graph. Every reader ends here."""
 
 from collections.abc import Collection, Mapping, Sequence
+from operator import attrgetter
 
 from fusecost.graph import vendor_inference
 from fusecost.graph.call import Call, UndeterminedError
@@ -18,15 +19,23 @@ def sort_nodes(nodes: Sequence[Node], declared: Collection[str], outputs: Sequen
     """Puts producers first, and checks all that does not depend on sizes."""
     names: dict[str, int] = {}
     writer: dict[str, int] = {}
+    unwritten: set[str] = set()  # when they are read
     for position, node in enumerate(nodes):
         if node.name in names:
             raise GraphError(f"node name {show(node.name)} is used twice")
         names[node.name] = position
-        for tensor in filter(None, node.outputs):
+        for tensor in node.inputs:
+            if tensor not in writer:
+                unwritten.add(tensor)
+        for tensor in node.outputs:
             if tensor in writer:
                 first = nodes[writer[tensor]].name
                 raise GraphError(f"tensor {show(tensor)} is written twice, by {show(first)} and {show(node.name)}")
-            writer[tensor] = position
+            if tensor:
+                writer[tensor] = position
+    is_in_order = writer.keys().isdisjoint(unwritten) and not any(map(attrgetter("after"), nodes))  # as most files are
+    if is_in_order and all([name in declared or name in writer for name in (*unwritten - {""}, *outputs)]):
+        return list(nodes)
     for node in nodes:
         for tensor in filter(None, node.inputs):
             if tensor not in writer and tensor not in declared:
@@ -59,8 +68,8 @@ def build_graph(
     compiled_for: str = "",
 ) -> Graph:
     complete = dict(tensors)
-    for tensor_name, tensor in complete.items():
-        _check_shape(tensor_name, tensor.shape)
+    for shape, tensor_name in {tensor.shape: name for name, tensor in complete.items()}.items():
+        _check_shape(tensor_name, shape)
     warnings = list(warnings)
     for node in sorted_nodes:
         call = Call.of(node, complete)
@@ -100,11 +109,23 @@ def _check_shape(name: str, shape: Shape) -> None:
             raise GraphError(f"tensor {show(name)} has {problem} in its shape {show(list(shape))}")
 
 
+def _sole_plain_float(call: Call) -> Tensor | None:
+    """What all the inputs are, if that is one row-major tensor of floats."""
+    first = call.inputs[0] if call.inputs and not call.node.dialect else None
+    if first is None or first.strides or first.constant or first.origin or first.format != "ND":
+        return None
+    return first if "float" in first.dtype and call.inputs.count(first) == len(call.inputs) else None
+
+
 def _infer_outputs(call: Call, tensors: dict[str, Tensor]) -> None:
     op = find_op(call.node.op)
+    if op.keeps_floats and len(call.outputs) == 1 and (source := _sole_plain_float(call)):  # half of most graphs
+        name = call.node.outputs[0]
+        if not name or tensors.setdefault(name, source) is source:
+            return
     all_declared = _all_declared(call)
-    is_unchecked = _has_no_rules(call) or (op.form is Form.LIBRARY and not call.node.dialect)
-    if all_declared and (is_unchecked or not any(call.outputs)):
+    is_library = op.form is Form.LIBRARY and not call.node.dialect
+    if all_declared and (is_library or _has_no_rules(call) or not any(call.outputs)):
         return
     try:
         results = vendor_inference.infer(op, call)

@@ -26,7 +26,7 @@ class Call:
 
     @classmethod
     def of(cls, node: Node, tensors: Mapping[str, Tensor]) -> "Call":
-        call = cls(node, [tensors.get(name) for name in node.inputs], [tensors.get(name) for name in node.outputs])
+        call = cls(node, [*map(tensors.get, node.inputs)], [*map(tensors.get, node.outputs)])
         if node.dialect and (INPUT_SHAPES in node.attrs or INPUT_FORMATS in node.attrs):
             call._relabel_inputs()
         return call

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 from fusecost.graph.errors import show
-from fusecost.graph.ops import Op, is_free_view, op_of
+from fusecost.graph.ops import Form, Op, is_free_view, op_of
 from fusecost.graph.order import producers_first
 from fusecost.graph.types import Graph, Node
 
@@ -14,6 +16,7 @@ from fusecost.graph.types import Graph, Node
 # with its readers. cut: written to memory, and never in one loop with its readers.
 Mark = Literal["inline", "store", "cut"]
 Nodes = tuple[int, ...]  # by their numbers in the Dataflow, in rising order
+_NO_MARKS: frozenset[tuple[str, Mark]] = frozenset()
 
 
 class Group(NamedTuple):
@@ -22,7 +25,12 @@ class Group(NamedTuple):
     nodes: Nodes
     # The tensors that it must write. None means those used outside it, which is right unless nodes are recomputed.
     writes: frozenset[str] | None = None
-    marks: frozenset[tuple[str, Mark]] = frozenset()  # by tensor; a value with none is left to the compiler
+    marks: frozenset[tuple[str, Mark]] = _NO_MARKS  # by tensor; a value with none is left to the compiler
+
+
+def plain_group(nodes: Nodes) -> Group:
+    """`Group(nodes)` in half the time, for the loops that make thousands."""
+    return tuple.__new__(Group, (nodes, None, _NO_MARKS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +48,11 @@ class Dataflow:
     producers: list[tuple[int, ...]]  # these two have the control edges too
     consumers: list[list[int]]
     controlled: frozenset[int]  # the nodes at either end of a control edge
+
+    @cached_property
+    def library_calls(self) -> frozenset[int]:
+        library = Form.LIBRARY
+        return frozenset([number for number, op in enumerate(self.ops) if op.form is library])
 
     def feeds(self, producer: int, consumer: int) -> bool:
         """Whether a tensor passes from one to the other."""
@@ -66,51 +79,58 @@ _DATAFLOWS: WeakKeyDictionary[Graph, Dataflow] = WeakKeyDictionary()
 
 
 def dataflow_of(graph: Graph) -> Dataflow:
-    if graph not in _DATAFLOWS:
-        _DATAFLOWS[graph] = _trace(graph)
-    return _DATAFLOWS[graph]
+    if (flow := _DATAFLOWS.get(graph)) is None:
+        flow = _DATAFLOWS[graph] = _trace(graph)
+    return flow
 
 
 def _trace(graph: Graph) -> Dataflow:
     base: dict[str, str] = {}
-    working, views = [], set()
+    position: dict[str, int] = {}  # of each tensor's writer among the working nodes
+    working, views, reads, earlier = list[Node](), set(), list[tuple[str, ...]](), list[list[int]]()
     for node in graph.nodes:
         if is_free_view(node.op):
             views.add(node.name)
             base.update((view, base.get(source, source)) for view in node.outputs if view for source in node.inputs[:1])
-        else:
-            working.append(node)
+            continue
+        names = tuple(map(base.get, node.inputs, node.inputs)) if base else node.inputs
+        if len(names) > 2 or "" in names or (len(names) == 2 and names[0] == names[1]):
+            names = tuple(filter(None, dict.fromkeys(names)))
+        reads.append(names)
+        earlier.append([position[name] for name in names if name in position])
+        for name in node.outputs:
+            position[name] = len(working)
+        working.append(node)
     results = [base.get(tensor, tensor) for tensor in graph.outputs]
-    reads = [tuple(dict.fromkeys(base.get(tensor, tensor) for tensor in node.inputs if tensor)) for node in working]
-
-    position = {tensor: index for index, node in enumerate(working) for tensor in node.outputs if tensor}
-    roots = [position[tensor] for tensor in results if tensor in position]
-    roots += sorted(range(len(working)), key=lambda index: working[index].name)
-    earlier = [[position[t] for t in tensors if t in position] for tensors in reads]
     index_of = {node.name: index for index, node in enumerate(working)}
-    for node in (node for node in working if node.after):
+    waiting = [node for node in working if node.after]
+    for node in waiting:
         earlier[index_of[node.name]] += [index_of[name] for name in sorted(node.after)]
-    order = producers_first(earlier, roots)
-    nodes, reads = [working[index] for index in order], [reads[index] for index in order]
-    number_of = {node.name: number for number, node in enumerate(nodes)}
-    renumbered = {index: number for number, index in enumerate(order)}
+    order = producers_first(earlier, roots := [position[tensor] for tensor in results if tensor in position])
+    if len(order) < len(working):  # some lead to no output
+        order = producers_first(earlier, [*roots, *map(index_of.__getitem__, sorted(index_of))])
+    nodes, reads = [*map(working.__getitem__, order)], [*map(reads.__getitem__, order)]
+    renumbered = dict(zip(order, count()))
+    writer = {tensor: renumbered[index] for tensor, index in position.items() if tensor}
 
-    writer = {tensor: number for number, node in enumerate(nodes) for tensor in node.outputs if tensor}
-    producers = [tuple(dict.fromkeys(map(renumbered.__getitem__, earlier[index]))) for index in order]
-    readers: dict[str, list[int]] = {}
+    producers: list[tuple[int, ...]] = []
     consumers: list[list[int]] = [[] for _ in nodes]
-    for number, tensors in enumerate(reads):
-        for tensor in tensors:
-            readers.setdefault(tensor, []).append(number)
-        for producer in producers[number]:
+    readers: dict[str, list[int]] = {}
+    for number, index in enumerate(order):
+        sources = [*map(renumbered.__getitem__, earlier[index])]
+        producers.append(tuple(dict.fromkeys(sources) if len(sources) > 1 else sources))
+        for producer in producers[-1]:
             consumers[producer].append(number)
+        for tensor in reads[number]:
+            readers.setdefault(tensor, []).append(number)
     wanted = set(results)
-    for node in nodes:
-        if readers.keys().isdisjoint(node.outputs) and wanted.isdisjoint(node.outputs):
-            wanted.update(filter(None, node.outputs))
+    for number in {writer[tensor] for tensor in writer.keys() - readers.keys()}:
+        if readers.keys().isdisjoint(outputs := nodes[number].outputs) and wanted.isdisjoint(outputs):
+            wanted.update(filter(None, outputs))
+    number_of = {node.name: number for number, node in enumerate(nodes)}
     return Dataflow(
         nodes=nodes,
-        ops=[op_of(node) for node in nodes],
+        ops=list(map(op_of, nodes)),
         number=number_of,
         views=frozenset(views),
         reads=reads,
@@ -119,5 +139,5 @@ def _trace(graph: Graph) -> Dataflow:
         results=frozenset(wanted),
         producers=producers,
         consumers=consumers,
-        controlled=frozenset(number_of[name] for node in nodes if node.after for name in (node.name, *node.after)),
+        controlled=frozenset(number_of[name] for node in waiting for name in (node.name, *node.after)),
     )

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import lru_cache
 from math import isfinite
+from operator import itemgetter
 from typing import Any, get_args
 
 from fusecost.graph.build import build_graph, sort_nodes
@@ -14,13 +16,16 @@ from fusecost.graph.errors import GraphError, show
 from fusecost.graph.json_text import REQUIRED, typed_field
 from fusecost.graph.layouts import canonical_format
 from fusecost.graph.source import Dims, GraphSource
-from fusecost.graph.types import PLAIN_FORMATS, Dialect, Graph, Node, Tensor
+from fusecost.graph.types import PLAIN_FORMATS, Dialect, Graph, Node, Shape, Tensor
 
 VERSION = 1
 MAX_ATTRIBUTE_DEPTH = 16
 
 _TENSOR_FIELDS = ("shape", "dtype", "strides", "format", "constant", "origin_shape", "origin_format")
 _NODE_FIELDS = ("name", "op", "inputs", "outputs", "attrs", "after")
+_REQUIRED_OF_NODE = itemgetter(*_NODE_FIELDS[:4])
+_NO_ATTRIBUTES: dict[str, Any] = {}
+_INTEGERS = {int}
 _FORMAT = re.compile("|".join([*PLAIN_FORMATS, r".*C0.*|FRAC.*"]))
 
 
@@ -102,7 +107,18 @@ def _strings(entry: dict[str, Any], key: str, where: str, default: Any = REQUIRE
     return tuple(values)
 
 
+@lru_cache(maxsize=1024)
+def _plain_tensor(shape: Shape, spelling: str) -> Tensor | None:
+    dtype = canonical_dtype(spelling)
+    return Tensor(shape, dtype) if dtype and min(shape, default=0) >= 0 else None
+
+
 def _read_tensor(name: str, entry: Any) -> Tensor:
+    if name and type(entry) is dict and len(entry) == 2:  # most have only these, and many are equal
+        shape, dtype = entry.get("shape", ()), entry.get("dtype", ())
+        is_plain = type(shape) is list and type(dtype) is str and _INTEGERS.issuperset(map(type, shape))
+        if is_plain and (tensor := _plain_tensor(tuple(shape), dtype)):
+            return tensor
     where = f"tensor {show(name)}"
     if not name or not isinstance(entry, dict):
         raise GraphError(f"{where} must have a name and be an object with a 'shape' and a 'dtype'")
@@ -130,6 +146,15 @@ def _read_tensor(name: str, entry: Any) -> Tensor:
 
 
 def _read_node(index: int, entry: Any, dialect: Dialect) -> Node:
+    try:  # most nodes pass these few checks; the ones below name the fault of the others
+        name, op, inputs, outputs = _REQUIRED_OF_NODE(entry)
+        attrs = entry.get("attrs", _NO_ATTRIBUTES)
+        if name and type(inputs) is type(outputs) is list and type(attrs) is dict and "after" not in entry:
+            "".join([name, *inputs, *outputs])  # only strings join
+            attrs = plain_attribute(attrs, f"node {show(name)}") if attrs else {}
+            return Node(name, op.strip(), tuple(inputs), tuple(outputs), attrs, (), dialect)
+    except (KeyError, TypeError, AttributeError):
+        pass
     if not isinstance(entry, dict):
         raise GraphError(f"nodes[{index}] must be an object, not {show(entry)}")
     name = typed_field(entry, "name", str, f"nodes[{index}]")

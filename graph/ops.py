@@ -79,6 +79,7 @@ class Op:
     cost: int = 1
     view: views.ViewRule | None = None
     lookup: geometry.LookupRule | None = None
+    keeps_floats: bool = False  # given floating tensors that are all alike, it gives another such
 
     def spellings(self) -> dict[str, list[str]]:
         columns = (column.split() for column in self.names.split("|"))
@@ -89,7 +90,8 @@ def _pointwise(name: str, names: str, work: Work = Work.SIMPLE, cost: int = 1, r
     cheap = work in (Work.SIMPLE, Work.COMPARE, Work.SELECT, Work.CONVERT, Work.INDEX)
     rule = rule or (infer.predicate if work is Work.COMPARE else infer.pointwise if cheap else infer.floating)
     category = Category.SIMPLE if cheap or work is Work.DIVIDE else Category.COMPLEX
-    return Op(name, names, Form.POINTWISE, Compute.ELEMENTWISE, category, rule, work, cost)
+    keeps_floats = rule in (infer.pointwise, infer.floating) and work is not Work.SELECT
+    return Op(name, names, Form.POINTWISE, Compute.ELEMENTWISE, category, rule, work, cost, keeps_floats=keeps_floats)
 
 
 def _view(name: str, names: str, rule: views.ViewRule, compute: Compute, category: Category) -> Op:
@@ -366,6 +368,7 @@ def is_vendor_only(spelling: str) -> bool:
     return not spelling.startswith(ATEN_PREFIXES) and spelling.lower() not in _ONNX_NAMES
 
 
+@lru_cache(maxsize=4096)
 def is_free_view(spelling: str) -> bool:
     """Whether a node of this op costs nothing and belongs to no group."""
     return spelling.startswith(ATEN_PREFIXES) and find_op(spelling).name in _FREE_IN_ATEN

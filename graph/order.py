@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+_ON_TRAIL, _DONE = 1, 2
+
 
 class LoopError(Exception):
     def __init__(self, path: list[int]) -> None:
@@ -10,23 +12,26 @@ class LoopError(Exception):
 
 def producers_first(producers: Sequence[Iterable[int]], roots: Iterable[int]) -> list[int]:
     """All that `roots` depend on, depth first. Roots that are in order already stay in it."""
-    done: dict[int, None] = {}
+    order: list[int] = []
+    state = bytearray(len(producers))
     for root in roots:
-        if root in done:
+        if state[root]:
             continue
-        trail = {root: iter(producers[root])}
+        trail, pending, state[root] = [root], [iter(producers[root])], _ON_TRAIL
         while trail:
-            vertex = next(reversed(trail))
-            producer = next((producer for producer in trail[vertex] if producer not in done), None)
-            if producer is None:
-                trail.popitem()
-                done[vertex] = None
-            elif producer in trail:
-                path = list(trail)
-                raise LoopError([producer, *reversed(path[path.index(producer) :])])
+            for producer in pending[-1]:
+                if not state[producer]:
+                    state[producer] = _ON_TRAIL
+                    trail.append(producer)
+                    pending.append(iter(producers[producer]))
+                    break
+                if state[producer] == _ON_TRAIL:
+                    raise LoopError([producer, *reversed(trail[trail.index(producer) :])])
             else:
-                trail[producer] = iter(producers[producer])
-    return list(done)
+                pending.pop()
+                state[trail[-1]] = _DONE
+                order.append(trail.pop())
+    return order
 
 
 def condense(producers: Sequence[Iterable[int]], joined: Iterable[Sequence[int]]) -> list[tuple[int, ...]]:

@@ -47,8 +47,12 @@ std::uint64_t hash_of(Values... values) {
 class Scratch {
  public:
   static Scratch& mine() {
-    thread_local Scratch scratch;
-    return scratch;
+    thread_local Scratch* known = nullptr;  // cheaper to reach than an object with a constructor
+    if (!known) {
+      thread_local Scratch scratch;
+      known = &scratch;
+    }
+    return *known;
   }
 
   void* take(std::size_t bytes) {

@@ -9,6 +9,8 @@ ranks, and only that stretch is searched or reordered.
 """
 
 from collections.abc import Iterable, Mapping
+from heapq import heappop, heappush
+from math import inf
 
 
 class ContractedGraph:
@@ -21,12 +23,15 @@ class ContractedGraph:
                 self.successors[source].add(vertex)
         self.rank = {vertex: rank for rank, vertex in enumerate(producers)}
 
-    def can_merge(self, a: int, b: int) -> bool:
-        """Whether no path joins the two through other vertices."""
+    def can_merge(self, a: int, b: int, most: float = inf) -> bool:
+        """Whether no path joins the two through other vertices. If it takes over `most` of them to tell, it says no."""
         first, last = (a, b) if self.rank[a] < self.rank[b] else (b, a)
-        if len(self.successors[first]) <= len(self.predecessors[last]):
-            return self._between(first, last, self.successors) is not None
-        return self._between(last, first, self.predecessors) is not None
+        leaving, entering = self.successors[first], self.predecessors[last]
+        if (len(leaving) == 1 and last in leaving) or (len(entering) == 1 and first in entering):
+            return True
+        if len(leaving) <= len(entering):
+            return self._between(first, last, self.successors, most) is not None
+        return self._between(last, first, self.predecessors, most) is not None
 
     def merge(self, kept: int, absorbed: int) -> bool:
         """Merges `absorbed` into `kept`, unless that would close a loop: then nothing changes."""
@@ -48,7 +53,7 @@ class ContractedGraph:
     def _reorder(self, kept: int, first: int, last: int) -> bool:
         """Gives `kept` a rank that suits the edges of both, and moves what is in the way."""
         rank = self.rank
-        if all(rank[vertex] <= rank[first] for vertex in self.predecessors[last]):
+        if max(map(rank.__getitem__, self.predecessors[last]), default=-1) <= rank[first]:
             rank[kept] = rank[first]
         elif (after := self._between(first, last, self.successors)) is None:
             return False
@@ -59,18 +64,18 @@ class ContractedGraph:
             rank.update(zip([*sorted(before, key=rank.__getitem__), kept, *sorted(after, key=rank.__getitem__)], ranks))
         return True
 
-    def _between(self, start: int, goal: int, edges: dict[int, set[int]]) -> set[int] | None:
-        """The vertices that `start` reaches short of the goal's rank, or None if one of them leads to the goal."""
-        rank = self.rank
-        low, high = sorted((rank[start], rank[goal]))
-        pending = [vertex for vertex in edges[start] if low < rank[vertex] < high]
-        reached = set(pending)
+    def _between(self, start: int, goal: int, edges: dict[int, set[int]], most: float = inf) -> set[int] | None:
+        """The vertices that `start` reaches short of the goal's rank; None if one leads to the goal, or over `most` do."""
+        rank, sign = self.rank, -1 if edges is self.successors else 1
+        low, high = (rank[start], rank[goal]) if sign < 0 else (rank[goal], rank[start])
+        reached = {vertex for vertex in edges[start] if low < rank[vertex] < high}
+        pending = sorted([(sign * rank[vertex], vertex) for vertex in reached])  # a heap: the nearest to the goal first
         while pending:
-            neighbours = edges[pending.pop()]
-            if goal in neighbours:
+            neighbours = edges[heappop(pending)[1]]
+            if goal in neighbours or len(reached) > most:
                 return None
             for vertex in neighbours:
                 if vertex not in reached and low < rank[vertex] < high:
                     reached.add(vertex)
-                    pending.append(vertex)
+                    heappush(pending, (sign * rank[vertex], vertex))
         return reached

@@ -9,9 +9,8 @@ siblings, until nothing changes.
 
 import heapq
 from collections.abc import Iterable
-from typing import NamedTuple
 
-from fusecost.graph.dataflow import Group, Nodes
+from fusecost.graph.dataflow import Group, Nodes, plain_group
 from fusecost.search.contraction import ContractedGraph
 from fusecost.search.partition import Priced
 from fusecost.search.task import Task
@@ -19,16 +18,12 @@ from fusecost.search.task import Task
 # These keep a tensor with thousands of readers from making the search quadratic.
 SIBLING_REACH = 2
 MAX_NEIGHBOURS = 24
+MAX_BETWEEN = 64  # groups that the loop check visits; the ends of a longer skip stay apart
 WIDE_NODE_BUDGET = 32768  # a very wide node is priced only so often: this many tensors, over all its pricings
 
 
-class _Merge(NamedTuple):
-    delay: int  # the queue's first key: the rules' priority, negated
-    loss: float  # group numbers break ties
-    kept: int
-    absorbed: int
-    nodes: Nodes
-    cost: float
+# The rules' priority negated, and the loss, which order the queue; the two groups; and their union with its cost.
+_Merge = tuple[int, float, int, int, Nodes, float]
 
 
 def merge(task: Task, start: list[Nodes], scored: list[tuple[Group, Group]] | None = None) -> list[Priced]:
@@ -48,6 +43,8 @@ class _Search:
         self._queue: list[_Merge] = []
         self._offered: set[tuple[int, int, int]] = set()  # pairs, with their size then
         self._changed: set[int] = set()
+        loners = task.legality.loners()
+        self._loners, self._all_else_is_legal = task.unknown.union(loners or ()), loners is not None
         self._group_of = {number: nodes[0] for nodes in start for number in nodes}
         self._tries_left = {number: WIDE_NODE_BUDGET // width for number, width in task.wide.items()}
         self.members = {nodes[0]: nodes for nodes in start}
@@ -64,7 +61,9 @@ class _Search:
     def merge_all(self, siblings: bool) -> None:
         nearby, budget = self._siblings() if siblings else {}, self._task.budget
         self._changed = set(self.members)
-        while (changed := [group for group in self._changed if group in self.members]) and not budget.is_spent:
+        while (
+            changed := [group for group in self._changed - self._loners if group in self.members]
+        ) and not budget.is_spent:
             self._changed.clear()
             self._offer((group, other) for group in changed for other in self._neighbours(group, nearby))
             while self._queue:
@@ -93,25 +92,25 @@ class _Search:
 
     def _offer(self, pairs: Iterable[tuple[int, int]]) -> None:
         """Scores the pairs that may merge, and queues those that gain."""
-        task, legal = self._task, []
+        task, members, costs, legal = self._task, self.members, self.costs, list[tuple[int, int, Group]]()
         for a, b in sorted({(a, b) if a < b else (b, a) for a, b in pairs if a != b}):
-            if task.budget.is_over():
+            if task.budget.is_set and task.budget.is_over():
                 break
-            size = len(self.members[a]) + len(self.members[b])
-            if size > task.max_nodes or (a, b, size) in self._offered:
+            size = len(members[a]) + len(members[b])
+            if size > task.max_nodes or (a, b, size) in self._offered or a in self._loners or b in self._loners:
                 continue
             self._offered.add((a, b, size))
-            nodes = tuple(sorted(self.members[a] + self.members[b]))
-            if self._may_try(nodes) and task.allows(Group(nodes)) and self.dag.can_merge(a, b):
-                legal.append((a, b, nodes))
+            group = plain_group(tuple(sorted(members[a] + members[b])))
+            is_worth_trying = not self._tries_left or self._may_try(group.nodes)
+            if is_worth_trying and (self._all_else_is_legal or task.allows(group)) and self.dag.can_merge(a, b, MAX_BETWEEN):
+                legal.append((a, b, group))
         if self._scored is not None:
-            self._scored += [(Group(self.members[a]), Group(nodes)) for a, _, nodes in legal]
+            self._scored += [(Group(members[a]), group) for a, _, group in legal]
         if task.budget.is_set:  # it may run out, so the costliest go first
-            legal.sort(key=lambda pair: -self.costs[pair[0]] - self.costs[pair[1]])
-        for (a, b, nodes), cost in zip(legal, task.costs_in_budget([Group(nodes) for _, _, nodes in legal])):
-            if (loss := cost - self.costs[a] - self.costs[b]) < 0:
-                delay = -task.legality.priority(self.members[a], self.members[b])
-                heapq.heappush(self._queue, _Merge(delay, loss, a, b, nodes, cost))
+            legal.sort(key=lambda pair: -costs[pair[0]] - costs[pair[1]])
+        for (a, b, group), cost in zip(legal, task.costs_in_budget([group for _, _, group in legal])):
+            if (loss := cost - costs[a] - costs[b]) < 0:
+                self._queue.append((-task.legality.priority(members[a], members[b]), loss, a, b, group.nodes, cost))
 
     def _may_try(self, nodes: Nodes) -> bool:
         wide = self._tries_left.keys() & nodes if self._tries_left else set()
@@ -124,9 +123,10 @@ class _Search:
         outdated: list[tuple[int, int]] = []
         waiting: list[_Merge] = []
         spoken_for: dict[int, int] = {}  # with how many of its merges wait
-        while self._queue:
-            merge = heapq.heappop(self._queue)
-            a, b = self._group_of[merge.kept], self._group_of[merge.absorbed]
+        members, group_of = self.members, self._group_of
+        for merge in sorted(self._queue):
+            _, _, a, b, nodes, cost = merge
+            a, b = group_of[a], group_of[b]
             if a == b:
                 continue
             if a in spoken_for or b in spoken_for:
@@ -134,14 +134,14 @@ class _Search:
                 spoken_for[busy] += 1
                 if spoken_for[busy] <= MAX_NEIGHBOURS:
                     waiting.append(merge)
-            elif len(self.members[a]) + len(self.members[b]) != len(merge.nodes):
+            elif len(members[a]) + len(members[b]) != len(nodes):
                 outdated.append((a, b))
                 spoken_for[a] = spoken_for[b] = 0
             elif self.dag.merge(a, b):
-                for node in self.members.pop(b):
-                    self._group_of[node] = a
+                for node in members.pop(b):
+                    group_of[node] = a
                 del self.costs[b]
-                self.members[a], self.costs[a] = merge.nodes, merge.cost
+                members[a], self.costs[a] = nodes, cost
                 self._changed.add(a)
-        self._queue = waiting  # in order, so already a heap
+        self._queue = waiting
         return outdated

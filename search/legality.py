@@ -7,7 +7,7 @@ from fusecost.graph.errors import show
 from fusecost.graph.types import Graph
 from fusecost.search.demands import demanded
 from fusecost.search.options import Options
-from fusecost.search.rules.basic import Refusal, anything, inductor, unlinked_pair
+from fusecost.search.rules.basic import Refusal, anything, inductor, inductor_refusal, unlinked_pair
 from fusecost.search.rules.pairwise import PairwiseRules
 from fusecost.search.rules.registry import find_rules
 
@@ -27,6 +27,12 @@ class Legality:
             for number in nodes:
                 self.bans.setdefault(number, []).append(nodes)
 
+    def loners(self) -> frozenset[int] | None:
+        """The nodes that must run alone, if any other neighbours may merge. None if the answer is less simple."""
+        if not self.looks_only_inside or self.bans or self._options.max_arguments or self._flow.controlled:
+            return None
+        return self._flow.library_calls if self._rules is inductor else frozenset()
+
     def refusal(self, group: Group) -> Refusal | None:
         if len(numbers := group.nodes) == 1:
             return None
@@ -42,7 +48,11 @@ class Legality:
         """A refusal that is not a matter of size."""
         if self.bans and (refusal := self._ban(numbers)):
             return refusal
-        if refusal := self._rules(self._graph, [self._flow.nodes[number] for number in numbers]):
+        if self._rules is inductor:
+            refusal = inductor_refusal(self._flow, numbers)
+        else:
+            refusal = self._rules(self._graph, [self._flow.nodes[number] for number in numbers])
+        if refusal:
             return refusal
         if not self._options.horizontal and (pair := unlinked_pair(self._flow, numbers, by_shared_inputs=False)):
             return Refusal("horizontal", f"horizontal merges are off, and no edges in the group link {pair}")

@@ -7,7 +7,7 @@ from math import fsum, inf
 from time import monotonic
 
 from fusecost.features.program import program_of
-from fusecost.graph.dataflow import Group, Nodes, dataflow_of
+from fusecost.graph.dataflow import Group, Nodes, dataflow_of, plain_group
 from fusecost.graph.ops import UNKNOWN
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Estimate, Scorer
@@ -55,7 +55,7 @@ class Task:
 
         self.sizes = (*graph.smaller, graph)
         self.caches = [EstimateCache(each, scorer) for each in self.sizes]
-        singles = [Group((number,)) for number in range(len(self.flow.nodes))]
+        singles = list(map(plain_group, zip(range(len(self.flow.nodes)))))
         self.alone = [cache.estimate(singles) for cache in self.caches]
         # Each size counts in proportion to its own time, or the largest would decide alone.
         totals = [fsum(estimate.time_us for estimate in estimates) or 1 for estimates in self.alone]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fusecost.graph.dataflow import Dataflow, dataflow_of
 from fusecost.graph.errors import show
-from fusecost.graph.ops import UNKNOWN, Form
+from fusecost.graph.ops import UNKNOWN
 from fusecost.graph.types import Graph, Node
 
 
@@ -25,13 +25,16 @@ def anything(graph: Graph, nodes: Sequence[Node]) -> None:
 
 def inductor(graph: Graph, nodes: Sequence[Node]) -> Refusal | None:
     flow = dataflow_of(graph)
-    numbers = [flow.number[node.name] for node in nodes]
-    for node, number in zip(nodes, numbers):
-        op = flow.ops[number]
+    return inductor_refusal(flow, [flow.number[node.name] for node in nodes])
+
+
+def inductor_refusal(flow: Dataflow, numbers: Sequence[int]) -> Refusal | None:
+    if not flow.library_calls.isdisjoint(numbers):
+        number = next(number for number in numbers if number in flow.library_calls)
+        node, op = flow.nodes[number], flow.ops[number]
         if op is UNKNOWN:
             return Refusal("unknown_op", f"{show(node.name)} has the unknown op {show(node.op)}, so it runs alone")
-        if op.form is Form.LIBRARY:
-            return Refusal("opaque", f"{show(node.name)} ({node.op}) is in the class {op.name!r}, which runs alone")
+        return Refusal("opaque", f"{show(node.name)} ({node.op}) is in the class {op.name!r}, which runs alone")
     if pair := unlinked_pair(flow, numbers, by_shared_inputs=True):
         return Refusal("disconnected", f"no edges or shared inputs in the group link {pair}")
     return None
@@ -40,7 +43,9 @@ def inductor(graph: Graph, nodes: Sequence[Node]) -> Refusal | None:
 def unlinked_pair(flow: Dataflow, numbers: Sequence[int], by_shared_inputs: bool) -> str | None:
     """Two nodes of the group that nothing within it links, as they go into a message."""
     inside = set(numbers)
-    if flow.controlled.isdisjoint(inside) and sum([inside.isdisjoint(flow.consumers[n]) for n in numbers]) == 1:
+    if flow.controlled.isdisjoint(inside) and not any(
+        map(inside.isdisjoint, map(flow.consumers.__getitem__, numbers[:-1]))
+    ):
         return None  # all lead to one node, as most groups do
     parent = dict(zip(numbers, numbers))
 
