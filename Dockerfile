@@ -1,7 +1,8 @@
 FROM python:3.12-slim AS build
+RUN apt-get update && apt-get install -y --no-install-recommends g++
 WORKDIR /source
 COPY . .
-RUN python -m venv /opt/fusecost && /opt/fusecost/bin/pip install --no-cache-dir .
+RUN python -m venv /opt/fusecost && /opt/fusecost/bin/pip install --no-cache-dir '.[parquet]'
 
 FROM python:3.12-slim
 # LightGBM, which only training loads, needs OpenMP.

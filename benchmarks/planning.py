@@ -1,40 +1,76 @@
-"""Times `fusecost plan`, as a whole process, on the largest shipped graphs, beside Python's own start-up with NumPy."""
+"""Times `fusecost plan` as a whole process on one core, in alternating rounds. With PyTorch, also its own partitioner."""
 
 import gzip
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
-GRAPHS = Path(__file__).parent.parent / "data/timings/inductor-cpu/graphs.jsonl.gz"
-ROUNDS = 7
+import graphs
+
+ROOT = Path(__file__).parent.parent
+ROUNDS = 5
 
 
-def seconds(*arguments: str) -> float:
+def measured(*arguments):
+    """Seconds, and the most memory in MB of any one process."""
     start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = status
+    assert status == 0, arguments
+    return time.perf_counter() - start, usage.ru_maxrss / 1000
+
+
+def fx_partitioner_seconds(document):
+    """It has no cost model, and makes the largest groups that hold no matmul."""
+    import torch
+    from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
+    from torch.fx.passes.operator_support import create_op_support
+
+    graph = torch.fx.Graph()
+    values = {name: graph.placeholder(name) for name in document["tensors"]}
+    for node in document["nodes"]:
+        op = getattr(torch.ops.aten, node["op"].split(".")[1]).default
+        values[node["name"]] = graph.call_function(op, tuple(map(values.get, node["inputs"])), node["attrs"])
+    graph.output([values[name] for name in document["outputs"]])
+    support = create_op_support(lambda _, node: node.op == "call_function" and node.target != torch.ops.aten.mm.default)
+    module, start = torch.fx.GraphModule({}, graph), time.perf_counter()
+    CapabilityBasedPartitioner(module, support).propose_partitions()
     return time.perf_counter() - start
 
 
-def main() -> None:
-    with gzip.open(GRAPHS) as lines:
-        graphs = sorted(map(json.loads, lines), key=lambda graph: len(graph["nodes"]))
+def write_graphs(folder):
+    with gzip.open(ROOT / "data/timings/inductor-cpu/graphs.jsonl.gz") as lines:
+        largest = max(lines, key=len)
+    (folder / f"{json.loads(largest)['name']}.json").write_bytes(largest)
+    (folder / "small.json").write_bytes((ROOT / "examples/rotary_query.json").read_bytes())
+    (folder / "layers 1000.json").write_text(json.dumps(graphs.layers(1000)))
+    for kind in (graphs.layers, graphs.wide, graphs.chain, graphs.dense_skips):
+        for count in (4000, 40_000):
+            (folder / f"{kind.__name__} {count}.json").write_text(json.dumps(kind(count)))
+
+
+def main():
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     with tempfile.TemporaryDirectory() as scratch:
-        for graph in (graphs[len(graphs) // 2], *graphs[-3:]):
-            path = Path(scratch, "graph.json")
-            path.write_text(json.dumps(graph))
-            runs = [
-                (seconds("-m", "fusecost", "plan", str(path)), seconds("-c", "import numpy")) for _ in range(ROUNDS)
-            ]
-            times, ratio = [own for own, _ in runs], median(own / peer for own, peer in runs)
-            print(
-                f"{graph['name']}, {len(graph['nodes'])} nodes: median {median(times):.2f} s, worst {max(times):.2f} s,"
-                f" {ratio:.1f}x importing NumPy"
-            )
+        subprocess.run([sys.executable, __file__, scratch], check=True)  # or each child would start as large as this
+        commands = {path.stem: ("-m", "fusecost", "plan", path, "--json") for path in sorted(Path(scratch).iterdir())}
+        commands["importing NumPy"] = ("-c", "import numpy")
+        rounds = [{name: measured(*command) for name, command in commands.items()} for _ in range(ROUNDS)]
+    for name in commands:
+        seconds, memory = (median(each[name][part] for each in rounds) for part in (0, 1))
+        peer = name.replace("40000", "4000") if "40000" in name else "importing NumPy"
+        ratio = median(each[name][0] / each[peer][0] for each in rounds)
+        print(f"{name}: {seconds:.2f} s, {memory:.0f} MB, {ratio:.1f}x {peer}")
+    if find_spec("torch"):
+        print(f"torch.fx's partitioner on layers 1000: {fx_partitioner_seconds(graphs.layers(1000)):.1f} s")
 
 
 if __name__ == "__main__":
-    main()
+    write_graphs(Path(sys.argv[1])) if sys.argv[1:] else main()

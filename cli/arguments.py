@@ -1,13 +1,11 @@
 """The command line's grammar."""
 
-import csv
-import re
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
-from collections.abc import Callable
-from decimal import Decimal
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
 from pathlib import Path
 from typing import NoReturn, get_args
 
+from fusecost.cli.service_arguments import add_service_arguments
+from fusecost.cli.values import between, byte_count, demand, dimension, dimension_or_range, names, positive_number
 from fusecost.graph.errors import InputError
 from fusecost.model.storage import MODEL_BY_DEVICE
 from fusecost.search.options import Strategy
@@ -20,59 +18,10 @@ class _Parser(ArgumentParser):
         raise InputError(f"{message}; see `{self.prog} --help`")
 
 
-def _dimension(text: str) -> tuple[str, int]:
-    name, _, size = text.rpartition("=")
-    if not name.strip() or not size.strip().isdecimal():
-        raise ArgumentTypeError(f"expected NAME=SIZE, such as batch=8, not {text!r}")
-    return name.strip(), int(size)
-
-
-def _dimension_or_range(text: str) -> tuple[str, int | tuple[int, int]]:
-    if ends := re.fullmatch(r"(.+=\s*\d+)\s*(?:\.\.|:|-)\s*(\d+)\s*", text):
-        name, least = _dimension(ends[1])
-        return name, (least, int(ends[2]))
-    return _dimension(text)
-
-
-def _bytes(text: str) -> int:
-    if not (parts := re.fullmatch(r"(\d{0,18}\.?\d+)\s*(?:([kmgt])(i?b?)|b?)", text.strip().lower())):
-        raise ArgumentTypeError(f"expected bytes, such as 1048576, 512MiB or 2GB, not {text!r}")
-    power = " kmgt".index(parts[2] or " ")
-    return int(Decimal(parts[1]) * (1000 if parts[3] == "b" else 1024) ** power)
-
-
-def _demand(text: str) -> list[str]:
-    """Split as a line of CSV, so that a name with a comma can be quoted."""
-    try:
-        rows = list(csv.reader(text.splitlines(), skipinitialspace=True))
-    except csv.Error as error:
-        raise ArgumentTypeError(str(error)) from None
-    return [name.strip() for row in rows for name in row if name.strip()]
-
-
-def _minutes(text: str) -> float:
-    if not re.fullmatch(r"\d{0,6}\.?\d+", text) or not float(text):
-        raise ArgumentTypeError(f"expected a positive number of minutes, not {text!r}")
-    return float(text)
-
-
-def _names(text: str) -> list[str]:
-    return text.replace(",", " ").split()
-
-
-def _between(low: int, high: int) -> Callable[[str], int]:
-    def integer(text: str) -> int:
-        if not low <= int(text) <= high:
-            raise ArgumentTypeError(f"must be from {low} to {high}")
-        return int(text)
-
-    return integer
-
-
 def _add_search_arguments(plan: ArgumentParser) -> None:
     plan.add_argument(
         "--dim",
-        type=_dimension_or_range,
+        type=dimension_or_range,
         action="append",
         default=[],
         metavar="NAME=SIZE",
@@ -88,7 +37,7 @@ def _add_search_arguments(plan: ArgumentParser) -> None:
     add("--beam", type=int, metavar="WIDTH", help="search longer, keeping this many partitions side by side")
     add("--budget-steps", type=int, metavar="N", help="price at most this many groups")
     add("--budget-seconds", type=float, metavar="S", help="search for at most this long")
-    add("--max-memory", type=_bytes, metavar="BYTES", help="the most that may be live at once, such as 512MiB")
+    add("--max-memory", type=byte_count, metavar="BYTES", help="the most that may be live at once, such as 512MiB")
 
 
 def _add_limit_arguments(command: ArgumentParser) -> None:
@@ -96,15 +45,25 @@ def _add_limit_arguments(command: ArgumentParser) -> None:
     add("--rules", help="inductor, ascend, none for the loop check alone, or a TOML file (default: the model's)")
     add("--horizontal", action=BooleanOptionalAction, help="fuse nodes that only share an input (default: yes)")
     add("--recompute", action=BooleanOptionalAction, help="let a node be in several groups (default: yes)")
-    add("--max-nodes", type=_between(1, 10**9), metavar="N", help="the most nodes in one group")
-    add("--max-arguments", type=_between(1, 10**9), metavar="N", help="the most tensors that a group reads and writes")
+    add("--max-nodes", type=between(1, 10**9), metavar="N", help="the most nodes in one group")
+    add("--max-arguments", type=between(1, 10**9), metavar="N", help="the most tensors that a group reads and writes")
     for flag, metavar, summary in (
         ("--force", "A,B", "keep these nodes in one group"),
         ("--forbid", "A,B", "keep these nodes apart, or a single one alone"),
         ("--force-ops", "OP,OP", "force every chain of nodes with these ops; * is a wildcard"),
         ("--forbid-ops", "OP,OP", "forbid every chain of nodes with these ops"),
     ):
-        add(flag, type=_demand, action="append", metavar=metavar, help=f"{summary} (repeatable)")
+        add(flag, type=demand, action="append", metavar=metavar, help=f"{summary} (repeatable)")
+
+
+def _add_batch_arguments(score: ArgumentParser) -> None:
+    add = score.add_argument_group("for many candidates").add_argument
+    add("-o", "--output", type=Path, help="the file to write, whole or not at all (default: standard output)")
+    add("--format", choices=("jsonl", "csv", "parquet"), help="default: by the file's suffix, else jsonl")
+    add("--top", type=between(1, 10**9), metavar="K", help="only the K legal candidates that gain most, best first")
+    add("--workers", type=between(1, 4096), metavar="N", help="processes (default: one per core, for a large input)")
+    add("--ray", metavar="ADDRESS", help="run the workers on this Ray cluster")
+    add("--progress", action=BooleanOptionalAction, help="show a bar (default: on a terminal)")
 
 
 def _add_profile_arguments(command: ArgumentParser) -> None:
@@ -134,7 +93,7 @@ def build_parser() -> ArgumentParser:
         return subparser
 
     plan = command("plan", "graph", "choose which nodes of a graph to fuse")
-    score = command("score", "graph", "score candidates, one JSON object per line")
+    score = command("score", "scoring", "score candidates, one JSON object per line")
     convert = command("convert", "graph", "write a graph as fusecost's JSON")
     inspect = command("inspect", "inspection", "show what a graph file holds")
     featurize = command("featurize", "training", "write a data set's timings as libsvm rows")
@@ -147,12 +106,13 @@ def build_parser() -> ArgumentParser:
         each.add_argument("graph", type=Path, help="JSON, ONNX, a GE dump, a composite or a trusted torch.export file")
     for each in (score, convert, inspect, profile, featurize, train, evaluate):
         each.add_argument(
-            "--dim", type=_dimension, action="append", default=[], metavar="NAME=SIZE", help="size a symbolic dimension"
+            "--dim", type=dimension, action="append", default=[], metavar="NAME=SIZE", help="size a symbolic dimension"
         )
     _add_search_arguments(plan)
     # Not nargs="?", with which argparse would take no file after an option.
     score.add_argument("candidates", help="a JSON Lines file, or - for standard input").required = False
     score.add_argument("--fused", type=Path, help="this graph as GE compiled it: score its fusion beside our plan")
+    _add_batch_arguments(score)
     inspect.add_argument("--unfused", type=Path, help="a GE graph with fusion off: give the originals as its ops")
     inspect.add_argument("--quantization", type=Path, metavar="RULES", help="give the originals as the float model's")
     for each in (plan, convert):
@@ -175,28 +135,23 @@ def build_parser() -> ArgumentParser:
     featurize.add_argument("--skip-unencodable", action="store_true", help="leave out what flex-deployer cannot encode")
     train.add_argument("--from", dest="base", metavar="MODEL", help=f"{_MODEL_HELP} to adapt; needs far fewer timings")
     train.add_argument("--name", help="the model's name (default: the target's)")
-    train.add_argument("--hold-out", type=_names, default=[], metavar="FAMILIES", help="families not to train on: a,b")
+    train.add_argument("--hold-out", type=names, default=[], metavar="FAMILIES", help="families not to train on: a,b")
     evaluate.add_argument("dataset", type=Path, nargs="+", help="a data set folder, or profiles")
     evaluate.add_argument("--model", help=f"{_MODEL_HELP} (default: the shipped model for the data set's target)")
-    evaluate.add_argument("--families", type=_names, default=[], help="only these families: a,b")
+    evaluate.add_argument("--families", type=names, default=[], help="only these families: a,b")
 
     profile.add_argument(
         "graphs", type=Path, nargs="*", help="graphs to take candidates from (default: a built-in suite)"
     )
     profile.add_argument("-o", "--output", type=Path, required=True, help="the data set folder to write or to continue")
-    profile.add_argument("--budget", type=_minutes, default=10, metavar="MINUTES", help="default: %(default)s")
+    profile.add_argument("--budget", type=positive_number, default=10, metavar="MINUTES", help="default: %(default)s")
     profile.add_argument("--device", choices=MODEL_BY_DEVICE, default="cpu", help="default: %(default)s")
     profile.add_argument(
-        "--threads", type=_between(1, 4096), default=1, metavar="N", help="of a CPU kernel (default: 1)"
+        "--threads", type=between(1, 4096), default=1, metavar="N", help="of a CPU kernel (default: 1)"
     )
-    profile.add_argument("--workers", type=_between(1, 4096), metavar="N", help="processes that compile and time")
+    profile.add_argument("--workers", type=between(1, 4096), metavar="N", help="processes that compile and time")
     profile.add_argument("--model", help=f"{_MODEL_HELP}, whose doubts choose the candidates (default: the device's)")
     profile.add_argument("--ray", metavar="ADDRESS", help="run the workers on this Ray cluster")
 
-    serve.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
-    serve.add_argument("--port", type=_between(0, 65535), default=8000, help="default: %(default)s")
-    serve.add_argument("--workers", type=_between(1, 1024), default=1, metavar="N", help="processes (default: 1)")
-    serve.add_argument("--model", action="append", default=[], help=f"{_MODEL_HELP} to serve; the first is the default")
-    serve.add_argument("--rules", action="append", default=[], metavar="FILE", help="a TOML rule set to offer by name")
-    serve.add_argument("--no-auth", action="store_true", help="serve other machines without FUSECOST_TOKEN")
+    add_service_arguments(serve)
     return parser

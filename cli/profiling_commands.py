@@ -15,7 +15,7 @@ from fusecost.model.storage import MODEL_BY_DEVICE, load_model
 
 
 def profile(args: Namespace) -> int:
-    extra, needed = ("ray", ("ray", "torch", "tqdm")) if args.ray else ("torch", ("torch", "tqdm"))
+    extra, needed = ("ray", ("ray", "torch")) if args.ray else ("torch", ("torch",))
     if missing := [name for name in needed if not find_spec(name)]:
         raise InputError(f"this needs {missing[0]}; install fusecost with its `{extra}` extra")
     from fusecost.profiling import campaign

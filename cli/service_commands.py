@@ -1,10 +1,15 @@
 """The command that runs the service."""
 
 from argparse import Namespace
+from dataclasses import fields
 
 from fusecost.service import server
+from fusecost.service.settings import Settings
 
 
 def serve(args: Namespace) -> int:
-    server.serve(args.host, args.port, args.workers, args.model, args.rules, args.no_auth)
+    given = args.from_environment() | {
+        field.name: getattr(args, field.name) for field in fields(Settings) if field.name in args
+    }
+    server.serve(Settings(**given))
     return 0

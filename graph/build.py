@@ -10,7 +10,7 @@ from fusecost.graph.ops import Form, find_op, is_free_view, is_vendor_only
 from fusecost.graph.order import LoopError, describe_path, producers_first
 from fusecost.graph.types import PLAIN_FORMATS, Graph, Node, Shape, Tensor
 
-MAX_ELEMENTS = 2**56
+MAX_ELEMENTS, MAX_RANK = 2**56, 1024
 ASSUMED_SHAPES = "assumed_shapes"  # an attribute of nodes whose shapes follow from a guess
 _VENDOR_ATTRIBUTES = frozenset({"num_split", "ksize", "pad_mode", "data_format"})
 
@@ -101,6 +101,8 @@ def _all_declared(call: Call) -> bool:
 
 
 def _check_shape(name: str, shape: Shape) -> None:
+    if len(shape) > MAX_RANK:
+        raise GraphError(f"tensor {show(name)} has rank {len(shape)}, and the limit is {MAX_RANK}")
     elements = 1
     for size in shape:
         elements *= size or 1

@@ -53,7 +53,9 @@ def read_composite(document: dict[str, Any]) -> GraphSource:
         }
         return build_graph(name, bound, nodes, list(dict.fromkeys(outputs)), compiled_for=device)
 
-    return GraphSource("mindspore", name, Counter(node.op for node in nodes), tuple(symbols), build)
+    return GraphSource(
+        "mindspore", name, Counter(node.op for node in nodes), tuple(symbols), build, compiled_for=device
+    )
 
 
 def _operands(entry: dict[str, Any], where: str) -> list[dict[str, Any]]:

@@ -1,19 +1,30 @@
 """Writing files."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Replaces the file in one step, so that a failure leaves what was there."""
+@contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """What is written replaces the file in one step at the end, so that a failure leaves what was there."""
     if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
-        path.write_bytes(content)
+        with path.open("wb") as file:
+            yield file
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        draft.write_bytes(content)
+        with draft.open("wb") as file:
+            yield file
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with whole_file(path) as file:
+        file.write(content)

@@ -66,7 +66,9 @@ def read_json_graph(document: Any) -> GraphSource:
         return build_graph(name, tensors | bound, nodes, outputs, warnings, compiled_for)
 
     symbols = {size for shape in symbolic.values() for size in shape if isinstance(size, str)}
-    return GraphSource("json", name, Counter(node.op for node in nodes), tuple(sorted(symbols)), build)
+    return GraphSource(
+        "json", name, Counter(node.op for node in nodes), tuple(sorted(symbols)), build, compiled_for=compiled_for
+    )
 
 
 def graph_to_json(graph: Graph) -> dict[str, Any]:

@@ -4,6 +4,8 @@ import json
 from collections import Counter
 from typing import Any
 
+import orjson
+
 from fusecost.graph.errors import GraphError, InputError, show
 
 REQUIRED = object()
@@ -12,13 +14,21 @@ _TYPE_NAMES = {dict: "an object", list: "a list", str: "a string", bool: "true o
 
 def parse_json(text: str | bytes, allow_repeats: bool = False) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=None if allow_repeats else _without_repeats)
+        text = text.decode(json.detect_encoding(text), "surrogatepass") if isinstance(text, bytes) else text
+        return json.loads(text) if allow_repeats else _STRICT.decode(text)
     except InputError:
         raise
     except RecursionError:
         raise InputError("the JSON is nested too deeply") from None
     except ValueError as error:
         raise InputError(f"not valid JSON: {error}") from None
+
+
+def json_bytes(document: Any) -> bytes:
+    try:
+        return orjson.dumps(document)
+    except TypeError:  # a name may hold half a surrogate pair, which only an escape can carry
+        return json.dumps(document).encode()
 
 
 def typed_field(entry: dict[str, Any], key: str, kind: type, where: str, default: Any = REQUIRED) -> Any:
@@ -46,3 +56,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise InputError(f"the name {show(key)} appears twice in one JSON object")
     return result
+
+
+_STRICT = json.JSONDecoder(object_pairs_hook=_without_repeats)

@@ -27,6 +27,7 @@ class GraphSource:
     build: Callable[[Dims], Graph]
     assumed: Dims = field(default_factory=dict)  # sizes for symbols that the caller need not give
     dump: Dump | None = None  # what a GE file holds beyond the graph
+    compiled_for: str = ""
 
     def bind(self, dims: DimsOrRanges | None = None) -> Graph:
         ranges = {symbol: _as_range(symbol, size) for symbol, size in (dims or {}).items()}

@@ -15,7 +15,6 @@ from fusecost.features import schema
 from fusecost.graph.errors import InputError, show
 from fusecost.graph.files import write_whole
 from fusecost.graph.json_text import parse_json
-from fusecost.graph.types import Graph
 from fusecost.model.analytical import Roofline
 from fusecost.model.calibration import Calibration
 from fusecost.model.cost_model import CostModel, Predictor
@@ -33,6 +32,8 @@ MODEL_BY_DEVICE = {"cpu": DEFAULT_MODEL, "cuda": "inductor-h200"}  # that PyTorc
 SHIPPED = Path(__file__).parent.parent / "data" / "models"
 MAX_BYTES = 2**26  # once unpacked
 
+ModelFile = tuple[Path, bytes]  # how a model goes to another process
+
 
 class ModelError(InputError):
     """A model does not exist or cannot be read."""
@@ -42,19 +43,25 @@ def shipped_names() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob(f"*{SUFFIX}"))
 
 
-def default_model(graph: Graph) -> str:
-    """The shipped model for the device that the graph's file names."""
-    return (MODEL_BY_DEVICE | {"ascend": "ascend"}).get(graph.compiled_for, DEFAULT_MODEL)
+def default_model(device: str) -> str:
+    """The shipped model for the device that a graph is `compiled_for`."""
+    return (MODEL_BY_DEVICE | {"ascend": "ascend"}).get(device, DEFAULT_MODEL)
 
 
 def load_model(name_or_path: str | os.PathLike[str] = DEFAULT_MODEL) -> CostModel:
     """A shipped model by its name, or any model by its path."""
-    if name_or_path in shipped_names():
-        name_or_path = SHIPPED / f"{name_or_path}{SUFFIX}"
-    if not (path := Path(name_or_path)).is_file():
+    return parse_model(*read_model(name_or_path))
+
+
+def model_path(name_or_path: str | os.PathLike[str]) -> Path:
+    return SHIPPED / f"{name_or_path}{SUFFIX}" if name_or_path in shipped_names() else Path(name_or_path)
+
+
+def read_model(name_or_path: str | os.PathLike[str]) -> ModelFile:
+    if not (path := model_path(name_or_path)).is_file():
         raise ModelError(f"no model {show(str(path))}: give a file, or one of {', '.join(shipped_names())}")
     with path.open("rb") as file:
-        return _parse(path, file.read(MAX_BYTES))
+        return path, file.read(min(MAX_BYTES, path.stat().st_size))
 
 
 def save_model(model: CostModel, path: str | os.PathLike[str]) -> None:
@@ -89,7 +96,7 @@ def _digest(content: dict[str, Any]) -> str:
 
 
 @lru_cache(maxsize=4)  # a compiler asks again for each graph
-def _parse(path: Path, packed: bytes) -> CostModel:
+def parse_model(path: Path, packed: bytes) -> CostModel:
     try:
         with gzip.open(io.BytesIO(packed)) as file:
             content = parse_json(file.read(MAX_BYTES))

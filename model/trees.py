@@ -36,15 +36,27 @@ class Forest:
         )
         self._used, starts = np.unique(keys.real.astype(np.int64), return_index=True)
         self._starts, self._thresholds = np.append(starts, len(keys)).astype(np.int64), keys.imag.copy()
-        self._alive = np.full((len(keys), width), _ALL_LEAVES, np.uint32)
-        np.bitwise_and.at(self._alive, (key_of_split.ravel(), trees.astype(np.intp)), masks.astype(np.uint32))
-        for section in np.split(self._alive, starts[1:]):
+        alive = np.full((len(keys), width), _ALL_LEAVES, np.uint32)
+        np.bitwise_and.at(alive, (key_of_split.ravel(), trees.astype(np.intp)), masks.astype(np.uint32))
+        for section in np.split(alive, starts[1:]):
             np.bitwise_and.accumulate(section, out=section)
+        by_block = alive.reshape(len(keys), width // _TREES_AT_ONCE, _TREES_AT_ONCE).transpose(1, 0, 2)
+        room = np.empty(alive.size + 16, np.uint32)
+        self._alive = room[-room.ctypes.data % 64 // 4 :][: alive.size]  # from the start of a cache line
+        self._alive.reshape(by_block.shape)[:] = by_block
 
     @cached_property
     def compiled(self) -> Struct:
         inputs = np.array([INPUT_NAMES.index(self.feature_names[feature]) for feature in self._used], np.int64)
-        return Struct(len(self._leaves), len(inputs), inputs, self._starts, self._thresholds, self._alive, self._leaves)
+        return Struct(
+            len(self._leaves) // _TREES_AT_ONCE,
+            len(inputs),
+            inputs,
+            self._starts,
+            self._thresholds,
+            self._alive,
+            self._leaves,
+        )
 
     def _read_tree(self, tree: int, fields: dict[str, str]) -> list[tuple[int, float, int, int]]:
         """Stores its leaves from left to right, and returns its splits as (feature, threshold, tree, mask)."""

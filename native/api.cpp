@@ -16,6 +16,7 @@ using namespace fusecost;
 namespace {
 
 constexpr double LARGEST_FEATURE = 1e30;
+constexpr Int ROWS_AT_ONCE = 256;
 
 template <class Job>
 const char* guarded(Job job) {
@@ -115,17 +116,23 @@ EXPORTED estimate(const Roofline* roofline, const Forest* forest, const Confiden
                   Int count, double* times, std::uint8_t* flags) {
   return guarded([&] {
     std::vector<float> inputs(roofline->input_width());
-    std::vector<const std::uint32_t*> tables(forest->feature_count);
+    ForestBatch batch(*forest);
     double parts[RESOURCES + 1];
-    for (; count--; rows += roofline->width, times += 5) {
-      roofline->break_down(rows, parts);
-      roofline->tree_inputs(rows, parts, inputs.data());
-      times[0] = parts[RESOURCES];
-      times[1] = predict(*forest, inputs.data(), tables.data());
-      times[2] = times[0] * std::exp(times[1]);
-      if (!confidence) continue;
-      if (confidence->judge(rows, times[2], times + 3, flags) || !rows[COLUMN("kernels")]) times[2] *= -1;
-      flags += confidence->watched + confidence->untimed;
+    for (Int size; (size = std::min(count, ROWS_AT_ONCE)); count -= size) {
+      batch.clear();
+      for (Int index = 0; index < size; ++index) {
+        roofline->break_down(rows + index * roofline->width, parts);
+        roofline->tree_inputs(rows + index * roofline->width, parts, inputs.data());
+        times[5 * index] = parts[RESOURCES];
+        batch.add(inputs.data());
+      }
+      batch.predict();
+      for (Int index = 0; index < size; ++index, rows += roofline->width, times += 5) {
+        times[2] = times[0] * std::exp(times[1] = batch.sums[index]);
+        if (!confidence) continue;
+        if (confidence->judge(rows, times[2], times + 3, flags) || !rows[COLUMN("kernels")]) times[2] *= -1;
+        flags += confidence->watched + confidence->untimed;
+      }
     }
   });
 }

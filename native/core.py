@@ -25,7 +25,7 @@ def _library() -> ctypes.CDLL:
 
 def call(name: str, *arguments: Any) -> None:
     """An array must be contiguous, and of the type that api.cpp declares."""
-    addresses = [each.ctypes.data if type(each) is np.ndarray else each for each in arguments]
+    addresses = [each.__array_interface__["data"][0] if type(each) is np.ndarray else each for each in arguments]
     if problem := _function(name, len(arguments))(*addresses):
         raise MemoryError if problem == b"out of memory" else RuntimeError(problem.decode())
 

@@ -1,12 +1,12 @@
 """Benches on a Ray cluster. Every node needs fusecost with its `ray` extra."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import ray
 
+from fusecost.batch.cluster import joined_cluster
 from fusecost.graph.errors import InputError
 from fusecost.profiling.bench import Bench, Jobs, Outcome
 
@@ -31,11 +31,7 @@ class RemoteBench:
 @contextmanager
 def remote_benches(address: str, device: str, threads: int, most: int | None) -> Iterator[list[RemoteBench]]:
     """One for each set of cores, or each GPU, that is free."""
-    try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
-    try:
+    with joined_cluster(address):
         resource, each = ("CPU", threads) if device == "cpu" else ("GPU", 1)
         fitting = sum([int(node["Resources"].get(resource, 0) // each) for node in ray.nodes() if node["Alive"]])
         count = min(fitting, int(ray.available_resources().get(resource, 0) // each), most or fitting)
@@ -45,5 +41,3 @@ def remote_benches(address: str, device: str, threads: int, most: int | None) ->
             Bench
         )
         yield [RemoteBench(actor.remote(device, threads)) for _ in range(count)]
-    finally:
-        ray.shutdown()

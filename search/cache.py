@@ -7,7 +7,7 @@ from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Estimate, Scorer
 
-MAX_ENTRIES = 100_000
+MAX_ENTRIES = 50_000
 BATCH = 2048
 
 
@@ -18,14 +18,14 @@ class EstimateCache:
         self.work = 0  # nodes in the groups that the scorer has been asked about
 
     def estimate(self, groups: Sequence[Group]) -> list[Estimate]:
-        estimates = []
+        estimates: list[Estimate] = []
         for start in range(0, len(groups), BATCH):
             if len(self._known) > MAX_ENTRIES:
-                self._known.clear()
-            batch = groups[start : start + BATCH]
+                self._known = {}  # not cleared, since another thread may be using it
+            batch, known = groups[start : start + BATCH], self._known
             keys = self._program.structures(batch)
-            if new := {key: group for key, group in zip(keys, batch) if key not in self._known}:
-                self._known.update(zip(new, self._scorer.estimate(self._graph, list(new.values())), strict=True))
+            if new := {key: group for key, group in zip(keys, batch) if key not in known}:
+                known.update(zip(new, self._scorer.estimate(self._graph, list(new.values())), strict=True))
                 self.work += sum([len(group.nodes) for group in new.values()])
-            estimates += [self._known[key] for key in keys]
+            estimates += map(known.__getitem__, keys)
         return estimates

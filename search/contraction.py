@@ -65,7 +65,7 @@ class ContractedGraph:
         return True
 
     def _between(self, start: int, goal: int, edges: dict[int, set[int]], most: float = inf) -> set[int] | None:
-        """The vertices that `start` reaches short of the goal's rank; None if one leads to the goal, or over `most` do."""
+        """What `start` reaches short of the goal's rank. None if one leads to the goal, or they are over `most`."""
         rank, sign = self.rank, -1 if edges is self.successors else 1
         low, high = (rank[start], rank[goal]) if sign < 0 else (rank[goal], rank[start])
         reached = {vertex for vertex in edges[start] if low < rank[vertex] < high}

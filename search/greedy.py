@@ -102,7 +102,11 @@ class _Search:
             self._offered.add((a, b, size))
             group = plain_group(tuple(sorted(members[a] + members[b])))
             is_worth_trying = not self._tries_left or self._may_try(group.nodes)
-            if is_worth_trying and (self._all_else_is_legal or task.allows(group)) and self.dag.can_merge(a, b, MAX_BETWEEN):
+            if (
+                is_worth_trying
+                and (self._all_else_is_legal or task.allows(group))
+                and self.dag.can_merge(a, b, MAX_BETWEEN)
+            ):
                 legal.append((a, b, group))
         if self._scored is not None:
             self._scored += [(Group(members[a]), group) for a, _, group in legal]

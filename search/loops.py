@@ -13,7 +13,9 @@ def loop_through_outside(flow: Dataflow, numbers: Sequence[int], writes: Iterabl
 
     With `writes`, paths leave only by those tensors: others compute the rest for themselves.
     """
-    inside, last = set(numbers), numbers[-1]
+    if (last := numbers[-1]) - numbers[0] < len(numbers):
+        return None  # no other node lies between them
+    inside = set(numbers)
     came_from: dict[int, int] = {}
     pending = deque(numbers[:-1] if writes is None else sorted({flow.writer[tensor] for tensor in writes}))
     while pending:

@@ -1,12 +1,14 @@
 """Scores the three kinds of candidate: a group, a merge of two groups, and a partition of the whole graph."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import filterfalse, islice
 from math import fsum
+from operator import itemgetter
 from typing import Any, NamedTuple, get_args
 
-from fusecost.graph.dataflow import Group, Mark, dataflow_of
+from fusecost.graph.dataflow import Group, Mark, Nodes, dataflow_of, plain_group
 from fusecost.graph.errors import InputError, show
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
@@ -20,6 +22,8 @@ from fusecost.search.rules.basic import Refusal
 Candidate = Mapping[str, Any]
 
 _KINDS = ({"nodes"}, {"left", "right"}, {"groups"})
+_PLAIN_KINDS, _STRINGS = _KINDS[:2], {str}
+_TIME = itemgetter(0)  # of an Estimate
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,14 +54,24 @@ class Score:
         return cls(**fields)
 
 
+_ILLEGAL = Score(False).to_json()
+
+
 class _Comparison(NamedTuple):
     proposed: list[Group]
-    baseline: list[Group]
-    unchanged: list[Group]  # in both
+    sides: list[Group]  # the baseline is these,
+    apart: Sequence[int]  # or else these nodes alone
+    unchanged: Sequence[int] = ()  # and those that run alone in both
 
 
 def check_candidate(candidate: object) -> None:
     """Raises InputError unless it has the form of a candidate. It may still be illegal."""
+    if type(candidate) is dict and candidate.keys() in _PLAIN_KINDS:  # most pass this short way
+        for names in candidate.values():
+            if type(names) is not list or not _STRINGS.issuperset(map(type, names)):
+                break
+        else:
+            return
     fields = {key for kind in _KINDS for key in kind if isinstance(candidate, Mapping) and key in candidate}
     if not isinstance(candidate, Mapping) or fields not in _KINDS:
         raise InputError(f"a candidate needs 'nodes', or 'left' and 'right', or 'groups'; got {show(candidate)}")
@@ -97,73 +111,102 @@ class CandidateScorer:
             raise InputError("cancel_trans_ops changes the graph, so it is for a plan; convert the graph to score it")
         self._legality = Legality(graph, options, model.info.rules)
         self._cache = EstimateCache(graph, model)
+        self._alone: dict[int, Estimate] = {}
+        self._time_alone = array("d", bytes(8 * len(self._flow.nodes)))  # the same times, closer together in memory
 
     def score(self, candidates: Iterable[Candidate]) -> list[Score]:
-        scores: list[Score] = []
+        return [Score.from_json(document) for document in self.documents(candidates)]
+
+    def documents(self, candidates: Iterable[Candidate]) -> list[dict[str, Any]]:
+        """The scores as JSON has them."""
+        documents: list[dict[str, Any]] = []
         batch: list[_Comparison | Refusal] = []
         size = 0
         for candidate in candidates:
             batch.append(comparison := self._compare(candidate))
-            size += sum(map(len, comparison)) if isinstance(comparison, _Comparison) else 0
+            size += 1 if isinstance(comparison, Refusal) else len(comparison.proposed)
             if size > BATCH:  # a partition holds the whole graph, so memory is bounded by groups, not candidates
-                scores += self._score_batch(batch)
+                documents += self._score_batch(batch)
                 batch, size = [], 0
-        return scores + self._score_batch(batch)
+        return documents + self._score_batch(batch)
 
-    def _score_batch(self, batch: list[_Comparison | Refusal]) -> list[Score]:
-        groups = [group for item in batch if isinstance(item, _Comparison) for part in item for group in part]
-        estimates = iter(self._cache.estimate(groups))
-        return [
-            Score(False, item)
-            if isinstance(item, Refusal)
-            else self._summarize(*(list(islice(estimates, len(part))) for part in item))
-            for item in batch
-        ]
+    def _score_batch(self, batch: list[_Comparison | Refusal]) -> list[dict[str, Any]]:
+        groups: list[Group] = []
+        singles: set[int] = set()
+        for item in batch:
+            if not isinstance(item, Refusal):
+                groups += item.proposed + item.sides
+                singles.update(item.apart, item.unchanged)
+        fresh = list(filterfalse(self._alone.__contains__, singles))
+        estimates = iter(self._cache.estimate([*map(plain_group, zip(fresh)), *groups]))
+        for number, estimate in zip(fresh, estimates):
+            self._time_alone[number], self._alone[number] = estimate.time_us, estimate
+        return [_refused(item) if isinstance(item, Refusal) else self._summarize(item, estimates) for item in batch]
 
-    def _summarize(self, proposed: list[Estimate], baseline: list[Estimate], unchanged: list[Estimate]) -> Score:
-        whole = proposed + unchanged
-        time = fsum(estimate.time_us for estimate in whole)
-        fused, apart = (fsum(estimate.time_us for estimate in part) for part in (proposed, baseline))
-        baseline_us = fsum(estimate.time_us for estimate in baseline + unchanged)
-        bases = {estimate.basis for estimate in whole} or {"analytical"}
-        return Score(
-            legal=True,
-            time_us=time,
-            baseline_us=baseline_us,
-            gain_us=baseline_us - time,
-            p_gain=self._model.calibration.p_gain(apart, fused) if proposed else 0.0,
-            low_us=fsum(estimate.low_us for estimate in whole),
-            high_us=fsum(estimate.high_us for estimate in whole),
-            basis=bases.pop() if len(bases) == 1 else "mixed",
-            untimed_ops=tuple(sorted({name for estimate in whole for name in estimate.untimed_ops})),
-            unfamiliar=tuple(sorted({name for estimate in whole for name in estimate.unfamiliar})),
-            note=next((estimate.note for estimate in whole if estimate.note), None),
-        )
+    def _summarize(self, comparison: _Comparison, estimates: Iterator[Estimate]) -> dict[str, Any]:
+        proposed, sides, alone, unchanged = comparison
+        whole = [*islice(estimates, len(proposed))]
+        apart = [*map(_TIME, islice(estimates, len(sides)))] if sides else [*map(self._time_alone.__getitem__, alone)]
+        fused_us = whole[0][0] if len(whole) == 1 else fsum(map(_TIME, whole))
+        p_gain = self._model.calibration.p_gain(fsum(apart), fused_us) if proposed != sides else 0.0
+        if unchanged:
+            whole += map(self._alone.__getitem__, unchanged)
+            apart += map(self._time_alone.__getitem__, unchanged)
+        time_us, low_us, high_us, basis, untimed, unfamiliar, note = whole[0] if len(whole) == 1 else _total(whole)
+        baseline_us = fsum(apart)
+        return {
+            "legal": True,
+            "reason": None,
+            "time_us": time_us,
+            "baseline_us": baseline_us,
+            "gain_us": baseline_us - time_us,
+            "p_gain": p_gain,
+            "low_us": low_us,
+            "high_us": high_us,
+            "basis": basis,
+            "untimed_ops": sorted(untimed) if untimed else [],
+            "unfamiliar": sorted(unfamiliar) if unfamiliar else [],
+            "note": note,
+        }
+
+    def _numbers(self, names: Sequence[str]) -> Nodes | Refusal:
+        """Without the views."""
+        number = self._flow.number
+        try:
+            return tuple(sorted({*map(number.__getitem__, names)}))
+        except KeyError:
+            for name in (name for name in names if name not in number and name not in self._flow.views):
+                return Refusal("unknown_node", f"the graph has no node {show(name)}")
+            return tuple(sorted({number[name] for name in names if name in number}))
 
     def _compare(self, candidate: Candidate) -> _Comparison | Refusal:
-        fields = [field for field in ("nodes", "left", "right") if field in candidate]
-        named = [candidate[field] for field in fields] if fields else candidate["groups"]
-        number, views = self._flow.number, self._flow.views
-        for name in (name for names in named for name in names if name not in number and name not in views):
-            return Refusal("unknown_node", f"the graph has no node {show(name)}")
-        parts = [tuple(sorted({number[name] for name in names if name in number})) for names in named]
+        fields = ("nodes",) if "nodes" in candidate else ("left", "right") if "left" in candidate else ()
+        parts = []
+        for names in map(candidate.__getitem__, fields) if fields else candidate["groups"]:
+            if isinstance(part := self._numbers(names), Refusal):
+                return part
+            parts.append(part)
         if not fields:
             return self._compare_partition([part for part in parts if part])
-        for field in (field for field, part in zip(fields, parts) if not part):
-            return Refusal("empty", f"{field!r} names no node that does work")
+        if not all(parts):
+            return Refusal("empty", f"{fields[parts.index(())]!r} names no node that does work")
         if len(parts) == 2 and (shared := set(parts[0]).intersection(parts[1])):
             return Refusal("overlap", f"{show(self._flow.nodes[min(shared)].name)} is in both 'left' and 'right'")
-        union = tuple(sorted(node for part in parts for node in part))
-        marks = candidate.get("marks") or {}
-        writes = candidate.get("writes") or ()
-        for tensor in (tensor for tensor in (*marks, *writes) if self._flow.writer.get(tensor) not in union):
-            return Refusal("unknown_tensor", f"no node of the group writes the tensor {show(tensor)}")
-        group = Group(union, frozenset(writes) or None, frozenset(marks.items()))
+        union = parts[0] if len(parts) == 1 else tuple(sorted(parts[0] + parts[1]))
+        group = plain_group(union)
+        if len(candidate) > len(fields):
+            marks, writes = candidate.get("marks") or {}, candidate.get("writes") or ()
+            made = {tensor for number in union for tensor in self._flow.nodes[number].outputs if tensor}
+            for tensor in (tensor for tensor in (*marks, *writes) if tensor not in made):
+                return Refusal("unknown_tensor", f"no node of the group writes the tensor {show(tensor)}")
+            group = Group(union, frozenset(writes) or None, frozenset(marks.items() if len(union) > 1 else ()))
         if len(union) == 1:
-            return _Comparison([], [], [Group(union, group.writes)])
-        apart = [Group(part) for part in parts] if len(parts) == 2 else [Group((node,)) for node in union]
-        refusal = loop_through_outside(self._flow, union, group.writes) or self._legality.refusal(group)
-        return refusal or _Comparison([group], apart, [])
+            return _Comparison([group], [group], ())
+        if refusal := loop_through_outside(self._flow, union, group.writes) or self._legality.refusal(group):
+            return refusal
+        return (
+            _Comparison([group], [], union) if len(parts) == 1 else _Comparison([group], [*map(plain_group, parts)], ())
+        )
 
     def _compare_partition(self, parts: list[tuple[int, ...]]) -> _Comparison | Refusal:
         listed: set[int] = set()
@@ -182,17 +225,29 @@ class CandidateScorer:
         if parted := self._legality.partition_refusal(group.nodes for group in groups):
             return parted
         unchanged = {group.nodes[0] for group in groups if len(group.nodes) == 1 and group.writes is None}
-        return _Comparison(
-            proposed=[group for group in groups if len(group.nodes) > 1 or group.writes is not None],
-            baseline=[Group((node,)) for node in everything if node not in unchanged],
-            unchanged=[Group((node,)) for node in unchanged],
-        )
+        proposed = [group for group in groups if len(group.nodes) > 1 or group.writes is not None]
+        return _Comparison(proposed, [], [node for node in everything if node not in unchanged], list(unchanged))
 
 
-def score(graph: Graph, candidates: Sequence[Candidate], model: CostModel, options: Options) -> list[Score]:
+def _refused(refusal: Refusal) -> dict[str, Any]:
+    return _ILLEGAL | {"reason": {"code": refusal.code, "message": refusal.message}}
+
+
+def _total(estimates: list[Estimate]) -> Estimate:
+    times, lows, highs, bases, untimed, unfamiliar, notes = zip(*estimates) if estimates else [()] * 7
+    basis: Basis = "mixed" if len(set(bases)) > 1 else bases[0] if bases else "analytical"
+    untimed, unfamiliar = (tuple(set().union(*names)) for names in (untimed, unfamiliar))
+    return Estimate(fsum(times), fsum(lows), fsum(highs), basis, untimed, unfamiliar, next(filter(None, notes), None))
+
+
+def check_candidates(candidates: Sequence[object]) -> None:
     for position, candidate in enumerate(candidates):
         try:
             check_candidate(candidate)
         except InputError as error:
             raise InputError(f"candidates[{position}]: {error}") from None
+
+
+def score(graph: Graph, candidates: Sequence[Candidate], model: CostModel, options: Options) -> list[Score]:
+    check_candidates(candidates)
     return CandidateScorer(graph, model, options).score(candidates)

@@ -1,41 +1,122 @@
 """The models and rule sets that a service offers. A request can name one, but never a path."""
 
-from collections.abc import Sequence
+import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from fusecost.graph.errors import InputError, show
-from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
-from fusecost.model.storage import DEFAULT_MODEL, default_model, load_model, shipped_names
+from fusecost.model.storage import (
+    DEFAULT_MODEL,
+    SUFFIX,
+    ModelFile,
+    default_model,
+    model_path,
+    parse_model,
+    read_model,
+    shipped_names,
+)
 from fusecost.search.options import Options
 from fusecost.search.rules.registry import BUILT_IN, load_rules
-from fusecost.service.problems import NotFoundError
+from fusecost.service.logs import log
+from fusecost.service.problems import ProblemError
+from fusecost.service.settings import Settings
+
+MAX_RETIRED = 4  # replaced models that still answer to their digests, so that no search under way fails
+
+
+class Served(NamedTuple):
+    model: CostModel
+    file: ModelFile
 
 
 class Catalog:
-    def __init__(self, names_or_paths: Sequence[str], rule_files: Sequence[str] = ()) -> None:
-        """The first of these is the default. They hide shipped models of the same name."""
-        self.models: dict[str, CostModel] = {}
-        for model in map(load_model, names_or_paths):
-            if self.models.setdefault(model.info.name, model).info != model.info:
-                raise InputError(f"two models are named {show(model.info.name)}; train one with another --name")
-        for name in (DEFAULT_MODEL, *shipped_names()):
-            self.models.setdefault(name, load_model(name))
-        self.default, self._is_default_given = next(iter(self.models.values())), bool(names_or_paths)
-        self._rules = {Path(path).stem: load_rules(path) for path in rule_files}
-        if len(self._rules.keys() - BUILT_IN.keys()) < len(rule_files):
+    def __init__(self, settings: Settings) -> None:
+        self._folder = Path(settings.model_dir) if settings.model_dir else None
+        if self._folder and not self._folder.is_dir():
+            raise InputError(f"there is no folder {self._folder} to take models from")
+        self._given = list(map(self._path_of, settings.model))
+        self._shipped = [model_path(name) for name in (DEFAULT_MODEL, *shipped_names())]
+        self._stamps = {path: _stamp(path) for path in (*self._given, *self._shipped)}
+        self._served = {path: _load(path) for path in self._stamps}
+        infos = {self._served[path].model.info for path in self._given}
+        if len(infos) > len(names := {info.name for info in infos}):
+            raise InputError(f"two of the models {show(sorted(names))} have one name; train one with another --name")
+        self._retired: list[Served] = []
+        self._index: dict[str, Served] = {}
+        self.models: list[CostModel] = []  # that a name leads to
+        self._publish()
+        self.refresh()
+        self._rules = {Path(path).stem: load_rules(path) for path in settings.rules}
+        if len(self._rules.keys() - BUILT_IN.keys()) < len(settings.rules):
             raise InputError("a rule set goes by its file's name, so each must differ from the others and the built-in")
+
+    def _path_of(self, name_or_path: str) -> Path:
+        in_folder = self._folder and self._folder / f"{name_or_path}{SUFFIX}"
+        return in_folder if in_folder and in_folder.is_file() else model_path(name_or_path)
+
+    @property
+    def default(self) -> CostModel:
+        return self.find(None).model
 
     def with_rules(self, options: Options) -> Options:
         return replace(options, rules=self._rules[options.rules]) if options.rules in self._rules else options
 
-    def find(self, name_or_digest: str | None, graph: Graph) -> CostModel:
-        if name_or_digest is None:
-            return self.default if self._is_default_given else self.models[default_model(graph)]
-        for model in self.models.values():
-            if name_or_digest in (model.info.name, model.info.digest):
-                return model
-        raise NotFoundError(
-            "unknown-model", f"unknown model {show(name_or_digest)}; there are {', '.join(self.models)}"
-        )
+    def find(self, name_or_digest: str | None, device: str = "") -> Served:
+        if name_or_digest is None and self._given:
+            return self._served[self._given[0]]
+        wanted = default_model(device) if name_or_digest is None else name_or_digest
+        if served := self._index.get(wanted):
+            return served
+        names = ", ".join(model.info.name for model in self.models)
+        raise ProblemError(404, "unknown-model", f"unknown model {show(wanted)}; there are {names}")
+
+    def refresh(self) -> list[bool]:
+        """Reads the files that have changed, and tells whether each loaded. One that does not leaves the old model."""
+        found = sorted(self._folder.glob(f"[!.]*{SUFFIX}")) if self._folder else []
+        stamps = {path: _stamp(path) for path in (*self._given, *found)}
+        served = {path: each for path, each in self._served.items() if path in stamps or path in self._shipped}
+        outcomes = []
+        for path in (path for path, stamp in stamps.items() if stamp != self._stamps.get(path)):
+            try:
+                served[path] = _load(path)
+                log(logging.INFO, "model loaded", file=str(path), digest=served[path].model.info.digest)
+                outcomes.append(True)
+            except (InputError, OSError) as error:
+                log(logging.ERROR, "model not loaded", file=str(path), detail=str(error))
+                outcomes.append(False)
+        self._stamps = stamps
+        if outcomes or len(served) != len(self._served):
+            current = {each.model.info.digest for each in served.values()}
+            replaced = [
+                each for each in (*self._retired, *self._served.values()) if each.model.info.digest not in current
+            ]
+            self._served, self._retired = served, replaced[-MAX_RETIRED:]
+            self._publish()
+        return outcomes
+
+    def _publish(self) -> None:
+        """Of models with one name, a given one comes first, then the folder's newest, then a shipped one."""
+        others = self._served.keys() - {*self._given, *self._shipped}
+        newest = sorted(others, key=lambda path: (self._stamps.get(path, ()), path), reverse=True)
+        ranked = [self._served[path] for path in (*self._given, *newest, *self._shipped)]
+        by_name: dict[str, Served] = {}
+        for each in ranked:
+            by_name.setdefault(each.model.info.name, each)
+        by_file = {path.stem: self._served[path] for path in newest}
+        self._index = by_file | by_name | {each.model.info.digest: each for each in (*self._retired, *ranked)}
+        self.models = [each.model for each in by_name.values()]
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+
+
+def _load(path: Path) -> Served:
+    file = read_model(path)
+    return Served(parse_model(*file), file)

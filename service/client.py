@@ -1,6 +1,8 @@
 """The Python client. It is also a scorer, so the search can run here and ask a service for its costs."""
 
 import json
+import random
+import time
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -18,22 +20,51 @@ from fusecost.search.options import Options
 from fusecost.search.plan import Plan
 from fusecost.search.scoring import Candidate, Score, check_one_size
 
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 2.0  # between attempts
+
 
 class ServiceUnavailableError(Exception):
     """The service is down, slow or failing. A compiler should go on with its own plan."""
+
+
+class ServiceTimeoutError(ServiceUnavailableError):
+    """The answer took longer than the client's timeout, or than the service's own limit."""
+
+
+class ServiceBusyError(ServiceUnavailableError):
+    """The service is overloaded."""
+
+
+class AuthenticationError(InputError):
+    """The token is missing or wrong."""
+
+
+class UnknownModelError(InputError):
+    """The service has no model of that name or digest."""
 
 
 class _UnknownGraphError(Exception):
     pass
 
 
+_ERRORS: dict[str, type[Exception]] = {
+    "unknown-graph": _UnknownGraphError,
+    "unknown-model": UnknownModelError,
+    "overloaded": ServiceBusyError,
+    "out-of-time": ServiceTimeoutError,
+}
+_JITTER = random.SystemRandom()  # so that callers do not come back together; it leaves the program's own seed alone
+
+
 class Client:
     """A request that the service refuses raises InputError."""
 
-    def __init__(self, url: str, *, model: str | None = None, timeout: float = 30, token: str | None = None) -> None:
+    def __init__(
+        self, url: str, *, model: str | None = None, timeout: float = 30, token: str | None = None, retries: int = 2
+    ) -> None:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._http = httpx.Client(base_url=url, timeout=timeout, headers=headers)
-        self._model = model
+        self._model, self._retries = model, retries
         self._graph_ids: WeakKeyDictionary[Graph, str] = WeakKeyDictionary()
 
     def __enter__(self) -> Self:
@@ -62,7 +93,7 @@ class Client:
         for model in served:
             if self._model in (model["name"], model["digest"]) or (self._model is None and model["default"]):
                 return ModelInfo(model["name"], model["digest"], model["rules"])
-        raise InputError(f"unknown model {show(self._model)}; there are {', '.join(m['name'] for m in served)}")
+        raise UnknownModelError(f"unknown model {show(self._model)}; there are {', '.join(m['name'] for m in served)}")
 
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
         nodes = dataflow_of(graph).nodes
@@ -97,13 +128,30 @@ class Client:
             return self._request("POST", route, fields | {"graph": graph_to_json(graph)})
 
     def _request(self, method: str, route: str, body: Any = None) -> Any:
+        """Every request is safe to repeat. One that was too slow is not repeated, as it would be again."""
+        content = body and json.dumps(body)
+        for attempt in range(self._retries):
+            try:
+                return self._attempt(method, route, content)
+            except ServiceTimeoutError:
+                raise
+            except ServiceUnavailableError as error:
+                pause = (1 if isinstance(error, ServiceBusyError) else FIRST_PAUSE_SECONDS) * 2**attempt
+                time.sleep(min(pause, LONGEST_PAUSE_SECONDS) * _JITTER.uniform(0.5, 1))
+        return self._attempt(method, route, content)
+
+    def _attempt(self, method: str, route: str, content: str | None) -> Any:
         try:
-            response = self._http.request(method, route, content=body and json.dumps(body))
-            answer = response.json()
+            response = self._http.request(method, route, content=content)
+            is_problem = response.headers.get("content-type") == "application/problem+json"
+            answer = response.json() if response.is_success or is_problem else None
         except (httpx.HTTPError, ValueError) as error:
-            raise ServiceUnavailableError(f"no answer from {self._http.base_url}: {error}") from error
+            kind = ServiceTimeoutError if isinstance(error, httpx.TimeoutException) else ServiceUnavailableError
+            raise kind(f"no answer from {self._http.base_url}: {error}") from error
+        if not isinstance(answer, dict):
+            raise ServiceUnavailableError(f"{self._http.base_url} answered with status {response.status_code}")
         if response.is_success:
             return answer
-        if not response.is_client_error or response.headers.get("content-type") != "application/problem+json":
-            raise ServiceUnavailableError(f"{self._http.base_url} answered with status {response.status_code}")
-        raise _UnknownGraphError if answer["type"] == "urn:fusecost:unknown-graph" else InputError(answer["detail"])
+        by_status = AuthenticationError if response.status_code == 401 else InputError
+        other = by_status if response.is_client_error else ServiceUnavailableError
+        raise _ERRORS.get(str(answer.get("type")).removeprefix("urn:fusecost:"), other)(answer.get("detail"))

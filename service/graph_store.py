@@ -1,66 +1,109 @@
-"""The graphs that a worker has been sent, in a bounded cache."""
+"""The graphs that a process has been sent, in a bounded cache."""
 
 import hashlib
 import json
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
 from fusecost.features.program import program_of
-from fusecost.graph.errors import show
+from fusecost.graph.errors import GraphError, show
 from fusecost.graph.json_text import parse_json
 from fusecost.graph.loading import is_json, read_content, read_document
 from fusecost.graph.source import DimsOrRanges, GraphSource
 from fusecost.graph.types import Graph
-from fusecost.service.problems import NotFoundError
+from fusecost.search.scoring import CandidateScorer
+from fusecost.search.warnings import graph_warnings
+from fusecost.service.problems import ProblemError
+from fusecost.service.settings import Settings
 
-MAX_SOURCE_BYTES = 2**29
-MAX_BOUND_NODES = 200_000
+NODE_BYTES = 3000  # about what a node takes once its graph is ready to score
+_TEXT_GROWTH = 8  # objects take more room than text
+MAX_SCORERS = 4  # of one graph
+
+
+class Stored(NamedTuple):
+    source: GraphSource
+    content: bytes  # for a planner to read again
+    size: int
+
+
+@dataclass
+class Bound:
+    graph: Graph
+    scorers: dict[Hashable, CandidateScorer] = field(default_factory=dict)  # by model and options
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return graph_warnings(self.graph)
+
+
+def unknown_graph(graph_id: str) -> ProblemError:
+    return ProblemError(404, "unknown-graph", f"unknown graph_id {show(graph_id)}; send the graph again")
 
 
 class GraphStore:
-    def __init__(self) -> None:
-        self._lock = Lock()
-        self._sources: LRUCache[str, tuple[GraphSource, int]] = LRUCache(MAX_SOURCE_BYTES, lambda entry: entry[1])
-        self._bound: LRUCache[tuple[object, ...], Graph] = LRUCache(
-            MAX_BOUND_NODES, lambda graph: min((len(graph.nodes) + 20) * (len(graph.smaller) + 1), MAX_BOUND_NODES)
-        )
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._lock, room = settings, Lock(), max(settings.cache_bytes // 2, 1)
+        # An entry that is larger than the cache has it to itself.
+        self._sources: LRUCache[str, Stored] = LRUCache(room, lambda stored: min(stored.size, room))
+        self._bound: LRUCache[Hashable, Bound] = LRUCache(room, lambda bound: min(_size(bound.graph), room))
 
-    def add_file(self, content: bytes) -> str:
+    def add_file(self, content: bytes) -> tuple[str, Stored]:
         if is_json(content):
             return self.add_document(parse_json(content))
-        return self._add(hashlib.sha256(content).hexdigest(), read_content(content), len(content))
+        graph_id = hashlib.sha256(content).hexdigest()
+        return graph_id, self.find(graph_id) or self._add(graph_id, read_content(content), content, 2 * len(content))
 
-    def add_document(self, document: Any) -> str:
+    def add_document(self, document: Any) -> tuple[str, Stored]:
+        if isinstance(document, dict) and isinstance(nodes := document.get("nodes"), list):
+            self._check_nodes(len(nodes))
         text = json.dumps(document, sort_keys=True).encode()
         graph_id = hashlib.sha256(text).hexdigest()
-        with self._lock:
-            if self._sources.get(graph_id):
-                return graph_id
-        return self._add(graph_id, read_document(document), 8 * len(text))  # objects take more room than text
+        return graph_id, self.find(graph_id) or self._add(
+            graph_id, read_document(document), text, _TEXT_GROWTH * len(text)
+        )
 
-    def graph(self, graph_id: str, dims: DimsOrRanges) -> Graph:
+    def find(self, graph_id: str) -> Stored | None:
         with self._lock:
-            source, _ = self._sources.get(graph_id, (None, 0))
-        if source is None:
-            raise NotFoundError("unknown-graph", f"unknown graph_id {show(graph_id)}; send the graph again")
-        return self._bind(graph_id, source, dims)
+            return self._sources.get(graph_id)
 
-    def _add(self, graph_id: str, source: GraphSource, size: int) -> str:
-        if source.assumed.keys() >= {*source.symbols}:
-            self._bind(graph_id, source, {})  # so that a bad graph is refused now
+    def ready(self, graph_id: str, dims: DimsOrRanges | None) -> Bound | None:
         with self._lock:
-            self._sources[graph_id] = source, min(size + 4096, MAX_SOURCE_BYTES // 2)
-        return graph_id
+            return self._bound.get(_key(graph_id, dims)) if self._sources.get(graph_id) else None
 
-    def _bind(self, graph_id: str, source: GraphSource, dims: DimsOrRanges) -> Graph:
-        key = (graph_id, json.dumps(dims, sort_keys=True))
+    def bind(self, graph_id: str, source: GraphSource, dims: DimsOrRanges | None) -> Bound:
         with self._lock:
-            graph = self._bound.get(key)
-        if graph is None:
-            graph = source.bind(dims)
+            bound = self._bound.get(key := _key(graph_id, dims))
+        if bound is None:
+            bound = Bound(graph := source.bind(dims))
+            for name in (name for name, tensor in graph.tensors.items() if len(tensor.shape) > self._settings.max_rank):
+                raise GraphError(f"tensor {show(name)} is over the service's limit of rank {self._settings.max_rank}")
             program_of(graph)
             with self._lock:
-                self._bound[key] = graph
-        return graph
+                self._bound[key] = bound
+        return bound
+
+    def _add(self, graph_id: str, source: GraphSource, content: bytes, size: int) -> Stored:
+        self._check_nodes(source.op_counts.total())
+        if source.assumed.keys() >= {*source.symbols}:
+            self.bind(graph_id, source, None)  # so that a bad graph is refused now
+        with self._lock:
+            stored = self._sources[graph_id] = Stored(source, content, size + 4096)
+        return stored
+
+    def _check_nodes(self, count: int) -> None:
+        if count > (limit := self._settings.max_graph_nodes):
+            raise GraphError(f"the graph has {count:,} nodes, and the service's limit is {limit:,}")
+
+
+def _key(graph_id: str, dims: DimsOrRanges | None) -> Hashable:
+    return (graph_id, json.dumps(dims, sort_keys=True)) if dims else graph_id
+
+
+def _size(graph: Graph) -> int:
+    return NODE_BYTES * (len(graph.nodes) + len(graph.tensors) // 4 + 100) * (len(graph.smaller) + 1)

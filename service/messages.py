@@ -9,8 +9,6 @@ from fusecost.search.options import Options
 from fusecost.search.plan import PlannedGroup, PlannedSize
 from fusecost.search.scoring import Score
 
-MAX_CANDIDATES = 100_000
-
 EXAMPLE_GRAPH = {
     "version": 1,
     "name": "broadcast",
@@ -53,6 +51,11 @@ class RequestOptions(_Request):
         None, description="A size for each symbolic dimension; for a plan, also a range as `[least, greatest]`."
     )
 
+    @property
+    def has_patterns(self) -> bool:
+        """Matching those takes a pass over the whole graph."""
+        return bool(self.force_ops or self.forbid_ops)
+
     def for_search(self) -> Options:
         return Options(**self.model_dump(exclude={"dims"}, exclude_none=True))
 
@@ -73,9 +76,7 @@ class PlanRequest(_Request):
 
 
 class ScoreRequest(PlanRequest):
-    candidates: list[dict[str, Any]] = Field(
-        max_length=MAX_CANDIDATES, description="Each has `nodes`, or `left` and `right`, or `groups`."
-    )
+    candidates: list[Any] = Field(description="Each has `nodes`, or `left` and `right`, or `groups`.")
 
 
 class ModelName(BaseModel):
@@ -124,3 +125,19 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str
+
+
+def documented_body(message: type[BaseModel] | None, example: dict[str, Any]) -> dict[str, Any]:
+    """For OpenAPI, which does not see a body that a route parses for itself. Nested messages go in place."""
+    schema: dict[str, Any] = message.model_json_schema() if message else {"type": "object"}
+    nested = schema.pop("$defs", {})
+
+    def in_place(part: Any) -> Any:
+        if isinstance(part, list):
+            return list(map(in_place, part))
+        if isinstance(part, dict) and "$ref" in part:
+            return in_place(nested[part["$ref"].rpartition("/")[2]])
+        return {key: in_place(value) for key, value in part.items()} if isinstance(part, dict) else part
+
+    content = {"application/json": {"schema": in_place(schema), "example": example}}
+    return {"requestBody": {"required": True, "content": content}}

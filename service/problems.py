@@ -1,49 +1,68 @@
 """Turns errors into RFC 9457 problem documents."""
 
 import json
+import logging
+import traceback
 from collections.abc import Mapping
 from http import HTTPStatus
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Request, Response
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from fusecost.graph.errors import InputError
+from fusecost.service.logs import log
 
 MEDIA_TYPE = "application/problem+json"
 
 
-class NotFoundError(Exception):
-    def __init__(self, kind: str, detail: str) -> None:
+class ProblemError(Exception):
+    """`kind` ends the problem's `type`, by which a client tells what to do next."""
+
+    def __init__(self, status: int, kind: str, detail: str) -> None:
         super().__init__(detail)
-        self.kind = kind
+        self.status, self.kind = status, kind
 
 
-def problem(status: int, detail: str, kind: str | None = None, headers: Mapping[str, str] | None = None) -> Response:
+def overloaded(detail: str) -> ProblemError:
+    return ProblemError(503, "overloaded", detail)
+
+
+def out_of_time(seconds: float) -> ProblemError:
+    return ProblemError(503, "out-of-time", f"the request took over the service's limit of {seconds:g} s")
+
+
+def problem(
+    request: Request, status: int, detail: str, kind: str | None = None, headers: Mapping[str, str] | None = None
+) -> Response:
     type_ = f"urn:fusecost:{kind}" if kind else "about:blank"
     body = {"type": type_, "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    return Response(json.dumps(body), status, headers, MEDIA_TYPE)
+    if request.scope["path"].startswith("/v2"):
+        body["error"] = detail  # as the Open Inference Protocol has it
+    request.scope["problem"] = detail
+    return Response(json.dumps(body), status, {"Retry-After": "1"} if kind == "overloaded" else headers, MEDIA_TYPE)
 
 
-def answer_errors_with_problems(app: FastAPI) -> None:
-    @app.exception_handler(InputError)
-    async def bad_input(_: Request, error: InputError) -> Response:
-        return problem(422, str(error))
+FORESEEN = (InputError, ValidationError, ProblemError, MemoryError, ClientDisconnect, HTTPException)
 
-    @app.exception_handler(ValidationError)
-    async def bad_field(_: Request, error: ValidationError) -> Response:
-        first = error.errors(include_input=False)[0]
-        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:200]}" for part in first["loc"])
-        return problem(422, f"{field.lstrip('.') or 'the request'}: {first['msg'].removeprefix('Value error, ')}")
 
-    @app.exception_handler(NotFoundError)
-    async def not_found(_: Request, error: NotFoundError) -> Response:
-        return problem(404, str(error), error.kind)
-
-    @app.exception_handler(HTTPException)
-    async def refused(_: Request, error: HTTPException) -> Response:
-        return problem(error.status_code, error.detail, headers=error.headers)
-
-    @app.exception_handler(Exception)
-    async def fault(_: Request, error: Exception) -> Response:
-        return problem(500, "the service failed; its log has the cause")
+async def answer_error(request: Request, error: Exception) -> Response:
+    match error:
+        case InputError():
+            return problem(request, 422, str(error))
+        case ValidationError():
+            first = error.errors(include_input=False)[0]
+            field = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:200]}" for part in first["loc"])
+            why = first["msg"].removeprefix("Value error, ")
+            return problem(request, 422, f"{field.lstrip('.') or 'the request'}: {why}")
+        case ProblemError():
+            return problem(request, error.status, str(error), error.kind)
+        case MemoryError():
+            return problem(request, 503, "the service has too little memory for this request", "overloaded")
+        case ClientDisconnect():
+            return problem(request, 400, "the caller left before it had sent its body")
+        case HTTPException():
+            return problem(request, error.status_code, error.detail, headers=error.headers)
+    log(logging.ERROR, "fault", request_id=request.scope["id"], trace="".join(traceback.format_exception(error)))
+    return problem(request, 500, "the service failed; its log has the cause")

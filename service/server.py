@@ -1,34 +1,62 @@
 """Runs the app on uvicorn."""
 
+import gc
 import json
 import os
 import socket
-from collections.abc import Sequence
+import sys
+from contextlib import nullcontext
+from dataclasses import asdict
 from ipaddress import ip_address
+from tempfile import TemporaryDirectory
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from fusecost.graph.errors import InputError
 from fusecost.service.app import create_app
 from fusecost.service.catalog import Catalog
+from fusecost.service.logs import start_logging
+from fusecost.service.metrics import FOLDER_VARIABLE
+from fusecost.service.settings import Settings
 
 TOKEN_VARIABLE = "FUSECOST_TOKEN"
 _SETTINGS_VARIABLE = "_FUSECOST_SETTINGS"  # workers are new processes, so their settings go by the environment
+_KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's, which would otherwise send into a closing connection
 
 
-def serve(host: str, port: int, workers: int, models: Sequence[str], rules: Sequence[str], without_token: bool) -> None:
+def serve(settings: Settings) -> None:
+    host, port = settings.host, settings.port
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        if not (ip_address(address[0]).is_loopback or os.environ.get(TOKEN_VARIABLE) or without_token):
+        if not (ip_address(address[0]).is_loopback or os.environ.get(TOKEN_VARIABLE) or settings.no_auth):
             raise InputError(f"{host} is open to other machines: set {TOKEN_VARIABLE}, or pass --no-auth")
         socket.create_server(address, family=family).close()
-    except OSError as error:
-        raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    Catalog(models, rules)  # a bad model is one message here, not a traceback from each worker
-    os.environ[_SETTINGS_VARIABLE] = json.dumps({"models": list(models), "rules": list(rules)})
-    uvicorn.run(f"{__name__}:worker_app", factory=True, host=host, port=port, workers=workers, access_log=False)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"cannot listen on {host}:{port}: {getattr(error, 'strerror', error)}") from None
+    Catalog(settings)  # a bad model is one message here, not a traceback from each worker
+    os.environ[_SETTINGS_VARIABLE] = json.dumps(asdict(settings))
+    start_logging(settings.log_level)
+    with TemporaryDirectory(prefix="fusecost-metrics-") if settings.workers > 1 else nullcontext() as folder:
+        if folder:
+            os.environ[FOLDER_VARIABLE] = folder
+        uvicorn.run(
+            f"{__name__}:worker_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=settings.workers,
+            access_log=False,
+            log_config=None,
+            proxy_headers=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=int(settings.max_seconds) + 1,
+        )
 
 
-def worker_app() -> FastAPI:
-    return create_app(token=os.environ.get(TOKEN_VARIABLE), **json.loads(os.environ[_SETTINGS_VARIABLE]))
+def worker_app() -> ASGIApp:
+    settings = Settings(**json.loads(os.environ[_SETTINGS_VARIABLE]))
+    start_logging(settings.log_level)
+    sys.setswitchinterval(0.0005)  # a short request waits so long, each time, for a thread that reads a graph
+    gc.set_threshold(100_000)  # requests free what they make without it, and a collection would pause them all
+    return create_app(settings, os.environ.get(TOKEN_VARIABLE))

@@ -31,10 +31,16 @@ def free_port():
 
 
 @contextmanager
-def running_service(*arguments, env=None):
+def running_service(*arguments, **how):
+    with service_process(*arguments, **how) as (url, _):
+        yield url
+
+
+@contextmanager
+def service_process(*arguments, **how):
     port = free_port()
     command = [sys.executable, "-m", "fusecost", "serve", "--port", str(port), *map(str, arguments)]
-    with subprocess.Popen(command, env=env) as process:
+    with subprocess.Popen(command, **how) as process:
         try:
             url = f"http://127.0.0.1:{port}"
             for _ in range(600):
@@ -44,12 +50,26 @@ def running_service(*arguments, env=None):
                     break
                 except httpx.TransportError:
                     time.sleep(0.1)
-            yield url
+            yield url, process
         finally:
             process.terminate()
 
 
 @pytest.fixture(scope="session")
 def url():
-    with running_service() as address:
+    with running_service("--log-level", "warning") as address:
         yield address
+
+
+@pytest.fixture
+def ray_address(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    cluster_utils = pytest.importorskip("ray.cluster_utils")
+    # These keep Ray on loopback. Without the file it asks cloud metadata services where it is, statistics or not.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    head = {"num_cpus": 2, "node_ip_address": "127.0.0.1", "include_dashboard": False}
+    cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=head)
+    yield cluster.address
+    cluster.shutdown()

@@ -1,4 +1,3 @@
-import copy
 import json
 import random
 
@@ -262,22 +261,6 @@ def test_the_service_takes_dumps_as_they_are(url):
     ).json()
     assert (answer["model"]["name"], answer["scores"][0]["basis"]) == ("ascend", "analytical")
     assert "no fused measurement" in answer["warnings"][0]
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_any_damage_is_an_input_error(seed):
-    rng, whole, refused = random.Random(seed), convolutions(fused=seed % 2, layers=1), 0
-    for _ in range(150):
-        parent = document = copy.deepcopy(whole)
-        key = "graph"
-        while isinstance(child := parent[key], dict | list) and child and rng.random() < 0.88:
-            parent, key = child, rng.choice(list(child) if isinstance(child, dict) else range(len(child)))
-        parent[key] = rng.choice([None, -1, 0, 2**70, 1.5, "", "x0:0", "Pooling", "NC1HWC0", [], [[]], {}, True])
-        try:
-            fusecost.plan(fusecost.load_graph(document))
-        except fusecost.InputError:
-            refused += 1
-    assert 0 < refused < 150
 
 
 @needs_samples

@@ -138,20 +138,9 @@ def test_profile_is_safe_to_interrupt_and_resume(tmp_path, cli):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-def test_profile_on_a_local_ray_cluster(tmp_path, cli, monkeypatch):
+def test_profile_on_a_local_ray_cluster(tmp_path, cli, ray_address):
     pytest.importorskip("torch")
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    cluster_utils = pytest.importorskip("ray.cluster_utils")
-    # These keep Ray on loopback. Without the file it asks cloud metadata services where it is, statistics or not.
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-    monkeypatch.setenv("HOME", str(tmp_path))
-    head = {"num_cpus": 2, "node_ip_address": "127.0.0.1", "include_dashboard": False}
-    cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=head)
     (tmp_path / "small.json").write_text(json.dumps(SMALL))
-    try:
-        status, _, said = cli("profile", tmp_path / "small.json", "-o", tmp_path / "out", "--ray", cluster.address)
-    finally:
-        cluster.shutdown()
+    status, _, said = cli("profile", tmp_path / "small.json", "-o", tmp_path / "out", "--ray", ray_address)
     assert (status, "failed" in said) == (0, False)
     assert len(read_samples([tmp_path / "out"]).merges) >= 2

@@ -13,6 +13,7 @@ LAYERS = {
     "training": 4,
     "service": 4,
     "pytorch": 4,
+    "batch": 4,
     "profiling": 5,
     "cli": 6,
 }

@@ -66,7 +66,7 @@ def read_ge(document: dict[str, Any]) -> GraphSource:
         return build_graph(dump.name, tensors, bound, outputs, notes, "ascend")
 
     counts = Counter(op.type for graph in dump.graphs for op in graph.ops)
-    return GraphSource("ge", dump.name, counts, tuple(assumed), build, assumed, dump)
+    return GraphSource("ge", dump.name, counts, tuple(assumed), build, assumed, dump, "ascend")
 
 
 def _describe_outputs(ops: list[Linked]) -> dict[Linked, dict[int, Tensor]]:

@@ -9,7 +9,7 @@ from fusecost.graph.errors import GraphError, show
 MAX_DEPTH = 64
 
 _SKIPPED = rb"(?:[\s,;]|#[^\n]*+)*+"
-_STRING = rb"""(?:"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+')"""
+_STRING = rb"""(?:"(?:[^"\\\n]++|\\[abfnrtvx0-7"'\\])*+"|'(?:[^'\\\n]++|\\[abfnrtvx0-7"'\\])*+')"""
 _FIELD = re.compile(
     _SKIPPED + rb"(?:(\w++)\s*+(?::?\s*+([{<])|:\s*+(?:(" + _STRING + rb")|([-+.\w]++)))|([}>])|\Z)",
 )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from fusecost.features.program import program_of
@@ -76,6 +77,9 @@ class PairwiseRules:
         if None not in limits and len(nodes) > (limit := max(filter(None, limits), default=len(nodes))):
             return Refusal("max_nodes", f"the group has {len(nodes)} nodes, and the rules allow {limit}")
         return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PairwiseRules, (self.strategies, self.entries, self.kinds, self.base)
 
     def scene(self, graph: Graph) -> Scene:
         if graph not in self._scenes:

@@ -23,10 +23,18 @@ from fusecost.search.rules.registry import load_rules
 from fusecost.search.scoring import Score
 
 if TYPE_CHECKING:
-    from fusecost.service.client import Client, ServiceUnavailableError
+    from fusecost.service.client import (
+        AuthenticationError,
+        Client,
+        ServiceBusyError,
+        ServiceTimeoutError,
+        ServiceUnavailableError,
+        UnknownModelError,
+    )
     from fusecost.training.sources import Source
 
 __all__ = [
+    "AuthenticationError",
     "Client",
     "CostModel",
     "Graph",
@@ -38,8 +46,11 @@ __all__ = [
     "Plan",
     "Refusal",
     "Score",
+    "ServiceBusyError",
+    "ServiceTimeoutError",
     "ServiceUnavailableError",
     "Tensor",
+    "UnknownModelError",
     "evaluate",
     "load_graph",
     "load_model",
@@ -55,7 +66,7 @@ _Path = str | PathLike[str]
 
 def plan(graph: Graph, model: Scorer | _Path | None = None, options: Options | None = None) -> Plan:
     """The groups that the graph should run as. `model` may also be a Client: the search then asks its service."""
-    model = _default_model(graph) if model is None else model
+    model = _default_model(graph.compiled_for) if model is None else model
     return _planning.plan(
         graph, load_model(model) if isinstance(model, str | PathLike) else model, options or Options()
     )
@@ -68,7 +79,7 @@ def score(
     options: Options | None = None,
 ) -> list[Score]:
     """One score per candidate, in order."""
-    model = _default_model(graph) if model is None else model
+    model = _default_model(graph.compiled_for) if model is None else model
     return _scoring.score(graph, list(candidates), _model(model), options or Options())
 
 
@@ -126,6 +137,6 @@ def _model(model: CostModel | _Path) -> CostModel:
 
 def __getattr__(name: str) -> Any:
     """The client loads on first use: planning in process should not wait for an HTTP library."""
-    if name in ("Client", "ServiceUnavailableError"):
+    if name in __all__:
         return getattr(import_module("fusecost.service.client"), name)
     raise AttributeError(f"module 'fusecost' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Scores files of candidates, on all cores or on a cluster."""

@@ -1,0 +1,87 @@
+"""Cuts a stream of JSON Lines into chunks, and scores one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from heapq import nsmallest
+from io import BufferedIOBase
+from typing import Any, NamedTuple
+
+from fusecost.batch.outputs import FORMATS
+from fusecost.graph.errors import InputError
+from fusecost.graph.json_text import parse_json
+from fusecost.graph.types import Graph
+from fusecost.model.storage import ModelFile, parse_model
+from fusecost.search.options import Options
+from fusecost.search.scoring import CandidateScorer, check_candidate
+
+CHUNK_BYTES = 2**17
+
+Numbered = tuple[int, dict[str, Any]]  # a line's number, and its score or its error
+
+
+class Chunk(NamedTuple):
+    first_line: int
+    text: bytes
+
+
+class Scored(NamedTuple):
+    size: int  # of its text
+    lines: int
+    rendered: Any  # as the output's format has it; or, for a ranking, its best lines
+    errors: list[tuple[int, str]]
+    notes: set[str]
+
+
+def arriving_chunks(file: BufferedIOBase) -> Iterator[Chunk]:
+    """Whole lines, as far as they have arrived: a file goes fast, and a pipe is answered at once."""
+    pending, line = bytearray(), 1
+    while (arrived := file.read1(CHUNK_BYTES)) or pending:
+        pending += arrived
+        if arrived and b"\n" not in arrived:
+            continue
+        end = pending.rfind(b"\n") + 1 if arrived else len(pending)
+        yield Chunk(line, text := bytes(pending[:end]))
+        del pending[:end]
+        line += text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
+
+
+def best(scores: list[Numbered], count: int) -> list[Numbered]:
+    """By gain, which for partitions of one graph is by time. The earlier line wins a tie."""
+    return nsmallest(
+        count, (each for each in scores if each[1].get("legal")), lambda each: (-each[1]["gain_us"], each[0])
+    )
+
+
+@dataclass
+class ChunkScorer:
+    """It can be sent to another process."""
+
+    graph: Graph
+    model: ModelFile
+    options: Options
+    format: str
+    top: int | None
+
+    @cached_property
+    def scorer(self) -> CandidateScorer:
+        return CandidateScorer(self.graph, parse_model(*self.model), self.options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "scorer"}
+
+    def score(self, chunk: Chunk) -> Scored:
+        numbers, candidates, errors = [], [], {}
+        for number, line in enumerate(chunk.text.splitlines(), start=chunk.first_line):
+            if line.strip():
+                numbers.append(number)
+                try:
+                    check_candidate(candidate := parse_json(line))
+                    candidates.append(candidate)
+                except InputError as error:
+                    errors[number] = str(error)
+        scores = iter(documents := self.scorer.documents(candidates))
+        lines = [(n, {"error": errors[n], "line": n} if n in errors else next(scores)) for n in numbers]
+        rendered = best(lines, self.top) if self.top else FORMATS[self.format].render(lines)
+        notes = {document["note"] for document in documents} - {None}
+        return Scored(len(chunk.text), len(lines), rendered, list(errors.items()), notes)

@@ -1,0 +1,75 @@
+"""Spreads chunks over processes, and gives their scores back in order with only a few in memory."""
+
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from multiprocessing import get_context, parent_process
+from typing import NamedTuple
+
+from fusecost.batch.chunks import Chunk, ChunkScorer, Scored
+from fusecost.graph.errors import InputError
+
+ALONE_BYTES = 2**20  # of input, which are scored here sooner than other processes could start
+
+_scorer: ChunkScorer  # of a worker process
+
+
+class Pool(NamedTuple):
+    submit: Callable[[Chunk], "Future[Scored]"]
+    size: int
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _start_worker(scorer: ChunkScorer) -> None:
+    global _scorer
+    _scorer = scorer
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _score(chunk: Chunk) -> Scored:
+    return _scorer.score(chunk)
+
+
+@contextmanager
+def local_pool(scorer: ChunkScorer, size: int, alone_bytes: int) -> Iterator[Pool]:
+    executor, seen = ProcessPoolExecutor(size, get_context("spawn"), _start_worker, (scorer,)), 0
+
+    def submit(chunk: Chunk) -> "Future[Scored]":
+        nonlocal seen
+        seen += len(chunk.text)
+        if size > 1 and seen > alone_bytes:
+            return executor.submit(_score, chunk)
+        (done := Future[Scored]()).set_result(scorer.score(chunk))
+        return done
+
+    try:
+        yield Pool(submit, size)
+    except BrokenExecutor:
+        raise InputError("a worker process was ended from outside, perhaps for lack of memory") from None
+    finally:
+        executor.shutdown(cancel_futures=True)
+
+
+def in_order(chunks: Iterable[Chunk], pool: Pool, has_more: Callable[[], bool]) -> Iterator[Scored]:
+    """Before it waits for more input it gives all that it owes, since the caller may be waiting for that."""
+    owed: deque[Future[Scored]] = deque()
+    for chunk in chunks:
+        owed.append(pool.submit(chunk))
+        while owed and (owed[0].done() or len(owed) > 3 * pool.size or not has_more()):
+            yield owed.popleft().result()
+    while owed:
+        yield owed.popleft().result()

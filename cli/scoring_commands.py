@@ -1,0 +1,128 @@
+"""The command that scores candidates."""
+
+import os
+import select
+import signal
+import stat
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from importlib.util import find_spec
+from io import BufferedIOBase
+from pathlib import Path
+from typing import Any, cast
+
+from tqdm import tqdm
+
+from fusecost.batch.chunks import ChunkScorer, Numbered, Scored, arriving_chunks, best
+from fusecost.batch.outputs import FORMATS, format_of
+from fusecost.batch.pools import ALONE_BYTES, available_cores, in_order, local_pool
+from fusecost.cli.graph_commands import bind, groups_in, search_options
+from fusecost.cli.output import note, print_json, warn
+from fusecost.graph.errors import InputError
+from fusecost.graph.files import whole_file
+from fusecost.graph.ge.mapping import compilers_partition
+from fusecost.graph.ge.relations import fusion_groups
+from fusecost.graph.loading import read_file
+from fusecost.graph.source import GraphSource
+from fusecost.model.storage import default_model, parse_model, read_model
+from fusecost.search import planning
+from fusecost.search.options import Options
+from fusecost.search.scoring import CandidateScorer
+from fusecost.search.warnings import graph_warnings
+
+
+def score(args: Namespace) -> int:
+    _check_arguments(args, format_ := args.format or format_of(args.output))
+    source = read_file(args.graph)
+    graph = bind(source, args)
+    model = read_model(args.model or default_model(graph.compiled_for))
+    scorer = ChunkScorer(graph, model, search_options(args), format_, args.top)
+    scorer.scorer.documents([])  # refuses bad options before any input is read
+    warn(graph_warnings(graph))
+    return _score_beside_plan(source, scorer, args.fused) if args.fused else _score_lines(scorer, args)
+
+
+def _check_arguments(args: Namespace, format_: str) -> None:
+    if (args.candidates is None) == (args.fused is None):
+        raise InputError("give a file of candidates, or the compiled graph with --fused; see `fusecost score --help`")
+    if args.fused and any((args.output, args.format, args.top, args.ray)):
+        raise InputError("--fused prints two scores; -o, --format, --top and --ray are for a file of candidates")
+    for module, extra, is_needed in (("pyarrow", "parquet", format_ == "parquet"), ("ray", "ray", args.ray)):
+        if is_needed and not find_spec(module):
+            raise InputError(f"this needs {module}; install fusecost with its `{extra}` extra")
+    if args.output and args.output.is_dir():
+        raise InputError(f"{args.output} is a folder; -o takes a file's name")
+
+
+class _Tally:
+    """Reports on chunks as they pass."""
+
+    def __init__(self, name: str, are_errors_written: bool) -> None:
+        self._name, self._are_errors_written, self._notes = name, are_errors_written, set[str]()
+        self.lines, self.bad_lines, self.first_error = 0, 0, ""
+
+    def passing(self, chunks: Iterable[Scored], bar: "tqdm[Any]") -> Iterator[Any]:
+        for chunk in chunks:
+            errors = [f"{self._name}, line {number}: {error}" for number, error in chunk.errors]
+            if notes := [*(chunk.notes - self._notes), *errors * (not self._are_errors_written)]:
+                with bar.external_write_mode(sys.stderr):
+                    warn(notes)
+            self._notes |= chunk.notes
+            self.first_error = self.first_error or next(iter(errors), "")
+            self.lines, self.bad_lines = self.lines + chunk.lines, self.bad_lines + len(errors)
+            bar.update(chunk.size)
+            yield chunk.rendered
+
+
+def _score_lines(scorer: ChunkScorer, args: Namespace) -> int:
+    tally, format_ = _Tally(args.candidates, are_errors_written=not args.top), FORMATS[scorer.format]
+    with ExitStack() as stack:
+        # Like Ctrl-C, so that no draft of the output is left.
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        file = sys.stdin.buffer if args.candidates == "-" else stack.enter_context(open(args.candidates, "rb"))
+        output = stack.enter_context(whole_file(args.output)) if args.output else sys.stdout.buffer
+        size = status.st_size if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode) else None
+        if args.ray:
+            from fusecost.batch.cluster import ray_pool
+
+            pool = stack.enter_context(ray_pool(scorer, args.ray, args.workers))
+        else:
+            alone_bytes = 0 if args.workers or (size or 0) > 4 * ALONE_BYTES else ALONE_BYTES
+            pool = stack.enter_context(local_pool(scorer, args.workers or available_cores(), alone_bytes))
+        is_on_screen = not args.output and not args.top and sys.stdout.isatty()  # a bar would mix with the scores
+        hidden = not args.progress if args.progress is not None else is_on_screen or None
+        bar = stack.enter_context(tqdm(total=size, unit="B", unit_scale=True, desc="scoring", disable=hidden))
+        chunks = arriving_chunks(cast(BufferedIOBase, file))
+        rendered = tally.passing(
+            in_order(chunks, pool, lambda: bool(size or select.select([file], [], [], 0.01)[0])), bar
+        )
+        format_.write([format_.render(_ranked(rendered, args.top))] if args.top else rendered, output)
+    if args.output:
+        note(f"scored {tally.lines - tally.bad_lines:,} candidates into {args.output}")
+    if tally.bad_lines:
+        raise InputError(tally.first_error + f" ({tally.bad_lines:,} lines are bad)" * (tally.bad_lines > 1))
+    return 0
+
+
+def _ranked(chunks: Iterable[list[Numbered]], count: int) -> list[Numbered]:
+    leaders: list[Numbered] = []
+    for chunk in chunks:
+        leaders += chunk
+        leaders = best(leaders, count) if len(leaders) > 2 * count else leaders
+    return [(line, {"rank": rank, "line": line, **each}) for rank, (line, each) in enumerate(best(leaders, count), 1)]
+
+
+def _score_beside_plan(source: GraphSource, given: ChunkScorer, fused: Path) -> int:
+    graph, model = given.graph, parse_model(*given.model)
+    theirs = compilers_partition(groups_in(fused), graph, fusion_groups(source.dump) if source.dump else [])
+    if not theirs:
+        raise InputError(f"{fused} was not compiled from this graph: none of its originals is a node of it")
+    found = planning.plan(graph, model, given.options)
+    ours = [[*group.nodes, *group.recomputed] for group in found.groups]
+    scorer = CandidateScorer(graph, model, Options(rules="none"))  # what the compiler did is legal, whatever our rules
+    for name, groups in (("compiler", theirs), ("fusecost", ours)):
+        print_json({"partition": name, **scorer.documents([{"groups": groups}])[0], "groups": groups})
+    warn([warning for warning in found.warnings if warning not in graph_warnings(graph)])
+    return 0

@@ -1,0 +1,118 @@
+"""What one worker holds, and the work behind its routes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, TypeVar
+
+from fusecost.graph.errors import InputError
+from fusecost.graph.json_text import json_bytes, parse_json
+from fusecost.search.options import Options
+from fusecost.search.scoring import CandidateScorer, check_candidates
+from fusecost.service import messages
+from fusecost.service.catalog import Catalog
+from fusecost.service.gate import SHORT_BODY_BYTES, Gate
+from fusecost.service.graph_store import MAX_SCORERS, Bound, GraphStore, Stored, unknown_graph
+from fusecost.service.metrics import Metrics
+from fusecost.service.planners import Job, Planners
+from fusecost.service.problems import out_of_time
+from fusecost.service.settings import Settings
+
+Message = TypeVar("Message", bound=messages.PlanRequest)
+
+_SHORT_WORK = 2**21  # nodes of the graph times candidates: a loop check may visit every node
+_PARTITION_WORK = 256  # candidates' worth
+
+
+@dataclass
+class Backend:
+    settings: Settings
+    gate: Gate
+    catalog: Catalog
+    store: GraphStore
+    planners: Planners
+    metrics: Metrics
+
+    @classmethod
+    def of(cls, settings: Settings, token: str | None) -> "Backend":
+        return cls(
+            settings, Gate(settings, token), Catalog(settings), GraphStore(settings), Planners(settings), Metrics()
+        )
+
+    async def upload(self, body: bytes) -> str:
+        def add() -> str:
+            if not body.startswith(b"\x08"):  # an ONNX model's weights may hold any bytes
+                self.gate.check_values(body)
+            return self.store.add_file(body)[0]
+
+        return await self.gate.in_thread(add, size=len(body))
+
+    async def plan(self, body: bytes) -> bytes:
+        job = await self.gate.in_thread(self._job, body, size=len(body))
+        with self.gate.admitted(len(job.content)):
+            return await self.planners.plan(job)
+
+    async def score(self, body: bytes) -> bytes:
+        """Short work on a graph that is ready is done at once; the rest goes to a thread."""
+        deadline = monotonic() + self.settings.max_seconds
+        request = self._parse(messages.ScoreRequest, body) if len(body) <= SHORT_BODY_BYTES else None
+        if request and request.graph_id and (bound := self.store.ready(request.graph_id, _dims(request))):
+            work = len(request.candidates) * (_PARTITION_WORK if b'"groups"' in body else 1)
+            if work * len(bound.graph.nodes) <= _SHORT_WORK and not (request.options and request.options.has_patterns):
+                return self._scores(request, bound, None)
+
+        def score() -> bytes:
+            parsed = request or self._parse(messages.ScoreRequest, body)
+            graph_id, stored = self._stored(parsed)
+            return self._scores(parsed, self.store.bind(graph_id, stored.source, _dims(parsed)), deadline)
+
+        return await self.gate.in_thread(score, size=len(body))
+
+    def _parse(self, message: type[Message], body: bytes) -> Message:
+        self.gate.check_values(body)
+        request = message.model_validate(parse_json(body))
+        if (count := len(getattr(request, "candidates", ()))) > (limit := self.settings.max_candidates):
+            raise InputError(f"candidates: there are {count:,}, and the service's limit is {limit:,}")
+        return request
+
+    def _stored(self, request: messages.PlanRequest) -> tuple[str, Stored]:
+        if isinstance(request.graph, str):
+            return self.store.add_file(request.graph.encode(errors="replace"))
+        if request.graph_id is None:
+            return self.store.add_document(request.graph)
+        if (stored := self.store.find(request.graph_id)) is None:
+            raise unknown_graph(request.graph_id)
+        return request.graph_id, stored
+
+    def _options(self, request: messages.PlanRequest) -> Options:
+        return self.catalog.with_rules(request.options.for_search() if request.options else Options())
+
+    def _job(self, body: bytes) -> Job:
+        request = self._parse(messages.PlanRequest, body)
+        graph_id, stored = self._stored(request)
+        file = self.catalog.find(request.model, stored.source.compiled_for).file
+        return Job(self.settings, graph_id, stored.content, _dims(request), file, self._options(request))
+
+    def _scores(self, request: messages.ScoreRequest, bound: Bound, deadline: float | None) -> bytes:
+        model = self.catalog.find(request.model, bound.graph.compiled_for).model
+        key = model.info, request.options and repr(request.options.model_dump(exclude_none=True))
+        if (scorer := bound.scorers.get(key)) is None:
+            if len(bound.scorers) >= MAX_SCORERS:
+                bound.scorers.clear()
+            scorer = bound.scorers[key] = CandidateScorer(bound.graph, model, self._options(request))
+        check_candidates(request.candidates)
+        scores = scorer.documents(request.candidates if deadline is None else self._until(deadline, request.candidates))
+        self.metrics.candidates.inc(len(scores))
+        notes = sorted({score["note"] for score in scores} - {None})
+        name = {"name": model.info.name, "digest": model.info.digest}
+        return json_bytes({"model": name, "scores": scores, "warnings": bound.warnings + notes})
+
+    def _until(self, deadline: float, candidates: Iterable[Any]) -> Iterator[Any]:
+        for candidate in candidates:
+            if monotonic() > deadline:
+                raise out_of_time(self.settings.max_seconds)
+            yield candidate
+
+
+def _dims(request: messages.PlanRequest) -> dict[str, Any] | None:
+    return request.options.dims if request.options else None

@@ -1,0 +1,113 @@
+"""What every request passes: the token, the limits on bodies, and the bound on long work that a worker holds."""
+
+import asyncio
+import gzip
+import io
+import secrets
+import zlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from fastapi import HTTPException, Request, Response
+
+from fusecost.graph.errors import show
+from fusecost.service.problems import ProblemError, overloaded
+from fusecost.service.settings import Settings
+
+Result = TypeVar("Result")
+
+SHORT_BODY_BYTES = 2**16  # handing so little to a thread would take longer than the work
+LARGE_BODIES = 4  # that a worker holds at once, if they are all of the largest size
+THREADS = 4
+_LEAST_GZIPPED_BYTES = 4096
+_BODY_PAUSE_SECONDS = 30
+
+
+class Gate:
+    def __init__(self, settings: Settings, token: str | None) -> None:
+        self._settings, self._token = settings, token and f"Bearer {token}".encode()
+        self._waiting = self._held_bytes = 0
+        self._threads = ThreadPoolExecutor(THREADS)
+
+    def check_token(self, request: Request) -> None:
+        if self._token and not secrets.compare_digest(request.scope["fields"].get(b"authorization", b""), self._token):
+            raise HTTPException(401, "send the service's token as a bearer token", {"WWW-Authenticate": "Bearer"})
+
+    async def body(self, request: Request) -> bytes:
+        """Bodies are parsed by our own readers, whatever their Content-Type, so that errors name the culprit."""
+        self.check_token(request)
+        headers = request.scope["fields"]
+        encoding = headers.get(b"content-encoding", b"identity").strip().lower()
+        if encoding not in (b"identity", b"gzip", b""):
+            raise HTTPException(415, f"the Content-Encoding can be gzip, not {show(encoding.decode('latin-1'))}")
+        self._check_size(stated := int(headers.get(b"content-length", 0)))
+        body = await (request.body() if 0 < stated <= SHORT_BODY_BYTES else self._long_body(request))
+        return await self.in_thread(self._unzipped, body, size=len(body)) if encoding == b"gzip" else body
+
+    async def _long_body(self, request: Request) -> bytes:
+        chunks, size, stream = [], 0, request.stream()
+        try:
+            while chunk := await asyncio.wait_for(anext(stream, b""), _BODY_PAUSE_SECONDS):
+                chunks.append(chunk)
+                size += len(chunk)
+                self._held_bytes += len(chunk)
+                self._check_size(size)
+                self._check_room(size)
+            return b"".join(chunks)
+        except TimeoutError:
+            raise HTTPException(408, f"no more of the body came for {_BODY_PAUSE_SECONDS} s") from None
+        finally:
+            self._held_bytes -= size
+
+    def _unzipped(self, packed: bytes) -> bytes:
+        body = io.BytesIO()
+        try:
+            with gzip.open(io.BytesIO(packed)) as file:
+                while chunk := file.read(2**20):
+                    body.write(chunk)
+                    self._check_size(body.tell())
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise HTTPException(400, f"the body is not whole gzip data: {error}") from None
+        return body.getvalue()
+
+    def _check_size(self, size: int) -> None:
+        if size > (limit := self._settings.max_body_bytes):
+            raise ProblemError(413, "too-large", f"the body is over the limit of {limit:,} bytes, once unpacked")
+
+    def _check_room(self, size: int) -> None:
+        if size > SHORT_BODY_BYTES and self._held_bytes > LARGE_BODIES * self._settings.max_body_bytes:
+            raise overloaded("the service holds too many large bodies; try again")
+
+    def check_values(self, text: bytes) -> None:
+        limit = self._settings.max_json_values
+        if len(text) > limit and sum(map(text.count, (b",", b"[", b"{"))) > limit:
+            raise ProblemError(413, "too-large", f"the body has over the limit of {limit:,} values")
+
+    @contextmanager
+    def admitted(self, size: int) -> Iterator[None]:
+        """For long work on a body of this size."""
+        if self._waiting >= self._settings.max_waiting:
+            raise overloaded(f"{self._waiting} long requests are waiting already; try again")
+        self._waiting += 1
+        self._held_bytes += size
+        try:
+            self._check_room(size)
+            yield
+        finally:
+            self._waiting -= 1
+            self._held_bytes -= size
+
+    async def in_thread(self, work: Callable[..., Result], *arguments: Any, size: int) -> Result:
+        with self.admitted(size):
+            return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+
+    async def answer(self, request: Request, content: bytes, headers: dict[str, str] | None = None) -> Response:
+        media_type = "application/octet-stream" if headers else "application/json"
+        accepted = request.scope["fields"].get(b"accept-encoding", b"").replace(b" ", b"").lower()
+        if len(content) >= _LEAST_GZIPPED_BYTES and b"gzip" in accepted and b"gzip;q=0" not in accepted.split(b","):
+            is_short = len(content) < 4 * SHORT_BODY_BYTES
+            content = gzip.compress(content, 1) if is_short else await asyncio.to_thread(gzip.compress, content, 1)
+            headers = {**(headers or {}), "Content-Encoding": "gzip", "Vary": "Accept-Encoding"}
+        return Response(content, 200, headers, media_type)

@@ -1,0 +1,192 @@
+"""Scores ready feature rows through the REST routes of the Open Inference Protocol, with its binary extension."""
+
+from importlib.metadata import version
+from itertools import islice
+from typing import Any, cast
+
+import numpy as np
+import simdjson
+from fastapi import APIRouter, Request, Response
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, NonNegativeInt
+
+from fusecost.features import schema
+from fusecost.features.featurizer import Rows
+from fusecost.graph.errors import InputError, show
+from fusecost.graph.json_text import json_bytes, parse_json
+from fusecost.model.cost_model import CostModel
+from fusecost.service.backend import Backend
+from fusecost.service.messages import documented_body
+from fusecost.service.problems import ProblemError
+
+OUTPUTS = ("time_us", "low_us", "high_us")
+HEADER_LENGTH = "Inference-Header-Content-Length"  # where the JSON ends and the raw tensors begin
+_SHORT_BODY_BYTES = 2**20
+_DATATYPES = {"FP32": "<f4", "FP64": "<f8"}
+_CALLS = schema.COLUMN_INDEX["calls"]
+
+
+class _Tensor(BaseModel):
+    name: str
+    parameters: dict[str, Any] | None = None
+
+
+class _Input(_Tensor):
+    shape: list[NonNegativeInt] = Field(min_length=2, max_length=2, description="Rows and columns.")
+    datatype: str = Field(description="`FP32` or `FP64`.")
+    data: Any = Field(None, description="Row-major, flat or nested.")
+
+
+class InferenceRequest(BaseModel):
+    id: str | None = None
+    parameters: dict[str, Any] | None = Field(None, description="`columns` names those sent, separated by commas.")
+    inputs: list[_Input] = Field(min_length=1, max_length=1)
+    outputs: list[_Tensor] | None = Field(None, max_length=len(OUTPUTS))
+
+
+_MEMBERS = (*InferenceRequest.model_fields, *_Input.model_fields)
+_EXAMPLE = {
+    "parameters": {"columns": "calls,kernels,loops,bytes.read,bytes.written"},
+    "inputs": [{"name": "features", "shape": [1, 5], "datatype": "FP32", "data": [1, 1, 1, 4096, 4096]}],
+}
+
+
+def protocol_routes(backend: Backend) -> APIRouter:
+    router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
+
+    def find(request: Request) -> CostModel:
+        """A model's version is its digest."""
+        backend.gate.check_token(request)
+        name, digest = request.path_params["name"], request.path_params.get("version")
+        model = backend.catalog.find(name).model
+        if digest and (model := backend.catalog.find(digest).model).info.digest != digest:
+            raise ProblemError(404, "unknown-model", f"the model {show(name)} has no version {show(digest)}")
+        return model
+
+    @router.get("")
+    async def server_metadata(request: Request) -> dict[str, Any]:
+        backend.gate.check_token(request)
+        return {"name": "fusecost", "version": version("fusecost"), "extensions": ["binary_tensor_data"]}
+
+    @router.get("/health/live")
+    @router.get("/health/ready")
+    async def server_health() -> dict[str, bool]:
+        return {"live": True, "ready": True}
+
+    async def model_metadata(request: Request) -> dict[str, Any]:
+        model = find(request)
+        return {
+            "name": model.info.name,
+            "versions": [model.info.digest],
+            "platform": "fusecost",
+            "inputs": [{"name": "features", "datatype": "FP32", "shape": [-1, len(schema.COLUMNS)]}],
+            "outputs": [{"name": name, "datatype": "FP64", "shape": [-1]} for name in OUTPUTS],
+            "parameters": {"columns": ",".join(schema.COLUMNS), "schema_version": model.target.schema_version},
+        }
+
+    async def model_ready(request: Request) -> dict[str, Any]:
+        return {"name": find(request).info.name, "ready": True}
+
+    async def infer(request: Request) -> Response:
+        """Scores rows in the columns that `featurize` writes."""
+        model, body = find(request), await backend.gate.body(request)
+        arguments = backend, model, body, request.headers.get(HEADER_LENGTH)
+        is_short = len(body) <= _SHORT_BODY_BYTES
+        answer = _infer(*arguments) if is_short else await backend.gate.in_thread(_infer, *arguments, size=len(body))
+        return await backend.gate.answer(request, *answer)
+
+    for path, names in (("/models/{name}", ["name"]), ("/models/{name}/versions/{version}", ["name", "version"])):
+        listed = [{"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in names]
+        listed[0]["example"], extra = "inductor-cpu", {"parameters": listed}
+        router.post(f"{path}/infer", openapi_extra=extra | documented_body(InferenceRequest, _EXAMPLE))(infer)
+        router.get(path, openapi_extra=extra)(model_metadata)
+        router.get(f"{path}/ready", openapi_extra=extra)(model_ready)
+    return router
+
+
+def _infer(backend: Backend, model: CostModel, body: bytes, length: str | None) -> tuple[bytes, dict[str, str] | None]:
+    if length is not None and not (length.isascii() and length.isdecimal() and len(length) < 12):
+        raise InputError(f"{HEADER_LENGTH} must be a number of bytes, not {show(length)}")
+    end = len(body) if length is None else int(length)
+    request = _parse(body[:end], backend)
+    if (count := request.inputs[0].shape[0]) > (limit := backend.settings.max_candidates):
+        raise InputError(f"there are {count:,} rows, and the service's limit is {limit:,}")
+    times = np.array([each[:3] for each in model.estimate_rows(_rows(request, memoryview(body)[end:]))]).reshape(
+        count, 3
+    )
+    backend.metrics.rows.inc(count)
+    outputs, raw = [], []
+    for wanted in request.outputs or [_Tensor(name=name) for name in OUTPUTS]:
+        if wanted.name not in OUTPUTS:
+            raise InputError(f"there is no output {show(wanted.name)}; there are {', '.join(OUTPUTS)}")
+        values, output = (
+            times[:, OUTPUTS.index(wanted.name)],
+            {"name": wanted.name, "datatype": "FP64", "shape": [count]},
+        )
+        if (wanted.parameters or {}).get("binary_data", (request.parameters or {}).get("binary_data_output")):
+            raw.append(values.astype("<f8").tobytes())
+            outputs.append(output | {"parameters": {"binary_data_size": len(raw[-1])}})
+        else:
+            outputs.append(output | {"data": values.tolist()})
+    answer = {"model_name": model.info.name, "model_version": model.info.digest, "outputs": outputs}
+    header = json_bytes(answer if request.id is None else answer | {"id": request.id})
+    return b"".join([header, *raw]), {HEADER_LENGTH: str(len(header))} if raw else None
+
+
+def _parse(text: bytes, backend: Backend) -> InferenceRequest:
+    """An input's data stays in the parser: making Python's numbers of it would take longer than all the rest."""
+    try:
+        document: Any = simdjson.Parser().parse(text)
+        fields = _members(document)
+        inputs = fields.pop("inputs", ())
+        tensors = [_members(tensor) for tensor in islice(inputs, 2)] if isinstance(inputs, simdjson.Array) else []
+        data = [tensor.pop("data", None) for tensor in tensors]
+        rest = [_plain(part, backend) for part in (fields, *tensors)]
+    except (ValueError, RuntimeError, RecursionError) as error:
+        raise InputError(f"not a valid request in JSON: {error}") from None
+    return InferenceRequest.model_validate(rest[0] | {"inputs": [t | {"data": d} for t, d in zip(rest[1:], data)]})
+
+
+def _members(element: Any) -> dict[str, Any]:
+    if not isinstance(element, simdjson.Object):
+        raise ValueError("it and its inputs must be objects")
+    return {key: element[key] for key in _MEMBERS if key in element}
+
+
+def _plain(members: dict[str, Any], backend: Backend) -> dict[str, Any]:
+    for key, value in members.items():
+        if isinstance(value, simdjson.Array | simdjson.Object):
+            backend.gate.check_values(text := cast(bytes, value.mini))
+            members[key] = parse_json(text)
+    return members
+
+
+def _rows(request: InferenceRequest, raw: memoryview) -> Rows:
+    [tensor], named = request.inputs, (request.parameters or {}).get("columns")
+    (count, width), names = tensor.shape, schema.COLUMNS if named is None else str(named).replace(" ", "").split(",")
+    for name in (name for name in names if name not in schema.COLUMN_INDEX) if named is not None else ():
+        raise InputError(f"there is no column {show(name)}; the model's metadata lists them")
+    if width != len(names) or (named is not None and len(set(names)) < width):
+        raise InputError(f"a row must have each of {len(set(names))} columns once; the model's metadata lists them")
+    if len(values := _values(tensor, raw)) != count * width:
+        raise InputError(f"the shape {tensor.shape} needs {count * width} values, and {len(values)} were sent")
+    rows = values.reshape(count, width)
+    if named is not None:
+        rows = np.zeros((count, len(schema.COLUMNS)), values.dtype)
+        rows[:, [schema.COLUMN_INDEX[name] for name in names]] = values.reshape(count, width)
+    if count and not (rows.min() >= 0 and rows.max() <= 2e30 and rows[:, _CALLS].min() > 0):
+        raise InputError("every value must be from 0 to 1e30, and the column 'calls' above 0")
+    return rows.astype(np.float32, copy=False)
+
+
+def _values(tensor: _Input, raw: memoryview) -> NDArray[Any]:
+    if (dtype := _DATATYPES.get(tensor.datatype)) is None:
+        raise InputError(f"the datatype must be FP32 or FP64, not {show(tensor.datatype)}")
+    try:
+        if (data := tensor.data) is None:
+            return np.frombuffer(raw, dtype)
+        if len(data) and isinstance(data[0], simdjson.Array) and set(map(len, data)) != {tensor.shape[1]}:
+            raise ValueError("ragged")
+        return np.frombuffer(data.as_buffer(of_type="d") if len(data) else b"")
+    except (TypeError, ValueError, LookupError, AttributeError, RuntimeError):
+        raise InputError("the input's data must be numbers: flat, in rows, or whole in binary") from None
