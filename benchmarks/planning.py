@@ -1,4 +1,4 @@
-"""Times `fusecost plan` as a whole process on one core, in alternating rounds. With PyTorch, also its own partitioner."""
+"""Times `fusecost plan` as a whole process on one core, in alternating rounds; with PyTorch, its partitioner too."""
 
 import gzip
 import json

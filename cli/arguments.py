@@ -56,6 +56,14 @@ def _add_limit_arguments(command: ArgumentParser) -> None:
         add(flag, type=demand, action="append", metavar=metavar, help=f"{summary} (repeatable)")
 
 
+def _add_view_arguments(plan: ArgumentParser) -> None:
+    add = plan.add_argument_group("to look at the plan").add_argument
+    add("--html", type=Path, metavar="FILE", help="also write it as a page that works offline")
+    add("--dot", type=Path, metavar="FILE", help="also write it for Graphviz")
+    add("--model-explorer", type=Path, metavar="FILE", help="also write it for Model Explorer")
+    add("--compare", type=Path, metavar="OTHER", help="show where a plan, a partition or a compiled GE graph differs")
+
+
 def _add_batch_arguments(score: ArgumentParser) -> None:
     add = score.add_argument_group("for many candidates").add_argument
     add("-o", "--output", type=Path, help="the file to write, whole or not at all (default: standard output)")
@@ -93,6 +101,7 @@ def build_parser() -> ArgumentParser:
         return subparser
 
     plan = command("plan", "graph", "choose which nodes of a graph to fuse")
+    explain = command("explain", "graph", "say whether two nodes are fused in the plan, and why")
     score = command("score", "scoring", "score candidates, one JSON object per line")
     convert = command("convert", "graph", "write a graph as fusecost's JSON")
     inspect = command("inspect", "inspection", "show what a graph file holds")
@@ -102,33 +111,38 @@ def build_parser() -> ArgumentParser:
     profile = command("profile", "profiling", "time candidates with Inductor on this machine, and write a data set")
     serve = command("serve", "service", "run the HTTP service")
 
-    for each in (plan, score, convert, inspect):
+    for each in (plan, explain, score, convert, inspect):
         each.add_argument("graph", type=Path, help="JSON, ONNX, a GE dump, a composite or a trusted torch.export file")
     for each in (score, convert, inspect, profile, featurize, train, evaluate):
         each.add_argument(
             "--dim", type=dimension, action="append", default=[], metavar="NAME=SIZE", help="size a symbolic dimension"
         )
-    _add_search_arguments(plan)
+    explain.add_argument("first", metavar="A", help="a node, or a tensor that it writes")
+    explain.add_argument("second", metavar="B", help="another")
+    for each in (plan, explain):
+        _add_search_arguments(each)
+    _add_view_arguments(plan)
+    evaluate.add_argument("--html", type=Path, metavar="FILE", help="also write a page of errors and worst cases")
     # Not nargs="?", with which argparse would take no file after an option.
     score.add_argument("candidates", help="a JSON Lines file, or - for standard input").required = False
     score.add_argument("--fused", type=Path, help="this graph as GE compiled it: score its fusion beside our plan")
     _add_batch_arguments(score)
     inspect.add_argument("--unfused", type=Path, help="a GE graph with fusion off: give the originals as its ops")
     inspect.add_argument("--quantization", type=Path, metavar="RULES", help="give the originals as the float model's")
-    for each in (plan, convert):
+    for each in (plan, explain, convert):
         add = each.add_argument_group("trans ops").add_argument
         add("--cancel-trans-ops", action="store_true", help="first remove those that undo or repeat each other")
         add("--allow-lossy", action="store_true", help="even a round trip through a narrower dtype")
     for each in (featurize, train, evaluate):
         _add_profile_arguments(each)
-    for each in (plan, score):
+    for each in (plan, explain, score):
         each.add_argument("--model", help=f"{_MODEL_HELP} (default: by the graph's device, else inductor-cpu)")
         _add_limit_arguments(each)
     for each in (featurize, train):
         each.add_argument("datasets", type=Path, nargs="+", help="data set folders, libsvm rows or profiles")
     for each in (convert, featurize, train):
         each.add_argument("-o", "--output", type=Path, required=True, help="the file to write")
-    for each in (plan, inspect, evaluate):
+    for each in (plan, explain, inspect, evaluate):
         each.add_argument("--json", action="store_true", help="print JSON")
 
     featurize.add_argument("--schema", choices=("fusecost", "flex-deployer"), default="fusecost", help="the columns")

@@ -1,22 +1,32 @@
 """The commands that take a graph."""
 
 import json
+import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from fusecost.cli.output import note, print_json, print_table, printable, warn
 from fusecost.features.program import program_of
 from fusecost.graph.errors import InputError, show
 from fusecost.graph.files import write_whole
+from fusecost.graph.ge.mapping import compilers_partition
 from fusecost.graph.ge.relations import FusionGroup, fusion_groups
 from fusecost.graph.json_format import graph_to_json
-from fusecost.graph.loading import read_file
+from fusecost.graph.json_text import json_bytes, parse_json
+from fusecost.graph.loading import is_json, read_file
 from fusecost.graph.source import GraphSource
 from fusecost.graph.trans_ops import Removal, cancel_trans_ops
 from fusecost.graph.types import Graph
 from fusecost.model.storage import default_model, load_model
+from fusecost.report import explanation
+from fusecost.report.comparison import compare, groups_named_in
+from fusecost.report.exports import as_dot, as_model_explorer
+from fusecost.report.pages import page
+from fusecost.report.plan_view import plan_view
+from fusecost.report.verdicts import time_text
 from fusecost.search import planning
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan, PlannedGroup
@@ -25,15 +35,65 @@ from fusecost.search.warnings import graph_warnings
 
 
 def plan(args: Namespace) -> int:
-    graph = _graph(args)
-    found = planning.plan(graph, load_model(args.model or default_model(graph.compiled_for)), search_options(args))
+    graph = bind(source := read_file(args.graph), args)
+    model, others = (
+        load_model(args.model or default_model(graph.compiled_for)),
+        args.compare and _partition(args, source, graph),
+    )
+    outcome = planning.search(graph, model, search_options(args))
+    comparison = compare(outcome, others, args.compare.name) if args.compare else None
+    if args.html:
+        write_whole(args.html, page("plan", plan_view(outcome, model, comparison)))
+    if args.dot:
+        write_whole(args.dot, as_dot(outcome))
+    if args.model_explorer:
+        write_whole(args.model_explorer, json_bytes(as_model_explorer(outcome)))
     if args.json:
-        print_json(found.to_json())
+        sys.stdout.buffer.write(
+            json_bytes(outcome.plan.to_json() | ({"comparison": comparison} if comparison else {})) + b"\n"
+        )
     else:
-        _print_plan(found)
-        _note_removals(found.removed)
-        warn(found.warnings)
+        _print_plan(outcome.plan)
+        if comparison:
+            _print_comparison(comparison, outcome.plan)
+        _note_removals(outcome.plan.removed)
+        warn(outcome.plan.warnings)
+    args.kept = args, source, outcome  # in a cycle, so that no time goes on taking them apart before the exit
     return 0
+
+
+def explain(args: Namespace) -> int:
+    graph = _graph(args)
+    model = load_model(args.model or default_model(graph.compiled_for))
+    answer = explanation.explain(graph, args.first, args.second, model, search_options(args))
+    if args.json:
+        print_json(answer)
+        return 0
+    lines = [f"{args.first} and {args.second} were {'fused' if answer['fused'] else 'not fused'}: {answer['text']}"]
+    if reasons := answer.get("reasons"):
+        lines += ["", f"If fused ({answer['p_gain']:.0%} likely to gain; {answer['basis']}):"]
+        effects = [f"{'+' if each['effect_us'] > 0 else '-'}{time_text(abs(each['effect_us']))}" for each in reasons]
+        lines += [f"  {effect:>{max(map(len, effects))}}  {each['text']}" for effect, each in zip(effects, reasons)]
+    lines += ["", *(f"group: {' '.join(names)}" for names in answer["groups"])] if answer["groups"] else []
+    print(*map(printable, lines), sep="\n")
+    warn([*graph.warnings, *filter(None, [answer.get("note")])])
+    return 0
+
+
+def _partition(args: Namespace, source: GraphSource, graph: Graph) -> list[list[str]]:
+    try:
+        document = parse_json(content) if is_json(content := args.compare.read_bytes()) else None
+        if isinstance(document, dict) and "groups" in document:
+            return groups_named_in(document)
+    except InputError as error:
+        raise InputError(f"{args.compare}: {error}") from None
+    return compilers_groups(args.compare, source, graph)
+
+
+def compilers_groups(fused: Path, source: GraphSource, graph: Graph) -> list[list[str]]:
+    if groups := compilers_partition(groups_in(fused), graph, fusion_groups(source.dump) if source.dump else []):
+        return groups
+    raise InputError(f"{fused} was not compiled from this graph: none of its originals is a node of it")
 
 
 def groups_in(path: Path) -> list[FusionGroup]:
@@ -109,3 +169,17 @@ def _print_plan(found: Plan) -> None:
             sizes.append((f"{size.time_us:,.1f}", f"{size.baseline_us:,.1f}", f"{size.peak_bytes:,}", at))
         print()
         print_table(sizes, ">>><")
+
+
+def _print_comparison(comparison: dict[str, Any], found: Plan) -> None:
+    def shown(groups: list[list[str]]) -> str:
+        return " | ".join(map(" ".join, groups))
+
+    rows = [
+        (f"{each['ours_us']:,.1f}", f"{each['theirs_us']:,.1f}", f"{shown(each['ours'])}  ->  {shown(each['theirs'])}")
+        for each in comparison["differences"]
+    ]
+    other, times = printable(comparison["other"]), f"{comparison['time_us']:,.1f} us, against {found.time_us:,.1f} us"
+    print(f"\n{other} differs in {len(rows)} place{'s' * (len(rows) != 1)}: {times}")
+    if rows:
+        print_table([("ours us", "theirs us", "ours  ->  theirs"), *rows], ">><")

@@ -12,7 +12,7 @@ from fusecost.cli.output import note
 from fusecost.graph.errors import InputError
 
 # A graph is many small objects that these keep to the end, so collecting garbage would only rescan them.
-_SHORT_LIVED = ("plan", "convert", "inspect", "featurize", "train", "evaluate")
+_SHORT_LIVED = ("plan", "explain", "convert", "inspect", "featurize", "train", "evaluate")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -18,12 +18,10 @@ from tqdm import tqdm
 from fusecost.batch.chunks import ChunkScorer, Numbered, Scored, arriving_chunks, best
 from fusecost.batch.outputs import FORMATS, format_of
 from fusecost.batch.pools import ALONE_BYTES, available_cores, in_order, local_pool
-from fusecost.cli.graph_commands import bind, groups_in, search_options
+from fusecost.cli.graph_commands import bind, compilers_groups, search_options
 from fusecost.cli.output import note, print_json, warn
 from fusecost.graph.errors import InputError
 from fusecost.graph.files import whole_file
-from fusecost.graph.ge.mapping import compilers_partition
-from fusecost.graph.ge.relations import fusion_groups
 from fusecost.graph.loading import read_file
 from fusecost.graph.source import GraphSource
 from fusecost.model.storage import default_model, parse_model, read_model
@@ -116,9 +114,7 @@ def _ranked(chunks: Iterable[list[Numbered]], count: int) -> list[Numbered]:
 
 def _score_beside_plan(source: GraphSource, given: ChunkScorer, fused: Path) -> int:
     graph, model = given.graph, parse_model(*given.model)
-    theirs = compilers_partition(groups_in(fused), graph, fusion_groups(source.dump) if source.dump else [])
-    if not theirs:
-        raise InputError(f"{fused} was not compiled from this graph: none of its originals is a node of it")
+    theirs = compilers_groups(fused, source, graph)
     found = planning.plan(graph, model, given.options)
     ours = [[*group.nodes, *group.recomputed] for group in found.groups]
     scorer = CandidateScorer(graph, model, Options(rules="none"))  # what the compiler did is legal, whatever our rules

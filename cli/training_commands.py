@@ -12,6 +12,8 @@ from fusecost.graph.files import write_whole
 from fusecost.model.cost_model import CostModel
 from fusecost.model.storage import DEFAULT_MODEL, load_model, save_model, shipped_names
 from fusecost.model.target import Target
+from fusecost.report.evaluation_view import evaluation_view
+from fusecost.report.pages import page
 from fusecost.training import evaluation, fitting
 from fusecost.training.flex_rows import write_flex_rows
 from fusecost.training.libsvm import sidecar, write_rows
@@ -58,7 +60,11 @@ def evaluate(args: Namespace) -> int:
     model = load_model(args.model) if args.model else None
     dataset = only_one(_read(args, args.dataset, model))
     model = model or load_model(_shipped_for(dataset.target))
-    report = evaluation.evaluate(dataset, model, args.families)
+    trial, report = evaluation.tried(dataset, model, args.families)
+    if args.html:
+        write_whole(
+            args.html, page("evaluation", evaluation_view(trial, model, report, args.dataset[0].resolve().name))
+        )
     if args.json:
         print_json(report)
     else:

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary, finalize
 import numpy as np
 from numpy.typing import NDArray
 
-from fusecost.features.codegen import Codegen
+from fusecost.features.codegen import INDUCTOR_CODEGENS, Codegen
 from fusecost.features.encoding import Encoder, vocabulary
 from fusecost.graph.dataflow import Group, Mark, dataflow_of
 from fusecost.graph.types import Graph
@@ -63,6 +63,13 @@ class Program:
         take = _TAKE_THREE(lambda kernel, node, tensor: found.append((kernel, node, names.get(tensor))))
         call("stored_values", self._handle, self._encoded([group]), _settings(codegen), take)
         return found
+
+    def repeats(self, group: Group, codegen: Codegen) -> dict[int, float]:
+        """By node, how many times it is evaluated per element once it is inlined."""
+        counts = np.ones(len(group.nodes))
+        if codegen.name in INDUCTOR_CODEGENS:
+            call("repeats", self._handle, self._encoded([group]), _settings(codegen), counts)
+        return dict(zip(group.nodes, counts.tolist()))
 
     def _encoded(self, groups: Sequence[Group]) -> NDArray[np.int64]:
         numbers: list[int] = []

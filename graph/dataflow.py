@@ -60,11 +60,15 @@ class Dataflow:
 
     def loads(self, group: Group) -> list[str]:
         """The tensors that the group takes from outside."""
-        inside = set(group.nodes)
-        return list({t: None for n in group.nodes for t in self.reads[n] if self.writer.get(t) not in inside})
+        if len(group.nodes) == 1:
+            return list(self.reads[group.nodes[0]])
+        inside, reads, writer = set(group.nodes), self.reads, self.writer.get
+        return list({t: None for n in group.nodes for t in reads[n] if writer(t) not in inside})
 
     def stores(self, group: Group) -> list[str]:
         """The tensors that the group must leave in memory."""
+        if group.writes is not None and len(group.writes) == 1:
+            return list(group.writes)
         made, inside = [tensor for number in group.nodes for tensor in self.nodes[number].outputs], set(group.nodes)
         if group.writes is not None:
             return [tensor for tensor in made if tensor in group.writes]

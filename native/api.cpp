@@ -101,6 +101,19 @@ EXPORTED stored_values(Program* program, const Int* group, const Codegen* codege
   });
 }
 
+// For each of the group's nodes, the most times that one of its steps is evaluated per element.
+EXPORTED repeats(Program* program, const Int* group, const Codegen* codegen, double* by_node) {
+  return for_groups(program, group, 1, [&](Int, const Group& whole) {
+    std::vector<double> row(COLUMNS.size());
+    count_loops(row.data(), whole, *program, *codegen);
+    for (const Step* step : whole.steps) {
+      double& most =
+          by_node[std::lower_bound(whole.nodes.begin(), whole.nodes.end(), step->node) - whole.nodes.begin()];
+      most = std::max(most, step->evaluated / (double(step->size) * double(step->own.copies)));
+    }
+  });
+}
+
 // `inputs` may be null.
 EXPORTED break_down(const Roofline* roofline, const float* rows, Int count, double* parts, float* inputs) {
   for (Int index = 0; index < count; ++index, rows += roofline->width, parts += RESOURCES + 1) {

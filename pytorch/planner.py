@@ -5,6 +5,7 @@ import logging
 import os
 from concurrent.futures import Future
 from functools import cache
+from itertools import count
 from pathlib import Path
 from threading import Thread
 from time import monotonic
@@ -13,17 +14,22 @@ from torch import fx
 
 import fusecost
 from fusecost.graph.dataflow import Mark
+from fusecost.graph.errors import InputError
+from fusecost.graph.files import write_whole
 from fusecost.graph.fx_format import read_fx
 from fusecost.graph.types import Graph
 from fusecost.model.storage import load_model
+from fusecost.report.pages import page
+from fusecost.report.plan_view import plan_view
 from fusecost.search import planning
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan
 
-OPTIONS = ("model", "confidence", "url", "timeout", "token")
+OPTIONS = ("model", "confidence", "url", "timeout", "token", "html")
 RETRY_AFTER_SECONDS = 60  # so that a model of many graphs waits for a dead service only once
 
 _log = logging.getLogger("fusecost")
+_page_numbers = count(1)
 _failed_at: dict[str, float] = {}  # by URL
 
 
@@ -35,19 +41,24 @@ class Planner:
         url: str | None = None,
         timeout: float = 2.0,
         token: str | None = None,
+        html: str | os.PathLike[str] | None = None,
     ) -> None:
+        if html and url:
+            raise InputError("the option 'html' needs the model in this process, so it cannot go with 'url'")
+        self._pages = Path(html) if html else None
         self._options = Options(strategy="amend", confidence=confidence)
         self._name, self._url, self._timeout, self._token = os.fspath(model), url, timeout, token
         # Whether a service will answer is not known when Inductor asks for the key, so its plans are never cached.
         self.cache_key = None
         if url is None:
             self._model = load_model(model)
-            self.cache_key = f"{_code_digest()} {self._model.info.digest} {confidence}"
+            # Nor are those that need a page, since on a hit Inductor would not show us the graph.
+            self.cache_key = None if html else f"{_code_digest()} {self._model.info.digest} {confidence}"
 
     def marks(self, graph: fx.Graph) -> dict[str, Mark]:
         try:
             ours = read_fx(graph, "post_grad")
-            plan = self._ask(self._url, ours) if self._url else planning.plan(ours, self._model, self._options)
+            plan = self._ask(self._url, ours) if self._url else self._search(ours)
         except MemoryError:  # it may pass, so the fallback must not be cached as our answer
             raise
         except Exception as error:
@@ -56,6 +67,18 @@ class Planner:
         marks = {tensor: mark for group in plan.groups for tensor, mark in group.marks.items()} if plan else {}
         _log.info("marks for a graph of %d nodes: %s", len(ours.nodes), marks)
         return marks
+
+    def _search(self, graph: Graph) -> Plan:
+        outcome = planning.search(graph, self._model, self._options)
+        if self._pages and outcome.groups:
+            name = f"graph-{os.getpid()}-{next(_page_numbers)}"
+            try:
+                write_whole(
+                    self._pages / f"{name}.html", page("plan", plan_view(outcome, self._model) | {"name": name})
+                )
+            except OSError as error:
+                _warn_once(f"fusecost could not write a page into {self._pages}: {error.strerror}")
+        return outcome.plan
 
     def _ask(self, url: str, graph: Graph) -> Plan | None:
         if url in _failed_at and monotonic() - _failed_at[url] < RETRY_AFTER_SECONDS:
@@ -87,6 +110,6 @@ def _warn_once(message: str) -> None:
 @cache
 def _code_digest() -> str:
     package = Path(__file__).parent.parent
-    parts = ("graph", "features", "model", "search", "pytorch")
-    sources = (path.read_bytes() for part in parts for path in sorted((package / part).glob("*.py")))
+    parts = ("native", "graph", "features", "model", "search", "pytorch")
+    sources = (path.read_bytes() for part in parts for path in sorted((package / part).rglob("*.*p[py]")))
     return hashlib.sha256(b"".join(sources)).hexdigest()

@@ -60,12 +60,12 @@ class _Search:
 
     def merge_all(self, siblings: bool) -> None:
         nearby, budget = self._siblings() if siblings else {}, self._task.budget
-        self._changed = set(self.members)
+        self._changed = set(nearby if siblings else self.members)  # the others have been offered all that they can take
         while (
             changed := [group for group in self._changed - self._loners if group in self.members]
         ) and not budget.is_spent:
             self._changed.clear()
-            self._offer((group, other) for group in changed for other in self._neighbours(group, nearby))
+            self._offer([(group, other) for group in changed for other in self._neighbours(group, nearby)])
             while self._queue:
                 self._offer(self._take_round())
 
@@ -74,15 +74,16 @@ class _Search:
         found: dict[int, list[int]] = {}
         for name, readers in self._flow.readers.items():
             if len(readers) > 1 and self._task.graph.tensors[name].numel > 1:
-                groups = list(dict.fromkeys(self._group_of[reader] for reader in readers))
-                for at, group in enumerate(groups):
+                groups = list(dict.fromkeys(map(self._group_of.__getitem__, readers)))
+                for at, group in enumerate(groups if len(groups) > 1 else ()):
                     found.setdefault(group, []).extend(groups[max(at - SIBLING_REACH, 0) : at + SIBLING_REACH + 1])
         return found
 
     def _neighbours(self, group: int, siblings: dict[int, list[int]]) -> Iterable[int]:
         dag, room = self.dag, self._task.max_nodes - len(self.members[group])
         nearby = dag.predecessors[group] | dag.successors[group]
-        nearby.update(self._group_of[other] for node in self.members[group] for other in siblings.get(node, ()))
+        for node in self.members[group] if siblings else ():
+            nearby.update(map(self._group_of.__getitem__, siblings.get(node, ())))
         if len(nearby) <= MAX_NEIGHBOURS:
             return nearby
         fitting = (other for other in nearby if len(self.members[other]) <= room)

@@ -8,6 +8,7 @@ import heapq
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
+from math import prod
 
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import ITEM_BYTES
@@ -16,7 +17,7 @@ from fusecost.graph.types import Graph
 
 def bytes_of(graph: Graph, name: str) -> int:
     tensor = graph.tensors[name]
-    elements = tensor.extent if tensor.strides and tensor.numel else tensor.numel
+    elements = tensor.extent if tensor.strides and tensor.numel else prod(tensor.shape)
     return -int(-elements * ITEM_BYTES[tensor.dtype] // 1)
 
 

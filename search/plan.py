@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from math import fsum
+from operator import attrgetter
 from typing import Any
 
 from fusecost.graph.dataflow import Mark
@@ -26,8 +27,9 @@ class PlannedGroup:
     kernel: str = ""  # a name for its kernel, by which a profile is joined to it
 
     def to_json(self) -> dict[str, Any]:
-        fields = {name: getattr(self, name) for name in self.__slots__}
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in fields.items()}
+        fields = dict(zip(self.__slots__, attrgetter(*self.__slots__)(self)))
+        fields.update(nodes=list(self.nodes), recomputed=list(self.recomputed), unfamiliar=list(self.unfamiliar))
+        return fields
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "PlannedGroup":

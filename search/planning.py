@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import inf
+from typing import NamedTuple
 
 from fusecost.features.codegen import INDUCTOR_CODEGENS
 from fusecost.graph.dataflow import Group
@@ -30,11 +31,23 @@ RECOMPUTING_SHARE = 0.25
 _AMEND_OPTIONS = {"strategy", "confidence", "budget_steps", "budget_seconds"}
 
 
+class Outcome(NamedTuple):
+    """A plan with what led to it."""
+
+    task: Task
+    groups: list[Group]  # in the plan's order
+    plan: Plan
+
+
 def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
+    return search(graph, scorer, options).plan
+
+
+def search(graph: Graph, scorer: Scorer, options: Options) -> Outcome:
     if options.cancel_trans_ops:
         graph, removed = cancel_trans_ops(graph, options.allow_lossy)
-        found = plan(graph, scorer, replace(options, cancel_trans_ops=False, allow_lossy=False))
-        return replace(found, removed=tuple(removed))
+        found = search(graph, scorer, replace(options, cancel_trans_ops=False, allow_lossy=False))
+        return found._replace(plan=replace(found.plan, removed=tuple(removed)))
     if options.strategy == "amend":
         return _amend(graph, scorer, options)
     task = Task(graph, scorer, options)
@@ -53,9 +66,9 @@ def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
             refine(task, partition, effort)
     groups = _finish(task, _with_lifting(task, partition), effort * RECOMPUTING_SHARE)
     if not memory_cap.excess(task, groups):
-        return report(task, groups)
+        return Outcome(task, groups, report(task, groups))
     if task.budget.is_spent:  # a cap outranks a budget
-        return plan(graph, scorer, replace(options, budget_steps=None, budget_seconds=None))
+        return search(graph, scorer, replace(options, budget_steps=None, budget_seconds=None))
     raise memory_cap.cap_error(task, groups)
 
 
@@ -81,7 +94,7 @@ def _finish(task: Task, groups: list[Group], effort: float) -> list[Group]:
     return min(plans, key=lambda order: (memory_cap.excess(task, order), sum(task.costs(order))))
 
 
-def _amend(graph: Graph, scorer: Scorer, options: Options) -> Plan:
+def _amend(graph: Graph, scorer: Scorer, options: Options) -> Outcome:
     if not isinstance(scorer, CostModel):
         raise InputError("the amend strategy needs the model itself; with a service, call client.plan()")
     changed = replace(options, rules=None).changed() if options.rules == "inductor" else options.changed()
@@ -95,4 +108,4 @@ def _amend(graph: Graph, scorer: Scorer, options: Options) -> Plan:
     if task.flow.controlled or scorer.target.codegen.name not in INDUCTOR_CODEGENS:
         raise InputError("the amend strategy is for Inductor, and this graph or model is another compiler's")
     groups, marks = amend.amended_groups(task, scorer)
-    return report(task, groups, marks)
+    return Outcome(task, groups, report(task, groups, marks))

@@ -7,14 +7,17 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any, cast
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fusecost.features.program import load_core
+from fusecost.report.pages import page
 from fusecost.service import messages
 from fusecost.service.backend import Backend
+from fusecost.service.examples import EXAMPLES, read_example
 from fusecost.service.inference_protocol import protocol_routes
 from fusecost.service.logs import flush_log
 from fusecost.service.messages import documented_body
@@ -43,7 +46,28 @@ def _v1_routes(backend: Backend) -> APIRouter:
     @v1.post("/plan", response_model=messages.PlanAnswer, openapi_extra=documented_body(messages.PlanRequest, example))
     async def plan(request: Request) -> Response:
         """Searches for the groups that the graph should run as."""
-        return await gate.answer(request, await backend.plan(await gate.body(request)))
+        return await gate.answer(request, await backend.plan(messages.PlanRequest, await gate.body(request)))
+
+    @v1.post(
+        "/explain",
+        response_model=messages.Explanation,
+        openapi_extra=documented_body(messages.ExplainRequest, example | {"nodes": ["sin", "add"]}),
+    )
+    async def explain(request: Request) -> Response:
+        """Says whether the plan fuses two nodes, and why."""
+        return await gate.answer(request, await backend.plan(messages.ExplainRequest, await gate.body(request)))
+
+    # These two serve the front page alone, and may change with it.
+    @v1.post("/view", include_in_schema=False)
+    async def view(request: Request) -> Response:
+        return await gate.answer(request, await backend.plan(messages.ViewRequest, await gate.body(request)))
+
+    @v1.get("/examples/{name}", include_in_schema=False)
+    async def example_graph(request: Request, name: str) -> Response:
+        gate.check_token(request)
+        if name not in EXAMPLES:
+            raise HTTPException(404, "there is no such example")
+        return await gate.answer(request, await gate.in_thread(read_example, name, size=0))
 
     @v1.post("/graphs", openapi_extra=documented_body(None, messages.EXAMPLE_GRAPH))
     async def upload(request: Request) -> messages.GraphId:
@@ -114,6 +138,10 @@ def create_app(settings: Settings, token: str | None = None) -> ASGIApp:
     app.include_router(protocol_routes(backend), responses=_PROBLEMS)
     for kind in (*FORESEEN, Exception):
         app.add_exception_handler(kind, answer_error)
+
+    @app.get("/", include_in_schema=False)
+    def front_page() -> Response:
+        return HTMLResponse(page("front", {"examples": {name: label for name, (label, _) in EXAMPLES.items()}}))
 
     @app.get("/healthz")
     @app.get("/readyz")

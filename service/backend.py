@@ -47,8 +47,8 @@ class Backend:
 
         return await self.gate.in_thread(add, size=len(body))
 
-    async def plan(self, body: bytes) -> bytes:
-        job = await self.gate.in_thread(self._job, body, size=len(body))
+    async def plan(self, message: type[messages.PlanRequest], body: bytes) -> bytes:
+        job = await self.gate.in_thread(self._job, message, body, size=len(body))
         with self.gate.admitted(len(job.content)):
             return await self.planners.plan(job)
 
@@ -87,11 +87,13 @@ class Backend:
     def _options(self, request: messages.PlanRequest) -> Options:
         return self.catalog.with_rules(request.options.for_search() if request.options else Options())
 
-    def _job(self, body: bytes) -> Job:
-        request = self._parse(messages.PlanRequest, body)
+    def _job(self, message: type[messages.PlanRequest], body: bytes) -> Job:
+        request = self._parse(message, body)
         graph_id, stored = self._stored(request)
         file = self.catalog.find(request.model, stored.source.compiled_for).file
-        return Job(self.settings, graph_id, stored.content, _dims(request), file, self._options(request))
+        return Job(
+            self.settings, graph_id, stored.content, _dims(request), file, self._options(request), request.question
+        )
 
     def _scores(self, request: messages.ScoreRequest, bound: Bound, deadline: float | None) -> bytes:
         model = self.catalog.find(request.model, bound.graph.compiled_for).model

@@ -8,6 +8,7 @@ from fusecost.graph.trans_ops import Removal
 from fusecost.search.options import Options
 from fusecost.search.plan import PlannedGroup, PlannedSize
 from fusecost.search.scoring import Score
+from fusecost.service.planners import Question
 
 EXAMPLE_GRAPH = {
     "version": 1,
@@ -74,6 +75,24 @@ class PlanRequest(_Request):
             raise ValueError("give exactly one of 'graph' and 'graph_id'")
         return self
 
+    @property
+    def question(self) -> Question:
+        return "plan"
+
+
+class ViewRequest(PlanRequest):
+    @property
+    def question(self) -> Question:
+        return "view"
+
+
+class ExplainRequest(PlanRequest):
+    nodes: list[str] = Field(min_length=2, max_length=2, description="The two nodes to ask about.")
+
+    @property
+    def question(self) -> Question:
+        return self.nodes[0], self.nodes[1]
+
 
 class ScoreRequest(PlanRequest):
     candidates: list[Any] = Field(description="Each has `nodes`, or `left` and `right`, or `groups`.")
@@ -112,6 +131,29 @@ class PlanAnswer(BaseModel):
     stopped_early: bool
     sizes: list[PlannedSize]
     removed: list[Removal]
+
+
+class Reason(BaseModel):
+    text: str
+    effect_us: float = Field(description="Its share of the time fused less the time apart.")
+    features: dict[str, float]
+
+
+class Explanation(BaseModel):
+    model: ModelName
+    nodes: list[str]
+    fused: bool
+    groups: list[list[str]]
+    cause: str
+    text: str
+    code: str | None = None
+    path: list[str] | None = None
+    apart_us: float | None = None
+    fused_us: float | None = None
+    p_gain: float | None = None
+    basis: str | None = None
+    note: str | None = None
+    reasons: list[Reason] = []
 
 
 class GraphId(BaseModel):

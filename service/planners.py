@@ -9,12 +9,14 @@ import sys
 import traceback
 from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fusecost.graph.errors import InputError
 from fusecost.graph.json_text import json_bytes
 from fusecost.graph.source import DimsOrRanges
 from fusecost.model.storage import ModelFile, parse_model
+from fusecost.report.explanation import explain
+from fusecost.report.plan_view import plan_view
 from fusecost.search import planning
 from fusecost.search.options import Options
 from fusecost.service.graph_store import GraphStore
@@ -24,6 +26,9 @@ from fusecost.service.settings import Settings
 _HEADER_BYTES = 8  # the length of the message that follows
 
 
+Question = Literal["plan", "view"] | tuple[str, str]  # or two nodes to explain
+
+
 class Job(NamedTuple):
     settings: Settings
     graph_id: str
@@ -31,6 +36,7 @@ class Job(NamedTuple):
     dims: DimsOrRanges | None
     model: ModelFile
     options: Options
+    question: Question
 
 
 class Planners:
@@ -47,7 +53,7 @@ class Planners:
             await _end(self._idle.pop())
 
     async def plan(self, job: Job) -> bytes:
-        """The plan as JSON. The time limit includes the wait for a free planner."""
+        """The answer as JSON. The time limit includes the wait for a free planner."""
         try:
             async with asyncio.timeout(self._seconds), self._turns:
                 answer = await self._ask(job)
@@ -97,7 +103,11 @@ def _plan(job: Job, store: GraphStore) -> bytes | Exception:
     try:
         stored = store.find(job.graph_id) or store.add_file(job.content)[1]
         graph = store.bind(job.graph_id, stored.source, job.dims).graph
-        return json_bytes(planning.plan(graph, parse_model(*job.model), job.options).to_json())
+        model = parse_model(*job.model)
+        if isinstance(job.question, tuple):
+            return json_bytes(explain(graph, *job.question, model, job.options))
+        outcome = planning.search(graph, model, job.options)
+        return json_bytes(outcome.plan.to_json() if job.question == "plan" else plan_view(outcome, model))
     except InputError as error:
         return InputError(str(error))
     except MemoryError:

@@ -11,11 +11,12 @@ LAYERS = {
     "model": 2,
     "search": 3,
     "training": 4,
-    "service": 4,
-    "pytorch": 4,
     "batch": 4,
-    "profiling": 5,
-    "cli": 6,
+    "report": 5,
+    "service": 6,
+    "pytorch": 6,
+    "profiling": 7,
+    "cli": 8,
 }
 
 

@@ -37,7 +37,7 @@ def test_scores_are_the_same_in_process_and_over_http(url):
 def test_every_openapi_example_runs_and_answers_as_documented(http):
     spec = http.get("/openapi.json").json()
     posts = {path: item["post"] for path, item in spec["paths"].items() if "post" in item and "/v1" in path}
-    assert set(posts) == {"/v1/score", "/v1/plan", "/v1/graphs"}
+    assert set(posts) == {"/v1/score", "/v1/plan", "/v1/explain", "/v1/graphs"}
     for path, post in posts.items():
         answer = http.post(path, json=post["requestBody"]["content"]["application/json"]["example"])
         name = post["responses"]["200"]["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]

@@ -38,11 +38,16 @@ class Trial(NamedTuple):
 
     def measure(self, scorer: Scorer, gives_times: bool = True) -> dict[str, float | None]:
         found = _judge_times(scorer, self.timings) if gives_times else {}
-        found |= _judge_merges(scorer, self.merges) | _judge_plans(scorer, self.regions)
+        found["balanced_accuracy"] = metrics.balanced_accuracy(*merge_speedups(scorer, self.merges))
+        found |= _judge_plans(scorer, self.regions)
         return {name: found.get(name) for name in MEASURES}
 
 
 def evaluate(dataset: Dataset | Profiled, model: CostModel, families: Sequence[str] = ()) -> dict[str, Any]:
+    return tried(dataset, model, families)[1]
+
+
+def tried(dataset: Dataset | Profiled, model: CostModel, families: Sequence[str]) -> tuple[Trial, dict[str, Any]]:
     """The measures on these families, or on all. Kernels of unseen families that are in training too are left out."""
     everything, trained_on = dataset.timings(), model.data["families"]
     present = {timing.family for timing in everything}
@@ -64,7 +69,7 @@ def evaluate(dataset: Dataset | Profiled, model: CostModel, families: Sequence[s
             "train with --hold-out and evaluate with --families"
         )
     info = model.info
-    return {
+    return trial, {
         "model": {"name": info.name, "digest": info.digest},
         **trial.measure(model),
         "baselines": {
@@ -78,7 +83,7 @@ def evaluate(dataset: Dataset | Profiled, model: CostModel, families: Sequence[s
     }
 
 
-def _predict(scorer: Scorer, timings: Sequence[Timing]) -> Vector:
+def predicted_table(scorer: Scorer, timings: Sequence[Timing]) -> Vector:
     """Columns: measured, predicted, low, high."""
     table = np.empty((len(timings), 4))
     for graph, indices in by_graph(timings).items():
@@ -88,7 +93,7 @@ def _predict(scorer: Scorer, timings: Sequence[Timing]) -> Vector:
 
 
 def _judge_times(scorer: Scorer, timings: Sequence[Timing]) -> dict[str, float | None]:
-    measured, predicted, low, high = _predict(scorer, timings).T
+    measured, predicted, low, high = predicted_table(scorer, timings).T
     return {
         "mape": metrics.mape(measured, predicted),
         "tau": metrics.tau(measured, predicted),
@@ -96,12 +101,12 @@ def _judge_times(scorer: Scorer, timings: Sequence[Timing]) -> dict[str, float |
     }
 
 
-def _judge_merges(scorer: Scorer, merges: Sequence[Sequence[Timing]]) -> dict[str, float | None]:
-    measured, predicted = _predict(scorer, [timing for merge in merges for timing in merge]).T[:2]
+def merge_speedups(scorer: Scorer, merges: Sequence[Sequence[Timing]]) -> list[Vector]:
+    """Measured, and predicted."""
+    measured, predicted = predicted_table(scorer, [timing for merge in merges for timing in merge]).T[:2]
     ends = np.cumsum([len(merge) for merge in merges], dtype=np.intp)
     starts = ends - np.array([len(merge) for merge in merges], np.intp)
-    speedups = (np.add.reduceat(times, starts) / times[ends - 1] - 1 for times in (measured, predicted))
-    return {"balanced_accuracy": metrics.balanced_accuracy(*speedups)}
+    return [np.add.reduceat(times, starts) / times[ends - 1] - 1 for times in (measured, predicted)]
 
 
 def _judge_plans(scorer: Scorer, regions: Sequence[tuple[Region, float]]) -> dict[str, float | None]:

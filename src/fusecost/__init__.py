@@ -52,6 +52,7 @@ __all__ = [
     "Tensor",
     "UnknownModelError",
     "evaluate",
+    "explain",
     "load_graph",
     "load_model",
     "load_rules",
@@ -70,6 +71,16 @@ def plan(graph: Graph, model: Scorer | _Path | None = None, options: Options | N
     return _planning.plan(
         graph, load_model(model) if isinstance(model, str | PathLike) else model, options or Options()
     )
+
+
+def explain(
+    graph: Graph, first: str, second: str, model: CostModel | _Path | None = None, options: Options | None = None
+) -> dict[str, Any]:
+    """Whether the plan fuses two nodes, and why: what `fusecost explain --json` prints."""
+    from fusecost.report.explanation import explain
+
+    model = _default_model(graph.compiled_for) if model is None else model
+    return explain(graph, first, second, _model(model), options or Options())
 
 
 def score(

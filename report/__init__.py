@@ -1,0 +1,1 @@
+"""Shows why a plan is as it is: explanations, pages and exports."""

@@ -1,0 +1,66 @@
+"""Where another partition differs from a plan, and what each difference costs."""
+
+from collections.abc import Sequence
+from math import fsum
+from typing import Any
+
+from fusecost.graph.dataflow import Group
+from fusecost.graph.errors import InputError, show
+from fusecost.search.loops import schedule_partition
+from fusecost.search.planning import Outcome
+from fusecost.search.rules.basic import Refusal
+
+
+def groups_named_in(document: Any) -> list[list[str]]:
+    """Those of a plan, or of a partition as `score` takes it."""
+    entries: Any = document.get("groups") if isinstance(document, dict) else None
+    try:
+        groups = [each if isinstance(each, list) else each["nodes"] + each.get("recomputed", []) for each in entries]
+    except (TypeError, KeyError):
+        groups = [[None]]
+    if not all(isinstance(name, str) for names in groups for name in names):
+        raise InputError("a plan or a partition needs 'groups' of node names")
+    return groups
+
+
+def compare(outcome: Outcome, named: Sequence[Sequence[str]], label: str) -> dict[str, Any]:
+    """A difference is a smallest set of nodes that both partitions cover exactly, in different ways."""
+    flow, cache = outcome.task.flow, outcome.task.caches[-1]
+    theirs = _scheduled(outcome, named, label)
+    sides = {"ours": outcome.groups, "theirs": theirs}
+    times = {side: [estimate.time_us for estimate in cache.estimate(groups)] for side, groups in sides.items()}
+    holders: dict[int, list[tuple[str, int]]] = {}
+    for side, groups in sides.items():
+        for place, group in enumerate(groups):
+            for number in group.nodes:
+                holders.setdefault(number, []).append((side, place))
+    differences: list[dict[str, Any]] = []
+    while holders:
+        region = dict.fromkeys(holders.pop(next(reversed(holders))))
+        for side, place in (pending := list(region)):  # grows as it goes
+            fresh = [held for n in sides[side][place].nodes for held in holders.pop(n, ()) if held not in region]
+            pending += dict.fromkeys(fresh)
+            region.update(dict.fromkeys(fresh))
+        places = {side: sorted(place for its, place in region if its == side) for side in sides}
+        if len({frozenset(sides[side][place].nodes for place in places[side]) for side in sides}) > 1:
+            difference: dict[str, Any] = {"places": places["ours"]}
+            for side, groups in sides.items():
+                difference[side] = [[flow.nodes[number].name for number in groups[at].nodes] for at in places[side]]
+                difference[f"{side}_us"] = fsum(times[side][place] for place in places[side])
+            refusals = filter(None, (outcome.task.legality.refusal(theirs[place]) for place in places["theirs"]))
+            differences.append(difference | {"refusal": next((each.message for each in refusals), None)})
+    differences.sort(key=lambda each: (-abs(each["theirs_us"] - each["ours_us"]), each["places"]))
+    return {"other": label, "time_us": fsum(times["theirs"]), "differences": differences}
+
+
+def _scheduled(outcome: Outcome, named: Sequence[Sequence[str]], label: str) -> list[Group]:
+    flow = outcome.task.flow
+    no_work = flow.views | {removal.node for removal in outcome.plan.removed}
+    for name in (name for names in named for name in names if name not in flow.number and name not in no_work):
+        raise InputError(f"{label}: the graph has no node {show(name)}")
+    parts = [part for names in named if (part := tuple(sorted({flow.number[n] for n in names if n in flow.number})))]
+    listed = {number for part in parts for number in part}
+    groups = schedule_partition(flow, parts + [(number,) for number in range(len(flow.nodes)) if number not in listed])
+    if isinstance(groups, Refusal):
+        raise InputError(f"{label} cannot run: {groups.message}")
+    return groups

@@ -1,0 +1,50 @@
+"""Answers whether two nodes were fused, and why."""
+
+from difflib import get_close_matches
+from typing import Any
+
+from fusecost.graph.dataflow import dataflow_of
+from fusecost.graph.errors import InputError, show
+from fusecost.graph.ge.reader import ORIGINAL_OPS
+from fusecost.graph.types import Graph
+from fusecost.model.cost_model import CostModel
+from fusecost.report.verdicts import Judge
+from fusecost.search import planning
+from fusecost.search.options import Options
+
+
+def explain(graph: Graph, first: str, second: str, model: CostModel, options: Options) -> dict[str, Any]:
+    """As docs/explaining.md describes it."""
+    names = [_node_name(graph, name) for name in (first, second)]
+    if first == second:
+        raise InputError("give two different nodes")
+    outcome = planning.search(graph, model, options)
+    answer: dict[str, Any] = {"model": {"name": model.info.name, "digest": model.info.digest}, "nodes": names}
+    answer |= dict.fromkeys(("code", "path", "apart_us", "fused_us", "p_gain", "basis", "note")) | {"reasons": []}
+    flow, judge = outcome.task.flow, Judge(outcome, model, with_trees=True)
+    for removal in (removal for removal in outcome.plan.removed if removal.node in names):
+        text = f"{removal.node} was removed before planning, as it {removal.reason}"
+        return answer | {"fused": False, "groups": [], "cause": "removed", "text": text}
+    a, b = (flow.number[name] for name in names)
+    shared = [place for place, group in enumerate(outcome.groups) if a in group.nodes and b in group.nodes]
+    places = shared[:1] or [judge.home[a], judge.home[b]]
+    if a == b:
+        verdict = {"cause": "given", "text": f"both are part of {names[0]}, which was one node before planning"}
+    else:
+        verdict = judge.on_nodes(shared[0], a, b) if shared else judge.on_groups(*places)
+    groups = [[flow.nodes[number].name for number in outcome.groups[place].nodes] for place in places]
+    return answer | {"fused": bool(shared), "groups": groups} | verdict
+
+
+def _node_name(graph: Graph, name: str) -> str:
+    """A node may also be named by a tensor that it writes, or by a framework op that GE fused into it."""
+    flow = dataflow_of(graph)
+    if name in flow.number:
+        return name
+    if name in flow.views:
+        raise InputError(f"{show(name)} is a view, which costs nothing and belongs to no group; name a reader of it")
+    for node in flow.nodes:
+        if (name and name in node.outputs) or (isinstance(held := node.attrs.get(ORIGINAL_OPS), list) and name in held):
+            return node.name
+    alike = get_close_matches(name[:200], [each for each in flow.number if len(each) <= 200][:5000], 3)
+    raise InputError(f"the graph has no node {show(name)}" + f"; did you mean one of {show(alike)}?" * bool(alike))

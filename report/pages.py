@@ -1,0 +1,36 @@
+"""Puts a view and the scripts that draw it into one HTML file, which loads nothing else."""
+
+import base64
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+_WEB = Path(__file__).parent / "web"
+_SHARED = ("vendor/dagre.min.js", "elements.js", "drawing.js")
+_SCRIPTS = {"plan": ("plan.js", "plan_details.js"), "evaluation": ("evaluation.js",)}
+_SCRIPTS["front"] = (*_SCRIPTS["plan"], "front.js")
+
+
+def page(kind: str, view: dict[str, Any]) -> bytes:
+    """Users' text is only in the JSON, with no `<` in it, and the scripts only ever set it as text."""
+    script = "\n".join((_WEB / name).read_text("utf-8") for name in (*_SHARED, *_SCRIPTS[kind]))
+    script += f'\nshow{kind.title()}(JSON.parse(document.getElementById("view").textContent), document.body);\n'
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'sha256-{digest}'"
+    policy += "; connect-src 'self'" * (kind == "front")
+    text = json.dumps(view, separators=(",", ":")).replace("<", "\\u003c")
+    return f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<link rel="icon" href="data:,">
+<title>fusecost</title>
+<!-- Graphs are laid out by dagre.
+{(_WEB / "vendor/dagre.LICENSE").read_text("utf-8")}-->
+<style>{(_WEB / "page.css").read_text("utf-8")}</style>
+<body>
+<script type="application/json" id="view">{text}</script>
+<script>{script}</script>
+""".encode()
