@@ -71,5 +71,6 @@ def _verdicts(judge: Judge) -> list[dict[str, Any]]:
     for pair in sorted(pairs):
         verdict = judge.on_groups(*pair)
         reasons = [[reason["text"], reason["effect_us"]] for reason in verdict.get("reasons", ())]
-        verdicts.append({"between": pair, "cause": verdict["cause"], "text": verdict["text"], "reasons": reasons})
+        shown = {key: verdict.get(key) for key in ("cause", "text", "apart_us", "fused_us")}
+        verdicts.append(shown | {"between": pair, "reasons": reasons})
     return verdicts

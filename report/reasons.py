@@ -119,4 +119,5 @@ def _repeated_work(graph: Graph, groups: Sequence[Group], model: CostModel) -> s
     grown = {n: flow.ops[n].cost * (repeats - before.get(n, 1)) for n, repeats in whole.items()}
     if not grown or grown[number := max(grown, key=grown.__getitem__)] <= 0:
         return None
-    return f"{flow.nodes[number].name} would be evaluated {whole[number]:,.4g} times per element"
+    times = f"{whole[number]:,.1f}".removesuffix(".0")
+    return f"{flow.nodes[number].name} would be evaluated {times} times per element"

@@ -6,9 +6,9 @@ from functools import cache
 from fusecost.model.storage import DEFAULT_MODEL, SHIPPED
 
 EXAMPLES = {  # a label, and the graph's name
-    "gpt2": ("GPT-2", "gpt2.b3s200.bfloat16.infer"),
-    "resnet": ("ResNet-18", "resnet18.b16r224cl.bfloat16.infer"),
-    "convnext": ("ConvNeXt", "convnext_atto.b1r224cl.bfloat16.infer"),
+    "olmo2": ("OLMo 2", "olmo2.b32s64.float32.infer"),
+    "vit": ("ViT", "vit_small_patch16_224.b8r224.float32.infer"),
+    "vovnet": ("VoVNet", "ese_vovnet19b_dw.b8r224cl.float32.infer"),
     "rotary": ("A rotary embedding", "rotary.16.float32.pattern"),
 }
 

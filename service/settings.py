@@ -1,4 +1,4 @@
-"""What a service is started with; docs/http.md explains each."""
+"""What a service is started with; docs/operating.md explains each."""
 
 from dataclasses import dataclass
 

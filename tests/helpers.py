@@ -106,3 +106,11 @@ def is_loop_free(dag, groups):
 def shipped_documents(target):
     with gzip.open(ROOT / "data" / "timings" / target / "graphs.jsonl.gz") as lines:
         yield from map(json.loads, lines)
+
+
+HOSTILE_NAMES = ("</script><b id=made>", "<img src=x onerror=f()>", 'a"]; x -> y [l="', "back\\n\\", "&amp; <!--", "層")
+
+
+def chain_of(names):
+    nodes = (node(name, "Relu", before) for before, name in zip(("x", *names), names))
+    return document({"x": [64, 64]}, *nodes) | {"name": names[0]}

@@ -209,3 +209,12 @@ def test_export_archives(tmp_path, cli):
     (tmp_path / "cut.pt2").write_bytes((tmp_path / "block.pt2").read_bytes()[:500])
     status, _, error = cli("plan", tmp_path / "cut.pt2")
     assert (status, len(error.splitlines())) == (2, 1)
+
+
+def test_each_graph_gets_a_page_even_when_it_was_compiled_before(tmp_path):
+    for compiles in (1, 2):
+        torch.compiler.reset()
+        torch.compile(broadcast, backend="fusecost", options={"html": tmp_path / "pages"})(*INPUTS)
+        pages = list((tmp_path / "pages").glob("*.html"))
+        assert len(pages) == compiles
+    assert '"op":"aten.sin.default"' in pages[0].read_text()

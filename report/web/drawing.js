@@ -1,6 +1,6 @@
 // Draws ops inside the boxes of their groups, laid out by dagre: first each group's ops, and then the groups.
 
-const OP_HEIGHT = 38, BOX_PADDING = 10, BOX_TITLE = 22, CHARACTER = 6.7;
+const OP_HEIGHT = 38, BOX_PADDING = 14, BOX_TITLE = 22, CHARACTER = 6.7;
 
 function laidOut(sizes, edges, spacing) {
   const graph = new dagre.graphlib.Graph().setGraph(spacing);
@@ -21,20 +21,18 @@ function curve(points) {
 const arrow = (points, kind) => svg("path", { class: `edge ${kind}`, d: curve(points), "marker-end": "url(#head)" });
 const bends = (graph, from, to) => graph.edge(String(from), String(to)).points.slice(1, -1);
 
-function opLines(op) {
-  const shape = op.results[0]?.replace(/^\w+/, (dtype) => dtype.replace("float", "f").replace("int", "i")).replaceAll(", ", "×") ?? "";
-  return [shortened(op.name, 30), shortened(`${opName(op.op)}  ${shape}`, 40)];
-}
+const shortShape = (op) => op.results[0]?.replace(/^\w+/, (dtype) => dtype.replace("float", "f").replace("int", "i")).replaceAll(", ", "×") ?? "";
+const opLines = (op) => [shortened(op.name, 30), shortened(`${opName(op.op)}  ${shortShape(op)}`, 40)];
 
 function arrangeBox(box) {
   const sizes = new Map(box.ops.map((op) => {
     const [name, detail] = opLines(op);
-    return [op.id, { width: 20 + CHARACTER * Math.max(name.length * 1.08, detail.length * 0.92), height: OP_HEIGHT }];
+    return [op.id, { width: 20 + CHARACTER * Math.max(name.length * 1.08, detail.length * 0.98), height: OP_HEIGHT }];
   }));
   const edges = box.ops.flatMap((op) => op.from.filter((from) => sizes.has(from)).map((from) => [from, op.id]));
   const inside = laidOut(sizes, edges, { nodesep: 12, ranksep: 18, edgesep: 8 });
   const width = Math.max(inside.graph().width, CHARACTER * box.title.length) + 2 * BOX_PADDING;
-  return { ...box, sizes, edges, inside, width, height: inside.graph().height + BOX_TITLE + BOX_PADDING + 4 };
+  return { ...box, sizes, edges, inside, width, height: inside.graph().height + BOX_TITLE + BOX_PADDING };
 }
 
 function drawBox(box) {
@@ -52,9 +50,19 @@ function drawBox(box) {
   const edges = box.edges.map(([from, to]) =>
     arrow([box.port(from, 1), ...bends(box.inside, from, to).slice(1, -1).map(moved), box.port(to, -1)], "inner"));
   const corner = { x: box.x - box.width / 2, y: box.y - box.height / 2 };
-  return svg("g", { class: `box ${box.kind}`, "data-key": box.key, onclick: box.onclick ?? (() => {}) },
-    svg("rect", { ...corner, width: box.width, height: box.height, rx: 9 }),
-    svg("text", { x: corner.x + BOX_PADDING, y: corner.y + 16, class: "title" }, box.title), edges, ops);
+  const onclick = box.onclick ?? (() => {});
+  return {
+    frame: svg("g", { class: `box ${box.kind}`, "data-key": box.key, onclick }, svg("rect", { ...corner, width: box.width, height: box.height, rx: 9 })),
+    contents: svg("g", { class: `contents ${box.kind}`, onclick }, svg("text", { x: corner.x + BOX_PADDING, y: corner.y + 16, class: "title" }, box.title), edges, ops),
+  };
+}
+
+// From an op to the bottom (side 1) or top (-1) of its box: along the margin, if other ops are in the way.
+function wayOut(box, id, side, towards) {
+  const port = box.port(id, side), rim = box.y + (side * box.height) / 2, own = box.sizes.get(id);
+  const isBlocked = [...box.sizes.values()].some((other) => side * (other.y - own.y) > 0 && Math.abs(other.x - own.x) < other.width / 2 + 4);
+  const x = isBlocked ? box.x + (towards.x < box.x ? -1 : 1) * (box.width / 2 - BOX_PADDING / 2) : port.x;
+  return [port, ...(isBlocked ? [{ x, y: port.y + side * 16 }] : []), { x, y: rim }];
 }
 
 // A box has a key, a title, a kind and ops. A link is [box, op, box, op, kind], in the direction of the data.
@@ -64,11 +72,12 @@ function drawGraph(givenBoxes, links) {
   const drawn = [...boxes.values()].map(drawBox);
   const edges = links.map(([from, source, to, target, kind]) => {
     const [above, below] = [boxes.get(from), boxes.get(to)];
-    const ends = [above.port(source, 1), below.port(target, -1)];
-    return arrow([ends[0], ...bends(outer, from, to).slice(1, -1), ends[1]], kind);
+    const middle = bends(outer, from, to);
+    return arrow([...wayOut(above, source, 1, middle[0] ?? below), ...middle, ...wayOut(below, target, -1, middle.at(-1) ?? above).reverse()], kind);
   });
   const head = svg("marker", { id: "head", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 7, markerHeight: 7, markerUnits: "userSpaceOnUse", orient: "auto" },
     svg("path", { d: "M0,0L8,4L0,8z" }));
   const { width, height } = outer.graph();
-  return svg("svg", { class: "graph", viewBox: `0 0 ${width} ${height}`, width, height }, head, drawn, edges);
+  return svg("svg", { class: "graph", viewBox: `0 0 ${width} ${height}`, width, height }, head,
+    drawn.map((box) => box.frame), edges, drawn.map((box) => box.contents)); // so that no edge crosses a word
 }

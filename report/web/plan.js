@@ -39,6 +39,7 @@ class PlanPage {
 
   summary(group) {
     const ops = group.nodes.map((id) => opName(this.view.nodes[id].op));
+    if (ops.length === 1) return `${ops[0]} ${shortShape(this.view.nodes[group.nodes[0]])}`;
     return ops.slice(0, 6).join(" ") + (ops.length > 6 ? ` +${ops.length - 6}` : "");
   }
 
@@ -49,6 +50,7 @@ class PlanPage {
   render(parent) {
     const { view, groups } = this, zoomBy = (factor) => () => this.setZoom(this.zoom * factor);
     const legend = Object.entries({ fused: "fused", single: "alone", library: "library call" });
+    const generated = groups.filter((group) => !group.is_library);
     parent.append(html("div", { class: "plan" },
       html("header", {},
         html("div", { class: "heading" }, html("h1", {}, view.name), html("span", {}, `${count(view.nodes.length, "node")} in ${count(groups.length, "kernel")}, as predicted by ${view.model.name}`)),
@@ -56,6 +58,8 @@ class PlanPage {
         stat(time(view.baseline_us), "unfused"),
         view.comparison && stat(time(view.comparison.time_us), shortened(view.comparison.other, 28)),
         stat(`${figure(view.baseline_us / view.time_us || 1)}×`, "speedup"),
+        generated.length > 0 && generated.length < groups.length &&
+          stat(`${figure(total(generated, (group) => group.baseline_us) / total(generated, (group) => group.time_us) || 1)}×`, "outside library calls"),
         stat(bytes(view.peak_bytes), "peak memory"),
         warningList(view.warnings)),
       this.strip,

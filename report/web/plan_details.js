@@ -14,13 +14,16 @@ function tensorSection(title, tensors) {
   return tensors.length > 0 && [html("h3", {}, `${title} · ${bytes(total(tensors, (each) => each[2]))}`), listed(rows)];
 }
 
+const verdictText = ({ text, fused_us, apart_us }) =>
+  fused_us === null ? text.replace(/\S{45,}/g, (name) => shortened(name, 44)) : text.replace(/[\d,.]+ us fused, against [\d,.]+ us/, `${time(fused_us)} fused, against ${time(apart_us)}`);
+
 function verdictCard(page, group, verdict) {
   const other = page.groups[verdict.between.find((place) => place !== group.place)];
   const reason = ([text, effect]) => html("li", {}, html("b", { class: effect > 0 ? "worse" : "better" }, change(effect)), ` ${text}`);
   return html("div", { class: "verdict" },
     html("button", { onclick: () => page.select(other) }, `${other.place < group.place ? "↑" : "↓"} ${other.kernel}: ${page.summary(other)}`),
     html("span", { class: `tag ${verdict.cause}` }, CAUSES[verdict.cause]),
-    html("p", {}, verdict.text), html("ul", {}, verdict.reasons.map(reason)));
+    html("p", { title: verdict.text }, verdictText(verdict)), html("ul", {}, verdict.reasons.map(reason)));
 }
 
 function differenceSection(other, difference) {
