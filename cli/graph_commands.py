@@ -183,3 +183,5 @@ def _print_comparison(comparison: dict[str, Any], found: Plan) -> None:
     print(f"\n{other} differs in {len(rows)} place{'s' * (len(rows) != 1)}: {times}")
     if rows:
         print_table([("ours us", "theirs us", "ours  ->  theirs"), *rows], ">><")
+    refusals = dict.fromkeys(each["refusal"] for each in comparison["differences"] if each["refusal"])
+    warn(f"our rules refuse a group of {comparison['other']}: {refusal}" for refusal in refusals)

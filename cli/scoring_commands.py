@@ -52,6 +52,9 @@ def _check_arguments(args: Namespace, format_: str) -> None:
             raise InputError(f"this needs {module}; install fusecost with its `{extra}` extra")
     if args.output and args.output.is_dir():
         raise InputError(f"{args.output} is a folder; -o takes a file's name")
+    inputs = (Path(name) for name in (args.graph, args.candidates) if name != "-")
+    if args.output and args.output.is_file() and any(map(args.output.samefile, inputs)):
+        raise InputError(f"{args.output} is an input, so it cannot also take the scores")
 
 
 class _Tally:

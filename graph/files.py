@@ -1,6 +1,7 @@
 """Writing files."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,8 @@ from typing import BinaryIO
 @contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
     """What is written replaces the file in one step at the end, so that a failure leaves what was there."""
-    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
-        with path.open("wb") as file:
+    if (path.exists() and not path.is_file()) or path.parent.as_posix() in ("/dev", "/dev/fd"):
+        with path.open("ab") as file:  # a pipe, a device or whatever is behind /dev/stdout is not ours to replace
             yield file
         return
     path = path.resolve()
@@ -20,6 +21,8 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
     try:
         with draft.open("wb") as file:
             yield file
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -16,7 +16,8 @@ from fusecost.search.options import Options
 def explain(graph: Graph, first: str, second: str, model: CostModel, options: Options) -> dict[str, Any]:
     """As docs/explaining.md describes it."""
     names = [_node_name(graph, name) for name in (first, second)]
-    if first == second:
+    flow = dataflow_of(graph)
+    if first == second or {first, second} <= {names[0], *flow.nodes[flow.number[names[0]]].outputs}:
         raise InputError("give two different nodes")
     outcome = planning.search(graph, model, options)
     answer: dict[str, Any] = {"model": {"name": model.info.name, "digest": model.info.digest}, "nodes": names}
@@ -33,6 +34,10 @@ def explain(graph: Graph, first: str, second: str, model: CostModel, options: Op
     else:
         verdict = judge.on_nodes(shared[0], a, b) if shared else judge.on_groups(*places)
     groups = [[flow.nodes[number].name for number in outcome.groups[place].nodes] for place in places]
+    for name in (name for place in shared[:1] for name in names if name in outcome.plan.groups[place].recomputed):
+        verdict["text"] += f"; this group computes {name} again, after another has"
+    if graph.smaller and "fused_us" in verdict:
+        verdict["text"] += " (times are at the largest size)"
     return answer | {"fused": bool(shared), "groups": groups} | verdict
 
 

@@ -60,13 +60,10 @@ def plan_view(outcome: Outcome, model: CostModel, comparison: dict[str, Any] | N
 
 
 def _verdicts(judge: Judge) -> list[dict[str, Any]]:
-    sources: list[list[int]] = [[] for _ in judge.groups]
     pairs: set[tuple[int, int]] = set()
     for place, followers in enumerate(judge.followers):
         pairs.update((place, follower) for follower in sorted(followers)[:MAX_NEIGHBOURS])
-        for follower in followers:
-            sources[follower].append(place)
-    pairs.update((source, place) for place, its in enumerate(sources) for source in its[-MAX_NEIGHBOURS:])
+    pairs.update((source, place) for place, its in enumerate(judge.sources) for source in its[-MAX_NEIGHBOURS:])
     verdicts = []
     for pair in sorted(pairs):
         verdict = judge.on_groups(*pair)

@@ -98,7 +98,8 @@ def reasons(
         found.append(
             {"text": text or _TOPICS[topic][1 + (totals[topic] > 0)], "effect_us": totals[topic], "features": features}
         )
-    return found
+    rest = float(effects.sum()) - sum(totals[topic] for topic in ranked)
+    return found + [{"text": "all else", "effect_us": rest, "features": {}}] * (abs(rest) > least)
 
 
 def _in_figures(topic: str, hurts: bool, apart: Vector, fused: Vector) -> str | None:

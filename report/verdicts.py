@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 from math import fsum
 from typing import Any
 
@@ -15,6 +15,7 @@ from fusecost.search.planning import Outcome
 from fusecost.search.rules.basic import Refusal
 
 _UNLINKED = ("disconnected", "horizontal")
+_TIE = 0.02  # far below any model's error
 
 
 def time_text(time_us: float) -> str:
@@ -23,7 +24,7 @@ def time_text(time_us: float) -> str:
 
 @dataclass
 class Judge:
-    """A verdict has a `cause`: `rule`, `loop`, `forced`, `faster`, `slower` or `missed`."""
+    """A verdict has a `cause`: `rule`, `loop`, `forced`, `faster`, `slower`, `tie` or `missed`."""
 
     outcome: Outcome
     model: CostModel
@@ -48,6 +49,10 @@ class Judge:
                 for producer in (producer for producer in self.flow.producers[number] if producer not in inside):
                     writers = (stored_by[t] for t in self.flow.nodes[producer].outputs if t in stored_by)
                     self.followers[next(writers, self.home[producer])].setdefault(place, (producer, number))
+        self.sources: list[list[int]] = [[] for _ in self.groups]
+        for place, followers in enumerate(self.followers):
+            for follower in followers:
+                self.sources[follower].append(place)
 
     def on_groups(self, first: int, second: int) -> dict[str, Any]:
         first, second = sorted((first, second))
@@ -63,10 +68,7 @@ class Judge:
             return {"cause": "loop", "text": why, "path": path}
         if refusal:
             return {"cause": "rule", "text": refusal.message, "code": refusal.code}
-        verdict = self._priced(sides, whole)
-        if verdict["cause"] == "faster":
-            verdict.update(cause="missed", text=f"{verdict['text']}, but {self._why_missed()}")
-        return verdict
+        return self._priced(sides, whole, is_fused=False)
 
     def on_nodes(self, place: int, first: int, second: int) -> dict[str, Any]:
         """For two nodes of one group: against the better of two ways to part them."""
@@ -79,10 +81,7 @@ class Judge:
         )
         ways = [self._parted(place, head) for head in heads]
         sides = min(ways, key=lambda sides: fsum(each.time_us for each in self.task.caches[-1].estimate(sides)))
-        verdict = self._priced(sides, group)
-        if verdict["cause"] == "slower":
-            verdict.update(cause="missed", text=f"{verdict['text']}, but {self._why_missed()}")
-        return verdict
+        return self._priced(sides, group, is_fused=True)
 
     def _refusal(self, whole: Group) -> Refusal | None:
         task = self.task
@@ -100,7 +99,9 @@ class Judge:
 
     def _detour(self, first: int, second: int) -> list[str]:
         """The shortest way from one group to the other through a third, by its nodes."""
-        came_from = {place: first for place in self.followers[first] if place < second}
+        if not any(first < place for place in self.sources[second][-1:]):  # as for each reader of a much-read tensor
+            return []
+        came_from = {place: first for place in islice(self.followers[first], self.reach) if place < second}
         pending = deque(came_from)
         while pending and len(came_from) <= (self.reach or len(self.groups)):
             if second in self.followers[place := pending.popleft()]:
@@ -131,12 +132,19 @@ class Judge:
             sides.append(Group(tuple(sorted(nodes)), frozenset(made & wanted), marks))
         return sides
 
-    def _priced(self, sides: list[Group], whole: Group) -> dict[str, Any]:
+    def _priced(self, sides: list[Group], whole: Group, is_fused: bool) -> dict[str, Any]:
         *parts, fused = estimates = self.task.caches[-1].estimate([*sides, whole])
         apart_us = fsum(part.time_us for part in parts)
+        text = f"the predicted time is {time_text(fused.time_us)} fused, against {time_text(apart_us)} apart"
+        if (fused.time_us < apart_us) == is_fused:
+            cause = "faster" if is_fused else "slower"
+        elif abs(fused.time_us - apart_us) <= _TIE * apart_us:
+            cause, text = "tie", f"{text}, which is too close to matter"
+        else:
+            cause, text = "missed", f"{text}, but {self._why_missed('part' if is_fused else 'merge')}"
         return {
-            "cause": "faster" if fused.time_us < apart_us else "slower",
-            "text": f"the predicted time is {time_text(fused.time_us)} fused, against {time_text(apart_us)} apart",
+            "cause": cause,
+            "text": text,
             "apart_us": apart_us,
             "fused_us": fused.time_us,
             "p_gain": self.model.calibration.p_gain(apart_us, fused.time_us),
@@ -145,10 +153,10 @@ class Judge:
             "reasons": reasons(self.task.graph, self.model, [*sides, whole], estimates, self.with_trees),
         }
 
-    def _why_missed(self) -> str:
+    def _why_missed(self, verb: str) -> str:
         options = self.task.options
         if options.strategy == "amend":
             return "this plan changes Inductor's own fusion only by marks, and where it is confident"
         if options.max_memory or self.task.graph.smaller:
             return f"the plan also has to suit its {'cap on memory' if options.max_memory else 'smaller sizes'}"
-        return "the search did not get to it; a beam or a larger budget may"
+        return f"the search did not {verb} them: it did not get that far, or that would undo a gain nearby"

@@ -14,6 +14,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fusecost.features.program import load_core
+from fusecost.graph.json_text import json_bytes, parse_json
 from fusecost.report.pages import page
 from fusecost.service import messages
 from fusecost.service.backend import Backend
@@ -34,6 +35,9 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": _PROBLEM, 503: _PROBLEM}
 def _v1_routes(backend: Backend) -> APIRouter:
     v1, gate, example = APIRouter(prefix="/v1"), backend.gate, {"graph": messages.EXAMPLE_GRAPH}
 
+    async def searched(request: Request, message: type[messages.PlanRequest], body: bytes) -> Response:
+        return await gate.answer(request, await gate.while_awaited(request, backend.plan(message, body)))
+
     @v1.post(
         "/score",
         response_model=messages.Scores,
@@ -46,7 +50,7 @@ def _v1_routes(backend: Backend) -> APIRouter:
     @v1.post("/plan", response_model=messages.PlanAnswer, openapi_extra=documented_body(messages.PlanRequest, example))
     async def plan(request: Request) -> Response:
         """Searches for the groups that the graph should run as."""
-        return await gate.answer(request, await backend.plan(messages.PlanRequest, await gate.body(request)))
+        return await searched(request, messages.PlanRequest, await gate.body(request))
 
     @v1.post(
         "/explain",
@@ -55,12 +59,15 @@ def _v1_routes(backend: Backend) -> APIRouter:
     )
     async def explain(request: Request) -> Response:
         """Says whether the plan fuses two nodes, and why."""
-        return await gate.answer(request, await backend.plan(messages.ExplainRequest, await gate.body(request)))
+        return await searched(request, messages.ExplainRequest, await gate.body(request))
 
     # These two serve the front page alone, and may change with it.
     @v1.post("/view", include_in_schema=False)
-    async def view(request: Request) -> Response:
-        return await gate.answer(request, await backend.plan(messages.ViewRequest, await gate.body(request)))
+    async def view(request: Request, model: str = "", dims: str = "{}") -> Response:
+        """The body is the graph's file, since a second request might go to another worker."""
+        graph_id = await backend.upload(await gate.body(request))
+        question = {"graph_id": graph_id, "model": model or None, "options": {"dims": parse_json(dims.encode())}}
+        return await searched(request, messages.ViewRequest, json_bytes(question))
 
     @v1.get("/examples/{name}", include_in_schema=False)
     async def example_graph(request: Request, name: str) -> Response:

@@ -22,6 +22,7 @@ Message = TypeVar("Message", bound=messages.PlanRequest)
 
 _SHORT_WORK = 2**21  # nodes of the graph times candidates: a loop check may visit every node
 _PARTITION_WORK = 256  # candidates' worth
+_LEAST_NODE_BYTES = 40  # of a graph's text
 
 
 @dataclass
@@ -49,24 +50,25 @@ class Backend:
 
     async def plan(self, message: type[messages.PlanRequest], body: bytes) -> bytes:
         job = await self.gate.in_thread(self._job, message, body, size=len(body))
-        with self.gate.admitted(len(job.content)):
+        with self.gate.admitted("plan", len(job.content)):
             return await self.planners.plan(job)
 
     async def score(self, body: bytes) -> bytes:
         """Short work on a graph that is ready is done at once; the rest goes to a thread."""
         deadline = monotonic() + self.settings.max_seconds
         request = self._parse(messages.ScoreRequest, body) if len(body) <= SHORT_BODY_BYTES else None
-        if request and request.graph_id and (bound := self.store.ready(request.graph_id, _dims(request))):
-            work = len(request.candidates) * (_PARTITION_WORK if b'"groups"' in body else 1)
-            if work * len(bound.graph.nodes) <= _SHORT_WORK and not (request.options and request.options.has_patterns):
-                return self._scores(request, bound, None)
+        bound = self.store.ready(request.graph_id, _dims(request)) if request and request.graph_id else None
+        if request and bound and _is_short(request, len(bound.graph.nodes)):
+            return self._scores(request, bound, None)
+        is_stored = request and request.graph_id and self.store.find(request.graph_id)
+        is_short = request and not is_stored and _is_short(request, len(body) // _LEAST_NODE_BYTES)
 
         def score() -> bytes:
             parsed = request or self._parse(messages.ScoreRequest, body)
             graph_id, stored = self._stored(parsed)
             return self._scores(parsed, self.store.bind(graph_id, stored.source, _dims(parsed)), deadline)
 
-        return await self.gate.in_thread(score, size=len(body))
+        return await self.gate.in_thread(score, size=len(body), is_long=not is_short)
 
     def _parse(self, message: type[Message], body: bytes) -> Message:
         self.gate.check_values(body)
@@ -114,6 +116,12 @@ class Backend:
             if monotonic() > deadline:
                 raise out_of_time(self.settings.max_seconds)
             yield candidate
+
+
+def _is_short(request: messages.ScoreRequest, nodes: int) -> bool:
+    partitions = sum([type(candidate) is dict and "groups" in candidate for candidate in request.candidates])
+    work = len(request.candidates) + _PARTITION_WORK * partitions
+    return work * nodes <= _SHORT_WORK and not (request.options and request.options.has_patterns)
 
 
 def _dims(request: messages.PlanRequest) -> dict[str, Any] | None:

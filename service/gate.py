@@ -5,18 +5,21 @@ import gzip
 import io
 import secrets
 import zlib
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from fastapi import HTTPException, Request, Response
+from starlette.requests import ClientDisconnect
 
 from fusecost.graph.errors import show
 from fusecost.service.problems import ProblemError, overloaded
 from fusecost.service.settings import Settings
 
 Result = TypeVar("Result")
+Lane = Literal["short", "long", "plan"]
 
 SHORT_BODY_BYTES = 2**16  # handing so little to a thread would take longer than the work
 LARGE_BODIES = 4  # that a worker holds at once, if they are all of the largest size
@@ -28,8 +31,8 @@ _BODY_PAUSE_SECONDS = 30
 class Gate:
     def __init__(self, settings: Settings, token: str | None) -> None:
         self._settings, self._token = settings, token and f"Bearer {token}".encode()
-        self._waiting = self._held_bytes = 0
-        self._threads = ThreadPoolExecutor(THREADS)
+        self._waiting, self._held_bytes = Counter[Lane](), 0
+        self._threads = {"short": ThreadPoolExecutor(THREADS), "long": ThreadPoolExecutor(THREADS)}
 
     def check_token(self, request: Request) -> None:
         if self._token and not secrets.compare_digest(request.scope["fields"].get(b"authorization", b""), self._token):
@@ -86,22 +89,35 @@ class Gate:
             raise ProblemError(413, "too-large", f"the body has over the limit of {limit:,} values")
 
     @contextmanager
-    def admitted(self, size: int) -> Iterator[None]:
-        """For long work on a body of this size."""
-        if self._waiting >= self._settings.max_waiting:
-            raise overloaded(f"{self._waiting} long requests are waiting already; try again")
-        self._waiting += 1
+    def admitted(self, lane: Lane, size: int) -> Iterator[None]:
+        """For work on a body of this size. Each lane has its own count, so that none crowds another out."""
+        if (waiting := self._waiting[lane]) >= self._settings.max_waiting:
+            raise overloaded(f"{waiting} such requests are waiting already; try again")
+        self._waiting[lane] += 1
         self._held_bytes += size
         try:
             self._check_room(size)
             yield
         finally:
-            self._waiting -= 1
+            self._waiting[lane] -= 1
             self._held_bytes -= size
 
-    async def in_thread(self, work: Callable[..., Result], *arguments: Any, size: int) -> Result:
-        with self.admitted(size):
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+    async def in_thread(self, work: Callable[..., Result], *arguments: Any, size: int, is_long: bool = False) -> Result:
+        lane: Lane = "long" if is_long or size > SHORT_BODY_BYTES else "short"
+        with self.admitted(lane, size):
+            return await asyncio.get_running_loop().run_in_executor(self._threads[lane], work, *arguments)
+
+    async def while_awaited(self, request: Request, work: Coroutine[Any, Any, Result]) -> Result:
+        """Gives the work up if the caller leaves. The body must have been read."""
+        tasks = working, _ = asyncio.create_task(work), asyncio.ensure_future(request.receive())
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            if not working.done():
+                raise ClientDisconnect
+            return working.result()
+        finally:
+            for task in tasks:
+                task.cancel()
 
     async def answer(self, request: Request, content: bytes, headers: dict[str, str] | None = None) -> Response:
         media_type = "application/octet-stream" if headers else "application/json"

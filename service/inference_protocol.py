@@ -21,7 +21,7 @@ from fusecost.service.problems import ProblemError
 
 OUTPUTS = ("time_us", "low_us", "high_us")
 HEADER_LENGTH = "Inference-Header-Content-Length"  # where the JSON ends and the raw tensors begin
-_SHORT_BODY_BYTES = 2**20
+_SHORT_BODY_BYTES, _FEW_ROWS = 2**20, 1024  # more goes to a thread
 _DATATYPES = {"FP32": "<f4", "FP64": "<f8"}
 _CALLS = schema.COLUMN_INDEX["calls"]
 
@@ -90,10 +90,13 @@ def protocol_routes(backend: Backend) -> APIRouter:
     async def infer(request: Request) -> Response:
         """Scores rows in the columns that `featurize` writes."""
         model, body = find(request), await backend.gate.body(request)
-        arguments = backend, model, body, request.headers.get(HEADER_LENGTH)
+        reading, gate = (backend, body, request.headers.get(HEADER_LENGTH)), backend.gate
         is_short = len(body) <= _SHORT_BODY_BYTES
-        answer = _infer(*arguments) if is_short else await backend.gate.in_thread(_infer, *arguments, size=len(body))
-        return await backend.gate.answer(request, *answer)
+        asked, raw = _read(*reading) if is_short else await gate.in_thread(_read, *reading, size=len(body))
+        if is_short and asked.inputs[0].shape[0] <= _FEW_ROWS:
+            return await gate.answer(request, *_infer(backend, model, asked, raw))
+        answer = await gate.in_thread(_infer, backend, model, asked, raw, size=len(body), is_long=True)
+        return await gate.answer(request, *answer)
 
     for path, names in (("/models/{name}", ["name"]), ("/models/{name}/versions/{version}", ["name", "version"])):
         listed = [{"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in names]
@@ -104,17 +107,21 @@ def protocol_routes(backend: Backend) -> APIRouter:
     return router
 
 
-def _infer(backend: Backend, model: CostModel, body: bytes, length: str | None) -> tuple[bytes, dict[str, str] | None]:
+def _read(backend: Backend, body: bytes, length: str | None) -> tuple[InferenceRequest, memoryview]:
     if length is not None and not (length.isascii() and length.isdecimal() and len(length) < 12):
         raise InputError(f"{HEADER_LENGTH} must be a number of bytes, not {show(length)}")
     end = len(body) if length is None else int(length)
     request = _parse(body[:end], backend)
     if (count := request.inputs[0].shape[0]) > (limit := backend.settings.max_candidates):
         raise InputError(f"there are {count:,} rows, and the service's limit is {limit:,}")
-    times = np.array([each[:3] for each in model.estimate_rows(_rows(request, memoryview(body)[end:]))]).reshape(
-        count, 3
-    )
-    backend.metrics.rows.inc(count)
+    return request, memoryview(body)[end:]
+
+
+def _infer(
+    backend: Backend, model: CostModel, request: InferenceRequest, binary: memoryview
+) -> tuple[bytes, dict[str, str] | None]:
+    times = np.array([each[:3] for each in model.estimate_rows(_rows(request, binary))]).reshape(-1, 3)
+    backend.metrics.rows.inc(count := len(times))
     outputs, raw = [], []
     for wanted in request.outputs or [_Tensor(name=name) for name in OUTPUTS]:
         if wanted.name not in OUTPUTS:

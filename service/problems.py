@@ -61,7 +61,7 @@ async def answer_error(request: Request, error: Exception) -> Response:
         case MemoryError():
             return problem(request, 503, "the service has too little memory for this request", "overloaded")
         case ClientDisconnect():
-            return problem(request, 400, "the caller left before it had sent its body")
+            return problem(request, 400, "the caller left before it had its answer")
         case HTTPException():
             return problem(request, error.status_code, error.detail, headers=error.headers)
     log(logging.ERROR, "fault", request_id=request.scope["id"], trace="".join(traceback.format_exception(error)))

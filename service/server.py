@@ -3,11 +3,14 @@
 import gc
 import json
 import os
+import signal
 import socket
 import sys
+import threading
 from contextlib import nullcontext
 from dataclasses import asdict
 from ipaddress import ip_address
+from multiprocessing import parent_process
 from tempfile import TemporaryDirectory
 
 import uvicorn
@@ -54,9 +57,17 @@ def serve(settings: Settings) -> None:
         )
 
 
+def _stop_with_supervisor() -> None:
+    """Or a supervisor that was killed would leave its workers on the port."""
+    if supervisor := parent_process():
+        supervisor.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
 def worker_app() -> ASGIApp:
     settings = Settings(**json.loads(os.environ[_SETTINGS_VARIABLE]))
     start_logging(settings.log_level)
     sys.setswitchinterval(0.0005)  # a short request waits so long, each time, for a thread that reads a graph
     gc.set_threshold(100_000)  # requests free what they make without it, and a collection would pause them all
+    threading.Thread(target=_stop_with_supervisor, daemon=True).start()
     return create_app(settings, os.environ.get(TOKEN_VARIABLE))

@@ -90,3 +90,12 @@ def test_a_run_that_is_ended_leaves_the_old_file_and_no_draft(tmp_path):
         process.send_signal(signal.SIGTERM)
         process.wait()
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("scores.jsonl", "old")]
+
+
+def test_scores_never_replace_an_input_or_a_log(cli, tmp_path):
+    (lines := tmp_path / "lines.jsonl").write_text(text := '{"nodes": ["cos"]}\n')
+    assert (cli("score", EXAMPLE, lines, "-o", lines)[0], lines.read_text()) == (2, text)
+    with lines.open("a") as log:
+        command = [sys.executable, "-m", "fusecost", "score", EXAMPLE, "-", "--format", "csv", "-o", "/dev/stdout"]
+        subprocess.run(command, input=text, stdout=log, text=True, check=True)
+    assert lines.read_text().startswith(f"{text}line,legal")

@@ -86,7 +86,7 @@ def test_long_plans_hold_nothing_up_and_are_bounded_in_number_and_time(strict):
     with ThreadPoolExecutor(3) as pool:
         plans = [pool.submit(strict.post, "/v1/plan", json=long_plan(60)) for _ in range(3)]
         refused = eventually(lambda: next((plan.result() for plan in plans if plan.done()), None))
-        assert strict.get("/healthz").status_code == 200
+        assert strict.get("/healthz").status_code == strict.post("/v1/score", json=SCORE).status_code == 200
         assert sum(not plan.done() for plan in plans) == 2
     assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
     kinds = sorted(plan.result().json()["type"].rpartition(":")[2] for plan in plans)
@@ -273,3 +273,24 @@ def test_schemathesis_finds_no_server_error(url, tmp_path):
 def test_a_bad_setting_in_the_environment_is_named(cli, monkeypatch):
     monkeypatch.setenv("FUSECOST_WORKERS", "many")
     assert "FUSECOST_WORKERS cannot be 'many'" in cli("serve")[2]
+
+
+def test_a_plan_whose_caller_left_makes_way():
+    with running_service("--planners", 1, "--max-seconds", 20, "--log-level", "error") as url:
+        for _ in range(2):
+            with pytest.raises(httpx.TimeoutException):
+                httpx.post(f"{url}/v1/plan", json=long_plan(60), timeout=1)
+        assert httpx.post(f"{url}/v1/plan", json={"graph": SOURCE}, timeout=60).status_code == 200
+
+
+def test_workers_stop_when_their_supervisor_is_killed(tmp_path):
+    def is_down():
+        try:
+            return not httpx.get(f"{url}/healthz")
+        except httpx.TransportError as error:
+            return isinstance(error, httpx.ConnectError)
+
+    with service_process("--workers", 2, env=os.environ | {"TMPDIR": str(tmp_path)}) as (url, process):
+        assert not is_down()
+        process.kill()
+        eventually(is_down)

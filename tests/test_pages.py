@@ -2,10 +2,8 @@ import json
 import shutil
 
 import pytest
-from helpers import DATASET, HOSTILE_NAMES, ROOT, chain_of, document, node, shaped_document
+from helpers import DATASET, EXAMPLE, HOSTILE_NAMES, chain_of, document, node, shaped_document
 from playwright.sync_api import expect, sync_playwright
-
-EXAMPLE = ROOT / "examples" / "rotary_query.json"
 
 expect.set_options(timeout=60_000)
 

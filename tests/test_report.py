@@ -7,14 +7,13 @@ import ge_files
 import httpx
 import numpy as np
 import pytest
-from helpers import HOSTILE_NAMES, ROOT, chain_of, document, node, shipped_documents
+from helpers import EXAMPLE, HOSTILE_NAMES, chain_of, document, node, shipped_documents
 
 import fusecost
 from fusecost.features.featurizer import featurize
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.report.contributions import contributions
 
-EXAMPLE = ROOT / "examples" / "rotary_query.json"
 SQUARE = {"x": [512, 512]}
 BROADCAST = document({"x": [512, 4096], "b": [4096]}, node("sin", "Sin", "b"), node("mul", "Mul", "x", "sin"))
 PAIR = document(SQUARE, node("relu", "Relu", "x"), node("neg", "Neg", "relu"))

@@ -38,9 +38,8 @@ function showFront({ examples }, parent) {
     }
     graph = load ? await load() : graph;
     if (!graph) return;
-    const question = { model: models.value || null, options: { dims: dimensions() } };
-    const { id } = await (await ask("v1/graphs", graph)).json();
-    const view = await (await ask("v1/view", JSON.stringify({ graph_id: id, ...question }))).json();
+    const question = new URLSearchParams({ model: models.value, dims: JSON.stringify(dimensions()) });
+    const view = await (await ask(`v1/view?${question}`, graph)).json();
     if (isWanted()) showPlan(view, refill(result));
   });
 

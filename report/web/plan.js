@@ -50,10 +50,11 @@ class PlanPage {
   render(parent) {
     const { view, groups } = this, zoomBy = (factor) => () => this.setZoom(this.zoom * factor);
     const legend = Object.entries({ fused: "fused", single: "alone", library: "library call" });
+    const atSize = view.sizes.length ? ` at the largest size, ${Object.entries(view.sizes.at(-1).dims).map((pair) => pair.join("=")).join(" ")}` : "";
     const generated = groups.filter((group) => !group.is_library);
     parent.append(html("div", { class: "plan" },
       html("header", {},
-        html("div", { class: "heading" }, html("h1", {}, view.name), html("span", {}, `${count(view.nodes.length, "node")} in ${count(groups.length, "kernel")}, as predicted by ${view.model.name}`)),
+        html("div", { class: "heading" }, html("h1", {}, view.name), html("span", {}, `${count(view.nodes.length, "node")} in ${count(groups.length, "kernel")}, as predicted by ${view.model.name}${atSize}`)),
         stat(time(view.time_us), "this plan"),
         stat(time(view.baseline_us), "unfused"),
         view.comparison && stat(time(view.comparison.time_us), shortened(view.comparison.other, 28)),

@@ -1,7 +1,7 @@
 // What the page of a plan says of one group.
 
 const MAX_ROWS = 40;
-const CAUSES = { rule: "not allowed", loop: "would loop", slower: "slower fused", missed: "faster fused" };
+const CAUSES = { rule: "not allowed", loop: "would loop", slower: "slower fused", tie: "about equal", missed: "faster fused" };
 
 function listed(rows) {
   return [table(null, rows.slice(0, MAX_ROWS)), rows.length > MAX_ROWS && html("p", {}, `and ${rows.length - MAX_ROWS} more`)];
