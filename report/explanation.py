@@ -16,8 +16,8 @@ from fusecost.search.options import Options
 def explain(graph: Graph, first: str, second: str, model: CostModel, options: Options) -> dict[str, Any]:
     """As docs/explaining.md describes it."""
     names = [_node_name(graph, name) for name in (first, second)]
-    flow = dataflow_of(graph)
-    if first == second or {first, second} <= {names[0], *flow.nodes[flow.number[names[0]]].outputs}:
+    outputs = next(node.outputs for node in graph.nodes if node.name == names[0])
+    if first == second or {first, second} <= {names[0], *outputs}:
         raise InputError("give two different nodes")
     outcome = planning.search(graph, model, options)
     answer: dict[str, Any] = {"model": {"name": model.info.name, "digest": model.info.digest}, "nodes": names}

@@ -90,6 +90,11 @@ def test_a_question_with_no_answer_says_why(cli, saved, names, cause):
     assert cause in err
 
 
+def test_a_node_and_its_own_output_are_not_two_nodes():
+    with pytest.raises(fusecost.InputError, match="different"):
+        fusecost.explain(fusecost.load_graph(EXAMPLE), "cos", "cos.out")
+
+
 def test_the_service_explains_as_the_command_does(explain, url):
     answer = httpx.post(f"{url}/v1/explain", json={"graph": BROADCAST, "nodes": ["sin", "mul"]}, timeout=60)
     assert answer.json() == explain(BROADCAST, "sin", "mul")
