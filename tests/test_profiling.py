@@ -124,7 +124,11 @@ def test_profile_is_safe_to_interrupt_and_resume(tmp_path, cli):
     with subprocess.Popen([sys.executable, "-m", "fusecost", *arguments, "0.01"]) as process:
         assert process.wait() == 0
     first = (tmp_path / "timings.csv").read_text()
-    with subprocess.Popen([sys.executable, "-m", "fusecost", *arguments, "5"], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "fusecost", *arguments, "5"],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background jobs ignore it
+    ) as process:
         process.stderr.read(1)  # the progress bar is up
         time.sleep(1)
         process.send_signal(signal.SIGINT)
