@@ -8,12 +8,12 @@ from io import BufferedIOBase
 from typing import Any, NamedTuple
 
 from fusecost.batch.outputs import FORMATS
-from fusecost.graph.errors import InputError
-from fusecost.graph.json_text import parse_json
 from fusecost.graph.types import Graph
 from fusecost.model.storage import ModelFile, parse_model
 from fusecost.search.options import Options
 from fusecost.search.scoring import CandidateScorer, check_candidate
+from fusecost.support.errors import InputError
+from fusecost.support.json_text import parse_json
 
 CHUNK_BYTES = 2**17
 

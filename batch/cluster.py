@@ -10,7 +10,7 @@ import ray
 
 from fusecost.batch.chunks import Chunk, ChunkScorer, Scored
 from fusecost.batch.pools import Pool
-from fusecost.graph.errors import InputError
+from fusecost.support.errors import InputError
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from fusecost.graph.json_text import json_bytes
+from fusecost.support.json_text import json_bytes
 
 Lines = list[tuple[int, dict[str, Any]]]
 

@@ -11,7 +11,7 @@ from multiprocessing import get_context, parent_process
 from typing import NamedTuple
 
 from fusecost.batch.chunks import Chunk, ChunkScorer, Scored
-from fusecost.graph.errors import InputError
+from fusecost.support.errors import InputError
 
 ALONE_BYTES = 2**20  # of input, which are scored here sooner than other processes could start
 

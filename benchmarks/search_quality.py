@@ -8,10 +8,10 @@ from statistics import geometric_mean
 
 import fusecost
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.loading import read_content
 from fusecost.graph.subgraph import extract
-from fusecost.search import greedy
-from fusecost.search.forcing import starting_groups
+from fusecost.readers.loading import read_content
+from fusecost.search.merging import greedy
+from fusecost.search.merging.forcing import starting_groups
 from fusecost.search.task import Task
 
 TIMINGS = Path(__file__).parent.parent / "data" / "timings"

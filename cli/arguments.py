@@ -6,9 +6,9 @@ from typing import NoReturn, get_args
 
 from fusecost.cli.service_arguments import add_service_arguments
 from fusecost.cli.values import between, byte_count, demand, dimension, dimension_or_range, names, positive_number
-from fusecost.graph.errors import InputError
 from fusecost.model.storage import MODEL_BY_DEVICE
 from fusecost.search.options import Strategy
+from fusecost.support.errors import InputError
 
 _MODEL_HELP = "a shipped model's name, or a model file"
 

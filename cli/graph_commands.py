@@ -10,17 +10,14 @@ from typing import Any
 
 from fusecost.cli.output import note, print_json, print_table, printable, warn
 from fusecost.features.program import program_of
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.files import write_whole
-from fusecost.graph.ge.mapping import compilers_partition
-from fusecost.graph.ge.relations import FusionGroup, fusion_groups
-from fusecost.graph.json_format import graph_to_json
-from fusecost.graph.json_text import json_bytes, parse_json
-from fusecost.graph.loading import is_json, read_file
-from fusecost.graph.source import GraphSource
 from fusecost.graph.trans_ops import Removal, cancel_trans_ops
 from fusecost.graph.types import Graph
 from fusecost.model.storage import default_model, load_model
+from fusecost.readers.ge.mapping import compilers_partition
+from fusecost.readers.ge.relations import FusionGroup, fusion_groups
+from fusecost.readers.graph_json import graph_to_json
+from fusecost.readers.loading import is_json, read_file
+from fusecost.readers.source import GraphSource
 from fusecost.report import explanation
 from fusecost.report.comparison import compare, groups_named_in
 from fusecost.report.exports import as_dot, as_model_explorer
@@ -28,10 +25,13 @@ from fusecost.report.pages import page
 from fusecost.report.plan_view import plan_view
 from fusecost.report.verdicts import time_text
 from fusecost.search import planning
+from fusecost.search.legality.registry import BUILT_IN, load_rules
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan, PlannedGroup
-from fusecost.search.rules.registry import BUILT_IN, load_rules
 from fusecost.search.warnings import graph_warnings
+from fusecost.support.errors import InputError, show
+from fusecost.support.files import write_whole
+from fusecost.support.json_text import json_bytes, parse_json
 
 
 def plan(args: Namespace) -> int:

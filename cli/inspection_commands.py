@@ -6,15 +6,15 @@ from typing import Any
 
 from fusecost.cli.graph_commands import bind, groups_in
 from fusecost.cli.output import print_json, print_table, warn
-from fusecost.graph.call import Call
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.ge.mapping import onto_unfused, through_quantization
-from fusecost.graph.ge.relations import COMPILER_MADE, CompiledOp, FusionGroup, fusion_groups, in_execution_order
-from fusecost.graph.geometry import convolution_kernel
-from fusecost.graph.loading import read_file
-from fusecost.graph.ops import UNKNOWN, find_op
+from fusecost.graph.ops.dialect import call_of, find_op
+from fusecost.graph.ops.geometry import convolution_kernel
+from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
+from fusecost.readers.ge.mapping import onto_unfused, through_quantization
+from fusecost.readers.ge.relations import COMPILER_MADE, CompiledOp, FusionGroup, fusion_groups, in_execution_order
+from fusecost.readers.loading import read_file
+from fusecost.support.errors import InputError, show
 
 
 def inspect(args: Namespace) -> int:
@@ -61,7 +61,7 @@ def _mapped(groups: list[FusionGroup], args: Namespace) -> list[FusionGroup]:
 
 
 def _conv2d_kernels(graph: Graph) -> dict[str, int]:
-    kernels = (convolution_kernel(Call.of(node, graph.tensors)) for node in graph.nodes if node.op == "Conv2D")
+    kernels = (convolution_kernel(call_of(node, graph.tensors)) for node in graph.nodes if node.op == "Conv2D")
     return dict(sorted(Counter("x".join(map(str, kernel or ())) or "unknown" for kernel in kernels).items()))
 
 

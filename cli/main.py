@@ -9,7 +9,7 @@ from importlib import import_module
 
 from fusecost.cli.arguments import build_parser
 from fusecost.cli.output import note
-from fusecost.graph.errors import InputError
+from fusecost.support.errors import InputError
 
 # A graph is many small objects that these keep to the end, so collecting garbage would only rescan them.
 _SHORT_LIVED = ("plan", "explain", "convert", "inspect", "featurize", "train", "evaluate")

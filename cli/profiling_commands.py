@@ -9,9 +9,9 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 from fusecost.cli.output import note, warn
-from fusecost.graph.errors import InputError
-from fusecost.graph.loading import load_graph
 from fusecost.model.storage import MODEL_BY_DEVICE, load_model
+from fusecost.readers.loading import load_graph
+from fusecost.support.errors import InputError
 
 
 def profile(args: Namespace) -> int:

@@ -20,15 +20,15 @@ from fusecost.batch.outputs import FORMATS, format_of
 from fusecost.batch.pools import ALONE_BYTES, available_cores, in_order, local_pool
 from fusecost.cli.graph_commands import bind, compilers_groups, search_options
 from fusecost.cli.output import note, print_json, warn
-from fusecost.graph.errors import InputError
-from fusecost.graph.files import whole_file
-from fusecost.graph.loading import read_file
-from fusecost.graph.source import GraphSource
 from fusecost.model.storage import default_model, parse_model, read_model
+from fusecost.readers.loading import read_file
+from fusecost.readers.source import GraphSource
 from fusecost.search import planning
 from fusecost.search.options import Options
 from fusecost.search.scoring import CandidateScorer
 from fusecost.search.warnings import graph_warnings
+from fusecost.support.errors import InputError
+from fusecost.support.files import whole_file
 
 
 def score(args: Namespace) -> int:

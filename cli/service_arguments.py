@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from fusecost.cli.values import between, byte_count, positive_number
-from fusecost.graph.errors import InputError, show
 from fusecost.service.settings import Settings
+from fusecost.support.errors import InputError, show
 
 _SWITCH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _LEVELS = ("debug", "info", "warning", "error")

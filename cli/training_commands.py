@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fusecost.cli.output import note, print_json, print_table, warn
-from fusecost.features import flex_deployer
-from fusecost.graph.errors import InputError
-from fusecost.graph.files import write_whole
+from fusecost.compilers.flex_deployer import outlines as flex_deployer
+from fusecost.compilers.flex_deployer.rows import write_flex_rows
 from fusecost.model.cost_model import CostModel
 from fusecost.model.storage import DEFAULT_MODEL, load_model, save_model, shipped_names
-from fusecost.model.target import Target
 from fusecost.report.evaluation_view import evaluation_view
 from fusecost.report.pages import page
+from fusecost.support.errors import InputError
+from fusecost.support.files import write_whole
+from fusecost.targets.target import Target
 from fusecost.training import evaluation, fitting
-from fusecost.training.flex_rows import write_flex_rows
 from fusecost.training.libsvm import sidecar, write_rows
 from fusecost.training.profiles.reading import Join, Profiled
 from fusecost.training.sources import Source, as_samples, notes_on, only_one, read_sources, with_graphs

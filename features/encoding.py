@@ -6,14 +6,15 @@ from fusecost.features import schema
 from fusecost.features.access import ABSENT, strided
 from fusecost.features.steps import Product, Step
 from fusecost.features.translation import approximate, translate, view_accesses
-from fusecost.graph.build import is_taken_as_declared
-from fusecost.graph.call import Call, UndeterminedError
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.decompositions import decompose
 from fusecost.graph.dtypes import ITEM_BYTES
-from fusecost.graph.errors import GraphError
-from fusecost.graph.ops import OPS, Form, Op, Work, find_op, is_free_view
+from fusecost.graph.ops.call import Call, UndeterminedError
+from fusecost.graph.ops.decompositions import decompose
+from fusecost.graph.ops.dialect import call_of
+from fusecost.graph.ops.kinds import Form, Work
+from fusecost.graph.ops.table import OPS, Op
 from fusecost.graph.types import Graph, Tensor
+from fusecost.support.errors import GraphError
 
 TENSOR, VIEW, STEP, NODE = range(4)  # what a record is of
 
@@ -54,7 +55,8 @@ class Encoder:
             self._define(name, records.get(id(tensor)) or records.setdefault(id(tensor), _tensor_record(tensor)))
         for node in graph.nodes:
             self._node = number = flow.number.get(node.name, -1)
-            self._translate(flow.ops[number] if number >= 0 else find_op(node.op), Call.of(node, tensors))
+            call = call_of(node, tensors)
+            self._translate(flow.ops[number] if number >= 0 else call.meaning.op, call)
             if number >= 0:
                 reads, offers = (
                     flow.reads[number],
@@ -71,7 +73,7 @@ class Encoder:
 
     def _translate(self, op: Op, call: Call) -> None:
         form, outputs, written = op.form, call.node.outputs, len(self.numbers)
-        if form is _FILL and not outputs and call.node.dialect == "ge":  # it zeroes a workspace
+        if form is _FILL and not outputs and call.get("clears_workspace"):
             return self.write_step(Step(op, 1, op.work, op.cost), call, ())
         first = call.outputs[0] if outputs else None
         if (not first or 0 in first.shape) and form is not _VIEW and not any([t and t.numel for t in call.outputs]):
@@ -81,10 +83,10 @@ class Encoder:
                 return self._decompose(op, call)
             return self._view(op, call) if form is _VIEW else self.write_step(translate(op, call), call, outputs)
         except GraphError as error:
-            if not isinstance(error, UndeterminedError) and not is_taken_as_declared(call):
+            if not isinstance(error, UndeterminedError) and not call.meaning.dialect.forgives(call):
                 raise
             del self.numbers[written:]
-        if any(call.outputs) and not is_free_view(call.node.op):
+        if any(call.outputs) and not call.meaning.is_free_view:
             op = {_COMPOSITE: OPS["fma"], _VIEW: OPS["copy"]}.get(form, op)
             self.write_step(approximate(op, call), call, outputs)
         return None
@@ -94,14 +96,14 @@ class Encoder:
             for name, tensor in zip(part.node.outputs, part.outputs):
                 if tensor and name not in call.node.outputs:
                     self._define(name, _tensor_record(tensor))
-            self._translate(find_op(part.node.op), part)
+            self._translate(part.meaning.op, part)
 
     def _view(self, op: Op, call: Call) -> None:
         accesses = view_accesses(op, call)
         if any(call.node.outputs[len(accesses) :]):
             raise call.error(f"it has {len(call.node.outputs)} outputs, but gives {len(accesses)}")
         for name, tensor, access in zip(call.node.outputs, call.outputs, accesses):
-            if tensor and is_free_view(call.node.op):
+            if tensor and call.meaning.is_free_view:
                 self.write_view(self.ids[name], self.ids[call.node.inputs[0]], access)
             elif tensor:
                 self.write_step(Step(op, max(tensor.numel, 1), op.work, 0, [(0, access)]), call, (name,))

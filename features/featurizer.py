@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from fusecost.features import flex_deployer, schema
+from fusecost.compilers.flex_deployer import outlines as flex_deployer
+from fusecost.features import schema
 from fusecost.features.codegen import Codegen
 from fusecost.features.program import load_core, program_of
 from fusecost.graph.dataflow import Group

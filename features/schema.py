@@ -4,7 +4,8 @@ Models and row files store the names, so columns may be added. Changing what a c
 """
 
 from fusecost.graph.dtypes import ITEM_BYTES
-from fusecost.graph.ops import OPS, Category, Form, Work
+from fusecost.graph.ops.kinds import Category, Form, Work
+from fusecost.graph.ops.table import OPS
 
 NAME = "fusecost"
 VERSION = 2

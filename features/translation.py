@@ -3,21 +3,22 @@
 from collections.abc import Callable, Collection
 from functools import lru_cache
 from itertools import accumulate
-from math import isqrt, prod
+from math import prod
 
 from fusecost.features.access import ABSENT, INDIRECT, Access, identity, strided
-from fusecost.features.cube import vendor_product
-from fusecost.features.steps import Product, Step
-from fusecost.graph import geometry, views
-from fusecost.graph.call import Call, UndeterminedError
+from fusecost.features.products import library_work
+from fusecost.features.steps import Step
 from fusecost.graph.dtypes import ITEM_BYTES, is_floating
-from fusecost.graph.inference import matrices
-from fusecost.graph.ops import OPS, Category, Form, Op, Work
-from fusecost.graph.types import PLAIN_FORMATS, Shape, row_major
+from fusecost.graph.ops import geometry, views
+from fusecost.graph.ops.call import Call, UndeterminedError
+from fusecost.graph.ops.kinds import Form, Work
+from fusecost.graph.ops.table import OPS, Op
+from fusecost.graph.types import Shape, row_major
 
-# Inductor unrolls reductions and pooling windows up to these sizes into pointwise code.
+# Reductions and pooling windows up to these sizes become pointwise steps. The sizes are those that PyTorch unrolls.
 MAX_UNROLLED_REDUCTION = 7
 MAX_UNROLLED_WINDOW = 25
+_MULTIPLIED_POWERS = range(1, 32)
 _WIDE = {dtype for dtype, size in ITEM_BYTES.items() if size == 8}
 
 
@@ -60,25 +61,24 @@ def _broadcast(shape: Shape, target: Shape) -> Access | None:
 
 
 def _pointwise(step: Step, call: Call) -> None:
-    result, name, whole = call.result, call.node.op, identity(step.size)
-    # Of their two tensors, a copy reads only its source, and a cast to another's dtype only the first.
-    is_cast = step.op.name == "cast" and name != "Complex"
-    ignored = 0 if ".copy" in name or name.endswith("Assign") else 1 if is_cast else None
+    result, whole = call.result, identity(step.size)
+    unread = call.get("unread_input") if len(call.inputs) > 1 else -1
+    if unread is None and step.op.name == "cast":
+        unread = 1  # it only gives the dtype
     step.is_wide = result.dtype in _WIDE
     for position, tensor in enumerate(call.inputs):
         if tensor is None:
             continue
         step.is_wide |= tensor.dtype in _WIDE
-        if position != ignored or len(call.inputs) == 1:
+        if position != unread:
             is_alike = tensor is result or tensor.numel == step.size
             if (access := whole if is_alike else _broadcast(tensor.shape, result.shape)) is None:
                 raise call.undetermined("its inputs do not broadcast")
             step.reads.append((position, access))
-    exponent = call.attr("exponent") if step.op.name == "pow" else None
-    if (
-        exponent is not None and isinstance(exponent, int | float) and 1 <= exponent < 32 and exponent % 1 == 0
-    ):  # becomes multiplications
-        step.op, step.work, step.cost = OPS["square"], Work.SIMPLE, int(exponent).bit_length() + int(exponent) % 2 - 1
+    exponent = call.get("exponent") if step.op.name == "pow" else None
+    if exponent is not None and exponent in _MULTIPLIED_POWERS:
+        step.op, step.work = OPS["square"], Work.SIMPLE
+        step.cost = int(exponent).bit_length() + int(exponent) % 2 - 1
     elif exponent in (0.5, -0.5):
         step.op = OPS["sqrt" if exponent == 0.5 else "rsqrt"]
         step.work, step.cost = step.op.work, step.op.cost
@@ -95,11 +95,11 @@ def _fill(step: Step, call: Call) -> None:
 def _concat(step: Step, call: Call) -> None:
     shape = call.result.shape
     pieces = [(position, t.shape) for position, t in enumerate(call.inputs) if t and t.numel]
-    if call.node.dialect and pieces and shape:  # its axis may be an operand, or an axis of the origin shape
+    if call.get("has_device_shapes") and pieces and shape:  # its axis may be an operand, or an axis of the origin shape
         pieces = [(position, piece) for position, piece in pieces if len(piece) == len(shape)] or pieces
         axis = next((axis for axis, sizes in enumerate(zip(pieces[0][1], shape)) if len(set(sizes)) > 1), 0)
     else:
-        axis = call.axis(len(shape), default=0 if call.is_aten else None)
+        axis = call.axis(len(shape))
     if any(len(piece) != len(shape) for _, piece in pieces):
         raise call.undetermined("its inputs differ in rank")
     starts = accumulate((piece[axis] for _, piece in pieces), initial=0)
@@ -186,7 +186,7 @@ def _scan(step: Step, call: Call) -> None:
 def _window_of(step: Step, call: Call, large: Shape, small: Shape) -> geometry.Window:
     if len(large) != len(small):
         raise call.undetermined("its input and output differ in rank")
-    if call.attr("kernel_size", "kernel_shape") is not None:
+    if call.get("kernel") is not None:
         return geometry.window(call)
     ratios = tuple(max(-(-have // max(want, 1)), 1) for have, want in zip(large, small))
     return geometry.Window(ratios, ratios, (1,) * len(ratios), (0,) * len(ratios), False)
@@ -217,58 +217,7 @@ def _spread(step: Step, call: Call) -> None:
 
 def _library(step: Step, call: Call) -> None:
     step.reads = [(position, identity(tensor.numel)) for position, tensor in enumerate(call.inputs) if tensor]
-    if call.node.dialect and (found := vendor_product(step.op, call)):
-        step.product, step.operations = found[0], int(step.cost * found[1])
-        return
-    step.operations = int(step.cost * (_multiplications(step.op, call) or step.size))
-    step.product = _product(step, call)
-
-
-def _product(step: Step, call: Call) -> Product | None:
-    shapes, name = [tensor.shape for tensor in call.inputs if tensor], step.op.name
-    if len(shapes) < 2 or not step.operations:
-        return None
-    if name == "matmul" and len(call.result.shape) >= 2:
-        rows, columns = call.result.shape[-2:]
-        return Product(name, rows, columns, int(step.operations / step.cost / step.size))
-    if name == "attention" and min(map(len, shapes[:2])) >= 2:
-        return Product(name, shapes[0][-2], shapes[1][-2], shapes[0][-1])
-    if name.startswith("convolution") and len(weight := shapes[1 if name == "convolution" else -1]) >= 3:
-        rows = max(int(step.operations / step.cost / max(prod(weight), 1)), 1)
-        if not call.is_aten and weight[0] != step.size // rows == weight[-1]:  # the filters come last, as in HWCN
-            weight = weight[::-1]
-        kind = name.replace("convolution", "depthwise") if weight[1] == 1 else name
-        return Product(kind, rows, weight[0], prod(weight[1:]))
-    return None
-
-
-def _multiplications(op: Op, call: Call) -> int | None:
-    shapes, result = [tensor.shape for tensor in call.inputs if tensor and tensor.shape], call.result
-    if op.category is not Category.CUBE or len(shapes) < 2:
-        return None
-    if (
-        op.name == "matmul"
-        and result.format in PLAIN_FORMATS
-        and len(shapes) == len(call.inputs) >= 2 + ("add" in call.node.op)
-    ):
-        return result.numel * matrices(call)[0][-1]
-    if op.name == "convolution":
-        side = call.input() if call.attr("transposed") or "ranspose" in call.node.op else result
-        layout = call.attr("data_format", "format") if side.format == "ND" else side.format
-        channels = (
-            side.shape[-1:]
-            if layout in ("NHWC", "NDHWC")
-            else side.shape[1::3]
-            if layout == "NC1HWC0"
-            else side.shape[1:2]
-        )
-        return side.numel * prod(shapes[1]) // max(prod(channels), 1)
-    if op.name == "convolution_backward" and call.is_aten:
-        return prod(shapes[0]) * prod(shapes[-1][1:])
-    if op.name.startswith("attention"):
-        query, key = shapes[1:3] if op.name.endswith("backward") and len(shapes) > 2 else shapes[:2]
-        return prod(query) * key[-2:][0]
-    return isqrt(prod(shapes[0]) * prod(shapes[1]) * result.numel)  # exact for one plain matrix product
+    step.product, step.operations = library_work(step.op, call)
 
 
 _TRANSLATIONS: dict[Form, Callable[[Step, Call], None]] = {

@@ -1,1 +1,1 @@
-"""The graph type, the op table, and the readers of graph files."""
+"""The graph type, its checks, and what can be asked of a graph."""

@@ -3,16 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
 
-from fusecost.graph import vendor_inference
-from fusecost.graph.call import Call, UndeterminedError
-from fusecost.graph.errors import GraphError, show
-from fusecost.graph.ops import Form, find_op, is_free_view, is_vendor_only
+from fusecost.graph.ops.call import Call, UndeterminedError
+from fusecost.graph.ops.dialect import call_of, is_free_view
+from fusecost.graph.ops.kinds import Form
 from fusecost.graph.order import LoopError, describe_path, producers_first
-from fusecost.graph.types import PLAIN_FORMATS, Graph, Node, Shape, Tensor
+from fusecost.graph.types import Graph, Node, Shape, Tensor
+from fusecost.support.errors import GraphError, show
 
 MAX_ELEMENTS, MAX_RANK = 2**56, 1024
-ASSUMED_SHAPES = "assumed_shapes"  # an attribute of nodes whose shapes follow from a guess
-_VENDOR_ATTRIBUTES = frozenset({"num_split", "ksize", "pad_mode", "data_format"})
 
 
 def sort_nodes(nodes: Sequence[Node], declared: Collection[str], outputs: Sequence[str]) -> list[Node]:
@@ -43,7 +41,7 @@ def sort_nodes(nodes: Sequence[Node], declared: Collection[str], outputs: Sequen
         for earlier in node.after:
             if earlier not in names:
                 raise GraphError(f"node {show(node.name)} runs after {show(earlier)}, which is missing from the graph")
-            if is_free_view(node.op) or is_free_view(nodes[names[earlier]].op):
+            if is_free_view(node) or is_free_view(nodes[names[earlier]]):
                 raise GraphError(f"node {show(node.name)} runs after {show(earlier)}, but a view never runs")
     for tensor in outputs:
         if tensor not in writer and tensor not in declared:
@@ -72,28 +70,15 @@ def build_graph(
         _check_shape(tensor_name, shape)
     warnings = list(warnings)
     for node in sorted_nodes:
-        call = Call.of(node, complete)
+        call = call_of(node, complete)
         try:
             _infer_outputs(call, complete)
         except GraphError as error:
-            if not _all_declared(call) or not is_taken_as_declared(call):
+            if not _all_declared(call) or not call.meaning.dialect.forgives(call):
                 raise
             warnings.append(f"{error}; it is costed by its declared shapes")
     notes = tuple(dict.fromkeys(warnings))
     return Graph(name, complete, tuple(sorted_nodes), tuple(outputs), notes, compiled_for=compiled_for)
-
-
-def is_taken_as_declared(call: Call) -> bool:
-    """Whether our shape rules may not hold for this node, so that it is no error if its outputs go against them."""
-    is_vendors = is_vendor_only(call.node.op) or not _VENDOR_ATTRIBUTES.isdisjoint(call.node.attrs)
-    return bool(call.node.dialect) or (call.has_input(0) and (is_vendors or _has_no_rules(call)))
-
-
-def _has_no_rules(call: Call) -> bool:
-    if call.node.dialect:  # a fused GE op keeps only the type of its main part
-        return call.node.dialect == "ge"
-    tiled = any([tensor and tensor.format not in PLAIN_FORMATS for tensor in call.inputs + call.outputs])
-    return tiled or ASSUMED_SHAPES in call.node.attrs
 
 
 def _all_declared(call: Call) -> bool:
@@ -113,24 +98,23 @@ def _check_shape(name: str, shape: Shape) -> None:
 
 def _sole_plain_float(call: Call) -> Tensor | None:
     """What all the inputs are, if that is one row-major tensor of floats."""
-    first = call.inputs[0] if call.inputs and not call.node.dialect else None
+    first = call.inputs[0] if call.inputs else None
     if first is None or first.strides or first.constant or first.origin or first.format != "ND":
         return None
     return first if "float" in first.dtype and call.inputs.count(first) == len(call.inputs) else None
 
 
 def _infer_outputs(call: Call, tensors: dict[str, Tensor]) -> None:
-    op = find_op(call.node.op)
+    op = call.meaning.op
     if op.keeps_floats and len(call.outputs) == 1 and (source := _sole_plain_float(call)):  # half of most graphs
         name = call.node.outputs[0]
         if not name or tensors.setdefault(name, source) is source:
             return
     all_declared = _all_declared(call)
-    is_library = op.form is Form.LIBRARY and not call.node.dialect
-    if all_declared and (is_library or _has_no_rules(call) or not any(call.outputs)):
+    if all_declared and (not any(call.outputs) or call.meaning.dialect.trusts(call)):
         return
     try:
-        results = vendor_inference.infer(op, call)
+        results = call.infer()
     except UndeterminedError:
         if all_declared:
             return
@@ -147,7 +131,7 @@ def _infer_outputs(call: Call, tensors: dict[str, Tensor]) -> None:
                 f"output {show(name)} is declared with shape {show(list(declared.shape))}, "
                 f"but the inputs give {show(list(inferred.shape))}"
             )
-        elif declared and inferred and vendor_inference.has_rule(call) and declared.dtype != inferred.dtype:
+        elif declared and inferred and declared.dtype != inferred.dtype and call.get("fixes_dtype"):
             raise call.error(f"output {show(name)} is declared as {declared.dtype}, but its op gives {inferred.dtype}")
 
 

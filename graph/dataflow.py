@@ -7,10 +7,12 @@ from itertools import count
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
-from fusecost.graph.errors import show
-from fusecost.graph.ops import Form, Op, is_free_view, op_of
+from fusecost.graph.ops.dialect import is_free_view, op_of
+from fusecost.graph.ops.kinds import Form
+from fusecost.graph.ops.table import Op
 from fusecost.graph.order import producers_first
 from fusecost.graph.types import Graph, Node
+from fusecost.support.errors import show
 
 # inline: computed again inside each reader, where the compiler can. store: computed once, but it may share a loop
 # with its readers. cut: written to memory, and never in one loop with its readers.
@@ -93,7 +95,7 @@ def _trace(graph: Graph) -> Dataflow:
     position: dict[str, int] = {}  # of each tensor's writer among the working nodes
     working, views, reads, earlier = list[Node](), set(), list[tuple[str, ...]](), list[list[int]]()
     for node in graph.nodes:
-        if is_free_view(node.op):
+        if is_free_view(node):
             views.add(node.name)
             base.update((view, base.get(source, source)) for view in node.outputs if view for source in node.inputs[:1])
             continue

@@ -42,20 +42,6 @@ _ALIASES = {
     "int2": "int4",
     "complex32": "float32",
 }
-# The numbers of onnx.TensorProto.DataType, which Cast's `to` holds.
-ONNX_DTYPES = {
-    **dict(enumerate(("float32", "uint8", "int8", "uint16", "int16", "int32", "int64"), start=1)),
-    **dict(enumerate(("bool", "float16", "float64", "uint32", "uint64", "complex64", "complex128"), start=9)),
-    **dict(enumerate(("bfloat16", "float8", "float8", "float8", "float8", "uint4", "int4", "float4"), start=16)),
-    24: "float8",
-}
-# The numbers that a GE Cast's `dst_type` holds.
-GE_RUNTIME_DTYPES = {
-    **dict(enumerate(("float32", "float16", "int8", "int32", "uint8"))),
-    **dict(enumerate(("int16", "uint16", "uint32", "int64", "uint64", "float64", "bool"), start=6)),
-    16: "complex64",
-    27: "bfloat16",
-}
 _SIGNIFICAND_BITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53, "complex64": 24, "complex128": 53}
 _PROMOTION_RANK = {name: rank for rank, name in enumerate(ITEM_BYTES)}
 

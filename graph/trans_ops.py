@@ -3,14 +3,11 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from fusecost.graph.build import ASSUMED_SHAPES
-from fusecost.graph.call import Call
 from fusecost.graph.dtypes import holds_exactly
-from fusecost.graph.errors import InputError
-from fusecost.graph.ge.reader import ORIGINAL_OPS, STREAM_LABEL
-from fusecost.graph.types import Graph, Node, Tensor
+from fusecost.graph.ops.dialect import call_of, meaning_of, op_of
+from fusecost.graph.types import ASSUMED_SHAPES, ORIGINAL_OPS, Graph, Node, Tensor
+from fusecost.support.errors import InputError
 
-TRANS_OPS = ("TransData", "Transpose", "TransposeD", "Reshape", "ReFormat", "Cast", "Squeeze", "ExpandDims")
 _UNSURE = {ORIGINAL_OPS, ASSUMED_SHAPES}  # it is more than a trans op, or its shapes are guesses
 _SEVERAL_DTYPES = ("float8", "float4", "int4", "uint4")  # each stands for encodings that we do not tell apart
 
@@ -21,9 +18,9 @@ class Removal:
     reason: str
 
 
-def data_input(op: str) -> int:
-    """Which input a trans op converts; any other is a parameter. -1 for other ops."""
-    return 0 if op in TRANS_OPS else -1
+def is_trans_op(node: Node) -> bool:
+    """Such an op converts its first input; any other is a parameter."""
+    return bool(meaning_of(node.op, node.dialect).implied["is_trans_op"])
 
 
 def cancel_trans_ops(graph: Graph, allow_lossy: bool = False) -> tuple[Graph, list[Removal]]:
@@ -73,13 +70,14 @@ class _Canceller:
         ]
 
     def _is_removable(self, node: Node) -> bool:
-        if data_input(node.op) < 0 or len(node.outputs) != 1 or not all((*node.inputs[:1], node.inputs, *node.outputs)):
+        if not is_trans_op(node) or node.name in self._awaited or node.attrs.keys() & _UNSURE:
+            return False
+        if len(node.outputs) != 1 or not node.outputs[0] or not node.inputs or not node.inputs[0]:
             return False
         source, result = self._ends(node)
-        is_cast_to_bool = result.dtype == "bool" and (node.op == "Cast" or source.dtype != "bool")
-        if node.op == "Cast" and (source.dtype in _SEVERAL_DTYPES or result.dtype in _SEVERAL_DTYPES):
-            return False
-        return not (is_cast_to_bool or node.name in self._awaited or node.attrs.keys() & _UNSURE)
+        if op_of(node).name != "cast":
+            return result.dtype != "bool" or source.dtype == "bool"
+        return result.dtype != "bool" and source.dtype not in _SEVERAL_DTYPES and result.dtype not in _SEVERAL_DTYPES
 
     def _ends(self, node: Node) -> tuple[Tensor, Tensor]:
         return self._graph.tensors[node.inputs[0]], self._graph.tensors[node.outputs[0]]
@@ -90,9 +88,10 @@ class _Canceller:
             return False
         if (source.dtype, source.shape) != (result.dtype, result.shape):
             return False
-        if source.format != result.format and not (first.op == "Cast" and "ND" in (source.format, result.format)):
+        is_plain_cast = op_of(first).name == "cast" and "ND" in (source.format, result.format)
+        if source.format != result.format and not is_plain_cast:
             return False
-        if first.op.startswith("Transpose"):
+        if op_of(first).name == "permute":
             there, back = self._permutation(first), self._permutation(second)
             if not there or len(there) != len(back) or [there[axis] for axis in back] != sorted(there):
                 return False
@@ -100,21 +99,17 @@ class _Canceller:
 
     def _permutation(self, node: Node) -> list[int]:
         """Empty if it comes as a tensor, whose values we do not have."""
-        call = Call.of(node, self._graph.tensors)
-        return [call.wrap(axis, len(order)) for order in [call.integers("perm", default=())] for axis in order]
+        call = call_of(node, self._graph.tensors)
+        order = call.integers("order", default=())
+        return [call.wrap(axis, len(order)) for axis in order]
 
     def _likeness(self, node: Node) -> Hashable:
-        order = (tuple(self._permutation(node)) or node.inputs[1:]) if node.op.startswith("Transpose") else ()
-        seen_as = Call.of(node, self._graph.tensors).input()
-        return (
-            node.op,
-            node.inputs[0],
-            seen_as,
-            self._ends(node)[1],
-            order,
-            node.after,
-            str(node.attrs.get(STREAM_LABEL)),
-        )
+        call = call_of(node, self._graph.tensors)
+        order: Hashable = ()
+        if call.meaning.op.name == "permute":
+            order = tuple(self._permutation(node)) or node.inputs[1:]
+        result = self._ends(node)[1]
+        return node.op, node.inputs[0], call.input(), result, order, node.after, str(call.get("stream"))
 
     def _remove(self, node: Node, stand_in: str, reason: str) -> bool:
         if (result := node.outputs[0]) in self._outputs:

@@ -4,13 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import prod
-from typing import Any, Literal
+from typing import Any
 
 Shape = tuple[int, ...]
-Dialect = Literal["", "ge", "mindspore"]
 
 # Formats that only name the axes. The others are tiled, so their shapes do not follow the ops' shape rules.
 PLAIN_FORMATS = frozenset({"ND", "NCHW", "NHWC", "HWCN", "NCL", "NCDHW", "NDHWC"})
+
+# Attributes of our own, which a reader may put on a node.
+ASSUMED_SHAPES = "assumed_shapes"  # its shapes follow from a guess
+ORIGINAL_OPS = "original_ops"  # the framework's ops that a compiler has already fused into it
+INPUT_SHAPES = "input_shapes"  # how it sees each input, where that is not how the tensor is described
+INPUT_FORMATS = "input_formats"
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +51,7 @@ class Node:
     outputs: tuple[str, ...]
     attrs: Mapping[str, Any] = field(default_factory=dict)
     after: tuple[str, ...] = ()  # control edges: nodes that must run before it, though it reads nothing of theirs
-    dialect: Dialect = ""  # whose rules its op follows. ATen's and ONNX's names need none
+    dialect: str = ""  # whose rules its op follows, where its graph states that
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,15 +14,16 @@ from fusecost.features import schema
 from fusecost.features.featurizer import Rows, featurize
 from fusecost.features.program import load_core
 from fusecost.graph.dataflow import Group
-from fusecost.graph.ops import OPS, Form
+from fusecost.graph.ops.kinds import Form
+from fusecost.graph.ops.table import OPS
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Roofline, Vector, checked
 from fusecost.model.calibration import Calibration
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import Estimate, ModelInfo
-from fusecost.model.target import Target
 from fusecost.model.trees import Forest
 from fusecost.native.core import Struct, call
+from fusecost.targets.target import Target
 
 UNMEASURED_SPREAD = 4.0  # a guess: there are no timings to calibrate an analytical estimate's interval on
 

@@ -12,17 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from fusecost.features import schema
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.files import write_whole
-from fusecost.graph.json_text import parse_json
 from fusecost.model.analytical import Roofline
 from fusecost.model.calibration import Calibration
 from fusecost.model.cost_model import CostModel, Predictor
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import ModelInfo
-from fusecost.model.target import Target
 from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.model.trees import Forest
+from fusecost.support.errors import InputError, show
+from fusecost.support.files import write_whole
+from fusecost.support.json_text import parse_json
+from fusecost.targets.target import Target
 
 FORMAT = "fusecost-model"
 VERSION = 1

@@ -1,9 +1,9 @@
 // The functions that Python calls. Each returns null, or what went wrong.
 
-#include "../features/featurizer.hpp"
-#include "../model/analytical.hpp"
-#include "../model/confidence.hpp"
-#include "../model/trees.hpp"
+#include "../compilers/inductor/core/loops.hpp"
+#include "../model/core/analytical.hpp"
+#include "../model/core/confidence.hpp"
+#include "../model/core/trees.hpp"
 
 #ifdef _WIN32
 #define EXPORTED extern "C" __declspec(dllexport) const char*

@@ -15,7 +15,9 @@ _FLAGS = ("-std=c++17", "-O3", "-ffp-contract=off", "-fvisibility=hidden", "-fPI
 
 def library_path() -> Path:
     """Its name has a digest of the sources, so one that an edit has outdated is never loaded."""
-    sources = sorted(path for part in ("native", "features", "model") for path in (FOLDER.parent / part).glob("*.?pp"))
+    sources = sorted(
+        path for part in ("native", "features", "model", "compilers") for path in (FOLDER.parent / part).rglob("*.?pp")
+    )
     return FOLDER / f"core-{hashlib.sha256(b''.join(map(Path.read_bytes, sources))).hexdigest()[:16]}.so"
 
 

@@ -13,7 +13,7 @@ from threading import Thread
 from time import monotonic
 from typing import IO, Any, NamedTuple
 
-from fusecost.graph.errors import InputError
+from fusecost.support.errors import InputError
 
 Jobs = list[list[tuple[int, Any]]]  # comparisons, each a list of (id, graph as JSON)
 

@@ -14,9 +14,6 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.json_format import graph_to_json
-from fusecost.graph.loading import read_content
 from fusecost.graph.subgraph import extract
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
@@ -24,6 +21,9 @@ from fusecost.model.storage import SHIPPED
 from fusecost.profiling.bench import Jobs, Outcome
 from fusecost.profiling.recording import Recording
 from fusecost.profiling.selection import Comparison, comparisons
+from fusecost.readers.graph_json import graph_to_json
+from fusecost.readers.loading import read_content
+from fusecost.support.errors import InputError, show
 
 BATCH = range(4, 41)  # comparisons built at once
 SECONDS_PER_COMPARISON = 0.6  # roughly; it only sizes the last batches

@@ -7,8 +7,8 @@ from typing import Any
 import ray
 
 from fusecost.batch.cluster import joined_cluster
-from fusecost.graph.errors import InputError
 from fusecost.profiling.bench import Bench, Jobs, Outcome
+from fusecost.support.errors import InputError
 
 
 class RemoteBench:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.files import write_whole
-from fusecost.graph.json_format import graph_to_json
 from fusecost.profiling.selection import Comparison, key_of
+from fusecost.readers.graph_json import graph_to_json
+from fusecost.support.errors import InputError, show
+from fusecost.support.files import write_whole
 from fusecost.training.dataset import VERSION, read_dataset
 from fusecost.training.tables import read_table
 

@@ -11,18 +11,18 @@ from itertools import islice
 from math import fsum, log1p
 from typing import NamedTuple
 
+from fusecost.compilers.inductor.default_fusion import default_groups, inlined_into
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import ITEM_BYTES
-from fusecost.graph.json_format import graph_to_json
-from fusecost.graph.ops import Category, Form
+from fusecost.graph.ops.kinds import Category, Form
 from fusecost.graph.subgraph import extract
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
-from fusecost.search import greedy
+from fusecost.readers.graph_json import graph_to_json
 from fusecost.search.amend import amendments
 from fusecost.search.cache import EstimateCache
-from fusecost.search.default_fusion import default_groups, inlined_into
-from fusecost.search.forcing import starting_groups
+from fusecost.search.merging import greedy
+from fusecost.search.merging.forcing import starting_groups
 from fusecost.search.options import Options
 from fusecost.search.task import Task
 

@@ -14,9 +14,9 @@ from typing import Any
 
 import torch
 
-from fusecost.graph.json_format import read_json_graph
-from fusecost.profiling.lowering import generate
-from fusecost.profiling.runnable import input_names, make_input
+from fusecost.compilers.inductor.timing.lowering import generate
+from fusecost.compilers.inductor.timing.runnable import input_names, make_input
+from fusecost.readers.graph_json import read_json_graph
 
 Say = Callable[..., None]
 
@@ -60,7 +60,7 @@ def main(device: str, threads: int) -> None:
         print(json.dumps(message), file=messages, flush=True)
 
     torch.set_num_threads(threads)
-    backend = import_module(f"fusecost.profiling.{device}")
+    backend = import_module(f"fusecost.compilers.inductor.timing.{device}")
     say(target=backend.describe())
     gc.freeze()
     for line in sys.stdin:

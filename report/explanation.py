@@ -4,13 +4,12 @@ from difflib import get_close_matches
 from typing import Any
 
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.ge.reader import ORIGINAL_OPS
-from fusecost.graph.types import Graph
+from fusecost.graph.types import ORIGINAL_OPS, Graph
 from fusecost.model.cost_model import CostModel
 from fusecost.report.verdicts import Judge
 from fusecost.search import planning
 from fusecost.search.options import Options
+from fusecost.support.errors import InputError, show
 
 
 def explain(graph: Graph, first: str, second: str, model: CostModel, options: Options) -> dict[str, Any]:

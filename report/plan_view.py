@@ -8,7 +8,7 @@ from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph, Tensor
 from fusecost.model.cost_model import CostModel
 from fusecost.report.verdicts import Judge
-from fusecost.search.memory import bytes_of
+from fusecost.search.memory.liveness import bytes_of
 from fusecost.search.planning import Outcome
 
 MAX_NEIGHBOURS = 6  # of a group on each side, the nearest in the order

@@ -7,12 +7,12 @@ from math import fsum
 from typing import Any
 
 from fusecost.graph.dataflow import Group
-from fusecost.graph.errors import show
 from fusecost.graph.order import describe_path
 from fusecost.model.cost_model import CostModel
 from fusecost.report.reasons import reasons
+from fusecost.search.legality.basic import Refusal
 from fusecost.search.planning import Outcome
-from fusecost.search.rules.basic import Refusal
+from fusecost.support.errors import show
 
 _UNLINKED = ("disconnected", "horizontal")
 _TIE = 0.02  # far below any model's error

@@ -9,11 +9,11 @@ from itertools import islice, takewhile
 from math import fsum
 from typing import NamedTuple
 
+from fusecost.compilers.inductor.default_fusion import default_groups, inlined_into
 from fusecost.graph.dataflow import Dataflow, Group, Mark
-from fusecost.graph.ops import Form
+from fusecost.graph.ops.kinds import Form
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Estimate
-from fusecost.search.default_fusion import default_groups, inlined_into
 from fusecost.search.task import Task
 
 MAX_ROUNDS = 8

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from math import isfinite
 from typing import Any, Literal, get_args
 
-from fusecost.graph.errors import InputError, show
-from fusecost.search.rules.basic import RuleSet
+from fusecost.search.legality.basic import RuleSet
+from fusecost.support.errors import InputError, show
 
 Strategy = Literal["greedy", "exact", "amend"]
 Demands = Sequence[Sequence[str]]

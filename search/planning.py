@@ -6,24 +6,26 @@ from typing import NamedTuple
 
 from fusecost.features.codegen import INDUCTOR_CODEGENS
 from fusecost.graph.dataflow import Group
-from fusecost.graph.errors import InputError
 from fusecost.graph.trans_ops import cancel_trans_ops
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Scorer
-from fusecost.search import amend, greedy, memory_cap
-from fusecost.search.beam import search_with_beam
-from fusecost.search.exhaustive import solve_regions
-from fusecost.search.forcing import starting_groups
-from fusecost.search.head_start import with_runs_merged, with_splits_merged
-from fusecost.search.neighbourhoods import MAX_REGION_NODES
+from fusecost.search import amend
+from fusecost.search.memory import cap as memory_cap
+from fusecost.search.merging import greedy
+from fusecost.search.merging.forcing import starting_groups
+from fusecost.search.merging.head_start import with_runs_merged, with_splits_merged
 from fusecost.search.options import Options
 from fusecost.search.partition import Partition
 from fusecost.search.plan import Plan
-from fusecost.search.recomputation import recompute
-from fusecost.search.refinement import refine
+from fusecost.search.refining.beam import search_with_beam
+from fusecost.search.refining.exhaustive import solve_regions
+from fusecost.search.refining.neighbourhoods import MAX_REGION_NODES
+from fusecost.search.refining.recomputation import recompute
+from fusecost.search.refining.refinement import refine
 from fusecost.search.reporting import report
 from fusecost.search.task import Task
+from fusecost.support.errors import InputError
 
 # With no budget and no beam, refining may bring the whole search's effort up to the first. It always gets the second.
 DEFAULT_EFFORT, LEAST_EFFORT = 8000, 1500

@@ -4,8 +4,8 @@ from collections.abc import Container, Sequence
 from math import fsum
 
 from fusecost.graph.dataflow import Group
-from fusecost.search.demands import unmatched
-from fusecost.search.memory import peak_bytes
+from fusecost.search.legality.demands import unmatched
+from fusecost.search.memory.liveness import peak_bytes
 from fusecost.search.plan import Plan, PlannedGroup, PlannedSize
 from fusecost.search.task import Task
 from fusecost.search.warnings import estimate_warnings, graph_warnings

@@ -9,15 +9,15 @@ from operator import itemgetter
 from typing import Any, NamedTuple, get_args
 
 from fusecost.graph.dataflow import Group, Mark, Nodes, dataflow_of, plain_group
-from fusecost.graph.errors import InputError, show
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Basis, Estimate
 from fusecost.search.cache import BATCH, EstimateCache
-from fusecost.search.legality import Legality
-from fusecost.search.loops import loop_through_outside, schedule_partition
+from fusecost.search.legality.basic import Refusal
+from fusecost.search.legality.checks import Legality
+from fusecost.search.legality.loops import loop_through_outside, schedule_partition
 from fusecost.search.options import Options
-from fusecost.search.rules.basic import Refusal
+from fusecost.support.errors import InputError, show
 
 Candidate = Mapping[str, Any]
 

@@ -8,11 +8,11 @@ from time import monotonic
 
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of, plain_group
-from fusecost.graph.ops import UNKNOWN
+from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Estimate, Scorer
 from fusecost.search.cache import EstimateCache
-from fusecost.search.legality import Legality
+from fusecost.search.legality.checks import Legality
 from fusecost.search.options import Options
 
 DEFAULT_MAX_NODES = 64  # the largest group ever timed

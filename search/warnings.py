@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.errors import show
-from fusecost.graph.ops import UNKNOWN
+from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Estimate
+from fusecost.support.errors import show
 
 
 def graph_warnings(graph: Graph) -> list[str]:

@@ -14,7 +14,6 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fusecost.features.program import load_core
-from fusecost.graph.json_text import json_bytes, parse_json
 from fusecost.report.pages import page
 from fusecost.service import messages
 from fusecost.service.backend import Backend
@@ -25,6 +24,7 @@ from fusecost.service.messages import documented_body
 from fusecost.service.metrics import Observed
 from fusecost.service.problems import FORESEEN, MEDIA_TYPE, answer_error
 from fusecost.service.settings import Settings
+from fusecost.support.json_text import json_bytes, parse_json
 
 MODEL_POLL_SECONDS = 0.5
 

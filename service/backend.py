@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, TypeVar
 
-from fusecost.graph.errors import InputError
-from fusecost.graph.json_text import json_bytes, parse_json
 from fusecost.search.options import Options
 from fusecost.search.scoring import CandidateScorer, check_candidates
 from fusecost.service import messages
@@ -17,6 +15,8 @@ from fusecost.service.metrics import Metrics
 from fusecost.service.planners import Job, Planners
 from fusecost.service.problems import out_of_time
 from fusecost.service.settings import Settings
+from fusecost.support.errors import InputError
+from fusecost.support.json_text import json_bytes, parse_json
 
 Message = TypeVar("Message", bound=messages.PlanRequest)
 

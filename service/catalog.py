@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fusecost.graph.errors import InputError, show
 from fusecost.model.cost_model import CostModel
 from fusecost.model.storage import (
     DEFAULT_MODEL,
@@ -17,11 +16,12 @@ from fusecost.model.storage import (
     read_model,
     shipped_names,
 )
+from fusecost.search.legality.registry import BUILT_IN, load_rules
 from fusecost.search.options import Options
-from fusecost.search.rules.registry import BUILT_IN, load_rules
 from fusecost.service.logs import log
 from fusecost.service.problems import ProblemError
 from fusecost.service.settings import Settings
+from fusecost.support.errors import InputError, show
 
 MAX_RETIRED = 4  # replaced models that still answer to their digests, so that no search under way fails
 

@@ -11,14 +11,14 @@ from weakref import WeakKeyDictionary
 import httpx
 
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.json_format import graph_to_json
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Estimate, ModelInfo
+from fusecost.readers.graph_json import graph_to_json
 from fusecost.search import planning
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan
 from fusecost.search.scoring import Candidate, Score, check_one_size
+from fusecost.support.errors import InputError, show
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 2.0  # between attempts
 

@@ -14,9 +14,9 @@ from typing import Any, Literal, TypeVar
 from fastapi import HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
-from fusecost.graph.errors import show
 from fusecost.service.problems import ProblemError, overloaded
 from fusecost.service.settings import Settings
+from fusecost.support.errors import show
 
 Result = TypeVar("Result")
 Lane = Literal["short", "long", "plan"]

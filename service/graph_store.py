@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache
 
 from fusecost.features.program import program_of
-from fusecost.graph.errors import GraphError, show
-from fusecost.graph.json_text import parse_json
-from fusecost.graph.loading import is_json, read_content, read_document
-from fusecost.graph.source import DimsOrRanges, GraphSource
 from fusecost.graph.types import Graph
+from fusecost.readers.loading import is_json, read_content, read_document
+from fusecost.readers.source import DimsOrRanges, GraphSource
 from fusecost.search.scoring import CandidateScorer
 from fusecost.search.warnings import graph_warnings
 from fusecost.service.problems import ProblemError
 from fusecost.service.settings import Settings
+from fusecost.support.errors import GraphError, show
+from fusecost.support.json_text import parse_json
 
 NODE_BYTES = 3000  # about what a node takes once its graph is ready to score
 _TEXT_GROWTH = 8  # objects take more room than text

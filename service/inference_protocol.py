@@ -12,12 +12,12 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.json_text import json_bytes, parse_json
 from fusecost.model.cost_model import CostModel
 from fusecost.service.backend import Backend
 from fusecost.service.messages import documented_body
 from fusecost.service.problems import ProblemError
+from fusecost.support.errors import InputError, show
+from fusecost.support.json_text import json_bytes, parse_json
 
 OUTPUTS = ("time_us", "low_us", "high_us")
 HEADER_LENGTH = "Inference-Header-Content-Length"  # where the JSON ends and the raw tensors begin

@@ -9,7 +9,7 @@ from contextlib import suppress
 from threading import Thread
 from typing import Any
 
-from fusecost.graph.json_text import json_bytes
+from fusecost.support.json_text import json_bytes
 
 MAX_UNWRITTEN = 20_000  # beyond this, the oldest lines are lost
 _PAUSE_SECONDS = 0.05

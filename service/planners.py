@@ -11,10 +11,8 @@ from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from fusecost.graph.errors import InputError
-from fusecost.graph.json_text import json_bytes
-from fusecost.graph.source import DimsOrRanges
 from fusecost.model.storage import ModelFile, parse_model
+from fusecost.readers.source import DimsOrRanges
 from fusecost.report.explanation import explain
 from fusecost.report.plan_view import plan_view
 from fusecost.search import planning
@@ -22,6 +20,8 @@ from fusecost.search.options import Options
 from fusecost.service.graph_store import GraphStore
 from fusecost.service.problems import out_of_time, overloaded
 from fusecost.service.settings import Settings
+from fusecost.support.errors import InputError
+from fusecost.support.json_text import json_bytes
 
 _HEADER_BYTES = 8  # the length of the message that follows
 

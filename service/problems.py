@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from fusecost.graph.errors import InputError
 from fusecost.service.logs import log
+from fusecost.support.errors import InputError
 
 MEDIA_TYPE = "application/problem+json"
 

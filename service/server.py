@@ -16,12 +16,12 @@ from tempfile import TemporaryDirectory
 import uvicorn
 from starlette.types import ASGIApp
 
-from fusecost.graph.errors import InputError
 from fusecost.service.app import create_app
 from fusecost.service.catalog import Catalog
 from fusecost.service.logs import start_logging
 from fusecost.service.metrics import FOLDER_VARIABLE
 from fusecost.service.settings import Settings
+from fusecost.support.errors import InputError
 
 TOKEN_VARIABLE = "FUSECOST_TOKEN"
 _SETTINGS_VARIABLE = "_FUSECOST_SETTINGS"  # workers are new processes, so their settings go by the environment

@@ -18,7 +18,7 @@ from torch._dynamo.utils import counters  # noqa: E402
 from torch._inductor.utils import run_and_get_code  # noqa: E402
 from torch.nn import functional  # noqa: E402
 
-from fusecost.pytorch.backend import compile_with_marks  # noqa: E402
+from fusecost.compilers.inductor.backend import compile_with_marks  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -128,7 +128,7 @@ def test_mutation_randomness_unknown_ops_and_dynamic_shapes(caplog):
 def test_nested_results_and_shapes_that_depend_on_data_are_read():
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    from fusecost.graph.fx_format import read_fx
+    from fusecost.readers.torch.fx import read_fx
 
     library = torch.library.Library("fusecost_nested", "DEF")
     library.define("pieces(Tensor x) -> (Tensor, Tensor[])")
@@ -144,7 +144,7 @@ def test_nested_results_and_shapes_that_depend_on_data_are_read():
 
 
 def test_a_fault_in_planning_does_not_fail_the_compile(monkeypatch, caplog):
-    monkeypatch.setattr("fusecost.pytorch.planner.read_fx", lambda *_: {}["oops"])
+    monkeypatch.setattr("fusecost.compilers.planner.read_fx", lambda *_: {}["oops"])
     assert len(nests(broadcast, *INPUTS, backend="fusecost", options={"fx_graph_cache": False})) == 1
     assert "oops" in caplog.text
 
@@ -163,7 +163,7 @@ def test_the_cache_serves_a_plan_only_to_the_settings_that_made_it():
 
 
 def test_another_model_has_another_cache_key():
-    from fusecost.pytorch.planner import Planner
+    from fusecost.compilers.planner import Planner
 
     assert Planner("inductor-cpu").cache_key != Planner(FIXTURES / "model-v1.model").cache_key
 

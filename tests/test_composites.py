@@ -4,7 +4,7 @@ import pytest
 from helpers import SAMPLES, dependencies, document, is_loop_free, needs_samples, node
 
 import fusecost
-from fusecost.graph.json_format import graph_to_json
+from fusecost.readers.graph_json import graph_to_json
 
 NZ = "FRACTAL_NZ"
 COMPOSITES = sorted(SAMPLES.glob("composite/*.info"))

@@ -2,7 +2,7 @@ import networkx as nx
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fusecost.search.contraction import ContractedGraph
+from fusecost.search.merging.contraction import ContractedGraph
 
 
 @settings(max_examples=300)

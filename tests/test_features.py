@@ -11,7 +11,8 @@ import fusecost
 from fusecost.features.codegen import INDUCTOR_CODEGENS
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.ops import OPS, Form
+from fusecost.graph.ops.kinds import Form
+from fusecost.graph.ops.table import OPS
 from fusecost.native.build import compiler
 
 Kind = IntEnum("Kind", "FLAT TILED ALONG_ROWS SHORT_ROWS ACROSS_ROWS MIXED")  # of `launch.kind`

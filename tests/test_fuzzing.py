@@ -16,9 +16,9 @@ from test_composites import composite, tensor
 from test_profiles import HEADER, mul, table
 
 import fusecost
-from fusecost.graph.json_format import graph_to_json
-from fusecost.graph.loading import read_content
 from fusecost.graph.subgraph import extract
+from fusecost.readers.graph_json import graph_to_json
+from fusecost.readers.loading import read_content
 from fusecost.training.profiles.reading import Join, read_profiles
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))

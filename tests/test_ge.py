@@ -7,8 +7,8 @@ from ge_files import as_text, convolutions, desc, model, op, saved
 from helpers import SAMPLES, as_candidate, dependencies, is_loop_free, needs_samples, row, shaped_document
 
 import fusecost
-from fusecost.graph.ge.text import parse_text
-from fusecost.graph.json_format import graph_to_json
+from fusecost.readers.ge.text import parse_text
+from fusecost.readers.graph_json import graph_to_json
 
 X = desc([64, 1024])
 DUMPS = sorted(path for path in SAMPLES.glob("ge_*/*") if "expected" not in path.name)

@@ -7,8 +7,9 @@ from helpers import EXAMPLE, document, graph, node, shipped_documents
 
 import fusecost
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.json_format import graph_to_json
-from fusecost.graph.ops import OPS, UNKNOWN, find_op
+from fusecost.graph.ops.dialect import find_op
+from fusecost.graph.ops.table import OPS, UNKNOWN
+from fusecost.readers.graph_json import graph_to_json
 
 GOOD = document({"x": [8, 1], "b": [8, 4]}, node("s", "aten.sin.default", "x"), node("y", "Add", "s", "b"))
 

@@ -4,7 +4,7 @@ import pytest
 from onnx import numpy_helper, parser
 
 import fusecost
-from fusecost.graph.json_format import graph_to_json
+from fusecost.readers.graph_json import graph_to_json
 
 HEADS = """
 heads (float[batch, 16, 64] x) => (float[batch, 4, 16, 16] y) {

@@ -9,7 +9,7 @@ from helpers import DATASET, EXAMPLE, SAMPLES, graph, needs_samples, node
 from sklearn.datasets import load_svmlight_file
 
 import fusecost
-from fusecost.features import flex_deployer
+from fusecost.compilers.flex_deployer import outlines as flex_deployer
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.training.profiles.reading import Join, read_profiles
 from fusecost.training.sources import read_samples

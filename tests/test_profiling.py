@@ -93,8 +93,8 @@ def test_adapting_to_a_slower_machine_keeps_what_the_base_knew(tmp_path, cli):
 
 def test_traced_candidates_have_the_recorded_outputs():
     pytest.importorskip("torch")
-    from fusecost.profiling.lowering import _FAKE
-    from fusecost.profiling.runnable import trace
+    from fusecost.compilers.inductor.timing.lowering import _FAKE
+    from fusecost.compilers.inductor.timing.runnable import trace
 
     graphs = map(fusecost.load_graph, islice(shipped_documents("inductor-cpu"), 0, None, 9))
     for graph, _ in islice(comparisons(graphs, fusecost.load_model(), ()), 0, 250, 3):

@@ -4,9 +4,9 @@ from conftest import running_service
 from helpers import FIXTURES, as_candidate, document, node, shaped_document
 
 import fusecost
-from fusecost.search import greedy
-from fusecost.search.rules.pairs import Kind, Link, Pair, Priority
-from fusecost.search.rules.registry import BUILT_IN
+from fusecost.search.legality.pairs import Kind, Link, Pair, Priority
+from fusecost.search.legality.registry import BUILT_IN
+from fusecost.search.merging import greedy
 from fusecost.search.task import Task
 
 ASCEND = BUILT_IN["ascend"]

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.json_text import parse_json
-from fusecost.graph.loading import read_document
 from fusecost.graph.types import Graph
-from fusecost.model.target import Target
-from fusecost.search.loops import loop_through_outside
+from fusecost.readers.loading import read_document
+from fusecost.search.legality.loops import loop_through_outside
+from fusecost.support.errors import InputError, show
+from fusecost.support.json_text import parse_json
+from fusecost.targets.target import Target
 from fusecost.training.tables import Table, read_table
 
 VERSION = 1

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusecost.graph.errors import InputError, show
 from fusecost.model.analytical import Vector
 from fusecost.model.baselines import AnalyticalOnly, FuseEverything, FuseNothing
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Scorer
 from fusecost.search.cache import EstimateCache
+from fusecost.support.errors import InputError, show
 from fusecost.training import metrics
 from fusecost.training.dataset import Dataset, Region, Timing, family
 from fusecost.training.profiles.reading import Profiled

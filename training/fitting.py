@@ -8,13 +8,13 @@ from sklearn.model_selection import GroupKFold
 
 from fusecost.features import schema
 from fusecost.features.codegen import INDUCTOR_CODEGENS
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.ops import UNKNOWN
+from fusecost.graph.ops.table import UNKNOWN
 from fusecost.model.cost_model import CostModel, Predictor, is_library
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import ModelInfo
 from fusecost.model.storage import with_digest
-from fusecost.search.rules.registry import find_rules
+from fusecost.search.legality.registry import find_rules
+from fusecost.support.errors import InputError, show
 from fusecost.training import metrics
 from fusecost.training.boosting import fit_forest
 from fusecost.training.calibration_fit import fit_calibration

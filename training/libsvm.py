@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.datasets import load_svmlight_file
 
 from fusecost.features import schema
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.files import write_whole
-from fusecost.graph.json_text import parse_json
-from fusecost.model.target import Target
+from fusecost.support.errors import InputError, show
+from fusecost.support.files import write_whole
+from fusecost.support.json_text import parse_json
+from fusecost.targets.target import Target
 from fusecost.training.samples import Samples
 
 VERSION = 1

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from math import inf
 
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.errors import InputError, show
 from fusecost.graph.order import LoopError, producers_first
 from fusecost.graph.subgraph import extract
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Scorer
 from fusecost.search.options import Options
 from fusecost.search.planning import plan
+from fusecost.support.errors import InputError, show
 from fusecost.training.dataset import Merge, Region, Timing
 
 

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows, featurize
-from fusecost.graph.errors import InputError, show
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Vector
-from fusecost.model.target import Target
+from fusecost.support.errors import InputError, show
+from fusecost.targets.target import Target
 from fusecost.training.dataset import Timing
 
 Mask = NDArray[np.bool_]

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from fusecost.compilers.flex_deployer.rows import read_flex_rows
 from fusecost.features import schema
-from fusecost.graph.errors import InputError
+from fusecost.support.errors import InputError
 from fusecost.training.dataset import Dataset, read_dataset
-from fusecost.training.flex_rows import read_flex_rows
 from fusecost.training.libsvm import read_rows, sidecar
 from fusecost.training.profiles.reading import Join, Profiled, exported_tables, read_profiles
 from fusecost.training.samples import Samples, join, samples_of

@@ -9,7 +9,7 @@ from itertools import islice
 from math import inf
 from pathlib import Path
 
-from fusecost.graph.errors import InputError, show
+from fusecost.support.errors import InputError, show
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 50

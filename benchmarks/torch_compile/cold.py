@@ -22,7 +22,7 @@ def compile_once(block, backend):
     if backend == "fusecost":
         from run import SPENT, timed
 
-        from fusecost.pytorch.planner import Planner
+        from fusecost.compilers.planner import Planner
 
         Planner.__init__, Planner.marks = timed(Planner.__init__, "planning"), timed(Planner.marks, "planning")
         SPENT["planning"], spent = time.perf_counter() - start, SPENT  # our imports

@@ -3,12 +3,12 @@
 import hashlib
 from pathlib import Path
 
+from fusecost.compilers.inductor.backend import compile_with_marks
 from fusecost.features.access import ABSENT
 from fusecost.features.encoding import Encoder
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.fx_format import read_fx
-from fusecost.graph.ops import Form, Work
-from fusecost.pytorch.backend import compile_with_marks
+from fusecost.graph.ops.kinds import Form, Work
+from fusecost.readers.torch.fx import read_fx
 
 CHEAP = {Work.SIMPLE, Work.COMPARE, Work.SELECT, Work.CONVERT, Work.INDEX}
 

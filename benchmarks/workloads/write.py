@@ -18,8 +18,8 @@ from torch._inductor.decomposition import select_decomp_table
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from fusecost.graph.fx_format import read_fx
-from fusecost.graph.json_format import graph_to_json
+from fusecost.readers.graph_json import graph_to_json
+from fusecost.readers.torch.fx import read_fx
 
 DTYPES = (torch.float32, torch.float32, torch.bfloat16, torch.float16)
 SHAPES_PER_FAMILY = 50

@@ -7,20 +7,21 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fusecost.graph.errors import GraphError, InputError
-from fusecost.graph.loading import load_graph
+from fusecost import readers as _readers  # noqa: F401
 from fusecost.graph.types import Graph, Node, Tensor
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Scorer
 from fusecost.model.storage import DEFAULT_MODEL, ModelError, load_model, save_model
 from fusecost.model.storage import default_model as _default_model
+from fusecost.readers.loading import load_graph
 from fusecost.search import planning as _planning
 from fusecost.search import scoring as _scoring
+from fusecost.search.legality.basic import Refusal
+from fusecost.search.legality.registry import load_rules
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan
-from fusecost.search.rules.basic import Refusal
-from fusecost.search.rules.registry import load_rules
 from fusecost.search.scoring import Score
+from fusecost.support.errors import GraphError, InputError
 
 if TYPE_CHECKING:
     from fusecost.service.client import (

@@ -7,11 +7,11 @@ from statistics import median
 
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.ge.dump import unsliced
 from fusecost.graph.layouts import tiled_shape
 from fusecost.graph.types import Graph
-from fusecost.search.loops import loop_through_outside
+from fusecost.readers.ge.dump import unsliced
+from fusecost.search.legality.loops import loop_through_outside
+from fusecost.support.errors import InputError, show
 from fusecost.training.profiles.launches import Launch, Profile
 from fusecost.training.profiles.naming import Naming
 from fusecost.training.profiles.signatures import recorded_outputs

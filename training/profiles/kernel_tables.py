@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from fusecost.graph.errors import InputError
+from fusecost.support.errors import InputError
 from fusecost.training.profiles.launches import Cells, Launch, Profile
 from fusecost.training.tables import Table, scan_table
 

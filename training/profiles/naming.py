@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.ge.dump import unsliced
-from fusecost.graph.ge.mapping import NodeFinder
-from fusecost.graph.ge.relations import fusion_groups
-from fusecost.graph.ge.text import is_ge_text
-from fusecost.graph.json_text import objects, parse_json, typed_field
-from fusecost.graph.loading import is_json, read_file
-from fusecost.graph.source import GraphSource
 from fusecost.graph.types import Graph
-from fusecost.search.loops import schedule_partition
-from fusecost.search.rules.basic import Refusal
+from fusecost.readers.ge.dump import unsliced
+from fusecost.readers.ge.mapping import NodeFinder
+from fusecost.readers.ge.relations import fusion_groups
+from fusecost.readers.ge.text import is_ge_text
+from fusecost.readers.loading import is_json, read_file
+from fusecost.readers.source import GraphSource
+from fusecost.search.legality.basic import Refusal
+from fusecost.search.legality.loops import schedule_partition
+from fusecost.support.errors import InputError, show
+from fusecost.support.json_text import objects, parse_json, typed_field
 from fusecost.training.profiles.kernel_tables import is_fusion_table, model_id, read_kernel_table
 from fusecost.training.tables import Table
 

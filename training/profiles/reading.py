@@ -12,13 +12,13 @@ from statistics import median
 from typing import Any
 
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.json_text import parse_json
-from fusecost.graph.loading import is_json, read_file
-from fusecost.graph.ops import Compute
-from fusecost.graph.source import Dims
+from fusecost.graph.ops.kinds import Compute
 from fusecost.graph.types import Graph
-from fusecost.model.target import Target
+from fusecost.readers.loading import is_json, read_file
+from fusecost.readers.source import Dims
+from fusecost.support.errors import InputError, show
+from fusecost.support.json_text import parse_json
+from fusecost.targets.target import Target
 from fusecost.training.dataset import Region, Timing
 from fusecost.training.profiles.joining import join
 from fusecost.training.profiles.kernel_tables import ABSENT, is_fusion_table, profile_of, read_kernel_table

@@ -7,10 +7,10 @@ from fusecost.features.program import program_of
 from fusecost.graph.build import build_graph
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import canonical_dtype
-from fusecost.graph.errors import InputError, show
-from fusecost.graph.ge.dump import MAX_RANK
 from fusecost.graph.layouts import canonical_format
 from fusecost.graph.types import Graph, Node, Tensor
+from fusecost.readers.ge.dump import MAX_RANK
+from fusecost.support.errors import InputError, show
 from fusecost.training.profiles.launches import Cells
 
 _NO_INFORMATION = ("N/A", "#N/A")

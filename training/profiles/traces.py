@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from fusecost.graph.errors import InputError
+from fusecost.support.errors import InputError
 from fusecost.training.profiles.launches import Launch, Profile
 
 

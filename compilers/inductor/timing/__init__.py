@@ -1,0 +1,1 @@
+"""Builds and times candidates with Inductor. It needs the `torch` extra."""

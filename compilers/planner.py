@@ -1,0 +1,115 @@
+"""Gets the marks for a post-grad graph, in process or from a service. A failure to plan never fails a compile."""
+
+import hashlib
+import logging
+import os
+from concurrent.futures import Future
+from functools import cache
+from itertools import count
+from pathlib import Path
+from threading import Thread
+from time import monotonic
+
+from torch import fx
+
+import fusecost
+from fusecost.graph.dataflow import Mark
+from fusecost.graph.types import Graph
+from fusecost.model.storage import load_model
+from fusecost.readers.torch.fx import read_fx
+from fusecost.report.pages import page
+from fusecost.report.plan_view import plan_view
+from fusecost.search import planning
+from fusecost.search.options import Options
+from fusecost.search.plan import Plan
+from fusecost.support.errors import InputError
+from fusecost.support.files import write_whole
+
+OPTIONS = ("model", "confidence", "url", "timeout", "token", "html")
+RETRY_AFTER_SECONDS = 60  # so that a model of many graphs waits for a dead service only once
+
+_log = logging.getLogger("fusecost")
+_page_numbers = count(1)
+_failed_at: dict[str, float] = {}  # by URL
+
+
+class Planner:
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        confidence: float = Options.confidence,
+        url: str | None = None,
+        timeout: float = 2.0,
+        token: str | None = None,
+        html: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if html and url:
+            raise InputError("the option 'html' needs the model in this process, so it cannot go with 'url'")
+        self._pages = Path(html) if html else None
+        self._options = Options(strategy="amend", confidence=confidence)
+        self._name, self._url, self._timeout, self._token = os.fspath(model), url, timeout, token
+        # Whether a service will answer is not known when Inductor asks for the key, so its plans are never cached.
+        self.cache_key = None
+        if url is None:
+            self._model = load_model(model)
+            # Nor are those that need a page, since on a hit Inductor would not show us the graph.
+            self.cache_key = None if html else f"{_code_digest()} {self._model.info.digest} {confidence}"
+
+    def marks(self, graph: fx.Graph) -> dict[str, Mark]:
+        try:
+            ours = read_fx(graph, "post_grad")
+            plan = self._ask(self._url, ours) if self._url else self._search(ours)
+        except MemoryError:  # it may pass, so the fallback must not be cached as our answer
+            raise
+        except Exception as error:
+            _warn_once(f"fusecost could not plan a graph, so Inductor's own fusion stands: {error!r}")
+            return {}
+        marks = {tensor: mark for group in plan.groups for tensor, mark in group.marks.items()} if plan else {}
+        _log.info("marks for a graph of %d nodes: %s", len(ours.nodes), marks)
+        return marks
+
+    def _search(self, graph: Graph) -> Plan:
+        outcome = planning.search(graph, self._model, self._options)
+        if self._pages and outcome.groups:
+            name = f"graph-{os.getpid()}-{next(_page_numbers)}"
+            try:
+                write_whole(
+                    self._pages / f"{name}.html", page("plan", plan_view(outcome, self._model) | {"name": name})
+                )
+            except OSError as error:
+                _warn_once(f"fusecost could not write a page into {self._pages}: {error.strerror}")
+        return outcome.plan
+
+    def _ask(self, url: str, graph: Graph) -> Plan | None:
+        if url in _failed_at and monotonic() - _failed_at[url] < RETRY_AFTER_SECONDS:
+            return None
+        client = fusecost.Client(url, model=self._name, timeout=self._timeout, token=self._token)
+        answer: Future[Plan] = Future()
+
+        def ask() -> None:
+            try:
+                with client:
+                    answer.set_result(client.plan(graph, self._options))
+            except Exception as error:
+                answer.set_exception(error)
+
+        Thread(target=ask, daemon=True).start()  # a socket's timeout is per read, and ours is for the whole answer
+        try:
+            return answer.result(self._timeout)
+        except (TimeoutError, fusecost.ServiceUnavailableError):
+            _failed_at[url] = monotonic()
+            _warn_once(f"the fusecost service at {url} is down or slow, so Inductor's own fusion stands")
+            return None
+
+
+@cache
+def _warn_once(message: str) -> None:
+    _log.warning(message)
+
+
+@cache
+def _code_digest() -> str:
+    package = Path(__file__).parent.parent
+    parts = ("native", "graph", "features", "model", "search", "pytorch")
+    sources = (path.read_bytes() for part in parts for path in sorted((package / part).rglob("*.*p[py]")))
+    return hashlib.sha256(b"".join(sources)).hexdigest()

@@ -1,0 +1,167 @@
+"""A dialect says how one framework's op names and attributes map onto our ops and parameters.
+
+A node keeps its own spelling, so that files, messages and users' rules see what the user wrote. Its `Meaning` is the
+translation, which is made once for each spelling. The readers register their dialects.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from math import prod
+from typing import Any
+
+from fusecost.graph.ops.call import Call
+from fusecost.graph.ops.inference import Rule
+from fusecost.graph.ops.kinds import Form
+from fusecost.graph.ops.parameters import PARAMETERS
+from fusecost.graph.ops.table import OPS, UNKNOWN, Op
+from fusecost.graph.types import ASSUMED_SHAPES, INPUT_FORMATS, INPUT_SHAPES, PLAIN_FORMATS, Node, Tensor
+from fusecost.support.errors import show
+
+Source = str | Callable[[Call], Any]  # an attribute's name, or what reads the value from several; None is unset
+Implied = Mapping[str, Any]  # by parameter, a value or a function of the Call
+
+
+def has_doubtful_shapes(call: Call) -> bool:
+    """Tiled shapes and guessed ones do not follow the ops' shape rules."""
+    is_tiled = any([tensor and tensor.format not in PLAIN_FORMATS for tensor in call.inputs + call.outputs])
+    return call.has_input(0) and (is_tiled or ASSUMED_SHAPES in call.node.attrs)
+
+
+def _is_library_or_doubtful(call: Call) -> bool:
+    return call.meaning.op.form is Form.LIBRARY or has_doubtful_shapes(call)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dialect:
+    """Where a key or a value is several names, spaces separate them."""
+
+    name: str  # as a graph states it
+    ops: Mapping[str, str]  # by our op, its names
+    attributes: Mapping[str, tuple[Source, ...]]  # by parameter, where to look for it
+    conventions: Implied = field(default_factory=dict)  # for all its ops
+    defaults: Mapping[str, Implied] = field(default_factory=dict)  # by our op
+    implied: Mapping[str, Implied] = field(default_factory=dict)  # by its names: what the name alone says
+    free_views: str = ""  # those of our ops that share their input's memory, so that no kernel runs them
+    # Set if its names have a namespace: the names to look a spelling up by, or none if it is not of this dialect.
+    names_in: Callable[[str], tuple[str, ...]] | None = None
+    rule: Callable[[Call], Rule | None] = lambda call: None  # where it infers otherwise than the op table
+    trusts: Callable[[Call], bool] = _is_library_or_doubtful  # declared results are not even checked
+    forgives: Callable[[Call], bool] = has_doubtful_shapes  # results that go against the rules get only a warning
+
+    @cached_property
+    def op_by_name(self) -> dict[str, Op]:
+        return {name: OPS[op] for op, names in self.ops.items() for name in names.split()}
+
+    @cached_property
+    def name_by_lower_case(self) -> dict[str, str]:
+        return {name.lower(): name for name in self.op_by_name}
+
+    def implied_by(self, name: str) -> Implied:
+        entries = (entry for names, entry in self.implied.items() if name in names.split())
+        return {parameter: value for entry in entries for parameter, value in entry.items()}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Meaning:
+    op: Op
+    dialect: Dialect
+    sources: Mapping[str, tuple[Source, ...]]  # these two have every parameter
+    implied: Implied
+    is_free_view: bool = False  # it costs nothing, and belongs to no group
+    short_names: tuple[str, ...] = ()  # its spelling without a namespace or an overload
+
+
+DIALECTS: dict[str, Dialect] = {}  # by name; "" is that of a graph that states none
+
+
+def register(*dialects: Dialect) -> None:
+    DIALECTS.update((dialect.name, dialect) for dialect in dialects)
+    _sources.cache_clear()
+    meaning_of.cache_clear()
+
+
+@lru_cache(maxsize=4096)
+def meaning_of(spelling: str, stated: str = "") -> Meaning:
+    """A namespace decides the dialect. Any other op follows the one that its graph states."""
+    for dialect in DIALECTS.values():
+        if dialect.names_in and (names := dialect.names_in(spelling)):
+            name = next((name for name in names if name in dialect.op_by_name), "")
+            op = dialect.op_by_name.get(name, UNKNOWN)
+            return _meaning(op, dialect, dialect.implied_by(name), names)
+    dialect = DIALECTS.get(stated, DIALECTS[""])
+    op, implied = _look_up_bare(spelling, dialect)
+    return _meaning(op, dialect, implied, ())
+
+
+def _look_up_bare(spelling: str, stated: Dialect) -> tuple[Op, Implied]:
+    """Graph JSON may mix the names of all dialects, in any letter case."""
+    bare = [dialect for dialect in (stated, *DIALECTS.values()) if not dialect.names_in]
+    exact = [dialect for dialect in bare if spelling in dialect.op_by_name]
+    owners = exact or [dialect for dialect in bare if spelling.lower() in dialect.name_by_lower_case]
+    if not owners:
+        return UNKNOWN, {}
+    names = [owner.name_by_lower_case[spelling.lower()] for owner in owners]
+    op = owners[0].op_by_name[names[0]]
+    for dialect in DIALECTS.values():
+        if dialect.names_in and dialect.op_by_name.get(spelling, op) is not op:
+            return UNKNOWN, {}  # a bare "sum" may be ATen's or ONNX's, which differ
+    implied: dict[str, Any] = {}
+    for owner, name in zip(owners, names):
+        implied = {**owner.implied_by(name), **implied}
+    return op, implied
+
+
+def _meaning(op: Op, dialect: Dialect, by_name: Implied, short_names: tuple[str, ...]) -> Meaning:
+    implied = {**dict.fromkeys(PARAMETERS), **dialect.conventions, **dialect.defaults.get(op.name, {}), **by_name}
+    return Meaning(op, dialect, _sources(dialect), implied, op.name in dialect.free_views.split(), short_names)
+
+
+@lru_cache
+def _sources(own: Dialect) -> dict[str, tuple[Source, ...]]:
+    """Graph JSON may mix attributes too, so the other dialects' follow its own."""
+    dialects = (own, *DIALECTS.values())
+    return {
+        parameter: tuple(dict.fromkeys(source for each in dialects for source in each.attributes.get(parameter, ())))
+        for parameter in PARAMETERS
+    }
+
+
+def find_op(spelling: str) -> Op:
+    return meaning_of(spelling, "").op
+
+
+def op_of(node: Node) -> Op:
+    meaning = meaning_of(node.op, node.dialect)
+    if meaning.op.name == "dropout" and Call(node, meaning, [], []).get("is_training"):
+        return OPS["random"]
+    return meaning.op
+
+
+def is_free_view(node: Node) -> bool:
+    return meaning_of(node.op, node.dialect).is_free_view
+
+
+def call_of(node: Node, tensors: Mapping[str, Tensor]) -> Call:
+    inputs, outputs = [*map(tensors.get, node.inputs)], [*map(tensors.get, node.outputs)]
+    call = Call(node, meaning_of(node.op, node.dialect), inputs, outputs)
+    if (INPUT_SHAPES in node.attrs or INPUT_FORMATS in node.attrs) and call.get("has_device_shapes"):
+        _relabel_inputs(call)
+    return call
+
+
+def _relabel_inputs(call: Call) -> None:
+    unchanged = [None] * len(call.inputs)
+    shapes = call.node.attrs.get(INPUT_SHAPES) or unchanged
+    formats = call.node.attrs.get(INPUT_FORMATS) or unchanged
+    if not all(isinstance(each, list) and len(each) == len(call.inputs) for each in (shapes, formats)):
+        raise call.error(f"{INPUT_SHAPES!r} and {INPUT_FORMATS!r} must have an entry or null for each input")
+    for position, (tensor, shape, format_) in enumerate(zip(call.inputs, shapes, formats)):
+        if tensor is None:
+            continue
+        if shape is not None:
+            is_shape = isinstance(shape, list) and all([type(size) is int and size >= 0 for size in shape])
+            if not is_shape or prod(shape) != tensor.numel:
+                raise call.error(f"it cannot read shape {show(list(tensor.shape))} as {show(shape)}")
+            tensor = replace(tensor, shape=tuple(shape), strides=None, origin=None)
+        call.inputs[position] = replace(tensor, format=str(format_)) if format_ else tensor

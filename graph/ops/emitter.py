@@ -1,0 +1,91 @@
+"""Writes a decomposition as a run of calls of our own ops, inferring each result."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+from fusecost.graph.dtypes import HALF
+from fusecost.graph.ops.call import Call
+from fusecost.graph.ops.dialect import Dialect, Meaning
+from fusecost.graph.ops.parameters import PARAMETERS
+from fusecost.graph.ops.table import OPS
+from fusecost.graph.types import Node, Shape, Tensor
+
+_OURS = Dialect(name="", ops={}, attributes={parameter: (parameter,) for parameter in PARAMETERS})
+_CONVENTIONS = dict.fromkeys(("promotes_to_float", "widens_integers", "keeps_strides", "allows_zero"), True)
+
+
+@cache
+def _meaning(op: str, is_free_view: bool) -> Meaning:
+    return Meaning(OPS[op], _OURS, _OURS.attributes, dict.fromkeys(PARAMETERS) | _CONVENTIONS, is_free_view)
+
+
+class Value(NamedTuple):
+    name: str
+    tensor: Tensor
+
+
+class Emitter:
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.emitted: list[Call] = []
+
+    def input(self, position: int = 0, min_rank: int = 0) -> Value:
+        tensor = self.call.input(position, min_rank)
+        return Value(self.call.node.inputs[position], tensor)
+
+    def optional(self, position: int) -> Value | None:
+        return self.input(position) if self.call.has_input(position) else None
+
+    def widened(self, value: Value) -> Value:
+        """Half precision is computed in float32."""
+        return self.cast(value, "float32") if value.tensor.dtype in HALF else value
+
+    def cast(self, value: Value, dtype: str) -> Value:
+        return value if value.tensor.dtype == dtype else self("cast", value, dtype=dtype)
+
+    def view(self, value: Value, shape: Shape) -> Value:
+        return self("reshape", value, shape=shape)
+
+    def __call__(self, op: str, *operands: Value | float, **parameters: Any) -> Value:
+        return self.several(op, *operands, **parameters)[0]
+
+    def several(self, op: str, *operands: Value | float, **parameters: Any) -> list[Value]:
+        values = [operand for operand in operands if isinstance(operand, Value)]
+        parameters["has_fraction"] = any([isinstance(each, float) for each in (*operands, parameters.get("exponent"))])
+        node = Node(self.call.node.name, self.call.node.op, tuple(value.name for value in values), (), parameters)
+        meaning = _meaning(op, is_free_view=OPS[op].view is not None)
+        inputs: list[Tensor | None] = [value.tensor for value in values]
+        results = Call(node, meaning, inputs, []).infer()
+        # The NUL keeps these apart from the graph's own tensors.
+        names = tuple(f"\0{len(self.emitted)}.{index}" for index in range(len(results)))
+        self.emitted.append(Call(replace(node, outputs=names), meaning, inputs, list(results)))
+        return [Value(name, tensor) for name, tensor in zip(names, results)]
+
+    def finish(self, results: list[Value]) -> list[Call]:
+        """Hands the results to the node's own outputs. An output with no result is a constant fill."""
+        for position, (name, declared) in enumerate(zip(self.call.node.outputs, self.call.outputs)):
+            if declared is None:
+                continue
+            if position < len(results) and results[position].tensor.numel == declared.numel:
+                value = self.cast(results[position], declared.dtype)
+            else:
+                value = self("fill", shape=declared.shape, dtype=declared.dtype)
+            if not self._rename(value, name, declared):
+                alias = Node(self.call.node.name, self.call.node.op, (value.name,), (name,))
+                self.emitted.append(Call(alias, _meaning("reshape", is_free_view=False), [value.tensor], [declared]))
+        return self.emitted
+
+    def _rename(self, value: Value, name: str, declared: Tensor) -> bool:
+        maker = next((call for call in self.emitted if value.name in call.node.outputs), None)
+        if maker is None or maker.meaning.op.view or value.tensor.shape != declared.shape:
+            return False
+        maker.outputs[maker.node.outputs.index(value.name)] = declared
+        for call in self.emitted:
+            inputs, outputs = call.node.inputs, call.node.outputs
+            call.node = replace(
+                call.node,
+                inputs=tuple(name if old == value.name else old for old in inputs),
+                outputs=tuple(name if old == value.name else old for old in outputs),
+            )
+        return True

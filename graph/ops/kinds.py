@@ -1,0 +1,56 @@
+"""The classes that the op table sorts ops into."""
+
+from enum import StrEnum, auto
+
+
+class Compute(StrEnum):
+    RESHAPE = auto()
+    ELEMENTWISE = auto()
+    BROADCAST = auto()
+    REDUCE = auto()
+    OPAQUE = auto()
+
+
+class Category(StrEnum):
+    CUBE = auto()
+    ACCUMULATE = auto()
+    SIMPLE = auto()
+    BROADCAST = auto()
+    REDUCE = auto()
+    RESHAPE = auto()
+    CONCAT_SLICE = auto()
+    COMPLEX = auto()
+
+
+class Work(StrEnum):
+    """Ops whose speeds go together from one device to the next."""
+
+    SIMPLE = auto()
+    COMPARE = auto()
+    SELECT = auto()
+    CONVERT = auto()
+    INDEX = auto()
+    DIVIDE = auto()
+    EXP = auto()
+    LOG = auto()
+    TRIG = auto()
+    TANH = auto()
+    ERF = auto()
+    SPECIAL = auto()
+
+
+class Form(StrEnum):
+    """The loop that computes an op."""
+
+    POINTWISE = auto()
+    FILL = auto()
+    VIEW = auto()
+    CONCAT = auto()
+    INSERT = auto()  # a tensor written into part of a larger one
+    LOOKUP = auto()
+    WINDOW = auto()
+    SPREAD = auto()  # the gradient of a window
+    REDUCE = auto()
+    SCAN = auto()
+    COMPOSITE = auto()  # costs what its decomposition costs
+    LIBRARY = auto()  # no generated loop computes it

@@ -1,0 +1,201 @@
+"""Our own graph format; see docs/formats.md."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import lru_cache
+from math import isfinite
+from operator import itemgetter
+from typing import Any
+
+from fusecost.graph.build import build_graph, sort_nodes
+from fusecost.graph.dtypes import ITEM_BYTES, canonical_dtype
+from fusecost.graph.layouts import canonical_format
+from fusecost.graph.ops.dialect import DIALECTS
+from fusecost.graph.types import PLAIN_FORMATS, Graph, Node, Shape, Tensor
+from fusecost.readers.onnx.dialect import ONNX
+from fusecost.readers.source import Dims, GraphSource
+from fusecost.support.errors import GraphError, show
+from fusecost.support.json_text import REQUIRED, typed_field
+
+VERSION = 1
+MAX_ATTRIBUTE_DEPTH = 16
+
+_TENSOR_FIELDS = ("shape", "dtype", "strides", "format", "constant", "origin_shape", "origin_format")
+_NODE_FIELDS = ("name", "op", "inputs", "outputs", "attrs", "after")
+_REQUIRED_OF_NODE = itemgetter(*_NODE_FIELDS[:4])
+_NO_ATTRIBUTES: dict[str, Any] = {}
+_INTEGERS = {int}
+_FORMAT = re.compile("|".join([*PLAIN_FORMATS, r".*C0.*|FRAC.*"]))
+
+
+def read_json_graph(document: Any) -> GraphSource:
+    if not isinstance(document, dict):
+        raise GraphError(f"a graph must be a JSON object, not {show(document)}")
+    version = document.get("version")
+    if version is None:
+        raise GraphError(f"the graph has no 'version'; this release reads version {VERSION}")
+    if version != VERSION or isinstance(version, bool):
+        raise GraphError(
+            f"unknown graph version {show(version)}; in this release 'version' must be the number {VERSION}"
+        )
+    name = typed_field(document, "name", str, "the graph", default="graph")
+    entries = typed_field(document, "tensors", dict, "the graph")
+    tensors = {tensor: _read_tensor(tensor, entry) for tensor, entry in entries.items()}
+    symbolic = {tensor: entry["shape"] for tensor, entry in entries.items() if str in map(type, entry["shape"])}
+    outputs = _strings(document, "outputs", "the graph")
+    dialect, compiled_for = (str(document.get(key) or "").strip().lower() for key in ("dialect", "compiled_for"))
+    stated = dialect if dialect in _statable_dialects() else ""
+    listed = enumerate(typed_field(document, "nodes", list, "the graph"))
+    nodes = sort_nodes([_read_node(index, entry, stated) for index, entry in listed], tensors, outputs)
+    warnings = _strings(document, "warnings", "the graph", default=[])
+    warnings += _misspellings(entries.values(), _TENSOR_FIELDS) + _misspellings(document["nodes"], _NODE_FIELDS)
+    if dialect not in (*DIALECTS, ONNX.name):
+        known = " and ".join(map(repr, _statable_dialects()))
+        warnings += (f"the dialect {show(dialect)} is ignored; there are {known}",)
+    warnings += tuple(
+        f"unknown format {show(name)}"
+        for name in sorted({t.format for t in tensors.values()})
+        if not _FORMAT.fullmatch(name)
+    )
+
+    def build(dims: Dims) -> Graph:
+        bound = {
+            tensor: replace(tensors[tensor], shape=tuple(dims.get(size, size) for size in shape))
+            for tensor, shape in symbolic.items()
+        }
+        return build_graph(name, tensors | bound, nodes, outputs, warnings, compiled_for)
+
+    symbols = {size for shape in symbolic.values() for size in shape if isinstance(size, str)}
+    return GraphSource(
+        "json", name, Counter(node.op for node in nodes), tuple(sorted(symbols)), build, compiled_for=compiled_for
+    )
+
+
+def _statable_dialects() -> list[str]:
+    """One whose names have a namespace need not be stated."""
+    return [name for name, dialect in DIALECTS.items() if name and not dialect.names_in]
+
+
+def graph_to_json(graph: Graph) -> dict[str, Any]:
+    document = {
+        "version": VERSION,
+        "name": graph.name,
+        "tensors": {name: _write_tensor(tensor) for name, tensor in graph.tensors.items()},
+        "nodes": [_write_node(node) for node in graph.nodes],
+        "outputs": list(graph.outputs),
+    }
+    dialect = next((node.dialect for node in graph.nodes), "")
+    optional = {"warnings": list(graph.warnings), "dialect": dialect, "compiled_for": graph.compiled_for}
+    return document | {key: value for key, value in optional.items() if value}
+
+
+def plain_attribute(value: Any, where: str, depth: int = 0) -> Any:
+    """An attribute's value as strict JSON can hold it."""
+    if depth > MAX_ATTRIBUTE_DEPTH:
+        raise GraphError(f"{where}: 'attrs' is nested deeper than {MAX_ATTRIBUTE_DEPTH} levels")
+    if isinstance(value, list | tuple):
+        return [plain_attribute(item, where, depth + 1) for item in value]
+    if isinstance(value, dict):
+        return {key: plain_attribute(item, where, depth + 1) for key, item in value.items()}
+    return str(value) if isinstance(value, float) and not isfinite(value) else value
+
+
+def _misspellings(entries: Iterable[dict[str, Any]], known: tuple[str, ...]) -> tuple[str, ...]:
+    """Fields of one's own are allowed, but one that looks like ours was probably meant to be."""
+    unknown = sorted(set().union(*entries).difference(known))
+    alike = {key: get_close_matches(key.lower(), known, 1, 0.65) for key in unknown[:100]}
+    return tuple(f"the field {show(key)} is ignored; did you mean {ours[0]!r}?" for key, ours in alike.items() if ours)
+
+
+def _strings(entry: dict[str, Any], key: str, where: str, default: Any = REQUIRED) -> tuple[str, ...]:
+    values = typed_field(entry, key, list, where, default)
+    if not set(map(type, values)) <= {str}:
+        raise GraphError(f"{where}: {key!r} must be a list of strings, not {show(values)}")
+    return tuple(values)
+
+
+@lru_cache(maxsize=1024)
+def _plain_tensor(shape: Shape, spelling: str) -> Tensor | None:
+    dtype = canonical_dtype(spelling)
+    return Tensor(shape, dtype) if dtype and min(shape, default=0) >= 0 else None
+
+
+def _read_tensor(name: str, entry: Any) -> Tensor:
+    if name and type(entry) is dict and len(entry) == 2:  # most have only these, and many are equal
+        shape, dtype = entry.get("shape", ()), entry.get("dtype", ())
+        is_plain = type(shape) is list and type(dtype) is str and _INTEGERS.issuperset(map(type, shape))
+        if is_plain and (tensor := _plain_tensor(tuple(shape), dtype)):
+            return tensor
+    where = f"tensor {show(name)}"
+    if not name or not isinstance(entry, dict):
+        raise GraphError(f"{where} must have a name and be an object with a 'shape' and a 'dtype'")
+    shape = typed_field(entry, "shape", list, where)
+    if not all((type(size) is int and size >= 0) or (type(size) is str and size) for size in shape):
+        raise GraphError(f"{where}: 'shape' must hold sizes from 0 up, or symbols, not {show(shape)}")
+    dtype = canonical_dtype(typed_field(entry, "dtype", str, where))
+    if dtype is None:
+        raise GraphError(f"{where}: unknown dtype {show(entry['dtype'])}; known are {', '.join(ITEM_BYTES)}")
+    strides = typed_field(entry, "strides", list, where, default=None)
+    if strides is not None:
+        if len(strides) != len(shape) or not all(type(stride) is int and 0 <= stride < 2**63 for stride in strides):
+            raise GraphError(f"{where}: 'strides' must hold {len(shape)} integers from 0 up, not {show(strides)}")
+        strides = tuple(strides)
+    format_ = canonical_format(typed_field(entry, "format", str, where, default="ND"))
+    constant = typed_field(entry, "constant", bool, where, default=False)
+    origin = None
+    if (sizes := entry.get("origin_shape")) is not None:
+        if not isinstance(sizes, list) or not all(type(size) is int and size >= 0 for size in sizes):
+            raise GraphError(f"{where}: 'origin_shape' must hold sizes from 0 up, not {show(sizes)}")
+        origin = Tensor(
+            tuple(sizes), dtype, format=canonical_format(typed_field(entry, "origin_format", str, where, "ND"))
+        )
+    return Tensor(tuple(shape), dtype, strides, format_, constant, origin)
+
+
+def _read_node(index: int, entry: Any, dialect: str) -> Node:
+    try:  # most nodes pass these few checks; the ones below name the fault of the others
+        name, op, inputs, outputs = _REQUIRED_OF_NODE(entry)
+        attrs = entry.get("attrs", _NO_ATTRIBUTES)
+        if name and type(inputs) is type(outputs) is list and type(attrs) is dict and "after" not in entry:
+            "".join([name, *inputs, *outputs])  # only strings join
+            attrs = plain_attribute(attrs, f"node {show(name)}") if attrs else {}
+            return Node(name, op.strip(), tuple(inputs), tuple(outputs), attrs, (), dialect)
+    except (KeyError, TypeError, AttributeError):
+        pass
+    if not isinstance(entry, dict):
+        raise GraphError(f"nodes[{index}] must be an object, not {show(entry)}")
+    name = typed_field(entry, "name", str, f"nodes[{index}]")
+    if not name:
+        raise GraphError(f"nodes[{index}] has an empty 'name'")
+    where = f"node {show(name)}"
+    attrs = typed_field(entry, "attrs", dict, where, default={})
+    return Node(
+        name,
+        typed_field(entry, "op", str, where).strip(),
+        _strings(entry, "inputs", where, default=[]),
+        _strings(entry, "outputs", where),
+        attrs and plain_attribute(attrs, where),
+        _strings(entry, "after", where, default=[]),
+        dialect,
+    )
+
+
+def _write_node(node: Node) -> dict[str, Any]:
+    entry = {"name": node.name, "op": node.op, "inputs": list(node.inputs), "outputs": list(node.outputs)}
+    return entry | {"attrs": dict(node.attrs)} | ({"after": list(node.after)} if node.after else {})
+
+
+def _write_tensor(tensor: Tensor) -> dict[str, Any]:
+    entry: dict[str, Any] = {"shape": list(tensor.shape), "dtype": tensor.dtype}
+    if tensor.strides is not None:
+        entry["strides"] = list(tensor.strides)
+    if tensor.format != "ND":
+        entry["format"] = tensor.format
+    if tensor.constant:
+        entry["constant"] = True
+    if tensor.origin:
+        entry.update(origin_shape=list(tensor.origin.shape), origin_format=tensor.origin.format)
+    return entry

@@ -1,0 +1,70 @@
+"""A graph file that has been read, but whose symbolic dimensions are still open."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from math import log2
+
+from fusecost.graph.dataflow import dataflow_of
+from fusecost.graph.types import Graph
+from fusecost.readers.ge.dump import Dump
+from fusecost.support.errors import GraphError, InputError, show
+
+Dims = Mapping[str, int]
+DimsOrRanges = Mapping[str, int | Sequence[int]]  # a range is its least and its greatest size
+
+MAX_RANGES = 4
+_BETWEEN = (0.25, 0.5, 0.75)  # where a range is sampled, on a log scale
+
+
+@dataclass(frozen=True, eq=False)
+class GraphSource:
+    format: str
+    name: str
+    op_counts: Counter[str]  # as the file holds them, before any folding
+    symbols: tuple[str, ...]
+    build: Callable[[Dims], Graph]
+    assumed: Dims = field(default_factory=dict)  # sizes for symbols that the caller need not give
+    dump: Dump | None = None  # what a GE file holds beyond the graph
+    compiled_for: str = ""
+
+    def bind(self, dims: DimsOrRanges | None = None) -> Graph:
+        ranges = {symbol: _as_range(symbol, size) for symbol, size in (dims or {}).items()}
+        if unbound := [symbol for symbol in self.symbols if symbol not in ranges and symbol not in self.assumed]:
+            raise GraphError(
+                f"symbolic dimensions {show(unbound)} have no size; give each one with --dim NAME=SIZE or `dims`"
+            )
+        least, greatest = ({symbol: ends[end] for symbol, ends in ranges.items()} for end in (0, 1))
+        if not (varying := [symbol for symbol in ranges if least[symbol] < greatest[symbol]]):
+            return self.build(greatest)
+        if len(varying) > MAX_RANGES:
+            raise InputError(f"at most {MAX_RANGES} dimensions can have a range, not {show(varying)}")
+        largest = replace(self.build(greatest), dims=greatest)
+        smaller = [self._build_like(largest, least)]
+        samples = [{symbol: _between(*ends, share) for symbol, ends in ranges.items()} for share in _BETWEEN]
+        for sample in [*samples, *(least | {symbol: greatest[symbol]} for symbol in varying)]:
+            if sample not in (greatest, *(graph.dims for graph in smaller)):
+                with suppress(GraphError):  # a size that we picked may not suit a reshape
+                    smaller.append(self._build_like(largest, sample))
+        return replace(largest, smaller=tuple(smaller))
+
+    def _build_like(self, largest: Graph, dims: Dims) -> Graph:
+        graph = replace(self.build(dims), dims=dims)
+        ours, theirs = dataflow_of(graph), dataflow_of(largest)
+        if (ours.number, ours.reads) != (theirs.number, theirs.reads):
+            raise GraphError(f"the graph has other nodes at {show(dims)} than at {show(largest.dims)}; plan them apart")
+        return graph
+
+
+def _as_range(symbol: str, size: object) -> tuple[int, int]:
+    ends = size if isinstance(size, list | tuple) else (size, size)
+    if len(ends) != 2 or set(map(type, ends)) != {int} or not 0 <= ends[0] <= ends[1]:
+        raise InputError(f"dimension {show(symbol)} must be a whole number, or two in rising order, not {show(size)}")
+    return ends[0], ends[1]
+
+
+def _between(low: int, high: int, share: float) -> int:
+    """A power of two, as most sizes that a graph accepts are."""
+    exponent = round((1 - share) * log2(low or 1) + share * log2(high or 1))
+    return min(max(1 << exponent, low), high)

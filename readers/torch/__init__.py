@@ -1,0 +1,1 @@
+"""PyTorch's fx graphs and export archives."""

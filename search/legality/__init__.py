@@ -1,0 +1,1 @@
+"""What may be one group, whether or not it pays. Every refusal says why."""

@@ -1,0 +1,92 @@
+"""All that can forbid a group, except a loop: the compiler's rules, and the caller's limits and demands."""
+
+from collections.abc import Iterable
+
+from fusecost.graph.dataflow import Group, Nodes, dataflow_of
+from fusecost.graph.types import Graph
+from fusecost.search.legality.basic import Refusal, anything, inductor, inductor_refusal, unlinked_pair
+from fusecost.search.legality.demands import demanded
+from fusecost.search.legality.pairwise import PairwiseRules
+from fusecost.search.legality.registry import find_rules
+from fusecost.search.options import Options
+from fusecost.support.errors import show
+
+
+class Legality:
+    def __init__(self, graph: Graph, options: Options, default_rules: str) -> None:
+        rules = default_rules if options.rules is None else options.rules
+        self._rules = find_rules(rules) if isinstance(rules, str) else rules
+        self._pairwise = self._rules if isinstance(self._rules, PairwiseRules) else None
+        self.looks_only_inside = self._rules in (inductor, anything)  # and only at structure, not at names
+        self._graph, self._flow, self._options = graph, dataflow_of(graph), options
+        self.forced = demanded(self._flow, "force", options.force, options.force_ops)
+        forbidden = demanded(self._flow, "forbid", options.forbid, options.forbid_ops)
+        self._solitary = {nodes[0] for nodes in forbidden if len(nodes) == 1}
+        self.bans: dict[int, list[frozenset[int]]] = {}  # by node, the forbidden sets that it is in
+        for nodes in map(frozenset, forbidden):
+            for number in nodes:
+                self.bans.setdefault(number, []).append(nodes)
+
+    def loners(self) -> frozenset[int] | None:
+        """The nodes that must run alone, if any other neighbours may merge. None if the answer is less simple."""
+        if not self.looks_only_inside or self.bans or self._options.max_arguments or self._flow.controlled:
+            return None
+        return self._flow.library_calls if self._rules is inductor else frozenset()
+
+    def refusal(self, group: Group) -> Refusal | None:
+        if len(numbers := group.nodes) == 1:
+            return None
+        if (limit := self._options.max_nodes) and len(numbers) > limit:
+            return Refusal("max_nodes", f"the group has {len(numbers)} nodes, and max_nodes is {limit}")
+        if refusal := self.kind_refusal(numbers):
+            return refusal
+        if (limit := self._options.max_arguments) and (count := self.arguments(group)) > limit:
+            return Refusal("max_arguments", f"the group reads and writes {count} tensors, and max_arguments is {limit}")
+        return None
+
+    def kind_refusal(self, numbers: Nodes) -> Refusal | None:
+        """A refusal that is not a matter of size."""
+        if self.bans and (refusal := self._ban(numbers)):
+            return refusal
+        if self._rules is inductor:
+            refusal = inductor_refusal(self._flow, numbers)
+        else:
+            refusal = self._rules(self._graph, [self._flow.nodes[number] for number in numbers])
+        if refusal:
+            return refusal
+        if not self._options.horizontal and (pair := unlinked_pair(self._flow, numbers, by_shared_inputs=False)):
+            return Refusal("horizontal", f"horizontal merges are off, and no edges in the group link {pair}")
+        return None
+
+    def priority(self, left: Nodes, right: Nodes) -> int:
+        """Of merging two groups. The rules want higher ones made first."""
+        return self._pairwise.merge_priority(self._graph, left, right) if self._pairwise else 0
+
+    def is_lifted(self, numbers: Nodes) -> bool:
+        """Whether the compiler would hand the group back to its library's ops."""
+        return self._pairwise is not None and self._pairwise.is_lifted(self._graph, numbers)
+
+    def partition_refusal(self, groups: Iterable[Nodes]) -> Refusal | None:
+        """Refuses a partition that parts nodes which are forced together."""
+        homes: dict[int, set[int]] = {number: set() for nodes in self.forced for number in nodes}
+        for index, nodes in enumerate(groups if homes else ()):
+            for number in homes.keys() & nodes:
+                homes[number].add(index)
+        for nodes in (nodes for nodes in self.forced if not set.intersection(*map(homes.__getitem__, nodes))):
+            return Refusal("forced", f"{self._flow.show(nodes)} are forced into one group")
+        return None
+
+    def _ban(self, numbers: Nodes) -> Refusal | None:
+        for number in sorted(self._solitary.intersection(numbers)):
+            return Refusal("forbidden", f"{show(self._flow.nodes[number].name)} is forbidden to fuse")
+        # A node may be in thousands of sets. Any set that it shares is found from the other node.
+        banned = sorted([number for number in numbers if number in self.bans], key=lambda n: len(self.bans[n]))
+        for nodes in (nodes for number in banned[:-1] for nodes in self.bans[number]):
+            if len(together := nodes.intersection(banned)) > 1:
+                return Refusal("forbidden", f"{self._flow.show(sorted(together))} are forbidden to share a group")
+        return None
+
+    def arguments(self, group: Group) -> int:
+        tensors = self._graph.tensors
+        loaded = [name for name in self._flow.loads(group) if not tensors[name].is_immediate]
+        return len(loaded) + len(self._flow.stores(group))

@@ -1,0 +1,182 @@
+"""A rule set that judges a group by its pairs of nodes: by a strategy per kind, and by a user's own entries."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from fusecost.compilers.ascend import strategies
+from fusecost.compilers.ascend.strategies import SplitStrategy, Strategy
+from fusecost.features.program import program_of
+from fusecost.graph.dataflow import Nodes, dataflow_of
+from fusecost.graph.ops.dialect import call_of
+from fusecost.graph.ops.table import UNKNOWN
+from fusecost.graph.types import Graph, Node
+from fusecost.search.legality.basic import Refusal, RuleSet, unlinked_pair
+from fusecost.search.legality.demands import is_op_match
+from fusecost.search.legality.pairs import Kind, Link, Member, Pair, Priority, Scene, kind_of
+from fusecost.support.errors import show
+
+DEFAULT_MAX_NODES = 200  # as in MindSpore; GE publishes none
+MAX_PAIRS = 200_000  # that are looked at in one group
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A user's verdict on the pairs in which one kind or op leads to another. It outranks the strategies'."""
+
+    first: str
+    second: str
+    merge: bool = True
+    reason: str = "the rule set forbids it"
+    priority: int = Priority.DEFAULT
+    max_nodes: int | None = None
+
+    def matches(self, pair: Pair) -> bool:
+        return _is_named(pair.first, self.first) and _is_named(pair.second, self.second)
+
+
+def _is_named(member: Member, name: str) -> bool:
+    return member.kind == name if name in tuple(Kind) else is_op_match(member.call.node.op, name)
+
+
+def ascend_strategies(max_nodes: int | None = DEFAULT_MAX_NODES, **split_settings: float) -> dict[Kind, Strategy]:
+    return {
+        Kind.POINTWISE: strategies.PointwiseStrategy(max_nodes),
+        Kind.REDUCE: strategies.ReduceStrategy(max_nodes),
+        Kind.RESHAPE: Strategy(max_nodes),
+        Kind.SPLIT: SplitStrategy(max_nodes, **split_settings),
+        Kind.CONCAT: strategies.ConcatStrategy(max_nodes),
+        Kind.CUBE: strategies.CubeStrategy(max_nodes),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class PairwiseRules:
+    strategies: Mapping[Kind, Strategy]  # a kind with none runs alone
+    entries: Sequence[Entry] = ()
+    kinds: Mapping[str, Kind] = field(default_factory=dict)  # by op pattern, where the op table's is not wanted
+    base: RuleSet | None = None  # asked in place of the checks that a group is linked and has no opaque op
+    _scenes: WeakKeyDictionary[Graph, Scene] = field(default_factory=WeakKeyDictionary, repr=False)
+
+    def __call__(self, graph: Graph, nodes: Sequence[Node]) -> Refusal | None:
+        scene = self.scene(graph)
+        members = [scene.members[scene.flow.number[node.name]] for node in nodes]
+        if refusal := self.base(graph, nodes) if self.base else self._plain_refusal(scene, members):
+            return refusal
+        limits = set[int | None]()
+        for count, pair in enumerate(self._pairs(scene, members)):
+            if refusal := self.refusal(scene, pair):
+                return refusal
+            if count == MAX_PAIRS:
+                return Refusal("max_nodes", f"the group has {len(nodes)} nodes, too many to check")
+            if (entry := self._entry(pair)) and entry.max_nodes and len(nodes) > entry.max_nodes:
+                return Refusal("max_nodes", f"{_names(pair)} may be in a group of at most {entry.max_nodes} nodes")
+            limits.add(self.node_limit(pair))
+        if None not in limits and len(nodes) > (limit := max(filter(None, limits), default=len(nodes))):
+            return Refusal("max_nodes", f"the group has {len(nodes)} nodes, and the rules allow {limit}")
+        return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PairwiseRules, (self.strategies, self.entries, self.kinds, self.base)
+
+    def scene(self, graph: Graph) -> Scene:
+        if graph not in self._scenes:
+            flow = dataflow_of(graph)
+            spellings = {node.op for node in flow.nodes}
+            stated = {op: kind for pattern, kind in self.kinds.items() for op in spellings if is_op_match(op, pattern)}
+            calls = [call_of(node, graph.tensors) for node in flow.nodes]
+            members = [
+                Member(number, (any(call.outputs) and stated.get(call.node.op)) or kind_of(op, call), call)
+                for number, (op, call) in enumerate(zip(flow.ops, calls))
+            ]
+            self._scenes[graph] = Scene(program_of(graph), flow, members, {})
+        return self._scenes[graph]
+
+    def refusal(self, scene: Scene, pair: Pair) -> Refusal | None:
+        if entry := self._entry(pair):
+            return None if entry.merge else Refusal("rule", f"{_names(pair)}: {entry.reason}")
+        for kind in dict.fromkeys((pair.first.kind, pair.second.kind)):
+            if kind in self.strategies and (objection := self.strategies[kind].objection(scene, pair)):
+                return Refusal(kind.value, f"{_names(pair)}: {objection}")
+        return None
+
+    def priority(self, pair: Pair) -> int:
+        entry = self._entry(pair)
+        return entry.priority if entry else max([each.priority(pair) for each in self._asked(pair)], default=0)
+
+    def node_limit(self, pair: Pair) -> int | None:
+        """The more generous of the two strategies'."""
+        if (entry := self._entry(pair)) and entry.max_nodes:
+            return entry.max_nodes
+        limits = [strategy.node_limit(pair) for strategy in self._asked(pair)]
+        return None if None in limits else max(filter(None, limits), default=None)
+
+    def merge_priority(self, graph: Graph, left: Nodes, right: Nodes) -> int:
+        """The highest among the pairs that would join these two groups."""
+        scene, side = self.scene(graph), set(left)
+        pairs = self._pairs(scene, [scene.members[number] for number in sorted(left + right)])
+        joining = (pair for pair in pairs if (pair.first.number in side) != (pair.second.number in side))
+        return max(map(self.priority, joining), default=Priority.DEFAULT)
+
+    def is_lifted(self, graph: Graph, numbers: Nodes) -> bool:
+        kernel, split = [self.scene(graph).members[number] for number in numbers], self.strategies.get(Kind.SPLIT)
+        return isinstance(split, SplitStrategy) and kernel[0].kind is Kind.SPLIT and split.is_lifted(kernel)
+
+    def _asked(self, pair: Pair) -> list[Strategy]:
+        return [self.strategies[member.kind] for member in pair[:2] if member.kind in self.strategies]
+
+    def _entry(self, pair: Pair) -> Entry | None:
+        return next((entry for entry in self.entries if entry.matches(pair)), None) if pair.is_ordered else None
+
+    def _plain_refusal(self, scene: Scene, members: list[Member]) -> Refusal | None:
+        for number, kind, call in (member for member in members if member.kind not in self.strategies):
+            name, op = show(call.node.name), call.node.op
+            if scene.flow.ops[number] is UNKNOWN:
+                return Refusal("unknown_op", f"{name} has the unknown op {show(op)}, so it runs alone")
+            return Refusal(kind.value, f"{name} ({op}) is of no kind that merges, so it runs alone")
+        numbers = [member.number for member in members]
+        if pair := unlinked_pair(scene.flow, numbers, by_shared_inputs=True):
+            return Refusal("disconnected", f"no edges or shared inputs in the group link {pair}")
+        splits = [member for member in members if member.kind is Kind.SPLIT]
+        for stray in _out_of_reach(scene, members, splits) if splits else ():
+            why = "a split merges only with what it feeds, and no edge joins them"
+            return Refusal("split", f"{_names(Pair(splits[0], stray, Link.NONE))}: {why}")
+        return None
+
+    def _pairs(self, scene: Scene, members: list[Member]) -> Iterator[Pair]:
+        """Of two pointwise ops or reshapes, only an edge or two results can matter, unless a user has entries."""
+        flow, place = scene.flow, {member.number: at for at, member in enumerate(members)}
+        sources = [{place[w] for t in flow.reads[m.number] if (w := flow.writer.get(t, -1)) in place} for m in members]
+        above = [0] * len(members)  # a bit for each member that leads to this one
+        for at, its_sources in enumerate(sources):
+            for source in its_sources:
+                above[at] |= above[source] | 1 << source
+        is_plain = [not self.entries and member.kind in (Kind.POINTWISE, Kind.RESHAPE) for member in members]
+        special = [at for at, plain in enumerate(is_plain) if not plain]
+        has_one_loop = all([member.kind in (Kind.POINTWISE, Kind.RESHAPE) for member in members])
+        ends = set(range(len(members))).difference(*sources) if has_one_loop else set()
+        first_end = min([at for at in ends if members[at].kind is Kind.POINTWISE], default=len(members))
+        for at, member in enumerate(members):
+            wanted = chain(sources[at], special, [first_end] * (at in ends)) if is_plain[at] else range(at)
+            for other in sorted({other for other in wanted if other < at}):
+                link = Link.EDGE if other in sources[at] else Link.PATH if above[at] >> other & 1 else Link.NONE
+                yield Pair(members[other], member, Link.ENDS if at in ends and other in ends else link)
+
+
+def _out_of_reach(scene: Scene, members: list[Member], splits: list[Member]) -> list[Member]:
+    """The members that no edges join to a split."""
+    flow, inside = scene.flow, {member.number for member in members}
+    reached = [split.number for split in splits]
+    seen = set(reached)
+    for number in reached:  # grows as it goes
+        readers = (reader for tensor in flow.nodes[number].outputs for reader in flow.readers.get(tensor, ()))
+        fresh = inside.intersection(chain(readers, (flow.writer.get(t, -1) for t in flow.reads[number]))) - seen
+        reached += fresh
+        seen |= fresh
+    return [member for member in members if member.number not in seen]
+
+
+def _names(pair: Pair) -> str:
+    return " and ".join(f"{show(member.call.node.name)} ({member.call.node.op})" for member in pair[:2])

@@ -1,0 +1,1 @@
+"""What a plan keeps live, and how to bring that under a cap."""

@@ -1,0 +1,89 @@
+"""The groups that a search starts from: single nodes, but for those that are forced together."""
+
+from collections import deque
+
+from fusecost.graph.dataflow import Group, Nodes
+from fusecost.graph.order import condense
+from fusecost.search.legality.basic import Refusal
+from fusecost.search.legality.loops import loop_through_outside
+from fusecost.search.task import Task
+from fusecost.support.errors import InputError, show
+
+MAX_ATTEMPTS = 16
+
+
+def starting_groups(task: Task) -> list[Nodes]:
+    """In an order in which they can run. A forced group also takes in what lies between its nodes, or links them."""
+    demands = [nodes for nodes in task.legality.forced if len(nodes) > 1]
+    if not demands:
+        return [(number,) for number in range(len(task.flow.nodes))]
+    demanded = {number for nodes in demands for number in nodes}
+    bridges: list[Nodes] = []
+    avoided: set[int] = set()  # nodes through which a bridge has led nowhere
+    errors: list[InputError] = []
+    while len(errors) < MAX_ATTEMPTS:
+        groups = condense(task.flow.producers, demands + bridges)
+        illegal = {nodes: why for nodes in groups if len(nodes) > 1 and (why := _refusal(task, nodes))}
+        if not illegal:
+            task.forced = {number: nodes for nodes in groups if len(nodes) > 1 for number in nodes}
+            return groups
+        found = {nodes: _bridge(task, nodes, why, avoided) for nodes, why in illegal.items()}
+        if (stuck := next((nodes for nodes in found if not found[nodes]), None)) is None:
+            bridges += found.values()
+            continue
+        errors.append(_error(task, stuck, demanded, illegal[stuck]))
+        if not (tried := [n for bridge in bridges if bridge[0] in stuck for n in bridge if n not in demanded]):
+            break
+        avoided.add(tried[0])
+        bridges = [bridge for bridge in bridges if bridge[0] not in stuck]
+    raise errors[0]
+
+
+def _refusal(task: Task, nodes: Nodes) -> Refusal | None:
+    for node in (task.flow.nodes[number] for number in nodes if number in task.unknown):
+        return Refusal("unknown_op", f"{show(node.name)} has the unknown op {show(node.op)}, so it runs alone")
+    return task.legality.refusal(Group(nodes))
+
+
+def _bridge(task: Task, nodes: Nodes, refusal: Refusal, avoided: set[int]) -> Nodes:
+    """Nodes to join, starting with one of the group's, that may make it legal."""
+    if refusal.code in ("disconnected", "horizontal"):
+        return _shortest_link(task, set(nodes), avoided)
+    if refusal.code == "max_arguments":  # a neighbour may take several tensors out of memory
+        for other in sorted({other for number in nodes for other in task.links(number)}.difference(nodes, avoided)):
+            if task.legality.arguments(Group(tuple(sorted((*nodes, other))))) < task.legality.arguments(Group(nodes)):
+                return nodes[0], other
+    return ()
+
+
+def _error(task: Task, nodes: Nodes, demanded: set[int], refusal: Refusal) -> InputError:
+    asked, why = [number for number in nodes if number in demanded], refusal.message
+    if loop := loop_through_outside(task.flow, asked):
+        why = f"{loop.message}, so all of it would have to join, but {why}"
+    elif added := [number for number in nodes if number not in demanded]:
+        why = f"they cannot be one by themselves, and with {task.flow.show(added)}, {why}"
+    return InputError(f"cannot force {task.flow.show(asked)} into one group: {why}")
+
+
+def _shortest_link(task: Task, inside: set[int], avoided: set[int]) -> Nodes:
+    """A path from the part of the group that holds its first node to another part."""
+    came_from: dict[int, int | None] = {min(inside): None}
+    pending = deque(came_from)
+    while pending:
+        number = pending.popleft()
+        for other in (
+            other
+            for other in task.links(number)
+            if other not in came_from and (other in inside or other not in avoided)
+        ):
+            came_from[other] = number
+            if other not in inside:
+                pending.append(other)
+            elif number in inside:
+                pending.appendleft(other)
+            else:
+                path = [other]
+                while (previous := came_from[path[-1]]) is not None:
+                    path.append(previous)
+                return tuple(path)
+    return ()

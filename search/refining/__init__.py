@@ -1,0 +1,1 @@
+"""The later phases, which exchange a few groups at a time for better ones."""

@@ -1,0 +1,1 @@
+"""What a prediction is for: a compiler, and a device."""
