@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from fusecost.batch.outputs import FORMATS
 from fusecost.graph.types import Graph
 from fusecost.model.storage import ModelFile, parse_model
+from fusecost.search.candidates import check_candidate
 from fusecost.search.options import Options
-from fusecost.search.scoring import CandidateScorer, check_candidate
+from fusecost.search.scoring import CandidateScorer
 from fusecost.support.errors import InputError
 from fusecost.support.json_text import parse_json
 

@@ -24,7 +24,6 @@ import httpx
 import numpy as np
 
 import fusecost
-from fusecost.features.featurizer import featurize
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.model.tree_inputs import INPUT_NAMES
@@ -115,7 +114,7 @@ def main(mlserver):
     document, model = graphs.layers(40_000), fusecost.load_model()
     graph = fusecost.load_graph(document)
     groups = new_groups(graph)
-    rows = featurize(graph, groups[: 8 * BATCH], model.target.codegen)
+    rows = model.target.featurize(graph, groups[: 8 * BATCH])
     names = model.predictor.forest.feature_names
     inputs = model.predictor.roofline.tree_inputs(rows)[:, [INPUT_NAMES.index(name) for name in names]]
     with ExitStack() as stack:

@@ -1,13 +1,13 @@
 """The command line's grammar."""
 
-from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
+from argparse import ArgumentParser, BooleanOptionalAction
 from pathlib import Path
-from typing import NoReturn, get_args
+from typing import NoReturn
 
-from fusecost.cli.service_arguments import add_service_arguments
-from fusecost.cli.values import between, byte_count, demand, dimension, dimension_or_range, names, positive_number
-from fusecost.model.storage import MODEL_BY_DEVICE
-from fusecost.search.options import Strategy
+from fusecost.cli.option_flags import add_flags
+from fusecost.cli.values import between, dimension, dimension_or_range, names, positive_number
+from fusecost.search.options import LEGALITY, SEARCH, TRANS_OPS, Options
+from fusecost.service.settings import Settings
 from fusecost.support.errors import InputError
 
 _MODEL_HELP = "a shipped model's name, or a model file"
@@ -27,33 +27,7 @@ def _add_search_arguments(plan: ArgumentParser) -> None:
         metavar="NAME=SIZE",
         help="size a symbolic dimension; NAME=1..64 gives one plan for that range",
     )
-    add = plan.add_argument_group("search", argument_default=SUPPRESS).add_argument
-    add(
-        "--strategy",
-        choices=get_args(Strategy),
-        help="merge and refine (the default); try every partition of a small graph; or mark up Inductor's own fusion",
-    )
-    add("--confidence", type=float, help="the p_gain that an amendment needs")
-    add("--beam", type=int, metavar="WIDTH", help="search longer, keeping this many partitions side by side")
-    add("--budget-steps", type=int, metavar="N", help="price at most this many groups")
-    add("--budget-seconds", type=float, metavar="S", help="search for at most this long")
-    add("--max-memory", type=byte_count, metavar="BYTES", help="the most that may be live at once, such as 512MiB")
-
-
-def _add_limit_arguments(command: ArgumentParser) -> None:
-    add = command.add_argument_group("what may be fused", argument_default=SUPPRESS).add_argument
-    add("--rules", help="inductor, ascend, none for the loop check alone, or a TOML file (default: the model's)")
-    add("--horizontal", action=BooleanOptionalAction, help="fuse nodes that only share an input (default: yes)")
-    add("--recompute", action=BooleanOptionalAction, help="let a node be in several groups (default: yes)")
-    add("--max-nodes", type=between(1, 10**9), metavar="N", help="the most nodes in one group")
-    add("--max-arguments", type=between(1, 10**9), metavar="N", help="the most tensors that a group reads and writes")
-    for flag, metavar, summary in (
-        ("--force", "A,B", "keep these nodes in one group"),
-        ("--forbid", "A,B", "keep these nodes apart, or a single one alone"),
-        ("--force-ops", "OP,OP", "force every chain of nodes with these ops; * is a wildcard"),
-        ("--forbid-ops", "OP,OP", "forbid every chain of nodes with these ops"),
-    ):
-        add(flag, type=demand, action="append", metavar=metavar, help=f"{summary} (repeatable)")
+    add_flags(plan, Options, SEARCH)
 
 
 def _add_view_arguments(plan: ArgumentParser) -> None:
@@ -86,7 +60,7 @@ def _add_profile_arguments(command: ArgumentParser) -> None:
         help="says which of its nodes each kernel holds: a compiled GE graph, a fusion_op table or a plan (repeatable)",
     )
     add("--model-id", metavar="ID", help="the graph's Model ID, where several models ran")
-    add("--codegen", choices=("cpp", "triton", "ascend"), help="what made the kernels, where the profile does not tell")
+    add("--codegen", metavar="COMPILER", help="what made the kernels, if the profile does not tell: cpp, triton, ...")
     add("--report", type=Path, metavar="FILE", help="write every dropped row, and the measured gains, as JSON")
 
 
@@ -108,7 +82,7 @@ def build_parser() -> ArgumentParser:
     featurize = command("featurize", "training", "write a data set's timings as libsvm rows")
     train = command("train", "training", "fit a model to timings")
     evaluate = command("evaluate", "training", "measure a model and three baselines against a data set")
-    profile = command("profile", "profiling", "time candidates with Inductor on this machine, and write a data set")
+    profile = command("profile", "profiling", "time candidates on this machine, and write a data set")
     serve = command("serve", "service", "run the HTTP service")
 
     for each in (plan, explain, score, convert, inspect):
@@ -130,14 +104,12 @@ def build_parser() -> ArgumentParser:
     inspect.add_argument("--unfused", type=Path, help="a GE graph with fusion off: give the originals as its ops")
     inspect.add_argument("--quantization", type=Path, metavar="RULES", help="give the originals as the float model's")
     for each in (plan, explain, convert):
-        add = each.add_argument_group("trans ops").add_argument
-        add("--cancel-trans-ops", action="store_true", help="first remove those that undo or repeat each other")
-        add("--allow-lossy", action="store_true", help="even a round trip through a narrower dtype")
+        add_flags(each, Options, TRANS_OPS)
     for each in (featurize, train, evaluate):
         _add_profile_arguments(each)
     for each in (plan, explain, score):
         each.add_argument("--model", help=f"{_MODEL_HELP} (default: by the graph's device, else inductor-cpu)")
-        _add_limit_arguments(each)
+        add_flags(each, Options, LEGALITY, "--rules also takes a TOML file.")
     for each in (featurize, train):
         each.add_argument("datasets", type=Path, nargs="+", help="data set folders, libsvm rows or profiles")
     for each in (convert, featurize, train):
@@ -145,7 +117,7 @@ def build_parser() -> ArgumentParser:
     for each in (plan, explain, inspect, evaluate):
         each.add_argument("--json", action="store_true", help="print JSON")
 
-    featurize.add_argument("--schema", choices=("fusecost", "flex-deployer"), default="fusecost", help="the columns")
+    featurize.add_argument("--schema", default="fusecost", help="the columns: fusecost (the default) or flex-deployer")
     featurize.add_argument("--skip-unencodable", action="store_true", help="leave out what flex-deployer cannot encode")
     train.add_argument("--from", dest="base", metavar="MODEL", help=f"{_MODEL_HELP} to adapt; needs far fewer timings")
     train.add_argument("--name", help="the model's name (default: the target's)")
@@ -159,13 +131,14 @@ def build_parser() -> ArgumentParser:
     )
     profile.add_argument("-o", "--output", type=Path, required=True, help="the data set folder to write or to continue")
     profile.add_argument("--budget", type=positive_number, default=10, metavar="MINUTES", help="default: %(default)s")
-    profile.add_argument("--device", choices=MODEL_BY_DEVICE, default="cpu", help="default: %(default)s")
+    profile.add_argument("--device", help="cpu (the default) or cuda")
+    profile.add_argument("--compiler", metavar="NAME", help="an installed one (default: Inductor, for the device)")
     profile.add_argument(
         "--threads", type=between(1, 4096), default=1, metavar="N", help="of a CPU kernel (default: 1)"
     )
     profile.add_argument("--workers", type=between(1, 4096), metavar="N", help="processes that compile and time")
-    profile.add_argument("--model", help=f"{_MODEL_HELP}, whose doubts choose the candidates (default: the device's)")
+    profile.add_argument("--model", help=f"{_MODEL_HELP}; what it is least sure of is timed first")
     profile.add_argument("--ray", metavar="ADDRESS", help="run the workers on this Ray cluster")
 
-    add_service_arguments(serve)
+    add_flags(serve, Settings, "", "Each is also read from FUSECOST_NAME, such as FUSECOST_MODEL_DIR.")
     return parser

@@ -4,17 +4,16 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from fusecost.cli.option_flags import given_by_flags
 from fusecost.cli.output import note, print_json, print_table, printable, warn
 from fusecost.features.program import program_of
 from fusecost.graph.trans_ops import Removal, cancel_trans_ops
 from fusecost.graph.types import Graph
-from fusecost.model.storage import default_model, load_model
-from fusecost.readers.ge.mapping import compilers_partition
-from fusecost.readers.ge.relations import FusionGroup, fusion_groups
+from fusecost.model.shipped import default_model
+from fusecost.model.storage import load_model
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.loading import is_json, read_file
 from fusecost.readers.source import GraphSource
@@ -25,7 +24,8 @@ from fusecost.report.pages import page
 from fusecost.report.plan_view import plan_view
 from fusecost.report.verdicts import time_text
 from fusecost.search import planning
-from fusecost.search.legality.registry import BUILT_IN, load_rules
+from fusecost.search.legality.registry import built_in_rule_names
+from fusecost.search.legality.rule_files import load_rules
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan, PlannedGroup
 from fusecost.search.warnings import graph_warnings
@@ -35,11 +35,10 @@ from fusecost.support.json_text import json_bytes, parse_json
 
 
 def plan(args: Namespace) -> int:
-    graph = bind(source := read_file(args.graph), args)
-    model, others = (
-        load_model(args.model or default_model(graph.compiled_for)),
-        args.compare and _partition(args, source, graph),
-    )
+    source = read_file(args.graph)
+    graph = bind(source, args)
+    model = load_model(args.model or default_model(graph.compiled_for))
+    others = _partition(args, source, graph) if args.compare else []
     outcome = planning.search(graph, model, search_options(args))
     comparison = compare(outcome, others, args.compare.name) if args.compare else None
     if args.html:
@@ -91,15 +90,12 @@ def _partition(args: Namespace, source: GraphSource, graph: Graph) -> list[list[
 
 
 def compilers_groups(fused: Path, source: GraphSource, graph: Graph) -> list[list[str]]:
-    if groups := compilers_partition(groups_in(fused), graph, fusion_groups(source.dump) if source.dump else []):
-        return groups
-    raise InputError(f"{fused} was not compiled from this graph: none of its originals is a node of it")
-
-
-def groups_in(path: Path) -> list[FusionGroup]:
-    if (dump := read_file(path).dump) is None:
-        raise InputError(f"{path} is not a GE graph, so it does not say what was fused")
-    return fusion_groups(dump)
+    groups = read_file(fused).fused_groups(source, graph)
+    if groups is None:
+        raise InputError(f"{fused} is not a GE graph, so it does not say what was fused")
+    if not groups:
+        raise InputError(f"{fused} was not compiled from this graph: none of its originals is a node of it")
+    return groups
 
 
 def convert(args: Namespace) -> int:
@@ -129,8 +125,9 @@ def bind(source: GraphSource, args: Namespace) -> Graph:
 
 
 def search_options(args: Namespace) -> Options:
-    given = {field.name: getattr(args, field.name) for field in fields(Options) if field.name in args}
-    if (rules := given.get("rules")) and rules not in BUILT_IN and (Path(rules).is_file() or rules.endswith(".toml")):
+    given = given_by_flags(args, Options)
+    rules = given.get("rules")
+    if rules and (Path(rules).is_file() or rules.endswith(".toml")) and rules not in built_in_rule_names():
         given["rules"] = load_rules(rules)
     return Options(**given)
 

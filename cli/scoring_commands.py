@@ -20,7 +20,8 @@ from fusecost.batch.outputs import FORMATS, format_of
 from fusecost.batch.pools import ALONE_BYTES, available_cores, in_order, local_pool
 from fusecost.cli.graph_commands import bind, compilers_groups, search_options
 from fusecost.cli.output import note, print_json, warn
-from fusecost.model.storage import default_model, parse_model, read_model
+from fusecost.model.shipped import default_model
+from fusecost.model.storage import parse_model, read_model
 from fusecost.readers.loading import read_file
 from fusecost.readers.source import GraphSource
 from fusecost.search import planning

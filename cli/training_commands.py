@@ -6,18 +6,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fusecost.cli.output import note, print_json, print_table, warn
-from fusecost.compilers.flex_deployer import outlines as flex_deployer
-from fusecost.compilers.flex_deployer.rows import write_flex_rows
+from fusecost.features import schema
 from fusecost.model.cost_model import CostModel
-from fusecost.model.storage import DEFAULT_MODEL, load_model, save_model, shipped_names
+from fusecost.model.shipped import default_model
+from fusecost.model.storage import load_model, save_model
 from fusecost.report.evaluation_view import evaluation_view
 from fusecost.report.pages import page
-from fusecost.support.errors import InputError
+from fusecost.support.errors import InputError, show
 from fusecost.support.files import write_whole
-from fusecost.targets.target import Target
 from fusecost.training import evaluation, fitting
 from fusecost.training.libsvm import sidecar, write_rows
 from fusecost.training.profiles.reading import Join, Profiled
+from fusecost.training.row_formats import row_formats
 from fusecost.training.sources import Source, as_samples, notes_on, only_one, read_sources, with_graphs
 
 _FORMATS = {
@@ -31,10 +31,14 @@ _FORMATS = {
 
 
 def featurize(args: Namespace) -> int:
+    formats = row_formats()
+    if args.schema not in (schema.NAME, *formats):
+        raise InputError(f"--schema must be one of {', '.join((schema.NAME, *formats))}, not {show(args.schema)}")
     sources = _read(args, args.datasets)
-    if args.schema == flex_deployer.NAME:
+    if args.schema != schema.NAME:
         timings = [timing for source in sources for timing in with_graphs(source).timings()]
-        warn(skipped := write_flex_rows(timings, args.output, args.skip_unencodable))
+        skipped = formats[args.schema].write(timings, args.output, args.skip_unencodable)
+        warn(skipped)
         sidecar(args.output).unlink(missing_ok=True)  # one left by the other schema would misname the columns
         note(f"wrote {len(timings) - len(skipped)} rows to {args.output}")
         return 0
@@ -59,7 +63,7 @@ def train(args: Namespace) -> int:
 def evaluate(args: Namespace) -> int:
     model = load_model(args.model) if args.model else None
     dataset = only_one(_read(args, args.dataset, model))
-    model = model or load_model(_shipped_for(dataset.target))
+    model = model or load_model(default_model(dataset.target))
     trial, report = evaluation.tried(dataset, model, args.families)
     if args.html:
         write_whole(
@@ -76,7 +80,7 @@ def evaluate(args: Namespace) -> int:
 
 
 def _read(args: Namespace, paths: Sequence[Path], model: CostModel | None = None) -> list[Source]:
-    codegen = args.codegen or (model.target.codegen.name if model else None)
+    codegen = args.codegen or (model.target.compiler.name if model else None)
     sources = read_sources(paths, Join(args.graph, tuple(args.fused), dict(args.dim), args.model_id, codegen))
     for line in notes_on(sources):
         note(line)
@@ -84,14 +88,6 @@ def _read(args: Namespace, paths: Sequence[Path], model: CostModel | None = None
         report = next((source.report() for source in sources if isinstance(source, Profiled)), {})
         write_whole(args.report, json.dumps(report).encode() + b"\n")
     return sources
-
-
-def _shipped_for(target: Target) -> str:
-    if target.name in shipped_names():
-        return target.name
-    return (
-        "ascend" if target.rules == "ascend" else "inductor-h200" if target.name == "profiled-triton" else DEFAULT_MODEL
-    )
 
 
 def _print_measures(rows: Mapping[str, Mapping[str, float | None]]) -> None:

@@ -1,8 +1,9 @@
-"""Gets the marks for a post-grad graph, in process or from a service. A failure to plan never fails a compile."""
+"""Gets a compiler's backend its marks, in process or from a service. A failure to plan never fails a compile."""
 
 import hashlib
 import logging
 import os
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cache
 from itertools import count
@@ -10,13 +11,11 @@ from pathlib import Path
 from threading import Thread
 from time import monotonic
 
-from torch import fx
-
 import fusecost
 from fusecost.graph.dataflow import Mark
 from fusecost.graph.types import Graph
 from fusecost.model.storage import load_model
-from fusecost.readers.torch.fx import read_fx
+from fusecost.native.build import sources_digest
 from fusecost.report.pages import page
 from fusecost.report.plan_view import plan_view
 from fusecost.search import planning
@@ -48,21 +47,21 @@ class Planner:
         self._pages = Path(html) if html else None
         self._options = Options(strategy="amend", confidence=confidence)
         self._name, self._url, self._timeout, self._token = os.fspath(model), url, timeout, token
-        # Whether a service will answer is not known when Inductor asks for the key, so its plans are never cached.
+        # Whether a service will answer is not known when the compiler asks for the key, so its plans are not cached.
         self.cache_key = None
         if url is None:
             self._model = load_model(model)
-            # Nor are those that need a page, since on a hit Inductor would not show us the graph.
-            self.cache_key = None if html else f"{_code_digest()} {self._model.info.digest} {confidence}"
+            # Nor are those that need a page, since on a hit the compiler would not show us the graph.
+            self.cache_key = None if html else f"{code_digest()} {self._model.info.digest} {confidence}"
 
-    def marks(self, graph: fx.Graph) -> dict[str, Mark]:
+    def marks(self, read: Callable[[], Graph]) -> dict[str, Mark]:
         try:
-            ours = read_fx(graph, "post_grad")
+            ours = read()
             plan = self._ask(self._url, ours) if self._url else self._search(ours)
         except MemoryError:  # it may pass, so the fallback must not be cached as our answer
             raise
         except Exception as error:
-            _warn_once(f"fusecost could not plan a graph, so Inductor's own fusion stands: {error!r}")
+            _warn_once(f"fusecost could not plan a graph, so the compiler's own fusion stands: {error!r}")
             return {}
         marks = {tensor: mark for group in plan.groups for tensor, mark in group.marks.items()} if plan else {}
         _log.info("marks for a graph of %d nodes: %s", len(ours.nodes), marks)
@@ -98,7 +97,7 @@ class Planner:
             return answer.result(self._timeout)
         except (TimeoutError, fusecost.ServiceUnavailableError):
             _failed_at[url] = monotonic()
-            _warn_once(f"the fusecost service at {url} is down or slow, so Inductor's own fusion stands")
+            _warn_once(f"the fusecost service at {url} is down or slow, so the compiler's own fusion stands")
             return None
 
 
@@ -108,8 +107,10 @@ def _warn_once(message: str) -> None:
 
 
 @cache
-def _code_digest() -> str:
-    package = Path(__file__).parent.parent
-    parts = ("native", "graph", "features", "model", "search", "pytorch")
-    sources = (path.read_bytes() for part in parts for path in sorted((package / part).rglob("*.*p[py]")))
-    return hashlib.sha256(b"".join(sources)).hexdigest()
+def code_digest() -> str:
+    """Of all the package's code, so that no file is missed wherever it is moved."""
+    digest = hashlib.sha256(sources_digest().encode())
+    walk = os.walk(Path(fusecost.__file__).parent, followlinks=True)  # in a checkout, the parts are links
+    for path in sorted(Path(folder, name) for folder, _, names in walk for name in names if name.endswith(".py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()

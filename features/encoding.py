@@ -1,9 +1,9 @@
-"""Translates a graph's nodes into steps, and writes those as the integers that program.hpp reads."""
+"""Translates a graph's nodes into steps, and writes those as the integers that core/program.hpp reads."""
 
 from collections.abc import Sequence
 
 from fusecost.features import schema
-from fusecost.features.access import ABSENT, strided
+from fusecost.features.access import ABSENT, innermost_stride, strided
 from fusecost.features.steps import Product, Step
 from fusecost.features.translation import approximate, translate, view_accesses
 from fusecost.graph.dataflow import dataflow_of
@@ -29,11 +29,11 @@ _POINTWISE, _FILL, _VIEW, _COMPOSITE = Form.POINTWISE, Form.FILL, Form.VIEW, For
 
 
 def vocabulary() -> str:
-    """What the numbers stand for; see vocabulary.hpp."""
+    """What the numbers stand for; see core/vocabulary.hpp."""
     lines = [f"column {name}" for name in schema.COLUMNS]
     lines += [f"op {op.name} {op.form} {op.category} {op.compute}" for op in OPS.values()]
     lines += [f"dtype {name} {size}" for name, size in ITEM_BYTES.items()]
-    lines += [f"tier {name} {size}" for name, size in schema.CACHE_TIERS.items()]
+    lines += [f"tier {name}" for name in schema.CACHE_TIERS]
     return "\n".join(lines + [f"work {work}" for work in Work])
 
 
@@ -50,42 +50,48 @@ class Encoder:
         self.folds: dict[int, set[tuple[int, int, bool]]] = {}  # by node: size, extent, and whether along the last axis
         self._tensor_count = 0
         flow, tensors, ids = dataflow_of(graph), graph.tensors, self.ids
-        find, records = ids.__getitem__, dict[int, tuple[int, ...]]()
-        for name, tensor in tensors.items():  # many names share one description
-            self._define(name, records.get(id(tensor)) or records.setdefault(id(tensor), _tensor_record(tensor)))
+        records: dict[int, tuple[int, ...]] = {}  # by identity, since many names share one description
+        for name, tensor in tensors.items():
+            if (record := records.get(id(tensor))) is None:
+                record = records[id(tensor)] = _tensor_record(tensor)
+            self._define(name, record)
         for node in graph.nodes:
             self._node = number = flow.number.get(node.name, -1)
             call = call_of(node, tensors)
-            self._translate(flow.ops[number] if number >= 0 else call.meaning.op, call)
-            if number >= 0:
-                reads, offers = (
-                    flow.reads[number],
-                    [*filter(None, node.outputs)] if "" in node.outputs else node.outputs,
-                )
-                self.numbers += (NODE, number, len(reads), *map(find, reads), len(offers))
-                for name in offers:
-                    self.numbers += ids[name], name in flow.results
+            if number < 0:  # a free view
+                self._translate(call.meaning.op, call)
+                continue
+            self._translate(flow.ops[number], call)
+            reads = flow.reads[number]
+            offers = [*filter(None, node.outputs)] if "" in node.outputs else node.outputs
+            self.numbers += (NODE, number, len(reads), *map(ids.__getitem__, reads), len(offers))
+            for name in offers:
+                self.numbers += ids[name], name in flow.results
 
     def _define(self, name: str, record: tuple[int, ...]) -> None:
         self.ids[name] = self._tensor_count
-        self.numbers += (TENSOR, self._tensor_count, *record)
+        self.numbers += (TENSOR, *record)
         self._tensor_count += 1
 
     def _translate(self, op: Op, call: Call) -> None:
-        form, outputs, written = op.form, call.node.outputs, len(self.numbers)
+        form, outputs = op.form, call.node.outputs
         if form is _FILL and not outputs and call.get("clears_workspace"):
             return self.write_step(Step(op, 1, op.work, op.cost), call, ())
         first = call.outputs[0] if outputs else None
         if (not first or 0 in first.shape) and form is not _VIEW and not any([t and t.numel for t in call.outputs]):
             return None
+        written, defined = len(self.numbers), self._tensor_count
         try:
             if form is _COMPOSITE:
                 return self._decompose(op, call)
-            return self._view(op, call) if form is _VIEW else self.write_step(translate(op, call), call, outputs)
+            if form is _VIEW:
+                return self._view(op, call)
+            return self.write_step(translate(op, call), call, outputs)
         except GraphError as error:
             if not isinstance(error, UndeterminedError) and not call.meaning.dialect.forgives(call):
                 raise
             del self.numbers[written:]
+            self._tensor_count = defined
         if any(call.outputs) and not call.meaning.is_free_view:
             op = {_COMPOSITE: OPS["fma"], _VIEW: OPS["copy"]}.get(form, op)
             self.write_step(approximate(op, call), call, outputs)
@@ -120,7 +126,6 @@ class Encoder:
             numbers.append(ids[inputs[position]])
             numbers += access
         if step.op.form is _POINTWISE:
-            numbers.append(0)  # in the place of the extent: nothing follows
             return
         numbers += (step.extent, *step.to_result, *step.guard, len(step.pieces))
         for (position, access), place in step.pieces:
@@ -128,5 +133,5 @@ class Encoder:
         kind, *sizes = step.product or _NO_PRODUCT
         numbers += (step.operations, _PRODUCTS.index(str(kind)), *map(int, sizes))
         if step.extent > 1:
-            last = next((stride for size, stride in zip(step.to_result[-2:3:-2], step.to_result[::-2]) if size > 1), 0)
-            self.folds.setdefault(self._node, set()).add((step.size, step.extent, last == 0))
+            is_along_last = innermost_stride(step.to_result) == 0
+            self.folds.setdefault(self._node, set()).add((step.size, step.extent, is_along_last))

@@ -12,6 +12,7 @@ VERSION = 2
 VERSIONS = (1, 2)  # that can still be computed
 
 FORMATS = ("ND", "NCHW", "NHWC", "HWCN", "NC1HWC0", "FRACTAL_Z", "FRACTAL_NZ")
+# Sizes at which bandwidth may fall. A device moves the nearest of them to each of its own caches.
 CACHE_TIERS = {"256K": 2**18, "2M": 2**21, "8M": 2**23, "16M": 2**24, "24M": 24 << 20, "32M": 2**25, "48M": 48 << 20}
 _PATTERNS = ("contiguous", "broadcast", "transposed", "strided", "gathered")
 _CONVOLUTIONS = ("convolution", "depthwise", "convolution_backward", "depthwise_backward")
@@ -104,6 +105,8 @@ DESCRIPTORS = (
 # The first and the last column are never zero, so that every libsvm reader finds the same width and numbering.
 COLUMNS = (*TERMS, *HISTOGRAMS, *DESCRIPTORS, "schema_version")
 COLUMN_INDEX = {name: index for index, name in enumerate(COLUMNS)}
+# These follow from the others, whichever compiler counted those.
+DERIVED = frozenset({"calls", "schema_version", *(name for name in MEMORY_TERMS if "beyond" in name)})
 
 
 def describe(version: int) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """The nodes that do work, numbered, and the edges between them. Free views are looked through."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -79,6 +79,18 @@ class Dataflow:
     def show(self, numbers: Iterable[int]) -> str:
         """Some nodes as they go into a message."""
         return show([self.nodes[number].name for number in numbers])
+
+
+def inlined_into(flow: Dataflow, numbers: Iterable[int], boundary: Collection[int]) -> set[int]:
+    """These nodes and all that they depend on, short of the boundary."""
+    found = set(numbers)
+    pending = list(found)
+    while pending:
+        for producer in flow.producers[pending.pop()]:
+            if producer not in found and producer not in boundary:
+                found.add(producer)
+                pending.append(producer)
+    return found
 
 
 _DATAFLOWS: WeakKeyDictionary[Graph, Dataflow] = WeakKeyDictionary()

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fusecost.features.featurizer import featurize
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel, unmeasured
@@ -38,5 +37,5 @@ class AnalyticalOnly:
     model: CostModel
 
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
-        rows = featurize(graph, groups, self.model.target.codegen)
+        rows = self.model.target.featurize(graph, groups)
         return [unmeasured(time) for time in self.model.predictor.roofline.break_down(rows).total.tolist()]

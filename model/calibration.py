@@ -1,7 +1,20 @@
 """How far off the model was on families that it had not seen."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import copysign, log, tanh
+from typing import NamedTuple
+
+
+class GainCurve(NamedTuple):
+    """p_gain is the logistic function of slope * log(time apart / time fused) ** power."""
+
+    slope: float
+    power: float = 1.0
+
+    def p_gain(self, apart_us: float, fused_us: float) -> float:
+        ratio = log(apart_us / fused_us)
+        return 0.5 + 0.5 * tanh(copysign(self.slope * abs(ratio) ** self.power, ratio) / 2)
 
 
 @dataclass(frozen=True)
@@ -10,7 +23,6 @@ class Calibration:
     log_times: list[float]
     lower: list[float]
     upper: list[float]
-    # p_gain is the logistic function of slope * log(time apart / time fused) ** power.
     gain_slope: float
     gain_power: float
     library: list[float] | None = None  # the same two percentiles for library calls, whose errors are of another kind
@@ -19,6 +31,9 @@ class Calibration:
         if not 0 < len(self.log_times) == len(self.lower) == len(self.upper) or len(self.library or (0, 0)) != 2:
             raise ValueError("the calibration's lists do not fit each other")
 
+    @cached_property
+    def gain_curve(self) -> GainCurve:
+        return GainCurve(self.gain_slope, self.gain_power)
+
     def p_gain(self, apart_us: float, fused_us: float) -> float:
-        ratio = log(apart_us / fused_us)
-        return 0.5 + 0.5 * tanh(copysign(self.gain_slope * abs(ratio) ** self.gain_power, ratio) / 2)
+        return self.gain_curve.p_gain(apart_us, fused_us)

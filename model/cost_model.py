@@ -1,7 +1,7 @@
 """The learned model: the analytical estimate, corrected by trees."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import compress
 from math import fsum, inf
@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusecost.features import schema
-from fusecost.features.featurizer import Rows, featurize
-from fusecost.features.program import load_core
+from fusecost.features.featurizer import Rows
 from fusecost.graph.dataflow import Group
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.ops.table import OPS
@@ -22,12 +21,28 @@ from fusecost.model.calibration import Calibration
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import Estimate, ModelInfo
 from fusecost.model.trees import Forest
-from fusecost.native.core import Struct, call
+from fusecost.native.core import (
+    BytesOut,
+    Doubles,
+    DoublesOut,
+    Floats,
+    Function,
+    Handle,
+    HandleOut,
+    HoldsHandles,
+    Int,
+    Ints,
+)
 from fusecost.targets.target import Target
 
 UNMEASURED_SPREAD = 4.0  # a guess: there are no timings to calibrate an analytical estimate's interval on
 
-_KERNELS = schema.COLUMN_INDEX["kernels"]
+_NEW_CONFIDENCE = Function(
+    "fusecost_new_confidence", Int, Doubles, Doubles, Doubles, Doubles, Int, Ints, Doubles, Ints, HandleOut
+)
+_PREDICT = Function("fusecost_predict", Handle, Handle, Floats, DoublesOut)
+_ESTIMATE = Function("fusecost_estimate", Handle, Handle, Handle, Floats, DoublesOut, BytesOut, BytesOut)
+_KERNELS, _LIBRARY = schema.COLUMN_INDEX["kernels"], schema.COLUMN_INDEX["kernels.library"]
 _new_estimate: Callable[[tuple[Any, ...]], Estimate] = partial(tuple.__new__, Estimate)  # twice as fast as Estimate()
 
 
@@ -38,21 +53,18 @@ class Predictor:
 
     def predict(self, rows: Rows) -> tuple[Vector, Vector]:
         """The analytical and the learned times."""
-        times = self.evaluate(rows)
-        return times[:, 0], times[:, 2]
+        analytical, _, learned = self.evaluate(rows).T
+        return analytical, learned
 
-    def evaluate(self, rows: Rows, confidence: Struct | None = None, flags: NDArray[np.bool_] | None = None) -> Vector:
-        """The five numbers a row of `estimate` in api.cpp."""
-        load_core()
-        times = np.empty((len(rows), 5))
-        call(
-            "estimate", self.roofline.compiled, self.forest.compiled, confidence, checked(rows), len(rows), times, flags
-        )
+    def evaluate(self, rows: Rows) -> Vector:
+        """For each row: the analytical time, the trees' correction to that in logs, and the learned time."""
+        times = np.empty((len(rows), 3))
+        _PREDICT(self.roofline.handle, self.forest.handle, checked(rows), times)
         return times
 
 
 @dataclass(frozen=True, eq=False)
-class CostModel:
+class CostModel(HoldsHandles):
     info: ModelInfo
     target: Target
     predictor: Predictor
@@ -60,6 +72,9 @@ class CostModel:
     data: dict[str, Any]  # what it was trained on: `digest`, `timings`, `families`, `ops`, `max_nodes`
     scores: dict[str, float | None]  # on held-out families
     reach: Reach | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "info", replace(self.info, target=self.target, gain_curve=self.calibration.gain_curve))
 
     @cached_property
     def _untimed(self) -> list[str]:
@@ -72,17 +87,14 @@ class CostModel:
         return self.reach or Reach({})
 
     @cached_property
-    def _confidence(self) -> Struct:
+    def _confidence(self) -> Handle:
         fit, reach = self.calibration, self._watched
-        bands = (np.array(side, np.float64) for side in (fit.log_times, fit.lower, fit.upper))
+        spreads = [np.array(side or (), np.float64) for side in (fit.log_times, fit.lower, fit.upper, fit.library)]
         untimed = np.array([schema.COLUMN_INDEX[f"op.{name}"] for name in self._untimed], np.int64)
-        library = np.array(fit.library, np.float64) if fit.library else None
-        return Struct(
-            len(fit.lower), *bands, library, len(reach.most), reach.columns, reach.most, len(untimed), untimed
-        )
+        return Handle(_NEW_CONFIDENCE, len(schema.COLUMNS), *spreads, _LIBRARY, reach.columns, reach.most, untimed)
 
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
-        rows = featurize(graph, groups, self.target.codegen)
+        rows = self.target.featurize(graph, groups)
         estimates = self.estimate_rows(rows)
         most = self.data.get("max_nodes", inf)
         if larger := [index for index, group in enumerate(groups) if len(group.nodes) > most]:
@@ -93,7 +105,7 @@ class CostModel:
     def _extend(self, graph: Graph, groups: list[Group], rows: Rows) -> list[Estimate]:
         """For groups larger than any timed: their nodes' times alone, scaled as the analytical estimate says."""
         numbers = list({number: None for group in groups for number in group.nodes})
-        single_rows = featurize(graph, [Group((number,)) for number in numbers], self.target.codegen)
+        single_rows = self.target.featurize(graph, [Group((number,)) for number in numbers])
         roofline, most = self.predictor.roofline, self.data["max_nodes"]
         alone = dict(zip(numbers, self.estimate_rows(single_rows)))
         analytical = dict(zip(numbers, roofline.break_down(single_rows).total.tolist()))
@@ -111,14 +123,18 @@ class CostModel:
         return estimates
 
     def estimate_rows(self, rows: Rows) -> list[Estimate]:
-        flags = np.empty((len(rows), len(self._watched.most) + len(self._untimed)), np.bool_)
-        times = self.predictor.evaluate(rows, self._confidence, flags).tolist()
-        return [
-            _new_estimate((time_us, low, high, "learned", (), (), None))
-            if time_us > 0
-            else self._flagged(analytical, -time_us, low, high, flags[index].tobytes(), rows[index, _KERNELS] > 0)
-            for index, (analytical, _, time_us, low, high) in enumerate(times)
-        ]
+        times, is_flagged = np.empty((len(rows), 4)), np.empty(len(rows), np.uint8)
+        flags = np.empty((len(rows), len(self._watched.most) + len(self._untimed)), np.uint8)
+        handles = self.predictor.roofline.handle, self.predictor.forest.handle, self._confidence
+        _ESTIMATE(*handles, checked(rows), times, flags, is_flagged)
+        estimates = []
+        judged = zip(times.tolist(), is_flagged.tolist(), rows[:, _KERNELS].tolist())
+        for index, ((analytical, time_us, low, high), has_flags, kernels) in enumerate(judged):
+            if kernels and not has_flags:
+                estimates.append(_new_estimate((time_us, low, high, "learned", (), (), None)))
+            else:
+                estimates.append(self._flagged(analytical, time_us, low, high, flags[index].tobytes(), kernels > 0))
+        return estimates
 
     def _flagged(
         self, analytical: float, time_us: float, low: float, high: float, flags: bytes, runs: bool
@@ -140,7 +156,7 @@ class CostModel:
 
 
 def is_library(rows: Rows) -> NDArray[np.bool_]:
-    return rows[:, schema.COLUMN_INDEX["kernels.library"]] > 0
+    return rows[:, _LIBRARY] > 0
 
 
 def unmeasured(time_us: float, untimed_ops: tuple[str, ...] = ()) -> Estimate:

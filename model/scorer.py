@@ -1,13 +1,17 @@
-"""What the search asks of whatever tells it costs."""
+"""What the search asks of whatever tells it costs: a model, a service, or something that measures."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
+from fusecost.model.calibration import GainCurve
+from fusecost.targets.target import Target
 
-Basis = Literal["learned", "analytical", "mixed"]
+Basis = Literal["measured", "learned", "analytical", "mixed"]
+
+_EXACT = GainCurve(slope=1e9)
 
 
 class Estimate(NamedTuple):
@@ -19,12 +23,19 @@ class Estimate(NamedTuple):
     unfamiliar: tuple[str, ...] = ()  # features in which it is far beyond anything timed
     note: str | None = None  # why no measurement backs it, where its ops have been timed
 
+    @property
+    def is_backed(self) -> bool:
+        """Whether timings stand behind it."""
+        return self.basis in ("measured", "learned")
+
 
 @dataclass(frozen=True, slots=True)
 class ModelInfo:
     name: str
     digest: str
     rules: str  # the rule set that goes with it
+    target: Target | None = field(default=None, compare=False, repr=False)  # whose own fusion `amend` starts from
+    gain_curve: GainCurve = field(default=_EXACT, compare=False, repr=False)  # how far to trust a difference of times
 
 
 class Scorer(Protocol):

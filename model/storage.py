@@ -1,4 +1,4 @@
-"""The model file, which is gzipped JSON (see docs/formats.md), and the models that ship with the package."""
+"""The model file, which is gzipped JSON (see docs/formats.md)."""
 
 import gzip
 import hashlib
@@ -17,6 +17,7 @@ from fusecost.model.calibration import Calibration
 from fusecost.model.cost_model import CostModel, Predictor
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import ModelInfo
+from fusecost.model.shipped import DEFAULT_MODEL, SHIPPED, SUFFIX, shipped_names
 from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.model.trees import Forest
 from fusecost.support.errors import InputError, show
@@ -26,10 +27,6 @@ from fusecost.targets.target import Target
 
 FORMAT = "fusecost-model"
 VERSION = 1
-SUFFIX = ".model"
-DEFAULT_MODEL = "inductor-cpu"
-MODEL_BY_DEVICE = {"cpu": DEFAULT_MODEL, "cuda": "inductor-h200"}  # that PyTorch runs on
-SHIPPED = Path(__file__).parent.parent / "data" / "models"
 MAX_BYTES = 2**26  # once unpacked
 
 ModelFile = tuple[Path, bytes]  # how a model goes to another process
@@ -37,15 +34,6 @@ ModelFile = tuple[Path, bytes]  # how a model goes to another process
 
 class ModelError(InputError):
     """A model does not exist or cannot be read."""
-
-
-def shipped_names() -> list[str]:
-    return sorted(path.stem for path in SHIPPED.glob(f"*{SUFFIX}"))
-
-
-def default_model(device: str) -> str:
-    """The shipped model for the device that a graph is `compiled_for`."""
-    return (MODEL_BY_DEVICE | {"ascend": "ascend"}).get(device, DEFAULT_MODEL)
 
 
 def load_model(name_or_path: str | os.PathLike[str] = DEFAULT_MODEL) -> CostModel:
@@ -112,7 +100,10 @@ def parse_model(path: Path, packed: bytes) -> CostModel:
     if digest != _digest(content):
         raise ModelError(f"{path} is damaged: its content does not match its digest")
     try:
-        target = Target(content["target"], schema_version)
+        target = Target(content.get("target"), schema_version)  # type: ignore[arg-type]
+    except InputError as error:
+        raise ModelError(f"{path}: {error}") from None
+    try:
         predictor = Predictor(Roofline(**content["analytical"]), Forest(content["lightgbm"]))
         info = ModelInfo(content["name"], digest, target.rules)
         calibration, reach = Calibration(**content["calibration"]), content.get("reach") and Reach(content["reach"])

@@ -1,65 +1,42 @@
-"""LightGBM's trees as tables for trees.hpp, which gives its results faster, and without its slow import.
-
-This is QuickScorer (Lucchese et al., 2015). Each split that sends a row right rules out the leaves on its left, and
-the row ends in the leftmost leaf that is left. With a bit per leaf, what a feature's value rules out in every tree is
-one row of a table, so a prediction is an AND over one table row per feature.
-"""
+"""Reads LightGBM's trees for core/trees.hpp, which gives its results faster, and without its slow import."""
 
 from functools import cached_property
 
 import numpy as np
 
 from fusecost.model.tree_inputs import INPUT_NAMES
-from fusecost.native.core import Struct
+from fusecost.native.core import Doubles, Function, Handle, HandleOut, HoldsHandles, Int, Ints
 
 MAX_LEAVES = 32
+
+_NEW_FOREST = Function("fusecost_new_forest", Int, Ints, Doubles, Ints, Ints, Doubles, HandleOut)
 _ALL_LEAVES = 2**MAX_LEAVES - 1
 _INTEGER_FIELDS = ("left_child", "right_child", "split_feature")
-_TREES_AT_ONCE = 64
 
 
-class Forest:
+class Forest(HoldsHandles):
     def __init__(self, lightgbm_text: str) -> None:
         self.text = lightgbm_text
         header, *blocks = lightgbm_text.partition("end of trees")[0].split("\nTree=")
         self.feature_names = _fields(header)["feature_names"].split()
-        width = -(-len(blocks) // _TREES_AT_ONCE) * _TREES_AT_ONCE
-        self._leaves = np.zeros((width, MAX_LEAVES))
+        self._leaves = np.zeros((len(blocks), MAX_LEAVES))
         splits = [split for index, block in enumerate(blocks) for split in self._read_tree(index, _fields(block))]
-        features, thresholds, trees, masks = np.array(splits, dtype=np.float64).reshape(-1, 4).T
+        self._splits = np.array(splits, dtype=np.float64).reshape(-1, 4)
+        features, thresholds = self._splits.T[:2]
         is_known = (features >= 0) & (features < len(self.feature_names)) & ~np.isnan(thresholds)
         if not np.isfinite(self._leaves).all() or not is_known.all():
             raise ValueError("a tree has a leaf that is not a number, or a feature that does not exist")
-        # Complex numbers sort by their real part first: by feature, and then by threshold.
-        keys, key_of_split = np.unique(
-            np.stack([features, thresholds], axis=1).view(np.complex128), return_inverse=True
-        )
-        self._used, starts = np.unique(keys.real.astype(np.int64), return_index=True)
-        self._starts, self._thresholds = np.append(starts, len(keys)).astype(np.int64), keys.imag.copy()
-        alive = np.full((len(keys), width), _ALL_LEAVES, np.uint32)
-        np.bitwise_and.at(alive, (key_of_split.ravel(), trees.astype(np.intp)), masks.astype(np.uint32))
-        for section in np.split(alive, starts[1:]):
-            np.bitwise_and.accumulate(section, out=section)
-        by_block = alive.reshape(len(keys), width // _TREES_AT_ONCE, _TREES_AT_ONCE).transpose(1, 0, 2)
-        room = np.empty(alive.size + 16, np.uint32)
-        self._alive = room[-room.ctypes.data % 64 // 4 :][: alive.size]  # from the start of a cache line
-        self._alive.reshape(by_block.shape)[:] = by_block
 
     @cached_property
-    def compiled(self) -> Struct:
-        inputs = np.array([INPUT_NAMES.index(self.feature_names[feature]) for feature in self._used], np.int64)
-        return Struct(
-            len(self._leaves) // _TREES_AT_ONCE,
-            len(inputs),
-            inputs,
-            self._starts,
-            self._thresholds,
-            self._alive,
-            self._leaves,
-        )
+    def handle(self) -> Handle:
+        features, thresholds, trees, alive = self._splits.T
+        place = {name: index for index, name in enumerate(INPUT_NAMES)}
+        inputs = np.array([place[name] for name in self.feature_names], np.int64)[features.astype(np.intp)]
+        by_split = inputs, thresholds.copy(), trees.astype(np.int64), alive.astype(np.int64)
+        return Handle(_NEW_FOREST, len(INPUT_NAMES), *by_split, self._leaves)
 
     def _read_tree(self, tree: int, fields: dict[str, str]) -> list[tuple[int, float, int, int]]:
-        """Stores its leaves from left to right, and returns its splits as (feature, threshold, tree, mask)."""
+        """Stores its leaves in order, and returns its splits as (feature, threshold, tree, leaves not ruled out)."""
         values, thresholds = (list(map(float, fields[key].split())) for key in ("leaf_value", "threshold"))
         lefts, rights, features = (list(map(int, fields[key].split())) for key in _INTEGER_FIELDS)
         if len(values) > MAX_LEAVES or set(fields["decision_type"].split()) - {"0", "2"}:

@@ -1,1 +1,1 @@
-"""Builds and loads the compiled core: the C++ of features/ and model/."""
+"""Builds and calls the compiled core. Each part keeps its own C++ in a folder named `core`."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -9,22 +10,37 @@ import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
+FLAGS_VARIABLE = "FUSECOST_CORE_FLAGS"  # more flags for the compiler, such as a sanitizer's
+
 # Without contraction, every machine rounds alike, and so gives the same plans.
 _FLAGS = ("-std=c++17", "-O3", "-ffp-contract=off", "-fvisibility=hidden", "-fPIC", "-shared")
+_UNITS = ("native/api.cpp", "*/core/api.cpp", "compilers/*/core/api.cpp")
+_INCLUDE = re.compile(rb'^#include "([^"]+)"', re.MULTILINE)
 
 
-def library_path() -> Path:
-    """Its name has a digest of the sources, so one that an edit has outdated is never loaded."""
-    sources = sorted(
-        path for part in ("native", "features", "model", "compilers") for path in (FOLDER.parent / part).rglob("*.?pp")
-    )
-    return FOLDER / f"core-{hashlib.sha256(b''.join(map(Path.read_bytes, sources))).hexdigest()[:16]}.so"
+def units() -> list[Path]:
+    return sorted(path for pattern in _UNITS for path in FOLDER.parent.glob(pattern))
+
+
+def sources_digest() -> str:
+    """Of what the compiler reads. It follows the includes, so that it misses no file wherever that is moved."""
+    digest = hashlib.sha256(" ".join(_FLAGS).encode())
+    paths = list(map(str, units()))
+    for path in paths:  # grows as it goes
+        with open(path, "rb") as file:
+            text = file.read()
+        digest.update(text)
+        for name in _INCLUDE.findall(text):
+            included = os.path.normpath(os.path.join(os.path.dirname(path), name.decode()))
+            if included not in paths:
+                paths.append(included)
+    return digest.hexdigest()[:16]
 
 
 def system_compiler() -> list[str]:
-    return (
-        shlex.split(os.environ.get("CXX", "")) or [name for name in ("c++", "g++", "clang++") if shutil.which(name)][:1]
-    )
+    if stated := os.environ.get("CXX"):
+        return shlex.split(stated)
+    return [name for name in ("c++", "g++", "clang++") if shutil.which(name)][:1]
 
 
 def compiler() -> list[str]:
@@ -33,10 +49,17 @@ def compiler() -> list[str]:
 
 
 def build() -> Path:
-    if not (path := library_path()).exists():
-        draft = path.with_suffix(f".{os.getpid()}.tmp")
-        subprocess.run([*compiler(), *_FLAGS, FOLDER / "api.cpp", "-o", draft], check=True, stdout=subprocess.DEVNULL)
-        draft.replace(path)
-        for outdated in set(FOLDER.glob("core-*.so")) - {path}:
-            outdated.unlink(missing_ok=True)
+    """The library's name has a digest of its sources, so one that an edit has outdated is never loaded."""
+    stem, more_flags = f"core-{sources_digest()}", os.environ.get(FLAGS_VARIABLE, "")
+    variant = f"-{hashlib.sha256(more_flags.encode()).hexdigest()[:8]}" if more_flags else ""
+    path = FOLDER / f"{stem}{variant}.so"
+    if path.exists():
+        return path
+    draft = path.with_suffix(f".{os.getpid()}.tmp")
+    command = [*compiler(), *_FLAGS, *shlex.split(more_flags), *map(str, units()), "-o", str(draft)]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    draft.replace(path)
+    for library in FOLDER.glob("core-*.so"):
+        if not library.name.startswith(stem):
+            library.unlink(missing_ok=True)
     return path

@@ -17,13 +17,14 @@ from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.subgraph import extract
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
-from fusecost.model.storage import SHIPPED
+from fusecost.model.shipped import SHIPPED
 from fusecost.profiling.bench import Jobs, Outcome
 from fusecost.profiling.recording import Recording
 from fusecost.profiling.selection import Comparison, comparisons
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.loading import read_content
 from fusecost.support.errors import InputError, show
+from fusecost.targets.compiler import Compiler
 
 BATCH = range(4, 41)  # comparisons built at once
 SECONDS_PER_COMPARISON = 0.6  # roughly; it only sizes the last batches
@@ -46,7 +47,12 @@ def built_in_suite(target: str) -> Iterator[Graph]:
 
 
 def profile(
-    graphs: Iterator[Graph], model: CostModel, benches: Sequence[AnyBench], folder: Path, seconds: float
+    graphs: Iterator[Graph],
+    compiler: Compiler,
+    model: CostModel,
+    benches: Sequence[AnyBench],
+    folder: Path,
+    seconds: float,
 ) -> tuple[int, Counter[str]]:
     """Returns how many labels it added, and why the others failed."""
     start = monotonic()
@@ -55,10 +61,10 @@ def profile(
     try:
         with lock, tqdm(total=round(seconds), bar_format="{l_bar}{bar}| {elapsed}{postfix}", mininterval=1) as bar:
             first, *others = pool.map(lambda bench: bench.target(), benches)
-            for other in (other for other in others if other != first):
-                raise InputError(f"the workers differ, so their timings do not mix: {show(first)} and {show(other)}")
+            if unlike := [other for other in others if other != first]:
+                raise InputError(f"the workers differ, so their times do not mix: {show(first)} and {show(unlike[0])}")
             recording, failures = Recording(folder, first | {"workers": len(benches)}), Counter[str]()
-            waiting = comparisons(graphs, model, recording.done)
+            waiting = comparisons(graphs, compiler, model, recording.done)
             running: dict[Future[Outcome], tuple[AnyBench, list[Comparison]]] = {}
             idle, started = list(benches), False
             while True:

@@ -9,6 +9,7 @@ import ray
 from fusecost.batch.cluster import joined_cluster
 from fusecost.profiling.bench import Bench, Jobs, Outcome
 from fusecost.support.errors import InputError
+from fusecost.targets.compiler import Compiler
 
 
 class RemoteBench:
@@ -29,15 +30,14 @@ class RemoteBench:
 
 
 @contextmanager
-def remote_benches(address: str, device: str, threads: int, most: int | None) -> Iterator[list[RemoteBench]]:
+def remote_benches(address: str, compiler: Compiler, threads: int, most: int | None) -> Iterator[list[RemoteBench]]:
     """One for each set of cores, or each GPU, that is free."""
     with joined_cluster(address):
-        resource, each = ("CPU", threads) if device == "cpu" else ("GPU", 1)
+        gpus = compiler.timer_needs.gpus
+        resource, each = ("GPU", gpus) if gpus else ("CPU", threads)
         fitting = sum([int(node["Resources"].get(resource, 0) // each) for node in ray.nodes() if node["Alive"]])
         count = min(fitting, int(ray.available_resources().get(resource, 0) // each), most or fitting)
         if not count:
             raise InputError(f"the Ray cluster has no node with {each} free {resource}")
-        actor: Any = ray.remote(num_cpus=threads, num_gpus=int(device != "cpu"), max_restarts=3, max_task_retries=3)(
-            Bench
-        )
-        yield [RemoteBench(actor.remote(device, threads)) for _ in range(count)]
+        actor: Any = ray.remote(num_cpus=threads, num_gpus=gpus, max_restarts=3, max_task_retries=3)(Bench)
+        yield [RemoteBench(actor.remote(compiler.name, threads)) for _ in range(count)]

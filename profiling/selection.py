@@ -11,8 +11,7 @@ from itertools import islice
 from math import fsum, log1p
 from typing import NamedTuple
 
-from fusecost.compilers.inductor.default_fusion import default_groups, inlined_into
-from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.dataflow import Group, dataflow_of, inlined_into
 from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.ops.kinds import Category, Form
 from fusecost.graph.subgraph import extract
@@ -25,12 +24,12 @@ from fusecost.search.merging import greedy
 from fusecost.search.merging.forcing import starting_groups
 from fusecost.search.options import Options
 from fusecost.search.task import Task
+from fusecost.targets.compiler import Compiler
 
 PER_VISIT = 6  # merges taken from one graph before the next gets its turn
 MAX_NODES = 64
 MAX_EPILOGUE = 6
 MAX_PREDICTED_US = 20_000
-MAX_BYTES = {False: 64 << 20, True: 2 << 30}  # of a merge's tensors, by whether the target is a GPU
 _SURE_WEIGHT = 0.1  # what the model is sure of still gets some labels: on new hardware it may be wrong
 
 
@@ -49,12 +48,14 @@ def key_of(graph_name: str) -> str:
     return graph_name.rpartition(".")[2]
 
 
-def comparisons(graphs: Iterable[Graph], model: CostModel, done: Container[str]) -> Iterator[Comparison]:
-    """Takes the graphs in turns, and looks at each only when its first turn comes."""
+def comparisons(
+    graphs: Iterable[Graph], compiler: Compiler, model: CostModel, done: Container[str]
+) -> Iterator[Comparison]:
+    """Takes the graphs in turns, and looks at each only when its first turn comes. The model may be another's."""
     seen: set[str] = set()
 
     def fresh(graph: Graph) -> Iterator[Comparison]:
-        for comparison in _by_value(graph, model):
+        for comparison in _by_value(graph, compiler, model):
             if comparison.key not in seen:
                 seen.add(comparison.key)
                 yield comparison
@@ -68,8 +69,8 @@ def comparisons(graphs: Iterable[Graph], model: CostModel, done: Container[str])
             later_turns.append(queue)
 
 
-def _by_value(graph: Graph, model: CostModel) -> Iterator[Comparison]:
-    merges = [(left, whole) for left, whole in _visited(graph, model) if len(whole.nodes) <= MAX_NODES]
+def _by_value(graph: Graph, compiler: Compiler, model: CostModel) -> Iterator[Comparison]:
+    merges = [(left, whole) for left, whole in _visited(graph, compiler, model) if len(whole.nodes) <= MAX_NODES]
     merges += _with_epilogues(graph)
     sides = [(left, Group(tuple(sorted({*whole.nodes} - {*left.nodes}))), whole) for left, whole in merges]
     estimates = iter(EstimateCache(graph, model).estimate([group for groups in sides for group in groups]))
@@ -87,17 +88,18 @@ def _by_value(graph: Graph, model: CostModel) -> Iterator[Comparison]:
         small = comparison.graph
         made = {name for node in small.nodes for name in node.outputs}.difference(small.outputs)
         size = sum(t.numel * ITEM_BYTES[t.dtype] for name, t in small.tensors.items() if name not in made)
-        if 0 < size <= MAX_BYTES[model.target.codegen.is_gpu]:
+        if 0 < size <= compiler.timer_needs.max_bytes:
             yield comparison
 
 
-def _visited(graph: Graph, model: CostModel) -> list[tuple[Group, Group]]:
+def _visited(graph: Graph, compiler: Compiler, model: CostModel) -> list[tuple[Group, Group]]:
     """(one side, the union) of each merge that the greedy search scores, and of each cut that amending tries."""
     flow = dataflow_of(graph)
     found: list[tuple[Group, Group]] = []
-    task = Task(graph, model, Options())
+    is_its_model = model.target.compiler is compiler
+    task = Task(graph, model, Options(rules=None if is_its_model else compiler.rule_set()))
     greedy.merge(task, starting_groups(task), found)
-    for amendment in amendments(flow, default_groups(graph, {}, model.target.codegen), set()):
+    for amendment in amendments(flow, compiler.default_groups(graph, {}, model.target) or [], set()):
         whole = amendment.before[0]._replace(marks=frozenset())
         outside = {producer for number in whole.nodes for producer in flow.producers[number]} - {*whole.nodes}
         left = inlined_into(flow, [flow.writer[amendment.tensor]], outside)

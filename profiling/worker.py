@@ -1,71 +1,53 @@
-"""The process that compiles and times. It announces what it is about to touch, so that a crash has a culprit.
-
-It reads one batch per line: a list of comparisons, each a list of [id, graph]. It writes a JSON message per line.
-"""
+"""The process that compiles and times. It takes a batch at a time, and tells the Bench how that goes."""
 
 import gc
-import json
-import os
 import sys
-from collections.abc import Callable
-from importlib import import_module
-from types import ModuleType
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-import torch
-
-from fusecost.compilers.inductor.timing.lowering import generate
-from fusecost.compilers.inductor.timing.runnable import input_names, make_input
+from fusecost.graph.types import Graph
+from fusecost.profiling.bench import Jobs
 from fusecost.readers.graph_json import read_json_graph
-
-Say = Callable[..., None]
-
-
-def time_batch(batch: list[list[tuple[int, Any]]], device: str, backend: ModuleType, say: Say) -> None:
-    graphs, sources = {}, {}
-    for job, document in (job for comparison in batch for job in comparison):
-        say(at=[job])
-        try:
-            graphs[job] = read_json_graph(document).bind()
-            sources[job] = generate(graphs[job], device)
-        except Exception as error:  # whatever PyTorch makes of an op that it cannot run
-            say(failed=job, why=repr(error))
-    say(at=list(sources))
-    calls = dict(zip(sources, backend.build(list(sources.values()))))
-    for comparison in batch:
-        say(waiting=True)
-        with backend.exclusive():
-            runs = {}
-            for job in (job for job, _ in comparison if job in calls):
-                say(at=[job])
-                try:
-                    inputs = [make_input(graphs[job], name, device) for name in input_names(graphs[job])]
-                    runs[job] = lambda call=calls[job], inputs=inputs: call(list(inputs))
-                    runs[job]()
-                    torch.get_device_module(device).synchronize()
-                except Exception as error:
-                    if device != "cpu" and not isinstance(error, torch.OutOfMemoryError):
-                        raise  # any other error on a GPU spoils the whole process
-                    runs.pop(job, None)
-                    say(failed=job, why=repr(error))
-            say(at=list(runs))
-            say(times=list(zip(runs, backend.race(list(runs.values())))))
+from fusecost.support.errors import InputError
+from fusecost.support.workers import Supervisor
+from fusecost.targets.registry import find_compiler
 
 
-def main(device: str, threads: int) -> None:
-    messages = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # what libraries print must not be taken for a message
+class _Reporter:
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._send = supervisor.send
 
-    def say(**message: Any) -> None:
-        print(json.dumps(message), file=messages, flush=True)
+    def touching(self, jobs: Sequence[int]) -> None:
+        self._send({"at": list(jobs)})
 
-    torch.set_num_threads(threads)
-    backend = import_module(f"fusecost.compilers.inductor.timing.{device}")
-    say(target=backend.describe())
+    def waiting(self) -> None:
+        self._send({"waiting": True})
+
+    def failed(self, job: int, why: str) -> None:
+        self._send({"failures": {job: why}})
+
+    def timed(self, times: Mapping[int, float]) -> None:
+        self._send({"times": dict(times)})
+
+
+def _read(batch: Jobs, reporter: _Reporter) -> list[dict[int, Graph]]:
+    comparisons: list[dict[int, Graph]] = [{} for _ in batch]
+    for comparison, jobs in zip(comparisons, batch):
+        for job, document in jobs:
+            try:
+                comparison[job] = read_json_graph(document).bind()
+            except InputError as error:
+                reporter.failed(job, str(error))
+    return comparisons
+
+
+def main(compiler_name: str, threads: int) -> None:
+    supervisor, compiler = Supervisor(), find_compiler(compiler_name)
+    timer, reporter = compiler.timer(threads), _Reporter(supervisor)
+    supervisor.send({"compiler": compiler.name, **timer.machine(), "codegen": compiler.name})
     gc.freeze()
-    for line in sys.stdin:
-        time_batch(json.loads(line), device, backend, say)
-        say(finished=True)
+    for batch in supervisor.requests():
+        timer.time(_read(batch, reporter), reporter)
+        supervisor.send({"finished": True})
 
 
 if __name__ == "__main__":

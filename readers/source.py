@@ -8,7 +8,6 @@ from math import log2
 
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph
-from fusecost.readers.ge.dump import Dump
 from fusecost.support.errors import GraphError, InputError, show
 
 Dims = Mapping[str, int]
@@ -26,7 +25,6 @@ class GraphSource:
     symbols: tuple[str, ...]
     build: Callable[[Dims], Graph]
     assumed: Dims = field(default_factory=dict)  # sizes for symbols that the caller need not give
-    dump: Dump | None = None  # what a GE file holds beyond the graph
     compiled_for: str = ""
 
     def bind(self, dims: DimsOrRanges | None = None) -> Graph:
@@ -48,6 +46,10 @@ class GraphSource:
                 with suppress(GraphError):  # a size that we picked may not suit a reshape
                     smaller.append(self._build_like(largest, sample))
         return replace(largest, smaller=tuple(smaller))
+
+    def fused_groups(self, unfused: "GraphSource", graph: Graph) -> list[list[str]] | None:
+        """What its compiler fused, as groups of the nodes of a graph from before that. None if the file cannot tell."""
+        return None
 
     def _build_like(self, largest: Graph, dims: Dims) -> Graph:
         graph = replace(self.build(dims), dims=dims)

@@ -5,10 +5,10 @@ from math import fsum
 from typing import Any
 
 from fusecost.graph.dataflow import Group
-from fusecost.search.legality.basic import Refusal
 from fusecost.search.legality.loops import schedule_partition
 from fusecost.search.planning import Outcome
 from fusecost.support.errors import InputError, show
+from fusecost.targets.rules import Refusal
 
 
 def groups_named_in(document: Any) -> list[list[str]]:

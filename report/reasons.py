@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from fusecost.features import schema
-from fusecost.features.featurizer import featurize
-from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Vector
@@ -81,7 +79,7 @@ def reasons(
     graph: Graph, model: CostModel, groups: Sequence[Group], estimates: list[Estimate], with_trees: bool
 ) -> list[dict[str, Any]]:
     """The groups are the parts, and then the whole. An effect is the time fused less the time apart."""
-    rows = featurize(graph, groups, model.target.codegen)
+    rows = model.target.featurize(graph, groups)
     parts = contributions(model, rows, estimates, with_trees)
     effects, apart, fused = parts[-1] - parts[:-1].sum(axis=0), rows[:-1].sum(axis=0, dtype=np.float64), rows[-1]
     totals = {topic: float(effects[columns].sum()) for topic, columns in _COLUMNS_OF.items()}
@@ -114,8 +112,8 @@ def _in_figures(topic: str, hurts: bool, apart: Vector, fused: Vector) -> str | 
 
 
 def _repeated_work(graph: Graph, groups: Sequence[Group], model: CostModel) -> str | None:
-    flow, program = dataflow_of(graph), program_of(graph)
-    *parts, whole = (program.repeats(group, model.target.codegen) for group in groups)
+    flow, target = dataflow_of(graph), model.target
+    *parts, whole = (dict(zip(group.nodes, target.compiler.repeats(graph, group, target))) for group in groups)
     before = {number: repeats for part in parts for number, repeats in part.items()}
     grown = {n: flow.ops[n].cost * (repeats - before.get(n, 1)) for n, repeats in whole.items()}
     if not grown or grown[number := max(grown, key=grown.__getitem__)] <= 0:

@@ -10,9 +10,8 @@ from fusecost.graph.dataflow import Group
 from fusecost.graph.order import describe_path
 from fusecost.model.cost_model import CostModel
 from fusecost.report.reasons import reasons
-from fusecost.search.legality.basic import Refusal
 from fusecost.search.planning import Outcome
-from fusecost.support.errors import show
+from fusecost.targets.rules import Refusal
 
 _UNLINKED = ("disconnected", "horizontal")
 _TIE = 0.02  # far below any model's error
@@ -85,10 +84,8 @@ class Judge:
 
     def _refusal(self, whole: Group) -> Refusal | None:
         task = self.task
-        if refusal := task.legality.refusal(whole):
+        if refusal := task.legality.refusal(whole) or task.unknown_op_refusal(whole.nodes):
             return refusal
-        for node in (self.flow.nodes[number] for number in whole.nodes if number in task.unknown):
-            return Refusal("unknown_op", f"{show(node.name)} has the unknown op {show(node.op)}, so it runs alone")
         if len(whole.nodes) > task.max_nodes:
             return Refusal(
                 "max_nodes", f"the group would have {len(whole.nodes)} nodes, and the search stops at {task.max_nodes}"
@@ -156,7 +153,7 @@ class Judge:
     def _why_missed(self, verb: str) -> str:
         options = self.task.options
         if options.strategy == "amend":
-            return "this plan changes Inductor's own fusion only by marks, and where it is confident"
+            return "this plan changes the compiler's own fusion only by marks, and where it is confident"
         if options.max_memory or self.task.graph.smaller:
             return f"the plan also has to suit its {'cap on memory' if options.max_memory else 'smaller sizes'}"
         return f"the search did not {verb} them: it did not get that far, or that would undo a gain nearby"

@@ -1,4 +1,4 @@
-"""Starts from the compiler's own fusion, and marks a value only where the model is confident of a gain.
+"""Starts from the compiler's own fusion, and marks a value only where the scorer is confident of a gain.
 
 Left alone, the compiler inlines a value into every kernel that reads it. A mark has it computed once instead. Each
 round tries each mark on the few groups that it touches, and keeps the best ones that touch no group in common.
@@ -9,12 +9,11 @@ from itertools import islice, takewhile
 from math import fsum
 from typing import NamedTuple
 
-from fusecost.compilers.inductor.default_fusion import default_groups, inlined_into
-from fusecost.graph.dataflow import Dataflow, Group, Mark
+from fusecost.graph.dataflow import Dataflow, Group, Mark, inlined_into
 from fusecost.graph.ops.kinds import Form
-from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Estimate
 from fusecost.search.task import Task
+from fusecost.support.errors import InputError
 
 MAX_ROUNDS = 8
 MAX_GROUP_NODES = 128  # trying every mark takes the square of this
@@ -31,19 +30,28 @@ class Amendment(NamedTuple):
     after: list[Group]
 
 
-def amended_groups(task: Task, model: CostModel) -> tuple[list[Group], dict[str, Mark]]:
+def amended_groups(task: Task) -> tuple[list[Group], dict[str, Mark]]:
     """The compiler's groups under our marks, and those marks."""
     marks: dict[str, Mark] = {}
-    groups = default_groups(task.graph, marks, model.target.codegen)
+    groups = _default_groups(task, marks)
     settled: set[Group] = set()
     for _ in range(MAX_ROUNDS):
-        chosen = _choose(task, model, amendments(task.flow, groups, settled))
+        chosen = _choose(task, amendments(task.flow, groups, settled))
         if not chosen:
             break
         marks |= {amendment.tensor: amendment.mark for amendment in chosen}
         settled = set(groups).difference(*(amendment.before for amendment in chosen))
-        groups = default_groups(task.graph, marks, model.target.codegen)
+        groups = _default_groups(task, marks)
     return groups, marks
+
+
+def _default_groups(task: Task, marks: dict[str, Mark]) -> list[Group]:
+    target = task.model.target
+    if target is None or (groups := target.compiler.default_groups(task.graph, marks, target)) is None:
+        raise InputError(
+            "the amend strategy starts from the compiler's own fusion, which is not known for this graph and model"
+        )
+    return groups
 
 
 def amendments(flow: Dataflow, groups: list[Group], settled: set[Group]) -> Iterator[Amendment]:
@@ -88,16 +96,13 @@ def _priced(task: Task, options: Iterator[Amendment]) -> Iterator[tuple[Amendmen
             yield option, list(islice(estimates, len(option.before))), list(islice(estimates, len(option.after)))
 
 
-def _choose(task: Task, model: CostModel, options: Iterator[Amendment]) -> list[Amendment]:
+def _choose(task: Task, options: Iterator[Amendment]) -> list[Amendment]:
     gains = []
     for option, before, after in _priced(task, options):
         before_us, after_us = (fsum(estimate.time_us for estimate in side) for side in (before, after))
-        measured = all(estimate.basis == "learned" for estimate in before + after)
-        if (
-            measured
-            and before_us - after_us > MIN_GAIN_US
-            and model.calibration.p_gain(before_us, after_us) >= task.options.confidence
-        ):
+        if before_us - after_us <= MIN_GAIN_US or not all(estimate.is_backed for estimate in before + after):
+            continue
+        if task.model.gain_curve.p_gain(before_us, after_us) >= task.options.confidence:
             gains.append((after_us - before_us, option))
     chosen, touched = [], set[Group]()
     for _, option in sorted(gains, key=lambda gain: gain[0]):

@@ -1,77 +1,61 @@
-"""What a caller may ask of a plan or a score."""
+"""What a caller may ask of a plan or a score: in Python, by a flag, or in a request."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from math import isfinite
+from functools import partial
 from typing import Any, Literal, get_args
 
-from fusecost.search.legality.basic import RuleSet
 from fusecost.support.errors import InputError, show
+from fusecost.support.options import check_options, option
+from fusecost.targets.rules import RuleSet
 
 Strategy = Literal["greedy", "exact", "amend"]
 Demands = Sequence[Sequence[str]]
 
 MAX_BEAM = 64
-DEMANDS = ("force", "forbid", "force_ops", "forbid_ops")
-_SWITCHES = ("horizontal", "recompute", "cancel_trans_ops", "allow_lossy")
-_TYPES: dict[str, Any] = {"confidence": int | float, "beam": int, **dict.fromkeys(_SWITCHES, bool)}
-_LEAST = {"max_nodes": 1, "max_arguments": 1, "max_memory": 1, "budget_steps": 0, "budget_seconds": 0}
+SEARCH, LEGALITY, TRANS_OPS = "search", "what may be fused", "trans ops"  # the topics
+
+_search = partial(option, topic=SEARCH)
+_legality = partial(option, topic=LEGALITY)
+_trans_ops = partial(option, topic=TRANS_OPS)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """docs/planning.md says more of each."""
 
-    strategy: Strategy = "greedy"  # merge and refine; try every partition; or mark up the compiler's own fusion
-    confidence: float = 0.9  # the p_gain that an amendment needs
-    rules: str | RuleSet | None = None  # None: the model's
-    horizontal: bool = True  # whether nodes that only share an input may be one group
-    recompute: bool = True  # whether a node may be in several groups
-    max_nodes: int | None = None  # in one group
-    max_arguments: int | None = None  # tensors that one group reads and writes
-    max_memory: int | None = None  # bytes that are live at once
-    force: Demands = ()  # each names nodes that must share a group
-    forbid: Demands = ()  # each names nodes of which no two may share a group, or one that must run alone
-    force_ops: Demands = ()  # the same, for every chain of nodes with these ops
-    forbid_ops: Demands = ()
-    beam: int = 1  # partitions that the search keeps side by side
-    budget_steps: int | None = None  # groups that the search may price
-    budget_seconds: float | None = None
-    cancel_trans_ops: bool = False  # first remove casts and layout changes that undo or repeat each other
-    allow_lossy: bool = False  # even a round trip through a narrower dtype
+    strategy: Strategy = _search(
+        "text",
+        "greedy",
+        "merge and refine; try every partition of a small graph; or mark up the compiler's own fusion",
+        choices=get_args(Strategy),
+    )
+    confidence: float = _search("number", 0.9, "the p_gain that an amendment needs", least=0.5, most=1, metavar="P")
+    rules: str | RuleSet | None = _legality(
+        "any", None, "a rule set, such as inductor or ascend; none checks only for loops (default: the model's)"
+    )
+    horizontal: bool = _legality("switch", True, "fuse nodes that only share an input")
+    recompute: bool = _legality("switch", True, "let a node be in several groups")
+    max_nodes: int | None = _legality("count", None, "the most nodes in one group", least=1)
+    max_arguments: int | None = _legality("count", None, "the most tensors that a group reads and writes", least=1)
+    max_memory: int | None = _search("bytes", None, "the most bytes that may be live at once", least=1)
+    force: Demands = _legality("groups", (), "nodes that must share a group", metavar="A,B")
+    forbid: Demands = _legality("groups", (), "nodes to keep apart, or a single one to keep alone", metavar="A,B")
+    force_ops: Demands = _legality("groups", (), "force each chain with these ops; * is a wildcard", metavar="OP,OP")
+    forbid_ops: Demands = _legality("groups", (), "forbid each chain with these ops", metavar="OP,OP")
+    beam: int = _search("count", 1, "partitions that the search keeps side by side", least=1, most=MAX_BEAM)
+    budget_steps: int | None = _search("count", None, "the most groups that the search may price", least=0)
+    budget_seconds: float | None = _search("number", None, "the longest that it may search", least=0, metavar="S")
+    cancel_trans_ops: bool = _trans_ops("switch", False, "first remove the trans ops that undo or repeat each other")
+    allow_lossy: bool = _trans_ops("switch", False, "remove even a round trip through a narrower dtype")
 
     def __post_init__(self) -> None:
-        for name, kind in _TYPES.items():
-            if not isinstance(getattr(self, name), kind):
-                raise InputError(f"{name} cannot be {show(getattr(self, name))}")
-        for name, least in _LEAST.items():
-            value = getattr(self, name)
-            is_seconds = name == "budget_seconds" and isinstance(value, float) and isfinite(value)
-            if not (is_seconds or isinstance(value, int | None)):
-                raise InputError(f"{name} cannot be {show(value)}")
-            if value is not None and value < least:
-                raise InputError(f"{name} must be at least {least}, not {value}")
-        for name in DEMANDS:
-            object.__setattr__(self, name, _as_tuples(name, getattr(self, name)))
+        check_options(self)
         if not (self.rules is None or isinstance(self.rules, str) or callable(self.rules)):
             raise InputError(f"rules must be a name or a function, not {show(self.rules)}")
-        if self.strategy not in get_args(Strategy):
-            raise InputError(f"strategy must be 'greedy', 'exact' or 'amend', not {show(self.strategy)}")
-        if not 0.5 <= self.confidence <= 1:
-            raise InputError(f"confidence must be from 0.5 to 1, not {show(self.confidence)}")
         if self.allow_lossy and not self.cancel_trans_ops:
             raise InputError("allow_lossy goes with cancel_trans_ops")
-        if not 1 <= self.beam <= MAX_BEAM:
-            raise InputError(f"beam must be from 1 to {MAX_BEAM}, not {show(self.beam)}")
 
     def changed(self) -> dict[str, Any]:
         """The options that are not at their defaults."""
         return {field.name: value for field in fields(self) if (value := getattr(self, field.name)) != field.default}
-
-
-def _as_tuples(name: str, demands: object) -> tuple[tuple[str, ...], ...]:
-    if not isinstance(demands, list | tuple) or not all(
-        isinstance(names, list | tuple) and set(map(type, names)) == {str} for names in demands
-    ):
-        raise InputError(f"{name} must be a list of lists of names, such as [['a', 'b']], not {show(demands)}")
-    return tuple(map(tuple, demands))

@@ -4,11 +4,9 @@ from dataclasses import replace
 from math import inf
 from typing import NamedTuple
 
-from fusecost.features.codegen import INDUCTOR_CODEGENS
 from fusecost.graph.dataflow import Group
 from fusecost.graph.trans_ops import cancel_trans_ops
 from fusecost.graph.types import Graph
-from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Scorer
 from fusecost.search import amend
 from fusecost.search.memory import cap as memory_cap
@@ -97,17 +95,15 @@ def _finish(task: Task, groups: list[Group], effort: float) -> list[Group]:
 
 
 def _amend(graph: Graph, scorer: Scorer, options: Options) -> Outcome:
-    if not isinstance(scorer, CostModel):
-        raise InputError("the amend strategy needs the model itself; with a service, call client.plan()")
-    changed = replace(options, rules=None).changed() if options.rules == "inductor" else options.changed()
+    target = scorer.info.target
+    names_own_rules = target is not None and options.rules == target.compiler.rules_name
+    changed = (replace(options, rules=None) if names_own_rules else options).changed()
     others = [name for name in changed if name not in _AMEND_OPTIONS]
     if others or graph.smaller:
         raise InputError(
-            "the amend strategy starts from Inductor's own fusion, so it takes no other rules or limits; "
+            "the amend strategy starts from the compiler's own fusion, so it takes no other rules or limits; "
             f"drop {', '.join(others) or 'the range of sizes'}"
         )
     task = Task(graph, scorer, options)
-    if task.flow.controlled or scorer.target.codegen.name not in INDUCTOR_CODEGENS:
-        raise InputError("the amend strategy is for Inductor, and this graph or model is another compiler's")
-    groups, marks = amend.amended_groups(task, scorer)
+    groups, marks = amend.amended_groups(task)
     return Outcome(task, groups, report(task, groups, marks))

@@ -9,6 +9,7 @@ from fusecost.search.memory.liveness import peak_bytes
 from fusecost.search.plan import Plan, PlannedGroup, PlannedSize
 from fusecost.search.task import Task
 from fusecost.search.warnings import estimate_warnings, graph_warnings
+from fusecost.targets.recognition import stored_guess
 
 
 def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> Plan:
@@ -44,6 +45,8 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
         for graph, fused, apart in zip(task.sizes, estimates, task.alone)
     ]
     warnings = graph_warnings(task.graph) + estimate_warnings(estimates[-1])
+    if task.model.target and (guess := stored_guess(task.model.target)):
+        warnings.append(guess)
     warnings += unmatched(task.flow, (*task.options.force_ops, *task.options.forbid_ops))
     if task.budget.is_spent:
         warnings.append("the search stopped early, at its budget; the plan is valid, but there may be a faster one")

@@ -1,28 +1,24 @@
-"""Scores the three kinds of candidate: a group, a merge of two groups, and a partition of the whole graph."""
+"""Scores candidates: whether each is legal, what it costs, and what it gains."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse, islice
 from math import fsum
 from operator import itemgetter
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
-from fusecost.graph.dataflow import Group, Mark, Nodes, dataflow_of, plain_group
+from fusecost.graph.dataflow import Group, Nodes, dataflow_of, plain_group
 from fusecost.graph.types import Graph
-from fusecost.model.cost_model import CostModel
-from fusecost.model.scorer import Basis, Estimate
+from fusecost.model.scorer import Basis, Estimate, Scorer
 from fusecost.search.cache import BATCH, EstimateCache
-from fusecost.search.legality.basic import Refusal
+from fusecost.search.candidates import Candidate, check_candidates
 from fusecost.search.legality.checks import Legality
 from fusecost.search.legality.loops import loop_through_outside, schedule_partition
 from fusecost.search.options import Options
 from fusecost.support.errors import InputError, show
+from fusecost.targets.rules import Refusal
 
-Candidate = Mapping[str, Any]
-
-_KINDS = ({"nodes"}, {"left", "right"}, {"groups"})
-_PLAIN_KINDS, _STRINGS = _KINDS[:2], {str}
 _TIME = itemgetter(0)  # of an Estimate
 
 
@@ -64,36 +60,6 @@ class _Comparison(NamedTuple):
     unchanged: Sequence[int] = ()  # and those that run alone in both
 
 
-def check_candidate(candidate: object) -> None:
-    """Raises InputError unless it has the form of a candidate. It may still be illegal."""
-    if type(candidate) is dict and candidate.keys() in _PLAIN_KINDS:  # most pass this short way
-        for names in candidate.values():
-            if type(names) is not list or not _STRINGS.issuperset(map(type, names)):
-                break
-        else:
-            return
-    fields = {key for kind in _KINDS for key in kind if isinstance(candidate, Mapping) and key in candidate}
-    if not isinstance(candidate, Mapping) or fields not in _KINDS:
-        raise InputError(f"a candidate needs 'nodes', or 'left' and 'right', or 'groups'; got {show(candidate)}")
-    for field in sorted(fields):
-        lists = candidate[field] if field == "groups" else [candidate[field]]
-        if not isinstance(lists, list | tuple) or not all(
-            isinstance(names, list | tuple) and set(map(type, names)) <= {str} for names in lists
-        ):
-            wanted = "lists of node names" if field == "groups" else "node names"
-            raise InputError(f"{field!r} must be a list of {wanted}, not {show(candidate[field])}")
-    if marks := candidate.get("marks"):
-        if "nodes" not in candidate:
-            raise InputError("only a candidate with 'nodes' takes 'marks'")
-        if not isinstance(marks, Mapping) or not all(mark in get_args(Mark) for mark in marks.values()):
-            raise InputError(f"'marks' must map tensor names to 'inline', 'store' or 'cut', not {show(marks)}")
-    if (writes := candidate.get("writes")) is not None:
-        if "nodes" not in candidate:
-            raise InputError("only a candidate with 'nodes' takes 'writes'")
-        if not isinstance(writes, list | tuple) or set(map(type, writes)) != {str}:
-            raise InputError(f"'writes' must be a list of one or more tensor names, not {show(writes)}")
-
-
 def check_one_size(graph: Graph) -> None:
     if graph.smaller:
         raise InputError("a score is for one size of each dimension; only a plan takes a range")
@@ -102,9 +68,9 @@ def check_one_size(graph: Graph) -> None:
 class CandidateScorer:
     """Scores batches of checked candidates of one graph, and remembers the groups that it has seen."""
 
-    def __init__(self, graph: Graph, model: CostModel, options: Options) -> None:
+    def __init__(self, graph: Graph, model: Scorer, options: Options) -> None:
         check_one_size(graph)
-        self._flow, self._model, self._options = dataflow_of(graph), model, options
+        self._flow, self._gain_curve, self._options = dataflow_of(graph), model.info.gain_curve, options
         if options.max_memory:
             raise InputError("max_memory is a cap on a plan; a score has no order to work a peak out from")
         if options.cancel_trans_ops:
@@ -148,7 +114,7 @@ class CandidateScorer:
         whole = [*islice(estimates, len(proposed))]
         apart = [*map(_TIME, islice(estimates, len(sides)))] if sides else [*map(self._time_alone.__getitem__, alone)]
         fused_us = whole[0][0] if len(whole) == 1 else fsum(map(_TIME, whole))
-        p_gain = self._model.calibration.p_gain(fsum(apart), fused_us) if proposed != sides else 0.0
+        p_gain = self._gain_curve.p_gain(fsum(apart), fused_us) if proposed != sides else 0.0
         if unchanged:
             whole += map(self._alone.__getitem__, unchanged)
             apart += map(self._time_alone.__getitem__, unchanged)
@@ -240,14 +206,6 @@ def _total(estimates: list[Estimate]) -> Estimate:
     return Estimate(fsum(times), fsum(lows), fsum(highs), basis, untimed, unfamiliar, next(filter(None, notes), None))
 
 
-def check_candidates(candidates: Sequence[object]) -> None:
-    for position, candidate in enumerate(candidates):
-        try:
-            check_candidate(candidate)
-        except InputError as error:
-            raise InputError(f"candidates[{position}]: {error}") from None
-
-
-def score(graph: Graph, candidates: Sequence[Candidate], model: CostModel, options: Options) -> list[Score]:
+def score(graph: Graph, candidates: Sequence[Candidate], model: Scorer, options: Options) -> list[Score]:
     check_candidates(candidates)
     return CandidateScorer(graph, model, options).score(candidates)

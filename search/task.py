@@ -14,6 +14,7 @@ from fusecost.model.scorer import Estimate, Scorer
 from fusecost.search.cache import EstimateCache
 from fusecost.search.legality.checks import Legality
 from fusecost.search.options import Options
+from fusecost.targets.rules import Refusal, unknown_op_refusal
 
 DEFAULT_MAX_NODES = 64  # the largest group ever timed
 WIDE_NODE_TENSORS = 40  # pricing a group costs as much as its nodes have tensors
@@ -68,6 +69,11 @@ class Task:
         return size == 1 or (
             size <= self.max_nodes and self.unknown.isdisjoint(group.nodes) and not self.legality.refusal(group)
         )
+
+    def unknown_op_refusal(self, nodes: Nodes) -> Refusal | None:
+        """No plan fuses an unknown op, whatever the rules."""
+        unknown = self.unknown.intersection(nodes)
+        return unknown_op_refusal(self.flow.nodes[min(unknown)]) if unknown else None
 
     def costs(self, groups: Sequence[Group]) -> list[float]:
         """What the search minimises: microseconds, or for a range of sizes a weighted mean of them."""

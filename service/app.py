@@ -92,7 +92,9 @@ def _v1_routes(backend: Backend) -> APIRouter:
                     default=model.info == backend.catalog.default.info,
                     rules=model.info.rules,
                     target=model.target.description,
+                    schema_version=model.target.schema_version,
                     scores=model.scores,
+                    gain_curve=model.info.gain_curve._asdict(),
                 )
                 for model in backend.catalog.models
             ]
@@ -130,13 +132,13 @@ def create_app(settings: Settings, token: str | None = None) -> ASGIApp:
     @asynccontextmanager
     async def running(_: FastAPI) -> AsyncIterator[None]:
         load_core()
-        await backend.planners.start()
+        backend.planners.start()
         watcher = asyncio.create_task(_watch_models(backend)) if settings.model or settings.model_dir else None
         gc.freeze()  # what is loaded by now stays, so no collection need scan it
         yield
         if watcher:
             watcher.cancel()
-        await backend.planners.stop()
+        backend.planners.stop()
         flush_log()
 
     summary = "What an operator fusion will cost."

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, TypeVar
 
+from fusecost.search.candidates import check_candidates
 from fusecost.search.options import Options
-from fusecost.search.scoring import CandidateScorer, check_candidates
+from fusecost.search.scoring import CandidateScorer
 from fusecost.service import messages
 from fusecost.service.catalog import Catalog
 from fusecost.service.gate import SHORT_BODY_BYTES, Gate

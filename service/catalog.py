@@ -6,17 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fusecost.model.cost_model import CostModel
-from fusecost.model.storage import (
-    DEFAULT_MODEL,
-    SUFFIX,
-    ModelFile,
-    default_model,
-    model_path,
-    parse_model,
-    read_model,
-    shipped_names,
-)
-from fusecost.search.legality.registry import BUILT_IN, load_rules
+from fusecost.model.shipped import DEFAULT_MODEL, SUFFIX, default_model, shipped_names
+from fusecost.model.storage import ModelFile, model_path, parse_model, read_model
+from fusecost.search.legality.registry import built_in_rule_names
+from fusecost.search.legality.rule_files import load_rules
 from fusecost.search.options import Options
 from fusecost.service.logs import log
 from fusecost.service.problems import ProblemError
@@ -49,7 +42,7 @@ class Catalog:
         self._publish()
         self.refresh()
         self._rules = {Path(path).stem: load_rules(path) for path in settings.rules}
-        if len(self._rules.keys() - BUILT_IN.keys()) < len(settings.rules):
+        if len(self._rules.keys() - set(built_in_rule_names())) < len(settings.rules):
             raise InputError("a rule set goes by its file's name, so each must differ from the others and the built-in")
 
     def _path_of(self, name_or_path: str) -> Path:

@@ -4,6 +4,7 @@ import json
 import random
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -12,13 +13,16 @@ import httpx
 
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
+from fusecost.model.calibration import GainCurve
 from fusecost.model.scorer import Estimate, ModelInfo
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.search import planning
+from fusecost.search.candidates import Candidate
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan
-from fusecost.search.scoring import Candidate, Score, check_one_size
+from fusecost.search.scoring import Score, check_one_size
 from fusecost.support.errors import InputError, show
+from fusecost.targets.target import Target
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 2.0  # between attempts
 
@@ -54,6 +58,16 @@ _ERRORS: dict[str, type[Exception]] = {
     "out-of-time": ServiceTimeoutError,
 }
 _JITTER = random.SystemRandom()  # so that callers do not come back together; it leaves the program's own seed alone
+
+
+def _info_of(served: dict[str, Any]) -> ModelInfo:
+    """It has no target if the service is of an earlier release, or its compiler is not installed here."""
+    info = ModelInfo(served["name"], served["digest"], served["rules"])
+    try:
+        target = Target(served["target"], served["schema_version"])
+        return replace(info, target=target, gain_curve=GainCurve(**served["gain_curve"]))
+    except (KeyError, InputError):
+        return info
 
 
 class Client:
@@ -92,13 +106,17 @@ class Client:
         served = self._request("GET", "/v1/models")["models"]
         for model in served:
             if self._model in (model["name"], model["digest"]) or (self._model is None and model["default"]):
-                return ModelInfo(model["name"], model["digest"], model["rules"])
+                return _info_of(model)
         raise UnknownModelError(f"unknown model {show(self._model)}; there are {', '.join(m['name'] for m in served)}")
 
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
         nodes = dataflow_of(graph).nodes
         candidates = [
-            {"nodes": [nodes[number].name for number in group.nodes], "writes": sorted(group.writes or ()) or None}
+            {
+                "nodes": [nodes[number].name for number in group.nodes],
+                "writes": sorted(group.writes or ()) or None,
+                "marks": dict(group.marks),
+            }
             for group in groups
         ]
         # By digest, so that one search never mixes two models.

@@ -3,7 +3,7 @@
 import gzip
 from functools import cache
 
-from fusecost.model.storage import DEFAULT_MODEL, SHIPPED
+from fusecost.model.shipped import DEFAULT_MODEL, SHIPPED
 
 EXAMPLES = {  # a label, and the graph's name
     "olmo2": ("OLMo 2", "olmo2.b32s64.float32.infer"),

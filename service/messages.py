@@ -1,14 +1,16 @@
 """The bodies of requests and answers, as OpenAPI shows them."""
 
-from typing import Any, Self
+from math import isfinite
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from fusecost.graph.trans_ops import Removal
 from fusecost.search.options import Options
 from fusecost.search.plan import PlannedGroup, PlannedSize
 from fusecost.search.scoring import Score
 from fusecost.service.planners import Question
+from fusecost.support.options import Option, options_of
 
 EXAMPLE_GRAPH = {
     "version": 1,
@@ -28,26 +30,7 @@ class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)  # a mistyped field must not pass unnoticed
 
 
-class RequestOptions(_Request):
-    strategy: str | None = Field(
-        None, description="`greedy` (the default), `exact`, or `amend` for Inductor's own plan."
-    )
-    confidence: float | None = Field(None, description="The `p_gain` that an amendment needs. Default: 0.9.")
-    rules: str | None = Field(None, description="`inductor`, `ascend`, `none` or a served set. Default: the model's.")
-    horizontal: bool | None = Field(None, description="Whether nodes that only share an input may fuse. Default: yes.")
-    recompute: bool | None = Field(None, description="Whether a node may be in several groups. Default: yes.")
-    max_nodes: PositiveInt | None = Field(None, description="The most nodes in one group.")
-    max_arguments: PositiveInt | None = Field(None, description="The most tensors that one group reads and writes.")
-    max_memory: PositiveInt | None = Field(None, description="The most bytes that a plan may keep live at once.")
-    force: list[list[str]] | None = Field(None, description="Lists of nodes that must share a group.")
-    forbid: list[list[str]] | None = Field(None, description="Lists of nodes of which no two may share a group.")
-    force_ops: list[list[str]] | None = Field(None, description="As `force`, for every chain of nodes with these ops.")
-    forbid_ops: list[list[str]] | None = Field(None, description="As `forbid`, for every such chain.")
-    beam: int | None = Field(None, description="Partitions that the search keeps side by side. Default: 1.")
-    budget_steps: NonNegativeInt | None = Field(None, description="The most groups that the search may price.")
-    budget_seconds: float | None = Field(None, description="When the search stops, and answers with what it has.")
-    cancel_trans_ops: bool | None = Field(None, description="Remove trans ops that undo or repeat each other first.")
-    allow_lossy: bool | None = Field(None, description="Even a round trip through a narrower dtype.")
+class _Options(_Request):
     dims: dict[str, Any] | None = Field(
         None, description="A size for each symbolic dimension; for a plan, also a range as `[least, greatest]`."
     )
@@ -55,10 +38,29 @@ class RequestOptions(_Request):
     @property
     def has_patterns(self) -> bool:
         """Matching those takes a pass over the whole graph."""
-        return bool(self.force_ops or self.forbid_ops)
+        return any([vars(self)[name] for name in ("force_ops", "forbid_ops")])
 
     def for_search(self) -> Options:
         return Options(**self.model_dump(exclude={"dims"}, exclude_none=True))
+
+
+_WIRE_TYPES: dict[str, Any] = {"switch": bool, "count": int, "bytes": int, "number": float, "groups": list[list[str]]}
+
+
+def _as_field(option: Option) -> Any:
+    """Null is the default too."""
+    limits = {"ge": option.least, "le": option.most}
+    bounds: dict[str, Any] = {name: limit for name, limit in limits.items() if isfinite(limit)}
+    choices = f"{', '.join(option.choices)}: " if option.choices else ""
+    return _WIRE_TYPES.get(option.kind, str) | None, Field(None, description=choices + option.description, **bounds)
+
+
+if TYPE_CHECKING:
+    RequestOptions = _Options
+else:
+    RequestOptions = create_model(
+        "RequestOptions", __base__=_Options, **{option.name: _as_field(option) for option in options_of(Options)}
+    )
 
 
 class PlanRequest(_Request):
@@ -107,7 +109,9 @@ class ServedModel(ModelName):
     default: bool
     rules: str
     target: dict[str, Any]
+    schema_version: int
     scores: dict[str, float | None]
+    gain_curve: dict[str, float] = Field(description="The `slope` and `power` that turn a speedup into `p_gain`.")
 
 
 class Models(BaseModel):

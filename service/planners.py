@@ -3,12 +3,9 @@
 import asyncio
 import gc
 import os
-import pickle
 import signal
-import sys
 import traceback
-from asyncio.subprocess import PIPE, Process
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
 from fusecost.model.storage import ModelFile, parse_model
@@ -22,9 +19,7 @@ from fusecost.service.problems import out_of_time, overloaded
 from fusecost.service.settings import Settings
 from fusecost.support.errors import InputError
 from fusecost.support.json_text import json_bytes
-
-_HEADER_BYTES = 8  # the length of the message that follows
-
+from fusecost.support.workers import Supervisor, Worker, WorkerLostError
 
 Question = Literal["plan", "view"] | tuple[str, str]  # or two nodes to explain
 
@@ -42,15 +37,16 @@ class Job(NamedTuple):
 class Planners:
     def __init__(self, settings: Settings) -> None:
         self._seconds, self._turns = settings.max_seconds, asyncio.Semaphore(settings.planners)
-        self._idle: list[Process] = []
+        self._waiters = ThreadPoolExecutor(2 * settings.planners)  # a killed planner's thread takes a moment to end
+        self._idle: list[Worker] = []
 
-    async def start(self) -> None:
+    def start(self) -> None:
         """Starts one ahead of need."""
-        self._idle.append(await _spawn())
+        self._idle.append(Worker(__name__))
 
-    async def stop(self) -> None:
+    def stop(self) -> None:
         while self._idle:
-            await _end(self._idle.pop())
+            self._idle.pop().end()
 
     async def plan(self, job: Job) -> bytes:
         """The answer as JSON. The time limit includes the wait for a free planner."""
@@ -64,39 +60,23 @@ class Planners:
         return answer
 
     async def _ask(self, job: Job) -> bytes | Exception:
-        self._idle = [process for process in self._idle if process.returncode is None]
-        process = self._idle.pop() if self._idle else await _spawn()
-        assert process.stdin
-        assert process.stdout
+        self._idle = [worker for worker in self._idle if worker.is_alive]
+        worker = self._idle.pop() if self._idle else Worker(__name__)
         try:
-            process.stdin.write(_framed(job))
-            length = int.from_bytes(await process.stdout.readexactly(_HEADER_BYTES))
-            answer: bytes | Exception = pickle.loads(await process.stdout.readexactly(length))
-        except BaseException as error:
-            await _end(process)
-            if isinstance(error, EOFError | OSError | RuntimeError):
-                raise overloaded("the search was ended from outside, perhaps for lack of memory") from None
+            answer = await asyncio.get_running_loop().run_in_executor(self._waiters, _exchange, worker, job)
+        except WorkerLostError:
+            raise overloaded("the search was ended from outside, perhaps for lack of memory") from None
+        except BaseException:  # out of time, or the caller has left
+            worker.kill()
             raise
-        self._idle.append(process)
+        self._idle.append(worker)
         return answer
 
 
-async def _spawn() -> Process:
-    # In a session of its own, a Ctrl-C does not end a plan that the service means to finish.
-    return await asyncio.create_subprocess_exec(
-        sys.executable, "-P", "-m", __name__, stdin=PIPE, stdout=PIPE, start_new_session=True
-    )
-
-
-async def _end(process: Process) -> None:
-    with suppress(ProcessLookupError):
-        process.kill()
-    await process.wait()
-
-
-def _framed(message: object) -> bytes:
-    packed = pickle.dumps(message)
-    return len(packed).to_bytes(_HEADER_BYTES) + packed
+def _exchange(worker: Worker, job: Job) -> bytes | Exception:
+    worker.send(job)
+    answer: bytes | Exception = worker.receive()
+    return answer
 
 
 def _plan(job: Job, store: GraphStore) -> bytes | Exception:
@@ -118,19 +98,16 @@ def _plan(job: Job, store: GraphStore) -> bytes | Exception:
 
 def _serve() -> None:
     """Answers jobs until the worker that started it is gone."""
-    jobs, answers, store = sys.stdin.buffer, os.fdopen(os.dup(1), "wb"), None
-    os.dup2(2, 1)  # a user's rule set may print
+    supervisor, store = Supervisor(), None
     os.nice(10)
     gc.disable()
-    while header := jobs.read(_HEADER_BYTES):
-        job = pickle.loads(jobs.read(int.from_bytes(header)))
+    for job in supervisor.requests():
         signal.alarm(int(job.settings.max_seconds) + 5)  # in case that worker is killed meanwhile
-        answers.write(_framed(_plan(job, store := store or GraphStore(job.settings))))
-        answers.flush()
+        store = store or GraphStore(job.settings)
+        supervisor.send(_plan(job, store))
         signal.alarm(0)
         gc.collect()
 
 
 if __name__ == "__main__":
-    with suppress(BrokenPipeError):
-        _serve()
+    _serve()

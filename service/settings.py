@@ -2,25 +2,32 @@
 
 from dataclasses import dataclass
 
+from fusecost.support.options import check_options, option
+
+_LEVELS = ("debug", "info", "warning", "error")
+
 
 @dataclass(frozen=True)
 class Settings:
-    host: str = "127.0.0.1"
-    port: int = 8000
-    workers: int = 1
-    model: tuple[str, ...] = ()
-    model_dir: str | None = None
-    rules: tuple[str, ...] = ()
-    no_auth: bool = False
-    log_level: str = "info"
-    planners: int = 2  # processes of each worker
-    max_waiting: int = 64  # long requests that a worker holds at once
-    max_body_bytes: int = 2**27
-    max_graph_nodes: int = 200_000
-    max_candidates: int = 100_000
-    max_rank: int = 64
-    max_seconds: float = 120
-    cache_bytes: int = 2**29
+    host: str = option("text", "127.0.0.1", "the address to listen on")
+    port: int = option("count", 8000, "the port", least=0, most=65535)
+    workers: int = option("count", 1, "processes that answer", least=1, most=1024)
+    model: tuple[str, ...] = option("names", (), "a model's name or file to serve; the first is the default")
+    model_dir: str | None = option("text", None, "a folder of .model files, reread as they change", metavar="FOLDER")
+    rules: tuple[str, ...] = option("names", (), "a TOML rule set to offer by name", metavar="FILE")
+    no_auth: bool = option("switch", False, "serve other machines without FUSECOST_TOKEN")
+    log_level: str = option("text", "info", "info logs every request", choices=_LEVELS)
+    planners: int = option("count", 2, "plans that each worker runs at once", least=1, most=1024)
+    max_waiting: int = option("count", 64, "long requests that each worker holds at once", least=1)
+    max_body_bytes: int = option("bytes", 2**27, "of a request, once unpacked")
+    max_graph_nodes: int = option("count", 200_000, "of a graph", least=1)
+    max_candidates: int = option("count", 100_000, "or feature rows, in a request", least=1)
+    max_rank: int = option("count", 64, "of a tensor", least=1)
+    max_seconds: float = option("number", 120, "for a plan, or a batch of scores", least=1e-9, most=10**8, metavar="S")
+    cache_bytes: int = option("bytes", 2**29, "about how much each process keeps of graphs")
+
+    def __post_init__(self) -> None:
+        check_options(self)
 
     @property
     def max_json_values(self) -> int:

@@ -1,16 +1,23 @@
-"""The compiler and device that timings were taken on."""
+"""The compiler and the device that timings were taken on, and that a model predicts for."""
 
-import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from fusecost.features import schema
-from fusecost.features.codegen import CODEGENS, Codegen, codegen_for
+from fusecost.features.featurizer import Rows, target_handle
+from fusecost.graph.dataflow import Group
+from fusecost.graph.types import Graph
+from fusecost.native.core import Handle, HoldsHandles
 from fusecost.support.errors import InputError, show
+from fusecost.targets.compiler import Compiler
+from fusecost.targets.device import Device
+from fusecost.targets.registry import ASSUMED, built_in_compilers, find_compiler
 
 
 @dataclass(frozen=True)
-class Target:
+class Target(HoldsHandles):
     description: dict[str, Any]  # the content of target.json
     schema_version: int = schema.VERSION  # of the features that describe its timings
 
@@ -20,8 +27,11 @@ class Target:
         for key in ("name", "compiler", "device", "rules", "codegen"):
             if not isinstance(self.description.get(key, ""), str):
                 raise InputError(f"the target's {key!r} must be a string, not {show(self.description[key])}")
-        if self.description.get("codegen", "cpp") not in CODEGENS:
-            raise InputError(f"the target's 'codegen' must be one of {list(CODEGENS)}")
+        try:
+            self.compiler  # noqa: B018
+        except InputError as error:
+            raise InputError(f"the target's 'codegen': {error}") from None
+        self.device  # noqa: B018
 
     @property
     def name(self) -> str:
@@ -29,21 +39,36 @@ class Target:
 
     @property
     def rules(self) -> str:
-        return str(self.description.get("rules", "inductor")).strip().lower()
+        """What states none is from before compilers had rules of their own, and has those of the assumed one."""
+        return str(self.description.get("rules", find_compiler(ASSUMED).rules_name)).strip().lower()
 
     @property
     def is_split_by_signature(self) -> bool:
         """Whether its timings come from profiles, in which each kernel's signature is a family by itself."""
         return self.description.get("split") == "signature"
 
-    @property
-    def codegen(self) -> Codegen:
-        return codegen_for(self.stated_codegen or "triton", self.schema_version)
+    @cached_property
+    def compiler(self) -> Compiler:
+        if "codegen" in self.description:
+            return find_compiler(self.description["codegen"])
+        return self.implied_compiler or find_compiler(ASSUMED)
 
     @property
-    def stated_codegen(self) -> str | None:
-        words = " ".join(self.description.get(key, "") for key in ("name", "compiler", "device")).lower()
-        is_cpu = "threads" in self.description or re.search(r"c\+\+|cpu", words)
-        implied = "triton" if re.search("triton|cuda|nvidia|gpu", words) else "cpp" if is_cpu else None
-        implied = implied or ("ascend" if self.rules == "ascend" else None)
-        return self.description.get("codegen") or implied
+    def implied_compiler(self) -> Compiler | None:
+        return next((each for each in built_in_compilers() if each.is_implied_by(self.description)), None)
+
+    @cached_property
+    def device(self) -> Device:
+        return self.compiler.device.with_stated(self.description.get("device_spec", {}))
+
+    @cached_property
+    def handle(self) -> Handle:
+        device = self.device
+        return target_handle(device.cores, device.threads, device.vector_bytes, device.tier_bytes, self.schema_version)
+
+    def stating(self, **entries: Any) -> "Target":
+        return replace(self, description=self.description | entries)
+
+    def featurize(self, graph: Graph, groups: Sequence[Group]) -> Rows:
+        """The one way to feature rows, for training and for serving: a row per group, in `schema.COLUMNS`."""
+        return self.compiler.rows(graph, groups, self)

@@ -1,15 +1,19 @@
 import gc
+import os
 import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import pytest
 from hypothesis import settings
 
 from fusecost.cli.main import main
+from fusecost.search.legality.registry import find_rules
+from fusecost.targets.registry import find_compiler
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -59,6 +63,17 @@ def service_process(*arguments, **how):
 def url():
     with running_service("--log-level", "warning") as address:
         yield address
+
+
+@pytest.fixture
+def outside_compilers(monkeypatch):
+    """As if another package were installed, here and in child processes."""
+    folder = str(Path(__file__).parent / "outside")
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("PYTHONPATH", folder, prepend=os.pathsep)
+    yield
+    find_compiler.cache_clear()
+    find_rules.cache_clear()
 
 
 @pytest.fixture

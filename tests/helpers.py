@@ -8,9 +8,9 @@ import pytest
 
 import fusecost
 from fusecost.features import schema
-from fusecost.features.codegen import CODEGENS
-from fusecost.features.featurizer import featurize
 from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.ops.dialect import DIALECTS
+from fusecost.targets.target import Target
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -35,11 +35,20 @@ def graph(tensors, *nodes, **options):
     return fusecost.load_graph(document(tensors, *nodes, **options))
 
 
-def row(graph, names=None, codegen="triton"):
+def row(graph, names=None, codegen="triton", **device):
     """The features of these nodes, or of all, by column name."""
     number = dataflow_of(graph).number
     group = Group(tuple(sorted(number[name] for name in names or number)))
-    return dict(zip(schema.COLUMNS, featurize(graph, [group], CODEGENS[codegen])[0].tolist()))
+    return dict(
+        zip(schema.COLUMNS, Target({"codegen": codegen, "device_spec": device}).featurize(graph, [group])[0].tolist())
+    )
+
+
+def spellings(op):
+    """Each name of one of our ops, in every dialect."""
+    for dialect in DIALECTS.values():
+        for name in dialect.ops.get(op.name, "").split():
+            yield f"aten.{name}" if dialect.name == "aten" else name
 
 
 def random_document(seed, size=14):

@@ -69,5 +69,3 @@ def test_a_service_amends_alike(url):
     loaded = fusecost.load_graph(EXAMPLE)
     with fusecost.Client(url) as client:
         assert client.plan(loaded, AMEND) == fusecost.plan(loaded, options=AMEND)
-        with pytest.raises(fusecost.InputError, match=r"client\.plan"):
-            fusecost.plan(loaded, client, AMEND)

@@ -144,7 +144,7 @@ def test_nested_results_and_shapes_that_depend_on_data_are_read():
 
 
 def test_a_fault_in_planning_does_not_fail_the_compile(monkeypatch, caplog):
-    monkeypatch.setattr("fusecost.compilers.planner.read_fx", lambda *_: {}["oops"])
+    monkeypatch.setattr("fusecost.compilers.inductor.backend.read_fx", lambda *_: {}["oops"])
     assert len(nests(broadcast, *INPUTS, backend="fusecost", options={"fx_graph_cache": False})) == 1
     assert "oops" in caplog.text
 

@@ -5,10 +5,9 @@ from itertools import islice, product
 
 import numpy as np
 import pytest
-from helpers import ROOT, graph, node, row, shipped_documents
+from helpers import ROOT, graph, node, row, shipped_documents, spellings
 
 import fusecost
-from fusecost.features.codegen import INDUCTOR_CODEGENS
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.ops.kinds import Form
@@ -147,7 +146,7 @@ GELU = [
 ]
 
 
-@pytest.mark.parametrize("codegen", INDUCTOR_CODEGENS)
+@pytest.mark.parametrize("codegen", ["cpp", "triton"])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize(
     ("composite", "parts"),
@@ -167,24 +166,23 @@ def test_a_composite_costs_what_its_decomposition_costs(composite, parts, dtype,
     "op", [op for op in OPS.values() if op.form is Form.COMPOSITE and op.name != "dropout"], ids=lambda op: op.name
 )
 def test_every_composite_decomposes_into_work(op):
-    dialect, [name, *_] = next(item for item in op.spellings().items() if item[1])
     inputs = {"stack": ["x", "x"], "skip_norm": ["x", "x", "w"], "batch_norm": ["x", *"wwww"], "bias_add": ["x", "w"]}
     shape = {"stack": [2, 16, 32], "one_hot": [16, 32, 5], "norm": [], "logsumexp": []}.get(op.name, [16, 32])
-    only = node("y", f"aten.{name}" if dialect == "aten" else name, *inputs.get(op.name, ["x"]))
+    only = node("y", next(spellings(op)), *inputs.get(op.name, ["x"]))
     features = row(graph({"x": [16, 32], "w": [32], "y": shape}, only))
     assert features["bytes.read"] >= 16 * 32 * 4
     assert features["op.fma"] == 0  # what an op that cannot be decomposed is costed as
 
 
 def test_dialects_give_one_row():
-    spellings = [
+    dialects = [
         ("aten.div.Tensor", "aten.sum", "dim"),
         ("Div", "ReduceSum", "axes"),
         ("RealDiv", "ReduceSumD", "axis"),
     ]
     first, *others = (
         row(graph({"x": [64, 99]}, node("d", div, "x", "x"), node("y", total, "d", **{axes: [1]})))
-        for div, total, axes in spellings
+        for div, total, axes in dialects
     )
     assert others == [first, first]
 
@@ -194,7 +192,7 @@ def test_there_is_no_cap_on_inputs_or_rank():
     assert row(graph(tensors, node("y", "Sum", *tensors)))["bytes.read"] == 300 * 2**12 * 4
 
 
-@pytest.mark.parametrize("codegen", [*INDUCTOR_CODEGENS, "ascend"])
+@pytest.mark.parametrize("codegen", ["cpp", "triton", "ascend"])
 def test_rows_ignore_names_and_order(codegen):
     rng = random.Random(0)
     for original in islice(shipped_documents("inductor-cpu"), 0, 200, 8):

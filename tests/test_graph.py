@@ -3,7 +3,7 @@ import json
 from itertools import islice
 
 import pytest
-from helpers import EXAMPLE, document, graph, node, shipped_documents
+from helpers import EXAMPLE, document, graph, node, shipped_documents, spellings
 
 import fusecost
 from fusecost.graph.dataflow import dataflow_of
@@ -99,9 +99,7 @@ def test_only_aten_views_are_free():
 
 def test_every_spelling_leads_to_its_own_row():
     for op in OPS.values():
-        for dialect, names in op.spellings().items():
-            for name in names:
-                assert find_op(f"aten.{name}" if dialect == "aten" else name) is op
+        assert {find_op(name) for name in spellings(op)} == ({op} - {UNKNOWN})
     assert find_op("aten.max.dim") is not find_op("aten.max.other")
     assert find_op("aten.add_.Tensor") is UNKNOWN
 

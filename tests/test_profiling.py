@@ -15,34 +15,21 @@ from fusecost.graph.dataflow import dataflow_of
 from fusecost.profiling import bench
 from fusecost.profiling.recording import Recording
 from fusecost.profiling.selection import comparisons
+from fusecost.targets.registry import find_compiler
 from fusecost.training.dataset import read_dataset
 from fusecost.training.sources import read_samples
 
-FLAKY_WORKER = """
-import json, os, sys, time
-say = lambda **message: print(json.dumps(message), flush=True)
-say(target={})
-for line in sys.stdin:
-    jobs = [job for comparison in json.loads(line) for job in comparison]
-    for job, fate in jobs:
-        say(at=[job])
-        if fate == "crashes": os.abort()
-        if fate == "hangs": time.sleep(600)
-    say(at=[job for job, _ in jobs])
-    if "breaks the build" in [fate for _, fate in jobs]: sys.exit("no such header")
-    say(times=[[job, len(jobs)] for job, _ in jobs])
-    say(finished=True)
-"""
+CPP = find_compiler("cpp")
 SMALL = document(
     {"x": [256, 1], "b": [256, 512]}, node("s", "Sin", "x"), node("a", "Add", "s", "b"), node("y", "Softmax", "a")
 )
 
 
-def test_a_candidate_that_crashes_or_hangs_costs_only_itself(monkeypatch):
-    monkeypatch.setattr(bench, "WORKER", ("-c", FLAKY_WORKER))
+def test_a_candidate_that_crashes_or_hangs_costs_only_itself(monkeypatch, outside_compilers):
     monkeypatch.setattr(bench, "PATIENCE_SECONDS", 2)
-    jobs = list(enumerate(["fine", "crashes", "fine", "hangs", "fine", "breaks the build", "fine"]))
-    worker = bench.Bench("cpu", 1)
+    fates = ["fine", "crashes", "fine", "hangs", "fine", "breaks the build", "fine"]
+    jobs = list(enumerate(SMALL | {"name": fate} for fate in fates))
+    worker = bench.Bench("flaky", 1)
     times, failures = worker.time([jobs[:3], jobs[3:]], seconds=100)
     assert worker.time([jobs[3:4]], seconds=0.2) == ({}, {})
     worker.close()
@@ -54,19 +41,19 @@ def test_a_candidate_that_crashes_or_hangs_costs_only_itself(monkeypatch):
 def test_doubtful_merges_come_first_and_none_comes_twice():
     model = fusecost.load_model()
     graph = fusecost.load_graph(next(d for d in shipped_documents("inductor-cpu") if d["name"].startswith("bert")))
-    chosen = list(comparisons([graph, graph], model, done=()))
+    chosen = list(comparisons([graph, graph], CPP, model, done=()))
     merges = [fusecost.score(c.graph, [{"left": c.groups[0], "right": c.groups[1]}])[0] for c in chosen]
     doubts = [abs(merge.p_gain - 0.5) for merge in merges if merge.legal]  # not a matmul with its epilogue
     assert len({comparison.key for comparison in chosen}) == len(chosen)
     assert np.mean(doubts[: len(doubts) // 3]) < np.mean(doubts[-len(doubts) // 3 :])
-    assert [c.key for c in comparisons([graph, graph], model, done={chosen[0].key})] == [c.key for c in chosen[1:]]
+    assert [c.key for c in comparisons([graph, graph], CPP, model, done={chosen[0].key})] == [c.key for c in chosen[1:]]
 
 
 def test_a_matmul_is_timed_with_its_epilogue():
     source = document(
         {"x": [64, 64]}, node("m", "MatMul", "x", "x"), node("s", "Sigmoid", "m"), node("y", "Mul", "m", "s")
     )
-    chosen = comparisons([fusecost.load_graph(source)], fusecost.load_model(), done=())
+    chosen = comparisons([fusecost.load_graph(source)], CPP, fusecost.load_model(), done=())
     assert (("n0",), ("n1", "n2"), ("n0", "n1", "n2")) in [comparison.groups for comparison in chosen]
 
 
@@ -97,7 +84,7 @@ def test_traced_candidates_have_the_recorded_outputs():
     from fusecost.compilers.inductor.timing.runnable import trace
 
     graphs = map(fusecost.load_graph, islice(shipped_documents("inductor-cpu"), 0, None, 9))
-    for graph, _ in islice(comparisons(graphs, fusecost.load_model(), ()), 0, 250, 3):
+    for graph, _ in islice(comparisons(graphs, CPP, fusecost.load_model(), ()), 0, 250, 3):
         module = trace(graph, "cpu", _FAKE)
         with _FAKE:
             results = module(*(each.meta["val"] for each in module.graph.find_nodes(op="placeholder")))

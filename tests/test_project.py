@@ -4,27 +4,38 @@ import sys
 
 from helpers import EXAMPLE, ROOT
 
-LAYERS = {
-    "native": 0,
-    "graph": 0,
-    "features": 1,
-    "model": 2,
-    "search": 3,
-    "training": 4,
-    "batch": 4,
-    "report": 5,
-    "service": 6,
-    "pytorch": 6,
-    "profiling": 7,
-    "cli": 8,
-}
+# A part imports only from those in earlier lines.
+LAYERS = [
+    "support native",
+    "graph",
+    "readers features",
+    "targets",
+    "model",
+    "search",
+    "training batch",
+    "report",
+    "service profiling",
+    "compilers",
+    "cli",
+]
+LAYER_OF = {part: layer for layer, parts in enumerate(LAYERS) for part in parts.split()}
 
 
 def test_imports_point_one_way():
-    for part, layer in LAYERS.items():
+    assert set(LAYER_OF) == {link.name for link in (ROOT / "src" / "fusecost").iterdir() if link.is_symlink()} - {
+        "data"
+    }
+    for part, layer in LAYER_OF.items():
         for path in (ROOT / part).rglob("*.py"):
             for imported in re.findall(r"^\s*from fusecost\.(\w+)", path.read_text(), re.MULTILINE):
-                assert imported == part or LAYERS[imported] < layer, f"{path} imports {imported}"
+                assert imported == part or LAYER_OF[imported] < layer, f"{path} imports {imported}"
+
+
+def test_only_compilers_and_readers_ask_which_one_it_is():
+    asking = re.compile(r'is_gpu|is_aten|\.(dialect|compiler\.name|codegen|op) (==|!=|in) \(?"')
+    for part in ("graph", "features", "targets", "model", "search", "training", "report", "service", "profiling"):
+        for path in (ROOT / part).rglob("*.py"):
+            assert not asking.search(path.read_text()), path
 
 
 def test_planning_loads_no_heavy_library():

@@ -10,7 +10,6 @@ import pytest
 from helpers import EXAMPLE, HOSTILE_NAMES, chain_of, document, node, shipped_documents
 
 import fusecost
-from fusecost.features.featurizer import featurize
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.report.contributions import contributions
 
@@ -107,7 +106,7 @@ def test_contributions_add_up_to_the_prediction(name):
     number = dataflow_of(graph).number
     groups = [Group(tuple(sorted(number[n] for n in group.nodes))) for group in fusecost.plan(graph, model).groups]
     estimates = model.estimate(graph, groups)
-    parts = contributions(model, featurize(graph, groups, model.target.codegen), estimates, with_trees=True)
+    parts = contributions(model, model.target.featurize(graph, groups), estimates, with_trees=True)
     np.testing.assert_allclose(parts.sum(axis=1), [estimate.time_us for estimate in estimates], rtol=1e-4)
 
 

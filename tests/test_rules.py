@@ -5,11 +5,11 @@ from helpers import FIXTURES, as_candidate, document, node, shaped_document
 
 import fusecost
 from fusecost.search.legality.pairs import Kind, Link, Pair, Priority
-from fusecost.search.legality.registry import BUILT_IN
+from fusecost.search.legality.registry import find_rules
 from fusecost.search.merging import greedy
 from fusecost.search.task import Task
 
-ASCEND = BUILT_IN["ascend"]
+ASCEND = find_rules("ascend")
 OWN = FIXTURES / "rules-v1.toml"
 X = {"x": [256, 256], "y": [256, 256]}
 

@@ -51,7 +51,7 @@ def test_a_model_follows_its_timings(trained, copy):
 
 
 def test_drift_between_batches_and_data_sets_is_removed():
-    guess = guessed_roofline(SAMPLES.target.codegen)
+    guess = guessed_roofline(SAMPLES.target.compiler)
     count, speeds = len(SAMPLES.times), np.repeat([1.3, 1, 1 / 1.3], len(SAMPLES.times))
     thrice = join([replace(SAMPLES, batches=np.zeros(count, int))] * 3)
     drifting = replace(thrice, times=thrice.times * speeds, sources=np.zeros(3 * count, int))

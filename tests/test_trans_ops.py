@@ -5,7 +5,7 @@ from helpers import document, node
 
 import fusecost
 from fusecost.graph.dtypes import holds_exactly
-from fusecost.graph.trans_ops import TRANS_OPS, cancel_trans_ops, data_input
+from fusecost.graph.trans_ops import cancel_trans_ops, is_trans_op
 
 CUBE = [16, 16, 16]
 
@@ -22,7 +22,8 @@ def round_trip(there, back="float16"):
 
 
 def test_there_are_eight():
-    assert [data_input(op) for op in (*TRANS_OPS, "Relu")] == [0] * 8 + [-1]
+    ops = ("TransData", "Transpose", "TransposeD", "Reshape", "ReFormat", "Cast", "Squeeze", "ExpandDims", "Relu")
+    assert [is_trans_op(fusecost.Node("n", op, (), ())) for op in ops] == [True] * 8 + [False]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import gzip
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from fusecost.readers.loading import read_document
 from fusecost.search.legality.loops import loop_through_outside
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import parse_json
+from fusecost.targets.recognition import settled
 from fusecost.targets.target import Target
 from fusecost.training.tables import Table, read_table
 
@@ -52,6 +53,10 @@ class Dataset:
     folder: Path
     target: Target
     graphs: dict[str, Graph]
+    doubts: Sequence[str] = ()  # about its compiler
+
+    def notes(self) -> list[str]:
+        return [f"warning: {doubt}" for doubt in self.doubts]
 
     def timings(self) -> list[Timing]:
         table = read_table(self.folder / "timings.csv", ("graph", "nodes", "time_us"), ("batch",))
@@ -110,7 +115,8 @@ class Dataset:
         return graph, group
 
 
-def read_dataset(folder: Path) -> Dataset:
+def read_dataset(folder: Path, codegen: str | None = None) -> Dataset:
+    """`codegen` takes the place of a compiler that we do not know."""
     if not (folder / "timings.csv").is_file():
         raise InputError(
             f"{folder} is not a data set (a folder with target.json, graphs.jsonl and timings.csv), nor a profile"
@@ -129,7 +135,8 @@ def read_dataset(folder: Path) -> Dataset:
             raise InputError(f"{where}: {error}") from None
         if graphs.setdefault(graph.name, graph) is not graph:
             raise InputError(f"{where}: a second graph is named {show(graph.name)}")
-    return Dataset(folder, Target({"name": folder.resolve().name} | target.description), graphs)
+    target, doubts = settled(Target({"name": folder.resolve().name} | target.description), codegen)
+    return Dataset(folder, target, graphs, doubts)
 
 
 def _json_lines(folder: Path, stem: str, required: bool) -> Iterator[tuple[str, Any]]:

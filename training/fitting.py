@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.model_selection import GroupKFold
 
 from fusecost.features import schema
-from fusecost.features.codegen import INDUCTOR_CODEGENS
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.model.cost_model import CostModel, Predictor, is_library
 from fusecost.model.reach import Reach
@@ -43,8 +42,6 @@ def train(
 ) -> CostModel:
     samples = as_samples(sources, base.target.schema_version if base else schema.VERSION)
     find_rules(samples.target.rules)  # so that a model is not trained only to be unusable
-    if not samples.target.stated_codegen:
-        progress("warning: target.json has no 'codegen', so triton is assumed; for a CPU, set it to cpp")
     held_out, absent = matching(hold_out, samples.families.tolist())
     if absent:
         if not held_out:
@@ -59,8 +56,8 @@ def fit(
     """Cross-validates, for the scores and the calibration, and then fits all the samples."""
     if (count := len(np.unique(samples.kernels()))) < MIN_KERNELS:
         raise InputError(f"training needs timings of at least {MIN_KERNELS} different kernels, and got {count}")
-    if base and base.target.codegen.name != samples.target.codegen.name:
-        raise InputError(f"{base.info.name} is for {base.target.codegen.name} code, and these timings are not")
+    if base and base.target.compiler.name != samples.target.compiler.name:
+        raise InputError(f"{base.info.name} is for {base.target.compiler.name} code, and these timings are not")
     families = np.unique(samples.families)
     by_family = len(families) >= FOLDS
     if not by_family:
@@ -96,7 +93,7 @@ def fit(
         "split": "kernel" if not by_family else "signature" if samples.target.is_split_by_signature else "family",
         "ops": sorted(column.removeprefix("op.") for column in used if column.startswith("op.")),
     }
-    if samples.target.codegen.name not in INDUCTOR_CODEGENS:
+    if samples.target.compiler.is_one_kernel:
         most = int(samples.rows[:, schema.COLUMN_INDEX["loops"]].max())
         data["max_nodes"] = max(most, base.data.get("max_nodes", 1) if base else 1)
         data["ops"] = [name for name in data["ops"] if name != UNKNOWN.name]  # one unknown op tells nothing of another
@@ -119,7 +116,7 @@ def folds(samples: Samples, by_family: bool = True) -> list[Mask]:
 
 
 def fit_predictor(samples: Samples, base: CostModel | None = None) -> Predictor:
-    guess = base.predictor.roofline if base else guessed_roofline(samples.target.codegen)
+    guess = base.predictor.roofline if base else guessed_roofline(samples.target.compiler)
     samples = without_drift(samples, guess)
     if base is None:
         roofline = fit_roofline(samples.rows, samples.times, guess)

@@ -9,8 +9,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 from numpy.typing import NDArray
 
-from fusecost.features import schema
-from fusecost.features.featurizer import Rows, featurize
+from fusecost.features.featurizer import Rows, empty_rows
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Vector
 from fusecost.support.errors import InputError, show
@@ -66,10 +65,10 @@ def list_families(families: Iterable[str], most: int = 100) -> str:
 
 
 def samples_of(timings: Sequence[Timing], target: Target) -> Samples:
-    rows = np.empty((len(timings), len(schema.COLUMNS)), np.float32)
+    rows = empty_rows(len(timings))
     merges = []
     for graph, indices in by_graph(timings).items():
-        rows[indices] = featurize(graph, [timings[index].group for index in indices], target.codegen)
+        rows[indices] = target.featurize(graph, [timings[index].group for index in indices])
         merges += _find_merges(timings, indices)
     times = np.array([timing.time_us for timing in timings])
     families = np.array([timing.family for timing in timings])
@@ -90,10 +89,8 @@ def by_graph(timings: Sequence[Timing]) -> dict[Graph, list[int]]:
 def join(parts: Sequence[Samples]) -> Samples:
     first = parts[0].target
     for other in (part.target for part in parts):
-        if (
-            other.description.get("device") != first.description.get("device")
-            or other.codegen.name != first.codegen.name
-        ):
+        is_same_device = other.description.get("device") == first.description.get("device")
+        if not is_same_device or other.compiler.name != first.compiler.name:
             raise InputError(f"{show(first.name)} and {show(other.name)} are different targets; train a model for each")
         if other.schema_version != first.schema_version:
             raise InputError("the rows have different versions of the feature schema; featurize their data sets again")

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from fusecost.compilers.flex_deployer.rows import read_flex_rows
 from fusecost.features import schema
 from fusecost.support.errors import InputError
+from fusecost.targets.recognition import stored_guess
 from fusecost.training.dataset import Dataset, read_dataset
 from fusecost.training.libsvm import read_rows, sidecar
-from fusecost.training.profiles.reading import Join, Profiled, exported_tables, read_profiles
+from fusecost.training.profiles.ascend.exports import exported_tables
+from fusecost.training.profiles.reading import Join, Profiled, read_profiles
+from fusecost.training.row_formats import row_formats
 from fusecost.training.samples import Samples, join, samples_of
 
 Source = Dataset | Profiled | Samples
@@ -23,7 +26,7 @@ def read_sources(paths: Sequence[Path], how: Join = _NO_JOIN) -> list[Source]:
     """All the profiles make one source, in the place of the first."""
     if not paths:
         raise InputError("no data set was given")
-    readers = {path: _reader(path) for path in paths}
+    readers = {path: _reader(path, how.codegen) for path in paths}
     profiles = [path for path, read in readers.items() if read is None]
     if not profiles and replace(how, codegen=None) != _NO_JOIN:
         raise InputError("--graph, --fused, --model-id and --dim are for profiles, and none was given")
@@ -34,26 +37,35 @@ def read_sources(paths: Sequence[Path], how: Join = _NO_JOIN) -> list[Source]:
     ]
 
 
-def _reader(path: Path) -> Callable[[Path], Source] | None:
+def _reader(path: Path, codegen: str | None) -> Callable[[Path], Source] | None:
     """None for a profile."""
     if not path.is_file():
-        return None if not (path / "timings.csv").exists() and exported_tables(path) else read_dataset
+        is_profile = not (path / "timings.csv").exists() and exported_tables(path)
+        return None if is_profile else partial(read_dataset, codegen=codegen)
+    if sidecar(path).is_file():
+        return read_rows
     with path.open("rb") as file:
         is_libsvm = _LIBSVM.match(file.read(4096))
-    return read_rows if sidecar(path).is_file() else read_flex_rows if is_libsvm else None
+    [other_columns] = row_formats().values()  # with a second such format, a file would have to say which it is
+    return other_columns.read if is_libsvm else None
 
 
 def as_samples(sources: Sequence[Source], schema_version: int = schema.VERSION) -> Samples:
-    """The sources must be of one target. Rows keep their own schema, and the others then take it too."""
-    schema_version = next((each.target.schema_version for each in sources if isinstance(each, Samples)), schema_version)
-    return join(
-        [
-            each
-            if isinstance(each, Samples)
-            else samples_of(each.timings(), replace(each.target, schema_version=schema_version))
-            for each in sources
-        ]
-    )
+    """The sources must be of one target. All are counted for the first one's device, or for that of any ready rows.
+
+    Rows keep their own schema too, and the others then take it.
+    """
+    ready = [each.target for each in sources if isinstance(each, Samples)]
+    schema_version = ready[0].schema_version if ready else schema_version
+    device = (ready[0] if ready else sources[0].target).device.to_json()
+    parts = []
+    for source in sources:
+        target = source.target.stating(device_spec=device)
+        if isinstance(source, Samples):
+            parts.append(replace(source, target=target))
+        else:
+            parts.append(samples_of(source.timings(), replace(target, schema_version=schema_version)))
+    return join(parts)
 
 
 def read_samples(paths: Sequence[Path], schema_version: int = schema.VERSION) -> Samples:
@@ -73,4 +85,10 @@ def only_one(sources: Sequence[Source]) -> Dataset | Profiled:
 
 
 def notes_on(sources: Sequence[Source]) -> list[str]:
-    return [note for source in sources if isinstance(source, Profiled) for note in source.notes()]
+    notes = []
+    for source in sources:
+        if not isinstance(source, Samples):
+            notes += source.notes()
+        elif guess := stored_guess(source.target):
+            notes.append(f"warning: {guess}")
+    return notes

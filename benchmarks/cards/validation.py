@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from fusecost.features import schema
-from fusecost.features.featurizer import featurize
 from fusecost.model.cost_model import is_library, unmeasured
 from fusecost.model.scorer import ModelInfo
 from fusecost.training.dataset import family, read_dataset
@@ -36,7 +35,7 @@ class HeldOut:
         self.study, self.estimate_rows = study, estimate_rows
 
     def estimate(self, graph, groups):
-        rows = featurize(graph, groups, self.study.samples.target.codegen)
+        rows = self.study.samples.target.featurize(graph, groups)
         return self.estimate_rows(self.study.fold_of.get(family(graph), 0), rows)
 
 
@@ -72,7 +71,7 @@ class Study:
     def ablations(self):
         yield "histograms alone", self.retrained(columns("calls", *FEATURE_FAMILIES["histograms"]))
         for name, prefixes in FEATURE_FAMILIES.items():
-            if name != "launch shapes" or self.samples.target.codegen.is_gpu:
+            if name != "launch shapes" or self.samples.target.compiler.name == "triton":
                 yield f"without {name}", self.retrained(~columns(*prefixes))
         if len(self.datasets) > 1:
             yield "without the added workloads", self.retrained(kept_rows=self.samples.sources == 0)

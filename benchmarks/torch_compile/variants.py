@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 from fusecost.compilers.inductor.backend import compile_with_marks
-from fusecost.features.access import ABSENT
+from fusecost.features.access import ABSENT, copies_of
 from fusecost.features.encoding import Encoder
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.ops.kinds import Form, Work
@@ -31,7 +31,9 @@ class Steps(Encoder):
 
     def write_step(self, step, call, outputs):
         inputs = [self.ids[call.node.inputs[position]] for position, _ in step.reads]
-        reads = [(self.base.get(tensor, tensor), step.size * read[1][2]) for tensor, read in zip(inputs, step.reads)]
+        reads = [
+            (self.base.get(tensor, tensor), step.size * copies_of(read[1])) for tensor, read in zip(inputs, step.reads)
+        ]
         name = next(filter(None, outputs))
         self.steps.append((step, name, self.ids[name], reads))
 

@@ -5,26 +5,14 @@ The split strategy has the cases that GE's own tests assert. The rest are our re
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 
-from fusecost.search.legality.pairs import Kind, Link, Member, Pair, Priority, Scene
+from fusecost.search.legality.pairs import Kind, Link, Member, Pair, Priority, Scene, Strategy
+from fusecost.search.legality.pairwise import PairwiseRules
+from fusecost.targets.rules import Refusal
 
-
-@dataclass(frozen=True)
-class Strategy:
-    """It allows everything, as the reshape strategy does."""
-
-    max_nodes: int | None
-
-    def objection(self, scene: Scene, pair: Pair) -> str | None:
-        """Why the pair may not merge; None if it may."""
-        return None
-
-    def priority(self, pair: Pair) -> int:
-        return Priority.DEFAULT
-
-    def node_limit(self, pair: Pair) -> int | None:
-        """For a group that holds the pair."""
-        return self.max_nodes
+DEFAULT_MAX_NODES = 200  # as in MindSpore; GE publishes none
 
 
 class PointwiseStrategy(Strategy):
@@ -70,12 +58,12 @@ class CubeStrategy(Strategy):
 class SplitStrategy(Strategy):
     """A Split node holds all its pieces. Slices are pieces of one split if they read one tensor."""
 
-    min_share: float = 0.2  # of a split's outputs that must have a consumer that it can merge with
+    min_split_share: float = 0.2  # of a split's outputs that must have a consumer that it can merge with
 
     def objection(self, scene: Scene, pair: Pair) -> str | None:
         split, other = pair.around(Kind.SPLIT)
-        if _mergeable_share(scene, split) < self.min_share:
-            return f"under {self.min_share:.0%} of the split's outputs have a consumer that it can merge with"
+        if _mergeable_share(scene, split) < self.min_split_share:
+            return f"under {self.min_split_share:.0%} of the split's outputs have a consumer that it can merge with"
         if other.kind is Kind.SPLIT:
             return None if _are_pieces(pair) else "they are pieces of different splits"
         if pair.is_ordered and split is pair.second:
@@ -92,11 +80,44 @@ class SplitStrategy(Strategy):
     def node_limit(self, pair: Pair) -> int | None:
         return None if _are_pieces(pair) or _feeds_pointwise(pair) else self.max_nodes
 
+    def group_refusal(self, scene: Scene, members: Sequence[Member]) -> Refusal | None:
+        splits = [member for member in members if member.kind is Kind.SPLIT]
+        if not splits or not (strays := _out_of_reach(scene, members, splits)):
+            return None
+        why = "a split merges only with what it feeds, and no edge joins them"
+        return Refusal("split", f"{Pair(splits[0], strays[0], Link.NONE).names}: {why}")
+
     def is_lifted(self, kernel: Sequence[Member]) -> bool:
-        """Whether the kernel gained nothing by fusion, and goes back to the library's op."""
         if not any(member.kind is Kind.SPLIT for member in kernel):
             raise ValueError("the kernel holds no split")
         return all(member.kind is Kind.SPLIT for member in kernel)
+
+
+@cache  # the rules remember each graph's members
+def ascend_rules() -> PairwiseRules:
+    return PairwiseRules(
+        {
+            Kind.POINTWISE: PointwiseStrategy(DEFAULT_MAX_NODES),
+            Kind.REDUCE: ReduceStrategy(DEFAULT_MAX_NODES),
+            Kind.RESHAPE: Strategy(DEFAULT_MAX_NODES),
+            Kind.SPLIT: SplitStrategy(DEFAULT_MAX_NODES),
+            Kind.CONCAT: ConcatStrategy(DEFAULT_MAX_NODES),
+            Kind.CUBE: CubeStrategy(DEFAULT_MAX_NODES),
+        }
+    )
+
+
+def _out_of_reach(scene: Scene, members: Sequence[Member], splits: list[Member]) -> list[Member]:
+    """The members that no edges join to a split."""
+    flow, inside = scene.flow, {member.number for member in members}
+    reached = [split.number for split in splits]
+    seen = set(reached)
+    for number in reached:  # grows as it goes
+        readers = (reader for tensor in flow.nodes[number].outputs for reader in flow.readers.get(tensor, ()))
+        fresh = inside.intersection(chain(readers, (flow.writer.get(t, -1) for t in flow.reads[number]))) - seen
+        reached += fresh
+        seen |= fresh
+    return [member for member in members if member.number not in seen]
 
 
 def _are_pieces(pair: Pair) -> bool:

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from math import isqrt, prod
 from typing import NamedTuple
 
-from fusecost.features import schema
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.ops.dialect import call_of, find_op
@@ -18,7 +17,6 @@ from fusecost.graph.ops.table import Op
 from fusecost.graph.types import Graph, Node, Tensor
 from fusecost.support.errors import GraphError, InputError, show
 
-NAME = "flex-deployer"
 MAX_OPS, SLOTS, RANK = 50, 5, 5
 WIDTH = MAX_OPS + SLOTS * (RANK + 2) + len(Category)
 
@@ -52,8 +50,11 @@ def outline(graph: Graph, group: Group) -> Outline:
     flow = dataflow_of(graph)
     loaded = [graph.tensors[name] for name in flow.loads(group)]
     inputs = [tensor for tensor in loaded if not tensor.constant]
-    for tensor in (tensor for tensor in loaded if tensor.constant):
-        if len(inputs) < SLOTS and not (inputs and inputs[-1].constant and _slot(inputs[-1]) == _slot(tensor)):
+    for tensor in loaded:
+        if not tensor.constant or len(inputs) >= SLOTS:
+            continue
+        repeats_the_last = inputs and inputs[-1].constant and _slot(inputs[-1]) == _slot(tensor)
+        if not repeats_the_last:
             inputs.append(tensor)
     nodes = (flow.nodes[number] for number in group.nodes)
     return Outline([Member(node.op, _code(graph, node)) for node in nodes], inputs)
@@ -67,7 +68,8 @@ def _code(graph: Graph, node: Node) -> int:
         kernel = convolution_kernel(call_of(node, graph.tensors)) or ()
     except GraphError:
         kernel = ()
-    return _KERNELS.index(kernel[0]) + 1 if len(kernel) == 2 and kernel[1] == kernel[0] in _KERNELS else len(_TYPES)
+    is_square = len(kernel) == 2 and kernel[0] == kernel[1]
+    return _KERNELS.index(kernel[0]) + 1 if is_square and kernel[0] in _KERNELS else len(_TYPES)
 
 
 def _slot(tensor: Tensor) -> list[int]:
@@ -78,8 +80,9 @@ def _slot(tensor: Tensor) -> list[int]:
 
 def encode(group: Outline) -> list[int]:
     """The value of each column. Raises InputError for a group that they cannot hold."""
-    for member in (member for member in group.members if not member.code):
-        raise InputError(f"the op {show(member.spelling)} has no type code")
+    for member in group.members:
+        if not member.code:
+            raise InputError(f"the op {show(member.spelling)} has no type code")
     if len(group.members) > MAX_OPS:
         raise InputError(f"it has over {MAX_OPS} ops")
     if len(group.inputs) > SLOTS:
@@ -119,9 +122,9 @@ def describe(group: Outline) -> Row:
     """Our own columns, as far as an outline tells them. Each op is taken to work on as much as the first input."""
     inputs = [_from_slot(_slot(tensor)) for tensor in group.inputs] or [_from_slot([0] * (RANK + 2))]
     sizes = [tensor.numel * ITEM_BYTES[tensor.dtype] for tensor in inputs]
-    row: Row = defaultdict(float, calls=1, kernels=1, loops=len(group.members), arguments=len(inputs))
+    row: Row = defaultdict(float, kernels=1, loops=len(group.members), arguments=len(inputs))
     row.update({"bytes.read": sum(sizes), "bytes.written": sizes[0], "main.size": inputs[0].numel})
-    row.update({"main.item_bytes": ITEM_BYTES[inputs[0].dtype], "schema_version": schema.VERSION})
+    row["main.item_bytes"] = ITEM_BYTES[inputs[0].dtype]
     for tensor in inputs:
         row[f"dtype.{tensor.dtype}"] += 1
         row[f"format.{tensor.format}"] += 1

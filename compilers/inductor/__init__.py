@@ -1,1 +1,86 @@
-"""PyTorch's Inductor."""
+"""PyTorch's Inductor, as two compilers: its C++ for CPUs and its Triton for GPUs. `backend` enforces plans on both."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fusecost.compilers.inductor import lowering
+from fusecost.compilers.inductor.default_fusion import default_groups
+from fusecost.compilers.inductor.prices import prior_prices
+from fusecost.features.featurizer import Rows
+from fusecost.graph.dataflow import Group, Mark, dataflow_of
+from fusecost.graph.types import Graph
+from fusecost.targets.compiler import Compiler
+from fusecost.targets.device import Device
+from fusecost.targets.rules import LinkedLoops, RuleSet
+from fusecost.targets.target import Target
+from fusecost.targets.timing import Timer, TimerNeeds
+
+_NAMES = re.compile(r"inductor|torch\.compile|^triton\b|^(py)?torch[\s\d.]*(\+\w+)?$")
+_ENVIRONMENT = {
+    # Freed memory stays mapped, as it does in a program that has warmed up, so that page faults are not timed.
+    "MALLOC_MMAP_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+}
+
+
+class _Inductor(Compiler):
+    is_triton: bool
+    rules_name = "inductor"
+    is_one_kernel = False
+
+    def rule_set(self) -> RuleSet:
+        return LinkedLoops()
+
+    def is_named_in(self, text: str) -> bool:
+        return _NAMES.search(text) is not None
+
+    def prior_prices(self) -> dict[str, float]:
+        return prior_prices(self.is_triton)
+
+    def rows(self, graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
+        return lowering.rows(graph, groups, target, self.is_triton)
+
+    def repeats(self, graph: Graph, group: Group, target: Target) -> list[float]:
+        return lowering.repeats(graph, group, target, self.is_triton)
+
+    def default_groups(self, graph: Graph, marks: Mapping[str, Mark], target: Target) -> list[Group] | None:
+        flow = dataflow_of(graph)
+        if flow.controlled:  # the graph is another compiler's
+            return None
+        everything = Group(tuple(range(len(flow.nodes))), marks=frozenset(marks.items()))
+        return default_groups(flow, marks, lowering.stored_values(graph, everything, target, self.is_triton))
+
+    def timer(self, threads: int) -> Timer:
+        from fusecost.compilers.inductor.timing.timer import InductorTimer  # it imports PyTorch
+
+        return InductorTimer(self.device_kind, threads)
+
+
+def _words(description: Mapping[str, Any]) -> str:
+    return " ".join(description.get(key, "") for key in ("name", "compiler", "device")).lower()
+
+
+class Cpp(_Inductor):
+    name = "cpp"
+    is_triton = False
+    device = Device(cores=1, threads=1, vector_bytes=32)  # one thread with AVX2
+    device_kind = "cpu"
+    default_model = "inductor-cpu"
+    timer_needs = TimerNeeds(extra="torch", environment=_ENVIRONMENT)
+
+    def is_implied_by(self, description: Mapping[str, Any]) -> bool:
+        return "threads" in description or re.search(r"c\+\+|cpu", _words(description)) is not None
+
+
+class Triton(_Inductor):
+    name = "triton"
+    is_triton = True
+    device = Device(cores=132, threads=132 * 2048, vector_bytes=16)  # an H200
+    device_kind = "cuda"
+    default_model = "inductor-h200"
+    timer_needs = TimerNeeds(extra="torch", environment=_ENVIRONMENT, gpus=1, workers=8, max_bytes=2 << 30)
+
+    def is_implied_by(self, description: Mapping[str, Any]) -> bool:
+        return re.search("triton|cuda|nvidia|gpu", _words(description)) is not None

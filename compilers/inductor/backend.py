@@ -9,10 +9,12 @@ from torch._inductor import config, list_mode_options
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 from torch._inductor.custom_graph_pass import CustomGraphPass
 
+from fusecost.compilers.inductor import Cpp, Triton
 from fusecost.compilers.inductor.enforcement import apply_marks, enforcing_cuts
 from fusecost.compilers.planner import OPTIONS, Planner
 from fusecost.graph.dataflow import Mark
-from fusecost.model.storage import MODEL_BY_DEVICE
+from fusecost.model.shipped import default_model
+from fusecost.readers.torch.fx import read_fx
 
 _HOOK = "post_grad_custom_post_pass"
 
@@ -26,6 +28,14 @@ class Marker(Protocol):
     def marks(self, graph: fx.Graph) -> Mapping[str, Mark]: ...
 
 
+class _PlannedMarks:
+    def __init__(self, planner: Planner) -> None:
+        self._planner, self.cache_key = planner, planner.cache_key
+
+    def marks(self, graph: fx.Graph) -> Mapping[str, Mark]:
+        return self._planner.marks(lambda: read_fx(graph, "post_grad"))
+
+
 def compile_graph(
     module: fx.GraphModule, inputs: Sequence[Any], *, mode: str | None = None, options: Mapping[str, Any] | None = None
 ) -> Any:
@@ -34,10 +44,12 @@ def compile_graph(
     ours = {name: value for name, value in options.items() if name in OPTIONS}
     settings = {name.replace("-", "_"): value for name, value in options.items() if name not in OPTIONS}
     settings = (list_mode_options(mode) if mode else {}) | settings
-    ours["model"] = ours.get("model") or MODEL_BY_DEVICE.get(_device(module, inputs))
-    if ours["model"] is None:  # nothing has been measured on this device
-        return compile_fx(module, inputs, config_patches=settings)
-    return compile_with_marks(module, inputs, Planner(**ours), settings)
+    if not ours.get("model"):
+        device = _device(module, inputs)
+        if device not in (Cpp.device_kind, Triton.device_kind):  # nothing has been measured on it
+            return compile_fx(module, inputs, config_patches=settings)
+        ours["model"] = default_model(device)
+    return compile_with_marks(module, inputs, _PlannedMarks(Planner(**ours)), settings)
 
 
 def _device(module: fx.GraphModule, inputs: Sequence[Any]) -> str:

@@ -1,24 +1,20 @@
-"""The groups that the compiler is predicted to make of a whole graph by itself, given some marks."""
+"""The groups that Inductor is predicted to make of a whole graph by itself, given some marks."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
-from fusecost.features.codegen import Codegen
-from fusecost.features.program import program_of
-from fusecost.graph.dataflow import Dataflow, Group, Mark, dataflow_of
+from fusecost.compilers.inductor.lowering import Stored
+from fusecost.graph.dataflow import Dataflow, Group, Mark, inlined_into
 from fusecost.graph.order import LoopError, producers_first
-from fusecost.graph.types import Graph
 
 
-def default_groups(graph: Graph, marks: Mapping[str, Mark], codegen: Codegen) -> list[Group]:
+def default_groups(flow: Dataflow, marks: Mapping[str, Mark], values: Iterable[Stored]) -> list[Group]:
     """About one group per kernel, in an order in which they can run. An inlined node is in every group that reads it.
 
-    Every value that the compiler stores is marked in its group, so that the group alone lowers as it does in place.
+    Every value that Inductor stores is marked in its group, so that the group alone lowers as it does in place.
     """
-    flow = dataflow_of(graph)
-    everything = Group(tuple(range(len(flow.nodes))), marks=frozenset(marks.items()))
     kernels: dict[int, set[int]] = {}
     stored = set(flow.results)
-    for kernel, number, tensor in program_of(graph).stored_values(everything, codegen):
+    for kernel, number, tensor in values:
         kernels.setdefault(kernel, set()).add(number)
         stored.add(tensor or "")
     stored.discard("")
@@ -43,18 +39,6 @@ def default_groups(graph: Graph, marks: Mapping[str, Mark], codegen: Codegen) ->
         kept = frozenset((tensor, marks.get(tensor, "store")) for tensor in made if tensor in stored)
         groups.append(Group(tuple(sorted(members[index])), writes, kept))
     return groups
-
-
-def inlined_into(flow: Dataflow, numbers: Iterable[int], boundary: Collection[int]) -> set[int]:
-    """These nodes and all that they depend on, short of the boundary."""
-    found = set(numbers)
-    pending = list(found)
-    while pending:
-        for producer in flow.producers[pending.pop()]:
-            if producer not in found and producer not in boundary:
-                found.add(producer)
-                pending.append(producer)
-    return found
 
 
 def _unite(sets: list[set[int]]) -> list[set[int]]:

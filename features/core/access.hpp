@@ -3,9 +3,12 @@
 // Loops and tensors are both counted in row-major order, so a reshape is the identity and needs no case of its own.
 #pragma once
 
+#include <deque>
 #include <tuple>
+#include <unordered_map>
 
-#include "../../native/support.hpp"
+#include "../../native/arithmetic.hpp"
+#include "../../native/scratch.hpp"
 
 namespace fusecost {
 
@@ -16,7 +19,7 @@ using Axis = std::pair<Int, Int>;  // size and stride
 // Written in the shortest way and made once, so that equal maps are one object.
 struct Axes {
   std::vector<Axis> list;  // innermost first
-  std::uint64_t hash;
+  Hash hash;
   Int unit_span = 0;  // by how much the loop's count goes up to reach the next element; 0 if it never does
   Int touched = 1;
   bool is_broadcast = false, is_indirect = false, moves = false;
@@ -36,7 +39,7 @@ struct Access {
   bool operator<(const Access& other) const {
     return axes == other.axes ? rest() < other.rest() : axes->list < other.axes->list;
   }
-  std::uint64_t hash() const { return axes ? hash_of(axes->hash, offset, copies, masked + 2 * irregular) : 0; }
+  Hash hash() const { return axes ? hash_of(axes->hash, offset, copies, masked + 2 * irregular) : 0; }
 
   // How many elements it touches, at most.
   Int distinct() const { return times(axes->touched, copies); }
@@ -56,24 +59,27 @@ inline Int landing(const Axes& axes, Int position) {
 
 class AxesTable {
  public:
+  // What `shared` already has is not made again. That table must no longer change.
+  explicit AxesTable(const AxesTable* shared = nullptr) : shared_(shared) {}
+
   // From axes that come innermost first.
   const Axes* find(const List<Axis>& axes) {
     List<Axis> shortest;
     shortest.reserve(axes.size());
     for (const auto& [size, stride] : axes) {
       if (size <= 1) continue;
-      Axis* inner = shortest.empty() ? nullptr : &shortest.back();
-      if (inner && stride == (inner->second == INDIRECT ? INDIRECT : times(inner->first, inner->second))) {
-        inner->first = times(inner->first, size);
+      if (!shortest.empty() && stride == stride_after(shortest.back())) {
+        shortest.back().first = times(shortest.back().first, size);
       } else {
         shortest.emplace_back(size, stride);
       }
     }
-    std::uint64_t hash = 1;
+    Hash hash = 1;
     for (const auto& [size, stride] : shortest) hash = mixed(mixed(hash, size), stride);
-    const auto [entry, is_new] = known_.try_emplace(hash);
-    if (is_new) describe(entry->second = Axes{{shortest.begin(), shortest.end()}, hash});
-    return &entry->second;
+    const Axes*& found = known_[hash];
+    if (!found && shared_) found = shared_->known(hash);
+    if (!found) found = &own_.emplace_back(described(shortest, hash));
+    return found;
   }
 
   Access identity(Int size) { return {find({{size, 1}})}; }
@@ -111,7 +117,18 @@ class AxesTable {
   }
 
  private:
-  static void describe(Axes& axes) {
+  // Of an axis that would carry on where this one ends.
+  static Int stride_after(const Axis& axis) {
+    return axis.second == INDIRECT ? INDIRECT : times(axis.first, axis.second);
+  }
+
+  const Axes* known(Hash hash) const {
+    const auto found = known_.find(hash);
+    return found == known_.end() ? nullptr : found->second;
+  }
+
+  static Axes described(const List<Axis>& list, Hash hash) {
+    Axes axes{{list.begin(), list.end()}, hash};
     Int span = 1;
     for (const auto& [size, stride] : axes.list) {
       if (stride == 1 && !axes.unit_span) axes.unit_span = span;
@@ -121,9 +138,12 @@ class AxesTable {
       axes.is_indirect |= stride == INDIRECT;
       axes.moves |= stride != 0;
     }
+    return axes;
   }
 
-  std::unordered_map<std::uint64_t, Axes> known_;
+  const AxesTable* shared_;
+  std::deque<Axes> own_;
+  std::unordered_map<Hash, const Axes*> known_;
 };
 
 // The stride when the loop's count goes up by `span`, and for how many such steps it holds.

@@ -1,222 +1,180 @@
-// A whole graph's steps, read from the integers that features/program.py writes, and one group of its nodes at a time.
+// A whole graph's steps, read from the integers that features/encoding.py writes. Once read, it never changes.
 #pragma once
 
 #include <deque>
-#include <mutex>
 
+#include "numbers.hpp"
 #include "steps.hpp"
 
 namespace fusecost {
 
-struct Numbers {
-  const Int* next;
-  Int operator()() { return std::clamp(*next++, -LARGEST, LARGEST); }
-};
-
-struct Group {
-  List<Int> nodes;
-  List<Step*> steps;
-  List<Value*> written;  // that it must leave in memory
-  List<Value*> marked;
-};
-
-class Program {
- public:
-  std::mutex lock;  // groups are worked on one at a time
+struct Program {
   AxesTable axes;
+  std::deque<Value> values;
+  std::deque<Step> steps;
+  std::vector<Node> nodes;
+  std::vector<Read> places;  // each tensor, as a value seen through views
+};
 
-  Program(const Int* numbers, Int count, Int node_count) : nodes_(node_count) {
-    for (Numbers read{numbers}; read.next < numbers + count;) {
-      Scratch::mine().reset();
-      const Int record = read();
-      record == TENSOR ? read_tensor(read)
-      : record == VIEW ? read_view(read)
-      : record == STEP ? read_step(read)
-                       : read_node(read);
-    }
-  }
-
-  Local& local(Value* value) {
-    if (value->group != group_) value->group = group_, value->local = scratch_copy(Local{});
-    return *value->local;
-  }
-
-  const Move* move(Value* value, const Access& access) {
-    if (value->whole && access == value->own) return value->whole;
-    const auto [entry, is_new] = moves_.try_emplace(mixed(access.hash(), value->id));
-    if (is_new) {
-      const Access address = value->layout == value->own ? access : axes.compose(access, value->layout);
-      const double bytes = value->dtype->bytes, used = double(std::min(address.distinct(), value->size)) * bytes;
-      const double lines = double(with_lines(address, Int(LINE_BYTES / bytes))) * bytes;
-      entry->second = {value, access, address, double(access.copies), used, lines};
-      if (access == value->own) value->whole = &entry->second;
-    }
-    return &entry->second;
-  }
-
-  const Evaluation* evaluation(Step* step, const Access& access) {
-    if (step->in_place && access == step->own) return step->in_place;
-    const auto [entry, is_new] = evaluations_.try_emplace(mixed(access.hash(), std::uintptr_t(step)));
-    if (is_new) {
-      const Access mask = step->guard ? axes.compose(access, step->guard) : Access{};
-      entry->second = {step, access, mask, double(access.copies), step->cost * double(access.copies)};
-      if (access == step->own) step->in_place = &entry->second;
-    }
-    return &entry->second;
-  }
-
-  // Forgets the group before it.
-  Group read_group(Numbers& read) {
-    Scratch::mine().reset();
-    ++group_;
-    Group group;
-    group.nodes.resize(read());
-    for (Int& number : group.nodes) {
-      const Node& node = nodes_.at(number = read());
-      group.steps.insert(group.steps.end(), node.steps.begin(), node.steps.end());
-      for (Value* value : node.takes) ++local(value).readers;
-    }
-    const Int writes = read();  // -1: those used outside it
-    for (Int count = writes; count > 0; --count) local(value_of(read())).is_written = true;
-    for (Int count = read(); count > 0; --count) {
-      group.marked.push_back(value_of(read()));
-      local(group.marked.back()).mark = Mark(read());
-    }
-    for (const Int number : group.nodes) {
-      for (Value* value : nodes_[number].offers) {
-        Local& state = local(value);
-        state.is_written |= writes < 0 && (value->is_result || state.readers < value->readers);
-        if (state.is_written) group.written.push_back(value);
-      }
-    }
-    return group;
-  }
-
-  // Two groups of this graph share it only if they are the same computation.
-  std::uint64_t structure(const Group& group) {
-    std::uint64_t hash = 0;
-    Int places = 0;
-    for (const Int number : group.nodes) {
-      hash = mixed(hash, nodes_[number].signature);
-      for (const auto* values : {&nodes_[number].takes, &nodes_[number].offers}) {
-        for (Value* value : *values) {
-          Local& state = local(value);
-          state.place = state.place ? state.place : ++places;
-          hash = mixed(hash, state.place << 3 | state.mark << 1 | state.is_written);
-        }
-      }
-    }
-    return hash;
+class ProgramReader {
+ public:
+  static std::unique_ptr<const Program> read(Ints numbers, Int node_count) {
+    require(HAS_VOCABULARY, "the vocabulary is not set");
+    require(0 <= node_count && node_count <= numbers.size, "the count of nodes is out of range");
+    auto program = std::make_unique<Program>();
+    program->nodes.resize(node_count);
+    ProgramReader reader(numbers, *program);
+    while (reader.next_.has_more()) reader.read_record();
+    return program;
   }
 
  private:
-  enum Record { TENSOR, VIEW, STEP, NODE };
+  enum Record { TENSOR, VIEW, STEP, NODE, RECORDS };
 
-  struct Node {
-    std::vector<Step*> steps;
-    std::vector<Value*> takes, offers;
-    std::uint64_t signature = 0;
-  };
+  ProgramReader(Ints numbers, Program& program) : next_(numbers), program_(program) {}
 
-  Value* value_of(Int tensor) { return places_.at(tensor).value; }
-
-  Access read_access(Numbers& read) {
-    const Int rank = read();
-    if (rank < 0) return {};
-    const Int offset = read(), copies = read(), masked = read();
-    List<Axis> list(rank);
-    for (auto axis = list.rbegin(); axis != list.rend(); ++axis) axis->first = read(), axis->second = read();
-    return {axes.find(list), offset, copies, masked != 0};
+  void read_record() {
+    Scratch::mine().reset();
+    switch (next_.index(RECORDS)) {
+      case TENSOR:
+        return read_tensor();
+      case VIEW:
+        return read_view();
+      case STEP:
+        return read_step();
+      case NODE:
+        return read_node();
+    }
   }
 
-  Read read_through_views(Numbers& read, bool is_view = false) {
-    const Read& place = places_.at(read());
-    Access access = read_access(read);
-    if (place.access != place.value->own) access = axes.compose(access, place.access);
+  Read& read_place() { return program_.places[next_.index(program_.places.size())]; }
+  Value& read_value() { return program_.values[read_place().value->id]; }
+
+  Access read_optional_access() {
+    if (!next_.flag()) return {};
+    List<Axis> axes(next_.count());
+    const Int offset = next_.integer();
+    const Int copies = next_.amount();
+    const bool masked = next_.flag();
+    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+      axis->first = next_.integer();
+      axis->second = next_.integer();
+    }
+    return {program_.axes.find(axes), offset, copies, masked};
+  }
+
+  Access read_access() {
+    const Access access = read_optional_access();
+    require(bool(access), "an access is missing");
+    return access;
+  }
+
+  Read read_through_views(bool is_view) {
+    const Read& place = read_place();
+    Access access = read_access();
+    if (place.access != place.value->own) access = program_.axes.compose(access, place.access);
     const bool overlaps = is_view && access.distinct() > std::max<Int>(place.value->size, 1);
     return {place.value, access, place.repeated || access.axes->is_broadcast || overlaps};
   }
 
-  void read_tensor(Numbers& read) {
-    const Int id = read(), size = read(), dtype = read(), format = read(), is_immediate = read();
-    const Access own = axes.identity(size), layout = read_access(read);
-    values_.push_back({id, size, &DTYPES.at(dtype), int(format), is_immediate != 0, own, layout ? layout : own});
-    places_.resize(std::max<std::size_t>(places_.size(), id + 1));
-    places_[id] = {&values_.back(), own};
+  void read_tensor() {
+    Value& value = program_.values.emplace_back();
+    value.id = Int(program_.places.size());
+    value.size = next_.amount();
+    value.dtype = &DTYPES[next_.index(DTYPES.size())];
+    value.format_column = int(next_.index(COLUMNS.size()));
+    value.is_immediate = next_.flag();
+    value.own = program_.axes.identity(value.size);
+    const Access layout = read_optional_access();
+    value.layout = layout ? layout : value.own;
+    program_.places.push_back({&value, value.own});
   }
 
-  void read_view(Numbers& read) {
-    const Int tensor = read();
-    places_.at(tensor) = read_through_views(read, true);
+  void read_view() {
+    Read& place = read_place();
+    place = read_through_views(true);
   }
 
-  void read_step(Numbers& read) {
-    Step& step = steps_.emplace_back();
-    nodes_.at(step.node = read()).steps.push_back(&step);
-    step.op = &OPS.at(read());
-    step.work = WORK_BY_NUMBER.at(read());
-    step.cost = double(read());
-    step.own = axes.identity(step.size = read());
-    step.own.copies = read();
-    step.is_wide = read();
-    step.outputs.resize(read());
-    for (Value*& value : step.outputs) value = value_of(read());
-    step.reads.resize(read());
-    for (Read& each : step.reads) each = read_through_views(read, step.op->form == Form::VIEW);
-    if (!(step.extent = read())) {  // most steps end here
-      step.extent = 1;
-      return;
+  void read_step() {
+    Step& step = program_.steps.emplace_back();
+    step.id = Int(program_.steps.size()) - 1;
+    step.node = Int(next_.index(program_.nodes.size()));
+    program_.nodes[step.node].steps.push_back(&step);
+    step.op = &OPS[next_.index(OPS.size())];
+    require(step.op->form != Form::COMPOSITE, "a step is a composite");
+    step.work = WORK_BY_NUMBER[next_.index(WORK_BY_NUMBER.size())];
+    step.cost = double(next_.amount());
+    step.size = next_.amount();
+    step.own = program_.axes.identity(step.size);
+    step.own.copies = next_.amount();
+    step.is_wide = next_.flag();
+    step.outputs.resize(next_.count());
+    for (const Value*& value : step.outputs) value = &read_value();
+    step.reads.resize(next_.count());
+    for (Read& read : step.reads) read = read_through_views(step.op->form == Form::VIEW);
+    if (step.op->form != Form::POINTWISE) read_loop(step);
+  }
+
+  // What a pointwise step has none of.
+  void read_loop(Step& step) {
+    step.extent = next_.amount();
+    step.to_result = read_optional_access();
+    step.guard = read_optional_access();
+    step.pieces.resize(next_.count());
+    for (Read& piece : step.pieces) {
+      piece = read_through_views(false);
+      step.places.push_back(read_access());
     }
-    step.to_result = read_access(read);
-    step.guard = read_access(read);
-    step.pieces.resize(read());
-    for (Read& piece : step.pieces) piece = read_through_views(read), step.places.push_back(read_access(read));
-    step.operations = double(read());
-    step.product = ProductKind(read());
-    for (double& size : step.product_sizes) size = double(read());
+    step.operations = double(next_.amount());
+    step.product = ProductKind(next_.index(PRODUCTS.size()));
+    for (double& size : step.product_sizes) size = double(next_.amount());
   }
 
-  void read_node(Numbers& read) {
-    Node& node = nodes_.at(read());
-    node.takes.resize(read());
-    for (Value*& value : node.takes) ++(value = value_of(read()))->readers;
-    node.offers.resize(read());
-    for (Value*& value : node.offers) value = value_of(read()), value->is_result = read();
+  void read_node() {
+    Node& node = program_.nodes[next_.index(program_.nodes.size())];
+    node.takes.resize(next_.count());
+    for (const Value*& taken : node.takes) {
+      Value& value = read_value();
+      ++value.readers;
+      taken = &value;
+    }
+    node.offers.resize(next_.count());
+    for (const Value*& offered : node.offers) {
+      Value& value = read_value();
+      value.is_result = next_.flag();
+      offered = &value;
+    }
     node.signature = signature_of(node);
   }
 
-  std::uint64_t signature_of(const Node& node) {
-    ++group_;
-    std::uint64_t hash = hash_of(node.takes.size(), node.offers.size());
-    Int places = 0;
-    const auto add = [&](Value* value) {
-      Local& state = local(value);
+  static Hash signature_of(const Node& node) {
+    Hash hash = hash_of(node.takes.size(), node.offers.size());
+    Map<const Value*, std::size_t> order;  // in which the node first names each
+    const auto add_value = [&](const Value* value) {
+      const std::size_t place = order.try_emplace(value, order.size()).first->second;
       const Int traits = (value->dtype - DTYPES.data()) << 20 | value->format_column << 1 | value->is_immediate;
-      hash =
-          hash_of(hash, state.place = state.place ? state.place : ++places, value->size, value->layout.hash(), traits);
+      hash = hash_of(hash, place, value->size, value->layout.hash(), traits);
     };
-    std::for_each(node.takes.begin(), node.takes.end(), add);
-    std::for_each(node.offers.begin(), node.offers.end(), add);
+    const auto add_read = [&](const Read& read) {
+      add_value(read.value);
+      hash = hash_of(hash, read.access.hash(), read.repeated);
+    };
+    std::for_each(node.takes.begin(), node.takes.end(), add_value);
+    std::for_each(node.offers.begin(), node.offers.end(), add_value);
     for (const Step* step : node.steps) {
-      hash = hash_of(hash, step->op->column, step->own.hash(), step->work, Int(step->cost), step->extent);
-      hash = hash_of(hash, step->to_result.hash(), step->guard.hash(), Int(step->operations), step->product);
-      for (const double size : step->product_sizes) hash = mixed(hash, Int(size));
+      hash = hash_of(hash, step->op->column, step->own.hash(), step->work, step->cost, step->extent);
+      hash = hash_of(hash, step->to_result.hash(), step->guard.hash(), step->operations, step->product);
+      for (const double size : step->product_sizes) hash = hash_of(hash, size);
       for (const Access& place : step->places) hash = mixed(hash, place.hash());
-      for (const auto* reads : {&step->reads, &step->pieces}) {
-        for (const Read& each : *reads) add(each.value), hash = hash_of(hash, each.access.hash(), each.repeated);
-      }
-      std::for_each(step->outputs.begin(), step->outputs.end(), add);
+      std::for_each(step->reads.begin(), step->reads.end(), add_read);
+      std::for_each(step->pieces.begin(), step->pieces.end(), add_read);
+      std::for_each(step->outputs.begin(), step->outputs.end(), add_value);
     }
     return hash;
   }
 
-  std::deque<Value> values_;
-  std::deque<Step> steps_;
-  std::vector<Node> nodes_;
-  std::vector<Read> places_;  // each tensor, as a value seen through views
-  std::unordered_map<std::uint64_t, Move> moves_;
-  std::unordered_map<std::uint64_t, Evaluation> evaluations_;
-  Int group_ = 0;
+  Numbers next_;
+  Program& program_;
 };
 
 }  // namespace fusecost

@@ -1,13 +1,17 @@
-// The op table, the dtypes and the code generators, as Python hands them over when the library loads.
+// The columns, ops and dtypes, as encoding.py hands them over. They are set once, before any other work.
 #pragma once
 
+#include <atomic>
+#include <mutex>
 #include <sstream>
+#include <string_view>
 
-#include "../../native/support.hpp"
+#include "../../native/boundary.hpp"
+#include "columns.hpp"
 
 namespace fusecost {
 
-// As in graph/ops.py; each enum is in the order of its names.
+// As in graph/ops/kinds.py; each enum is in the order of its names.
 enum class Form { POINTWISE, FILL, VIEW, CONCAT, INSERT, LOOKUP, WINDOW, SPREAD, REDUCE, SCAN, COMPOSITE, LIBRARY };
 inline const Names FORMS = {"pointwise", "fill",   "view",   "concat", "insert",    "lookup",
                             "window",    "spread", "reduce", "scan",   "composite", "library"};
@@ -19,7 +23,7 @@ struct Op {
   std::string name;
   Form form;
   bool is_cube, is_reshape;
-  int column, category_column;
+  int column, category_column;  // a composite has no column of its own
 
   template <class... Others>
   bool is(Others... names) const {
@@ -33,14 +37,12 @@ struct Dtype {
   int column;
 };
 
+// Each in the order in which Python numbers them.
 inline std::vector<Op> OPS;
 inline std::vector<Dtype> DTYPES;
 inline std::vector<Work> WORK_BY_NUMBER;
-inline std::vector<std::pair<int, double>> CACHE_TIERS;  // the column, and the capacity in bytes
-
-struct Codegen {  // see features/codegen.py
-  Int is_gpu, max_inlined_ops, max_inlined_reads, lanes, version, is_tiled;
-};
+inline std::vector<int> TIER_COLUMNS;
+inline std::atomic<bool> HAS_VOCABULARY{false};
 
 inline int place_in(const Names& names, const std::string& name) {
   const auto found = std::find(names.begin(), names.end(), name);
@@ -48,26 +50,38 @@ inline int place_in(const Names& names, const std::string& name) {
   return int(found - names.begin());
 }
 
-// A line for each column, and then for each op, dtype, work class and cache tier.
-inline void read_vocabulary(const std::string& text) {
+inline void read_entry(const std::string& kind, const std::string& name, std::istream& rest) {
+  if (kind == "column") {
+    COLUMNS.emplace(name, int(COLUMNS.size()));
+  } else if (kind == "op") {
+    std::string form, category, compute;
+    rest >> form >> category >> compute;
+    const int own = form == "composite" ? -1 : column("op." + name);
+    OPS.push_back({name, Form(place_in(FORMS, form)), category == "cube", compute == "reshape", own,
+                   column("category." + category)});
+  } else if (kind == "dtype") {
+    double bytes = 0;
+    rest >> bytes;
+    require(bytes > 0, "a dtype has no size");
+    DTYPES.push_back({name, bytes, column("dtype." + name)});
+  } else if (kind == "tier") {
+    TIER_COLUMNS.push_back(column("bytes.beyond_" + name));
+  } else {
+    require(kind == "work", "the vocabulary has an unknown kind of entry");
+    WORK_BY_NUMBER.push_back(Work(place_in(WORKS, name)));
+  }
+}
+
+// An entry a line, the columns first. Only the first call counts, and others wait for it.
+inline void set_vocabulary(const std::string& text) {
+  static std::mutex setting;
+  const std::lock_guard<std::mutex> lock(setting);
+  if (HAS_VOCABULARY) return;
   std::istringstream words(text);
   words.imbue(std::locale::classic());
-  for (std::string kind, name; words >> kind >> name;) {
-    double bytes;
-    if (kind == "column") {
-      COLUMNS.emplace(name, int(COLUMNS.size()));
-    } else if (std::string form, category, compute; kind == "op" && words >> form >> category >> compute) {
-      const int own = form == "composite" ? -1 : column("op." + name);
-      OPS.push_back({name, Form(place_in(FORMS, form)), category == "cube", compute == "reshape", own,
-                     column("category." + category)});
-    } else if (kind == "dtype" && words >> bytes) {
-      DTYPES.push_back({name, bytes, column("dtype." + name)});
-    } else if (kind == "tier" && words >> bytes) {
-      CACHE_TIERS.emplace_back(column("bytes.beyond_" + name), bytes);
-    } else {
-      WORK_BY_NUMBER.push_back(Work(place_in(WORKS, name)));
-    }
-  }
+  std::string kind, name;
+  while (words >> kind >> name) read_entry(kind, name, words);
+  HAS_VOCABULARY = true;
 }
 
 }  // namespace fusecost

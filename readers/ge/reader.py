@@ -12,6 +12,7 @@ from fusecost.readers.ge import sizes
 from fusecost.readers.ge.dialect import STREAM_LABEL
 from fusecost.readers.ge.dump import ORIGINALS, UNKNOWN_RANK, GeOp, read_dump, unsliced
 from fusecost.readers.ge.links import CONSTANTS, SINKS, Linked, link
+from fusecost.readers.ge.source import GeSource
 from fusecost.readers.graph_json import plain_attribute
 from fusecost.readers.source import Dims, GraphSource
 from fusecost.support.errors import GraphError, show
@@ -65,7 +66,7 @@ def read_ge(document: dict[str, Any]) -> GraphSource:
         return build_graph(dump.name, tensors, bound, outputs, notes, "ascend")
 
     counts = Counter(op.type for graph in dump.graphs for op in graph.ops)
-    return GraphSource("ge", dump.name, counts, tuple(assumed), build, assumed, dump, "ascend")
+    return GeSource("ge", dump.name, counts, tuple(assumed), build, assumed, "ascend", dump=dump)
 
 
 def _describe_outputs(ops: list[Linked]) -> dict[Linked, dict[int, Tensor]]:

@@ -4,20 +4,18 @@ from collections.abc import Iterable
 
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.types import Graph
-from fusecost.search.legality.basic import Refusal, anything, inductor, inductor_refusal, unlinked_pair
 from fusecost.search.legality.demands import demanded
-from fusecost.search.legality.pairwise import PairwiseRules
 from fusecost.search.legality.registry import find_rules
 from fusecost.search.options import Options
 from fusecost.support.errors import show
+from fusecost.targets.rules import Refusal, as_rules, unlinked_pair
 
 
 class Legality:
     def __init__(self, graph: Graph, options: Options, default_rules: str) -> None:
         rules = default_rules if options.rules is None else options.rules
-        self._rules = find_rules(rules) if isinstance(rules, str) else rules
-        self._pairwise = self._rules if isinstance(self._rules, PairwiseRules) else None
-        self.looks_only_inside = self._rules in (inductor, anything)  # and only at structure, not at names
+        self._rules = find_rules(rules) if isinstance(rules, str) else as_rules(rules)
+        self.looks_only_inside = self._rules.looks_only_inside
         self._graph, self._flow, self._options = graph, dataflow_of(graph), options
         self.forced = demanded(self._flow, "force", options.force, options.force_ops)
         forbidden = demanded(self._flow, "forbid", options.forbid, options.forbid_ops)
@@ -31,7 +29,7 @@ class Legality:
         """The nodes that must run alone, if any other neighbours may merge. None if the answer is less simple."""
         if not self.looks_only_inside or self.bans or self._options.max_arguments or self._flow.controlled:
             return None
-        return self._flow.library_calls if self._rules is inductor else frozenset()
+        return self._rules.loners(self._flow)
 
     def refusal(self, group: Group) -> Refusal | None:
         if len(numbers := group.nodes) == 1:
@@ -48,11 +46,7 @@ class Legality:
         """A refusal that is not a matter of size."""
         if self.bans and (refusal := self._ban(numbers)):
             return refusal
-        if self._rules is inductor:
-            refusal = inductor_refusal(self._flow, numbers)
-        else:
-            refusal = self._rules(self._graph, [self._flow.nodes[number] for number in numbers])
-        if refusal:
+        if refusal := self._rules.refusal(self._graph, numbers):
             return refusal
         if not self._options.horizontal and (pair := unlinked_pair(self._flow, numbers, by_shared_inputs=False)):
             return Refusal("horizontal", f"horizontal merges are off, and no edges in the group link {pair}")
@@ -60,11 +54,11 @@ class Legality:
 
     def priority(self, left: Nodes, right: Nodes) -> int:
         """Of merging two groups. The rules want higher ones made first."""
-        return self._pairwise.merge_priority(self._graph, left, right) if self._pairwise else 0
+        return self._rules.merge_priority(self._graph, left, right)
 
     def is_lifted(self, numbers: Nodes) -> bool:
         """Whether the compiler would hand the group back to its library's ops."""
-        return self._pairwise is not None and self._pairwise.is_lifted(self._graph, numbers)
+        return self._rules.is_lifted(self._graph, numbers)
 
     def partition_refusal(self, groups: Iterable[Nodes]) -> Refusal | None:
         """Refuses a partition that parts nodes which are forced together."""
@@ -72,13 +66,14 @@ class Legality:
         for index, nodes in enumerate(groups if homes else ()):
             for number in homes.keys() & nodes:
                 homes[number].add(index)
-        for nodes in (nodes for nodes in self.forced if not set.intersection(*map(homes.__getitem__, nodes))):
-            return Refusal("forced", f"{self._flow.show(nodes)} are forced into one group")
+        for nodes in self.forced:
+            if not set.intersection(*map(homes.__getitem__, nodes)):
+                return Refusal("forced", f"{self._flow.show(nodes)} are forced into one group")
         return None
 
     def _ban(self, numbers: Nodes) -> Refusal | None:
-        for number in sorted(self._solitary.intersection(numbers)):
-            return Refusal("forbidden", f"{show(self._flow.nodes[number].name)} is forbidden to fuse")
+        if solitary := self._solitary.intersection(numbers):
+            return Refusal("forbidden", f"{show(self._flow.nodes[min(solitary)].name)} is forbidden to fuse")
         # A node may be in thousands of sets. Any set that it shares is found from the other node.
         banned = sorted([number for number in numbers if number in self.bans], key=lambda n: len(self.bans[n]))
         for nodes in (nodes for number in banned[:-1] for nodes in self.bans[number]):

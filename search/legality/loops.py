@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from fusecost.graph.dataflow import Dataflow, Group
 from fusecost.graph.order import describe_path
-from fusecost.search.legality.basic import Refusal
+from fusecost.targets.rules import Refusal
 
 
 def loop_through_outside(flow: Dataflow, numbers: Sequence[int], writes: Iterable[str] | None = None) -> Refusal | None:

@@ -1,5 +1,7 @@
-"""What a strategy is asked about: two nodes of a group, each with its kind."""
+"""A strategy for one kind of node, and what it is asked about: two nodes of a group, each with its kind."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import Enum, IntEnum, StrEnum, auto
 from typing import NamedTuple
 
@@ -8,6 +10,8 @@ from fusecost.graph.dataflow import Dataflow
 from fusecost.graph.ops.call import Call
 from fusecost.graph.ops.kinds import Compute, Form
 from fusecost.graph.ops.table import Op
+from fusecost.support.errors import show
+from fusecost.targets.rules import Refusal
 
 
 class Kind(StrEnum):
@@ -53,6 +57,11 @@ class Pair(NamedTuple):
         return (self.first, self.second) if self.first.kind is kind else (self.second, self.first)
 
     @property
+    def names(self) -> str:
+        """As a message has them."""
+        return " and ".join(f"{show(member.call.node.name)} ({member.call.node.op})" for member in self[:2])
+
+    @property
     def is_ordered(self) -> bool:
         return self.link in (Link.EDGE, Link.PATH)
 
@@ -63,10 +72,36 @@ class Scene(NamedTuple):
     program: Program
     flow: Dataflow
     members: list[Member]  # by node number
-    shares: dict[int | str, float]  # what the split strategy has worked out
+    shares: dict[int | str, float]  # what a strategy has worked out, by node or by tensor
 
     def readers(self, tensor: str) -> list[Member]:
         return [self.members[number] for number in self.flow.readers.get(tensor, ())]
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """What one kind of node may merge with. This one allows everything."""
+
+    max_nodes: int | None
+
+    def objection(self, scene: Scene, pair: Pair) -> str | None:
+        """Why the pair may not merge; None if it may."""
+        return None
+
+    def priority(self, pair: Pair) -> int:
+        return Priority.DEFAULT
+
+    def node_limit(self, pair: Pair) -> int | None:
+        """For a group that holds the pair."""
+        return self.max_nodes
+
+    def group_refusal(self, scene: Scene, members: Sequence[Member]) -> Refusal | None:
+        """For what no one pair shows."""
+        return None
+
+    def is_lifted(self, kernel: Sequence[Member]) -> bool:
+        """Whether a kernel that starts with this kind gained nothing by fusion, and goes back to the library's op."""
+        return False
 
 
 _BY_NAME = {

@@ -6,19 +6,16 @@ from itertools import chain
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from fusecost.compilers.ascend import strategies
-from fusecost.compilers.ascend.strategies import SplitStrategy, Strategy
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Nodes, dataflow_of
 from fusecost.graph.ops.dialect import call_of
 from fusecost.graph.ops.table import UNKNOWN
-from fusecost.graph.types import Graph, Node
-from fusecost.search.legality.basic import Refusal, RuleSet, unlinked_pair
+from fusecost.graph.types import Graph
 from fusecost.search.legality.demands import is_op_match
-from fusecost.search.legality.pairs import Kind, Link, Member, Pair, Priority, Scene, kind_of
+from fusecost.search.legality.pairs import Kind, Link, Member, Pair, Priority, Scene, Strategy, kind_of
 from fusecost.support.errors import show
+from fusecost.targets.rules import Refusal, Rules, unknown_op_refusal, unlinked_refusal
 
-DEFAULT_MAX_NODES = 200  # as in MindSpore; GE publishes none
 MAX_PAIRS = 200_000  # that are looked at in one group
 
 
@@ -41,41 +38,33 @@ def _is_named(member: Member, name: str) -> bool:
     return member.kind == name if name in tuple(Kind) else is_op_match(member.call.node.op, name)
 
 
-def ascend_strategies(max_nodes: int | None = DEFAULT_MAX_NODES, **split_settings: float) -> dict[Kind, Strategy]:
-    return {
-        Kind.POINTWISE: strategies.PointwiseStrategy(max_nodes),
-        Kind.REDUCE: strategies.ReduceStrategy(max_nodes),
-        Kind.RESHAPE: Strategy(max_nodes),
-        Kind.SPLIT: SplitStrategy(max_nodes, **split_settings),
-        Kind.CONCAT: strategies.ConcatStrategy(max_nodes),
-        Kind.CUBE: strategies.CubeStrategy(max_nodes),
-    }
-
-
 @dataclass(frozen=True, eq=False)
-class PairwiseRules:
+class PairwiseRules(Rules):
     strategies: Mapping[Kind, Strategy]  # a kind with none runs alone
     entries: Sequence[Entry] = ()
     kinds: Mapping[str, Kind] = field(default_factory=dict)  # by op pattern, where the op table's is not wanted
-    base: RuleSet | None = None  # asked in place of the checks that a group is linked and has no opaque op
+    base: Rules | None = None  # asked in place of the checks that a group is linked and has no opaque op
     _scenes: WeakKeyDictionary[Graph, Scene] = field(default_factory=WeakKeyDictionary, repr=False)
+    looks_only_inside = False
 
-    def __call__(self, graph: Graph, nodes: Sequence[Node]) -> Refusal | None:
+    def refusal(self, graph: Graph, numbers: Nodes) -> Refusal | None:
         scene = self.scene(graph)
-        members = [scene.members[scene.flow.number[node.name]] for node in nodes]
-        if refusal := self.base(graph, nodes) if self.base else self._plain_refusal(scene, members):
+        members = [scene.members[number] for number in numbers]
+        refusal = self.base.refusal(graph, numbers) if self.base else self._plain_refusal(scene, members)
+        if refusal:
             return refusal
         limits = set[int | None]()
         for count, pair in enumerate(self._pairs(scene, members)):
-            if refusal := self.refusal(scene, pair):
+            if refusal := self.pair_refusal(scene, pair):
                 return refusal
             if count == MAX_PAIRS:
-                return Refusal("max_nodes", f"the group has {len(nodes)} nodes, too many to check")
-            if (entry := self._entry(pair)) and entry.max_nodes and len(nodes) > entry.max_nodes:
-                return Refusal("max_nodes", f"{_names(pair)} may be in a group of at most {entry.max_nodes} nodes")
+                return Refusal("max_nodes", f"the group has {len(numbers)} nodes, too many to check")
+            if (entry := self._entry(pair)) and entry.max_nodes and len(numbers) > entry.max_nodes:
+                return Refusal("max_nodes", f"{pair.names} may be in a group of at most {entry.max_nodes} nodes")
             limits.add(self.node_limit(pair))
-        if None not in limits and len(nodes) > (limit := max(filter(None, limits), default=len(nodes))):
-            return Refusal("max_nodes", f"the group has {len(nodes)} nodes, and the rules allow {limit}")
+        limit = max(filter(None, limits), default=len(numbers))
+        if None not in limits and len(numbers) > limit:
+            return Refusal("max_nodes", f"the group has {len(numbers)} nodes, and the rules allow {limit}")
         return None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -94,12 +83,12 @@ class PairwiseRules:
             self._scenes[graph] = Scene(program_of(graph), flow, members, {})
         return self._scenes[graph]
 
-    def refusal(self, scene: Scene, pair: Pair) -> Refusal | None:
+    def pair_refusal(self, scene: Scene, pair: Pair) -> Refusal | None:
         if entry := self._entry(pair):
-            return None if entry.merge else Refusal("rule", f"{_names(pair)}: {entry.reason}")
+            return None if entry.merge else Refusal("rule", f"{pair.names}: {entry.reason}")
         for kind in dict.fromkeys((pair.first.kind, pair.second.kind)):
             if kind in self.strategies and (objection := self.strategies[kind].objection(scene, pair)):
-                return Refusal(kind.value, f"{_names(pair)}: {objection}")
+                return Refusal(kind.value, f"{pair.names}: {objection}")
         return None
 
     def priority(self, pair: Pair) -> int:
@@ -121,8 +110,9 @@ class PairwiseRules:
         return max(map(self.priority, joining), default=Priority.DEFAULT)
 
     def is_lifted(self, graph: Graph, numbers: Nodes) -> bool:
-        kernel, split = [self.scene(graph).members[number] for number in numbers], self.strategies.get(Kind.SPLIT)
-        return isinstance(split, SplitStrategy) and kernel[0].kind is Kind.SPLIT and split.is_lifted(kernel)
+        members = self.scene(graph).members
+        strategy = self.strategies.get(members[numbers[0]].kind)
+        return strategy is not None and strategy.is_lifted([members[number] for number in numbers])
 
     def _asked(self, pair: Pair) -> list[Strategy]:
         return [self.strategies[member.kind] for member in pair[:2] if member.kind in self.strategies]
@@ -131,18 +121,18 @@ class PairwiseRules:
         return next((entry for entry in self.entries if entry.matches(pair)), None) if pair.is_ordered else None
 
     def _plain_refusal(self, scene: Scene, members: list[Member]) -> Refusal | None:
-        for number, kind, call in (member for member in members if member.kind not in self.strategies):
-            name, op = show(call.node.name), call.node.op
+        for number, kind, call in members:
+            if kind in self.strategies:
+                continue
             if scene.flow.ops[number] is UNKNOWN:
-                return Refusal("unknown_op", f"{name} has the unknown op {show(op)}, so it runs alone")
-            return Refusal(kind.value, f"{name} ({op}) is of no kind that merges, so it runs alone")
-        numbers = [member.number for member in members]
-        if pair := unlinked_pair(scene.flow, numbers, by_shared_inputs=True):
-            return Refusal("disconnected", f"no edges or shared inputs in the group link {pair}")
-        splits = [member for member in members if member.kind is Kind.SPLIT]
-        for stray in _out_of_reach(scene, members, splits) if splits else ():
-            why = "a split merges only with what it feeds, and no edge joins them"
-            return Refusal("split", f"{_names(Pair(splits[0], stray, Link.NONE))}: {why}")
+                return unknown_op_refusal(call.node)
+            why = "is of no kind that merges, so it runs alone"
+            return Refusal(kind.value, f"{show(call.node.name)} ({call.node.op}) {why}")
+        if refusal := unlinked_refusal(scene.flow, [member.number for member in members]):
+            return refusal
+        for kind in dict.fromkeys([member.kind for member in members]):
+            if refusal := self.strategies[kind].group_refusal(scene, members):
+                return refusal
         return None
 
     def _pairs(self, scene: Scene, members: list[Member]) -> Iterator[Pair]:
@@ -163,20 +153,3 @@ class PairwiseRules:
             for other in sorted({other for other in wanted if other < at}):
                 link = Link.EDGE if other in sources[at] else Link.PATH if above[at] >> other & 1 else Link.NONE
                 yield Pair(members[other], member, Link.ENDS if at in ends and other in ends else link)
-
-
-def _out_of_reach(scene: Scene, members: list[Member], splits: list[Member]) -> list[Member]:
-    """The members that no edges join to a split."""
-    flow, inside = scene.flow, {member.number for member in members}
-    reached = [split.number for split in splits]
-    seen = set(reached)
-    for number in reached:  # grows as it goes
-        readers = (reader for tensor in flow.nodes[number].outputs for reader in flow.readers.get(tensor, ()))
-        fresh = inside.intersection(chain(readers, (flow.writer.get(t, -1) for t in flow.reads[number]))) - seen
-        reached += fresh
-        seen |= fresh
-    return [member for member in members if member.number not in seen]
-
-
-def _names(pair: Pair) -> str:
-    return " and ".join(f"{show(member.call.node.name)} ({member.call.node.op})" for member in pair[:2])

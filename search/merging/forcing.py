@@ -4,10 +4,10 @@ from collections import deque
 
 from fusecost.graph.dataflow import Group, Nodes
 from fusecost.graph.order import condense
-from fusecost.search.legality.basic import Refusal
 from fusecost.search.legality.loops import loop_through_outside
 from fusecost.search.task import Task
-from fusecost.support.errors import InputError, show
+from fusecost.support.errors import InputError
+from fusecost.targets.rules import Refusal
 
 MAX_ATTEMPTS = 16
 
@@ -40,9 +40,7 @@ def starting_groups(task: Task) -> list[Nodes]:
 
 
 def _refusal(task: Task, nodes: Nodes) -> Refusal | None:
-    for node in (task.flow.nodes[number] for number in nodes if number in task.unknown):
-        return Refusal("unknown_op", f"{show(node.name)} has the unknown op {show(node.op)}, so it runs alone")
-    return task.legality.refusal(Group(nodes))
+    return task.unknown_op_refusal(nodes) or task.legality.refusal(Group(nodes))
 
 
 def _bridge(task: Task, nodes: Nodes, refusal: Refusal, avoided: set[int]) -> Nodes:

@@ -7,21 +7,24 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fusecost import readers as _readers  # noqa: F401
 from fusecost.graph.types import Graph, Node, Tensor
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Scorer
-from fusecost.model.storage import DEFAULT_MODEL, ModelError, load_model, save_model
-from fusecost.model.storage import default_model as _default_model
+from fusecost.model.shipped import DEFAULT_MODEL as DEFAULT_MODEL
+from fusecost.model.shipped import default_model as _default_model
+from fusecost.model.storage import ModelError, load_model, save_model
 from fusecost.readers.loading import load_graph
 from fusecost.search import planning as _planning
 from fusecost.search import scoring as _scoring
-from fusecost.search.legality.basic import Refusal
-from fusecost.search.legality.registry import load_rules
+from fusecost.search.candidates import Candidate as _Candidate
+from fusecost.search.legality.rule_files import load_rules
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan
 from fusecost.search.scoring import Score
 from fusecost.support.errors import GraphError, InputError
+from fusecost.targets.compiler import Compiler
+from fusecost.targets.device import Device
+from fusecost.targets.rules import Refusal
 
 if TYPE_CHECKING:
     from fusecost.service.client import (
@@ -37,7 +40,9 @@ if TYPE_CHECKING:
 __all__ = [
     "AuthenticationError",
     "Client",
+    "Compiler",
     "CostModel",
+    "Device",
     "Graph",
     "GraphError",
     "InputError",
@@ -68,10 +73,7 @@ _Path = str | PathLike[str]
 
 def plan(graph: Graph, model: Scorer | _Path | None = None, options: Options | None = None) -> Plan:
     """The groups that the graph should run as. `model` may also be a Client: the search then asks its service."""
-    model = _default_model(graph.compiled_for) if model is None else model
-    return _planning.plan(
-        graph, load_model(model) if isinstance(model, str | PathLike) else model, options or Options()
-    )
+    return _planning.plan(graph, _scorer(graph, model), options or Options())
 
 
 def explain(
@@ -86,13 +88,12 @@ def explain(
 
 def score(
     graph: Graph,
-    candidates: Sequence[_scoring.Candidate],
-    model: CostModel | _Path | None = None,
+    candidates: Sequence[_Candidate],
+    model: Scorer | _Path | None = None,
     options: Options | None = None,
 ) -> list[Score]:
     """One score per candidate, in order."""
-    model = _default_model(graph.compiled_for) if model is None else model
-    return _scoring.score(graph, list(candidates), _model(model), options or Options())
+    return _scoring.score(graph, list(candidates), _scorer(graph, model), options or Options())
 
 
 def train(
@@ -122,25 +123,30 @@ def evaluate(
     from fusecost.training.evaluation import evaluate
     from fusecost.training.sources import only_one
 
-    source = only_one(_read([dataset] if isinstance(dataset, str | PathLike) else dataset, graph, fused, None))
-    implied = "ascend" if source.target.codegen.name == "ascend" else DEFAULT_MODEL
-    return evaluate(source, _model(implied if model is None else model), families)
+    given = None if model is None else _model(model)
+    paths = [dataset] if isinstance(dataset, str | PathLike) else dataset
+    source = only_one(_read(paths, graph, fused, given))
+    return evaluate(source, given or load_model(_default_model(source.target)), families)
 
 
 def _read(
     paths: Sequence[_Path], graph: _Path | None, fused: Sequence[_Path], base: CostModel | None
 ) -> "list[Source]":
-    """Rows that are dropped from a profile are logged."""
+    """Rows that are dropped from a profile are logged, and so is a guess at the compiler."""
     from fusecost.training.profiles.reading import Join
     from fusecost.training.sources import notes_on, read_sources
 
-    how = Join(
-        Path(graph) if graph else None, tuple(map(Path, fused)), codegen=base.target.codegen.name if base else None
-    )
+    codegen = base.target.compiler.name if base else None
+    how = Join(Path(graph) if graph else None, tuple(map(Path, fused)), codegen=codegen)
     sources = read_sources(list(map(Path, paths)), how)
     for note in notes_on(sources):
         _logging.getLogger(__name__).warning(note)
     return sources
+
+
+def _scorer(graph: Graph, model: Scorer | _Path | None) -> Scorer:
+    model = _default_model(graph.compiled_for) if model is None else model
+    return load_model(model) if isinstance(model, str | PathLike) else model
 
 
 def _model(model: CostModel | _Path) -> CostModel:

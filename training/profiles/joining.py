@@ -12,9 +12,9 @@ from fusecost.graph.types import Graph
 from fusecost.readers.ge.dump import unsliced
 from fusecost.search.legality.loops import loop_through_outside
 from fusecost.support.errors import InputError, show
+from fusecost.training.profiles.ascend.cells import recorded_outputs
 from fusecost.training.profiles.launches import Launch, Profile
 from fusecost.training.profiles.naming import Naming
-from fusecost.training.profiles.signatures import recorded_outputs
 
 
 def join(profile: Profile, naming: Naming, model: str | None) -> tuple[dict[Group, float], list[Launch]]:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from fusecost.support.errors import InputError
+from fusecost.training.profiles.ascend.exports import empty_profile
 from fusecost.training.profiles.launches import Cells, Launch, Profile
 from fusecost.training.tables import Table, scan_table
 
@@ -49,7 +50,7 @@ def is_fusion_table(table: Table) -> bool:
 
 
 def profile_of(table: Table) -> Profile:
-    profile, columns = Profile(table.path, _device(table)), table.columns
+    profile, columns = empty_profile(table) or Profile(table.path), table.columns
     for row, time_us in enumerate(_times(table)):
         cell = {name: cells[row] for name, cells in columns.items()}
         place, iteration = (table.path, table.lines[row]), cell.get("iteration", "")
@@ -88,12 +89,3 @@ def _times(table: Table) -> list[float | None]:
             raise InputError(f"{table.path} has only total times, and no column of counts to divide them by")
         counts = table.numbers("count")
     return [time and count and round(time * scale / count, 9) for time, count in zip(table.numbers("time"), counts)]
-
-
-def _device(table: Table) -> str:
-    """No table names its chip, but its counters' names tell the family."""
-    if any(name.startswith(("aic_", "aiv_")) for name in table.header):
-        return "Ascend, with split cores"
-    if "aicore_time_us" in table.header:
-        return "Ascend, with unified cores"
-    return "Ascend" if table.columns.keys() & {"engine", "input_shapes"} or "core_type" in table.header else ""

@@ -41,14 +41,11 @@ class Profile:
     """One run."""
 
     path: Path
-    device: str = ""  # where the file tells
+    device: str = ""  # these two where the file tells
+    compiler: str = ""
     launches: list[Launch] = field(default_factory=list)
     dropped: dict[tuple[Path, str], list[int]] = field(default_factory=dict)  # lines, by file and reason
     misfits: list[str] = field(default_factory=list)  # kernels whose shapes are not those of the nodes that they name
-
-    @property
-    def is_ascend(self) -> bool:
-        return self.device.startswith("Ascend")
 
     def add(self, launch: Launch) -> None:
         if launch.engine in ("HCCL", "COMMUNICATION") or _COLLECTIVE.match(launch.name):

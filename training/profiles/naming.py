@@ -11,13 +11,14 @@ from fusecost.graph.types import Graph
 from fusecost.readers.ge.dump import unsliced
 from fusecost.readers.ge.mapping import NodeFinder
 from fusecost.readers.ge.relations import fusion_groups
+from fusecost.readers.ge.source import dump_of
 from fusecost.readers.ge.text import is_ge_text
 from fusecost.readers.loading import is_json, read_file
 from fusecost.readers.source import GraphSource
-from fusecost.search.legality.basic import Refusal
 from fusecost.search.legality.loops import schedule_partition
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import objects, parse_json, typed_field
+from fusecost.targets.rules import Refusal
 from fusecost.training.profiles.kernel_tables import is_fusion_table, model_id, read_kernel_table
 from fusecost.training.tables import Table
 
@@ -34,7 +35,7 @@ class Naming:
 
     @classmethod
     def of(cls, source: GraphSource, graph: Graph) -> "Naming":
-        dump = source.dump
+        dump = dump_of(source)
         return cls(graph, NodeFinder(graph, fusion_groups(dump) if dump else ()), Counter(dump.tasks if dump else ()))
 
     def named(self, model: str, kernel: str) -> list[Group] | None:
@@ -52,7 +53,7 @@ class Naming:
                 return self._add_plan(document)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        if (dump := read_file(path).dump) is None:
+        if (dump := dump_of(read_file(path))) is None:
             raise InputError(
                 f"{path} does not say what was fused; give a compiled GE graph, a fusion_op table or a plan"
             )

@@ -18,18 +18,21 @@ from fusecost.readers.loading import is_json, read_file
 from fusecost.readers.source import Dims
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import parse_json
+from fusecost.targets.compiler import Compiler
+from fusecost.targets.registry import ASSUMED, compiler_for_device, find_compiler
 from fusecost.targets.target import Target
 from fusecost.training.dataset import Region, Timing
+from fusecost.training.profiles.ascend.cells import graph_of
+from fusecost.training.profiles.ascend.exports import exported_tables
 from fusecost.training.profiles.joining import join
 from fusecost.training.profiles.kernel_tables import ABSENT, is_fusion_table, profile_of, read_kernel_table
 from fusecost.training.profiles.launches import Cells, Launch, Profile, describe_dropped
 from fusecost.training.profiles.naming import Naming
-from fusecost.training.profiles.signatures import graph_of, signature
+from fusecost.training.profiles.signatures import signature
 from fusecost.training.profiles.traces import read_trace
 from fusecost.training.tables import Table
 
 MAX_TRACE_BYTES = 2**31  # once unpacked
-_EXPORTED = re.compile(r"(op_summary|kernel_details|fusion_op).*\.csv", re.IGNORECASE)
 _SLICE = re.compile(r"_slice_\d+(_\d+)?")
 _ALONE = Group((0,))
 
@@ -113,15 +116,6 @@ def _may_be_folded(graph: Graph, number: int) -> bool:
     return is_affine or op.compute is Compute.RESHAPE or op.name in ("batch_norm", "bias_add", "dropout")
 
 
-def exported_tables(folder: Path) -> list[Path]:
-    """The framework's kernel_details repeats the op_summary of the same run, beside it or in the run's own folder."""
-    found = sorted(path for path in folder.rglob("*") if _EXPORTED.fullmatch(path.name))
-    details = {path.parent for path in found if path.name.lower().startswith("kernel_details")}
-    runs = {parent.parent for parent in details if parent.name == "ASCEND_PROFILER_OUTPUT"}
-    repeats = {path for path in found if path.parent in details or not runs.isdisjoint(path.parents)}
-    return [path for path in found if not (path in repeats and path.name.lower().startswith("op_summary"))]
-
-
 def _read_runs(paths: Sequence[Path]) -> tuple[list[Profile], list[Table]]:
     """A large table comes in slices, which are one run."""
     runs: dict[Path, Profile] = {}
@@ -154,7 +148,7 @@ def read_profiles(paths: Sequence[Path], how: Join) -> Profiled:
     if not timings:
         why = describe_dropped(max(dropped, key=lambda entry: entry["count"])) if dropped else "they have no rows"
         raise InputError(f"the profiles give no timings: {why}")
-    devices = sorted({profile.device for profile in profiles} - {"", "Ascend"})
+    devices = sorted({profile.device for profile in profiles} - {""})
     warnings = list(naming.graph.warnings) if naming else []
     if len(devices) > 1:
         warnings.append(f"the profiles are of different devices ({'; '.join(devices)}); a model is for one")
@@ -164,13 +158,21 @@ def read_profiles(paths: Sequence[Path], how: Join) -> Profiled:
         warnings.append(
             f"the outputs of {show(misfits)} differ in size from the graph's; was it profiled at other sizes?"
         )
-    is_ascend = any(p.is_ascend for p in profiles) or (naming is not None and naming.graph.compiled_for == "ascend")
-    return Profiled(_target("ascend" if is_ascend else how.codegen or "triton", devices), timings, dropped, warnings)
+    compiler = _compiler(profiles, how, naming)
+    if compiler is None:
+        warnings.append(f"the profiles do not say what made their kernels, so {ASSUMED} is assumed; --codegen chooses")
+    return Profiled(_target(compiler or find_compiler(ASSUMED), devices), timings, dropped, warnings)
 
 
-def _target(codegen: str, devices: list[str]) -> Target:
-    rules, device = ("ascend", "Ascend") if codegen == "ascend" else ("inductor", "; ".join(devices))
-    described = {"name": f"profiled-{codegen}", "codegen": codegen, "rules": rules, "split": "signature"}
+def _compiler(profiles: list[Profile], how: Join, naming: Naming | None) -> Compiler | None:
+    if name := next((profile.compiler for profile in profiles if profile.compiler), how.codegen):
+        return find_compiler(name)
+    return compiler_for_device(naming.graph.compiled_for) if naming else None
+
+
+def _target(compiler: Compiler, devices: list[str]) -> Target:
+    name, device = compiler.name, compiler.device_name or "; ".join(devices)
+    described = {"name": f"profiled-{name}", "codegen": name, "rules": compiler.rules_name, "split": "signature"}
     return Target(described | ({"device": device} if device else {}))
 
 

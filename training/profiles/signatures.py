@@ -1,19 +1,10 @@
-"""Makes a graph of one op from a row of an Ascend table, for kernels that are known only by their type and tensors."""
+"""Names a kernel by what it computes."""
 
 import hashlib
 from collections.abc import Iterable
 
-from fusecost.features.program import program_of
-from fusecost.graph.build import build_graph
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.dtypes import canonical_dtype
-from fusecost.graph.layouts import canonical_format
-from fusecost.graph.types import Graph, Node, Tensor
-from fusecost.readers.ge.dump import MAX_RANK
-from fusecost.support.errors import InputError, show
-from fusecost.training.profiles.launches import Cells
-
-_NO_INFORMATION = ("N/A", "#N/A")
+from fusecost.graph.types import Graph
 
 
 def signature(graph: Graph, group: Group) -> str:
@@ -25,48 +16,3 @@ def signature(graph: Graph, group: Group) -> str:
 
 def _plain(graph: Graph, names: Iterable[str]) -> list[object]:
     return [(tensor.shape, tensor.dtype, tensor.format) for name in names if (tensor := graph.tensors.get(name))]
-
-
-def graph_of(cells: Cells) -> Graph:
-    """Raises InputError, with the reason to drop the row."""
-    inputs, outputs = _tensors(*cells[1:4]), _tensors(*cells[4:])
-    if not any(outputs):
-        raise InputError("the shapes of its outputs were not recorded")
-    sides = {"input": inputs, "output": outputs}
-    names = [tuple(f"{side}{at}" if t else "" for at, t in enumerate(tensors)) for side, tensors in sides.items()]
-    tensors = {name: tensor for name, tensor in zip(names[0] + names[1], inputs + outputs) if tensor}
-    node = Node(cells.type, cells.type, names[0], names[1], dialect="ge")
-    graph = build_graph(cells.type, tensors, [node], list(filter(None, node.outputs)), compiled_for="ascend")
-    program_of(graph)  # finds the last kinds of fault
-    if not any(tensor and tensor.numel for tensor in outputs):
-        raise InputError("it has no elements to work on")
-    return graph
-
-
-def recorded_outputs(cells: Cells) -> list[Tensor]:
-    try:
-        return list(filter(None, _tensors(*cells[4:])))
-    except InputError:
-        return []
-
-
-def _tensors(shapes: str, dtypes: str, formats: str) -> list[Tensor | None]:
-    if shapes.strip('" ').upper() in _NO_INFORMATION or not (shapes.strip('" ') or dtypes):
-        return []
-    columns = [[item.strip('"\t ') for item in cell.split(";")] for cell in (shapes, dtypes, formats)]
-    if formats.upper() in ("", *_NO_INFORMATION):
-        columns[2] = ["ND"] * len(columns[0])
-    if len(set(map(len, columns))) > 1:
-        raise InputError("its cells of shapes, dtypes and formats do not line up")
-    return [_tensor(*items) for items in zip(*columns)]
-
-
-def _tensor(shape: str, dtype: str, format_: str) -> Tensor | None:
-    sizes = [size.strip() for size in shape.split(",")] if shape else []
-    if len(sizes) > MAX_RANK or not all(size.isdecimal() and len(size) < 19 for size in sizes):
-        raise InputError("a cell of shapes holds something other than sizes")
-    if dtype.upper().endswith("UNDEFINED") or canonical_format(format_) == "NULL":
-        return None
-    if (known := canonical_dtype(dtype)) is None:
-        raise InputError(f"it has the unknown dtype {show(dtype)}")
-    return Tensor(tuple(map(int, sizes)), known, format=canonical_format(format_))

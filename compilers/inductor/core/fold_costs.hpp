@@ -3,7 +3,7 @@
 
 #include "scheduling.hpp"
 
-namespace fusecost {
+namespace fusecost::inductor {
 
 constexpr Int MAX_TWO_PASS_VARIANCE = 1024;
 constexpr Int CASCADE_EXTENT = 4096;  // longer sums keep partial results, for precision
@@ -16,10 +16,12 @@ inline double serial_steps(const Reduction& reduction) {
 inline void count_slow_folds(Row row, const Step& step, const Reduction& reduction, double size,
                              const Codegen& codegen) {
   if (step.op->is("argmax", "extremum_with_index")) {
-    (step.reads.at(0).value->dtype->bytes == 2 ? AT("fold.positions_half") : AT("fold.positions")) += size;
+    const bool is_half = step.reads.at(0).value->dtype->bytes == 2;
+    row[is_half ? COLUMN("fold.positions_half") : COLUMN("fold.positions")] += size;
   }
   if (step.op->is("extremum")) AT("fold.extremum") += size;
-  if (reduction.is_inner && floor_mod(reduction.extent, codegen.lanes)) AT("fold.tail") += double(reduction.rows);
+  if (reduction.is_inner && floor_mod(reduction.extent, codegen.device.lanes()))
+    AT("fold.tail") += double(reduction.rows);
 }
 
 inline void count_folds(Row row, const Loop& loop, const Reduction& reduction, double size, bool scalar,
@@ -30,19 +32,23 @@ inline void count_folds(Row row, const Loop& loop, const Reduction& reduction, d
     const Op& op = *buffer->step->op;
     AT("code.reductions") += 1;
     if (op.form == Form::SCAN) {
-      AT("fold.scan") += size, AT("serial.scan") += double(reduction.extent);
+      AT("fold.scan") += size;
+      AT("serial.scan") += double(reduction.extent);
       continue;
     }
-    (scalar ? AT("fold.scalar") : reduction.is_inner ? AT("fold.inner") : AT("fold.outer")) += size;
-    if (codegen.version > 1) count_slow_folds(row, *buffer->step, reduction, size, codegen);
+    const int as_vectors = reduction.is_inner ? COLUMN("fold.inner") : COLUMN("fold.outer");
+    row[scalar ? COLUMN("fold.scalar") : as_vectors] += size;
+    if (codegen.is_revised) count_slow_folds(row, *buffer->step, reduction, size, codegen);
     if (reduction.is_inner) AT("fold.rows") += rows;
     if (reduction.extent <= 128) AT("fold.short_rows") += rows;
     if (reduction.extent > CASCADE_EXTENT && op.is("sum", "mean")) AT("fold.cascade") += size;
-    const bool two_pass = codegen.is_gpu ? reduction.is_persistent : reduction.extent <= MAX_TWO_PASS_VARIANCE;
+    const bool two_pass = codegen.is_triton ? reduction.is_persistent : reduction.extent <= MAX_TWO_PASS_VARIANCE;
     if (op.is("var_mean") && !two_pass) {  // Welford's algorithm
-      AT("fold.variance") += size, AT("fold.variance_rows") += rows, AT("serial.variance") += serial_steps(reduction);
+      AT("fold.variance") += size;
+      AT("fold.variance_rows") += rows;
+      AT("serial.variance") += serial_steps(reduction);
     }
   }
 }
 
-}  // namespace fusecost
+}  // namespace fusecost::inductor

@@ -5,9 +5,8 @@
 
 #include "scheduling.hpp"
 
-namespace fusecost::launches {
+namespace fusecost::inductor::launches {
 
-constexpr Int PROCESSORS = 132, RESIDENT_THREADS = PROCESSORS * 2048;
 // Of the bytes that a second grid axis must serve, by whether 32 divides both axes.
 constexpr double MIN_TILING_SHARE[] = {0.025, 0.005};
 constexpr double SECTOR_BYTES = 32;
@@ -60,7 +59,7 @@ inline void count_uncoalesced(Row row, double size, const List<const Move*>& mov
   }
 }
 
-inline Launch count_pointwise(Row row, const Loop& loop) {
+inline Launch count_pointwise(Row row, const Loop& loop, const Device& device) {
   const double size = double(loop.size()), cost = cost_of(&loop);
   List<std::pair<double, Int>> spans;  // the best first
   for (const auto& [span, score] : scores_of({&loop})) spans.emplace_back(-score, span);
@@ -70,57 +69,63 @@ inline Launch count_pointwise(Row row, const Loop& loop) {
     const auto [low, high] = std::minmax(spans[0].second, spans[1].second);
     const Int length = floor_div(high, low);
     const bool is_round = length % 32 == 0 && floor_div(loop.size(), length) % 32 == 0;
-    if (-spans[1].first * double(std::min<Int>(length, 8)) / 8 > MIN_TILING_SHARE[is_round] * -spans[0].first)
-      inner = length;
+    const double best = -spans[0].first, second = -spans[1].first;
+    if (second * double(std::min<Int>(length, 8)) / 8 > MIN_TILING_SHARE[is_round] * best) inner = length;
   }
   const double programs = size / double(std::clamp<Int>(power_of_two(loop.size()) / 256, 128, 512));
   if (inner) {
-    AT("programs.tiled") += programs, AT("kernels.tiled") += 1;
+    AT("programs.tiled") += programs;
+    AT("kernels.tiled") += 1;
     AT("programs.tiled_rows") += std::min(size / double(inner), 16384.0);
   } else {
     AT("programs.flat") += programs;
-    for (const auto* moves : {&loop.loads, &loop.stores})
-      count_uncoalesced(row, size, *moves, spans.empty() ? 1 : spans[0].second);
+    const Int span = spans.empty() ? 1 : spans[0].second;
+    count_uncoalesced(row, size, loop.loads, span);
+    count_uncoalesced(row, size, loop.stores, span);
   }
-  if (loop.size() < RESIDENT_THREADS) AT("code.in_sequence") += cost * size / programs / 128;
-  return {size * (cost + 2),
-          double(inner ? TILED : FLAT),
-          programs,
-          1,
-          1,
-          inner ? double(inner) / (double(ceil_div(inner, 32)) * 32) : 1};
+  if (loop.size() < device.threads) AT("code.in_sequence") += cost * size / programs / 128;
+  const double fill = inner ? double(inner) / (double(ceil_div(inner, 32)) * 32) : 1;
+  return {size * (cost + 2), double(inner ? TILED : FLAT), programs, 1, 1, fill};
 }
 
 inline bool is_folded(const Access& space, Int span) { return span && along(space.axes, span) == 0; }
 
 // Inductor also moves a split to a nearby divisor of the extent.
-inline Int splits_of(Int rows, Int extent, bool is_inner) {
-  if (is_inner && (rows >= 2 * PROCESSORS || extent <= 8192)) return 1;
+inline Int splits_of(Int rows, Int extent, bool is_inner, const Device& device) {
+  if (is_inner && (rows >= 2 * device.cores || extent <= 8192)) return 1;
   const Int threads = is_inner ? 256 : 4;
-  const Int blocks = is_inner ? ceil_div(4 * PROCESSORS, rows) : ceil_div(8 * PROCESSORS, ceil_div(rows, 128));
+  const Int blocks = is_inner ? ceil_div(4 * device.cores, rows) : ceil_div(8 * device.cores, ceil_div(rows, 128));
   const Int each =
-      times(rows, extent) <= 32 * RESIDENT_THREADS ? 32 : std::min<Int>(ceil_div(extent, threads * blocks), 512);
+      times(rows, extent) <= 32 * device.threads ? 32 : std::min<Int>(ceil_div(extent, threads * blocks), 512);
   return ceil_div(extent, std::max<Int>(each, 1) * threads);
 }
 
 // Its kind, and into how many parts each row is split.
-inline std::pair<Kind, Int> plan_reduction(const Buffer& fold, const Loops& loops, const Reduction& reduction) {
+inline std::pair<Kind, Int> plan_reduction(const Buffer& fold, const Loops& loops, const Reduction& reduction,
+                                           const Device& device) {
   const Int rows = reduction.rows, extent = reduction.extent;
   Int whole = 0, votes = 0;
   // With several folded axes, it is the last that counts, even if another is the contiguous one.
   bool is_shuffled = is_folded(reduction.space, 1);
   for (const Move* move : fold.body->loads) {
     if (const Axes* axes = move->address.axes; !axes->is_broadcast) {
-      ++whole, votes += is_folded(reduction.space, axes->unit_span) ? 1 : -1;
+      ++whole;
+      votes += is_folded(reduction.space, axes->unit_span) ? 1 : -1;
       is_shuffled &= axes->unit_span != 1;
     }
   }
-  const bool is_hinted = rows == 1 || (whole && extent > 32 && rows < 64 * PROCESSORS);
+  const bool is_hinted = rows == 1 || (whole && extent > 32 && rows < 64 * device.cores);
   const bool is_inner = (rows == 1 || votes > 0) && !(is_shuffled && fold.step->op->is("var_mean"));
-  const Int splits = is_hinted && !fold.step->op->is("argmax") ? splits_of(rows, extent, is_inner) : 1;
+  const Int splits = is_hinted && !fold.step->op->is("argmax") ? splits_of(rows, extent, is_inner, device) : 1;
   if (is_hinted && !is_inner) return {ACROSS_ROWS, splits};
   double along_rows = 0, across = 0;
-  for (const auto& [span, score] : scores_of(loops)) (is_folded(reduction.space, span) ? along_rows : across) += score;
+  for (const auto& [span, score] : scores_of(loops)) {
+    if (is_folded(reduction.space, span)) {
+      along_rows += score;
+    } else {
+      across += score;
+    }
+  }
   if (splits == 1 && across > 3 * 4 * double(rows) + along_rows / 8) return {MIXED, 1};
   return {extent <= 128 ? SHORT_ROWS : ALONG_ROWS, splits};
 }
@@ -135,15 +140,17 @@ inline std::pair<Int, Int> block_of(Kind kind, Int rows, Int extent) {
   return kind == MIXED || tall <= 32768 ? Axis{16, 32} : Axis{64, 8};
 }
 
-inline Launch count_reduction(Row row, const Loops& loops, Kind kind, Int rows, Int extent, Int splits) {
+inline Launch count_reduction(Row row, const Loops& loops, Kind kind, Int rows, Int extent, Int splits,
+                              const Device& device) {
   const auto [tall, wide] = block_of(kind, rows, extent);
   const Int programs = ceil_div(rows, tall);
   const double steps = double(ceil_div(extent, wide)), fill = double(extent) / (steps * double(wide));
-  const double cost = sum(loops, cost_of), passes = steps > 1 ? double(loops.size()) : 1,
-               size = double(rows) * double(extent);
+  const double cost = sum(loops, cost_of);
+  const double passes = steps > 1 ? double(loops.size()) : 1;
+  const double size = double(rows) * double(extent);
   row[COLUMNS_OF("programs.", REDUCTIONS)[kind - ALONG_ROWS]] += double(programs);
   row[COLUMNS_OF("steps.", REDUCTIONS)[kind - ALONG_ROWS]] += steps * passes;
-  AT("steps.in_waves") += steps * passes * double(ceil_div(programs, PROCESSORS * (wide >= 2048 ? 4 : 16)));
+  AT("steps.in_waves") += steps * passes * double(ceil_div(programs, device.cores * (wide >= 2048 ? 4 : 16)));
   AT("steps.work") += steps * cost;
   AT("lanes.idle") += size * (1 / fill - 1) * cost;
   AT("kernels.tuned") += kind == SHORT_ROWS || kind == MIXED;
@@ -154,10 +161,11 @@ inline Launch count_reduction(Row row, const Loops& loops, Kind kind, Int rows, 
   return {size * (cost + 2), double(kind), double(programs), steps, double(splits), fill};
 }
 
-inline void count_later_stages(Row row, const List<const Buffer*>& folds, Kind kind, Int rows, Int splits) {
-  const double count = double(folds.size()),
-               partials = sum(folds, [](auto* fold) { return fold->step->op->is("var_mean") ? 3 : 1; });
-  const Int again = kind == ACROSS_ROWS && partials > count ? splits_of(rows, splits, false) : 1;
+inline void count_later_stages(Row row, const List<const Buffer*>& folds, Kind kind, Int rows, Int splits,
+                               const Device& device) {
+  const double count = double(folds.size());
+  const double partials = sum(folds, [](auto* fold) { return fold->step->op->is("var_mean") ? 3 : 1; });
+  const Int again = kind == ACROSS_ROWS && partials > count ? splits_of(rows, splits, false, device) : 1;
   AT("kernels.second_stage") += count;
   AT("kernels.third_stage") += again > 1;
   AT("steps.second_stage") += count * double(std::min<Int>(floor_div(splits, again), 4096)) / 64;
@@ -165,7 +173,7 @@ inline void count_later_stages(Row row, const List<const Buffer*>& folds, Kind k
 }
 
 // Returns the kernel's largest launch.
-inline Launch count(Row row, const Kernel& kernel) {
+inline Launch count(Row row, const Kernel& kernel, const Device& device) {
   const Reduction* reduction = kernel.reduction;
   List<const Buffer*> folds;
   Loops full;
@@ -176,23 +184,23 @@ inline Launch count(Row row, const Kernel& kernel) {
   }
   Launch largest{};
   if (folds.empty() || full.empty()) {
-    for (const Loop& loop : kernel.loops) largest = std::max(largest, count_pointwise(row, loop));
+    for (const Loop& loop : kernel.loops) largest = std::max(largest, count_pointwise(row, loop, device));
     return largest;
   }
-  const auto [kind, splits] = plan_reduction(*folds[0], full, *reduction);
-  largest =
-      count_reduction(row, full, kind, times(reduction->rows, splits), ceil_div(reduction->extent, splits), splits);
+  const auto [kind, splits] = plan_reduction(*folds[0], full, *reduction, device);
+  largest = count_reduction(row, full, kind, times(reduction->rows, splits), ceil_div(reduction->extent, splits),
+                            splits, device);
   AT("kernels.split_missed") += splits > 1 && !reduction->is_split;
   AT("kernels.unsplit") += splits == 1 && reduction->is_split;
   if (splits == 1) return largest;
-  count_later_stages(row, folds, kind, reduction->rows, splits);
+  count_later_stages(row, folds, kind, reduction->rows, splits, device);
   const auto is_large = [&](const Move* store) { return store->value->size > reduction->rows; };
   for (const Loop* loop : full) {
-    AT("kernels.beside_split") +=
-        any(loop->stores, is_large);  // the first stage has another shape, so nothing shares its loop
+    // The first stage has another shape, so nothing shares its loop.
+    AT("kernels.beside_split") += any(loop->stores, is_large);
     AT("bytes.beside_split") += sum(loop->stores, [&](auto* store) { return is_large(store) ? store->used_bytes : 0; });
   }
   return largest;
 }
 
-}  // namespace fusecost::launches
+}  // namespace fusecost::inductor::launches

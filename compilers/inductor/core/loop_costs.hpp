@@ -4,7 +4,7 @@
 #include "fold_costs.hpp"
 #include "move_costs.hpp"
 
-namespace fusecost {
+namespace fusecost::inductor {
 
 constexpr Int ROLLED_WINDOW = 25;  // the largest that counts as unrolled, though the compiler keeps a loop over it
 
@@ -13,33 +13,38 @@ using Outline = std::array<double, 13>;
 inline const Names OUTLINE = {"size",   "inner", "alignment", "rank",   "tiled",  "scalar",
                               "stride", "cost",  "loads",     "stores", "copies", "item_bytes"};
 
+// The slow cases that schema 1 did not count.
+inline void count_slow_work(Row row, const Evaluation& op, const Run& run, double padded) {
+  const Step& step = *op.step;
+  if (step.extent == ROLLED_WINDOW && !step.to_result) AT("fold.windows") += double(run.size) * op.copies;
+  if (step.is_wide && !run.is_scalar) {
+    row[step.cost > 3 ? COLUMN("work.wide_division.vector") : COLUMN("work.wide.vector")] += op.cost * padded;
+  }
+  if (run.is_scalar && step.op->is("maximum", "minimum", "relu", "where", "extremum", "max_pool", "argmax")) {
+    AT("work.branch.scalar") += double(run.size) * op.copies;  // random data defeats prediction
+  }
+}
+
 // Returns the cost of one iteration.
-inline double count_work(Row row, const Loop& loop, const Accesses& accesses, double padded, bool scalar, Int tail,
-                         bool is_revised) {
-  const auto &as_scalars = COLUMNS_OF("work.", WORKS, ".scalar"), &as_vectors = COLUMNS_OF("work.", WORKS, ".vector");
-  const Int span = accesses.path.span;
-  const double size = double(loop.size()), in_tails = double(floor_div(loop.size(), accesses.path.inner) * tail);
+inline double count_work(Row row, const Loop& loop, const Walk& path, const Run& run, double padded, bool is_revised) {
+  const auto& as_scalars = COLUMNS_OF("work.", WORKS, ".scalar");
+  const auto& as_run = run.is_scalar ? as_scalars : COLUMNS_OF("work.", WORKS, ".vector");
+  const double in_tails = double(floor_div(run.size, path.inner) * run.tail);
   double cost = 0;
   for (const Evaluation* op : loop.ops) {
     const Step& step = *op->step;
     cost += op->cost;
-    (step.cost > 8 ? AT("code.heavy") : AT("code.ops")) += op->cost;
-    if (is_revised && step.extent == ROLLED_WINDOW && !step.to_result) AT("fold.windows") += size * op->copies;
-    if (is_revised && step.is_wide && !scalar)
-      (step.cost > 3 ? AT("work.wide_division.vector") : AT("work.wide.vector")) += op->cost * padded;
-    if (is_revised && scalar && step.op->is("maximum", "minimum", "relu", "where", "extremum", "max_pool", "argmax")) {
-      AT("work.branch.scalar") += size * op->copies;  // random data defeats prediction
-    }
-    if (op->access.axes->is_broadcast && !along(op->access.axes, span)) {
-      row[COLUMNS_OF("work.", WORKS, ".uniform")[step.work]] += op->cost * padded / double(accesses.lanes);
+    row[step.cost > 8 ? COLUMN("code.heavy") : COLUMN("code.ops")] += op->cost;
+    if (is_revised) count_slow_work(row, *op, run, padded);
+    if (op->access.axes->is_broadcast && !along(op->access.axes, path.span)) {
+      row[COLUMNS_OF("work.", WORKS, ".uniform")[step.work]] += op->cost * padded / double(run.lanes);
     } else {
-      row[(scalar ? as_scalars : as_vectors)[step.work]] += op->cost * padded;
+      row[as_run[step.work]] += op->cost * padded;
     }
     row[as_scalars[step.work]] += op->cost * in_tails;
     if (op->mask) {
-      (scalar                       ? AT("masks.scalar")
-       : along(op->mask.axes, span) ? AT("masks.vector")
-                                    : AT("masks.uniform")) += padded * double(op->mask.copies);
+      const int as_vectors = along(op->mask.axes, path.span) ? COLUMN("masks.vector") : COLUMN("masks.uniform");
+      row[run.is_scalar ? COLUMN("masks.scalar") : as_vectors] += padded * double(op->mask.copies);
     }
   }
   return cost;
@@ -49,21 +54,23 @@ inline Outline count_loop(Row row, const Loop& loop, const Reduction* reduction,
   const Reduction* folding = reduction && loop.size() > reduction->rows ? reduction : nullptr;
   const Accesses accesses = accesses_of(loop, folding, codegen);
   const Walk& path = accesses.path;
-  const bool is_revised = codegen.version > 1,
-             scalar = !codegen.is_gpu && stays_scalar(loop, accesses, folding, codegen);
-  const Int tail = is_revised && !scalar && !codegen.is_gpu ? scalar_tail(loop, accesses) : 0;
-  const double size = double(loop.size()), padded = count_moves(row, loop, accesses, codegen, scalar, folding, tail);
-  const double cost = count_work(row, loop, accesses, padded, scalar, tail, is_revised);
+  const bool scalar = !codegen.is_triton && stays_scalar(loop, accesses, folding, codegen);
+  const Int tail = codegen.is_revised && !scalar && !codegen.is_triton ? scalar_tail(loop, accesses) : 0;
+  const Run run{loop.size(), scalar, accesses.lanes, tail, folding != nullptr};
+  const double size = double(run.size);
+  const double padded = count_moves(row, loop, accesses, run, codegen);
+  const double cost = count_work(row, loop, path, run, padded, codegen.is_revised);
   if (folding) {
     count_folds(row, loop, *folding, padded, scalar, codegen);
-    (folding->is_inner ? AT("serial.inner") : AT("serial.outer")) += double(folding->serial_extent());
+    row[folding->is_inner ? COLUMN("serial.inner") : COLUMN("serial.outer")] += double(folding->serial_extent());
     AT("serial.work") += serial_steps(*folding) * cost;
     AT("serial.loads") += serial_steps(*folding) * accesses.loads;
     if (folding->is_split && folding->is_inner && path.span > 1 && !path.tiled) {
       AT("bytes.transposed_in_reduction") += size * accesses.widest;  // splitting ignores the folded axes' strides
     }
   }
-  const double stores = double(accesses.stores.size()), alignment = double(std::min<Int>(path.inner & -path.inner, 64));
+  const double stores = double(accesses.stores.size());
+  const double alignment = double(std::min<Int>(path.inner & -path.inner, 64));  // its lowest set bit
   return {size * (cost + 2 * accesses.loads + 2 * stores),
           size,
           double(path.inner),
@@ -79,4 +86,4 @@ inline Outline count_loop(Row row, const Loop& loop, const Reduction* reduction,
           accesses.widest};
 }
 
-}  // namespace fusecost
+}  // namespace fusecost::inductor

@@ -1,4 +1,4 @@
-// Predicts which values a compiler stores as buffers, and what it inlines into each.
+// Predicts which values Inductor stores as buffers, and what it inlines into each.
 //
 //     x [4096, 1] -> sin -> add -> y [4096, 512]     One buffer, y. Its body holds sin under a broadcast,
 //                     b ----/                        so sin is evaluated 512 times per element of x.
@@ -6,11 +6,11 @@
 // Every decision looks at all of a value's readers at once, so the order of the steps does not matter.
 #pragma once
 
-#include "../../../features/core/program.hpp"
+#include "context.hpp"
 
-namespace fusecost {
+namespace fusecost::inductor {
 
-constexpr Int MAX_REUSED_READS = 4, MAX_BODY_OPS = 100;
+constexpr double MAX_REUSED_READS = 4, MAX_BODY_OPS = 100;
 constexpr std::size_t MAX_INLINED_PIECES = 8;
 
 // All that one iteration evaluates and loads. Being sets, they share common subexpressions.
@@ -20,10 +20,10 @@ struct Body {
 };
 
 struct Buffer {
-  Step* step;
+  const Step* step;
   Int size;  // iterations
-  Body* body;
-  List<Value*> values;
+  const Body* body;
+  List<const Value*> values;
   Access place;               // from iterations to the elements of `values`
   Access space{};             // for a reduction or scan: from iterations to rows
   bool stands_alone = false;  // nothing that reads it can share its kernel
@@ -31,55 +31,64 @@ struct Buffer {
 
 class Lowering {
  public:
-  Lowering(Program& program, const Codegen& codegen) : program_(program), codegen_(codegen) {}
+  explicit Lowering(Context& context)
+      : workspace_(context.workspace), codegen_(context.codegen), states_(context.states) {}
 
   List<Buffer> lower(const Group& group) {
     for (const Step* step : group.steps) {
-      for (const Read& read : step->reads) local(read.value).uses.emplace_back(step, &read);
+      for (const Read& read : step->reads) states_[read.value].uses.push_back({step, &read});
     }
-    for (Step* step : group.steps) {
-      step->op->form == Form::CONCAT && !inlines_concat(*step) ? store_pieces(*step) : lower_step(*step);
+    for (const Step* step : group.steps) {
+      if (step->op->form == Form::CONCAT && !inlines_concat(*step)) {
+        store_pieces(*step);
+      } else {
+        lower_step(*step);
+      }
     }
     for (Buffer& buffer : buffers_) {
-      buffer.stands_alone |= any(buffer.values, [&](Value* value) { return local(value).mark == CUT; });
+      buffer.stands_alone |= any(buffer.values, [&](auto* value) { return workspace_.role(value).mark == CUT; });
     }
     return std::move(buffers_);
   }
 
  private:
-  Local& local(Value* value) { return program_.local(value); }
-  bool must_store(Value* value) { return local(value).is_written || local(value).mark != INLINE; }
+  bool must_store(const Value* value) {
+    const Role& role = workspace_.role(value);
+    return role.is_written || role.mark != INLINE;
+  }
 
   // Whether a library runs the step, so that its inputs and outputs must be in memory.
   bool is_call(const Step& step) const {
-    return step.op->form == Form::LIBRARY || (step.op->form == Form::SCAN && !codegen_.is_gpu);
+    return step.op->form == Form::LIBRARY || (step.op->form == Form::SCAN && !codegen_.is_triton);
   }
 
-  void store_pieces(Step& step) {
+  void store_pieces(const Step& step) {
+    const List<const Value*> values(step.outputs.begin(), step.outputs.end());
     for (std::size_t at = 0; at < step.pieces.size(); ++at) {
-      const Read& read = step.pieces[at];
+      const Read& piece = step.pieces[at];
       // A buffer that only this group needs is simply allocated inside the result.
-      if (!local(read.value).is_stored || must_store(read.value) || read.access != read.value->own) {
-        const List<Value*> values(step.outputs.begin(), step.outputs.end());
-        buffers_.push_back({&step, step.places[at].distinct(), body_of(&read, 1), values, step.places[at], {}, true});
-      }
+      if (states_[piece.value].is_stored && !must_store(piece.value) && piece.access == piece.value->own) continue;
+      const Access& place = step.places[at];
+      buffers_.push_back({&step, place.distinct(), body_of({&piece, 1}), values, place, {}, true});
     }
-    for (Value* value : step.outputs) local(value).is_stored = true;
+    for (const Value* value : step.outputs) states_[value].is_stored = true;
   }
 
-  void lower_step(Step& step) {
+  void lower_step(const Step& step) {
     const Form form = step.op->form;
-    Body* body = body_of(step.reads.data(), step.reads.size());
-    if (form != Form::VIEW) body->ops.push_back(program_.evaluation(&step, step.own));
+    Body* body = body_of({step.reads.data(), Int(step.reads.size())});
+    if (form != Form::VIEW) body->ops.push_back(workspace_.evaluation(&step, step.own));
     const bool is_loop_of_its_own = step.to_result || form == Form::LIBRARY;
-    List<Value*> kept;
-    for (Value* value : step.outputs) {
-      Local& state = local(value);
+    List<const Value*> kept;
+    for (const Value* value : step.outputs) {
+      State& state = states_[value];
       if (state.uses.empty() && !must_store(value)) continue;
-      const bool is_alias = form == Form::VIEW && body->ops.empty() && body->loads.size() == 1 &&
-                            body->loads[0]->value == step.reads[0].value && body->loads[0]->access == value->own;
-      state.is_stored = is_loop_of_its_own || (!is_alias && (must_store(value) || is_worth_storing(*body, state)));
-      state.is_stored ? kept.push_back(value) : void(state.inlined = body);
+      state.is_stored = is_loop_of_its_own || is_stored(step, *body, value);
+      if (state.is_stored) {
+        kept.push_back(value);
+      } else {
+        state.inlined = body;
+      }
     }
     if (is_loop_of_its_own) {
       const Access place = step.to_result && form != Form::SCAN ? step.to_result : step.own;
@@ -90,78 +99,94 @@ class Lowering {
     }
   }
 
-  Body* body_of(const Read* reads, std::size_t count) {
+  bool is_stored(const Step& step, const Body& body, const Value* value) {
+    const bool only_loads = step.op->form == Form::VIEW && body.ops.empty() && body.loads.size() == 1;
+    const bool is_alias =
+        only_loads && body.loads[0]->value == step.reads[0].value && body.loads[0]->access == value->own;
+    return !is_alias && (must_store(value) || is_worth_storing(body, states_[value].uses));
+  }
+
+  Body* body_of(Span<const Read> reads) {
     Body* body = scratch_copy(Body{});
-    body->ops.reserve(8), body->loads.reserve(4);
-    for (const Read* read = reads; read < reads + count; ++read) {
-      const Body* source = local(read->value).inlined;
-      if (!source) {
-        if (!read->value->is_immediate) body->loads.push_back(program_.move(read->value, read->access));
-      } else if (read->access == read->value->own) {
-        body->ops.insert(body->ops.end(), source->ops.begin(), source->ops.end());
-        body->loads.insert(body->loads.end(), source->loads.begin(), source->loads.end());
-      } else {
-        for (const Evaluation* op : source->ops) {
-          body->ops.push_back(program_.evaluation(op->step, program_.axes.compose(read->access, op->access)));
-        }
-        for (const Move* move : source->loads) {
-          body->loads.push_back(program_.move(move->value, program_.axes.compose(read->access, move->access)));
-        }
-      }
+    body->ops.reserve(8);
+    body->loads.reserve(4);
+    for (const Read& read : reads) add_read(*body, read);
+    const bool may_repeat = reads.size > 1 || (reads.size == 1 && reads[0].access != reads[0].value->own);
+    if (may_repeat) {
+      make_distinct(body->ops);
+      make_distinct(body->loads);
     }
-    if (count > 1 || (count && reads->access != reads->value->own))
-      make_distinct(body->ops), make_distinct(body->loads);
     return body;
   }
 
-  // Roughly the compiler's own count, which includes loads, their conversions, and constants.
-  static double count_ops(const Body& body) {
-    return sum(body.loads, [](auto* move) { return move->copies * (move->value->dtype->bytes == 2 ? 2 : 1); }) +
-           sum(body.ops,
-               [](auto* op) { return op->copies * (op->step->reads.size() == 1 && op->step->cost == 1 ? 2 : 1); });
+  void add_read(Body& body, const Read& read) {
+    const Body* source = states_[read.value].inlined;
+    if (!source) {
+      if (!read.value->is_immediate) body.loads.push_back(workspace_.move(read.value, read.access));
+    } else if (read.access == read.value->own) {
+      append(body.ops, source->ops);
+      append(body.loads, source->loads);
+    } else {
+      for (const Evaluation* op : source->ops) {
+        body.ops.push_back(workspace_.evaluation(op->step, workspace_.axes.compose(read.access, op->access)));
+      }
+      for (const Move* move : source->loads) {
+        body.loads.push_back(workspace_.move(move->value, workspace_.axes.compose(read.access, move->access)));
+      }
+    }
   }
 
-  bool is_worth_storing(const Body& body, const Local& value) const {
+  // Roughly Inductor's own count, which includes loads, their conversions, and constants.
+  static double count_ops(const Body& body) {
+    const auto with_conversion = [](auto* move) { return move->copies * (move->value->dtype->bytes == 2 ? 2 : 1); };
+    const auto with_constant = [](auto* op) {
+      return op->copies * (op->step->reads.size() == 1 && op->step->cost == 1 ? 2 : 1);
+    };
+    return sum(body.loads, with_conversion) + sum(body.ops, with_constant);
+  }
+
+  bool is_worth_storing(const Body& body, const List<Use>& uses) const {
     const double reads = sum(body.loads, [](auto* move) { return move->copies; });
-    const auto& first = value.uses.front();
-    const bool shared =
-        any(value.uses, [&](auto& use) { return use.first != first.first || !(*use.second == *first.second); });
-    bool repeated = shared;
-    for (const auto& [step, read] : value.uses) {
-      const Form form = step->op->form;
-      if (is_call(*step) || (reads > 1 && (form == Form::WINDOW || form == Form::SPREAD))) return true;
-      repeated |= read->repeated;
+    const Use& first = uses.front();
+    const bool is_shared = any(uses, [&](Use use) { return use.step != first.step || !(*use.read == *first.read); });
+    bool is_repeated = is_shared;
+    for (const auto& [step, read] : uses) {
+      const bool is_window = step->op->form == Form::WINDOW || step->op->form == Form::SPREAD;
+      if (is_call(*step) || (is_window && reads > 1)) return true;
+      is_repeated |= read->repeated;
     }
-    if (reads > double(codegen_.max_inlined_reads) || (shared && reads > MAX_REUSED_READS)) return true;
+    if (reads > codegen_.max_inlined_reads() || (is_shared && reads > MAX_REUSED_READS)) return true;
     const auto is_heavy = [](auto* op) {
       return op->step->work == EXP || op->step->work == LOG || op->step->work == TANH;
     };
-    if (repeated && !codegen_.is_gpu && any(body.ops, is_heavy))
-      return true;  // C++ stores these rather than repeat them
-    return count_ops(body) > double(repeated || reads > 1 ? codegen_.max_inlined_ops : MAX_BODY_OPS);
+    // C++ stores these rather than repeat them.
+    if (is_repeated && !codegen_.is_triton && any(body.ops, is_heavy)) return true;
+    return count_ops(body) > (is_repeated || reads > 1 ? codegen_.max_inlined_ops() : MAX_BODY_OPS);
   }
 
   // Triton may compute every piece under a mask in one loop. Otherwise each piece gets a loop of its own.
   bool inlines_concat(const Step& step) {
     if (step.pieces.size() <= 1) return true;
-    if (!codegen_.is_gpu || step.pieces.size() > MAX_INLINED_PIECES) return false;
-    Value* result = step.outputs.at(0);
-    const auto is_other = [](auto& use) {
-      return use.first->op->form != Form::POINTWISE && use.first->op->form != Form::CONCAT;
+    if (!codegen_.is_triton || step.pieces.size() > MAX_INLINED_PIECES) return false;
+    const Value* result = step.outputs.at(0);
+    const auto is_other = [](Use use) {
+      return use.step->op->form != Form::POINTWISE && use.step->op->form != Form::CONCAT;
     };
-    if (!must_store(result) && !any(local(result).uses, is_other)) {
-      return any(step.pieces, [&](const Read& piece) { return !local(piece.value).is_stored; });
+    if (!must_store(result) && !any(states_[result].uses, is_other)) {
+      return any(step.pieces, [&](const Read& piece) { return !states_[piece.value].is_stored; });
     }
-    return !any(step.pieces, [&](const Read& piece) {
-      const Local& state = local(piece.value);
-      return state.is_stored ||
-             (state.inlined && any(state.inlined->loads, [&](auto* move) { return local(move->value).is_stored; }));
-    });
+    const auto needs_stored_value = [&](const Read& piece) {
+      const State& state = states_[piece.value];
+      if (state.is_stored) return true;
+      return state.inlined && any(state.inlined->loads, [&](auto* move) { return states_[move->value].is_stored; });
+    };
+    return !any(step.pieces, needs_stored_value);
   }
 
-  Program& program_;
+  Workspace& workspace_;
   const Codegen& codegen_;
+  PerValue<State>& states_;
   List<Buffer> buffers_;
 };
 
-}  // namespace fusecost
+}  // namespace fusecost::inductor

@@ -4,15 +4,15 @@
 // or read the same elements share a kernel, one per reduction space. Nothing depends on the order of the buffers.
 #pragma once
 
-#include <map>
-
 #include "lowering.hpp"
 #include "walk.hpp"
 
-namespace fusecost {
+namespace fusecost::inductor {
 
 // When Triton kernels split a reduction in two, and when they keep a whole row in registers: {inner, outer}.
-constexpr Int SPLIT_BELOW_ROWS[] = {264, 8448}, SPLIT_ABOVE_EXTENT[] = {8192, 128}, PERSISTENT_EXTENT[] = {1024, 64};
+constexpr Int SPLIT_BELOW_ROWS_PER_CORE[] = {2, 64};
+constexpr Int SPLIT_ABOVE_EXTENT[] = {8192, 128};
+constexpr Int PERSISTENT_EXTENT[] = {1024, 64};
 
 struct Reduction {
   Access space;
@@ -53,8 +53,9 @@ struct Slot {
 
   Slot* root() {
     Slot* slot = this;
-    for (; slot->leader; slot = slot->leader) {
-      if (slot->leader->leader) slot->leader = slot->leader->leader;
+    while (slot->leader) {
+      if (slot->leader->leader) slot->leader = slot->leader->leader;  // halves the path
+      slot = slot->leader;
     }
     return slot;
   }
@@ -64,20 +65,20 @@ struct Slot {
   }
 };
 
-template <class Key, class Mapped>
-using Map = std::map<Key, Mapped, std::less<Key>, InScratch<std::pair<const Key, Mapped>>>;
-
 inline const Reduction* reduction_of(const Buffer& buffer, const Codegen& codegen) {
   if (!buffer.space) return nullptr;
   const Int extent = buffer.step->extent, rows = floor_div(buffer.size, extent);
   AxesSet addresses;
   for (const Move* move : buffer.body->loads) addresses.push_back(move->address.axes);
-  const Walk path = walk(std::move(addresses), {buffer.space.axes}, buffer.size, codegen.version);
-  const bool is_outer = along(buffer.space.axes, path.span) != 0, is_gpu = codegen.is_gpu;
-  const bool is_split = is_gpu && rows < SPLIT_BELOW_ROWS[is_outer] && extent > SPLIT_ABOVE_EXTENT[is_outer];
-  const bool is_persistent = is_gpu && extent <= PERSISTENT_EXTENT[is_outer];
-  return scratch_copy(
-      Reduction{buffer.space, rows, extent, !is_outer, is_split, is_persistent, is_gpu || !(is_outer || path.tiled)});
+  const Walk path = walk(std::move(addresses), {buffer.space.axes}, buffer.size, codegen.is_revised);
+  const bool is_outer = along(buffer.space.axes, path.span) != 0;
+  if (!codegen.is_triton) {
+    return scratch_copy(Reduction{buffer.space, rows, extent, !is_outer, false, false, !is_outer && !path.tiled});
+  }
+  const bool has_few_rows = rows < SPLIT_BELOW_ROWS_PER_CORE[is_outer] * codegen.device.cores;
+  const bool is_split = has_few_rows && extent > SPLIT_ABOVE_EXTENT[is_outer];
+  const bool is_persistent = extent <= PERSISTENT_EXTENT[is_outer];
+  return scratch_copy(Reduction{buffer.space, rows, extent, !is_outer, is_split, is_persistent, true});
 }
 
 inline bool can_follow(const Slot& maker, const Slot& slot, const Move& load) {
@@ -89,10 +90,10 @@ inline bool can_follow(const Slot& maker, const Slot& slot, const Move& load) {
   return load.access == reduction->space;  // each row's result is broadcast back along that row
 }
 
-inline void place_slot(Slot& slot, Program& program) {
+inline void place_slot(Slot& slot, Context& context) {
   List<Slot*> makers;
   for (const Move* load : slot.buffer->body->loads) {
-    for (Slot* maker : program.local(load->value).makers) {
+    for (Slot* maker : context.states[load->value].makers) {
       slot.stage = std::max(slot.stage, maker->stage + !can_follow(*maker, slot, *load));
       makers.push_back(maker);
     }
@@ -100,7 +101,10 @@ inline void place_slot(Slot& slot, Program& program) {
   const Reduction* shared = slot.reduction;
   for (const Slot* maker : makers) {
     if (maker->stage != slot.stage || !maker->reduction) continue;
-    if (shared && !is_same(shared, maker->reduction)) return void(++slot.stage);
+    if (shared && !is_same(shared, maker->reduction)) {
+      ++slot.stage;
+      return;
+    }
     shared = maker->reduction;
   }
   slot.reduction = shared;
@@ -127,8 +131,8 @@ inline void add_kernels(const List<Slot*>& component, List<Kernel>& kernels) {
   const std::size_t first = kernels.size();
   Map<std::tuple<std::size_t, Int, Int>, std::size_t> loops;  // by kernel, size and phase
   for (const Slot* slot : component) {
-    const Reduction* reduction =
-        !slot->reduction || (host && rides_along(*slot->reduction, *host)) ? host : slot->reduction;
+    const bool joins_host = !slot->reduction || (host && rides_along(*slot->reduction, *host));
+    const Reduction* reduction = joins_host ? host : slot->reduction;
     std::size_t at = first;
     while (at < kernels.size() && !is_same(kernels[at].reduction, reduction)) ++at;
     if (at == kernels.size()) kernels.push_back({reduction, {}});
@@ -140,7 +144,8 @@ inline void add_kernels(const List<Slot*>& component, List<Kernel>& kernels) {
 }
 
 // Each loop has only its buffers so far.
-inline List<Kernel> schedule(const List<Buffer>& buffers, Program& program, const Codegen& codegen) {
+inline List<Kernel> schedule(const List<Buffer>& buffers, Context& context) {
+  const Codegen& codegen = context.codegen;
   List<Kernel> kernels;
   if (buffers.size() == 1) {
     kernels.push_back({reduction_of(buffers[0], codegen), List<Loop>(1)});
@@ -153,23 +158,26 @@ inline List<Kernel> schedule(const List<Buffer>& buffers, Program& program, cons
   for (Slot& slot : slots) {
     const Buffer& buffer = *slot.buffer;
     const Form form = buffer.step->op->form;
-    place_slot(slot, program);
-    for (Value* value : buffer.values) program.local(value).makers.push_back(&slot);
+    place_slot(slot, context);
+    for (const Value* value : buffer.values) context.states[value].makers.push_back(&slot);
     for (const Move* load : buffer.body->loads) {
       if (form != Form::LIBRARY) slot.join(first.try_emplace({slot.stage, load}, &slot).first->second);
     }
-    if (codegen.is_gpu && form == Form::CONCAT && buffer.body->ops.empty() && !slot.stage) {
+    if (codegen.is_triton && form == Form::CONCAT && buffer.body->ops.empty() && !slot.stage) {
       slot.join(first.try_emplace({0, buffer.step}, &slot).first->second);  // one kernel copies all the inputs' pieces
     }
   }
   List<List<Slot*>*> components;
   for (Slot& slot : slots) {
     auto*& component = slot.root()->component;
-    if (!component) components.push_back(component = scratch_copy(List<Slot*>{}));
+    if (!component) {
+      component = scratch_copy(List<Slot*>{});
+      components.push_back(component);
+    }
     component->push_back(&slot);
   }
   for (const auto* component : components) add_kernels(*component, kernels);
   return kernels;
 }
 
-}  // namespace fusecost
+}  // namespace fusecost::inductor

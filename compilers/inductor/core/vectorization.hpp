@@ -3,7 +3,7 @@
 
 #include "scheduling.hpp"
 
-namespace fusecost {
+namespace fusecost::inductor {
 
 // C++ gives up on vectors when this share of a loop's ops, or this many, are scattered accesses.
 constexpr double SCATTERED_SHARE = 0.12, SCATTERED_COUNT = 35;
@@ -16,8 +16,7 @@ struct Accesses {
   Walk path;
   Int lanes = 0, stride = 0;
   double widest = 0, loads = 0, copies = 0, scattered = 0;
-  double ops =
-      0;  // as the compiler counts them: a conversion for each half-precision access, and several for each mask
+  double ops = 0;  // as Inductor counts them: a conversion for each half-precision access, and several for each mask
 };
 
 inline Accesses accesses_of(const Loop& loop, const Reduction* folding, const Codegen& codegen) {
@@ -25,9 +24,10 @@ inline Accesses accesses_of(const Loop& loop, const Reduction* folding, const Co
   for (const Move* store : loop.stores) {
     // A mean is divided, and only then stored where it belongs, by a loop of its own.
     const auto is_its_mean = [&](const Buffer* buffer) {
-      return buffer->step->op->is("mean") && any(buffer->values, [&](Value* value) { return value == store->value; });
+      return buffer->step->op->is("mean") &&
+             any(buffer->values, [&](const Value* value) { return value == store->value; });
     };
-    if (!folding || codegen.version == 1 || !any(loop.buffers, is_its_mean)) found.stores.push_back(store);
+    if (!folding || !codegen.is_revised || !any(loop.buffers, is_its_mean)) found.stores.push_back(store);
   }
   const std::array<const List<const Move*>*, 2> moves = {&loop.loads, &found.stores};
   AxesSet addresses, dividers;
@@ -39,7 +39,8 @@ inline Accesses accesses_of(const Loop& loop, const Reduction* folding, const Co
     if (op->mask) dividers.push_back(op->mask.axes);
   }
   if (folding) dividers.push_back(folding->space.axes);
-  const Walk& path = found.path = walk(std::move(addresses), std::move(dividers), loop.size(), codegen.version);
+  found.path = walk(std::move(addresses), std::move(dividers), loop.size(), codegen.is_revised);
+  const Walk& path = found.path;
   for (const auto* side : moves) {
     for (const Move* move : *side) {
       const Access& at = move->address;
@@ -49,13 +50,13 @@ inline Accesses accesses_of(const Loop& loop, const Reduction* folding, const Co
       found.copies = std::max(found.copies, copies);
       found.stride = std::max(found.stride, along(at.axes, path.span));
       // The compiler takes a looked-up index for one that stays put.
-      const bool is_lookup = pattern == GATHERED && !at.masked && codegen.version > 1;
-      found.scattered += is_scattered(pattern) && !is_lookup ? copies : 0;
+      const bool is_lookup = pattern == GATHERED && !at.masked && codegen.is_revised;
+      if (is_scattered(pattern) && !is_lookup) found.scattered += copies;
       found.ops += copies * (1 + (bytes == 2) + 8 * at.masked);
-      found.loads += side == moves[0] ? copies : 0;
+      if (side == &loop.loads) found.loads += copies;
     }
   }
-  found.lanes = codegen.lanes * (found.widest == 2 && path.inner >= 2 * codegen.lanes ? 2 : 1);
+  found.lanes = codegen.device.lanes() * (found.widest == 2 && path.inner >= 2 * codegen.device.lanes() ? 2 : 1);
   if (!found.widest) found.widest = 4;
   return found;
 }
@@ -76,14 +77,13 @@ inline double computed_lookups(const Loop& loop, const Walk& path) {
              along(op->access.axes, path.span);
     });
   };
-  return lookups && indexes_by("iota") && !indexes_by("cast") && indexes_by("abs", "mod", "maximum", "minimum")
-             ? lookups
-             : 0;
+  if (!lookups || !indexes_by("iota") || indexes_by("cast")) return 0;
+  return indexes_by("abs", "mod", "maximum", "minimum") ? lookups : 0;
 }
 
 inline bool stays_scalar(const Loop& loop, const Accesses& accesses, bool folds, const Codegen& codegen) {
-  const bool is_revised = codegen.version > 1;
-  const Int lanes = is_revised ? codegen.lanes * (accesses.widest == 2 ? 2 : 1) : accesses.lanes;
+  const bool is_revised = codegen.is_revised;
+  const Int lanes = is_revised ? codegen.device.lanes() * (accesses.widest == 2 ? 2 : 1) : accesses.lanes;
   const bool is_short = times(accesses.path.inner, 4) < lanes;
   if (accesses.path.tiled && is_revised) return is_short;
   if (const double computed = is_revised ? computed_lookups(loop, accesses.path) : 0) {
@@ -91,8 +91,9 @@ inline bool stays_scalar(const Loop& loop, const Accesses& accesses, bool folds,
     return accesses.scattered + computed >=
            std::min(SCATTERED_COUNT, SCATTERED_SHARE * (accesses.ops + sum(loop.ops, copies)));
   }
-  if (accesses.scattered)
+  if (accesses.scattered) {
     return accesses.scattered >= std::min(SCATTERED_COUNT, SCATTERED_SHARE * count_ops(loop, accesses));
+  }
   return is_short && count_ops(loop, accesses) < 10 && !folds;
 }
 
@@ -104,4 +105,4 @@ inline Int scalar_tail(const Loop& loop, const Accesses& accesses) {
   return accesses.scattered + masking > SCATTERED_SHARE * count_ops(loop, accesses) ? tail : 0;
 }
 
-}  // namespace fusecost
+}  // namespace fusecost::inductor

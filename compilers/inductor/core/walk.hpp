@@ -2,8 +2,9 @@
 #pragma once
 
 #include "../../../features/core/access.hpp"
+#include "../../../features/core/columns.hpp"
 
-namespace fusecost {
+namespace fusecost::inductor {
 
 enum Pattern { CONTIGUOUS, TRANSPOSED, STRIDED, GATHERED, BROADCAST };  // transposed: contiguous along another axis
 inline const Names STORE_PATTERNS = {"contiguous", "transposed", "strided", "gathered"};
@@ -19,8 +20,10 @@ struct Walk {
 
   Pattern pattern(const Axes* axes) const {
     const Int stride = along(axes, span);
-    if (stride == 0 || stride == 1) return stride ? CONTIGUOUS : BROADCAST;
-    return stride == INDIRECT ? GATHERED : tiled && axes->unit_span ? TRANSPOSED : STRIDED;
+    if (stride == 0) return BROADCAST;
+    if (stride == 1) return CONTIGUOUS;
+    if (stride == INDIRECT) return GATHERED;
+    return tiled && axes->unit_span ? TRANSPOSED : STRIDED;
   }
 
   // How far an access jumps between stretches, and how long a stretch is.
@@ -29,7 +32,9 @@ struct Walk {
     int moving = 0;
     for (const auto& loop : loops) {
       const Int step = along(axes, loop.first);
-      if (step > 0 && ++moving == 2 && stride == 1 && step != inner) return {step, inner};
+      if (step <= 0) continue;
+      ++moving;
+      if (moving == 2 && stride == 1 && step != inner) return {step, inner};
     }
     return {stride > 1 ? stride : 0, 1};
   }
@@ -58,15 +63,22 @@ inline void order_loops(Walk& path, const AxesSet& addresses, const AxesSet& div
       const auto divides = [&](auto* axes) { return !can_merge(along(axes, next.first), along(axes, loop.first)); };
       return !any(addresses, jumps) && !any(dividers, divides);
     });
-    host == path.loops.end() ? path.loops.push_back(next) : void(host->second = times(host->second, next.second));
+    if (host == path.loops.end()) {
+      path.loops.push_back(next);
+    } else {
+      host->second = times(host->second, next.second);
+    }
   }
   path.inner = path.loops[0].second;
   path.rank = Int(path.loops.size());
 }
 
+inline bool stays_or_steps(Int stride) { return stride == 0 || stride == 1; }
+
 // `dividers` are a reduction's rows and the masks: they keep loops from merging, but have no say in their order.
-inline Walk walk(AxesSet addresses, AxesSet dividers, Int size, Int version) {
-  make_distinct(addresses), make_distinct(dividers);
+inline Walk walk(AxesSet addresses, AxesSet dividers, Int size, bool is_revised) {
+  make_distinct(addresses);
+  make_distinct(dividers);
   List<Int> spans;
   for (const Axes* axes : addresses) {
     if (axes->unit_span) spans.push_back(axes->unit_span);
@@ -76,28 +88,31 @@ inline Walk walk(AxesSet addresses, AxesSet dividers, Int size, Int version) {
   Int choices = 0;
   for (auto first = spans.begin(); first != spans.end(); ++choices) {
     const auto last = std::upper_bound(first, spans.end(), *first);
-    const bool suits_all = !any(addresses, [&](auto* axes) { return along(axes, *first) & ~Int{1}; });
+    const bool suits_all = !any(addresses, [&](auto* axes) { return !stays_or_steps(along(axes, *first)); });
     best = std::max(best, {suits_all, last - first, -*first});
     first = last;
   }
   Walk path;
   path.span = -std::get<2>(best);
-  path.tiled = !std::get<0>(best) && (version > 1 ? choices == 2 : choices > 1);
+  path.tiled = !std::get<0>(best) && (is_revised ? choices == 2 : choices > 1);
   path.inner = std::max<Int>(floor_div(size, path.span), 1);
   List<Int> bounds;
   bounds.reserve(8);
-  if (version > 1) bounds.insert(bounds.end(), {1, size});
+  if (is_revised) bounds.insert(bounds.end(), {1, size});
   for (const AxesSet* set : {&addresses, &dividers}) {
     for (const Axes* axes : *set) {
       if (!axes->list.empty()) path.inner = std::min(path.inner, stride_and_run(axes, path.span).second);
       Int bound = 1;
-      for (const Axis& axis : axes->list) bounds.push_back(bound = times(bound, axis.first));
+      for (const Axis& axis : axes->list) {
+        bound = times(bound, axis.first);
+        bounds.push_back(bound);
+      }
     }
   }
   make_distinct(bounds);
   path.rank = Int(bounds.size());
-  if (version > 1) order_loops(path, addresses, dividers, bounds);
+  if (is_revised) order_loops(path, addresses, dividers, bounds);
   return path;
 }
 
-}  // namespace fusecost
+}  // namespace fusecost::inductor

@@ -15,6 +15,9 @@ from typing import Any
 import torch
 from torch._inductor.codecache import CppPythonBindingsCodeCache
 from torch._inductor.cpp_builder import get_cpp_compiler
+from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+from fusecost.targets.device import Device
 
 ROUNDS = range(5, 16)
 SECONDS_PER_COMPARISON = 0.05  # rounds beyond the fewest run only within this
@@ -30,8 +33,18 @@ def describe() -> dict[str, Any]:
         "compiler": f"Inductor C++ backend, torch {torch.__version__}, {compiler.splitlines()[0]}",
         "device": f"{model[1] if model else platform.machine()}, {torch.backends.cpu.get_cpu_capability()}",
         "threads": torch.get_num_threads(),
-        "codegen": "cpp",
+        "device_spec": _device().to_json(),
     }
+
+
+def _device() -> Device:
+    threads = torch.get_num_threads()
+    vector_bytes = max(pick_vec_isa().bit_width() // 8, 4)  # with no vector unit, one float32
+    folders = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")
+    # The first level is too small to hold any timed kernel's tensors. Linux gives each size in KiB, as `512K`.
+    outer = [folder for folder in folders if (folder / "size").exists() and int((folder / "level").read_text()) > 1]
+    caches = tuple(1024 * int((folder / "size").read_text().strip().removesuffix("K")) for folder in outer)
+    return Device(cores=threads, threads=threads, vector_bytes=vector_bytes, cache_bytes=caches)
 
 
 def exclusive() -> AbstractContextManager[object]:

@@ -8,6 +8,7 @@ import random
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from statistics import median
@@ -17,15 +18,21 @@ import torch
 from filelock import FileLock
 from torch._inductor.codecache import PyCodeCache
 
+from fusecost.compilers.inductor import Triton
+
 CALLS_PER_REPLAY = 12  # back to back in one CUDA graph, which hides the launch from Python
 REPLAYS = 7
 
 
 def describe() -> dict[str, Any]:
+    gpu = torch.cuda.get_device_properties(torch.cuda.current_device())
+    cores = gpu.multi_processor_count
+    threads = cores * gpu.max_threads_per_multi_processor
+    device = replace(Triton.device, cores=cores, threads=threads, cache_bytes=(gpu.L2_cache_size,))
     return {
         "compiler": f"Inductor, torch {torch.__version__}, Triton {import_module('triton').__version__}",
         "device": torch.cuda.get_device_name(),
-        "codegen": "triton",
+        "device_spec": device.to_json(),
     }
 
 

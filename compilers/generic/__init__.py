@@ -1,0 +1,22 @@
+"""A compiler of which we know nothing. It is taken to make one kernel of each group."""
+
+from collections.abc import Sequence
+
+from fusecost.features.featurizer import Rows, one_kernel_rows
+from fusecost.graph.dataflow import Group
+from fusecost.graph.types import Graph
+from fusecost.targets.compiler import Compiler
+from fusecost.targets.rules import LinkedLoops, RuleSet
+from fusecost.targets.target import Target
+
+
+class Generic(Compiler):
+    """It gives what a Compiler does by default, but without a call into Python for each group."""
+
+    name = "generic"
+
+    def rule_set(self) -> RuleSet:
+        return LinkedLoops()
+
+    def rows(self, graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
+        return one_kernel_rows(graph, groups, target.handle)

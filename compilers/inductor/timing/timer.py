@@ -1,0 +1,62 @@
+"""Times a batch: generates each candidate's code, builds all of it at once, and races each comparison's kernels."""
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any
+
+import torch
+
+from fusecost.compilers.inductor.timing.lowering import generate
+from fusecost.compilers.inductor.timing.runnable import input_names, make_input
+from fusecost.graph.types import Graph
+from fusecost.targets.timing import Comparison, Progress
+
+Built = Callable[[list[torch.Tensor]], object]
+
+
+class InductorTimer:
+    def __init__(self, device: str, threads: int) -> None:
+        torch.set_num_threads(threads)
+        self._device, self._backend = device, import_module(f"{__package__}.{device}")
+
+    def machine(self) -> dict[str, Any]:
+        return dict(self._backend.describe())
+
+    def time(self, batch: Sequence[Comparison], progress: Progress) -> None:
+        sources = {}
+        for comparison in batch:
+            for job, graph in comparison.items():
+                progress.touching([job])
+                try:
+                    sources[job] = generate(graph, self._device)
+                except Exception as error:  # whatever PyTorch makes of an op that it cannot run
+                    progress.failed(job, repr(error))
+        progress.touching(list(sources))
+        built = dict(zip(sources, self._backend.build(list(sources.values()))))
+        for comparison in batch:
+            progress.waiting()
+            with self._backend.exclusive():
+                self._race({job: graph for job, graph in comparison.items() if job in built}, built, progress)
+
+    def _race(self, comparison: Comparison, built: dict[int, Built], progress: Progress) -> None:
+        runs = {}
+        for job, graph in comparison.items():
+            progress.touching([job])
+            try:
+                runs[job] = self._warmed_up(graph, built[job])
+            except Exception as error:
+                if self._device != "cpu" and not isinstance(error, torch.OutOfMemoryError):
+                    raise  # any other error on a GPU spoils the whole process
+                progress.failed(job, repr(error))
+        progress.touching(list(runs))
+        progress.timed(dict(zip(runs, self._backend.race(list(runs.values())))))
+
+    def _warmed_up(self, graph: Graph, call: Built) -> Callable[[], object]:
+        inputs = [make_input(graph, name, self._device) for name in input_names(graph)]
+
+        def run() -> object:
+            return call(list(inputs))  # a call empties its list
+
+        run()
+        torch.get_device_module(self._device).synchronize()
+        return run

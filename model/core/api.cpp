@@ -1,0 +1,126 @@
+// What model/ calls.
+
+#include <memory>
+
+#include "confidence.hpp"
+#include "trees.hpp"
+
+using namespace fusecost;
+
+namespace {
+
+constexpr Int ROWS_AT_ONCE = 256;
+
+template <class T>
+std::vector<T> copied(Span<const T> span) {
+  return {span.begin(), span.end()};
+}
+
+// Calls `take` with each row's index, its analytical time, and the trees' correction to that in logs.
+template <class Take>
+void predict(const Roofline& roofline, const Forest& forest, Floats rows, Take take) {
+  require(forest.input_width == roofline.input_width(), "the trees are for other inputs");
+  const Int count = rows.rows(roofline.width);
+  std::vector<float> inputs(roofline.input_width());
+  ForestBatch batch(forest);
+  double analytical[ROWS_AT_ONCE];
+  for (Int start = 0; start < count; start += ROWS_AT_ONCE) {
+    const Int size = std::min(count - start, ROWS_AT_ONCE);
+    batch.clear();
+    for (Int at = 0; at < size; ++at) {
+      const float* row = rows.row(start + at, roofline.width);
+      const Breakdown parts = roofline.break_down(row);
+      analytical[at] = parts[TOTAL];
+      roofline.tree_inputs(row, parts, inputs.data());
+      batch.add(inputs.data());
+    }
+    batch.predict();
+    for (Int at = 0; at < size; ++at) take(start + at, analytical[at], batch.sums[at]);
+  }
+}
+
+template <std::size_t WIDTH>
+void store_row(DoublesOut table, Int index, const std::array<double, WIDTH>& row) {
+  std::copy(row.begin(), row.end(), table.row(index, WIDTH));
+}
+
+}  // namespace
+
+EXPORTED fusecost_new_roofline(Int width, Ints starts, Doubles prices, double overlap, Ints count_columns,
+                               HandleOut roofline) {
+  return guarded([&] { *roofline = new Roofline(width, starts, prices, overlap, count_columns); });
+}
+
+// The four arrays after the width have an entry for each split.
+EXPORTED fusecost_new_forest(Int input_width, Ints inputs, Doubles thresholds, Ints trees, Ints alive, Doubles leaves,
+                             HandleOut forest) {
+  return guarded([&] {
+    std::vector<Split> splits;
+    for (Int at = 0; at < inputs.size; ++at)
+      splits.push_back({inputs[at], thresholds[at], trees[at], Leaves(alive[at])});
+    *forest = new Forest(input_width, std::move(splits), leaves);
+  });
+}
+
+EXPORTED fusecost_new_confidence(Int width, Doubles log_times, Doubles lower, Doubles upper, Doubles library,
+                                 Int library_column, Ints watched_columns, Doubles limits, Ints untimed_columns,
+                                 HandleOut confidence) {
+  return guarded([&] {
+    auto made = std::make_unique<Confidence>();
+    made->width = width;
+    made->log_times = copied(log_times);
+    made->lower = copied(lower);
+    made->upper = copied(upper);
+    made->library = copied(library);
+    made->library_column = library_column;
+    made->watched_columns = checked_columns(watched_columns, width);
+    made->limits = copied(limits);
+    made->untimed_columns = checked_columns(untimed_columns, width);
+    made->check();
+    *confidence = made.release();
+  });
+}
+
+// A Breakdown for each row.
+EXPORTED fusecost_break_down(Handle roofline, Floats rows, DoublesOut parts) {
+  return guarded([&] {
+    const Roofline& its = as<Roofline>(roofline);
+    const Int count = rows.rows(its.width);
+    for (Int index = 0; index < count; ++index) store_row(parts, index, its.break_down(rows.row(index, its.width)));
+  });
+}
+
+EXPORTED fusecost_tree_inputs(Handle roofline, Floats rows, FloatsOut inputs) {
+  return guarded([&] {
+    const Roofline& its = as<Roofline>(roofline);
+    const Int count = rows.rows(its.width);
+    for (Int index = 0; index < count; ++index) {
+      const float* row = rows.row(index, its.width);
+      its.tree_inputs(row, its.break_down(row), inputs.row(index, its.input_width()));
+    }
+  });
+}
+
+// For each row: the analytical time, the trees' correction in logs, and the learned time.
+EXPORTED fusecost_predict(Handle roofline, Handle forest, Floats rows, DoublesOut times) {
+  return guarded([&] {
+    predict(as<Roofline>(roofline), as<Forest>(forest), rows, [&](Int index, double analytical, double correction) {
+      store_row<3>(times, index, {analytical, correction, analytical * std::exp(correction)});
+    });
+  });
+}
+
+// For each row: the analytical time, the learned one and its interval; the Confidence's flags; and whether any is set.
+EXPORTED fusecost_estimate(Handle roofline, Handle forest, Handle confidence, Floats rows, DoublesOut times,
+                           BytesOut flags, BytesOut is_flagged) {
+  return guarded([&] {
+    const Confidence& judge = as<Confidence>(confidence);
+    predict(as<Roofline>(roofline), as<Forest>(forest), rows, [&](Int index, double analytical, double correction) {
+      const double learned = analytical * std::exp(correction);
+      std::uint8_t* first = flags.row(index, judge.flag_count());
+      const Interval interval = judge.judge(rows.row(index, judge.width), learned, first);
+      store_row<4>(times, index, {analytical, learned, interval.low, interval.high});
+      is_flagged[index] = std::count(first, first + judge.flag_count(), 1) > 0;
+    });
+  });
+}

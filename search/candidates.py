@@ -1,0 +1,50 @@
+"""The form of the three kinds of candidate: a group, a merge of two groups, and a partition of the whole graph."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
+
+from fusecost.graph.dataflow import Mark
+from fusecost.support.errors import InputError, show
+
+Candidate = Mapping[str, Any]
+
+_KINDS = ({"nodes"}, {"left", "right"}, {"groups"})
+_PLAIN_KINDS, _STRINGS = _KINDS[:2], {str}
+
+
+def check_candidate(candidate: object) -> None:
+    """Raises InputError unless it has the form of a candidate. It may still be illegal."""
+    if type(candidate) is dict and candidate.keys() in _PLAIN_KINDS:  # most pass this short way
+        for names in candidate.values():
+            if type(names) is not list or not _STRINGS.issuperset(map(type, names)):
+                break
+        else:
+            return
+    fields = {key for kind in _KINDS for key in kind if isinstance(candidate, Mapping) and key in candidate}
+    if not isinstance(candidate, Mapping) or fields not in _KINDS:
+        raise InputError(f"a candidate needs 'nodes', or 'left' and 'right', or 'groups'; got {show(candidate)}")
+    for field in sorted(fields):
+        lists = candidate[field] if field == "groups" else [candidate[field]]
+        if not isinstance(lists, list | tuple) or not all(
+            isinstance(names, list | tuple) and set(map(type, names)) <= {str} for names in lists
+        ):
+            wanted = "lists of node names" if field == "groups" else "node names"
+            raise InputError(f"{field!r} must be a list of {wanted}, not {show(candidate[field])}")
+    if marks := candidate.get("marks"):
+        if "nodes" not in candidate:
+            raise InputError("only a candidate with 'nodes' takes 'marks'")
+        if not isinstance(marks, Mapping) or not all(mark in get_args(Mark) for mark in marks.values()):
+            raise InputError(f"'marks' must map tensor names to 'inline', 'store' or 'cut', not {show(marks)}")
+    if (writes := candidate.get("writes")) is not None:
+        if "nodes" not in candidate:
+            raise InputError("only a candidate with 'nodes' takes 'writes'")
+        if not isinstance(writes, list | tuple) or set(map(type, writes)) != {str}:
+            raise InputError(f"'writes' must be a list of one or more tensor names, not {show(writes)}")
+
+
+def check_candidates(candidates: Sequence[object]) -> None:
+    for position, candidate in enumerate(candidates):
+        try:
+            check_candidate(candidate)
+        except InputError as error:
+            raise InputError(f"candidates[{position}]: {error}") from None

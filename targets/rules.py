@@ -1,0 +1,109 @@
+"""What a rule set is, and those that need no settings. A rule set never looks at profit, or for loops."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fusecost.graph.dataflow import Dataflow, Nodes, dataflow_of
+from fusecost.graph.ops.table import UNKNOWN
+from fusecost.graph.types import Graph, Node
+from fusecost.support.errors import show
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    code: str
+    message: str
+
+
+# Says why these nodes, which are two or more with producers first, may not be one group; None if they may.
+RuleSet = Callable[[Graph, Sequence[Node]], Refusal | None]
+
+
+class Rules:
+    """A rule set as the search asks it: by the nodes' numbers, and about more than refusals. This one allows all."""
+
+    looks_only_inside = True  # at the group's structure: not at names, nor at what is around it
+
+    def __call__(self, graph: Graph, nodes: Sequence[Node]) -> Refusal | None:
+        number = dataflow_of(graph).number
+        return self.refusal(graph, tuple([number[node.name] for node in nodes]))
+
+    def refusal(self, graph: Graph, numbers: Nodes) -> Refusal | None:
+        return None
+
+    def loners(self, flow: Dataflow) -> frozenset[int]:
+        """For rules that look only inside: the nodes that must run alone, where any other neighbours may merge."""
+        return frozenset()
+
+    def merge_priority(self, graph: Graph, left: Nodes, right: Nodes) -> int:
+        """Higher ones are merged first, whatever they gain."""
+        return 0
+
+    def is_lifted(self, graph: Graph, numbers: Nodes) -> bool:
+        """Whether the compiler would hand the group back to its library's ops."""
+        return False
+
+
+class LinkedLoops(Rules):
+    """Any linked nodes may be one group, but for those that a library runs."""
+
+    def refusal(self, graph: Graph, numbers: Nodes) -> Refusal | None:
+        flow = dataflow_of(graph)
+        if flow.library_calls.isdisjoint(numbers):
+            return unlinked_refusal(flow, numbers)
+        number = next(number for number in numbers if number in flow.library_calls)
+        node, op = flow.nodes[number], flow.ops[number]
+        if op is UNKNOWN:
+            return unknown_op_refusal(node)
+        return Refusal("opaque", f"{show(node.name)} ({node.op}) is in the class {op.name!r}, which runs alone")
+
+    def loners(self, flow: Dataflow) -> frozenset[int]:
+        return flow.library_calls
+
+
+@dataclass(frozen=True)
+class _Function(Rules):
+    function: RuleSet
+    looks_only_inside = False
+
+    def refusal(self, graph: Graph, numbers: Nodes) -> Refusal | None:
+        nodes = dataflow_of(graph).nodes
+        return self.function(graph, [nodes[number] for number in numbers])
+
+
+def as_rules(rule_set: RuleSet) -> Rules:
+    return rule_set if isinstance(rule_set, Rules) else _Function(rule_set)
+
+
+def unknown_op_refusal(node: Node) -> Refusal:
+    return Refusal("unknown_op", f"{show(node.name)} has the unknown op {show(node.op)}, so it runs alone")
+
+
+def unlinked_refusal(flow: Dataflow, numbers: Sequence[int]) -> Refusal | None:
+    pair = unlinked_pair(flow, numbers, by_shared_inputs=True)
+    return Refusal("disconnected", f"no edges or shared inputs in the group link {pair}") if pair else None
+
+
+def unlinked_pair(flow: Dataflow, numbers: Sequence[int], by_shared_inputs: bool) -> str | None:
+    """Two nodes of the group that nothing within it links, as they go into a message."""
+    inside = set(numbers)
+    consumers = map(flow.consumers.__getitem__, numbers[:-1])
+    if flow.controlled.isdisjoint(inside) and not any(map(inside.isdisjoint, consumers)):
+        return None  # all lead to the last node, as in most groups
+    parent = dict(zip(numbers, numbers))
+
+    def root(number: int) -> int:
+        while parent[number] != number:
+            parent[number] = parent[parent[number]]
+            number = parent[number]
+        return number
+
+    first_reader: dict[str, int] = {}
+    for number in numbers:  # producers come first, so each node is still its own root here
+        for tensor in flow.reads[number]:
+            other = flow.writer.get(tensor)
+            if other not in parent:
+                other = first_reader.setdefault(tensor, number) if by_shared_inputs else number
+            parent[root(other)] = number
+    roots = [number for number in numbers if parent[number] == number]
+    return " and ".join(show(flow.nodes[number].name) for number in roots[:2]) if len(roots) > 1 else None

@@ -1,0 +1,38 @@
+"""What the profiler asks of whatever times a compiler's kernels. A timer runs in a process of its own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from fusecost.graph.types import Graph
+
+Comparison = Mapping[int, Graph]  # by job, kernels whose times will be compared, so they should be timed together
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimerNeeds:
+    extra: str | None = None  # a module, which our extra of that name installs
+    environment: Mapping[str, str] = field(default_factory=dict)
+    gpus: int = 0
+    workers: int = 1  # that can share one device without disturbing each other
+    max_bytes: int = 64 << 20  # of a candidate's tensors
+
+
+class Progress(Protocol):
+    def touching(self, jobs: Sequence[int]) -> None:
+        """Said before each piece of work, so that a crash or a hang has a culprit."""
+
+    def waiting(self) -> None:
+        """For its turn on the device, which may take any time."""
+
+    def failed(self, job: int, why: str) -> None: ...
+
+    def timed(self, times: Mapping[int, float]) -> None: ...
+
+
+class Timer(Protocol):
+    def machine(self) -> dict[str, Any]:
+        """What target.json should say of the hardware and the versions."""
+        ...
+
+    def time(self, batch: Sequence[Comparison], progress: Progress) -> None: ...

@@ -1,0 +1,1 @@
+"""What only Ascend's profiler writes."""
