@@ -53,7 +53,8 @@ def local_pool(scorer: ChunkScorer, size: int, alone_bytes: int) -> Iterator[Poo
         seen += len(chunk.text)
         if size > 1 and seen > alone_bytes:
             return executor.submit(_score, chunk)
-        (done := Future[Scored]()).set_result(scorer.score(chunk))
+        done = Future[Scored]()
+        done.set_result(scorer.score(chunk))
         return done
 
     try:

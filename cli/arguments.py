@@ -75,7 +75,7 @@ def build_parser() -> ArgumentParser:
         return subparser
 
     plan = command("plan", "graph", "choose which nodes of a graph to fuse")
-    explain = command("explain", "graph", "say whether two nodes are fused in the plan, and why")
+    explain = command("explain", "explanation", "say whether two nodes are fused in the plan, and why")
     score = command("score", "scoring", "score candidates, one JSON object per line")
     convert = command("convert", "graph", "write a graph as fusecost's JSON")
     inspect = command("inspect", "inspection", "show what a graph file holds")

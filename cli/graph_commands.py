@@ -1,115 +1,66 @@
-"""The commands that take a graph."""
+"""The commands that plan a graph or convert it."""
 
 import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from fusecost.cli.option_flags import given_by_flags
-from fusecost.cli.output import note, print_json, print_table, printable, warn
+from fusecost.cli.output import note, print_table, printable, warn
 from fusecost.features.program import program_of
 from fusecost.graph.trans_ops import Removal, cancel_trans_ops
 from fusecost.graph.types import Graph
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
 from fusecost.readers.graph_json import graph_to_json
-from fusecost.readers.loading import is_json, read_file
+from fusecost.readers.loading import read_file
 from fusecost.readers.source import GraphSource
-from fusecost.report import explanation
-from fusecost.report.comparison import compare, groups_named_in
-from fusecost.report.exports import as_dot, as_model_explorer
-from fusecost.report.pages import page
-from fusecost.report.plan_view import plan_view
-from fusecost.report.verdicts import time_text
 from fusecost.search import planning
 from fusecost.search.legality.registry import built_in_rule_names
 from fusecost.search.legality.rule_files import load_rules
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan, PlannedGroup
 from fusecost.search.warnings import graph_warnings
-from fusecost.support.errors import InputError, show
+from fusecost.support.errors import show
 from fusecost.support.files import write_whole
-from fusecost.support.json_text import json_bytes, parse_json
+from fusecost.support.json_text import json_bytes
 
 
 def plan(args: Namespace) -> int:
     source = read_file(args.graph)
     graph = bind(source, args)
     model = load_model(args.model or default_model(graph.compiled_for))
-    others = _partition(args, source, graph) if args.compare else []
-    outcome = planning.search(graph, model, search_options(args))
-    comparison = compare(outcome, others, args.compare.name) if args.compare else None
-    if args.html:
-        write_whole(args.html, page("plan", plan_view(outcome, model, comparison)))
-    if args.dot:
-        write_whole(args.dot, as_dot(outcome))
-    if args.model_explorer:
-        write_whole(args.model_explorer, json_bytes(as_model_explorer(outcome)))
+    options, comparison = search_options(args), None
+    if args.compare or args.html or args.dot or args.model_explorer:
+        from fusecost.cli import plan_views  # a plain plan does not wait for these to load
+
+        others = plan_views.other_partition(args.compare, source, graph) if args.compare else None
+        outcome = planning.search(graph, model, options)
+        comparison = plan_views.write_views(outcome, model, others, args)
+    else:
+        outcome = planning.search(graph, model, options)
     if args.json:
-        sys.stdout.buffer.write(
-            json_bytes(outcome.plan.to_json() | ({"comparison": comparison} if comparison else {})) + b"\n"
-        )
+        document = outcome.plan.to_json() | ({"comparison": comparison} if comparison else {})
+        sys.stdout.buffer.write(json_bytes(document) + b"\n")
     else:
         _print_plan(outcome.plan)
         if comparison:
-            _print_comparison(comparison, outcome.plan)
+            plan_views.print_comparison(comparison, outcome.plan)
         _note_removals(outcome.plan.removed)
         warn(outcome.plan.warnings)
     args.kept = args, source, outcome  # in a cycle, so that no time goes on taking them apart before the exit
     return 0
 
 
-def explain(args: Namespace) -> int:
-    graph = _graph(args)
-    model = load_model(args.model or default_model(graph.compiled_for))
-    answer = explanation.explain(graph, args.first, args.second, model, search_options(args))
-    if args.json:
-        print_json(answer)
-        return 0
-    lines = [f"{args.first} and {args.second} were {'fused' if answer['fused'] else 'not fused'}: {answer['text']}"]
-    if reasons := answer.get("reasons"):
-        lines += ["", f"If fused ({answer['p_gain']:.0%} likely to gain; {answer['basis']}):"]
-        effects = [f"{'+' if each['effect_us'] > 0 else '-'}{time_text(abs(each['effect_us']))}" for each in reasons]
-        lines += [f"  {effect:>{max(map(len, effects))}}  {each['text']}" for effect, each in zip(effects, reasons)]
-    lines += ["", *(f"group: {' '.join(names)}" for names in answer["groups"])] if answer["groups"] else []
-    print(*map(printable, lines), sep="\n")
-    warn([*graph.warnings, *filter(None, [answer.get("note")])])
-    return 0
-
-
-def _partition(args: Namespace, source: GraphSource, graph: Graph) -> list[list[str]]:
-    try:
-        document = parse_json(content) if is_json(content := args.compare.read_bytes()) else None
-        if isinstance(document, dict) and "groups" in document:
-            return groups_named_in(document)
-    except InputError as error:
-        raise InputError(f"{args.compare}: {error}") from None
-    return compilers_groups(args.compare, source, graph)
-
-
-def compilers_groups(fused: Path, source: GraphSource, graph: Graph) -> list[list[str]]:
-    groups = read_file(fused).fused_groups(source, graph)
-    if groups is None:
-        raise InputError(f"{fused} is not a GE graph, so it does not say what was fused")
-    if not groups:
-        raise InputError(f"{fused} was not compiled from this graph: none of its originals is a node of it")
-    return groups
-
-
 def convert(args: Namespace) -> int:
-    graph = _graph(args)
+    graph = bind(read_file(args.graph), args)
     if (options := search_options(args)).cancel_trans_ops:
         graph, removed = cancel_trans_ops(graph, options.allow_lossy)
         _note_removals(removed)
     write_whole(args.output, json.dumps(graph_to_json(graph)).encode() + b"\n")
     warn(graph_warnings(graph))
     return 0
-
-
-def _graph(args: Namespace) -> Graph:
-    return bind(read_file(args.graph), args)
 
 
 def bind(source: GraphSource, args: Namespace) -> Graph:
@@ -138,13 +89,13 @@ def _note_removals(removals: Iterable[Removal]) -> None:
 
 
 def _members(group: PlannedGroup) -> str:
-    again = f" (recomputes {' '.join(group.recomputed)})" if group.recomputed else ""
-    return (
-        " ".join(group.nodes)
-        + again
-        + " (lifted)" * group.lifted
-        + "".join(f" [{mark} {tensor}]" for tensor, mark in group.marks.items())
-    )
+    words = list(group.nodes)
+    if group.recomputed:
+        words.append(f"(recomputes {' '.join(group.recomputed)})")
+    if group.lifted:
+        words.append("(lifted)")
+    words += [f"[{mark} {tensor}]" for tensor, mark in group.marks.items()]
+    return " ".join(words)
 
 
 def _print_plan(found: Plan) -> None:
@@ -166,19 +117,3 @@ def _print_plan(found: Plan) -> None:
             sizes.append((f"{size.time_us:,.1f}", f"{size.baseline_us:,.1f}", f"{size.peak_bytes:,}", at))
         print()
         print_table(sizes, ">>><")
-
-
-def _print_comparison(comparison: dict[str, Any], found: Plan) -> None:
-    def shown(groups: list[list[str]]) -> str:
-        return " | ".join(map(" ".join, groups))
-
-    rows = [
-        (f"{each['ours_us']:,.1f}", f"{each['theirs_us']:,.1f}", f"{shown(each['ours'])}  ->  {shown(each['theirs'])}")
-        for each in comparison["differences"]
-    ]
-    other, times = printable(comparison["other"]), f"{comparison['time_us']:,.1f} us, against {found.time_us:,.1f} us"
-    print(f"\n{other} differs in {len(rows)} place{'s' * (len(rows) != 1)}: {times}")
-    if rows:
-        print_table([("ours us", "theirs us", "ours  ->  theirs"), *rows], ">><")
-    refusals = dict.fromkeys(each["refusal"] for each in comparison["differences"] if each["refusal"])
-    warn(f"our rules refuse a group of {comparison['other']}: {refusal}" for refusal in refusals)

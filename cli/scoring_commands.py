@@ -18,8 +18,9 @@ from tqdm import tqdm
 from fusecost.batch.chunks import ChunkScorer, Numbered, Scored, arriving_chunks, best
 from fusecost.batch.outputs import FORMATS, format_of
 from fusecost.batch.pools import ALONE_BYTES, available_cores, in_order, local_pool
-from fusecost.cli.graph_commands import bind, compilers_groups, search_options
+from fusecost.cli.graph_commands import bind, search_options
 from fusecost.cli.output import note, print_json, warn
+from fusecost.cli.plan_views import compilers_groups
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import parse_model, read_model
 from fusecost.readers.loading import read_file
@@ -68,7 +69,8 @@ class _Tally:
     def passing(self, chunks: Iterable[Scored], bar: "tqdm[Any]") -> Iterator[Any]:
         for chunk in chunks:
             errors = [f"{self._name}, line {number}: {error}" for number, error in chunk.errors]
-            if notes := [*(chunk.notes - self._notes), *errors * (not self._are_errors_written)]:
+            notes = [*(chunk.notes - self._notes), *([] if self._are_errors_written else errors)]
+            if notes:
                 with bar.external_write_mode(sys.stderr):
                     warn(notes)
             self._notes |= chunk.notes
@@ -104,7 +106,8 @@ def _score_lines(scorer: ChunkScorer, args: Namespace) -> int:
     if args.output:
         note(f"scored {tally.lines - tally.bad_lines:,} candidates into {args.output}")
     if tally.bad_lines:
-        raise InputError(tally.first_error + f" ({tally.bad_lines:,} lines are bad)" * (tally.bad_lines > 1))
+        count = f" ({tally.bad_lines:,} lines are bad)" if tally.bad_lines > 1 else ""
+        raise InputError(tally.first_error + count)
     return 0
 
 

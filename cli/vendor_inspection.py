@@ -67,4 +67,5 @@ def _is_of_note(group: FusionGroup, op: CompiledOp) -> bool:
 
 def _op_row(op: CompiledOp) -> tuple[str, ...]:
     origins = " ".join(f"{origin.name}:{origin.port}" for origin in op.outputs if origin.name)
-    return op.type, "yes" * op.is_quantized, f"{op.name} <- {' '.join(op.originals)}" + f" -> {origins}" * bool(origins)
+    lineage = f"{op.name} <- {' '.join(op.originals)}"
+    return op.type, "yes" if op.is_quantized else "", f"{lineage} -> {origins}" if origins else lineage

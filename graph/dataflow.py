@@ -7,7 +7,7 @@ from itertools import count
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
-from fusecost.graph.ops.dialect import is_free_view, op_of
+from fusecost.graph.ops.dialect import meaning_of, op_of
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.ops.table import Op
 from fusecost.graph.order import producers_first
@@ -107,7 +107,7 @@ def _trace(graph: Graph) -> Dataflow:
     position: dict[str, int] = {}  # of each tensor's writer among the working nodes
     working, views, reads, earlier = list[Node](), set(), list[tuple[str, ...]](), list[list[int]]()
     for node in graph.nodes:
-        if is_free_view(node):
+        if meaning_of(node.op, node.dialect).is_free_view:
             views.add(node.name)
             base.update((view, base.get(source, source)) for view in node.outputs if view for source in node.inputs[:1])
             continue
@@ -124,7 +124,8 @@ def _trace(graph: Graph) -> Dataflow:
     waiting = [node for node in working if node.after]
     for node in waiting:
         earlier[index_of[node.name]] += [index_of[name] for name in sorted(node.after)]
-    order = producers_first(earlier, roots := [position[tensor] for tensor in results if tensor in position])
+    roots = [position[tensor] for tensor in results if tensor in position]
+    order = producers_first(earlier, roots)
     if len(order) < len(working):  # some lead to no output
         order = producers_first(earlier, [*roots, *map(index_of.__getitem__, sorted(index_of))])
     nodes, reads = [*map(working.__getitem__, order)], [*map(reads.__getitem__, order)]

@@ -61,7 +61,7 @@ def holds_exactly(wide: str, narrow: str) -> bool:
     if narrow == "bool" or wide == "bool":
         return narrow == "bool"
     if is_floating(narrow):
-        is_wider = ITEM_BYTES[wide] > ITEM_BYTES[narrow] or wide == narrow in _SIGNIFICAND_BITS
+        is_wider = ITEM_BYTES[wide] > ITEM_BYTES[narrow] or (wide == narrow and narrow in _SIGNIFICAND_BITS)
         keeps_parts = "complex" in wide or "complex" not in narrow
         return is_wider and keeps_parts and _SIGNIFICAND_BITS.get(wide, 0) >= _SIGNIFICAND_BITS.get(narrow, 4)
     bits = 8 * ITEM_BYTES[narrow] - narrow.startswith("int")

@@ -45,7 +45,8 @@ def condense(producers: Sequence[Iterable[int]], joined: Iterable[Sequence[int]]
     count, labels = csgraph.connected_components(matrix, connection="strong")
     members: list[list[int]] = [[] for _ in range(count)]
     sources: list[list[int]] = [[] for _ in range(count)]
-    for vertex, label in enumerate(labels := labels.tolist()):
+    labels = labels.tolist()
+    for vertex, label in enumerate(labels):
         members[label].append(vertex)
         sources[label] += [labels[producer] for producer in producers[vertex] if labels[producer] != label]
     return [tuple(members[label]) for label in producers_first(sources, labels)]

@@ -32,14 +32,11 @@ class Span(ctypes.Structure):
     def from_param(cls, array: Any) -> Self:
         if type(array) is not np.ndarray or array.dtype != cls.dtype:
             raise TypeError(f"expected an array of {cls.dtype}")
-        flags = array.flags
-        if not (flags.c_contiguous and flags.aligned):
+        if array.flags.carray and array.size:  # as nearly all are; this way to the address is three times as fast
+            return cls(ctypes.addressof(ctypes.c_char.from_buffer(array)), array.size)  # type: ignore[arg-type]
+        if not (array.flags.c_contiguous and array.flags.aligned):
             raise TypeError("expected a contiguous, aligned array")
-        if not array.size:
-            return cls(None, 0)
-        if flags.writeable:  # this way to the address is three times as fast
-            return cls(ctypes.addressof(ctypes.c_char.from_buffer(array.data)), array.size)
-        if cls.is_output:
+        if cls.is_output and not array.flags.writeable:
             raise TypeError("expected an array that can be written")
         return cls(array.ctypes.data, array.size)
 

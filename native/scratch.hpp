@@ -13,10 +13,7 @@ class Scratch {
  public:
   static Scratch& mine() {
     thread_local Scratch* known = nullptr;  // cheaper to reach than an object with a constructor
-    if (!known) {
-      thread_local Scratch scratch;
-      known = &scratch;
-    }
+    if (!known) known = &first_use();
     return *known;
   }
 
@@ -45,7 +42,12 @@ class Scratch {
 
   Scratch() { add_block(BLOCK); }
 
-  void add_block(std::size_t bytes) {
+  [[gnu::noinline]] static Scratch& first_use() {
+    thread_local Scratch scratch;
+    return scratch;
+  }
+
+  [[gnu::noinline]] void add_block(std::size_t bytes) {
     blocks_.push_back(std::unique_ptr<char[]>(new char[bytes]));
     next_ = blocks_.back().get();
     left_ = bytes;

@@ -63,9 +63,10 @@ class Bench:
         if len(touched) > 1:
             return [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
         culprits = {}
-        for job, graph in touched[0] if len(suspects) > 1 else ():
-            if job in suspects and (fault := self._attempt([[(job, graph)]], Outcome({}, {}))):
-                culprits[job] = fault.why
+        if len(suspects) > 1:  # try each alone
+            for job, graph in touched[0]:
+                if job in suspects and (fault := self._attempt([[(job, graph)]], Outcome({}, {}))):
+                    culprits[job] = fault.why
         failures.update(culprits or dict.fromkeys(suspects, why))
         return [batch]
 

@@ -111,14 +111,15 @@ def _visited(graph: Graph, compiler: Compiler, model: CostModel) -> list[tuple[G
 def _with_epilogues(graph: Graph) -> Iterator[tuple[Group, Group]]:
     """Each matmul, convolution or attention, and the same with the few ops that follow it."""
     flow = dataflow_of(graph)
-    for number in (number for number, op in enumerate(flow.ops) if op.category is Category.CUBE):
-        chain = [number]
-        while len(chain) <= MAX_EPILOGUE and (readers := {r for n in chain for r in flow.consumers[n]} - {*chain}):
-            if flow.ops[following := min(readers)].form is Form.LIBRARY:
-                break
-            chain.append(following)  # all that lies between it and the chain would have a lower number
-        if len(chain) > 1:
-            yield Group((number,)), Group(tuple(chain))
+    for number, op in enumerate(flow.ops):
+        if op.category is Category.CUBE:
+            chain = [number]
+            while len(chain) <= MAX_EPILOGUE and (readers := {r for n in chain for r in flow.consumers[n]} - {*chain}):
+                if flow.ops[following := min(readers)].form is Form.LIBRARY:
+                    break
+                chain.append(following)  # all that lies between it and the chain would have a lower number
+            if len(chain) > 1:
+                yield Group((number,)), Group(tuple(chain))
 
 
 def _standalone(graph: Graph, left: Group, whole: Group) -> Comparison:

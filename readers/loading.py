@@ -2,17 +2,16 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 from fusecost.graph.types import Graph
-from fusecost.readers.ge.dump import is_ge_document
-from fusecost.readers.ge.reader import read_ge
-from fusecost.readers.ge.text import is_ge_text, parse_text
+from fusecost.readers.foreign import refusal_of
+from fusecost.readers.ge.text import is_ge_text
 from fusecost.readers.graph_json import read_json_graph
-from fusecost.readers.mindspore.reader import is_composite, read_composite
 from fusecost.readers.source import DimsOrRanges, GraphSource
 from fusecost.support.errors import GraphError, InputError
 from fusecost.support.json_text import parse_json
@@ -48,19 +47,39 @@ def is_json(content: bytes) -> bool:
     return content[:4096].decode(json.detect_encoding(content), "ignore").lstrip().startswith(("{", "["))
 
 
-def read_content(content: bytes) -> GraphSource:
-    if content.startswith(b"\x08"):  # a protobuf message that opens with field 1, the IR version
-        from fusecost.readers.onnx.reader import read_onnx  # slow to import
+class Format(NamedTuple):
+    recognises: Callable[[Any], bool]
+    reader: str  # as `module:function`, so that only the one that is needed is imported
 
-        return read_onnx(content)
+
+def _has_key(key: str) -> Callable[[Any], bool]:
+    return lambda document: isinstance(document, dict) and key in document and "nodes" not in document
+
+
+# By a file's bytes, and then for JSON by its parsed document. A document that is none of these is our own format.
+_FILE_FORMATS = (
+    # A protobuf message that opens with field 1, the IR version.
+    Format(lambda content: content.startswith(b"\x08"), "fusecost.readers.onnx.reader:read_onnx"),
+    Format(is_ge_text, "fusecost.readers.ge.reader:read_ge_text"),
+)
+_DOCUMENT_FORMATS = (
+    Format(_has_key("graph"), "fusecost.readers.ge.reader:read_ge"),
+    Format(_has_key("op_desc"), "fusecost.readers.mindspore.reader:read_composite"),
+)
+
+
+def _reader_of(formats: Sequence[Format], given: Any) -> Callable[[Any], GraphSource] | None:
+    return next((resolve_name(each.reader) for each in formats if each.recognises(given)), None)
+
+
+def read_content(content: bytes) -> GraphSource:
+    if read := _reader_of(_FILE_FORMATS, content):
+        return read(content)
     if is_json(content):
         return read_document(parse_json(content))
-    if not is_ge_text(content):
-        raise GraphError("not a graph: it is neither JSON nor an ONNX model, nor GE's protobuf text")
-    return read_ge(parse_text(content))
+    raise GraphError(refusal_of(content))
 
 
 def read_document(document: Any) -> GraphSource:
-    if is_ge_document(document):
-        return read_ge(document)
-    return read_composite(document) if is_composite(document) else read_json_graph(document)
+    read = _reader_of(_DOCUMENT_FORMATS, document) or read_json_graph
+    return read(document)

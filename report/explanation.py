@@ -22,9 +22,10 @@ def explain(graph: Graph, first: str, second: str, model: CostModel, options: Op
     answer: dict[str, Any] = {"model": {"name": model.info.name, "digest": model.info.digest}, "nodes": names}
     answer |= dict.fromkeys(("code", "path", "apart_us", "fused_us", "p_gain", "basis", "note")) | {"reasons": []}
     flow, judge = outcome.task.flow, Judge(outcome, model, with_trees=True)
-    for removal in (removal for removal in outcome.plan.removed if removal.node in names):
-        text = f"{removal.node} was removed before planning, as it {removal.reason}"
-        return answer | {"fused": False, "groups": [], "cause": "removed", "text": text}
+    for removal in outcome.plan.removed:
+        if removal.node in names:
+            text = f"{removal.node} was removed before planning, as it {removal.reason}"
+            return answer | {"fused": False, "groups": [], "cause": "removed", "text": text}
     a, b = (flow.number[name] for name in names)
     shared = [place for place, group in enumerate(outcome.groups) if a in group.nodes and b in group.nodes]
     places = shared[:1] or [judge.home[a], judge.home[b]]
@@ -33,8 +34,9 @@ def explain(graph: Graph, first: str, second: str, model: CostModel, options: Op
     else:
         verdict = judge.on_nodes(shared[0], a, b) if shared else judge.on_groups(*places)
     groups = [[flow.nodes[number].name for number in outcome.groups[place].nodes] for place in places]
-    for name in (name for place in shared[:1] for name in names if name in outcome.plan.groups[place].recomputed):
-        verdict["text"] += f"; this group computes {name} again, after another has"
+    for name in names:
+        if shared and name in outcome.plan.groups[shared[0]].recomputed:
+            verdict["text"] += f"; this group computes {name} again, after another has"
     if graph.smaller and "fused_us" in verdict:
         verdict["text"] += " (times are at the largest size)"
     return answer | {"fused": bool(shared), "groups": groups} | verdict
@@ -51,4 +53,5 @@ def _node_name(graph: Graph, name: str) -> str:
         if (name and name in node.outputs) or (isinstance(held := node.attrs.get(ORIGINAL_OPS), list) and name in held):
             return node.name
     alike = get_close_matches(name[:200], [each for each in flow.number if len(each) <= 200][:5000], 3)
-    raise InputError(f"the graph has no node {show(name)}" + f"; did you mean one of {show(alike)}?" * bool(alike))
+    hint = f"; did you mean one of {show(alike)}?" if alike else ""
+    raise InputError(f"the graph has no node {show(name)}{hint}")

@@ -24,7 +24,7 @@ def as_dot(outcome: Outcome) -> bytes:
     graph, flow = outcome.task.graph, outcome.task.flow
     lines = [f"digraph {_quoted(graph.name)} {{", '  node [shape=box, style="rounded,filled", fillcolor=white];']
     for place, group in enumerate(outcome.plan.groups):
-        again = [f"recomputes {', '.join(group.recomputed)}"] * bool(group.recomputed)
+        again = [f"recomputes {', '.join(group.recomputed)}"] if group.recomputed else []
         label = _quoted(f"{group.kernel}: {time_text(group.time_us)}", *again)
         lines += [f"  subgraph cluster_{place} {{", f'    label={label}; style=filled; color="#dbe7f5";']
         for number in map(flow.number.__getitem__, group.nodes):

@@ -18,7 +18,8 @@ def page(kind: str, view: dict[str, Any]) -> bytes:
     script += f'\nshow{kind.title()}(JSON.parse(document.getElementById("view").textContent), document.body);\n'
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'sha256-{digest}'"
-    policy += "; connect-src 'self'" * (kind == "front")
+    if kind == "front":
+        policy += "; connect-src 'self'"
     text = json.dumps(view, separators=(",", ":")).replace("<", "\\u003c")
     return f"""<!doctype html>
 <html lang="en">

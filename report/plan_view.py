@@ -16,7 +16,8 @@ _LOOP_REACH = 2000
 
 
 def tensor_text(tensor: Tensor) -> str:
-    return f"{tensor.dtype}[{', '.join(map(str, tensor.shape))}]" + f" {tensor.format}" * (tensor.format != "ND")
+    text = f"{tensor.dtype}[{', '.join(map(str, tensor.shape))}]"
+    return text if tensor.format == "ND" else f"{text} {tensor.format}"
 
 
 def node_views(graph: Graph, numbers: Iterable[int]) -> list[dict[str, Any]]:

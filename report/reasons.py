@@ -97,7 +97,9 @@ def reasons(
             {"text": text or _TOPICS[topic][1 + (totals[topic] > 0)], "effect_us": totals[topic], "features": features}
         )
     rest = float(effects.sum()) - sum(totals[topic] for topic in ranked)
-    return found + [{"text": "all else", "effect_us": rest, "features": {}}] * (abs(rest) > least)
+    if abs(rest) > least:
+        found.append({"text": "all else", "effect_us": rest, "features": {}})
+    return found
 
 
 def _in_figures(topic: str, hurts: bool, apart: Vector, fused: Vector) -> str | None:

@@ -45,9 +45,10 @@ class Judge:
         for place, group in enumerate(self.groups):
             inside = set(group.nodes)
             for number in group.nodes:
-                for producer in (producer for producer in self.flow.producers[number] if producer not in inside):
-                    writers = (stored_by[t] for t in self.flow.nodes[producer].outputs if t in stored_by)
-                    self.followers[next(writers, self.home[producer])].setdefault(place, (producer, number))
+                for producer in self.flow.producers[number]:
+                    if producer not in inside:
+                        writers = (stored_by[t] for t in self.flow.nodes[producer].outputs if t in stored_by)
+                        self.followers[next(writers, self.home[producer])].setdefault(place, (producer, number))
         self.sources: list[list[int]] = [[] for _ in self.groups]
         for place, followers in enumerate(self.followers):
             for follower in followers:

@@ -44,8 +44,9 @@ class Partition:
         index_of = {part: index for index, part in enumerate(stretch)}
         sources: list[list[int]] = [[] for _ in stretch]
         for index, part in enumerate(stretch):
-            for reader in (reader for reader in map(self.part_of.__getitem__, part.readers) if reader in index_of):
-                sources[index_of[reader]].append(index)
+            for reader in map(self.part_of.__getitem__, part.readers):
+                if reader in index_of:
+                    sources[index_of[reader]].append(index)
         self._lay_out([stretch[index] for index in producers_first(sources, range(len(stretch)))], start)
         return new
 

@@ -46,7 +46,9 @@ class Score:
     def from_json(cls, document: dict[str, Any]) -> "Score":
         reason = document["reason"] and Refusal(document["reason"]["code"], document["reason"]["message"])
         fields = {name: document[name] for name in cls.__slots__ if name in document}
-        fields.update({name: tuple(value) for name, value in fields.items() if type(value) is list}, reason=reason)
+        fields["reason"] = reason
+        for name in ("untimed_ops", "unfamiliar"):
+            fields[name] = tuple(fields.get(name, ()))
         return cls(**fields)
 
 
@@ -141,8 +143,9 @@ class CandidateScorer:
         try:
             return tuple(sorted({*map(number.__getitem__, names)}))
         except KeyError:
-            for name in (name for name in names if name not in number and name not in self._flow.views):
-                return Refusal("unknown_node", f"the graph has no node {show(name)}")
+            for name in names:
+                if name not in number and name not in self._flow.views:
+                    return Refusal("unknown_node", f"the graph has no node {show(name)}")
             return tuple(sorted({number[name] for name in names if name in number}))
 
     def _compare(self, candidate: Candidate) -> _Comparison | Refusal:
@@ -163,16 +166,17 @@ class CandidateScorer:
         if len(candidate) > len(fields):
             marks, writes = candidate.get("marks") or {}, candidate.get("writes") or ()
             made = {tensor for number in union for tensor in self._flow.nodes[number].outputs if tensor}
-            for tensor in (tensor for tensor in (*marks, *writes) if tensor not in made):
-                return Refusal("unknown_tensor", f"no node of the group writes the tensor {show(tensor)}")
+            for tensor in (*marks, *writes):
+                if tensor not in made:
+                    return Refusal("unknown_tensor", f"no node of the group writes the tensor {show(tensor)}")
             group = Group(union, frozenset(writes) or None, frozenset(marks.items() if len(union) > 1 else ()))
         if len(union) == 1:
             return _Comparison([group], [group], ())
         if refusal := loop_through_outside(self._flow, union, group.writes) or self._legality.refusal(group):
             return refusal
-        return (
-            _Comparison([group], [], union) if len(parts) == 1 else _Comparison([group], [*map(plain_group, parts)], ())
-        )
+        if len(parts) == 1:
+            return _Comparison([group], [], union)
+        return _Comparison([group], [*map(plain_group, parts)], ())
 
     def _compare_partition(self, parts: list[tuple[int, ...]]) -> _Comparison | Refusal:
         listed: set[int] = set()
@@ -186,8 +190,9 @@ class CandidateScorer:
         groups = schedule_partition(self._flow, parts + [(node,) for node in everything if node not in listed])
         if isinstance(groups, Refusal):
             return groups
-        for refusal in filter(None, map(self._legality.refusal, groups)):
-            return refusal
+        for group in groups:
+            if refusal := self._legality.refusal(group):
+                return refusal
         if parted := self._legality.partition_refusal(group.nodes for group in groups):
             return parted
         unchanged = {group.nodes[0] for group in groups if len(group.nodes) == 1 and group.writes is None}
@@ -200,8 +205,10 @@ def _refused(refusal: Refusal) -> dict[str, Any]:
 
 
 def _total(estimates: list[Estimate]) -> Estimate:
-    times, lows, highs, bases, untimed, unfamiliar, notes = zip(*estimates) if estimates else [()] * 7
-    basis: Basis = "mixed" if len(set(bases)) > 1 else bases[0] if bases else "analytical"
+    if not estimates:
+        return Estimate(0.0, 0.0, 0.0, "analytical")
+    times, lows, highs, bases, untimed, unfamiliar, notes = zip(*estimates)
+    basis: Basis = "mixed" if len(set(bases)) > 1 else bases[0]
     untimed, unfamiliar = (tuple(set().union(*names)) for names in (untimed, unfamiliar))
     return Estimate(fsum(times), fsum(lows), fsum(highs), basis, untimed, unfamiliar, next(filter(None, notes), None))
 

@@ -123,5 +123,7 @@ class Task:
         return is_left_open or not self.legality.kind_refusal((a, b) if a < b else (b, a))
 
     def _blend(self, by_size: list[list[Estimate]]) -> list[float]:
+        if len(by_size) == 1:
+            return [each.time_us for each in by_size[0]]
         times = [[weight * each.time_us for each in estimates] for weight, estimates in zip(self._weights, by_size)]
-        return times[0] if len(times) == 1 else list(map(sum, zip(*times)))
+        return list(map(sum, zip(*times)))

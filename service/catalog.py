@@ -71,14 +71,15 @@ class Catalog:
         stamps = {path: _stamp(path) for path in (*self._given, *found)}
         served = {path: each for path, each in self._served.items() if path in stamps or path in self._shipped}
         outcomes = []
-        for path in (path for path, stamp in stamps.items() if stamp != self._stamps.get(path)):
-            try:
-                served[path] = _load(path)
-                log(logging.INFO, "model loaded", file=str(path), digest=served[path].model.info.digest)
-                outcomes.append(True)
-            except (InputError, OSError) as error:
-                log(logging.ERROR, "model not loaded", file=str(path), detail=str(error))
-                outcomes.append(False)
+        for path, stamp in stamps.items():
+            if stamp != self._stamps.get(path):
+                try:
+                    served[path] = _load(path)
+                    log(logging.INFO, "model loaded", file=str(path), digest=served[path].model.info.digest)
+                    outcomes.append(True)
+                except (InputError, OSError) as error:
+                    log(logging.ERROR, "model not loaded", file=str(path), detail=str(error))
+                    outcomes.append(False)
         self._stamps = stamps
         if outcomes or len(served) != len(self._served):
             current = {each.model.info.digest for each in served.values()}

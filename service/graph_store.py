@@ -80,9 +80,11 @@ class GraphStore:
         with self._lock:
             bound = self._bound.get(key := _key(graph_id, dims))
         if bound is None:
-            bound = Bound(graph := source.bind(dims))
-            for name in (name for name, tensor in graph.tensors.items() if len(tensor.shape) > self._settings.max_rank):
-                raise GraphError(f"tensor {show(name)} is over the service's limit of rank {self._settings.max_rank}")
+            graph, most = source.bind(dims), self._settings.max_rank
+            bound = Bound(graph)
+            for name, tensor in graph.tensors.items():
+                if len(tensor.shape) > most:
+                    raise GraphError(f"tensor {show(name)} is over the service's limit of rank {most}")
             program_of(graph)
             with self._lock:
                 self._bound[key] = bound

@@ -171,8 +171,8 @@ def _plain(members: dict[str, Any], backend: Backend) -> dict[str, Any]:
 def _rows(request: InferenceRequest, raw: memoryview) -> Rows:
     [tensor], named = request.inputs, (request.parameters or {}).get("columns")
     (count, width), names = tensor.shape, schema.COLUMNS if named is None else str(named).replace(" ", "").split(",")
-    for name in (name for name in names if name not in schema.COLUMN_INDEX) if named is not None else ():
-        raise InputError(f"there is no column {show(name)}; the model's metadata lists them")
+    if named is not None and (unknown := [name for name in names if name not in schema.COLUMN_INDEX]):
+        raise InputError(f"there is no column {show(unknown[0])}; the model's metadata lists them")
     if width != len(names) or (named is not None and len(set(names)) < width):
         raise InputError(f"a row must have each of {len(set(names))} columns once; the model's metadata lists them")
     if len(values := _values(tensor, raw)) != count * width:

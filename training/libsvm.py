@@ -70,6 +70,6 @@ def read_rows(path: Path) -> Samples:
     rows = np.zeros((len(times), len(schema.COLUMNS)), np.float32)
     rows[:, columns] = sparse.toarray()
     whole = (rows[:, -1] == schema_version) & (np.isfinite(rows) & (rows >= 0)).all(axis=1)
-    for row in np.flatnonzero(~(whole & np.isfinite(times) & (times > 0))):
-        raise InputError(f"{path}, row {row + 1}: it is cut short, has a bad value, or its time is not positive")
+    if len(bad := np.flatnonzero(~(whole & np.isfinite(times) & (times > 0)))):
+        raise InputError(f"{path}, row {bad[0] + 1}: it is cut short, has a bad value, or its time is not positive")
     return Samples(target, rows, times, families, merges, batches, sources)

@@ -46,8 +46,9 @@ def planned_us(region: Region, scorer: Scorer) -> float:
     number = dataflow_of(region.graph).number
     found = plan(extract(region.graph, region.whole.nodes), scorer, Options(horizontal=False, recompute=False))
     groups = [Group(tuple(sorted(number[name] for name in group.nodes))) for group in found.groups]
-    for planned in (planned for planned, group in zip(found.groups, groups) if group not in region.times):
-        raise InputError(f"a region of {show(region.graph.name)} lacks the time of {show(list(planned.nodes))}")
+    for planned, group in zip(found.groups, groups):
+        if group not in region.times:
+            raise InputError(f"a region of {show(region.graph.name)} lacks the time of {show(list(planned.nodes))}")
     return sum(region.times[group] for group in groups)
 
 

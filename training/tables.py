@@ -40,10 +40,11 @@ class Table:
 
     def times(self, column: str) -> list[float]:
         numbers = self.numbers(column)
-        for row in (row for row, number in enumerate(numbers) if not number):
-            raise self.error(
-                row, f"{column} is {show(self.columns[column][row])}; write a positive number such as 1234.5"
-            )
+        for row, number in enumerate(numbers):
+            if not number:
+                raise self.error(
+                    row, f"{column} is {show(self.columns[column][row])}; write a positive number such as 1234.5"
+                )
         return list(filter(None, numbers))
 
     def numbers(self, column: str) -> list[float | None]:
@@ -62,9 +63,10 @@ class Table:
         doubtful = [row for row, cell in enumerate(cells) if _GROUPED.fullmatch(cell)]
         # A program that writes a point writes it in every number, or else separates its cells with commas.
         is_point = self.delimiter != ";" or len(doubtful) == sum(cell[:1].isdigit() for cell in cells)
-        for row in (row for row in doubtful if "," in cells[row] or not is_point):
-            problem = "may be thousands or decimals; write a number such as 1234.5"
-            raise self.error(row, f"{self.headers[column]} is {show(cells[row])}, which {problem}")
+        for row in doubtful:
+            if "," in cells[row] or not is_point:
+                problem = "may be thousands or decimals; write a number such as 1234.5"
+                raise self.error(row, f"{self.headers[column]} is {show(cells[row])}, which {problem}")
         return "."
 
 
@@ -73,8 +75,9 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         return {name: name for name in (*required, *optional) if name in header} if {*required} <= {*header} else None
 
     table = scan_table(path, pick, f"the columns {', '.join(required)}")
-    for row, count in table.overlong.items():
-        raise table.error(row, f"it has {count} cells, and the header has {len(table.header)}")
+    if table.overlong:
+        row = min(table.overlong)
+        raise table.error(row, f"it has {table.overlong[row]} cells, and the header has {len(table.header)}")
     return table
 
 

@@ -61,7 +61,7 @@ class _Choices:
 
     def can_fuse(self, scheduler: Any, first: Any, second: Any, *rest: Any, **named: Any) -> bool:
         cuts = V.graph.graph.output_node().meta.get(_CUTS, ())
-        for writer, reader in ((first, second), (second, first)) if cuts else ():
+        for writer, reader in ((first, second), (second, first)):
             if any(read.name in cuts and read.name in writer.get_buffer_names() for read in reader.read_writes.reads):
                 return False
         return bool(self._usual.can_fuse(scheduler, first, second, *rest, **named))

@@ -27,9 +27,9 @@ inline void finish_row(std::vector<double>& row, const Target& target, float* st
 // `count` takes a row of zeros, the group and the workspace. It fills in the terms, and returns a List<InMemory>.
 template <class Count>
 void featurize(const SharedProgram& program, Ints groups, const Target& target, FloatsOut rows, Count count) {
-  std::vector<double> row;
+  std::vector<double> row(COLUMNS.size());
   program.for_groups(groups, rows.rows(row_width()), [&](Workspace& workspace, Int index, const Group& group) {
-    row.assign(COLUMNS.size(), 0);
+    std::fill(row.begin(), row.end(), 0.0);
     for (const auto& [value, footprint] : count(row.data(), group, workspace)) {
       AT("arguments") += 1;
       AT("footprint") += footprint;

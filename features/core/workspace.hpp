@@ -122,6 +122,7 @@ class Workspace {
   void read_nodes(Numbers& next, Group& group) {
     group.nodes.resize(next.count());
     group.steps.reserve(group.nodes.size());
+    group.written.reserve(group.nodes.size());
     Int previous = -1;
     for (Int& number : group.nodes) {
       number = Int(next.index(program.nodes.size()));

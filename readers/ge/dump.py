@@ -74,10 +74,6 @@ def unsliced(name: str) -> str:
     return _SLICE.sub("", name)
 
 
-def is_ge_document(document: Any) -> bool:
-    return isinstance(document, dict) and "graph" in document and "nodes" not in document
-
-
 def read_dump(document: dict[str, Any]) -> Dump:
     graphs = []
     for entry in objects(document, "graph", "the GE model"):

@@ -47,8 +47,7 @@ def link(dump: Dump) -> tuple[list[Linked], list[str]]:
         bodies[graph.name] = list(by_name.values())
         everything += by_name.values()
     for each in list(everything):
-        for body in (bodies[name] for name in each.op.subgraphs if name in bodies):
-            everything.append(_enter(each, body))
+        everything += [_enter(each, bodies[name]) for name in each.op.subgraphs if name in bodies]
         for slot, source in enumerate(each.inputs):
             if source and source[0].op.type in _BACK_EDGES:
                 outputs.append(source[0].tensor(source[1]))

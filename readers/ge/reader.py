@@ -13,6 +13,7 @@ from fusecost.readers.ge.dialect import STREAM_LABEL
 from fusecost.readers.ge.dump import ORIGINALS, UNKNOWN_RANK, GeOp, read_dump, unsliced
 from fusecost.readers.ge.links import CONSTANTS, SINKS, Linked, link
 from fusecost.readers.ge.source import GeSource
+from fusecost.readers.ge.text import parse_text
 from fusecost.readers.graph_json import plain_attribute
 from fusecost.readers.source import Dims, GraphSource
 from fusecost.support.errors import GraphError, show
@@ -27,6 +28,10 @@ _PARAMETERS = frozenset(
     " mode block_size transpose_x1 transpose_x2 transpose_a transpose_b adj_x1 adj_x2 src_format dst_format dst_type"
     f" {STREAM_LABEL}".split()
 )
+
+
+def read_ge_text(content: bytes) -> GraphSource:
+    return read_ge(parse_text(content))
 
 
 def read_ge(document: dict[str, Any]) -> GraphSource:
@@ -143,7 +148,8 @@ def _bind(
         for port, tensor in described[each].items():
             if sizes.is_dynamic(tensor):
                 tensor, is_guessed = sizes.sized(each, port, tensor, call_of(node, tensors), dims)
-                guessed += [each.name] * is_guessed
+                if is_guessed:
+                    guessed.append(each.name)
             tensors[each.tensor(port)] = replace(tensor, constant=True) if each.op.type in CONSTANTS else tensor
         if each in nodes:
             is_unsure = guessed[-1:] == [each.name] or any(desc.shape == UNKNOWN_RANK for desc in each.op.output_descs)

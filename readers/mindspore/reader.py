@@ -23,10 +23,6 @@ _NOISE = {"visited", "pri_format", "is_backed_cast", "SrcT", "DstT", "input_name
 _OPERANDS = {"Reshape": "shape", "BroadcastTo": "shape", "Transpose": "perm", "Tile": "multiples", "ExpandDims": "axis"}
 
 
-def is_composite(document: Any) -> bool:
-    return isinstance(document, dict) and "op_desc" in document and "nodes" not in document
-
-
 def read_composite(document: dict[str, Any]) -> GraphSource:
     name = typed_field(document, "op", str, "the composite", "composite")
     tensors: dict[str, Tensor] = {}

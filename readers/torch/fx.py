@@ -80,12 +80,13 @@ def _read_call(node: fx.Node, names: dict[fx.Node, list[str]], concrete: Resolve
     attrs = {}
     arguments = node.target._schema.arguments
     given = dict(zip((argument.name for argument in arguments), node.args)) | node.kwargs
-    for argument in (argument for argument in arguments if argument.name in given):
-        value = given[argument.name]
-        items = value if isinstance(value, list | tuple) else [value]
-        found = [names[item][0] if isinstance(item, fx.Node) and names[item] else "" for item in items]
-        if any(found) or (value is None and "Tensor" in str(argument.type)):
-            inputs += found
-        elif (plain := concrete(value)) is not None:
-            attrs[argument.name] = plain_attribute(plain, node.name)
+    for argument in arguments:
+        if argument.name in given:
+            value = given[argument.name]
+            items = value if isinstance(value, list | tuple) else [value]
+            found = [names[item][0] if isinstance(item, fx.Node) and names[item] else "" for item in items]
+            if any(found) or (value is None and "Tensor" in str(argument.type)):
+                inputs += found
+            elif (plain := concrete(value)) is not None:
+                attrs[argument.name] = plain_attribute(plain, node.name)
     return Node(node.name, str(node.target), tuple(inputs), tuple(names[node]), attrs)

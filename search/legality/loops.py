@@ -40,7 +40,7 @@ def schedule_partition(flow: Dataflow, groups: Sequence[tuple[int, ...]]) -> lis
 
     A node that is in several groups is written to memory by the first of them to run.
     """
-    needs = [{p: n for n in nodes for p in flow.producers[n] if p not in own} for nodes in groups for own in [{*nodes}]]
+    needs = [_needed_by(flow, nodes) for nodes in groups]
     waiting: dict[int, list[int]] = {}
     for index, needed in enumerate(needs):
         for producer in needed:
@@ -70,6 +70,12 @@ def schedule_partition(flow: Dataflow, groups: Sequence[tuple[int, ...]]) -> lis
         Group(nodes, frozenset(t for n in nodes if home[n] == index for t in flow.nodes[n].outputs if t in in_memory))
         for index, nodes in enumerate(groups)
     ]
+
+
+def _needed_by(flow: Dataflow, nodes: Sequence[int]) -> dict[int, int]:
+    """The producers outside a group, each with a node that waits for it."""
+    inside = set(nodes)
+    return {producer: number for number in nodes for producer in flow.producers[number] if producer not in inside}
 
 
 def _describe_loop(

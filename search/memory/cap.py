@@ -65,7 +65,9 @@ def _one_pass(task: Task, groups: list[Group], cap: int) -> list[Group]:
     }
     over = {part: total for part, total in zip(partition.parts(), live) if total > cap}
     for seed in heapq.nlargest(MAX_SEEDS, over, key=over.__getitem__):
-        for stretch in _stretches(task, partition, seed) if partition.holds(seed) else ():
+        if not partition.holds(seed):
+            continue
+        for stretch in _stretches(task, partition, seed):
             if _rearrange(task, partition, stretch, entering, cap):
                 break
     return [Group(part.nodes) for part in partition.parts()]
@@ -96,7 +98,8 @@ def _rearrange(task: Task, partition: Partition, stretch: list[Part], entering: 
     groups = possible_groups(window, window.smallest_blocks(), limit) if is_small else None
     if groups is None:
         groups = possible_groups(window, window.groups, limit) or []
-        groups += cuts_and_moves(window, every_cut=True) if task.wide.keys().isdisjoint(window.nodes) else ()
+        if task.wide.keys().isdisjoint(window.nodes):
+            groups += cuts_and_moves(window, every_cut=True)
     costs = window.price(groups, in_budget=False)
     max_states = 2**MAX_REGION_NODES if is_whole else MAX_STATES
     if (best := best_schedule(window, costs, toll, present_toll, max_states)) is None:

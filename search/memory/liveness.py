@@ -8,7 +8,7 @@ import heapq
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
-from math import prod
+from math import ceil, prod
 
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import ITEM_BYTES
@@ -18,7 +18,7 @@ from fusecost.graph.types import Graph
 def bytes_of(graph: Graph, name: str) -> int:
     tensor = graph.tensors[name]
     elements = tensor.extent if tensor.strides and tensor.numel else prod(tensor.shape)
-    return -int(-elements * ITEM_BYTES[tensor.dtype] // 1)
+    return ceil(elements * ITEM_BYTES[tensor.dtype])
 
 
 def input_bytes(graph: Graph) -> int:
@@ -32,7 +32,8 @@ def live_bytes(graph: Graph, groups: Sequence[Group]) -> list[int]:
     changes = [input_bytes(graph)] + [0] * len(groups)
     for step, group in enumerate(groups):
         for name in flow.stores(group):
-            changes[step] += (size := bytes_of(graph, name))
+            size = bytes_of(graph, name)
+            changes[step] += size
             changes[-1 if name in flow.results else last_read.get(name, step) + 1] -= size
     return list(accumulate(changes[:-1]))
 
@@ -75,14 +76,17 @@ def _list_schedule(graph: Graph, groups: Sequence[Group], keep_order: bool) -> l
     while ready:
         if (index := heapq.heappop(ready)[1]) in order:
             continue
-        order[index], changed = None, list(waiters.get(index, ()))
+        order[index] = None
+        changed = list(waiters.get(index, ()))
         missing.subtract(changed)
         for name in loads[index]:
             del readers[name][index]
-            changed += readers[name] if len(readers[name]) == 1 else ()
+            if len(readers[name]) == 1:  # its last reader would now free it
+                changed += readers[name]
         for name in stores[index]:
             missing.subtract(list(readers.get(name, ())))
             changed += readers.get(name, ())
-        for other in (other for other in changed if not missing[other]):
-            heapq.heappush(ready, entry(other))
+        for other in changed:
+            if not missing[other]:
+                heapq.heappush(ready, entry(other))
     return [groups[index] for index in order]

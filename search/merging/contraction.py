@@ -58,7 +58,9 @@ class ContractedGraph:
         elif (after := self._between(first, last, self.successors)) is None:
             return False
         else:
-            before = self._between(last, first, self.predecessors) or set() if after else set()
+            before: set[int] = set()
+            if after:  # or else nothing has to make room
+                before = self._between(last, first, self.predecessors) or set()
             ranks = sorted(rank[vertex] for vertex in (*before, first, last, *after))
             del ranks[len(before)]
             rank.update(zip([*sorted(before, key=rank.__getitem__), kept, *sorted(after, key=rank.__getitem__)], ranks))

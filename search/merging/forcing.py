@@ -69,11 +69,9 @@ def _shortest_link(task: Task, inside: set[int], avoided: set[int]) -> Nodes:
     pending = deque(came_from)
     while pending:
         number = pending.popleft()
-        for other in (
-            other
-            for other in task.links(number)
-            if other not in came_from and (other in inside or other not in avoided)
-        ):
+        for other in task.links(number):
+            if other in came_from or (other in avoided and other not in inside):
+                continue
             came_from[other] = number
             if other not in inside:
                 pending.append(other)

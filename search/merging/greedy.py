@@ -61,9 +61,10 @@ class _Search:
     def merge_all(self, siblings: bool) -> None:
         nearby, budget = self._siblings() if siblings else {}, self._task.budget
         self._changed = set(nearby if siblings else self.members)  # the others have been offered all that they can take
-        while (
-            changed := [group for group in self._changed - self._loners if group in self.members]
-        ) and not budget.is_spent:
+        while not budget.is_spent:
+            changed = [group for group in self._changed - self._loners if group in self.members]
+            if not changed:
+                break
             self._changed.clear()
             self._offer([(group, other) for group in changed for other in self._neighbours(group, nearby)])
             while self._queue:
@@ -73,17 +74,20 @@ class _Search:
         """For some nodes, nodes of nearby groups that read a tensor that they read too."""
         found: dict[int, list[int]] = {}
         for name, readers in self._flow.readers.items():
-            if len(readers) > 1 and self._task.graph.tensors[name].numel > 1:
-                groups = list(dict.fromkeys(map(self._group_of.__getitem__, readers)))
-                for at, group in enumerate(groups if len(groups) > 1 else ()):
+            if len(readers) == 1 or self._task.graph.tensors[name].numel <= 1:
+                continue
+            groups = list(dict.fromkeys(map(self._group_of.__getitem__, readers)))
+            if len(groups) > 1:
+                for at, group in enumerate(groups):
                     found.setdefault(group, []).extend(groups[max(at - SIBLING_REACH, 0) : at + SIBLING_REACH + 1])
         return found
 
     def _neighbours(self, group: int, siblings: dict[int, list[int]]) -> Iterable[int]:
         dag, room = self.dag, self._task.max_nodes - len(self.members[group])
         nearby = dag.predecessors[group] | dag.successors[group]
-        for node in self.members[group] if siblings else ():
-            nearby.update(map(self._group_of.__getitem__, siblings.get(node, ())))
+        if siblings:
+            for node in self.members[group]:
+                nearby.update(map(self._group_of.__getitem__, siblings.get(node, ())))
         if len(nearby) <= MAX_NEIGHBOURS:
             return nearby
         fitting = (other for other in nearby if len(self.members[other]) <= room)
@@ -102,12 +106,9 @@ class _Search:
                 continue
             self._offered.add((a, b, size))
             group = plain_group(tuple(sorted(members[a] + members[b])))
-            is_worth_trying = not self._tries_left or self._may_try(group.nodes)
-            if (
-                is_worth_trying
-                and (self._all_else_is_legal or task.allows(group))
-                and self.dag.can_merge(a, b, MAX_BETWEEN)
-            ):
+            if self._tries_left and not self._may_try(group.nodes):
+                continue
+            if (self._all_else_is_legal or task.allows(group)) and self.dag.can_merge(a, b, MAX_BETWEEN):
                 legal.append((a, b, group))
         if self._scored is not None:
             self._scored += [(Group(members[a]), group) for a, _, group in legal]
@@ -118,7 +119,7 @@ class _Search:
                 self._queue.append((-task.legality.priority(members[a], members[b]), loss, a, b, group.nodes, cost))
 
     def _may_try(self, nodes: Nodes) -> bool:
-        wide = self._tries_left.keys() & nodes if self._tries_left else set()
+        wide = self._tries_left.keys() & nodes
         for number in wide:
             self._tries_left[number] -= 1
         return all([self._tries_left[number] >= 0 for number in wide])

@@ -26,7 +26,8 @@ def search_with_beam(task: Task, partition: Partition) -> None:
         parts, _ = around(task, partition, seed, WINDOW_NODES, WINDOW_NODES)
         covered.update(parts)
         window = Window(task, partition, parts)
-        costs = window.price(blocks := window.smallest_blocks())
+        blocks = window.smallest_blocks()
+        costs = window.price(blocks)
         if costs.keys() >= set(blocks):
             cost, groups = _best_found(window, tuple(sorted(blocks)), costs)
             if cost < window.cost * (1 - MIN_GAIN):
@@ -35,11 +36,13 @@ def search_with_beam(task: Task, partition: Partition) -> None:
 
 def _best_found(window: Window, start: Grouping, costs: dict[NodeSet, float]) -> tuple[float, Grouping]:
     """Adds to `costs` the groups that it prices."""
-    beam = [best := (sum(map(costs.__getitem__, start)), start)]
+    best = sum(map(costs.__getitem__, start)), start
+    beam = [best]
     asked = set(costs)
     while beam and not window.task.budget.is_over():
         merges = [(cost, groups, a, b) for cost, groups in beam for a, b in _mergeable(window, groups)]
-        costs |= window.price(new := [a | b for *_, a, b in merges if a | b not in asked])
+        new = [a | b for *_, a, b in merges if a | b not in asked]
+        costs |= window.price(new)
         asked.update(new)
         reached = {
             tuple(sorted({*groups, a | b} - {a, b})): cost + costs[a | b] - costs[a] - costs[b]

@@ -93,7 +93,8 @@ def _solve(
         starting_at[next(bits(group))].append((group, union(needs, group) & ~group, cost))
     best, pending = {0: Solution(0, 0.0, ())}, [0]
     while pending and len(best) <= max_states:
-        so_far = best[done := heapq.heappop(pending)]  # a set's number is above those of all its subsets
+        done = heapq.heappop(pending)  # a set's number is above those of all its subsets
+        so_far = best[done]
         if done == window.everything:
             return so_far
         for first in islice(bits(window.everything & ~done), None if in_order else 1):

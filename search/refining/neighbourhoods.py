@@ -98,7 +98,8 @@ def cuts_and_moves(window: Window, every_cut: bool = False) -> list[NodeSet]:
         for pieces in _cuts(window, group):
             joined = [piece | other for other in others for piece in pieces if union(window.links, other) & piece]
             joined = [members for members in joined if not window.closes_loop(members)]
-            found += joined + pieces if joined or every_cut else ()
+            if joined or every_cut:
+                found += joined + pieces
     return found
 
 

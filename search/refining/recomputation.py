@@ -73,11 +73,12 @@ class _Plan:
         stored = [output for output in flow.nodes[writer].outputs if output in self._home]
         if stored != [name] or name in flow.results or len(self.readers[name]) > MAX_READERS:
             return None
-        if any(writer not in task.links(reader) for reader in flow.readers[name][:MAX_READERS]):
-            return None
-        source = self.groups[home := self._home[name]]
+        home = self._home[name]
+        source = self.groups[home]
         copied = self._behind([writer], source)
         if len(copied) > MAX_COPIED_NODES or any(n in task.forced or n in flow.controlled for n in copied):
+            return None
+        if any(writer not in task.links(reader) for reader in flow.readers[name][:MAX_READERS]):
             return None
         if any(output in self._home for n in copied - {writer} for output in flow.nodes[n].outputs):
             return None  # a node with several results, of which another is in memory

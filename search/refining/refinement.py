@@ -38,7 +38,9 @@ def refine(task: Task, partition: Partition, effort: float) -> None:
     effort += cache.work
     while queue and cache.work < effort and not task.budget.is_over():
         *_, seed, neighbourhood = heapq.heappop(queue)
-        for parts, propose in neighbourhood(task, partition, seed) if partition.holds(seed) else ():
+        if not partition.holds(seed):
+            continue
+        for parts, propose in neighbourhood(task, partition, seed):
             window, better = Window(task, partition, parts), None
             if (problem := (propose, window.likeness())) not in fruitless:
                 better = _improve(window, propose(window))

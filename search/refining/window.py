@@ -18,14 +18,16 @@ NodeSet = int
 
 def bits(members: NodeSet) -> Iterator[int]:
     while members:
-        yield (lowest := members & -members).bit_length() - 1
+        lowest = members & -members
+        yield lowest.bit_length() - 1
         members ^= lowest
 
 
 def union(table: Sequence[NodeSet], members: NodeSet) -> NodeSet:
     result = 0
     while members:
-        result |= table[(lowest := members & -members).bit_length() - 1]
+        lowest = members & -members
+        result |= table[lowest.bit_length() - 1]
         members ^= lowest
     return result
 
@@ -76,7 +78,8 @@ class Window:
         while members:
             piece = fresh = members & -members
             while fresh:
-                piece |= (fresh := union(self.links, fresh) & members & ~piece)
+                fresh = union(self.links, fresh) & members & ~piece
+                piece |= fresh
             yield piece
             members ^= piece
 
@@ -84,7 +87,8 @@ class Window:
         """Whether a path leaves the set and comes back."""
         reached = fresh = union(self.followers, members) & ~members | union(self.detours, members)
         while fresh:
-            reached |= (fresh := union(self.followers, fresh) & ~reached)
+            fresh = union(self.followers, fresh) & ~reached
+            reached |= fresh
         return bool(reached & members)
 
     def price(self, sets: Iterable[NodeSet], in_budget: bool = True) -> dict[NodeSet, float]:

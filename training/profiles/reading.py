@@ -103,7 +103,9 @@ class Profiled:
         if gains := self.report()["gains"]:
             apart, together = (sum(gain[key] for gain in gains) for key in ("apart_us", "fused_us"))
             notes.append(f"measured gains: {len(gains)} fusions take {together:,.1f} us, against {apart:,.1f} us apart")
-        for fused, _, missing in (entry for entry in self._apart if entry[1] and entry[2]):
+        for fused, parts, missing in self._apart:
+            if not parts or not missing:
+                continue
             flow = dataflow_of(fused.graph)
             notes.append(f"no gain is known for {flow.show(fused.group.nodes)}: {flow.show(missing)} never ran apart")
         return notes

@@ -163,6 +163,7 @@ struct Lowered {
 inline List<InMemory> count(Row row, const Group& group, Workspace& workspace, const Codegen& codegen) {
   Lowered lowered(group, workspace, codegen);
   List<const Value*> values;
+  values.reserve(workspace.places());
   for (const Kernel& kernel : lowered.kernels) count_kernel_traffic(row, kernel, lowered.context, values);
   count_kernels(row, lowered.kernels, lowered.context);
   describe_evaluations(row, group, count_evaluations(lowered.kernels, group, workspace));

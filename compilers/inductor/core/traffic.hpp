@@ -30,6 +30,7 @@ inline void count_kernel_traffic(Row row, const Kernel& kernel, Context& context
     AT("bytes.overfetched") += lines - used;
   };
   List<const Value*> read;
+  read.reserve(8);
   List<const Move*> stores;
   for (const Loop& loop : kernel.loops) {
     append(stores, loop.stores);

@@ -1,0 +1,30 @@
+"""The command that says why two nodes are fused or not."""
+
+from argparse import Namespace
+
+from fusecost.cli.graph_commands import bind, search_options
+from fusecost.cli.output import print_json, printable, warn
+from fusecost.model.shipped import default_model
+from fusecost.model.storage import load_model
+from fusecost.readers.loading import read_file
+from fusecost.report import explanation
+from fusecost.report.verdicts import time_text
+
+
+def explain(args: Namespace) -> int:
+    graph = bind(read_file(args.graph), args)
+    model = load_model(args.model or default_model(graph.compiled_for))
+    answer = explanation.explain(graph, args.first, args.second, model, search_options(args))
+    if args.json:
+        print_json(answer)
+        return 0
+    lines = [f"{args.first} and {args.second} were {'fused' if answer['fused'] else 'not fused'}: {answer['text']}"]
+    if reasons := answer.get("reasons"):
+        lines += ["", f"If fused ({answer['p_gain']:.0%} likely to gain; {answer['basis']}):"]
+        effects = [f"{'+' if each['effect_us'] > 0 else '-'}{time_text(abs(each['effect_us']))}" for each in reasons]
+        lines += [f"  {effect:>{max(map(len, effects))}}  {each['text']}" for effect, each in zip(effects, reasons)]
+    if answer["groups"]:
+        lines += ["", *(f"group: {' '.join(names)}" for names in answer["groups"])]
+    print(*map(printable, lines), sep="\n")
+    warn([*graph.warnings, *filter(None, [answer.get("note")])])
+    return 0

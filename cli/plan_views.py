@@ -1,0 +1,70 @@
+"""What `plan` can do beside printing: compare with another partition, and write pages and exports."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from fusecost.cli.output import print_table, printable, warn
+from fusecost.graph.types import Graph
+from fusecost.model.cost_model import CostModel
+from fusecost.readers.loading import is_json, read_file
+from fusecost.readers.source import GraphSource
+from fusecost.report.comparison import compare, groups_named_in
+from fusecost.report.exports import as_dot, as_model_explorer
+from fusecost.report.pages import page
+from fusecost.report.plan_view import plan_view
+from fusecost.search.plan import Plan
+from fusecost.search.planning import Outcome
+from fusecost.support.errors import InputError
+from fusecost.support.files import write_whole
+from fusecost.support.json_text import json_bytes, parse_json
+
+
+def write_views(
+    outcome: Outcome, model: CostModel, others: list[list[str]] | None, args: Namespace
+) -> dict[str, Any] | None:
+    """Returns the comparison with the other partition, if there is one."""
+    comparison = None if others is None else compare(outcome, others, args.compare.name)
+    if args.html:
+        write_whole(args.html, page("plan", plan_view(outcome, model, comparison)))
+    if args.dot:
+        write_whole(args.dot, as_dot(outcome))
+    if args.model_explorer:
+        write_whole(args.model_explorer, json_bytes(as_model_explorer(outcome)))
+    return comparison
+
+
+def other_partition(path: Path, source: GraphSource, graph: Graph) -> list[list[str]]:
+    content = path.read_bytes()
+    try:
+        document = parse_json(content) if is_json(content) else None
+        if isinstance(document, dict) and "groups" in document:
+            return groups_named_in(document)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return compilers_groups(path, source, graph)
+
+
+def compilers_groups(fused: Path, source: GraphSource, graph: Graph) -> list[list[str]]:
+    groups = read_file(fused).fused_groups(source, graph)
+    if groups is None:
+        raise InputError(f"{fused} is not a GE graph, so it does not say what was fused")
+    if not groups:
+        raise InputError(f"{fused} was not compiled from this graph: none of its originals is a node of it")
+    return groups
+
+
+def print_comparison(comparison: dict[str, Any], found: Plan) -> None:
+    def shown(groups: list[list[str]]) -> str:
+        return " | ".join(map(" ".join, groups))
+
+    rows = [
+        (f"{each['ours_us']:,.1f}", f"{each['theirs_us']:,.1f}", f"{shown(each['ours'])}  ->  {shown(each['theirs'])}")
+        for each in comparison["differences"]
+    ]
+    other, times = printable(comparison["other"]), f"{comparison['time_us']:,.1f} us, against {found.time_us:,.1f} us"
+    print(f"\n{other} differs in {len(rows)} place{'s' * (len(rows) != 1)}: {times}")
+    if rows:
+        print_table([("ours us", "theirs us", "ours  ->  theirs"), *rows], ">><")
+    refusals = dict.fromkeys(each["refusal"] for each in comparison["differences"] if each["refusal"])
+    warn(f"our rules refuse a group of {comparison['other']}: {refusal}" for refusal in refusals)
