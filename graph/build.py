@@ -64,6 +64,7 @@ def build_graph(
     outputs: Sequence[str],
     warnings: Sequence[str] = (),
     compiled_for: str = "",
+    folded: Sequence[str] = (),
 ) -> Graph:
     complete = dict(tensors)
     for shape, tensor_name in {tensor.shape: name for name, tensor in complete.items()}.items():
@@ -78,7 +79,7 @@ def build_graph(
                 raise
             warnings.append(f"{error}; it is costed by its declared shapes")
     notes = tuple(dict.fromkeys(warnings))
-    return Graph(name, complete, tuple(sorted_nodes), tuple(outputs), notes, compiled_for=compiled_for)
+    return Graph(name, complete, tuple(sorted_nodes), tuple(outputs), notes, compiled_for=compiled_for, folded=tuple(folded))
 
 
 def _all_declared(call: Call) -> bool:

@@ -42,7 +42,7 @@ class Dataflow:
     nodes: list[Node]
     ops: list[Op]
     number: dict[str, int]
-    views: frozenset[str]  # names of the nodes that are free views
+    views: frozenset[str]  # the names of all nodes that do no work: free views, and those that the reader folded away
     reads: list[tuple[str, ...]]  # per node, the tensors behind its inputs
     writer: dict[str, int]
     readers: dict[str, list[int]]
@@ -151,7 +151,7 @@ def _trace(graph: Graph) -> Dataflow:
         nodes=nodes,
         ops=list(map(op_of, nodes)),
         number=number_of,
-        views=frozenset(views),
+        views=frozenset(views.union(graph.folded)),
         reads=reads,
         writer=writer,
         readers=readers,

@@ -67,6 +67,7 @@ class Graph:
     dims: Mapping[str, int] = field(default_factory=dict)
     smaller: tuple["Graph", ...] = field(default=(), repr=False)
     compiled_for: str = ""  # the kind of device that its file names, which chooses the default model
+    folded: tuple[str, ...] = ()  # nodes of its file that are not in `nodes`: computed ahead of time, or never needed
 
 
 @lru_cache(maxsize=4096)

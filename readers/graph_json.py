@@ -50,6 +50,9 @@ def read_json_graph(document: Any) -> GraphSource:
     stated = dialect if dialect in _statable_dialects() else ""
     listed = enumerate(typed_field(document, "nodes", list, "the graph"))
     nodes = sort_nodes([_read_node(index, entry, stated) for index, entry in listed], tensors, outputs)
+    folded = tuple(dict.fromkeys(_strings(document, "folded", "the graph", default=[])))
+    if folded and (both := {node.name for node in nodes}.intersection(folded)):
+        raise GraphError(f"node {show(min(both))} is in both 'nodes' and 'folded'")
     warnings = _strings(document, "warnings", "the graph", default=[])
     warnings += _misspellings(entries.values(), _TENSOR_FIELDS) + _misspellings(document["nodes"], _NODE_FIELDS)
     if dialect not in (*DIALECTS, ONNX.name):
@@ -66,7 +69,7 @@ def read_json_graph(document: Any) -> GraphSource:
             tensor: replace(tensors[tensor], shape=tuple(dims.get(size, size) for size in shape))
             for tensor, shape in symbolic.items()
         }
-        return build_graph(name, tensors | bound, nodes, outputs, warnings, compiled_for)
+        return build_graph(name, tensors | bound, nodes, outputs, warnings, compiled_for, folded)
 
     symbols = {size for shape in symbolic.values() for size in shape if isinstance(size, str)}
     return GraphSource(
@@ -88,7 +91,12 @@ def graph_to_json(graph: Graph) -> dict[str, Any]:
         "outputs": list(graph.outputs),
     }
     dialect = next((node.dialect for node in graph.nodes), "")
-    optional = {"warnings": list(graph.warnings), "dialect": dialect, "compiled_for": graph.compiled_for}
+    optional = {
+        "warnings": list(graph.warnings),
+        "dialect": dialect,
+        "compiled_for": graph.compiled_for,
+        "folded": list(graph.folded),
+    }
     return document | {key: value for key, value in optional.items() if value}
 
 

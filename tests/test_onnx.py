@@ -93,3 +93,17 @@ def test_dropout_is_random_only_in_training(tmp_path, training, legal):
         [dropout] y, mask = Dropout(e, "", mode)
     }}"""
     assert fusecost.score(fusecost.load_graph(save(tmp_path, text)), [{"nodes": ["exp", "dropout"]}])[0].legal is legal
+
+
+def test_a_candidate_may_name_a_node_that_was_folded_or_dropped(tmp_path):
+    text = """g (float[8] x) => (float[8] y) {
+        [shape] s = Shape(x) [dead] d = Cos(x) [exp] e = Exp(x) [reshape] y = Reshape(e, s)
+    }"""
+    read = fusecost.load_graph(save(tmp_path, text))
+    for graph in (read, fusecost.load_graph(graph_to_json(read))):
+        assert graph.folded == ("shape", "dead")
+        with_them, without = fusecost.score(graph, [{"nodes": ["shape", "dead", "exp"]}, {"nodes": ["exp"]}])
+        assert with_them.legal
+        assert with_them == without
+    with pytest.raises(fusecost.GraphError, match="'exp' is in both"):
+        fusecost.load_graph(graph_to_json(read) | {"folded": ["exp"]})

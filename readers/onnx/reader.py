@@ -77,7 +77,8 @@ def _build(model: onnx.ModelProto, inputs: dict[str, list[int | str]], dims: Dim
         if info.name in inputs:
             shape = tuple(dims[size] if isinstance(size, str) else size for size in inputs[info.name])
             folder.declare(info.name, shape, info.type.tensor_type.elem_type)
-    nodes = list(_unfolded_nodes(model.graph, folder, set()))
+    names: dict[str, None] = {}
+    nodes = list(_unfolded_nodes(model.graph, folder, names))
     outputs = [info.name for info in model.graph.output]
     # What was computed only for its shape is no longer needed.
     needed, kept = set(outputs), []
@@ -87,10 +88,13 @@ def _build(model: onnx.ModelProto, inputs: dict[str, list[int | str]], dims: Dim
             kept.append(node)
     needed.update(inputs, *(node.outputs for node in kept))
     tensors = {name: tensor for name, tensor in folder.tensors.items() if name in needed}
-    return build_graph(model.graph.name, tensors, sort_nodes(kept[::-1], tensors, outputs), outputs, folder.warnings)
+    working = {node.name for node in kept}
+    folded = [name for name in names if name not in working]
+    ordered = sort_nodes(kept[::-1], tensors, outputs)
+    return build_graph(model.graph.name, tensors, ordered, outputs, folder.warnings, folded=folded)
 
 
-def _unfolded_nodes(graph: onnx.GraphProto, folder: Folder, names: set[str]) -> Iterator[Node]:
+def _unfolded_nodes(graph: onnx.GraphProto, folder: Folder, names: dict[str, None]) -> Iterator[Node]:
     folder.enter(graph)
     outlines = [
         Node(_unique_name(proto, names), _op_name(proto), (*proto.input, *captured_tensors(proto)), tuple(proto.output))
@@ -114,12 +118,12 @@ def _unfolded_nodes(graph: onnx.GraphProto, folder: Folder, names: set[str]) -> 
                 )
 
 
-def _unique_name(proto: onnx.NodeProto, taken: set[str]) -> str:
+def _unique_name(proto: onnx.NodeProto, taken: dict[str, None]) -> str:
     """ONNX lets nodes go without a name or share one."""
     name = str(proto.name or f"{proto.op_type}:{next(filter(None, proto.output), '')}")
     while name in taken:
         name += f":{len(taken)}"
-    taken.add(name)
+    taken[name] = None
     return name
 
 
