@@ -79,7 +79,9 @@ def build_graph(
                 raise
             warnings.append(f"{error}; it is costed by its declared shapes")
     notes = tuple(dict.fromkeys(warnings))
-    return Graph(name, complete, tuple(sorted_nodes), tuple(outputs), notes, compiled_for=compiled_for, folded=tuple(folded))
+    return Graph(
+        name, complete, tuple(sorted_nodes), tuple(outputs), notes, compiled_for=compiled_for, folded=tuple(folded)
+    )
 
 
 def _all_declared(call: Call) -> bool:
