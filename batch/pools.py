@@ -1,7 +1,6 @@
 """Spreads chunks over processes, and gives their scores back in order with only a few in memory."""
 
 import os
-import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +11,7 @@ from typing import NamedTuple
 
 from fusecost.batch.chunks import Chunk, ChunkScorer, Scored
 from fusecost.support.errors import InputError
+from fusecost.support.signals import postponed, starting_children
 
 ALONE_BYTES = 2**20  # of input, which are scored here sooner than other processes could start
 
@@ -30,7 +30,6 @@ def available_cores() -> int:
 def _start_worker(scorer: ChunkScorer) -> None:
     global _scorer
     _scorer = scorer
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
@@ -46,13 +45,16 @@ def _score(chunk: Chunk) -> Scored:
 
 @contextmanager
 def local_pool(scorer: ChunkScorer, size: int, alone_bytes: int) -> Iterator[Pool]:
-    executor, seen = ProcessPoolExecutor(size, get_context("spawn"), _start_worker, (scorer,)), 0
+    with starting_children():  # multiprocessing starts its resource tracker here
+        executor = ProcessPoolExecutor(size, get_context("spawn"), _start_worker, (scorer,))
+    seen = 0
 
     def submit(chunk: Chunk) -> "Future[Scored]":
         nonlocal seen
         seen += len(chunk.text)
         if size > 1 and seen > alone_bytes:
-            return executor.submit(_score, chunk)
+            with starting_children():
+                return executor.submit(_score, chunk)
         done = Future[Scored]()
         done.set_result(scorer.score(chunk))
         return done
@@ -62,7 +64,8 @@ def local_pool(scorer: ChunkScorer, size: int, alone_bytes: int) -> Iterator[Poo
     except BrokenExecutor:
         raise InputError("a worker process was ended from outside, perhaps for lack of memory") from None
     finally:
-        executor.shutdown(cancel_futures=True)
+        with postponed():  # a second Ctrl-C must not leave the workers behind
+            executor.shutdown(cancel_futures=True)
 
 
 def in_order(chunks: Iterable[Chunk], pool: Pool, has_more: Callable[[], bool]) -> Iterator[Scored]:

@@ -2,8 +2,9 @@
 
 from argparse import ArgumentParser, BooleanOptionalAction
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from fusecost.cli.actions import AppendDimension, StoreOnce, StoreOutput
 from fusecost.cli.option_flags import add_flags
 from fusecost.cli.values import between, dimension, dimension_or_range, names, positive_number
 from fusecost.search.options import LEGALITY, SEARCH, TRANS_OPS, Options
@@ -11,9 +12,15 @@ from fusecost.service.settings import Settings
 from fusecost.support.errors import InputError
 
 _MODEL_HELP = "a shipped model's name, or a model file"
+_WRITTEN: dict[str, Any] = {"type": Path, "action": StoreOutput}  # overwrites.py keeps it apart from every input
+_FAMILIES: dict[str, Any] = {"type": names, "action": "extend", "default": [], "metavar": "FAMILIES"}
 
 
 class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("action", None, StoreOnce)
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see `{self.prog} --help`")
 
@@ -22,7 +29,7 @@ def _add_search_arguments(plan: ArgumentParser) -> None:
     plan.add_argument(
         "--dim",
         type=dimension_or_range,
-        action="append",
+        action=AppendDimension,
         default=[],
         metavar="NAME=SIZE",
         help="size a symbolic dimension; NAME=1..64 gives one plan for that range",
@@ -32,15 +39,15 @@ def _add_search_arguments(plan: ArgumentParser) -> None:
 
 def _add_view_arguments(plan: ArgumentParser) -> None:
     add = plan.add_argument_group("to look at the plan").add_argument
-    add("--html", type=Path, metavar="FILE", help="also write it as a page that works offline")
-    add("--dot", type=Path, metavar="FILE", help="also write it for Graphviz")
-    add("--model-explorer", type=Path, metavar="FILE", help="also write it for Model Explorer")
+    add("--html", **_WRITTEN, metavar="FILE", help="also write it as a page that works offline")
+    add("--dot", **_WRITTEN, metavar="FILE", help="also write it for Graphviz")
+    add("--model-explorer", **_WRITTEN, metavar="FILE", help="also write it for Model Explorer")
     add("--compare", type=Path, metavar="OTHER", help="show where a plan, a partition or a compiled GE graph differs")
 
 
 def _add_batch_arguments(score: ArgumentParser) -> None:
     add = score.add_argument_group("for many candidates").add_argument
-    add("-o", "--output", type=Path, help="the file to write, whole or not at all (default: standard output)")
+    add("-o", "--output", **_WRITTEN, help="the file to write, whole or not at all (default: standard output)")
     add("--format", choices=("jsonl", "csv", "parquet"), help="default: by the file's suffix, else jsonl")
     add("--top", type=between(1, 10**9), metavar="K", help="only the K legal candidates that gain most, best first")
     add("--workers", type=between(1, 4096), metavar="N", help="processes (default: one per core, for a large input)")
@@ -61,7 +68,7 @@ def _add_profile_arguments(command: ArgumentParser) -> None:
     )
     add("--model-id", metavar="ID", help="the graph's Model ID, where several models ran")
     add("--codegen", metavar="COMPILER", help="what made the kernels, if the profile does not tell: cpp, triton, ...")
-    add("--report", type=Path, metavar="FILE", help="write every dropped row, and the measured gains, as JSON")
+    add("--report", **_WRITTEN, metavar="FILE", help="write every dropped row, and the measured gains, as JSON")
 
 
 def build_parser() -> ArgumentParser:
@@ -89,14 +96,19 @@ def build_parser() -> ArgumentParser:
         each.add_argument("graph", type=Path, help="JSON, ONNX, a GE dump, a composite or a trusted torch.export file")
     for each in (score, convert, inspect, profile, featurize, train, evaluate):
         each.add_argument(
-            "--dim", type=dimension, action="append", default=[], metavar="NAME=SIZE", help="size a symbolic dimension"
+            "--dim",
+            type=dimension,
+            action=AppendDimension,
+            default=[],
+            metavar="NAME=SIZE",
+            help="size a symbolic dimension",
         )
     explain.add_argument("first", metavar="A", help="a node, or a tensor that it writes")
     explain.add_argument("second", metavar="B", help="another")
     for each in (plan, explain):
         _add_search_arguments(each)
     _add_view_arguments(plan)
-    evaluate.add_argument("--html", type=Path, metavar="FILE", help="also write a page of errors and worst cases")
+    evaluate.add_argument("--html", **_WRITTEN, metavar="FILE", help="also write a page of errors and worst cases")
     # Not nargs="?", with which argparse would take no file after an option.
     score.add_argument("candidates", help="a JSON Lines file, or - for standard input").required = False
     score.add_argument("--fused", type=Path, help="this graph as GE compiled it: score its fusion beside our plan")
@@ -113,7 +125,7 @@ def build_parser() -> ArgumentParser:
     for each in (featurize, train):
         each.add_argument("datasets", type=Path, nargs="+", help="data set folders, libsvm rows or profiles")
     for each in (convert, featurize, train):
-        each.add_argument("-o", "--output", type=Path, required=True, help="the file to write")
+        each.add_argument("-o", "--output", **_WRITTEN, required=True, help="the file to write")
     for each in (plan, explain, inspect, evaluate):
         each.add_argument("--json", action="store_true", help="print JSON")
 
@@ -121,15 +133,17 @@ def build_parser() -> ArgumentParser:
     featurize.add_argument("--skip-unencodable", action="store_true", help="leave out what flex-deployer cannot encode")
     train.add_argument("--from", dest="base", metavar="MODEL", help=f"{_MODEL_HELP} to adapt; needs far fewer timings")
     train.add_argument("--name", help="the model's name (default: the target's)")
-    train.add_argument("--hold-out", type=names, default=[], metavar="FAMILIES", help="families not to train on: a,b")
+    train.add_argument("--hold-out", **_FAMILIES, help="families not to train on: a,b")
     evaluate.add_argument("dataset", type=Path, nargs="+", help="a data set folder, or profiles")
     evaluate.add_argument("--model", help=f"{_MODEL_HELP} (default: the shipped model for the data set's target)")
-    evaluate.add_argument("--families", type=names, default=[], help="only these families: a,b")
+    evaluate.add_argument("--families", **_FAMILIES, help="only these families: a,b")
 
     profile.add_argument(
         "graphs", type=Path, nargs="*", help="graphs to take candidates from (default: a built-in suite)"
     )
-    profile.add_argument("-o", "--output", type=Path, required=True, help="the data set folder to write or to continue")
+    profile.add_argument(
+        "-o", "--output", **_WRITTEN, required=True, help="the data set folder to write or to continue"
+    )
     profile.add_argument("--budget", type=positive_number, default=10, metavar="MINUTES", help="default: %(default)s")
     profile.add_argument("--device", help="cpu (the default) or cuda")
     profile.add_argument("--compiler", metavar="NAME", help="an installed one (default: Inductor, for the device)")

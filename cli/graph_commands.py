@@ -59,6 +59,8 @@ def convert(args: Namespace) -> int:
         graph, removed = cancel_trans_ops(graph, options.allow_lossy)
         _note_removals(removed)
     write_whole(args.output, json.dumps(graph_to_json(graph)).encode() + b"\n")
+    if args.output.suffix.lower() not in ("", ".json", ".jsonl"):
+        warn([f"{args.output} holds fusecost's graph JSON, whatever its suffix; `convert` writes no other format"])
     warn(graph_warnings(graph))
     return 0
 

@@ -1,33 +1,57 @@
 """Runs one command, and turns bad input into one line and status 2."""
 
 import atexit
+import errno
 import gc
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib import import_module
 
+from fusecost.cli import interrupts
 from fusecost.cli.arguments import build_parser
-from fusecost.cli.output import note
+from fusecost.cli.output import note, showing_logged_warnings
+from fusecost.cli.overwrites import check_outputs
 from fusecost.support.errors import InputError
 
 # A graph is many small objects that these keep to the end, so collecting garbage would only rescan them.
 _SHORT_LIVED = ("plan", "explain", "convert", "inspect", "featurize", "train", "evaluate")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """With no `argv` the process is the command, and its signals are ours to handle."""
+    if argv is None:
+        interrupts.end_at_once()
     try:
         return _run(argv)
     except InputError as error:
         note(f"fusecost: {error}")
-    except BrokenPipeError:  # as under `| head`; Python would fail again when it flushes at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as under `| head`
+        _discard_standard_output()
         return 141
     except OSError as error:
-        note(f"fusecost: {error.filename}: {error.strerror}" if error.filename else f"fusecost: {error}")
+        _report(error)
     except KeyboardInterrupt:
-        return 130
+        return interrupts.INTERRUPTED
     return 2
+
+
+def _report(error: OSError) -> None:
+    if error.filename:
+        note(f"fusecost: {error.filename}: {error.strerror}")
+    elif error.errno in _NO_ROOM:  # every other file that we write is named in its errors
+        _discard_standard_output()
+        note(f"fusecost: standard output: cannot write it: {error.strerror}")
+    else:
+        note(f"fusecost: {error}")
+
+
+def _discard_standard_output() -> None:
+    """Or Python would fail again when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _run(argv: Sequence[str] | None) -> int:
@@ -43,7 +67,19 @@ def _run(argv: Sequence[str] | None) -> int:
     if args.command in _SHORT_LIVED:
         gc.disable()
         atexit.register(gc.freeze)  # or the interpreter takes the graph apart, object by object, on its way out
-    # Each command loads only what it needs: training's libraries take longer to import than most plans take.
-    status: int = getattr(import_module(args.module), args.command)(args)
+    check_outputs(args)
+    status = _run_command(args)
     sys.stdout.flush()
+    return status
+
+
+def _run_command(args: Namespace) -> int:
+    # Each command loads only what it needs: training's libraries take longer to import than most plans take.
+    command = getattr(import_module(args.module), args.command)
+    with ExitStack() as stack:
+        if args.command != "serve":  # which has a log of its own
+            stack.enter_context(showing_logged_warnings())
+        if args.command == "profile":
+            stack.enter_context(interrupts.unwinding())
+        status: int = command(args)
     return status

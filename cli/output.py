@@ -1,8 +1,10 @@
 """Results go to standard output, and everything else to standard error."""
 
 import json
+import logging
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 
 def printable(text: str) -> str:
@@ -17,6 +19,22 @@ def note(message: str) -> None:
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         note(f"warning: {warning}")
+
+
+class _Warning(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn([record.getMessage()])
+
+
+@contextmanager
+def showing_logged_warnings() -> Iterator[None]:
+    """What the library logs, the command prints like its own warnings."""
+    logger, handler = logging.getLogger("fusecost"), _Warning(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def print_json(document: object) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import select
-import signal
 import stat
 import sys
 from argparse import Namespace
@@ -19,6 +18,7 @@ from fusecost.batch.chunks import ChunkScorer, Numbered, Scored, arriving_chunks
 from fusecost.batch.outputs import FORMATS, format_of
 from fusecost.batch.pools import ALONE_BYTES, available_cores, in_order, local_pool
 from fusecost.cli.graph_commands import bind, search_options
+from fusecost.cli.interrupts import unwinding
 from fusecost.cli.output import note, print_json, warn
 from fusecost.cli.plan_views import compilers_groups
 from fusecost.model.shipped import default_model
@@ -52,11 +52,6 @@ def _check_arguments(args: Namespace, format_: str) -> None:
     for module, extra, is_needed in (("pyarrow", "parquet", format_ == "parquet"), ("ray", "ray", args.ray)):
         if is_needed and not find_spec(module):
             raise InputError(f"this needs {module}; install fusecost with its `{extra}` extra")
-    if args.output and args.output.is_dir():
-        raise InputError(f"{args.output} is a folder; -o takes a file's name")
-    inputs = (Path(name) for name in (args.graph, args.candidates) if name != "-")
-    if args.output and args.output.is_file() and any(map(args.output.samefile, inputs)):
-        raise InputError(f"{args.output} is an input, so it cannot also take the scores")
 
 
 class _Tally:
@@ -82,9 +77,7 @@ class _Tally:
 
 def _score_lines(scorer: ChunkScorer, args: Namespace) -> int:
     tally, format_ = _Tally(args.candidates, are_errors_written=not args.top), FORMATS[scorer.format]
-    with ExitStack() as stack:
-        # Like Ctrl-C, so that no draft of the output is left.
-        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+    with unwinding(), ExitStack() as stack:
         file = sys.stdin.buffer if args.candidates == "-" else stack.enter_context(open(args.candidates, "rb"))
         output = stack.enter_context(whole_file(args.output)) if args.output else sys.stdout.buffer
         size = status.st_size if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode) else None

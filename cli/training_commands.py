@@ -13,9 +13,9 @@ from fusecost.model.storage import load_model, save_model
 from fusecost.report.evaluation_view import evaluation_view
 from fusecost.report.pages import page
 from fusecost.support.errors import InputError, show
-from fusecost.support.files import write_whole
+from fusecost.support.files import is_stream, write_whole
 from fusecost.training import evaluation, fitting
-from fusecost.training.libsvm import sidecar, write_rows
+from fusecost.training.libsvm import check_sidecar_is_free, sidecar, write_rows
 from fusecost.training.profiles.reading import Join, Profiled
 from fusecost.training.row_formats import row_formats
 from fusecost.training.sources import Source, as_samples, notes_on, only_one, read_sources, with_graphs
@@ -34,6 +34,7 @@ def featurize(args: Namespace) -> int:
     formats = row_formats()
     if args.schema not in (schema.NAME, *formats):
         raise InputError(f"--schema must be one of {', '.join((schema.NAME, *formats))}, not {show(args.schema)}")
+    check_sidecar_is_free(args.output)
     sources = _read(args, args.datasets)
     if args.schema != schema.NAME:
         timings = [timing for source in sources for timing in with_graphs(source).timings()]
@@ -44,13 +45,12 @@ def featurize(args: Namespace) -> int:
         return 0
     samples = as_samples(sources)
     write_rows(samples, args.output)
-    note(f"wrote {len(samples.times)} rows to {args.output}, and their column names to {sidecar(args.output)}")
+    beside = "" if is_stream(args.output) else f", and their column names to {sidecar(args.output)}"
+    note(f"wrote {len(samples.times)} rows to {args.output}{beside}")
     return 0
 
 
 def train(args: Namespace) -> int:
-    if args.output.is_dir():
-        raise InputError(f"{args.output} is a folder; -o takes the model file's name")
     base = load_model(args.base) if args.base else None
     note("reading the timings")
     model = fitting.train(_read(args, args.datasets, base), args.name, args.hold_out, base, note)

@@ -1,33 +1,80 @@
 """Writing files."""
 
+import io
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+_drafts: set[Path] = set()  # being written now
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """The system names no file when a write fails, and the user does not know the draft's name."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write it: {error.strerror}", str(path)) from None
+
+
+class _Output(io.FileIO):
+    def __init__(self, opened: Path, mode: str, shown: Path) -> None:
+        self._shown = shown
+        with _naming(shown):
+            super().__init__(opened, mode)
+
+    def write(self, data: Any) -> int:
+        with _naming(self._shown):
+            return super().write(data)
+
+    def close(self) -> None:
+        with _naming(self._shown):
+            super().close()
+
+
+def is_stream(path: Path) -> bool:
+    """A pipe, a device or whatever is behind /dev/stdout, which is not ours to replace."""
+    return (path.exists() and not path.is_file()) or path.parent.as_posix() in ("/dev", "/dev/fd", "/proc/self/fd")
 
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
     """What is written replaces the file in one step at the end, so that a failure leaves what was there."""
-    if (path.exists() and not path.is_file()) or path.parent.as_posix() in ("/dev", "/dev/fd"):
-        with path.open("ab") as file:  # a pipe, a device or whatever is behind /dev/stdout is not ours to replace
+    if is_stream(path):
+        with io.BufferedWriter(_Output(path, "ab", path)) as file:
             yield file
         return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    real = Path(os.path.realpath(path))
+    draft = real.with_name(f".{real.name[:50]}.{os.urandom(4).hex()}")
+    with _naming(path), suppress(FileExistsError):  # for a file in the folder's place, opening gives the better cause
+        real.parent.mkdir(parents=True, exist_ok=True)
+    _drafts.add(draft)
     try:
-        with draft.open("wb") as file:
+        with io.BufferedWriter(_Output(draft, "xb", path)) as file:
             yield file
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
+        with _naming(path):
+            if real.exists():
+                shutil.copymode(real, draft)
+            draft.replace(real)
     finally:
-        draft.unlink(missing_ok=True)
+        _remove(draft)
 
 
 def write_whole(path: Path, content: bytes) -> None:
     with whole_file(path) as file:
         file.write(content)
+
+
+def remove_drafts() -> None:
+    """For a process that is about to end without unwinding."""
+    for draft in list(_drafts):
+        _remove(draft)
+
+
+def _remove(draft: Path) -> None:
+    with suppress(OSError):
+        draft.unlink()
+    _drafts.discard(draft)

@@ -18,6 +18,16 @@ from fusecost.targets.target import Target
 from fusecost.training.tables import Table, read_table
 
 VERSION = 1
+# All that a data set is read from.
+FILES = (
+    "target.json",
+    "timings.csv",
+    "merges.csv",
+    "graphs.jsonl",
+    "graphs.jsonl.gz",
+    "regions.jsonl",
+    "regions.jsonl.gz",
+)
 
 
 class Timing(NamedTuple):

@@ -9,7 +9,7 @@ from sklearn.datasets import load_svmlight_file
 
 from fusecost.features import schema
 from fusecost.support.errors import InputError, show
-from fusecost.support.files import write_whole
+from fusecost.support.files import is_stream, whole_file, write_whole
 from fusecost.support.json_text import parse_json
 from fusecost.targets.target import Target
 from fusecost.training.samples import Samples
@@ -19,6 +19,19 @@ VERSION = 1
 
 def sidecar(path: Path) -> Path:
     return path.with_name(f"{path.name}.json")
+
+
+def check_sidecar_is_free(path: Path) -> None:
+    """The user names only the rows, and would not expect the file beside them to go, unless it is a sidecar too."""
+    beside = sidecar(path)
+    if not beside.exists():
+        return
+    try:
+        description = parse_json(beside.read_bytes())
+    except InputError:
+        description = None
+    if not isinstance(description, dict) or not {"schema", "columns"} <= description.keys():
+        raise InputError(f"{beside} is in the way of the rows' column names; move it, or give the rows another name")
 
 
 def write_rows(samples: Samples, path: Path) -> None:
@@ -38,8 +51,11 @@ def write_rows(samples: Samples, path: Path) -> None:
         "batches": samples.batches.tolist(),
         "sources": samples.sources.tolist(),
     }
-    write_whole(path, "".join(f"{line}\n" for line in lines).encode())
-    write_whole(sidecar(path), json.dumps(description).encode())
+    with whole_file(path) as file:  # if either cannot be written, both stay as they were
+        file.write("".join(f"{line}\n" for line in lines).encode())
+        file.flush()
+        if not is_stream(path):
+            write_whole(sidecar(path), json.dumps(description).encode())
 
 
 def read_rows(path: Path) -> Samples:

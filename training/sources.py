@@ -1,5 +1,6 @@
 """Tells apart what `train`, `evaluate` and `featurize` are given: data set folders, libsvm rows and profiles."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,9 +10,9 @@ from pathlib import Path
 from fusecost.features import schema
 from fusecost.support.errors import InputError
 from fusecost.targets.recognition import stored_guess
-from fusecost.training.dataset import Dataset, read_dataset
+from fusecost.training.dataset import FILES, Dataset, read_dataset
 from fusecost.training.libsvm import read_rows, sidecar
-from fusecost.training.profiles.ascend.exports import exported_tables
+from fusecost.training.profiles.ascend.exports import exported_tables, is_exported_table
 from fusecost.training.profiles.reading import Join, Profiled, read_profiles
 from fusecost.training.row_formats import row_formats
 from fusecost.training.samples import Samples, join, samples_of
@@ -48,6 +49,16 @@ def _reader(path: Path, codegen: str | None) -> Callable[[Path], Source] | None:
         is_libsvm = _LIBSVM.match(file.read(4096))
     [other_columns] = row_formats().values()  # with a second such format, a file would have to say which it is
     return other_columns.read if is_libsvm else None
+
+
+def files_of(source: Path, planned: Sequence[Path]) -> list[Path]:
+    """The other files that make up a source. Those that are `planned` count if they would become part of it."""
+    if not source.is_dir():
+        return [sidecar(source)] if source.is_file() and sidecar(source).exists() else []
+    if (source / "timings.csv").exists():
+        return [source / name for name in FILES]
+    inside = [path for path in planned if Path(os.path.realpath(path)).is_relative_to(source.resolve())]
+    return [source / "timings.csv", *filter(is_exported_table, [*source.rglob("*"), *inside])]
 
 
 def as_samples(sources: Sequence[Source], schema_version: int = schema.VERSION) -> Samples:

@@ -21,9 +21,13 @@ def empty_profile(table: Table) -> Profile | None:
     return None
 
 
+def is_exported_table(path: Path) -> bool:
+    return _EXPORTED.fullmatch(path.name) is not None
+
+
 def exported_tables(folder: Path) -> list[Path]:
     """The framework's kernel_details repeats the op_summary of the same run, beside it or in the run's own folder."""
-    found = sorted(path for path in folder.rglob("*") if _EXPORTED.fullmatch(path.name))
+    found = sorted(filter(is_exported_table, folder.rglob("*")))
     details = {path.parent for path in found if path.name.lower().startswith("kernel_details")}
     runs = {parent.parent for parent in details if parent.name == "ASCEND_PROFILER_OUTPUT"}
     repeats = {path for path in found if path.parent in details or not runs.isdisjoint(path.parents)}

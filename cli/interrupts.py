@@ -1,0 +1,81 @@
+"""Ends a command on Ctrl-C, SIGTERM or SIGHUP, with no traceback and no draft of a file left."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import FrameType
+from typing import Any
+
+from fusecost.support.files import remove_drafts
+from fusecost.support.signals import ENDINGS
+
+INTERRUPTED = 130  # the status
+_RETRY_SECONDS = 0.05
+
+
+def end_at_once(status: int = INTERRUPTED) -> None:
+    """From now on. An exception would do worse: libraries turn it into another, or print it and go on."""
+
+    def end(number: int, _: FrameType | None) -> None:
+        remove_drafts()
+        if number != signal.SIGINT:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+            os._exit(128 + number)  # a container's first process survives its own signal
+        os._exit(status)
+
+    _handle_with(end)
+
+
+@contextmanager
+def unwinding() -> Iterator[None]:
+    """For work with child processes, which must be ended first. Each of the signals raises KeyboardInterrupt."""
+    arrived: list[int] = []
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        arrived.append(number)
+        if not _is_importing(frame):
+            raise KeyboardInterrupt
+        _again_soon(number)
+
+    def on_unraisable(unraisable: Any) -> None:
+        """An exception in a finalizer goes nowhere."""
+        if arrived:
+            _again_soon(arrived[0])
+        else:
+            usual_hook(unraisable)
+
+    with ExitStack() as stack:
+        usual_hook, sys.unraisablehook = sys.unraisablehook, on_unraisable
+        stack.callback(setattr, sys, "unraisablehook", usual_hook)
+        for number, before in _handle_with(interrupt).items():
+            stack.callback(signal.signal, number, before)
+        try:
+            yield
+        except Exception:
+            if not arrived:  # or it is what a library made of the interrupt
+                raise
+    if arrived:
+        raise KeyboardInterrupt
+
+
+def _handle_with(handler: Callable[[int, FrameType | None], None]) -> dict[int, Any]:
+    """Returns the handlers from before. A signal that is ignored, as under `nohup`, stays so."""
+    heeded = [number for number in ENDINGS if signal.getsignal(number) != signal.SIG_IGN]
+    return {number: signal.signal(number, handler) for number in heeded}
+
+
+def _is_importing(frame: FrameType | None) -> bool:
+    """A compiled module that is interrupted as it loads may print a traceback, or abort."""
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    return frame is not None
+
+
+def _again_soon(number: int) -> None:
+    timer = threading.Timer(_RETRY_SECONDS, os.kill, (os.getpid(), number))
+    timer.daemon = True
+    timer.start()
