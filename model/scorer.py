@@ -10,6 +10,7 @@ from fusecost.model.calibration import GainCurve
 from fusecost.targets.target import Target
 
 Basis = Literal["measured", "learned", "analytical", "mixed"]
+BACKED: tuple[Basis, ...] = ("measured", "learned")  # timings stand behind these
 
 _EXACT = GainCurve(slope=1e9)
 
@@ -21,12 +22,12 @@ class Estimate(NamedTuple):
     basis: Basis
     untimed_ops: tuple[str, ...] = ()  # ops in it that the model has no timings of
     unfamiliar: tuple[str, ...] = ()  # features in which it is far beyond anything timed
-    note: str | None = None  # why no measurement backs it, where its ops have been timed
+    note: str | None = None  # why no timings back it
 
     @property
     def is_backed(self) -> bool:
         """Whether timings stand behind it."""
-        return self.basis in ("measured", "learned")
+        return self.basis in BACKED
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from fusecost.features.program import program_of
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph, Tensor
 from fusecost.model.cost_model import CostModel
+from fusecost.model.reach import in_words
 from fusecost.report.verdicts import Judge
 from fusecost.search.memory.liveness import bytes_of
 from fusecost.search.planning import Outcome
@@ -44,6 +45,7 @@ def plan_view(outcome: Outcome, model: CostModel, comparison: dict[str, Any] | N
             "nodes": group.nodes,
             "likeness": likenesses.setdefault(structure, len(likenesses)),
             "is_library": not judge.flow.library_calls.isdisjoint(group.nodes),
+            "beyond": in_words(planned.unfamiliar),
             "reads": listed(loads),
             "writes": listed(stores),
         }

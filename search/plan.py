@@ -7,7 +7,7 @@ from typing import Any
 
 from fusecost.graph.dataflow import Mark
 from fusecost.graph.trans_ops import Removal
-from fusecost.model.scorer import Basis
+from fusecost.model.scorer import BACKED, Basis
 
 VERSION = 1
 
@@ -25,6 +25,7 @@ class PlannedGroup:
     unfamiliar: tuple[str, ...] = ()  # features in which it is far beyond anything timed
     lifted: bool = False  # the rules hand it back to the library's op
     kernel: str = ""  # a name for its kernel, by which a profile is joined to it
+    note: str | None = None  # why no timings back its time
 
     def to_json(self) -> dict[str, Any]:
         fields = dict(zip(self.__slots__, attrgetter(*self.__slots__)(self)))
@@ -55,11 +56,12 @@ class Plan:
     model_name: str
     model_digest: str
     groups: tuple[PlannedGroup, ...]  # in an order in which they can run
-    warnings: tuple[str, ...]
+    warnings: tuple[str, ...]  # those that affect the most time first
     peak_bytes: int | None = None  # None in a plan stored without it
     stopped_early: bool = False  # at its budget
     sizes: tuple[PlannedSize, ...] = ()  # for a range; the groups' times are those at the last
     removed: tuple[Removal, ...] = ()  # trans ops that are in no group
+    folded: tuple[str, ...] = ()  # nodes of the graph's file that never run: computed ahead of time, or not needed
 
     @property
     def time_us(self) -> float:
@@ -69,6 +71,13 @@ class Plan:
     def baseline_us(self) -> float:
         return fsum(group.baseline_us for group in self.groups)
 
+    @property
+    def backed_share(self) -> float:
+        """The share of its time, from 0 to 1, that is in groups which timings back."""
+        total_us = self.time_us
+        backed_us = fsum(group.time_us for group in self.groups if group.basis in BACKED)
+        return backed_us / total_us if total_us else 1.0
+
     def to_json(self) -> dict[str, Any]:
         return {
             "version": VERSION,
@@ -76,11 +85,13 @@ class Plan:
             "groups": [group.to_json() for group in self.groups],
             "time_us": self.time_us,
             "baseline_us": self.baseline_us,
+            "backed_share": self.backed_share,
             "warnings": list(self.warnings),
             "peak_bytes": self.peak_bytes,
             "stopped_early": self.stopped_early,
             "sizes": [asdict(size) for size in self.sizes],
             "removed": [asdict(removal) for removal in self.removed],
+            "folded": list(self.folded),
         }
 
     @classmethod
@@ -95,4 +106,5 @@ class Plan:
             document.get("stopped_early", False),
             tuple(PlannedSize(**size) for size in document.get("sizes", ())),
             tuple(Removal(**removal) for removal in document.get("removed", ())),
+            tuple(document.get("folded", ())),
         )

@@ -8,7 +8,7 @@ from fusecost.search.legality.demands import unmatched
 from fusecost.search.memory.liveness import peak_bytes
 from fusecost.search.plan import Plan, PlannedGroup, PlannedSize
 from fusecost.search.task import Task
-from fusecost.search.warnings import estimate_warnings, graph_warnings
+from fusecost.search.warnings import plan_warnings
 from fusecost.targets.recognition import stored_guess
 
 
@@ -32,6 +32,7 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
                 unfamiliar=estimate.unfamiliar,
                 lifted=task.legality.is_lifted(group.nodes),
                 kernel=f"kernel_{len(planned) + 1}",
+                note=estimate.note,
             )
         )
         placed.update(own)
@@ -44,18 +45,24 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
         )
         for graph, fused, apart in zip(task.sizes, estimates, task.alone)
     ]
-    warnings = graph_warnings(task.graph) + estimate_warnings(estimates[-1])
+    return Plan(
+        task.model.name,
+        task.model.digest,
+        tuple(planned),
+        (*_of_the_whole(task), *plan_warnings(task.graph, groups, estimates[-1])),
+        peak_bytes=max(size.peak_bytes for size in sizes),
+        stopped_early=task.budget.is_spent,
+        sizes=tuple(sizes) if len(sizes) > 1 else (),
+        folded=task.graph.folded,
+    )
+
+
+def _of_the_whole(task: Task) -> list[str]:
+    """Warnings that affect all of a plan's time."""
+    warnings = []
     if task.model.target and (guess := stored_guess(task.model.target)):
         warnings.append(guess)
     warnings += unmatched(task.flow, (*task.options.force_ops, *task.options.forbid_ops))
     if task.budget.is_spent:
         warnings.append("the search stopped early, at its budget; the plan is valid, but there may be a faster one")
-    return Plan(
-        task.model.name,
-        task.model.digest,
-        tuple(planned),
-        tuple(warnings),
-        peak_bytes=max(size.peak_bytes for size in sizes),
-        stopped_early=task.budget.is_spent,
-        sizes=tuple(sizes) if len(sizes) > 1 else (),
-    )
+    return warnings

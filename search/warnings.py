@@ -1,32 +1,128 @@
-"""What a caller should know before trusting an answer."""
+"""What a caller should know before trusting an answer. Like warnings are folded into one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
+from math import fsum, inf
+from typing import NamedTuple
 
-from fusecost.graph.dataflow import dataflow_of
+from fusecost.graph.dataflow import Dataflow, Group, dataflow_of
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
+from fusecost.model.notes import Reason, taken_apart
+from fusecost.model.reach import in_words
 from fusecost.model.scorer import Estimate
+from fusecost.search import reader_warnings
 from fusecost.support.errors import show
+from fusecost.support.prose import counted, listed, quoted
+
+MAX_PLACES = 2  # that are named for each unknown op
+
+
+class _Weighed(NamedTuple):
+    text: str
+    time_us: float  # that it affects
 
 
 def graph_warnings(graph: Graph) -> list[str]:
-    flow = dataflow_of(graph)
-    unknown: dict[str, list[str]] = {}
+    """Those that need no model."""
+    unknown = _unknown_ops(dataflow_of(graph))
+    return [each.text for each in reader_warnings.fold(graph.warnings)] + ([unknown] if unknown else [])
+
+
+def note_warnings(notes: Iterable[tuple[str | None, float | None]]) -> list[str]:
+    """For an answer with scores, from the note and the time of each."""
+    return _ranked(_folded_notes((note, time_us) for note, time_us in notes if note and time_us))
+
+
+def plan_warnings(graph: Graph, groups: Sequence[Group], estimates: Sequence[Estimate]) -> list[str]:
+    """Those that affect the most time come first."""
+    total_us = _time_of(estimates)
+    with_shares = [
+        _Weighed(f"{text} ({share_text(time_us / (total_us or inf))} of the time)", time_us)
+        for text, time_us in _of_estimates(estimates)
+    ]
+    return _ranked([*_of_graph(graph, groups, estimates), *with_shares])
+
+
+def share_text(share: float) -> str:
+    """It never rounds a part to none or to all."""
+    if 0 < share < 0.01:
+        return "under 1%"
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _ranked(warnings: Iterable[_Weighed]) -> list[str]:
+    return [warning.text for warning in sorted(warnings, key=lambda warning: -warning.time_us)]
+
+
+def _time_of(estimates: Iterable[Estimate]) -> float:
+    return fsum([estimate.time_us for estimate in estimates])
+
+
+def _unknown_ops(flow: Dataflow) -> str | None:
+    nodes: dict[str, list[str]] = {}
     for node, op in zip(flow.nodes, flow.ops):
         if op is UNKNOWN:
-            unknown.setdefault(node.op, []).append(node.name)
-    found = [f"unknown op {show(op)} stays a kernel of its own, at {show(names)}" for op, names in unknown.items()]
-    return [*graph.warnings, *found]
+            nodes.setdefault(node.op, []).append(node.name)
+    if not nodes:
+        return None
+    ops = listed(f"{show(op)} (at {quoted(names, MAX_PLACES)})" for op, names in nodes.items())
+    if len(nodes) == 1:
+        return f"unknown op {ops} stays a kernel of its own, at a guessed cost"
+    return f"unknown ops {ops} stay kernels of their own, at guessed costs"
 
 
-def estimate_warnings(estimates: Sequence[Estimate]) -> list[str]:
-    untimed = {(estimate.basis, name) for estimate in estimates for name in estimate.untimed_ops}
-    warnings = [
-        f"the model has no timings of {', '.join(names)}; their cost is {source}"
-        for basis, source in (("analytical", "an analytical estimate"), ("learned", "learned from similar ops"))
-        if (names := sorted(name for its_basis, name in untimed if its_basis == basis and name != UNKNOWN.name))
-    ]
-    if far := [estimate.unfamiliar for estimate in estimates if estimate.unfamiliar]:
-        features = show(sorted({name for names in far for name in names}))
-        warnings.append(f"the model's timings fall far short of {len(far)} of the groups, in {features}")
-    return warnings + sorted({estimate.note for estimate in estimates if estimate.note})
+def _of_graph(graph: Graph, groups: Sequence[Group], estimates: Sequence[Estimate]) -> Iterator[_Weighed]:
+    flow = dataflow_of(graph)
+    if graph.warnings:
+        place_of = {number: place for place, group in enumerate(groups) for number in group.nodes}
+        times = [estimate.time_us for estimate in estimates]
+        times_from = [*accumulate(reversed(times), initial=0.0)][::-1]
+        for text, names in reader_warnings.fold(graph.warnings):
+            yield _Weighed(text, _time_affected(names, flow, place_of, times, times_from))
+    if unknown := _unknown_ops(flow):
+        held = (any(flow.ops[number] is UNKNOWN for number in group.nodes) for group in groups)
+        yield _Weighed(unknown, _time_of(estimate for estimate, holds in zip(estimates, held) if holds))
+
+
+def _time_affected(
+    names: set[str], flow: Dataflow, place_of: Mapping[int, int], times: list[float], times_from: list[float]
+) -> float:
+    """A doubt of a node affects its group, and one of a tensor all that runs from there on. Any other affects all."""
+    if nodes := [flow.number[name] for name in names if name in flow.number]:
+        return fsum([times[place] for place in {place_of[number] for number in nodes}])
+    writers = [flow.writer[name] for name in names if name in flow.writer]
+    return times_from[min((place_of[number] for number in writers), default=0)]
+
+
+def _of_estimates(estimates: Sequence[Estimate]) -> Iterator[_Weighed]:
+    unbacked = [estimate for estimate in estimates if not estimate.is_backed]
+    yield from _folded_notes((note, estimate.time_us) for estimate in unbacked if (note := _note_of(estimate)))
+    if by_analogy := [estimate for estimate in estimates if estimate.untimed_ops and estimate.is_backed]:
+        ops = listed(sorted({name for estimate in by_analogy for name in estimate.untimed_ops}))
+        yield _Weighed(f"the model has no timings of {ops}; the cost is learned from similar ops", _time_of(by_analogy))
+    if far := [estimate for estimate in estimates if estimate.unfamiliar and estimate.is_backed]:
+        ways = listed(in_words(sorted({column for estimate in far for column in estimate.unfamiliar})))
+        yield _Weighed(f"the model's timings fall far short of {counted(len(far), 'group')}, in {ways}", _time_of(far))
+
+
+def _note_of(estimate: Estimate) -> str | None:
+    """Not every scorer gives notes. An unknown op has a warning of its own."""
+    untimed = [name for name in estimate.untimed_ops if name != UNKNOWN.name]
+    if estimate.untimed_ops and not untimed:
+        return None
+    return estimate.note or (Reason.UNTIMED.about(untimed) if untimed else None)
+
+
+def _folded_notes(notes: Iterable[tuple[str, float]]) -> Iterator[_Weighed]:
+    """One for each reason, with its costliest subjects first."""
+    by_note: dict[str, list[float]] = {}
+    for note, time_us in notes:
+        by_note.setdefault(note, []).append(time_us)
+    by_reason: dict[Reason | str, list[_Weighed]] = {}
+    for note, times in by_note.items():
+        by_reason.setdefault(taken_apart(note)[0] or note, []).append(_Weighed(note, fsum(times)))
+    for reason, its in by_reason.items():
+        subjects = dict.fromkeys(subject for note in _ranked(its) for subject in taken_apart(note)[1])
+        text = reason.about(subjects) if isinstance(reason, Reason) else reason
+        yield _Weighed(text, fsum([note.time_us for note in its]))

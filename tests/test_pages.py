@@ -64,6 +64,14 @@ def test_a_click_shows_a_group_and_repeats_are_folded(show, tab):
         expect(tab.locator(".details")).to_contain_text(text)
 
 
+def test_a_plan_shows_what_backs_it(show, tab):
+    plan = show("plan", layers(1) | {"folded": ["shape"]}, "--model", "inductor-h200")
+    expect(tab.locator(".stat", has_text="backed by timings")).to_contain_text(f"{plan['backed_share']:.0%}")
+    expect(tab.locator(".heading")).to_contain_text("1 more folded away")
+    tab.locator(".op", has_text="mm0").click()
+    expect(tab.locator(".details")).to_contain_text("no timings")
+
+
 def test_search_finds_a_node_among_five_thousand(show, tab):
     show("plan", shaped_document(1, 5000))
     assert 0 < tab.locator(".box").count() <= 70

@@ -51,10 +51,11 @@ class PlanPage {
     const { view, groups } = this, zoomBy = (factor) => () => this.setZoom(this.zoom * factor);
     const legend = Object.entries({ fused: "fused", single: "alone", library: "library call" });
     const atSize = view.sizes.length ? ` at the largest size, ${Object.entries(view.sizes.at(-1).dims).map((pair) => pair.join("=")).join(" ")}` : "";
+    const folded = view.folded.length ? `, with ${view.folded.length.toLocaleString("en")} more folded away` : "";
     const generated = groups.filter((group) => !group.is_library);
     parent.append(html("div", { class: "plan" },
       html("header", {},
-        html("div", { class: "heading" }, html("h1", {}, view.name), html("span", {}, `${count(view.nodes.length, "node")} in ${count(groups.length, "kernel")}, as predicted by ${view.model.name}${atSize}`)),
+        html("div", { class: "heading" }, html("h1", {}, view.name), html("span", {}, `${count(view.nodes.length, "node")} in ${count(groups.length, "kernel")}${folded}, as predicted by ${view.model.name}${atSize}`)),
         stat(time(view.time_us), "this plan"),
         stat(time(view.baseline_us), "unfused"),
         view.comparison && stat(time(view.comparison.time_us), shortened(view.comparison.other, 28)),
@@ -62,6 +63,7 @@ class PlanPage {
         generated.length > 0 && generated.length < groups.length &&
           stat(`${figure(total(generated, (group) => group.baseline_us) / total(generated, (group) => group.time_us) || 1)}×`, "outside library calls"),
         stat(bytes(view.peak_bytes), "peak memory"),
+        stat(percent(view.backed_share), "backed by timings"),
         warningList(view.warnings)),
       this.strip,
       html("aside", { class: "side" }, this.search, this.tabs, this.list),
