@@ -6,7 +6,7 @@ import io
 import json
 import os
 import zlib
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 from fusecost.features import schema
 from fusecost.model.analytical import Roofline
 from fusecost.model.calibration import Calibration
+from fusecost.model.checks import check_content
 from fusecost.model.cost_model import CostModel, Predictor
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import ModelInfo
@@ -100,16 +101,23 @@ def parse_model(path: Path, packed: bytes) -> CostModel:
     if digest != _digest(content):
         raise ModelError(f"{path} is damaged: its content does not match its digest")
     try:
-        target = Target(content.get("target"), schema_version)  # type: ignore[arg-type]
+        check_content(content)
+        return _model_of(content, digest, schema_version)
     except InputError as error:
-        raise ModelError(f"{path}: {error}") from None
-    try:
-        predictor = Predictor(Roofline(**content["analytical"]), Forest(content["lightgbm"]))
-        info = ModelInfo(content["name"], digest, target.rules)
-        calibration, reach = Calibration(**content["calibration"]), content.get("reach") and Reach(content["reach"])
-        model = CostModel(info, target, predictor, calibration, content["data"], content["scores"], reach or None)
-    except (LookupError, TypeError, ValueError, RecursionError) as error:
+        raise ModelError(f"{path} cannot be used: {error}") from None
+    except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise ModelError(f"{path} is damaged: {show(error)}") from None
-    if missing := sorted({*predictor.forest.feature_names, *predictor.roofline.prices} - {*INPUT_NAMES, *schema.TERMS}):
-        raise ModelError(f"{path} needs the features {show(missing)}, which this release lacks")
-    return model
+
+
+def _model_of(content: dict[str, Any], digest: str, schema_version: int) -> CostModel:
+    target, forest = Target(content["target"], schema_version), Forest(content["lightgbm"])
+    roofline, limits = Roofline(content["analytical"]["prices"], content["analytical"]["overlap"]), content.get("reach")
+    missing = {*forest.feature_names} - {*INPUT_NAMES}
+    missing |= roofline.prices.keys() - {*schema.TERMS}
+    missing |= {*(limits or ())} - {*schema.COLUMNS}
+    if missing:
+        raise InputError(f"it needs the features {show(sorted(missing))}, which this release lacks")
+    stated = content["calibration"]
+    calibration = Calibration(**{each.name: stated[each.name] for each in fields(Calibration) if each.name in stated})
+    info, reach = ModelInfo(content["name"], digest, target.rules), Reach(limits) if limits else None
+    return CostModel(info, target, Predictor(roofline, forest), calibration, content["data"], content["scores"], reach)

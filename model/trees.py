@@ -6,8 +6,10 @@ import numpy as np
 
 from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.native.core import Doubles, Function, Handle, HandleOut, HoldsHandles, Int, Ints
+from fusecost.support.errors import InputError
 
 MAX_LEAVES = 32
+_MOST_CORRECTION = 500  # of a time, in logs; more would overflow
 
 _NEW_FOREST = Function("fusecost_new_forest", Int, Ints, Doubles, Ints, Ints, Doubles, HandleOut)
 _ALL_LEAVES = 2**MAX_LEAVES - 1
@@ -25,7 +27,9 @@ class Forest(HoldsHandles):
         features, thresholds = self._splits.T[:2]
         is_known = (features >= 0) & (features < len(self.feature_names)) & ~np.isnan(thresholds)
         if not np.isfinite(self._leaves).all() or not is_known.all():
-            raise ValueError("a tree has a leaf that is not a number, or a feature that does not exist")
+            raise InputError("a tree has a leaf that is not a number, or a feature that does not exist")
+        if np.minimum(np.abs(self._leaves).max(axis=1), _MOST_CORRECTION).sum() >= _MOST_CORRECTION:
+            raise InputError("the trees' leaves are too large to be corrections of a time's logarithm")
 
     @cached_property
     def handle(self) -> Handle:
@@ -39,8 +43,13 @@ class Forest(HoldsHandles):
         """Stores its leaves in order, and returns its splits as (feature, threshold, tree, leaves not ruled out)."""
         values, thresholds = (list(map(float, fields[key].split())) for key in ("leaf_value", "threshold"))
         lefts, rights, features = (list(map(int, fields[key].split())) for key in _INTEGER_FIELDS)
-        if len(values) > MAX_LEAVES or set(fields["decision_type"].split()) - {"0", "2"}:
-            raise ValueError(f"a tree has over {MAX_LEAVES} leaves, a categorical split or a rule for missing values")
+        decisions = fields["decision_type"].split()
+        if len(values) > MAX_LEAVES or set(decisions) - {"0", "2"}:
+            raise InputError(f"a tree has over {MAX_LEAVES} leaves, a categorical split or a rule for missing values")
+        if {len(values) - 1} != set(map(len, (thresholds, lefts, rights, features, decisions))):
+            raise InputError("a tree's lists do not fit each other")
+        if lefts and sorted(lefts + rights) != [*range(-len(values), 0), *range(1, len(lefts))]:
+            raise InputError("a tree does not lead to each of its splits and leaves once")
         splits, leaves = [], []
 
         def visit(node: int) -> None:
@@ -51,11 +60,11 @@ class Forest(HoldsHandles):
             visit(lefts[node])
             mask = _ALL_LEAVES ^ ((1 << len(leaves)) - (1 << first))
             splits.append((features[node], thresholds[node], tree, mask))
-            if len(splits) >= len(values):
-                raise ValueError("a tree has more splits than its leaves allow")
             visit(rights[node])
 
         visit(0 if len(values) > 1 else ~0)
+        if len(leaves) < len(values):
+            raise InputError("a tree has leaves that nothing leads to")
         self._leaves[tree, : len(leaves)] = leaves
         return splits
 

@@ -1,0 +1,131 @@
+"""Refuses the content of a model file that no training can have given, or that we would predict wrongly from.
+
+A digest shows only that a file is as it was written. Keys that are not named here may hold anything.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from fusecost.features import schema
+from fusecost.support.errors import InputError, show
+
+# These are far beyond any fit, and keep every time and interval finite and above zero.
+_LEAST_CALL_US, _MOST_PRICE_US = 1e-15, 1e12
+_MOST_OVERLAP = 8
+_MOST_LOG = 100
+
+_ALWAYS_PRICED = ("calls", "kernels", "bytes.read", "bytes.written")
+# LightGBM gives the plain sum of the trees for these, and a function of that sum for the others.
+_PLAIN_OBJECTIVES = ("custom", "regression", "regression_l1", "huber", "fair", "quantile", "mape")
+
+
+class _Kind(NamedTuple):
+    description: str
+    fits: Callable[[Any], bool]
+
+
+def _number(least: float, most: float) -> _Kind:
+    return _Kind(f"a number from {least:g} to {most:g}", lambda x: type(x) in (int, float) and least <= x <= most)
+
+
+def _list_of(item: _Kind) -> _Kind:
+    return _Kind(f"a list, each item {item.description}", lambda x: type(x) is list and all(map(item.fits, x)))
+
+
+def _or_null(kind: _Kind) -> _Kind:
+    return _Kind(f"{kind.description}, or null", lambda x: x is None or kind.fits(x))
+
+
+_TEXT = _Kind("a string", lambda x: type(x) is str)
+_OBJECT = _Kind("an object", lambda x: type(x) is dict)
+_COUNT = _Kind("a whole number from 1 up", lambda x: type(x) is int and x >= 1)
+_LOG, _BELOW, _ABOVE = _number(-_MOST_LOG, _MOST_LOG), _number(-_MOST_LOG, 0), _number(0, _MOST_LOG)
+_INTERVAL = _Kind(
+    f"two numbers, from -{_MOST_LOG} to 0 and from 0 to {_MOST_LOG}",
+    lambda x: type(x) is list and len(x) == 2 and _BELOW.fits(x[0]) and _ABOVE.fits(x[1]),
+)
+
+_MODEL = {
+    "name": _Kind("a string that is not empty", lambda x: type(x) is str and x != ""),
+    "lightgbm": _TEXT,
+    **dict.fromkeys(("target", "data", "scores", "calibration", "analytical"), _OBJECT),
+}
+_DATA = {"digest": _TEXT, "timings": _COUNT, "families": _list_of(_TEXT), "split": _TEXT, "ops": _list_of(_TEXT)}
+_CALIBRATION = {
+    "log_times": _list_of(_LOG),
+    "lower": _list_of(_BELOW),
+    "upper": _list_of(_ABOVE),
+    "gain_slope": _number(1e-4, 1e9),
+    "gain_power": _number(1e-4, 100),
+}
+
+
+def check_content(content: dict[str, Any]) -> None:
+    _check_keys(content, "", _MODEL, {"reach": _or_null(_OBJECT)})
+    _check_keys(content["data"], "data.", _DATA, {"max_nodes": _COUNT, "base": _TEXT})
+    _check_values(content["scores"], "scores.", _or_null(_number(-1, 1e300)))
+    _check_values(content.get("reach") or {}, "reach.", _number(0, 1e300))
+    _check_prices(content["analytical"])
+    _check_calibration(content["calibration"])
+    _check_lightgbm(content["lightgbm"])
+
+
+def _check_keys(
+    entry: dict[str, Any], path: str, required: Mapping[str, _Kind], optional: Mapping[str, _Kind] | None = None
+) -> None:
+    for key, kind in {**required, **(optional or {})}.items():
+        if key in entry:
+            _check(entry[key], path + key, kind)
+        elif key in required:
+            raise InputError(f"it has no {path}{key}")
+
+
+def _check_values(entry: dict[str, Any], path: str, kind: _Kind) -> None:
+    for key, value in entry.items():
+        _check(value, path + key, kind)
+
+
+def _check(value: Any, path: str, kind: _Kind) -> None:
+    if not kind.fits(value):
+        raise InputError(f"{show(path)} must be {kind.description}, not {show(value)}")
+
+
+def _check_prices(analytical: dict[str, Any]) -> None:
+    _check_keys(analytical, "analytical.", {"prices": _OBJECT, "overlap": _number(1, _MOST_OVERLAP)})
+    prices, price = analytical["prices"], _number(0, _MOST_PRICE_US)
+    _check_values(prices, "analytical.prices.", price)
+    _check_keys(prices, "analytical.prices.", dict.fromkeys(_ALWAYS_PRICED, price))
+    # Every row has a call, and some have nothing else.
+    _check(prices["calls"], "analytical.prices.calls", _number(_LEAST_CALL_US, _MOST_PRICE_US))
+    if not any(amount for term, amount in prices.items() if term not in schema.OVERHEAD_TERMS):
+        raise InputError("its prices make all memory traffic and all work free")
+
+
+def _check_calibration(calibration: dict[str, Any]) -> None:
+    _check_keys(calibration, "calibration.", _CALIBRATION, {"library": _or_null(_INTERVAL)})
+    if not 0 < len(calibration["log_times"]) == len(calibration["lower"]) == len(calibration["upper"]):
+        raise InputError("calibration.log_times, lower and upper do not fit each other")
+    if calibration["log_times"] != sorted(calibration["log_times"]):
+        raise InputError("calibration.log_times must be in rising order")
+
+
+def _check_lightgbm(text: str) -> None:
+    """We add up one constant leaf of each tree. trees.py refuses the splits that it cannot follow."""
+    trees, end, _ = text.partition("\nend of trees")
+    lines = trees.partition("\nTree=")[0].splitlines()
+    header = {key: value for key, _, value in (line.partition("=") for line in lines)}
+    if not end or "feature_names" not in header:
+        raise InputError("its trees are not LightGBM's text, or are cut short")
+    if header.get("version") not in ("v2", "v3", "v4"):
+        raise InputError(f"its trees have LightGBM's format {show(header.get('version'))}; this release reads up to v4")
+    if (header.get("num_class"), header.get("num_tree_per_iteration", "1")) != ("1", "1"):
+        raise InputError("its trees are for several classes, and a time needs one output")
+    objective = header.get("objective", "custom").strip()
+    if objective not in _PLAIN_OBJECTIVES:
+        raise InputError(f"its trees have the objective {show(objective)}, and we read only plain regression")
+    if "average_output" in header:
+        raise InputError("its trees are a random forest, to be averaged, and we add trees up")
+    if "\nis_linear=1" in trees:
+        raise InputError("its trees have linear leaves, and we read only constant ones")
+    if "tree_sizes" in header and len(header["tree_sizes"].split()) != trees.count("\nTree="):
+        raise InputError("it does not have as many trees as their header lists")
