@@ -1,5 +1,6 @@
 """Cuts a stream of JSON Lines into chunks, and scores one."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from fusecost.batch.outputs import FORMATS
 from fusecost.graph.types import Graph
 from fusecost.model.storage import ModelFile, parse_model
+from fusecost.readers.foreign import foreign_kind
 from fusecost.search.candidates import check_candidate
 from fusecost.search.options import Options
 from fusecost.search.scoring import CandidateScorer
@@ -17,6 +19,7 @@ from fusecost.support.errors import InputError
 from fusecost.support.json_text import parse_json
 
 CHUNK_BYTES = 2**17
+_OPENS_AN_OBJECT = re.compile(rb'\s*+\{\s*+"')  # in UTF-8; the names in it may then look like anything
 
 Numbered = tuple[int, dict[str, Any]]  # a line's number, and its score or its error
 
@@ -34,7 +37,7 @@ class Scored(NamedTuple):
     notes: set[str]
 
 
-def arriving_chunks(file: BufferedIOBase) -> Iterator[Chunk]:
+def arriving_chunks(file: BufferedIOBase, name: str) -> Iterator[Chunk]:
     """Whole lines, as far as they have arrived: a file goes fast, and a pipe is answered at once."""
     pending, line = bytearray(), 1
     while (arrived := file.read1(CHUNK_BYTES)) or pending:
@@ -42,7 +45,10 @@ def arriving_chunks(file: BufferedIOBase) -> Iterator[Chunk]:
         if arrived and b"\n" not in arrived:
             continue
         end = pending.rfind(b"\n") + 1 if arrived else len(pending)
-        yield Chunk(line, text := bytes(pending[:end]))
+        text = bytes(pending[:end])
+        if line == 1 and not _OPENS_AN_OBJECT.match(text) and (kind := foreign_kind(text)):
+            raise InputError(f"{name}: {kind}")
+        yield Chunk(line, text)
         del pending[:end]
         line += text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
 

@@ -91,7 +91,7 @@ def _score_lines(scorer: ChunkScorer, args: Namespace) -> int:
         is_on_screen = not args.output and not args.top and sys.stdout.isatty()  # a bar would mix with the scores
         hidden = not args.progress if args.progress is not None else is_on_screen or None
         bar = stack.enter_context(tqdm(total=size, unit="B", unit_scale=True, desc="scoring", disable=hidden))
-        chunks = arriving_chunks(cast(BufferedIOBase, file))
+        chunks = arriving_chunks(cast(BufferedIOBase, file), args.candidates)
         rendered = tally.passing(
             in_order(chunks, pool, lambda: bool(size or select.select([file], [], [], 0.01)[0])), bar
         )

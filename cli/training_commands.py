@@ -86,6 +86,7 @@ def _read(args: Namespace, paths: Sequence[Path], model: CostModel | None = None
         note(line)
     if args.report:
         report = next((source.report() for source in sources if isinstance(source, Profiled)), {})
+        report["dropped"] = [entry for source in sources for entry in source.dropped]
         write_whole(args.report, json.dumps(report).encode() + b"\n")
     return sources
 

@@ -46,7 +46,7 @@ class Forest(HoldsHandles):
         decisions = fields["decision_type"].split()
         if len(values) > MAX_LEAVES or set(decisions) - {"0", "2"}:
             raise InputError(f"a tree has over {MAX_LEAVES} leaves, a categorical split or a rule for missing values")
-        if {len(values) - 1} != set(map(len, (thresholds, lefts, rights, features, decisions))):
+        if not len(values) - 1 == len(thresholds) == len(lefts) == len(rights) == len(features) == len(decisions):
             raise InputError("a tree's lists do not fit each other")
         if lefts and sorted(lefts + rights) != [*range(-len(values), 0), *range(1, len(lefts))]:
             raise InputError("a tree does not lead to each of its splits and leaves once")

@@ -3,21 +3,33 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from fusecost.features import schema
 from fusecost.support.errors import InputError
 from fusecost.targets.recognition import stored_guess
 from fusecost.training.dataset import FILES, Dataset, read_dataset
+from fusecost.training.dropped import IMPOSSIBLE_TIME, Dropped, describe_dropped, is_possible
 from fusecost.training.libsvm import read_rows, sidecar
 from fusecost.training.profiles.ascend.exports import exported_tables, is_exported_table
 from fusecost.training.profiles.reading import Join, Profiled, read_profiles
 from fusecost.training.row_formats import row_formats
 from fusecost.training.samples import Samples, join, samples_of
 
-Source = Dataset | Profiled | Samples
+
+@dataclass(frozen=True)
+class ReadyRows(Samples):
+    """Those of a libsvm file."""
+
+    dropped: list[dict[str, Any]]
+
+
+Source = Dataset | Profiled | ReadyRows
 
 _LIBSVM = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*+)*+\S++[ \t]++(?:qid|\d++):")
 _NO_JOIN = Join()
@@ -44,11 +56,19 @@ def _reader(path: Path, codegen: str | None) -> Callable[[Path], Source] | None:
         is_profile = not (path / "timings.csv").exists() and exported_tables(path)
         return None if is_profile else partial(read_dataset, codegen=codegen)
     if sidecar(path).is_file():
-        return read_rows
+        return partial(_ready_rows, read_rows)
     with path.open("rb") as file:
         is_libsvm = _LIBSVM.match(file.read(4096))
     [other_columns] = row_formats().values()  # with a second such format, a file would have to say which it is
-    return other_columns.read if is_libsvm else None
+    return partial(_ready_rows, other_columns.read) if is_libsvm else None
+
+
+def _ready_rows(read: Callable[[Path], Samples], path: Path) -> ReadyRows:
+    samples, dropped = read(path), Dropped()
+    is_kept = np.array(list(map(is_possible, samples.times.tolist())), np.bool_)
+    for row in np.flatnonzero(~is_kept).tolist():
+        dropped.add((path, row + 1), IMPOSSIBLE_TIME)
+    return ReadyRows(**vars(samples.select(is_kept)), dropped=dropped.report())
 
 
 def files_of(source: Path, planned: Sequence[Path]) -> list[Path]:
@@ -69,7 +89,7 @@ def as_samples(sources: Sequence[Source], schema_version: int = schema.VERSION) 
     ready = [each.target for each in sources if isinstance(each, Samples)]
     schema_version = ready[0].schema_version if ready else schema_version
     device = (ready[0] if ready else sources[0].target).device.to_json()
-    parts = []
+    parts: list[Samples] = []
     for source in sources:
         target = source.target.stating(device_spec=device)
         if isinstance(source, Samples):
@@ -100,6 +120,8 @@ def notes_on(sources: Sequence[Source]) -> list[str]:
     for source in sources:
         if not isinstance(source, Samples):
             notes += source.notes()
-        elif guess := stored_guess(source.target):
+            continue
+        notes += map(describe_dropped, source.dropped)
+        if guess := stored_guess(source.target):
             notes.append(f"warning: {guess}")
     return notes

@@ -1,5 +1,6 @@
 """Reads a rule set from a TOML file; docs/rules.md has the format."""
 
+import logging
 import os
 import tomllib
 from dataclasses import fields, replace
@@ -20,11 +21,27 @@ _ENTRY = {"first": str, "second": str, "merge": bool, "reason": str, "priority":
 
 
 def load_rules(path: str | os.PathLike[str]) -> RuleSet:
-    """The rule set in a TOML file, for `Options(rules=...)`."""
+    """The rule set in a TOML file, for `Options(rules=...)`. It logs a warning for each name that it does not know."""
     try:
-        return _from_settings(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
-    except (InputError, tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        rules = _from_settings(document)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (InputError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
+    for doubt in _doubts(document):
+        logging.getLogger("fusecost").warning("%s: %s", path, doubt)
+    return rules
+
+
+def _doubts(document: dict[str, Any]) -> list[str]:
+    from fusecost.search.legality.rule_names import doubt_about  # a plan with no rule file does not wait for difflib
+
+    ends = dict.fromkeys(table[end] for table in document.get("pairs", ()) for end in ("first", "second"))
+    ops = dict.fromkeys(str(pattern) for patterns in document.get("kinds", {}).values() for pattern in patterns)
+    doubts = [doubt_about(name, may_be_kind=True) for name in ends]
+    doubts += [doubt_about(name, may_be_kind=False) for name in ops]
+    return list(filter(None, doubts))
 
 
 def _checked(table: Any, types: dict[str, type], where: str) -> dict[str, Any]:

@@ -12,7 +12,9 @@ from fusecost.graph.types import Graph
 from fusecost.readers.ge.dump import unsliced
 from fusecost.search.legality.loops import loop_through_outside
 from fusecost.support.errors import InputError, show
+from fusecost.training.dropped import COMMUNICATION, VIEWS_ALONE
 from fusecost.training.profiles.ascend.cells import recorded_outputs
+from fusecost.training.profiles.ascend.communication import has_communication
 from fusecost.training.profiles.launches import Launch, Profile
 from fusecost.training.profiles.naming import Naming
 
@@ -36,8 +38,12 @@ def join(profile: Profile, naming: Naming, model: str | None) -> tuple[dict[Grou
         # The compiler numbers the ops that it makes, so with fusion on the same name may be another op.
         is_node = kernel in flow.number and not (is_fusion_on and kernel in named)
         groups = named[kernel] if kernel in fused else [Group((flow.number[kernel],))] if is_node else []
-        if not groups:
+        if not groups and kernel in flow.views:
+            _drop(profile, launches, VIEWS_ALONE)
+        elif not groups:
             unnamed += launches
+        elif has_communication(naming.graph, groups[0]):
+            _drop(profile, launches, COMMUNICATION)
         elif len(set(program_of(naming.graph).structures(groups))) > 1:
             _drop(profile, launches, "groups of different shapes share its name, so its time is that of none")
         elif loop_through_outside(flow, groups[0].nodes, groups[0].writes):

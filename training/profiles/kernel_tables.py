@@ -3,7 +3,10 @@
 import re
 from pathlib import Path
 
+from fusecost.readers.foreign import HEAD_BYTES, foreign_kind
 from fusecost.support.errors import InputError
+from fusecost.training.dropped import COMMUNICATION
+from fusecost.training.profiles.ascend.communication import communicates
 from fusecost.training.profiles.ascend.exports import empty_profile
 from fusecost.training.profiles.launches import Cells, Launch, Profile
 from fusecost.training.tables import Table, scan_table
@@ -33,6 +36,9 @@ ABSENT = ("", "N/A", "NA", "#N/A", "NONE")
 
 def read_kernel_table(path: Path) -> Table:
     """It may turn out to be a `fusion_op` table, which has no times."""
+    with path.open("rb") as file:
+        if kind := foreign_kind(file.read(HEAD_BYTES)):
+            raise InputError(f"{path}: {kind}")
     return scan_table(path, _pick_columns, "a kernel's name and its time, such as `name` and `time_us`")
 
 
@@ -67,11 +73,20 @@ def profile_of(table: Table) -> Profile:
             profile.drop(place, "it has more cells than the header")
         elif not launch.name and not launch.cells:
             profile.drop(place, "it names no kernel" if "name" in cell else "it is a total by type, with no shapes")
+        elif communicates(_op_type(cell, profile)):
+            profile.drop(place, COMMUNICATION)
         elif not time_us:
             profile.drop(place, "its time is not a positive number")
         else:
             profile.add(launch)
     return profile
+
+
+def _op_type(cell: dict[str, str], profile: Profile) -> str:
+    """Where Ascend's profiler records no type, a kernel's name holds it, after any scopes."""
+    if cell.get("type", "").upper() not in ABSENT:
+        return cell["type"]
+    return cell.get("name", "").rpartition("/")[2] if profile.compiler else ""
 
 
 def model_id(cell: str) -> str:

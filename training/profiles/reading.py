@@ -22,11 +22,12 @@ from fusecost.targets.compiler import Compiler
 from fusecost.targets.registry import ASSUMED, compiler_for_device, find_compiler
 from fusecost.targets.target import Target
 from fusecost.training.dataset import Region, Timing
+from fusecost.training.dropped import describe_dropped
 from fusecost.training.profiles.ascend.cells import graph_of
 from fusecost.training.profiles.ascend.exports import exported_tables
 from fusecost.training.profiles.joining import join
 from fusecost.training.profiles.kernel_tables import ABSENT, is_fusion_table, profile_of, read_kernel_table
-from fusecost.training.profiles.launches import Cells, Launch, Profile, describe_dropped
+from fusecost.training.profiles.launches import Cells, Launch, Profile
 from fusecost.training.profiles.naming import Naming
 from fusecost.training.profiles.signatures import signature
 from fusecost.training.profiles.traces import read_trace
@@ -144,7 +145,7 @@ def read_profiles(paths: Sequence[Path], how: Join) -> Profiled:
             joined[group].append(time_us)
     by_signature = list(_by_signature(profiles, unnamed, has_graph=naming is not None))
     timings = [_timing(naming.graph, group, times) for group, times in joined.items() if naming] + by_signature
-    dropped = [entry for profile in profiles for entry in profile.report()]
+    dropped = [entry for profile in profiles for entry in profile.dropped.report()]
     if naming and not joined:
         raise InputError(f"no kernel of the profiles is named by {how.graph}; with --fused, say which nodes each holds")
     if not timings:

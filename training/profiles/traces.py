@@ -1,5 +1,6 @@
 """Reads the kernels of a PyTorch profiler trace."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,11 @@ def read_trace(path: Path, document: Any) -> Profile:
         if category in ("gpu_memcpy", "gpu_memset"):
             profile.drop((path, number), "it is a copy or a fill of memory, not a kernel")
         elif category == "kernel":
-            if type(time_us := event.get("dur")) in (int, float) and 0 < time_us < 1e15:
-                profile.add(Launch((path, number), str(event.get("name")), float(time_us)))
+            if type(time_us := event.get("dur")) in (int, float) and time_us > 0:
+                time_us = float(min(time_us, sys.float_info.max))  # JSON's whole numbers have no limit
+                profile.add(Launch((path, number), str(event.get("name")), time_us))
             else:
                 profile.drop((path, number), "its time is not a positive number")
-    if not profile.launches and not profile.dropped:
+    if not profile.launches and not profile.dropped.lines:
         raise InputError(f"{path} has no kernel events; profile with the CUDA activity on")
     return profile

@@ -2,11 +2,13 @@
 
 from fusecost.features.program import program_of
 from fusecost.graph.build import build_graph
+from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.dtypes import canonical_dtype
 from fusecost.graph.layouts import canonical_format
 from fusecost.graph.types import Graph, Node, Tensor
 from fusecost.readers.ge.dump import MAX_RANK
 from fusecost.support.errors import InputError, show
+from fusecost.training.dropped import VIEWS_ALONE
 from fusecost.training.profiles.launches import Cells
 
 _NO_INFORMATION = ("N/A", "#N/A")
@@ -22,6 +24,8 @@ def graph_of(cells: Cells) -> Graph:
     tensors = {name: tensor for name, tensor in zip(names[0] + names[1], inputs + outputs) if tensor}
     node = Node(cells.type, cells.type, names[0], names[1], dialect="ge")
     graph = build_graph(cells.type, tensors, [node], list(filter(None, node.outputs)), compiled_for="ascend")
+    if not dataflow_of(graph).nodes:
+        raise InputError(VIEWS_ALONE)
     program_of(graph)  # finds the last kinds of fault
     if not any(tensor and tensor.numel for tensor in outputs):
         raise InputError("it has no elements to work on")
