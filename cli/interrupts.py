@@ -5,29 +5,36 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from types import FrameType
 from typing import Any
 
 from fusecost.support.files import remove_drafts
 from fusecost.support.signals import ENDINGS
 
+_Handler = Callable[[int, FrameType | None], None]
+
 INTERRUPTED = 130  # the status
 _RETRY_SECONDS = 0.05
 
 
-def end_at_once(status: int = INTERRUPTED) -> None:
+def end_at_once() -> None:
     """From now on. An exception would do worse: libraries turn it into another, or print it and go on."""
+    _handle_with(partial(_end, INTERRUPTED))
 
-    def end(number: int, _: FrameType | None) -> None:
-        remove_drafts()
-        if number != signal.SIGINT:
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-            os._exit(128 + number)  # a container's first process survives its own signal
-        os._exit(status)
 
-    _handle_with(end)
+def ending_at_once(status: int) -> AbstractContextManager[None]:
+    """With this status, after Ctrl-C."""
+    return _handled_by(partial(_end, status))
+
+
+def _end(status: int, number: int, _: FrameType | None) -> None:
+    remove_drafts()
+    if number != signal.SIGINT:
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)  # which only a container's first process survives
+    os._exit(status)
 
 
 @contextmanager
@@ -51,8 +58,7 @@ def unwinding() -> Iterator[None]:
     with ExitStack() as stack:
         usual_hook, sys.unraisablehook = sys.unraisablehook, on_unraisable
         stack.callback(setattr, sys, "unraisablehook", usual_hook)
-        for number, before in _handle_with(interrupt).items():
-            stack.callback(signal.signal, number, before)
+        stack.enter_context(_handled_by(interrupt))
         try:
             yield
         except Exception:
@@ -62,7 +68,17 @@ def unwinding() -> Iterator[None]:
         raise KeyboardInterrupt
 
 
-def _handle_with(handler: Callable[[int, FrameType | None], None]) -> dict[int, Any]:
+@contextmanager
+def _handled_by(handler: _Handler) -> Iterator[None]:
+    earlier = _handle_with(handler)
+    try:
+        yield
+    finally:
+        for number, before in earlier.items():
+            signal.signal(number, before)
+
+
+def _handle_with(handler: _Handler) -> dict[int, Any]:
     """Returns the handlers from before. A signal that is ignored, as under `nohup`, stays so."""
     heeded = [number for number in ENDINGS if signal.getsignal(number) != signal.SIG_IGN]
     return {number: signal.signal(number, handler) for number in heeded}

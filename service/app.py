@@ -2,8 +2,11 @@
 
 import asyncio
 import gc
-from collections.abc import AsyncIterator
+import signal
+import threading
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Any, cast
 
@@ -18,6 +21,7 @@ from fusecost.report.pages import page
 from fusecost.service import messages
 from fusecost.service.backend import Backend
 from fusecost.service.examples import EXAMPLES, read_example
+from fusecost.service.hosts import HostPolicy, guarded
 from fusecost.service.inference_protocol import protocol_routes
 from fusecost.service.logs import flush_log
 from fusecost.service.messages import documented_body
@@ -126,7 +130,21 @@ async def _watch_models(backend: Backend) -> None:
             backend.metrics.model_loads.labels("loaded" if is_loaded else "failed").inc()
 
 
-def create_app(settings: Settings, token: str | None = None) -> ASGIApp:
+def _on_stopping(callback: Callable[[], None]) -> None:
+    """The server tells an app that it stops only once all requests are over, so we listen to its signals."""
+    loop = asyncio.get_running_loop()
+
+    def stop(servers_handler: Callable[..., Any], *arguments: Any) -> None:
+        loop.call_soon_threadsafe(callback)
+        servers_handler(*arguments)
+
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(handler := signal.getsignal(number)):
+                signal.signal(number, partial(stop, handler))
+
+
+def create_app(settings: Settings, token: str | None = None, is_on_loopback: bool = True) -> ASGIApp:
     backend = Backend.of(settings, token)
 
     @asynccontextmanager
@@ -134,6 +152,7 @@ def create_app(settings: Settings, token: str | None = None) -> ASGIApp:
         load_core()
         backend.planners.start()
         watcher = asyncio.create_task(_watch_models(backend)) if settings.model or settings.model_dir else None
+        _on_stopping(backend.gate.close)
         gc.freeze()  # what is loaded by now stays, so no collection need scan it
         yield
         if watcher:
@@ -162,4 +181,5 @@ def create_app(settings: Settings, token: str | None = None) -> ASGIApp:
     def prometheus() -> Response:
         return Response(backend.metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
 
-    return Observed(_with_shortcut(app, cast(APIRoute, v1.routes[0])), backend.metrics)
+    routes = _with_shortcut(app, cast(APIRoute, v1.routes[0]))
+    return Observed(guarded(routes, HostPolicy(settings, bool(token), is_on_loopback)), backend.metrics)

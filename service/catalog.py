@@ -3,7 +3,7 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fusecost.model.cost_model import CostModel
 from fusecost.model.shipped import DEFAULT_MODEL, SUFFIX, default_model, shipped_names
@@ -23,6 +23,10 @@ class Served(NamedTuple):
     model: CostModel
     file: ModelFile
 
+    @property
+    def path(self) -> Path:
+        return self.file[0]
+
 
 class Catalog:
     def __init__(self, settings: Settings) -> None:
@@ -39,6 +43,7 @@ class Catalog:
         self._retired: list[Served] = []
         self._index: dict[str, Served] = {}
         self.models: list[CostModel] = []  # that a name leads to
+        self._announced: list[dict[str, Any]] = []
         self._publish()
         self.refresh()
         self._rules = {Path(path).stem: load_rules(path) for path in settings.rules}
@@ -65,6 +70,16 @@ class Catalog:
         names = ", ".join(model.info.name for model in self.models)
         raise ProblemError(404, "unknown-model", f"unknown model {show(wanted)}; there are {names}")
 
+    def find_version(self, name: str, digest: str) -> Served:
+        """The versions of a model's name are all that carry it. Those of a file's name are what that file has held."""
+        current = self.find(name)
+        is_by_name = name == current.model.info.name
+        for each in (*self._served.values(), *self._retired):
+            is_version = each.model.info.name == name if is_by_name else each.path == current.path
+            if is_version and each.model.info.digest == digest:
+                return each
+        raise ProblemError(404, "unknown-model", f"the model {show(name)} has no version {show(digest)}")
+
     def refresh(self) -> list[bool]:
         """Reads the files that have changed, and tells whether each loaded. One that does not leaves the old model."""
         found = sorted(self._folder.glob(f"[!.]*{SUFFIX}")) if self._folder else []
@@ -88,7 +103,23 @@ class Catalog:
             ]
             self._served, self._retired = served, replaced[-MAX_RETIRED:]
             self._publish()
+        self._announce()
         return outcomes
+
+    def _announce(self) -> None:
+        """Logs which model is the default, and each that hides another of its name, whenever that changes."""
+        default = self.find(None)
+        facts = [{"level": logging.INFO, "event": "default model", **_described(default)}]
+        for hidden in self._served.values():
+            serving = self._index[hidden.model.info.name]
+            if serving.model.info.digest != hidden.model.info.digest:
+                event = "shipped model replaced" if hidden.path in self._shipped else "model hidden by another"
+                more = {"in_place_of": str(hidden.path), "default": serving is default}
+                facts.append({"level": logging.WARNING, "event": event, **_described(serving), **more})
+        for fact in facts:
+            if fact not in self._announced:
+                log(**fact)
+        self._announced = facts
 
     def _publish(self) -> None:
         """Of models with one name, a given one comes first, then the folder's newest, then a shipped one."""
@@ -101,6 +132,10 @@ class Catalog:
         by_file = {path.stem: self._served[path] for path in newest}
         self._index = by_file | by_name | {each.model.info.digest: each for each in (*self._retired, *ranked)}
         self.models = [each.model for each in by_name.values()]
+
+
+def _described(served: Served) -> dict[str, Any]:
+    return {"model": served.model.info.name, "file": str(served.path), "digest": served.model.info.digest}
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

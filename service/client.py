@@ -171,5 +171,6 @@ class Client:
         if response.is_success:
             return answer
         by_status = AuthenticationError if response.status_code == 401 else InputError
-        other = by_status if response.is_client_error else ServiceUnavailableError
+        is_our_fault = response.is_client_error and response.status_code != 408  # that is a slow link, or a shutdown
+        other = by_status if is_our_fault else ServiceUnavailableError
         raise _ERRORS.get(str(answer.get("type")).removeprefix("urn:fusecost:"), other)(answer.get("detail"))

@@ -6,9 +6,10 @@ import io
 import secrets
 import zlib
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from math import inf
 from typing import Any, Literal, TypeVar
 
 from fastapi import HTTPException, Request, Response
@@ -25,7 +26,11 @@ SHORT_BODY_BYTES = 2**16  # handing so little to a thread would take longer than
 LARGE_BODIES = 4  # that a worker holds at once, if they are all of the largest size
 THREADS = 4
 _LEAST_GZIPPED_BYTES = 4096
-_BODY_PAUSE_SECONDS = 30
+_LAST_BODY_SECONDS = 2  # for the bodies that are on their way when the service is told to stop
+_WITHOUT_WEIGHTS = (
+    "An ONNX model's weights are not needed: send the JSON that `fusecost convert MODEL.onnx -o GRAPH.json` writes, "
+    "or use the Python client, which leaves them out. --max-body-bytes raises the limit"
+)
 
 
 class Gate:
@@ -33,6 +38,15 @@ class Gate:
         self._settings, self._token = settings, token and f"Bearer {token}".encode()
         self._waiting, self._held_bytes = Counter[Lane](), 0
         self._threads = {"short": ThreadPoolExecutor(THREADS), "long": ThreadPoolExecutor(THREADS)}
+        self._waits: set[asyncio.Timeout] = set()  # for bodies
+        self._closes_at = inf  # by the event loop's clock
+
+    def close(self) -> None:
+        """So that no body that stalls or trickles holds up a shutdown."""
+        self._closes_at = min(self._closes_at, asyncio.get_running_loop().time() + _LAST_BODY_SECONDS)
+        for wait in self._waits:
+            if not wait.expired():
+                wait.reschedule(min(self._closes_at, wait.when() or inf))
 
     def check_token(self, request: Request) -> None:
         if self._token and not secrets.compare_digest(request.scope["fields"].get(b"authorization", b""), self._token):
@@ -46,21 +60,32 @@ class Gate:
         if encoding not in (b"identity", b"gzip", b""):
             raise HTTPException(415, f"the Content-Encoding can be gzip, not {show(encoding.decode('latin-1'))}")
         self._check_size(stated := int(headers.get(b"content-length", 0)))
-        body = await (request.body() if 0 < stated <= SHORT_BODY_BYTES else self._long_body(request))
+        body = await (self._in_time(request.body()) if 0 < stated <= SHORT_BODY_BYTES else self._long_body(request))
         return await self.in_thread(self._unzipped, body, size=len(body)) if encoding == b"gzip" else body
+
+    async def _in_time(self, arrival: Awaitable[bytes]) -> bytes:
+        seconds = self._settings.max_stall_seconds
+        wait = asyncio.timeout_at(min(asyncio.get_running_loop().time() + seconds, self._closes_at))
+        self._waits.add(wait)
+        try:
+            async with wait:
+                return await arrival
+        except TimeoutError:
+            why = f"it stalled for {seconds:g} s" if self._closes_at == inf else "the service is stopping"
+            raise HTTPException(408, f"the body is not whole, and {why}", {"Connection": "close"}) from None
+        finally:
+            self._waits.remove(wait)
 
     async def _long_body(self, request: Request) -> bytes:
         chunks, size, stream = [], 0, request.stream()
         try:
-            while chunk := await asyncio.wait_for(anext(stream, b""), _BODY_PAUSE_SECONDS):
+            while chunk := await self._in_time(anext(stream, b"")):
                 chunks.append(chunk)
                 size += len(chunk)
                 self._held_bytes += len(chunk)
                 self._check_size(size)
                 self._check_room(size)
             return b"".join(chunks)
-        except TimeoutError:
-            raise HTTPException(408, f"no more of the body came for {_BODY_PAUSE_SECONDS} s") from None
         finally:
             self._held_bytes -= size
 
@@ -77,7 +102,8 @@ class Gate:
 
     def _check_size(self, size: int) -> None:
         if size > (limit := self._settings.max_body_bytes):
-            raise ProblemError(413, "too-large", f"the body is over the limit of {limit:,} bytes, once unpacked")
+            detail = f"the body is over the limit of {limit:,} bytes, once unpacked. {_WITHOUT_WEIGHTS}"
+            raise ProblemError(413, "too-large", detail)
 
     def _check_room(self, size: int) -> None:
         if size > SHORT_BODY_BYTES and self._held_bytes > LARGE_BODIES * self._settings.max_body_bytes:

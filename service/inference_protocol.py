@@ -1,5 +1,6 @@
 """Scores ready feature rows through the REST routes of the Open Inference Protocol, with its binary extension."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 from itertools import islice
 from typing import Any, cast
@@ -15,7 +16,7 @@ from fusecost.features.featurizer import Rows
 from fusecost.model.cost_model import CostModel
 from fusecost.service.backend import Backend
 from fusecost.service.messages import documented_body
-from fusecost.service.problems import ProblemError
+from fusecost.service.row_layouts import columns_by_width
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import json_bytes, parse_json
 
@@ -58,10 +59,7 @@ def protocol_routes(backend: Backend) -> APIRouter:
         """A model's version is its digest."""
         backend.gate.check_token(request)
         name, digest = request.path_params["name"], request.path_params.get("version")
-        model = backend.catalog.find(name).model
-        if digest and (model := backend.catalog.find(digest).model).info.digest != digest:
-            raise ProblemError(404, "unknown-model", f"the model {show(name)} has no version {show(digest)}")
-        return model
+        return (backend.catalog.find_version(name, digest) if digest else backend.catalog.find(name)).model
 
     @router.get("")
     async def server_metadata(request: Request) -> dict[str, Any]:
@@ -169,21 +167,31 @@ def _plain(members: dict[str, Any], backend: Backend) -> dict[str, Any]:
 
 
 def _rows(request: InferenceRequest, raw: memoryview) -> Rows:
-    [tensor], named = request.inputs, (request.parameters or {}).get("columns")
-    (count, width), names = tensor.shape, schema.COLUMNS if named is None else str(named).replace(" ", "").split(",")
-    if named is not None and (unknown := [name for name in names if name not in schema.COLUMN_INDEX]):
-        raise InputError(f"there is no column {show(unknown[0])}; the model's metadata lists them")
-    if width != len(names) or (named is not None and len(set(names)) < width):
-        raise InputError(f"a row must have each of {len(set(names))} columns once; the model's metadata lists them")
+    [tensor] = request.inputs
+    count, width = tensor.shape
+    names = _columns((request.parameters or {}).get("columns"), width)
     if len(values := _values(tensor, raw)) != count * width:
         raise InputError(f"the shape {tensor.shape} needs {count * width} values, and {len(values)} were sent")
     rows = values.reshape(count, width)
-    if named is not None:
+    if names is not schema.COLUMNS:
         rows = np.zeros((count, len(schema.COLUMNS)), values.dtype)
         rows[:, [schema.COLUMN_INDEX[name] for name in names]] = values.reshape(count, width)
     if count and not (rows.min() >= 0 and rows.max() <= 2e30 and rows[:, _CALLS].min() > 0):
         raise InputError("every value must be from 0 to 1e30, and the column 'calls' above 0")
     return rows.astype(np.float32, copy=False)
+
+
+def _columns(named: Any, width: int) -> Sequence[str]:
+    if named is None:
+        if width not in columns_by_width():
+            raise InputError(f"a row must have each of {len(schema.COLUMNS)} columns; the model's metadata lists them")
+        return columns_by_width()[width]
+    names = str(named).replace(" ", "").split(",")
+    if unknown := [name for name in names if name not in schema.COLUMN_INDEX]:
+        raise InputError(f"there is no column {show(unknown[0])}; the model's metadata lists them")
+    if not width == len(names) == len(set(names)):
+        raise InputError(f"a row must have each of {len(set(names))} columns once; the model's metadata lists them")
+    return names
 
 
 def _values(tensor: _Input, raw: memoryview) -> NDArray[Any]:

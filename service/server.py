@@ -1,16 +1,18 @@
 """Runs the app on uvicorn."""
 
+import asyncio
 import gc
 import json
+import logging
 import os
 import signal
 import socket
 import sys
 import threading
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import asdict
 from ipaddress import ip_address
-from multiprocessing import parent_process
+from multiprocessing import parent_process, resource_tracker
 from tempfile import TemporaryDirectory
 
 import uvicorn
@@ -18,10 +20,12 @@ from starlette.types import ASGIApp
 
 from fusecost.service.app import create_app
 from fusecost.service.catalog import Catalog
+from fusecost.service.hosts import HostPolicy
 from fusecost.service.logs import start_logging
 from fusecost.service.metrics import FOLDER_VARIABLE
 from fusecost.service.settings import Settings
 from fusecost.support.errors import InputError
+from fusecost.support.signals import blocked, starting_children
 
 TOKEN_VARIABLE = "FUSECOST_TOKEN"
 _SETTINGS_VARIABLE = "_FUSECOST_SETTINGS"  # workers are new processes, so their settings go by the environment
@@ -32,17 +36,22 @@ def serve(settings: Settings) -> None:
     host, port = settings.host, settings.port
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        if not (ip_address(address[0]).is_loopback or os.environ.get(TOKEN_VARIABLE) or settings.no_auth):
+        is_on_loopback = ip_address(address[0]).is_loopback
+        if not (is_on_loopback or os.environ.get(TOKEN_VARIABLE) or settings.no_auth):
             raise InputError(f"{host} is open to other machines: set {TOKEN_VARIABLE}, or pass --no-auth")
         socket.create_server(address, family=family).close()
     except (OSError, UnicodeError) as error:
         raise InputError(f"cannot listen on {host}:{port}: {getattr(error, 'strerror', error)}") from None
-    Catalog(settings)  # a bad model is one message here, not a traceback from each worker
-    os.environ[_SETTINGS_VARIABLE] = json.dumps(asdict(settings))
+    _check(settings, is_on_loopback)
+    os.environ[_SETTINGS_VARIABLE] = json.dumps([asdict(settings), is_on_loopback])
     start_logging(settings.log_level)
-    with TemporaryDirectory(prefix="fusecost-metrics-") if settings.workers > 1 else nullcontext() as folder:
-        if folder:
-            os.environ[FOLDER_VARIABLE] = folder
+    with ExitStack() as stack:
+        if settings.workers > 1:
+            os.environ[FOLDER_VARIABLE] = stack.enter_context(TemporaryDirectory(prefix="fusecost-metrics-"))
+            with starting_children():
+                resource_tracker.ensure_running()  # starting it later would unblock the signal
+            # A worker is deaf to Ctrl-C until uvicorn handles it there. Here, the log's thread takes it.
+            stack.enter_context(blocked(signal.SIGINT))
         uvicorn.run(
             f"{__name__}:worker_app",
             factory=True,
@@ -57,6 +66,23 @@ def serve(settings: Settings) -> None:
         )
 
 
+def _check(settings: Settings, is_on_loopback: bool) -> None:
+    """A bad model or setting is one message here, not a traceback from each worker. The workers log the rest."""
+    logging.disable()
+    try:
+        Catalog(settings)
+        HostPolicy(settings, False, is_on_loopback)
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _is_of_note(record: logging.LogRecord) -> bool:
+    """After a second Ctrl-C uvicorn cancels what is running, and then reports each cancellation as a fault."""
+    if record.exc_info:
+        return not isinstance(record.exc_info[1], asyncio.CancelledError | KeyboardInterrupt)
+    return not record.getMessage().rstrip().endswith("CancelledError")
+
+
 def _stop_with_supervisor() -> None:
     """Or a supervisor that was killed would leave its workers on the port."""
     if supervisor := parent_process():
@@ -65,9 +91,12 @@ def _stop_with_supervisor() -> None:
 
 
 def worker_app() -> ASGIApp:
-    settings = Settings(**json.loads(os.environ[_SETTINGS_VARIABLE]))
+    given, is_on_loopback = json.loads(os.environ[_SETTINGS_VARIABLE])
+    settings = Settings(**given)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     start_logging(settings.log_level)
+    logging.getLogger("uvicorn.error").addFilter(_is_of_note)
     sys.setswitchinterval(0.0005)  # a short request waits so long, each time, for a thread that reads a graph
     gc.set_threshold(100_000)  # requests free what they make without it, and a collection would pause them all
     threading.Thread(target=_stop_with_supervisor, daemon=True).start()
-    return create_app(settings, os.environ.get(TOKEN_VARIABLE))
+    return create_app(settings, os.environ.get(TOKEN_VARIABLE), is_on_loopback)

@@ -16,6 +16,9 @@ class Settings:
     model_dir: str | None = option("text", None, "a folder of .model files, reread as they change", metavar="FOLDER")
     rules: tuple[str, ...] = option("names", (), "a TOML rule set to offer by name", metavar="FILE")
     no_auth: bool = option("switch", False, "serve other machines without FUSECOST_TOKEN")
+    allow_host: tuple[str, ...] = option(
+        "names", (), "a name that a proxy serves it under; * is a wildcard", metavar="NAME"
+    )
     log_level: str = option("text", "info", "info logs every request", choices=_LEVELS)
     planners: int = option("count", 2, "plans that each worker runs at once", least=1, most=1024)
     max_waiting: int = option("count", 64, "long requests that each worker holds at once", least=1)
@@ -24,6 +27,7 @@ class Settings:
     max_candidates: int = option("count", 100_000, "or feature rows, in a request", least=1)
     max_rank: int = option("count", 64, "of a tensor", least=1)
     max_seconds: float = option("number", 120, "for a plan, or a batch of scores", least=1e-9, most=10**8, metavar="S")
+    max_stall_seconds: float = option("number", 30, "for more of a body to come", least=1e-3, most=10**8, metavar="S")
     cache_bytes: int = option("bytes", 2**29, "about how much each process keeps of graphs")
 
     def __post_init__(self) -> None:

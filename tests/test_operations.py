@@ -212,6 +212,7 @@ def scripted_service(*answers):
         ([(503, "out-of-time")], fusecost.ServiceTimeoutError),
         ([None], fusecost.ServiceTimeoutError),
         ([(401, "other")], fusecost.AuthenticationError),
+        ([(408, "other")] * 2, fusecost.ServiceUnavailableError),
         ([(404, "")] * 2, fusecost.ServiceUnavailableError),
     ],
 )

@@ -42,6 +42,7 @@ struct Settings {
 };
 
 // A graph in any JSON form that the service reads. It is uploaded when first used, and again whenever that is needed.
+// For an ONNX model, `fusecost convert MODEL.onnx -o GRAPH.json` writes one without the weights.
 class Graph {
  public:
   explicit Graph(Json document) : document_(std::move(document)) {}
@@ -174,7 +175,8 @@ class Client {
       throw Unavailable("the service answered with status " + std::to_string(status), status);
     }
     const std::string detail = answer["detail"], type = answer["type"];
-    if (status >= 400 && status < 500) throw Refused(detail, status, type);
+    const bool is_our_fault = status >= 400 && status < 500 && status != 408;  // that is a slow link, or a shutdown
+    if (is_our_fault) throw Refused(detail, status, type);
     throw Unavailable(detail, status, type);
   }
 
