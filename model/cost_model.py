@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import compress
 from math import fsum, inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,9 @@ from fusecost.graph.ops.kinds import Form
 from fusecost.graph.ops.table import OPS
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Roofline, Vector, checked
+from fusecost.model.backing import Backing, Gap, time_by_float32
 from fusecost.model.calibration import Calibration
+from fusecost.model.kinds import TELLING_COLUMNS
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import Estimate, ModelInfo
 from fusecost.model.trees import Forest
@@ -33,16 +35,19 @@ from fusecost.native.core import (
     Int,
     Ints,
 )
+from fusecost.support.prose import counted
 from fusecost.targets.target import Target
 
 UNMEASURED_SPREAD = 4.0  # a guess: there are no timings to calibrate an analytical estimate's interval on
+_MOST_REMEMBERED = 4096
 
 _NEW_CONFIDENCE = Function(
-    "fusecost_new_confidence", Int, Doubles, Doubles, Doubles, Doubles, Int, Ints, Doubles, Ints, HandleOut
+    "fusecost_new_confidence", Int, Doubles, Doubles, Doubles, Doubles, Int, Ints, Doubles, HandleOut
 )
 _PREDICT = Function("fusecost_predict", Handle, Handle, Floats, DoublesOut)
-_ESTIMATE = Function("fusecost_estimate", Handle, Handle, Handle, Floats, DoublesOut, BytesOut, BytesOut)
+_ESTIMATE = Function("fusecost_estimate", Handle, Handle, Handle, Floats, DoublesOut, BytesOut)
 _KERNELS, _LIBRARY = schema.COLUMN_INDEX["kernels"], schema.COLUMN_INDEX["kernels.library"]
+_TELLING = np.array([schema.COLUMN_INDEX[name] for name in TELLING_COLUMNS])
 _new_estimate: Callable[[tuple[Any, ...]], Estimate] = partial(tuple.__new__, Estimate)  # twice as fast as Estimate()
 
 
@@ -63,18 +68,31 @@ class Predictor:
         return times
 
 
+class _Doubts(NamedTuple):
+    """What there is to say of a row that stands out."""
+
+    untimed_ops: tuple[str, ...]
+    unfamiliar: tuple[str, ...]
+    gap: Gap | None
+
+
 @dataclass(frozen=True, eq=False)
 class CostModel(HoldsHandles):
     info: ModelInfo
     target: Target
     predictor: Predictor
     calibration: Calibration
-    data: dict[str, Any]  # what it was trained on: `digest`, `timings`, `families`, `ops`, `max_nodes`
+    data: dict[str, Any]  # what it was trained on, as docs/formats.md lists it
     scores: dict[str, float | None]  # on held-out families
     reach: Reach | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "info", replace(self.info, target=self.target, gain_curve=self.calibration.gain_curve))
+        self.backing  # noqa: B018  so that damaged data is found on loading
+
+    @cached_property
+    def backing(self) -> Backing:
+        return Backing.stored(self.data, self.reach, self.predictor.roofline.prices)
 
     @cached_property
     def _untimed(self) -> list[str]:
@@ -90,8 +108,10 @@ class CostModel(HoldsHandles):
     def _confidence(self) -> Handle:
         fit, reach = self.calibration, self._watched
         spreads = [np.array(side or (), np.float64) for side in (fit.log_times, fit.lower, fit.upper, fit.library)]
-        untimed = np.array([schema.COLUMN_INDEX[f"op.{name}"] for name in self._untimed], np.int64)
-        return Handle(_NEW_CONFIDENCE, len(schema.COLUMNS), *spreads, _LIBRARY, reach.columns, reach.most, untimed)
+        doubtful = {*self.backing.doubtful_columns(), *(f"op.{name}" for name in self._untimed)}
+        columns = np.array([*reach.columns, *(schema.COLUMN_INDEX[name] for name in sorted(doubtful))], np.int64)
+        bounds = np.concatenate([reach.bounds, np.zeros(len(doubtful))])
+        return Handle(_NEW_CONFIDENCE, len(schema.COLUMNS), *spreads, _LIBRARY, columns, bounds)
 
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
         rows = self.target.featurize(graph, groups)
@@ -110,7 +130,7 @@ class CostModel(HoldsHandles):
         alone = dict(zip(numbers, self.estimate_rows(single_rows)))
         analytical = dict(zip(numbers, roofline.break_down(single_rows).total.tolist()))
         note = (
-            f"no fused measurement backs the times of groups of over {most} node{'s' * (most > 1)}: "
+            f"no fused measurement backs the times of groups of over {counted(most, 'node')}: "
             "they are an analytical extension of measured single-op times"
         )
         estimates = []
@@ -123,35 +143,47 @@ class CostModel(HoldsHandles):
         return estimates
 
     def estimate_rows(self, rows: Rows) -> list[Estimate]:
-        times, is_flagged = np.empty((len(rows), 4)), np.empty(len(rows), np.uint8)
-        flags = np.empty((len(rows), len(self._watched.most) + len(self._untimed)), np.uint8)
+        rows, times, stands_out = checked(rows), np.empty((len(rows), 4)), np.empty(len(rows), np.uint8)
         handles = self.predictor.roofline.handle, self.predictor.forest.handle, self._confidence
-        _ESTIMATE(*handles, checked(rows), times, flags, is_flagged)
+        _ESTIMATE(*handles, rows, times, stands_out)
         estimates = []
-        judged = zip(times.tolist(), is_flagged.tolist(), rows[:, _KERNELS].tolist())
-        for index, ((analytical, time_us, low, high), has_flags, kernels) in enumerate(judged):
-            if kernels and not has_flags:
-                estimates.append(_new_estimate((time_us, low, high, "learned", (), (), None)))
+        judged = zip(times.tolist(), stands_out.tolist(), rows[:, _KERNELS].tolist())
+        for index, ((analytical, time_us, low, high), is_odd, kernels) in enumerate(judged):
+            if not kernels:  # memory is only relabelled
+                estimates.append(unmeasured(analytical))
+            elif is_odd:
+                estimates.append(self._doubted(rows[index], analytical, time_us, low, high))
             else:
-                estimates.append(self._flagged(analytical, time_us, low, high, flags[index].tobytes(), kernels > 0))
+                estimates.append(_new_estimate((time_us, low, high, "learned", (), (), None)))
         return estimates
 
-    def _flagged(
-        self, analytical: float, time_us: float, low: float, high: float, flags: bytes, runs: bool
-    ) -> Estimate:
-        if flags not in self._meanings:
-            watched = self._watched.limits
-            untimed = tuple(compress(self._untimed, flags[len(watched) :]))
-            # Trees know a generated loop by its work, whichever op does it. Library calls are another matter.
-            is_known = all(OPS[name].form is not Form.LIBRARY for name in untimed)
-            self._meanings[flags] = untimed, tuple(compress(watched, flags)), is_known
-        untimed, unfamiliar, is_known = self._meanings[flags]
-        if is_known and (runs or untimed):
+    def _doubted(self, row: Rows, analytical: float, time_us: float, low: float, high: float) -> Estimate:
+        untimed, unfamiliar, gap = self._doubts(row)
+        if gap is None:
+            if unfamiliar:
+                low, high = self.calibration.widened(low, high)
             return Estimate(time_us, low, high, "learned", untimed, unfamiliar)
-        return unmeasured(analytical, untimed)
+        if gap.float32_factor:
+            [time_us] = time_by_float32(self.predictor.roofline, row[None], gap.float32_factor).tolist()
+        elif not gap.is_loop:
+            time_us = analytical
+        return unmeasured(time_us, untimed)._replace(unfamiliar=unfamiliar, note=gap.note)
+
+    def _doubts(self, row: Rows) -> _Doubts:
+        reach, remembered = self._watched, self._remembered_doubts
+        is_present, is_far = row[_TELLING] != 0, row[reach.columns] > reach.bounds
+        key = is_present.tobytes() + is_far.tobytes()
+        if (doubts := remembered.get(key)) is None:
+            present = set(compress(TELLING_COLUMNS, is_present))
+            untimed = tuple(name for name in self._untimed if f"op.{name}" in present)
+            doubts = _Doubts(untimed, tuple(compress(reach.limits, is_far)), self.backing.gap(present))
+            if len(remembered) >= _MOST_REMEMBERED:
+                remembered.clear()
+            remembered[key] = doubts
+        return doubts
 
     @cached_property
-    def _meanings(self) -> dict[bytes, tuple[tuple[str, ...], tuple[str, ...], bool]]:
+    def _remembered_doubts(self) -> dict[bytes, _Doubts]:
         return {}
 
 

@@ -10,7 +10,7 @@ from fusecost.support.prose import listed
 class Reason(Enum):
     """The words before and after the kinds of work that it is said of."""
 
-    UNTIMED = "the model has no timings of ", "; the cost is an analytical estimate"
+    UNTIMED = "the model has no timings of ", "; the cost is a guess"
     INHERITED = "only the model that this one was adapted from had timings of ", "; the cost on this machine is a guess"
     UNRECORDED = "this adapted model does not record whether its own timings held ", "; train it again to know"
     EMULATED = "the timed device emulates ", "; the cost is a rough estimate, and far less with hardware support"

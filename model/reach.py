@@ -3,10 +3,14 @@
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows
 from fusecost.graph.dtypes import ITEM_BYTES
+
+FAR = 2  # times the most that was timed
+FAR_FOR_PRODUCTS = 8  # the time of a large one stays in proportion to its arithmetic
 
 # The columns that say how large, or of what kind, a group is, and what a warning calls each.
 WATCHED = {
@@ -40,13 +44,20 @@ class Reach:
     def __init__(self, limits: dict[str, float]) -> None:
         self.limits = limits
         self.columns = np.array([schema.COLUMN_INDEX[name] for name in limits], np.int64)
-        self.most = np.array(list(limits.values()), np.float64).reshape(len(limits))
+        self.bounds = np.array([_bound(name, limit) for name, limit in limits.items()], np.float64)
 
     @classmethod
-    def of(cls, rows: Rows, before: "Reach | None" = None) -> "Reach":
+    def of(cls, rows: Rows) -> "Reach":
         limits = {name: float(rows[:, schema.COLUMN_INDEX[name]].max()) for name in WATCHED}
         # One tensor of a dtype or format makes it known, however many a group has.
-        limits = {name: limit for name, limit in limits.items() if not (limit and name in schema.HISTOGRAMS)}
-        if before:
-            limits = {name: max(limit, before.limits[name]) for name, limit in limits.items() if name in before.limits}
-        return cls(limits)
+        return cls({name: limit for name, limit in limits.items() if not (limit and name in schema.HISTOGRAMS)})
+
+    def is_far(self, rows: Rows) -> NDArray[np.bool_]:
+        return np.asarray((rows[:, self.columns] > self.bounds).any(axis=1))
+
+
+def _bound(column: str, limit: float) -> float:
+    """Above this, a row is unfamiliar."""
+    if not limit:
+        return 0
+    return max(limit, 1) * (FAR_FOR_PRODUCTS if column.startswith("library.") else FAR)

@@ -10,6 +10,7 @@ from fusecost.report.verdicts import Judge
 from fusecost.search import planning
 from fusecost.search.options import Options
 from fusecost.support.errors import InputError, show
+from fusecost.support.prose import quoted
 
 
 def explain(graph: Graph, first: str, second: str, model: CostModel, options: Options) -> dict[str, Any]:
@@ -53,5 +54,5 @@ def _node_name(graph: Graph, name: str) -> str:
         if (name and name in node.outputs) or (isinstance(held := node.attrs.get(ORIGINAL_OPS), list) and name in held):
             return node.name
     alike = get_close_matches(name[:200], [each for each in flow.number if len(each) <= 200][:5000], 3)
-    hint = f"; did you mean one of {show(alike)}?" if alike else ""
+    hint = f"; did you mean one of {quoted(alike)}?" if alike else ""
     raise InputError(f"the graph has no node {show(name)}{hint}")

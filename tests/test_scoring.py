@@ -144,8 +144,9 @@ def test_a_candidate_far_from_the_timings_says_so_and_is_less_certain():
     def scored(size, dtype="float32"):
         return score({"nodes": ["y"]}, graph({"x": [size]}, node("y", "Relu", "x"), dtype=dtype))
 
-    usual, huge, odd = scored(2**20), scored(2**32), scored(2**20, "complex64")
-    assert (usual.unfamiliar, "footprint" in huge.unfamiliar, odd.unfamiliar) == ((), True, ("dtype.complex64",))
+    usual, huge, odd = scored(2**20), scored(2**32), scored(2**20, "int16")
+    assert (usual.unfamiliar, "footprint" in huge.unfamiliar, odd.unfamiliar) == ((), True, ("dtype.int16",))
+    assert scored(2**20, "complex64").unfamiliar == ("dtype.complex64",)
     assert all(far.high_us / far.low_us > 1.5 * usual.high_us / usual.low_us for far in (huge, odd))
     plan = fusecost.plan(graph({"x": [2**32]}, node("y", "Relu", "x")))
     assert plan.groups[0].unfamiliar == huge.unfamiliar

@@ -1,5 +1,7 @@
 """Fits intervals and `p_gain` to predictions made for held-out timings."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import minimize
 
@@ -10,6 +12,7 @@ from fusecost.training.samples import Mask
 _MAX_BANDS = 5
 _MIN_PER_BAND = 300
 _MIN_APART = 40  # library calls, to give them an interval of their own
+MIN_UNFAMILIAR = 50  # timings, to measure the widening by
 _MIN_SPREAD = 0.01  # no timing repeats more closely than this
 
 
@@ -32,6 +35,18 @@ def fit_calibration(
         gain_power=round(power, 4),
         library=library,
     )
+
+
+def with_widening(calibration: Calibration, measured: Vector, predicted: Vector, is_library: Mask) -> Calibration:
+    """From predictions for unfamiliar timings. Their errors hardly grow with the distance, so one amount does."""
+    if len(measured) < MIN_UNFAMILIAR:
+        return calibration
+    errors, log_times = np.log(measured / predicted), np.log(predicted)
+    lower, upper = (np.interp(log_times, calibration.log_times, end) for end in (calibration.lower, calibration.upper))
+    if calibration.library:
+        lower[is_library], upper[is_library] = calibration.library
+    below, above = _spread(errors - lower)[0], _spread(errors - upper)[1]
+    return replace(calibration, widening=[below, above])
 
 
 def _spread(errors: Vector) -> tuple[float, float]:

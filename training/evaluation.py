@@ -11,6 +11,7 @@ from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Scorer
 from fusecost.search.cache import EstimateCache
 from fusecost.support.errors import InputError, show
+from fusecost.support.prose import quoted
 from fusecost.training import metrics
 from fusecost.training.dataset import Dataset, Region, Timing, family
 from fusecost.training.profiles.reading import Profiled
@@ -53,7 +54,7 @@ def tried(dataset: Dataset | Profiled, model: CostModel, families: Sequence[str]
     present = {timing.family for timing in everything}
     chosen, absent = matching(families, present) if families else (present, [])
     if not chosen:
-        raise InputError(f"no timings of {show(list(families))}; the families are {list_families(present)}")
+        raise InputError(f"no timings of {quoted(families)}; the families are {list_families(present)}")
     timings = [timing for timing in everything if timing.family in chosen]
     if not chosen.issubset(trained_on) and not present.isdisjoint(trained_on):
         samples = samples_of(everything, model.target)

@@ -1,30 +1,38 @@
 """The training recipe."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from sklearn.model_selection import GroupKFold
 
 from fusecost.features import schema
+from fusecost.features.featurizer import Rows
 from fusecost.graph.ops.table import UNKNOWN
+from fusecost.model.analytical import Vector
+from fusecost.model.backing import Backing
 from fusecost.model.cost_model import CostModel, Predictor, is_library
+from fusecost.model.kinds import TELLING_COLUMNS, Kinds
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import ModelInfo
 from fusecost.model.storage import with_digest
 from fusecost.search.legality.registry import find_rules
-from fusecost.support.errors import InputError, show
+from fusecost.support.errors import InputError
+from fusecost.support.prose import quoted
 from fusecost.training import metrics
 from fusecost.training.boosting import fit_forest
-from fusecost.training.calibration_fit import fit_calibration
+from fusecost.training.calibration_fit import MIN_UNFAMILIAR, fit_calibration, with_widening
 from fusecost.training.drift import without_drift
-from fusecost.training.roofline_fit import fit_roofline, guessed_roofline
+from fusecost.training.extremes import extreme_splits
+from fusecost.training.roofline_fit import fit_roofline, guessed_roofline, refit_roofline
 from fusecost.training.samples import Mask, Samples, list_families, matching
 from fusecost.training.sources import Source, as_samples
 
 FOLDS = 4
 MIN_KERNELS = 8
 MIN_ON_SCALE = 1000  # timings of the first data set, for it alone to give the scores and the intervals
+ENOUGH_NODES = 8  # in a timed group, for the timings to back larger groups too
 
 Progress = Callable[[str], object]
 
@@ -45,8 +53,8 @@ def train(
     held_out, absent = matching(hold_out, samples.families.tolist())
     if absent:
         if not held_out:
-            raise InputError(f"no timings of {show(absent)}; the families are {list_families(samples.families)}")
-        progress(f"warning: there are no timings of {show(absent)} to hold out")
+            raise InputError(f"no timings of {quoted(absent)}; the families are {list_families(samples.families)}")
+        progress(f"warning: there are no timings of {quoted(absent)} to hold out")
     return fit(samples.select(~samples.in_families(sorted(held_out))), name, base, progress)
 
 
@@ -58,52 +66,90 @@ def fit(
         raise InputError(f"training needs timings of at least {MIN_KERNELS} different kernels, and got {count}")
     if base and base.target.compiler.name != samples.target.compiler.name:
         raise InputError(f"{base.info.name} is for {base.target.compiler.name} code, and these timings are not")
-    families = np.unique(samples.families)
-    by_family = len(families) >= FOLDS
+    by_family = len(np.unique(samples.families)) >= FOLDS
     if not by_family:
         progress("warning: too few families to hold out, so scores and intervals hold only for graphs like these")
 
     predicted, unseen = np.empty(len(samples.times)), np.zeros(len(samples.times), np.bool_)
-    for number, test in enumerate(folds(samples, by_family), start=1):
+    tests = folds(samples, by_family)
+    for number, test in enumerate(tests, start=1):
         progress(f"fitting fold {number} of {FOLDS}")
         predicted[test] = fit_predictor(samples.select(~test), base).predict(samples.rows[test])[1]
         unseen |= samples.unseen(~test)
     if not unseen.any():
         raise InputError("every family holds the same kernels, so none can be held out")
+
+    progress(f"fitting all {len(samples.times)} timings")
+    predictor, reach = fit_predictor(samples, base), Reach.of(samples.rows)
+    data = _record(samples, by_family, base)
+    backing = Backing.stored(data, reach, predictor.roofline.prices)
+    is_learned = _is_learned(samples.rows, backing)
+    if (unseen & is_learned).any():  # the intervals are for learned times only
+        unseen &= is_learned
     library = is_library(samples.rows)
     on_scale = unseen & ~library & (samples.sources == samples.sources.min())
     if on_scale.sum() >= MIN_ON_SCALE:  # the others have drifted from the scale that the model predicts on
         unseen &= on_scale | library
-    judged = unseen & ~library if (unseen & ~library).any() else unseen  # no plan depends on a library call's time
-    measured, held_out = samples.times[judged], predicted[judged]
     merges = samples.merges[~library[samples.merges].any(axis=1)]
     speedups = metrics.speedups(samples.times[merges]), metrics.speedups(predicted[merges])
+    calibration = fit_calibration(samples.times[unseen], predicted[unseen], library[unseen], *speedups)
+    far, far_predicted = _beyond_reach(samples, tests, is_learned, base, progress)
+    calibration = with_widening(calibration, samples.times[far], far_predicted, library[far])
+
+    judged = unseen & ~library if (unseen & ~library).any() else unseen  # no plan depends on a library call's time
     scores = {
-        "mape": metrics.mape(measured, held_out),
-        "tau": metrics.tau(measured, held_out),
+        "mape": metrics.mape(samples.times[judged], predicted[judged]),
+        "tau": metrics.tau(samples.times[judged], predicted[judged]),
         "balanced_accuracy": metrics.balanced_accuracy(*speedups),
     }
+    scores = {measure: value and round(value, 4) for measure, value in scores.items()}
+    info = ModelInfo(name or samples.target.name, digest="", rules=samples.target.rules)
+    return with_digest(CostModel(info, samples.target, predictor, calibration, data, scores, reach))
 
-    progress(f"fitting all {len(samples.times)} timings")
-    used = [schema.COLUMNS[column] for column in np.flatnonzero(samples.rows.any(axis=0))]
+
+def _record(samples: Samples, by_family: bool, base: CostModel | None) -> dict[str, Any]:
+    """A model's `data`."""
+    timed = Kinds.union(map(Kinds.of_row, set(_present_columns(samples.rows))))
+    split = "signature" if samples.target.is_split_by_signature else "family"
+    ops = timed.ops - {UNKNOWN.name}  # one unknown op tells nothing of another
     data: dict[str, Any] = {
         "digest": samples.digest(),
         "timings": len(samples.times),
-        "families": families.tolist(),
-        "split": "kernel" if not by_family else "signature" if samples.target.is_split_by_signature else "family",
-        "ops": sorted(column.removeprefix("op.") for column in used if column.startswith("op.")),
+        "families": np.unique(samples.families).tolist(),
+        "split": split if by_family else "kernel",
+        "ops": sorted(ops.union(base.data["ops"] if base else ())),
+        "timed": timed.to_json(),
     }
-    if samples.target.compiler.is_one_kernel:
-        most = int(samples.rows[:, schema.COLUMN_INDEX["loops"]].max())
-        data["max_nodes"] = max(most, base.data.get("max_nodes", 1) if base else 1)
-        data["ops"] = [name for name in data["ops"] if name != UNKNOWN.name]  # one unknown op tells nothing of another
+    if (most := int(samples.node_counts().max())) < ENOUGH_NODES:
+        data["max_nodes"] = most
     if base:
-        data |= {"base": base.info.digest, "ops": sorted({*data["ops"], *base.data["ops"]})}
-    calibration = fit_calibration(samples.times[unseen], predicted[unseen], library[unseen], *speedups)
-    scores = {measure: value and round(value, 4) for measure, value in scores.items()}
-    info = ModelInfo(name or samples.target.name, digest="", rules=samples.target.rules)
-    predictor, reach = fit_predictor(samples, base), Reach.of(samples.rows, base.reach if base else None)
-    return with_digest(CostModel(info, samples.target, predictor, calibration, data, scores, reach))
+        data |= {"base": base.info.digest, "inherited": base.backing.known.to_json()}
+    return data
+
+
+def _present_columns(rows: Rows) -> list[tuple[str, ...]]:
+    is_present = rows[:, [schema.COLUMN_INDEX[name] for name in TELLING_COLUMNS]] != 0
+    return [tuple(compress(TELLING_COLUMNS, flags)) for flags in is_present.tolist()]
+
+
+def _is_learned(rows: Rows, backing: Backing) -> Mask:
+    present = _present_columns(rows)
+    is_backed = {columns: backing.gap(columns) is None for columns in set(present)}
+    return np.array([is_backed[columns] for columns in present])
+
+
+def _beyond_reach(
+    samples: Samples, tests: list[Mask], is_learned: Mask, base: CostModel | None, progress: Progress
+) -> tuple[Mask, Vector]:
+    """Held-out timings that are unfamiliar to a model which also lacks the extremes, and its predictions for them."""
+    splits = [(kept, far & is_learned) for kept, far in extreme_splits(samples.rows, tests)]
+    is_far, predicted = np.zeros(len(samples.times), np.bool_), np.empty(len(samples.times))
+    if sum(far.sum() for _, far in splits) >= MIN_UNFAMILIAR:
+        for number, (kept, far) in enumerate(splits, start=1):
+            progress(f"fitting fold {number} of {FOLDS} without its extremes")
+            predicted[far] = fit_predictor(samples.select(kept), base).predict(samples.rows[far])[1]
+            is_far |= far
+    return is_far, predicted[is_far]
 
 
 def folds(samples: Samples, by_family: bool = True) -> list[Mask]:
@@ -123,5 +169,5 @@ def fit_predictor(samples: Samples, base: CostModel | None = None) -> Predictor:
         return Predictor(roofline, fit_forest(samples, roofline))
     # The base's trees know the compiler, which has not changed. Its prices are the guess for the new hardware's.
     analytical, learned = base.predictor.predict(samples.rows)
-    roofline = fit_roofline(samples.rows, samples.times * analytical / learned, guess)
+    roofline = refit_roofline(samples.rows, samples.times * analytical / learned, guess)
     return Predictor(roofline, fit_forest(samples, roofline, base.predictor.forest))

@@ -7,11 +7,16 @@ from scipy.sparse import csr_array
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows
 from fusecost.model.analytical import Roofline, Vector
+from fusecost.model.backing import WIDE_TERM_OF
 from fusecost.model.tree_inputs import RESOURCES
 from fusecost.targets.compiler import Compiler
 
 _TOLERANCE = 0.1  # errors in log time beyond this count linearly
 _RESOURCE_OF_TERM = np.repeat(np.arange(len(RESOURCES)), [len(terms) for terms in RESOURCES.values()])
+_LIBRARY_TERMS = (
+    *(f"kernels.{kind}" for kind in ("library", "matmul", "convolution", "attention")),
+    *(term for term in schema.TERMS if term.startswith(("library.", "cube."))),
+)
 
 
 def _factors(term: str) -> set[str]:
@@ -58,3 +63,21 @@ def fit_roofline(rows: Rows, times: Vector, guessed: Roofline) -> Roofline:
     x = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 300}).x
     prices = guess * np.exp(_SHARED_FACTORS @ x[1:])
     return Roofline({term: float(f"{price:.4g}") for term, price in zip(schema.TERMS, prices)}, round(float(x[0]), 3))
+
+
+def refit_roofline(rows: Rows, times: Vector, base: Roofline) -> Roofline:
+    """For another machine. How fast generated loops run there tells nothing of its libraries.
+
+    So a library's price that no timing exercises is kept. Only where other products of the same precision were timed
+    does it change, as theirs did.
+    """
+    fitted = fit_roofline(rows, times, base)
+    timed = {term for term in _LIBRARY_TERMS if rows[:, schema.COLUMN_INDEX[term]].any()}
+    old = {term: base.prices.get(term, 0.0) for term in _LIBRARY_TERMS}
+    prices = fitted.prices | {term: price for term, price in old.items() if term not in timed}
+    for shared, *kinds in (WIDE_TERM_OF.values(), WIDE_TERM_OF):  # a product pays the shared price and its kind's
+        before = {kind: old[shared] + old[kind] for kind in kinds if old[shared] + old[kind]}
+        if growths := [(prices[shared] + prices[kind]) / before[kind] for kind in before if kind in timed]:
+            for kind in before.keys() - timed:
+                prices[kind] = float(f"{max(np.median(growths) * before[kind] - prices[shared], 0):.4g}")
+    return Roofline(prices, fitted.overlap)

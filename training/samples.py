@@ -3,12 +3,13 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fusecost.features import schema
 from fusecost.features.featurizer import Rows, empty_rows
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Vector
@@ -17,6 +18,8 @@ from fusecost.targets.target import Target
 from fusecost.training.dataset import Timing
 
 Mask = NDArray[np.bool_]
+
+_OP_COLUMNS = [index for index, name in enumerate(schema.COLUMNS) if name.startswith("op.")]
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,20 @@ class Samples:
     merges: NDArray[np.intp]  # (left, right, fused) row numbers of groups that were timed apart and together
     batches: NDArray[np.intp]  # equal for rows that were timed together; -1 where that is not known
     sources: NDArray[np.intp]  # which of the joined data sets each row is from
+    nodes: NDArray[np.intp] | None = field(default=None, kw_only=True)  # how many each row's group has, if known
 
     def select(self, keep: Mask) -> "Samples":
         merges = (np.cumsum(keep) - 1)[self.merges[keep[self.merges].all(axis=1)]]
         rows, times, families = self.rows[keep], self.times[keep], self.families[keep]
-        return Samples(self.target, rows, times, families, merges, self.batches[keep], self.sources[keep])
+        nodes = None if self.nodes is None else self.nodes[keep]
+        return Samples(self.target, rows, times, families, merges, self.batches[keep], self.sources[keep], nodes=nodes)
+
+    def node_counts(self) -> NDArray[np.intp]:
+        """Where they are not known, the rows tell. A composite op may then count as its parts."""
+        if self.nodes is not None:
+            return self.nodes
+        counting = [schema.COLUMN_INDEX["loops"]] if self.target.compiler.is_one_kernel else _OP_COLUMNS
+        return np.asarray(self.rows[:, counting].sum(axis=1), np.intp).clip(min=1)
 
     def kernels(self) -> NDArray[np.intp]:
         """A number for each row, which equal rows share."""
@@ -74,9 +86,9 @@ def samples_of(timings: Sequence[Timing], target: Target) -> Samples:
     families = np.array([timing.family for timing in timings])
     numbers = {"": -1}
     batches = np.array([numbers.setdefault(timing.batch, len(numbers) - 1) for timing in timings], np.intp)
-    return Samples(
-        target, rows, times, families, np.array(merges, np.intp).reshape(-1, 3), batches, np.zeros_like(batches)
-    )
+    triples = np.array(merges, np.intp).reshape(-1, 3)
+    nodes = np.array([len(timing.group.nodes) for timing in timings], np.intp)
+    return Samples(target, rows, times, families, triples, batches, np.zeros_like(batches), nodes=nodes)
 
 
 def by_graph(timings: Sequence[Timing]) -> dict[Graph, list[int]]:
@@ -103,6 +115,7 @@ def join(parts: Sequence[Samples]) -> Samples:
         np.concatenate([part.merges + start for part, start in zip(parts, starts)]),
         np.concatenate([np.where(part.batches < 0, -1, part.batches + start) for part, start in zip(parts, starts)]),
         np.concatenate([part.sources + start for part, start in zip(parts, starts)]),
+        nodes=np.concatenate([part.node_counts() for part in parts]),
     )
 
 

@@ -63,8 +63,7 @@ EXPORTED fusecost_new_forest(Int input_width, Ints inputs, Doubles thresholds, I
 }
 
 EXPORTED fusecost_new_confidence(Int width, Doubles log_times, Doubles lower, Doubles upper, Doubles library,
-                                 Int library_column, Ints watched_columns, Doubles limits, Ints untimed_columns,
-                                 HandleOut confidence) {
+                                 Int library_column, Ints bounded_columns, Doubles bounds, HandleOut confidence) {
   return guarded([&] {
     auto made = std::make_unique<Confidence>();
     made->width = width;
@@ -73,9 +72,8 @@ EXPORTED fusecost_new_confidence(Int width, Doubles log_times, Doubles lower, Do
     made->upper = copied(upper);
     made->library = copied(library);
     made->library_column = library_column;
-    made->watched_columns = checked_columns(watched_columns, width);
-    made->limits = copied(limits);
-    made->untimed_columns = checked_columns(untimed_columns, width);
+    made->bounded_columns = checked_columns(bounded_columns, width);
+    made->bounds = copied(bounds);
     made->check();
     *confidence = made.release();
   });
@@ -110,17 +108,17 @@ EXPORTED fusecost_predict(Handle roofline, Handle forest, Floats rows, DoublesOu
   });
 }
 
-// For each row: the analytical time, the learned one and its interval; the Confidence's flags; and whether any is set.
+// For each row: the analytical time, the learned one and its interval; and whether it stands out.
 EXPORTED fusecost_estimate(Handle roofline, Handle forest, Handle confidence, Floats rows, DoublesOut times,
-                           BytesOut flags, BytesOut is_flagged) {
+                           BytesOut stands_out) {
   return guarded([&] {
     const Confidence& judge = as<Confidence>(confidence);
     predict(as<Roofline>(roofline), as<Forest>(forest), rows, [&](Int index, double analytical, double correction) {
       const double learned = analytical * std::exp(correction);
-      std::uint8_t* first = flags.row(index, judge.flag_count());
-      const Interval interval = judge.judge(rows.row(index, judge.width), learned, first);
+      const float* row = rows.row(index, judge.width);
+      const Interval interval = judge.interval(row, learned);
       store_row<4>(times, index, {analytical, learned, interval.low, interval.high});
-      is_flagged[index] = std::count(first, first + judge.flag_count(), 1) > 0;
+      stands_out[index] = judge.stands_out(row);
     });
   });
 }
