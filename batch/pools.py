@@ -1,13 +1,14 @@
 """Spreads chunks over processes, and gives their scores back in order with only a few in memory."""
 
 import os
+import pickle
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from multiprocessing import get_context, parent_process
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fusecost.batch.chunks import Chunk, ChunkScorer, Scored
 from fusecost.support.errors import InputError
@@ -27,9 +28,9 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _start_worker(scorer: ChunkScorer) -> None:
+def _start_worker(shared: Any) -> None:
     global _scorer
-    _scorer = scorer
+    _scorer = pickle.loads(shared.raw)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
@@ -44,15 +45,30 @@ def _score(chunk: Chunk) -> Scored:
 
 
 @contextmanager
+def _processes(scorer: ChunkScorer, size: int) -> Iterator[ProcessPoolExecutor]:
+    # Sent down a pipe, it would keep us waiting while each worker starts, and for ever if one died meanwhile.
+    context, pickled = get_context("spawn"), pickle.dumps(scorer)
+    shared = context.RawArray("c", len(pickled))
+    shared.raw = pickled
+    executor = ProcessPoolExecutor(size, context, _start_worker, (shared,))
+    try:
+        yield executor
+    finally:
+        with postponed():  # a second Ctrl-C must not leave the workers behind
+            executor.shutdown(cancel_futures=True)
+
+
+@contextmanager
 def local_pool(scorer: ChunkScorer, size: int, alone_bytes: int) -> Iterator[Pool]:
-    with starting_children():  # multiprocessing starts its resource tracker here
-        executor = ProcessPoolExecutor(size, get_context("spawn"), _start_worker, (scorer,))
-    seen = 0
+    stack, executor, seen = ExitStack(), None, 0
 
     def submit(chunk: Chunk) -> "Future[Scored]":
-        nonlocal seen
+        nonlocal executor, seen
         seen += len(chunk.text)
         if size > 1 and seen > alone_bytes:
+            if executor is None:
+                with starting_children():  # its resource tracker is a child too
+                    executor = stack.enter_context(_processes(scorer, size))
             with starting_children():
                 return executor.submit(_score, chunk)
         done = Future[Scored]()
@@ -60,12 +76,10 @@ def local_pool(scorer: ChunkScorer, size: int, alone_bytes: int) -> Iterator[Poo
         return done
 
     try:
-        yield Pool(submit, size)
+        with stack:
+            yield Pool(submit, size)
     except BrokenExecutor:
         raise InputError("a worker process was ended from outside, perhaps for lack of memory") from None
-    finally:
-        with postponed():  # a second Ctrl-C must not leave the workers behind
-            executor.shutdown(cancel_futures=True)
 
 
 def in_order(chunks: Iterable[Chunk], pool: Pool, has_more: Callable[[], bool]) -> Iterator[Scored]:

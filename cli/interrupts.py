@@ -17,6 +17,7 @@ _Handler = Callable[[int, FrameType | None], None]
 
 INTERRUPTED = 130  # the status
 _RETRY_SECONDS = 0.05
+_UNWINDING_SECONDS = 20  # a pool waits for ever for a worker that was killed halfway through an answer
 
 
 def end_at_once() -> None:
@@ -41,9 +42,12 @@ def _end(status: int, number: int, _: FrameType | None) -> None:
 def unwinding() -> Iterator[None]:
     """For work with child processes, which must be ended first. Each of the signals raises KeyboardInterrupt."""
     arrived: list[int] = []
+    last_resort = threading.Timer(_UNWINDING_SECONDS, _end, (INTERRUPTED, signal.SIGINT, None))
 
     def interrupt(number: int, frame: FrameType | None) -> None:
         arrived.append(number)
+        if len(arrived) == 1:
+            last_resort.start()
         if not _is_importing(frame):
             raise KeyboardInterrupt
         _again_soon(number)
@@ -56,6 +60,7 @@ def unwinding() -> Iterator[None]:
             usual_hook(unraisable)
 
     with ExitStack() as stack:
+        stack.callback(last_resort.cancel)
         usual_hook, sys.unraisablehook = sys.unraisablehook, on_unraisable
         stack.callback(setattr, sys, "unraisablehook", usual_hook)
         stack.enter_context(_handled_by(interrupt))

@@ -21,6 +21,7 @@ from fusecost.report.pages import page
 from fusecost.service import messages
 from fusecost.service.backend import Backend
 from fusecost.service.examples import EXAMPLES, read_example
+from fusecost.service.gate import Gate
 from fusecost.service.hosts import HostPolicy, guarded
 from fusecost.service.inference_protocol import protocol_routes
 from fusecost.service.logs import flush_log
@@ -130,13 +131,13 @@ async def _watch_models(backend: Backend) -> None:
             backend.metrics.model_loads.labels("loaded" if is_loaded else "failed").inc()
 
 
-def _on_stopping(callback: Callable[[], None]) -> None:
+def _close_on_signals(gate: Gate) -> None:
     """The server tells an app that it stops only once all requests are over, so we listen to its signals."""
     loop = asyncio.get_running_loop()
 
-    def stop(servers_handler: Callable[..., Any], *arguments: Any) -> None:
-        loop.call_soon_threadsafe(callback)
-        servers_handler(*arguments)
+    def stop(servers_handler: Callable[..., Any], number: int, frame: Any) -> None:
+        loop.call_soon_threadsafe(gate.close, number == signal.SIGINT)
+        servers_handler(number, frame)
 
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -152,7 +153,7 @@ def create_app(settings: Settings, token: str | None = None, is_on_loopback: boo
         load_core()
         backend.planners.start()
         watcher = asyncio.create_task(_watch_models(backend)) if settings.model or settings.model_dir else None
-        _on_stopping(backend.gate.close)
+        _close_on_signals(backend.gate)
         gc.freeze()  # what is loaded by now stays, so no collection need scan it
         yield
         if watcher:

@@ -39,10 +39,14 @@ class Gate:
         self._waiting, self._held_bytes = Counter[Lane](), 0
         self._threads = {"short": ThreadPoolExecutor(THREADS), "long": ThreadPoolExecutor(THREADS)}
         self._waits: set[asyncio.Timeout] = set()  # for bodies
+        self._searches: set[asyncio.Task[Any]] = set()
         self._closes_at = inf  # by the event loop's clock
 
-    def close(self) -> None:
-        """So that no body that stalls or trickles holds up a shutdown."""
+    def close(self, is_by_keyboard: bool) -> None:
+        """No body that stalls or trickles may hold up a shutdown. A second Ctrl-C also ends the searches."""
+        if is_by_keyboard and self._closes_at < inf:
+            for search in self._searches:
+                search.cancel()
         self._closes_at = min(self._closes_at, asyncio.get_running_loop().time() + _LAST_BODY_SECONDS)
         for wait in self._waits:
             if not wait.expired():
@@ -136,12 +140,16 @@ class Gate:
     async def while_awaited(self, request: Request, work: Coroutine[Any, Any, Result]) -> Result:
         """Gives the work up if the caller leaves. The body must have been read."""
         tasks = working, _ = asyncio.create_task(work), asyncio.ensure_future(request.receive())
+        self._searches.add(working)
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            if working.cancelled():
+                raise overloaded("the service is stopping")
             if not working.done():
                 raise ClientDisconnect
             return working.result()
         finally:
+            self._searches.remove(working)
             for task in tasks:
                 task.cancel()
 

@@ -4,13 +4,16 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import httpx
 import pytest
 from conftest import free_port
 from helpers import DATASET, EXAMPLE
-from test_operations import eventually
+from test_operations import eventually, long_plan
 
 CANDIDATE = b'{"nodes": ["cos"]}\n'
 
@@ -57,7 +60,7 @@ def test_ctrl_c_while_a_command_loads_its_libraries(tmp_path):
     assert (status, "Traceback" in errors, list(tmp_path.iterdir())) == (130, False, [])
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGTERM])
 def test_a_signal_while_score_starts_its_workers(tmp_path, number):
     with started("score", EXAMPLE, "-", "--workers", 2, "-o", tmp_path / "scores") as process:
         os.write(process.stdin.fileno(), CANDIDATE)
@@ -82,6 +85,19 @@ def test_under_nohup_a_hangup_ends_nothing(tmp_path):
         os.killpg(process.pid, signal.SIGHUP)
         process.communicate(CANDIDATE)
     assert (process.returncode, '"legal":true' in (tmp_path / "scores").read_text()) == (0, True)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_second_ctrl_c_gives_up_a_plan_under_way(workers):
+    port = free_port()
+    with started("serve", "--port", port, "--workers", workers) as process, ThreadPoolExecutor() as pool:
+        next(line for line in process.stderr if b"startup complete" in line)
+        plan = pool.submit(httpx.post, f"http://127.0.0.1:{port}/v1/plan", json=long_plan(100), timeout=100)
+        time.sleep(1)
+        os.killpg(process.pid, signal.SIGINT)
+        next(line for line in process.stderr if b"Waiting for connections" in line)
+        status, errors = ended(process, signal.SIGINT)
+    assert (status, "Traceback" in errors, plan.result().status_code) == (0, False, 503), errors
 
 
 def test_ctrl_c_while_serve_starts_its_workers():
