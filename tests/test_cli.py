@@ -9,9 +9,9 @@ import fusecost
 
 
 def test_plan_prints_a_table_or_json(cli):
-    status, table, warnings = cli("plan", EXAMPLE)
+    status, table, warnings = cli("plan", EXAMPLE, "--model", "inductor-h200")
     assert (status, table.split()[:2]) == (0, ["group", "time"])
-    assert "library.matrix" in warnings
+    assert "no timings of matmul" in warnings
     assert json.loads(cli("plan", EXAMPLE, "--json")[1]) == fusecost.plan(fusecost.load_graph(EXAMPLE)).to_json()
 
 
