@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fusecost.features import schema
 from fusecost.features.access import ABSENT, innermost_stride, strided
+from fusecost.features.generated_loops import copied_back, generated_loop
 from fusecost.features.steps import Product, Step
 from fusecost.features.translation import approximate, translate, view_accesses
 from fusecost.graph.dataflow import dataflow_of
@@ -16,10 +17,11 @@ from fusecost.graph.ops.table import OPS, Op
 from fusecost.graph.types import Graph, Tensor
 from fusecost.support.errors import GraphError
 
-TENSOR, VIEW, STEP, NODE = range(4)  # what a record is of
+TENSOR, VIEW, STEP, NODE, INSTEAD = range(5)  # what a record is of
 
 _OP_NUMBERS = {op: number for number, op in enumerate(OPS.values())}
 _WORK_NUMBERS = {work: number for number, work in enumerate(Work)}
+_FORM_NUMBERS = {form: number for number, form in enumerate(Form)}
 _DTYPE_NUMBERS = {dtype: number for number, dtype in enumerate(ITEM_BYTES)}
 _FORMAT_COLUMNS = {name: schema.COLUMN_INDEX[f"format.{name}"] for name in schema.FORMATS}
 _OTHER_FORMAT = schema.COLUMN_INDEX["format.other"]
@@ -55,6 +57,8 @@ class Encoder:
             if (record := records.get(id(tensor))) is None:
                 record = records[id(tensor)] = _tensor_record(tensor)
             self._define(name, record)
+        in_place = copied_back(flow)
+        copies_back = set(in_place.values())
         for node in graph.nodes:
             self._node = number = flow.number.get(node.name, -1)
             call = call_of(node, tensors)
@@ -62,6 +66,10 @@ class Encoder:
                 self._translate(call.meaning.op, call)
                 continue
             self._translate(flow.ops[number], call)
+            if number in copies_back:
+                self.numbers += INSTEAD, number, False
+            elif number in in_place or number in flow.library_calls:
+                self._offer_loop(flow.ops[number], call, number in in_place)
             reads = flow.reads[number]
             offers = [*filter(None, node.outputs)] if "" in node.outputs else node.outputs
             self.numbers += (NODE, number, len(reads), *map(ids.__getitem__, reads), len(offers))
@@ -97,10 +105,20 @@ class Encoder:
             self.write_step(approximate(op, call), call, outputs)
         return None
 
+    def _offer_loop(self, op: Op, call: Call, is_in_place: bool) -> None:
+        try:
+            loop = generated_loop(op, call, is_in_place)
+        except GraphError:  # its arguments do not show the loop, so the usual step stands
+            return
+        if loop:
+            self.numbers += INSTEAD, self._node, True, _FORM_NUMBERS[loop.form]
+            self._write_fields(loop.step, loop.form, call, call.node.outputs)
+
     def _decompose(self, op: Op, call: Call) -> None:
+        own = set(call.node.outputs)
         for part in decompose(op, call):
             for name, tensor in zip(part.node.outputs, part.outputs):
-                if tensor and name not in call.node.outputs:
+                if tensor and name not in own:
                     self._define(name, _tensor_record(tensor))
             self._translate(part.meaning.op, part)
 
@@ -118,14 +136,18 @@ class Encoder:
         self.numbers += (VIEW, tensor, source, *access)
 
     def write_step(self, step: Step, call: Call, outputs: Sequence[str]) -> None:
+        self.numbers += STEP, self._node
+        self._write_fields(step, step.op.form, call, outputs)
+
+    def _write_fields(self, step: Step, form: Form, call: Call, outputs: Sequence[str]) -> None:
         numbers, ids, inputs = self.numbers, self.ids, call.node.inputs
         made = [*map(ids.__getitem__, filter(None, outputs))]
-        numbers += STEP, self._node, _OP_NUMBERS[step.op], _WORK_NUMBERS[step.work], step.cost, step.size, step.copies
+        numbers += _OP_NUMBERS[step.op], _WORK_NUMBERS[step.work], step.cost, step.size, step.copies
         numbers += (step.is_wide, len(made), *made, len(step.reads))
         for position, access in step.reads:
             numbers.append(ids[inputs[position]])
             numbers += access
-        if step.op.form is _POINTWISE:
+        if form is _POINTWISE:
             return
         numbers += (step.extent, *step.to_result, *step.guard, len(step.pieces))
         for (position, access), place in step.pieces:

@@ -8,8 +8,8 @@ from fusecost.graph.ops.kinds import Category, Form, Work
 from fusecost.graph.ops.table import OPS
 
 NAME = "fusecost"
-VERSION = 2
-VERSIONS = (1, 2)  # that can still be computed
+VERSION = 3
+VERSIONS = (1, 2, 3)  # that can still be computed
 
 FORMATS = ("ND", "NCHW", "NHWC", "HWCN", "NC1HWC0", "FRACTAL_Z", "FRACTAL_NZ")
 # Sizes at which bandwidth may fall. A device moves the nearest of them to each of its own caches.

@@ -29,8 +29,8 @@ class Step:
     copies: int = 1  # elements that each iteration works on, where a fold is unrolled
     is_wide: bool = False  # it takes or gives 64-bit elements, for which vector units have few instructions
     extent: int = 1  # iterations that fold into each result
-    to_result: Access = ABSENT  # set if it keeps a loop over `extent`: from iterations to results
+    to_result: Access = ABSENT  # from iterations to results: set if it scatters, or keeps a loop over `extent`
     guard: Access = ABSENT  # moves along the axes whose position it tests, as a pad or a concatenation does
-    pieces: tuple[tuple[Read, Access], ...] = ()  # of a concatenation: each input, whole, and its place in the result
+    pieces: tuple[tuple[Read, Access], ...] = ()  # inputs that are copied whole, each with its place in the result
     operations: int = 0  # of a library op, in all
     product: Product | None = None

@@ -7,6 +7,7 @@ from fusecost.graph.ops.call import Call, UndeterminedError
 from fusecost.graph.ops.dialect import call_of, is_free_view
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.order import LoopError, describe_path, producers_first
+from fusecost.graph.overwrites import with_overwrites_ordered
 from fusecost.graph.types import Graph, Node, Shape, Tensor
 from fusecost.support.errors import GraphError, show
 
@@ -69,15 +70,18 @@ def build_graph(
     complete = dict(tensors)
     for shape, tensor_name in {tensor.shape: name for name, tensor in complete.items()}.items():
         _check_shape(tensor_name, shape)
-    warnings = list(warnings)
+    warnings, any_overwrites = list(warnings), False
     for node in sorted_nodes:
         call = call_of(node, complete)
+        any_overwrites = any_overwrites or call.meaning.implied["overwrites"]
         try:
             _infer_outputs(call, complete)
         except GraphError as error:
             if not _all_declared(call) or not call.meaning.dialect.forgives(call):
                 raise
             warnings.append(f"{error}; it is costed by its declared shapes")
+    if any_overwrites:
+        sorted_nodes = with_overwrites_ordered(sorted_nodes)
     notes = tuple(dict.fromkeys(warnings))
     return Graph(
         name, complete, tuple(sorted_nodes), tuple(outputs), notes, compiled_for=compiled_for, folded=tuple(folded)

@@ -11,6 +11,7 @@ from fusecost.graph.ops.dialect import meaning_of, op_of
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.ops.table import Op
 from fusecost.graph.order import producers_first
+from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import Graph, Node
 from fusecost.support.errors import show
 
@@ -56,6 +57,12 @@ class Dataflow:
         library = Form.LIBRARY
         return frozenset([number for number, op in enumerate(self.ops) if op.form is library])
 
+    @cached_property
+    def unrepeatable(self) -> frozenset[int]:
+        """The nodes that would not do the same if they were computed again."""
+        random = [number for number in self.library_calls if self.ops[number].name == "random"]
+        return frozenset([*random, *(number for number, node in enumerate(self.nodes) if overwrites(node))])
+
     def feeds(self, producer: int, consumer: int) -> bool:
         """Whether a tensor passes from one to the other."""
         return any([self.writer.get(tensor) == producer for tensor in self.reads[consumer]])
@@ -82,12 +89,12 @@ class Dataflow:
 
 
 def inlined_into(flow: Dataflow, numbers: Iterable[int], boundary: Collection[int]) -> set[int]:
-    """These nodes and all that they depend on, short of the boundary."""
+    """These nodes and all whose results they need, short of the boundary."""
     found = set(numbers)
     pending = list(found)
     while pending:
-        for producer in flow.producers[pending.pop()]:
-            if producer not in found and producer not in boundary:
+        for producer in map(flow.writer.get, flow.reads[pending.pop()]):
+            if producer is not None and producer not in found and producer not in boundary:
                 found.add(producer)
                 pending.append(producer)
     return found

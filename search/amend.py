@@ -13,7 +13,6 @@ from fusecost.graph.dataflow import Dataflow, Group, Mark, inlined_into
 from fusecost.graph.ops.kinds import Form
 from fusecost.model.scorer import Estimate
 from fusecost.search.task import Task
-from fusecost.support.errors import InputError
 
 MAX_ROUNDS = 8
 MAX_GROUP_NODES = 128  # trying every mark takes the square of this
@@ -30,10 +29,16 @@ class Amendment(NamedTuple):
     after: list[Group]
 
 
-def amended_groups(task: Task) -> tuple[list[Group], dict[str, Mark]]:
-    """The compiler's groups under our marks, and those marks."""
-    marks: dict[str, Mark] = {}
-    groups = _default_groups(task, marks)
+class Amended(NamedTuple):
+    groups: list[Group]  # the compiler's, under the marks
+    marks: dict[str, Mark]
+
+
+def amended_groups(task: Task) -> Amended | None:
+    """None if the compiler's own fusion is not known."""
+    target, marks = task.model.target, dict[str, Mark]()
+    if target is None or (groups := target.compiler.default_groups(task.graph, marks, target)) is None:
+        return None
     settled: set[Group] = set()
     for _ in range(MAX_ROUNDS):
         chosen = _choose(task, amendments(task.flow, groups, settled))
@@ -41,17 +46,8 @@ def amended_groups(task: Task) -> tuple[list[Group], dict[str, Mark]]:
             break
         marks |= {amendment.tensor: amendment.mark for amendment in chosen}
         settled = set(groups).difference(*(amendment.before for amendment in chosen))
-        groups = _default_groups(task, marks)
-    return groups, marks
-
-
-def _default_groups(task: Task, marks: dict[str, Mark]) -> list[Group]:
-    target = task.model.target
-    if target is None or (groups := target.compiler.default_groups(task.graph, marks, target)) is None:
-        raise InputError(
-            "the amend strategy starts from the compiler's own fusion, which is not known for this graph and model"
-        )
-    return groups
+        groups = target.compiler.default_groups(task.graph, marks, target) or groups
+    return Amended(groups, marks)
 
 
 def amendments(flow: Dataflow, groups: list[Group], settled: set[Group]) -> Iterator[Amendment]:

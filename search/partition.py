@@ -1,9 +1,9 @@
 """A loop-free partition whose groups can be exchanged for others, a few at a time."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from fusecost.graph.dataflow import Dataflow, Nodes
+from fusecost.graph.dataflow import Dataflow, Group, Nodes
 from fusecost.graph.order import producers_first
 
 Priced = tuple[Nodes, float]
@@ -15,6 +15,27 @@ class Part:
     cost: float
     readers: list[int]  # the nodes outside it that read its results
     start: int = 0  # how many nodes run before it
+
+
+def differences(ours: Sequence[Group], theirs: Sequence[Group]) -> Iterator[tuple[list[int], list[int]]]:
+    """The smallest sets of nodes that two plans both cover exactly but in different ways, as places in each plan."""
+    sides = (ours, theirs)
+    holders: dict[int, list[tuple[int, int]]] = {}  # by node: the side and the place
+    for side, groups in enumerate(sides):
+        for place, group in enumerate(groups):
+            for number in group.nodes:
+                holders.setdefault(number, []).append((side, place))
+    while holders:
+        region = holders.popitem()[1]
+        seen = set(region)
+        for side, place in region:  # grows as it goes
+            for number in sides[side][place].nodes:
+                fresh = [held for held in holders.pop(number, ()) if held not in seen]
+                seen.update(fresh)
+                region += fresh
+        our_places, their_places = (sorted(place for side, place in region if side == its) for its in (0, 1))
+        if {ours[place].nodes for place in our_places} != {theirs[place].nodes for place in their_places}:
+            yield our_places, their_places
 
 
 class Partition:

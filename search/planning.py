@@ -19,6 +19,7 @@ from fusecost.search.plan import Plan
 from fusecost.search.refining.beam import search_with_beam
 from fusecost.search.refining.exhaustive import solve_regions
 from fusecost.search.refining.neighbourhoods import MAX_REGION_NODES
+from fusecost.search.refining.own_fusion import with_own_fusion
 from fusecost.search.refining.recomputation import recompute
 from fusecost.search.refining.refinement import refine
 from fusecost.search.reporting import report
@@ -65,6 +66,9 @@ def search(graph: Graph, scorer: Scorer, options: Options) -> Outcome:
             search_with_beam(task, partition)
             refine(task, partition, effort)
     groups = _finish(task, _with_lifting(task, partition), effort * RECOMPUTING_SHARE)
+    improved = with_own_fusion(task, groups)
+    if not memory_cap.excess(task, improved):
+        groups = improved
     if not memory_cap.excess(task, groups):
         return Outcome(task, groups, report(task, groups))
     if task.budget.is_spent:  # a cap outranks a budget
@@ -105,5 +109,9 @@ def _amend(graph: Graph, scorer: Scorer, options: Options) -> Outcome:
             f"drop {', '.join(others) or 'the range of sizes'}"
         )
     task = Task(graph, scorer, options)
-    groups, marks = amend.amended_groups(task)
-    return Outcome(task, groups, report(task, groups, marks))
+    amended = amend.amended_groups(task)
+    if amended is None:
+        raise InputError(
+            "the amend strategy starts from the compiler's own fusion, which is not known for this graph and model"
+        )
+    return Outcome(task, amended.groups, report(task, amended.groups, amended.marks))

@@ -13,6 +13,7 @@ from typing import Any
 
 _DESCRIPTOR_VARIABLE = "_FUSECOST_CHANNEL"
 _STANDARD_ERROR = 2
+_LONGEST_WAIT = 2_000_000  # seconds that `poll` can count; a longer wait has no end
 
 
 class WorkerLostError(Exception):
@@ -49,7 +50,7 @@ class Worker:
     def receive(self, seconds: float | None = None) -> Any:
         """If it raises TimeoutError or WorkerLostError, the process is gone."""
         try:
-            if self._channel.poll(seconds):
+            if self._channel.poll(None if seconds is None or seconds > _LONGEST_WAIT else seconds):
                 return self._channel.recv()
         except (EOFError, OSError):
             self.end()

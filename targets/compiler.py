@@ -70,6 +70,10 @@ class Compiler:
         return False
 
     def prior_prices(self) -> dict[str, float]:
+        for prefix, price in self.prices.items():
+            if not by_term({prefix: price}) or not 0 <= price < inf:
+                problem = f"prices {show(prefix)} at {show(price)}; prices are from 0 up, by the start of a term"
+                raise InputError(f"the compiler {show(self.name)} {problem}")
         return by_term(ONE_KERNEL_PRICES) | by_term(self.prices)
 
     def rows(self, graph: Graph, groups: Sequence[Group], target: "Target") -> Rows:
@@ -80,6 +84,8 @@ class Compiler:
                 if column not in schema.COLUMN_INDEX or not 0 <= amount < inf:
                     problem = f"gave {show(amount)} for {show(column)}; features are the schema's columns, from 0 up"
                     raise InputError(f"the compiler {show(self.name)} {problem}")
+            if counts.get("loops") != len(group.nodes):
+                raise InputError(f"the compiler {show(self.name)} must leave 'loops' as it is: the count of nodes")
             described.append(counts)
         return as_rows(described, target.handle)
 

@@ -1,6 +1,6 @@
 """What a rule set is, and those that need no settings. A rule set never looks at profit, or for loops."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from fusecost.graph.dataflow import Dataflow, Nodes, dataflow_of
@@ -31,7 +31,7 @@ class Rules:
     def refusal(self, graph: Graph, numbers: Nodes) -> Refusal | None:
         return None
 
-    def loners(self, flow: Dataflow) -> frozenset[int]:
+    def loners(self, flow: Dataflow, among: Iterable[int]) -> frozenset[int]:
         """For rules that look only inside: the nodes that must run alone, where any other neighbours may merge."""
         return frozenset()
 
@@ -44,21 +44,25 @@ class Rules:
         return False
 
 
+@dataclass(frozen=True)
 class LinkedLoops(Rules):
     """Any linked nodes may be one group, but for those that a library runs."""
 
+    generated: frozenset[str] = frozenset()  # library ops of the op table for which this compiler makes loops
+
     def refusal(self, graph: Graph, numbers: Nodes) -> Refusal | None:
         flow = dataflow_of(graph)
-        if flow.library_calls.isdisjoint(numbers):
-            return unlinked_refusal(flow, numbers)
-        number = next(number for number in numbers if number in flow.library_calls)
-        node, op = flow.nodes[number], flow.ops[number]
-        if op is UNKNOWN:
-            return unknown_op_refusal(node)
-        return Refusal("opaque", f"{show(node.name)} ({node.op}) is in the class {op.name!r}, which runs alone")
+        for number in sorted(flow.library_calls.intersection(numbers)):
+            node, op = flow.nodes[number], flow.ops[number]
+            if op is UNKNOWN:
+                return unknown_op_refusal(node)
+            if op.name not in self.generated:
+                return Refusal("opaque", f"{show(node.name)} ({node.op}) is in the class {op.name!r}, which runs alone")
+        return unlinked_refusal(flow, numbers)
 
-    def loners(self, flow: Dataflow) -> frozenset[int]:
-        return flow.library_calls
+    def loners(self, flow: Dataflow, among: Iterable[int]) -> frozenset[int]:
+        called = flow.library_calls.intersection(among)
+        return frozenset([number for number in called if flow.ops[number].name not in self.generated])
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def test_a_compiler_from_another_package_is_profiled_trained_planned_and_served(
     files = [tmp_path / f"rows{rows}.json" for rows in (64, 256, 1024, 2048, 4096)]
     for path in files:
         path.write_text(json.dumps(chain(int(path.stem[4:]))))
-    assert cli("profile", *files, "--compiler", "numpy", "-o", tmp_path / "timed")[0] == 0
+    assert cli("profile", *files, "--compiler", "numpy", "--budget", 99999, "-o", tmp_path / "timed")[0] == 0
     status, _, notes = cli("train", tmp_path / "timed", "-o", tmp_path / "numpy.model")
     assert (status, "assumed" in notes) == (0, False)
 
@@ -64,9 +64,13 @@ def test_a_compiler_that_is_missing_or_wrongly_registered_is_named(cli, tmp_path
 
 
 def test_a_lowering_must_give_the_schemas_columns(outside_compilers, monkeypatch):
-    monkeypatch.setattr(find_compiler("numpy"), "lower", lambda *_: {"bytes.red": 1.0})
-    with pytest.raises(fusecost.InputError, match=r"bytes\.red"):
-        row(fusecost.load_graph(BROADCAST), codegen="numpy")
+    for column in ("bytes.red", "loops"):
+        monkeypatch.setattr(find_compiler("numpy"), "lower", lambda *_, column=column: {column: 1.0})
+        with pytest.raises(fusecost.InputError, match=column):
+            row(fusecost.load_graph(BROADCAST), codegen="numpy")
+    monkeypatch.setattr(find_compiler("numpy"), "prices", {"kernel_launch": 3.0})
+    with pytest.raises(fusecost.InputError, match="kernel_launch"):
+        find_compiler("numpy").prior_prices()
 
 
 def test_a_lowering_that_changes_nothing_gives_the_rows_of_one_kernel(outside_compilers):
@@ -80,6 +84,9 @@ def test_a_lowering_that_changes_nothing_gives_the_rows_of_one_kernel(outside_co
     [
         ({"compiler": "Inductor, torch 2.11", "device": "NVIDIA H100"}, "triton", False),
         ({"compiler": "PyTorch 2.13.0+cpu"}, "cpp", False),
+        ({"compiler": "PyTorch 2.5 (CUDA 12.4), Triton 3.1"}, "triton", False),
+        ({"compiler": "MindSpore 2.3 graph kernels"}, "ascend", False),
+        ({"compiler": "IREE generic CPU backend"}, "generic", True),
         ({"name": "inductor-on-my-cpu"}, "cpp", False),
         ({"compiler": "CANN 8.0"}, "ascend", False),
         ({"compiler": "TVM", "codegen": "cpp"}, "cpp", False),
@@ -197,14 +204,15 @@ def test_a_new_dialect_is_one_table(monkeypatch):
     dialect.register(
         dialect.Dialect(
             name="toy",
-            ops={"sum": "total", "exp": "grow"},
+            ops={"sum": "sum", "exp": "max"},
             attributes={"axes": ("over",)},
             conventions={"keeps_axes": True},
         )
     )
-    toy = document({"x": [64, 99]}, node("e", "grow", "x"), node("y", "total", "e", over=[1])) | {"dialect": "toy"}
+    toy = document({"x": [64, 99]}, node("e", "max", "x"), node("y", "sum", "e", over=[1])) | {"dialect": "toy"}
     onnx = document({"x": [64, 99]}, node("e", "Exp", "x"), node("y", "ReduceSum", "e", axes=[1]))
     assert row(fusecost.load_graph(toy)) == row(fusecost.load_graph(onnx))
+    assert graph({"x": [64, 99]}, node("y", "ReduceSum", "x", over=[1])).tensors["y"].shape == (1, 1)
     monkeypatch.undo()
     dialect.register()  # forgets what was translated meanwhile
 

@@ -168,9 +168,12 @@ def test_a_composite_costs_what_its_decomposition_costs(composite, parts, dtype,
 def test_every_composite_decomposes_into_work(op):
     inputs = {"stack": ["x", "x"], "skip_norm": ["x", "x", "w"], "batch_norm": ["x", *"wwww"], "bias_add": ["x", "w"]}
     shape = {"stack": [2, 16, 32], "one_hot": [16, 32, 5], "norm": [], "logsumexp": []}.get(op.name, [16, 32])
+    inputs |= {"diagonal_scatter": ["x", "d"], "masked_index": ["x", "w", "i"], "binary_search": ["x", "w"]}
+    shape = {"glu": [16, 16], "diagonal": [16]}.get(op.name, shape)
     only = node("y", next(spellings(op)), *inputs.get(op.name, ["x"]))
-    features = row(graph({"x": [16, 32], "w": [32], "y": shape}, only))
-    assert features["bytes.read"] >= 16 * 32 * 4
+    tensors = {"x": [16, 32], "w": [32], "d": [16], "i": {"shape": [16], "dtype": "int64"}, "y": shape}
+    features = row(graph(tensors | ({"y": [16, 1]} if op.name == "softmax_statistics" else {}), only))
+    assert features["bytes.read"] >= 4 * (16 if op.name == "diagonal" else 16 * 32)
     assert features["op.fma"] == 0  # what an op that cannot be decomposed is costed as
 
 

@@ -101,7 +101,7 @@ def test_every_spelling_leads_to_its_own_row():
     for op in OPS.values():
         assert {find_op(name) for name in spellings(op)} == ({op} - {UNKNOWN})
     assert find_op("aten.max.dim") is not find_op("aten.max.other")
-    assert find_op("aten.add_.Tensor") is UNKNOWN
+    assert find_op("aten.tanh_.default") is UNKNOWN
 
 
 def test_inference_reproduces_what_pytorch_recorded():

@@ -245,3 +245,23 @@ def test_a_service_offers_its_rule_files_by_name_and_opens_no_other():
 def test_a_wide_split_takes_all_its_consumers():
     graph = ge(split(count=128), *(node(f"r{n}", "Relu", f"s{n}") for n in range(128)))
     assert [len(group.nodes) for group in fusecost.plan(graph, "ascend").groups] == [129]
+
+
+def test_an_entry_lets_a_library_op_take_an_epilogue(tmp_path):
+    (tmp_path / "rules.toml").write_text('base = "inductor"\n[[pairs]]\nfirst = "Conv"\nsecond = "Relu"\n')
+    options = fusecost.Options(rules=fusecost.load_rules(tmp_path / "rules.toml"))
+    nodes = node("s", "Sin", "x"), node("c", "Conv", "s", "w"), node("r", "Relu", "c"), node("y", "Exp", "r")
+    loaded = fusecost.load_graph(document({"x": [1, 32, 56, 56], "w": [32, 32, 3, 3]}, *nodes))
+    candidates = [{"nodes": names} for names in (["c", "r"], ["s", "c"], ["c", "r", "y"], ["r", "y"])]
+    assert [each.legal for each in fusecost.score(loaded, candidates, options=options)] == [True, False, False, True]
+    for model in ("inductor-cpu", "inductor-h200", "ascend"):
+        short = fusecost.load_graph(document({"s": [1, 32, 56, 56], "w": [32, 32, 3, 3]}, *nodes[1:3]))
+        assert [group.nodes for group in fusecost.plan(short, model, options).groups] == [("c", "r")]
+
+
+def test_a_demand_is_met_by_a_group_of_which_the_rules_refuse_every_pair():
+    nodes = [node("s", "Sin", "c"), node("t", "ReduceSum", "c", axes=[0])]
+    nodes += [node("u", "Relu", "r"), node("d", "Div", "c", "r")]
+    loaded = fusecost.load_graph(document({"c": [64, 1], "r": [1, 64]}, *nodes, outputs=[*"stud"]))
+    plan = fusecost.plan(loaded, "ascend", fusecost.Options(force=[["u", "s"]]))
+    assert [sorted(group.nodes) for group in plan.groups] == [[*"dstu"]]

@@ -21,7 +21,7 @@ class Ascend(Generic):
         return ascend_rules()
 
     def is_named_in(self, text: str) -> bool:
-        return re.search(r"ascend|\b(cann|atc|ge|graphengine)\b", text) is not None
+        return re.search(r"ascend|mindspore|\b(akg|cann|atc|ge|graphengine)\b", text) is not None
 
     def is_implied_by(self, description: Mapping[str, Any]) -> bool:
         return bool(description.get("rules", "").strip().lower() == self.rules_name)

@@ -9,6 +9,7 @@ from fusecost.compilers.inductor.default_fusion import default_groups
 from fusecost.compilers.inductor.prices import prior_prices
 from fusecost.features.featurizer import Rows
 from fusecost.graph.dataflow import Group, Mark, dataflow_of
+from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import Graph
 from fusecost.targets.compiler import Compiler
 from fusecost.targets.device import Device
@@ -16,7 +17,10 @@ from fusecost.targets.rules import LinkedLoops, RuleSet
 from fusecost.targets.target import Target
 from fusecost.targets.timing import Timer, TimerNeeds
 
-_NAMES = re.compile(r"inductor|torch\.compile|^triton\b|^(py)?torch[\s\d.]*(\+\w+)?$")
+_NAMES = re.compile(r"inductor|torch\.compile")
+# These mean Inductor too, unless another compiler that PyTorch can drive is named with them.
+_LOOSE_NAMES = re.compile(r"\b(py)?torch(?![a-z])|\btriton\b")
+_OTHERS = re.compile(r"xla|mlir|tensorrt|trt|tvm|iree|onnx|openvino|nvfuser|hidet|glow|eager|npu|ascend|cann|neuron")
 _ENVIRONMENT = {
     # Freed memory stays mapped, as it does in a program that has warmed up, so that page faults are not timed.
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
@@ -31,10 +35,10 @@ class _Inductor(Compiler):
     is_one_kernel = False
 
     def rule_set(self) -> RuleSet:
-        return LinkedLoops()
+        return LinkedLoops(generated=frozenset({"random", "scatter", "allocate"}))
 
     def is_named_in(self, text: str) -> bool:
-        return _NAMES.search(text) is not None
+        return bool(_NAMES.search(text) or (_LOOSE_NAMES.search(text) and not _OTHERS.search(text)))
 
     def prior_prices(self) -> dict[str, float]:
         return prior_prices(self.is_triton)
@@ -47,7 +51,7 @@ class _Inductor(Compiler):
 
     def default_groups(self, graph: Graph, marks: Mapping[str, Mark], target: Target) -> list[Group] | None:
         flow = dataflow_of(graph)
-        if flow.controlled:  # the graph is another compiler's
+        if any([node.after and not overwrites(node) for node in flow.nodes]):  # the graph is another compiler's
             return None
         everything = Group(tuple(range(len(flow.nodes))), marks=frozenset(marks.items()))
         return default_groups(flow, marks, lowering.stored_values(graph, everything, target, self.is_triton))

@@ -22,15 +22,15 @@ def default_groups(flow: Dataflow, marks: Mapping[str, Mark], values: Iterable[S
     roots = {flow.writer[tensor] for tensor in stored if tensor in flow.writer}.union(*kernels.values())
     roots.update(number for number, consumers in enumerate(flow.consumers) if not consumers)
     parts = _unite([*kernels.values(), *({root} for root in sorted(roots))])
+    may_leave = {root for root in roots if flow.nodes[root].after}
     while True:
         members = [inlined_into(flow, part, roots) for part in parts]
-        index_of = {root: index for index, part in enumerate(parts) for root in part}
-        needs = [sorted({index_of[p] for n in nodes for p in flow.producers[n] if p not in nodes}) for nodes in members]
+        needs = _needs(flow, members)
         try:
             order = producers_first(needs, range(len(parts)))
             break
-        except LoopError as loop:  # a composite's kernels can lie on both sides of another
-            parts = _unite([*parts, {root for index in loop.path for root in parts[index]}])
+        except LoopError as loop:  # as where a composite's kernels lie on both sides of another
+            parts = _without_loop(parts, set(loop.path), may_leave)
     read_elsewhere = {t for nodes in members for n in nodes for t in flow.reads[n] if flow.writer.get(t) not in nodes}
     groups = []
     for index in order:
@@ -39,6 +39,30 @@ def default_groups(flow: Dataflow, marks: Mapping[str, Mark], values: Iterable[S
         kept = frozenset((tensor, marks.get(tensor, "store")) for tensor in made if tensor in stored)
         groups.append(Group(tuple(sorted(members[index])), writes, kept))
     return groups
+
+
+def _without_loop(parts: list[set[int]], loop: set[int], may_leave: set[int]) -> list[set[int]]:
+    """A node that overwrites a tensor may leave its part, once. Any other loop becomes one part."""
+    waiting = {root for index in loop for root in parts[index] & may_leave}
+    may_leave -= waiting
+    if waiting:
+        return _unite([*(part - waiting for part in parts if part - waiting), *({root} for root in waiting)])
+    return _unite([*parts, {root for index in loop for root in parts[index]}])
+
+
+def _needs(flow: Dataflow, members: list[set[int]]) -> list[list[int]]:
+    """For each group, those that must run before it."""
+    holders: dict[int, list[int]] = {}
+    for index, nodes in enumerate(members):
+        for number in nodes:
+            holders.setdefault(number, []).append(index)
+    needs = []
+    for index, nodes in enumerate(members):
+        awaited = {producer for number in nodes for producer in flow.producers[number]} - nodes
+        # An inlined reader of what this group overwrites may be in others too, and all must have read it.
+        awaited.update(flow.number[name] for number in flow.controlled & nodes for name in flow.nodes[number].after)
+        needs.append(sorted({holder for number in awaited for holder in holders[number]} - {index}))
+    return needs
 
 
 def _unite(sets: list[set[int]]) -> list[set[int]]:

@@ -44,14 +44,16 @@ EXPORTED fusecost_new_program(Ints numbers, Int node_count, HandleOut program) {
 
 EXPORTED fusecost_structures(Handle program, Ints groups, IntsOut keys) {
   return guarded([&] {
-    as<SharedProgram>(program).for_groups(groups, keys.size, [&](Workspace& workspace, Int index, const Group& group) {
-      keys[index] = Int(structure_of(group, workspace));
-    });
+    as<SharedProgram>(program).for_groups(groups, keys.size, false,
+                                          [&](Workspace& workspace, Int index, const Group& group) {
+                                            keys[index] = Int(structure_of(group, workspace));
+                                          });
   });
 }
 
 EXPORTED fusecost_one_kernel_rows(Handle program, Ints groups, Handle target, FloatsOut rows) {
-  return guarded([&] { featurize(as<SharedProgram>(program), groups, as<Target>(target), rows, one_kernel::count); });
+  return guarded(
+      [&] { featurize(as<SharedProgram>(program), groups, as<Target>(target), rows, false, one_kernel::count); });
 }
 
 // For rows that were counted elsewhere, up to their footprint.

@@ -29,7 +29,7 @@ class ProgramReader {
   }
 
  private:
-  enum Record { TENSOR, VIEW, STEP, NODE, RECORDS };
+  enum Record { TENSOR, VIEW, STEP, NODE, INSTEAD, RECORDS };
 
   ProgramReader(Ints numbers, Program& program) : next_(numbers), program_(program) {}
 
@@ -44,6 +44,8 @@ class ProgramReader {
         return read_step();
       case NODE:
         return read_node();
+      case INSTEAD:
+        return read_instead();
     }
   }
 
@@ -96,12 +98,24 @@ class ProgramReader {
   }
 
   void read_step() {
+    const std::size_t node = next_.index(program_.nodes.size());
+    program_.nodes[node].steps.push_back(&read_fields(node, std::nullopt));
+  }
+
+  // At most one step, of a form of its own.
+  void read_instead() {
+    const std::size_t node = next_.index(program_.nodes.size());
+    auto& steps = program_.nodes[node].instead.emplace();
+    if (next_.flag()) steps.push_back(&read_fields(node, Form(next_.index(FORMS.size()))));
+  }
+
+  const Step& read_fields(std::size_t node, std::optional<Form> form) {
     Step& step = program_.steps.emplace_back();
     step.id = Int(program_.steps.size()) - 1;
-    step.node = Int(next_.index(program_.nodes.size()));
-    program_.nodes[step.node].steps.push_back(&step);
+    step.node = Int(node);
     step.op = &OPS[next_.index(OPS.size())];
     require(step.op->form != Form::COMPOSITE, "a step is a composite");
+    step.form = form.value_or(step.op->form);
     step.work = WORK_BY_NUMBER[next_.index(WORK_BY_NUMBER.size())];
     step.cost = double(next_.amount());
     step.size = next_.amount();
@@ -111,8 +125,10 @@ class ProgramReader {
     step.outputs.resize(next_.count());
     for (const Value*& value : step.outputs) value = &read_value();
     step.reads.resize(next_.count());
-    for (Read& read : step.reads) read = read_through_views(step.op->form == Form::VIEW);
-    if (step.op->form != Form::POINTWISE) read_loop(step);
+    for (Read& read : step.reads) read = read_through_views(step.form == Form::VIEW);
+    if (step.form != Form::POINTWISE) read_loop(step);
+    require(step.form != Form::SCATTER || step.to_result, "a scatter has no places");
+    return step;
   }
 
   // What a pointwise step has none of.
@@ -161,7 +177,7 @@ class ProgramReader {
     };
     std::for_each(node.takes.begin(), node.takes.end(), add_value);
     std::for_each(node.offers.begin(), node.offers.end(), add_value);
-    for (const Step* step : node.steps) {
+    const auto add_step = [&](const Step* step) {
       hash = hash_of(hash, step->op->column, step->own.hash(), step->work, step->cost, step->extent);
       hash = hash_of(hash, step->to_result.hash(), step->guard.hash(), step->operations, step->product);
       for (const double size : step->product_sizes) hash = hash_of(hash, size);
@@ -169,6 +185,11 @@ class ProgramReader {
       std::for_each(step->reads.begin(), step->reads.end(), add_read);
       std::for_each(step->pieces.begin(), step->pieces.end(), add_read);
       std::for_each(step->outputs.begin(), step->outputs.end(), add_value);
+    };
+    std::for_each(node.steps.begin(), node.steps.end(), add_step);
+    if (node.instead) {
+      hash = mixed(hash, node.instead->size());
+      std::for_each(node.instead->begin(), node.instead->end(), add_step);
     }
     return hash;
   }

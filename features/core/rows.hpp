@@ -26,22 +26,24 @@ inline void finish_row(std::vector<double>& row, const Target& target, float* st
 
 // `count` takes a row of zeros, the group and the workspace. It fills in the terms, and returns a List<InMemory>.
 template <class Count>
-void featurize(const SharedProgram& program, Ints groups, const Target& target, FloatsOut rows, Count count) {
+void featurize(const SharedProgram& program, Ints groups, const Target& target, FloatsOut rows, bool generates_loops,
+               Count count) {
   std::vector<double> row(COLUMNS.size());
-  program.for_groups(groups, rows.rows(row_width()), [&](Workspace& workspace, Int index, const Group& group) {
-    std::fill(row.begin(), row.end(), 0.0);
-    for (const auto& [value, footprint] : count(row.data(), group, workspace)) {
-      AT("arguments") += 1;
-      AT("footprint") += footprint;
-      row[value->dtype->column] += 1;
-      row[value->format_column] += 1;
-    }
-    for (const Step* step : group.steps) {
-      row[step->op->column] += 1;
-      row[step->op->category_column] += 1;
-    }
-    finish_row(row, target, rows.row(index, row_width()));
-  });
+  program.for_groups(groups, rows.rows(row_width()), generates_loops,
+                     [&](Workspace& workspace, Int index, const Group& group) {
+                       std::fill(row.begin(), row.end(), 0.0);
+                       for (const auto& [value, footprint] : count(row.data(), group, workspace)) {
+                         AT("arguments") += 1;
+                         AT("footprint") += footprint;
+                         row[value->dtype->column] += 1;
+                         row[value->format_column] += 1;
+                       }
+                       for (const Step* step : group.steps) {
+                         row[step->op->column] += 1;
+                         row[step->op->category_column] += 1;
+                       }
+                       finish_row(row, target, rows.row(index, row_width()));
+                     });
 }
 
 }  // namespace fusecost

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "access.hpp"
 #include "vocabulary.hpp"
@@ -41,6 +42,7 @@ inline const Names PRODUCTS = {"matmul_dots",       "matmul",    "attention",  /
 struct Step {
   Int id, node;
   const Op* op;
+  Form form;  // its op's, unless it is a generated loop
   Work work;
   double cost;
   Int size, extent = 1;
@@ -58,8 +60,14 @@ struct Step {
 
 struct Node {
   std::vector<const Step*> steps;
+  // For a compiler that generates a loop in their place; see generated_loops.py.
+  std::optional<std::vector<const Step*>> instead;
   std::vector<const Value*> takes, offers;
   Hash signature = 0;  // equal for nodes that are the same computation
+
+  const std::vector<const Step*>& steps_for(bool generates_loops) const {
+    return generates_loops && instead ? *instead : steps;
+  }
 };
 
 }  // namespace fusecost

@@ -12,9 +12,23 @@
 namespace fusecost {
 
 // As in graph/ops/kinds.py; each enum is in the order of its names.
-enum class Form { POINTWISE, FILL, VIEW, CONCAT, INSERT, LOOKUP, WINDOW, SPREAD, REDUCE, SCAN, COMPOSITE, LIBRARY };
-inline const Names FORMS = {"pointwise", "fill",   "view",   "concat", "insert",    "lookup",
-                            "window",    "spread", "reduce", "scan",   "composite", "library"};
+enum class Form {
+  POINTWISE,
+  FILL,
+  VIEW,
+  CONCAT,
+  INSERT,
+  LOOKUP,
+  WINDOW,
+  SPREAD,
+  REDUCE,
+  SCAN,
+  COMPOSITE,
+  LIBRARY,
+  SCATTER
+};
+inline const Names FORMS = {"pointwise", "fill",   "view", "concat",    "insert",  "lookup", "window",
+                            "spread",    "reduce", "scan", "composite", "library", "scatter"};
 enum Work { SIMPLE, COMPARE, SELECT, CONVERT, INDEX, DIVIDE, EXP, LOG, TRIG, TANH, ERF, SPECIAL };
 inline const Names WORKS = {"simple", "compare", "select", "convert", "index", "divide",
                             "exp",    "log",     "trig",   "tanh",    "erf",   "special"};

@@ -50,12 +50,12 @@ class Workspace {
       : program(its_program), axes(&program.axes), values_(program.values.size()), steps_(program.steps.size()) {}
 
   // Forgets the group before it, and frees that one's scratch memory.
-  Group read_group(Numbers& next) {
+  Group read_group(Numbers& next, bool generates_loops) {
     Scratch::mine().reset();
     ++group_;
     places_ = 0;
     Group group;
-    read_nodes(next, group);
+    read_nodes(next, group, generates_loops);
     const bool names_writes = next.flag();  // or else it writes what is used outside it
     for (std::size_t left = next.count(); left > 0; --left) role(read_value(next)).is_written = true;
     for (std::size_t left = next.count(); left > 0; --left) {
@@ -119,7 +119,7 @@ class Workspace {
 
   const Value* read_value(Numbers& next) const { return program.places[next.index(program.places.size())].value; }
 
-  void read_nodes(Numbers& next, Group& group) {
+  void read_nodes(Numbers& next, Group& group, bool generates_loops) {
     group.nodes.resize(next.count());
     group.steps.reserve(group.nodes.size());
     group.written.reserve(group.nodes.size());
@@ -128,7 +128,7 @@ class Workspace {
       number = Int(next.index(program.nodes.size()));
       require(number > previous, "a group's nodes do not rise");
       previous = number;
-      for (const Step* step : program.nodes[number].steps) {
+      for (const Step* step : program.nodes[number].steps_for(generates_loops)) {
         steps_[step->id].place = group.steps.size();
         group.steps.push_back(step);
       }
@@ -176,10 +176,10 @@ class SharedProgram : public Owned {
 
   // Calls `job` with the workspace, each group's index, and the group. There must be `count` groups.
   template <class Job>
-  void for_groups(Ints groups, Int count, Job job) const {
+  void for_groups(Ints groups, Int count, bool generates_loops, Job job) const {
     std::unique_ptr<Workspace> workspace = borrow();
     Numbers next(groups);
-    for (Int index = 0; index < count; ++index) job(*workspace, index, workspace->read_group(next));
+    for (Int index = 0; index < count; ++index) job(*workspace, index, workspace->read_group(next, generates_loops));
     require(!next.has_more(), "there are more groups than results");
     const std::lock_guard<std::mutex> lock(lending_);
     idle_.push_back(std::move(workspace));

@@ -9,6 +9,7 @@ from math import prod
 from fusecost.graph.ops.call import Call
 from fusecost.graph.ops.emitter import Emitter, Value
 from fusecost.graph.ops.geometry import named_axes, reduced_axes
+from fusecost.graph.ops.indexing_decompositions import INDEXING
 from fusecost.graph.ops.inference import normalized_axes
 from fusecost.graph.ops.table import Op
 from fusecost.graph.types import Shape
@@ -231,8 +232,9 @@ def _length(emit: Emitter, x: Value, axes: Shape) -> Value:
     return squares if emit.call.get("skips_root") else emit("pow", squares, exponent=0.5)
 
 
-_EXACT = {"stack", "triangle", "bias_add", "threshold", "dropout"}  # these need no wider dtype
+_EXACT = {"stack", "triangle", "bias_add", "threshold", "dropout", *INDEXING}  # these need no wider dtype
 _DECOMPOSITIONS: dict[str, Callable[[Emitter, Value], Value | list[Value]]] = {
+    **INDEXING,
     "gelu": _gelu,
     "silu": _silu,
     "mish": lambda emit, x: emit("mul", x, emit("tanh", _softplus(emit, x))),

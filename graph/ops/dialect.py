@@ -42,7 +42,8 @@ class Dialect:
     conventions: Implied = field(default_factory=dict)  # for all its ops
     defaults: Mapping[str, Implied] = field(default_factory=dict)  # by our op
     implied: Mapping[str, Implied] = field(default_factory=dict)  # by its names: what the name alone says
-    free_views: str = ""  # those of our ops that share their input's memory, so that no kernel runs them
+    free_views: str = ""  # those of its names that share their input's memory, so that no kernel runs them
+    mixes: bool = False  # whether a graph of another dialect may use its names and attributes, as version 1 allows
     # Set if its names have a namespace: the names to look a spelling up by, or none if it is not of this dialect.
     names_in: Callable[[str], tuple[str, ...]] | None = None
     rule: Callable[[Call], Rule | None] = lambda call: None  # where it infers otherwise than the op table
@@ -88,15 +89,16 @@ def meaning_of(spelling: str, stated: str = "") -> Meaning:
         if dialect.names_in and (names := dialect.names_in(spelling)):
             name = next((name for name in names if name in dialect.op_by_name), "")
             op = dialect.op_by_name.get(name, UNKNOWN)
-            return _meaning(op, dialect, dialect.implied_by(name), names)
+            meaning = _meaning(op, dialect, dialect.implied_by(name))
+            return replace(meaning, is_free_view=name in dialect.free_views.split(), short_names=names)
     dialect = DIALECTS.get(stated, DIALECTS[""])
     op, implied = _look_up_bare(spelling, dialect)
-    return _meaning(op, dialect, implied, ())
+    return replace(_meaning(op, dialect, implied), is_free_view=spelling in dialect.free_views.split())
 
 
 def _look_up_bare(spelling: str, stated: Dialect) -> tuple[Op, Implied]:
-    """Graph JSON may mix the names of all dialects, in any letter case."""
-    bare = [dialect for dialect in (stated, *DIALECTS.values()) if not dialect.names_in]
+    """Its own name, or else that of a dialect that mixes, in any letter case."""
+    bare = [dialect for dialect in _with_those_that_mix(stated) if not dialect.names_in]
     exact = [dialect for dialect in bare if spelling in dialect.op_by_name]
     owners = exact or [dialect for dialect in bare if spelling.lower() in dialect.name_by_lower_case]
     if not owners:
@@ -104,7 +106,7 @@ def _look_up_bare(spelling: str, stated: Dialect) -> tuple[Op, Implied]:
     names = [owner.name_by_lower_case[spelling.lower()] for owner in owners]
     op = owners[0].op_by_name[names[0]]
     for dialect in DIALECTS.values():
-        if dialect.names_in and dialect.op_by_name.get(spelling, op) is not op:
+        if dialect.names_in and dialect.mixes and not exact and dialect.op_by_name.get(spelling, op) is not op:
             return UNKNOWN, {}  # a bare "sum" may be ATen's or ONNX's, which differ
     implied: dict[str, Any] = {}
     for owner, name in zip(owners, names):
@@ -112,15 +114,18 @@ def _look_up_bare(spelling: str, stated: Dialect) -> tuple[Op, Implied]:
     return op, implied
 
 
-def _meaning(op: Op, dialect: Dialect, by_name: Implied, short_names: tuple[str, ...]) -> Meaning:
+def _with_those_that_mix(own: Dialect) -> list[Dialect]:
+    return [own, *(dialect for dialect in DIALECTS.values() if dialect.mixes)]
+
+
+def _meaning(op: Op, dialect: Dialect, by_name: Implied) -> Meaning:
     implied = {**dict.fromkeys(PARAMETERS), **dialect.conventions, **dialect.defaults.get(op.name, {}), **by_name}
-    return Meaning(op, dialect, _sources(dialect), implied, op.name in dialect.free_views.split(), short_names)
+    return Meaning(op, dialect, _sources(dialect), implied)
 
 
 @lru_cache
 def _sources(own: Dialect) -> dict[str, tuple[Source, ...]]:
-    """Graph JSON may mix attributes too, so the other dialects' follow its own."""
-    dialects = (own, *DIALECTS.values())
+    dialects = _with_those_that_mix(own)
     return {
         parameter: tuple(dict.fromkeys(source for each in dialects for source in each.attributes.get(parameter, ())))
         for parameter in PARAMETERS

@@ -29,6 +29,8 @@ class Emitter:
     def __init__(self, call: Call) -> None:
         self.call = call
         self.emitted: list[Call] = []
+        self._makers: dict[str, Call] = {}  # by the name of each value
+        self._renamed: dict[str, str] = {}
 
     def input(self, position: int = 0, min_rank: int = 0) -> Value:
         tensor = self.call.input(position, min_rank)
@@ -47,19 +49,22 @@ class Emitter:
     def view(self, value: Value, shape: Shape) -> Value:
         return self("reshape", value, shape=shape)
 
-    def __call__(self, op: str, *operands: Value | float, **parameters: Any) -> Value:
+    def __call__(self, op: str, *operands: Value | float | None, **parameters: Any) -> Value:
         return self.several(op, *operands, **parameters)[0]
 
-    def several(self, op: str, *operands: Value | float, **parameters: Any) -> list[Value]:
-        values = [operand for operand in operands if isinstance(operand, Value)]
+    def several(self, op: str, *operands: Value | float | None, **parameters: Any) -> list[Value]:
+        """None stands for an absent tensor."""
+        values = [operand for operand in operands if isinstance(operand, Value | None)]
         parameters["has_fraction"] = any([isinstance(each, float) for each in (*operands, parameters.get("exponent"))])
-        node = Node(self.call.node.name, self.call.node.op, tuple(value.name for value in values), (), parameters)
+        read = tuple(value.name if value else "" for value in values)
+        node = Node(self.call.node.name, self.call.node.op, read, (), parameters)
         meaning = _meaning(op, is_free_view=OPS[op].view is not None)
-        inputs: list[Tensor | None] = [value.tensor for value in values]
+        inputs = [value.tensor if value else None for value in values]
         results = Call(node, meaning, inputs, []).infer()
         # The NUL keeps these apart from the graph's own tensors.
         names = tuple(f"\0{len(self.emitted)}.{index}" for index in range(len(results)))
         self.emitted.append(Call(replace(node, outputs=names), meaning, inputs, list(results)))
+        self._makers.update(dict.fromkeys(names, self.emitted[-1]))
         return [Value(name, tensor) for name, tensor in zip(names, results)]
 
     def finish(self, results: list[Value]) -> list[Call]:
@@ -74,18 +79,19 @@ class Emitter:
             if not self._rename(value, name, declared):
                 alias = Node(self.call.node.name, self.call.node.op, (value.name,), (name,))
                 self.emitted.append(Call(alias, _meaning("reshape", is_free_view=False), [value.tensor], [declared]))
+        for call in self.emitted:
+            inputs, outputs = call.node.inputs, call.node.outputs
+            if not self._renamed.keys().isdisjoint(inputs + outputs):
+                call.node = replace(call.node, inputs=self._new_names(inputs), outputs=self._new_names(outputs))
         return self.emitted
 
+    def _new_names(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(self._renamed.get(name, name) for name in names)
+
     def _rename(self, value: Value, name: str, declared: Tensor) -> bool:
-        maker = next((call for call in self.emitted if value.name in call.node.outputs), None)
+        maker = None if value.name in self._renamed else self._makers.get(value.name)
         if maker is None or maker.meaning.op.view or value.tensor.shape != declared.shape:
             return False
         maker.outputs[maker.node.outputs.index(value.name)] = declared
-        for call in self.emitted:
-            inputs, outputs = call.node.inputs, call.node.outputs
-            call.node = replace(
-                call.node,
-                inputs=tuple(name if old == value.name else old for old in inputs),
-                outputs=tuple(name if old == value.name else old for old in outputs),
-            )
+        self._renamed[value.name] = name
         return True

@@ -54,3 +54,4 @@ class Form(StrEnum):
     SCAN = auto()
     COMPOSITE = auto()  # costs what its decomposition costs
     LIBRARY = auto()  # no generated loop computes it
+    SCATTER = auto()  # of a step alone: it writes only some elements of its result

@@ -5,7 +5,7 @@ Costs are per element, in additions; they only weigh ops within a work class, wh
 
 from dataclasses import dataclass
 
-from fusecost.graph.ops import geometry, views
+from fusecost.graph.ops import geometry, indexing_rules, views
 from fusecost.graph.ops import inference as infer
 from fusecost.graph.ops.kinds import Category, Compute, Form, Work
 
@@ -179,6 +179,13 @@ _TABLE = (
     _activation("dequantize", infer.declared),
     _activation("one_hot", infer.declared),
     _activation("rotary"),
+    _activation("glu", indexing_rules.halved),
+    _activation("foreach", indexing_rules.each_of_first_list),
+    _placing("diagonal", Form.COMPOSITE, indexing_rules.diagonal),
+    _placing("diagonal_scatter", Form.COMPOSITE, infer.same),
+    _placing("masked_index", Form.COMPOSITE, indexing_rules.masked_index),
+    _placing("binary_search", Form.COMPOSITE, indexing_rules.positions),
+    _normalization("softmax_statistics", indexing_rules.softmax_statistics),
     _normalization("softmax"),
     _normalization("log_softmax"),
     _normalization("layer_norm", infer.layer_norm),

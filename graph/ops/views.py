@@ -98,6 +98,9 @@ def broadcast_strides(shape: Shape, target: Shape) -> Shape | None:
 
 def expand(call: Call) -> list[View]:
     shape = call.input().shape
+    if axes := call.integers("axes", default=()):  # where its own lie among the result's
+        placed = dict(zip(axes, shape))
+        shape = tuple(placed.get(axis, 1) for axis in range(len(call.integers("shape"))))
     if any(call.outputs):
         target = call.result.shape
     else:

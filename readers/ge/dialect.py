@@ -184,6 +184,7 @@ _RULES = dict.fromkeys(("convolution", "max_pool", "avg_pool"), _windowed)
 
 GE = Dialect(
     name=NAME,
+    mixes=True,
     ops=_OPS,
     attributes={
         "axis": ("axis", "concat_dim", "split_dim", "dimension", "begin_norm_axis"),

@@ -120,6 +120,7 @@ def _pads(call: Call) -> Shape | None:
 
 MINDSPORE = Dialect(
     name="mindspore",
+    mixes=True,
     ops=_OPS,
     attributes={
         "axis": ("axis",),

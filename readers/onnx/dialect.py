@@ -139,6 +139,7 @@ _RULES = {"MatMulNBits": _packed_matmul}
 
 ONNX = Dialect(
     name="onnx",
+    mixes=True,
     ops=_OPS,
     attributes={
         "axis": ("axis",),

@@ -1,143 +1,13 @@
-"""ATen, PyTorch's ops. A name stands for all of its overloads, unless one is listed by itself."""
+"""ATen, PyTorch's ops."""
 
 from fusecost.graph.ops.call import Call
 from fusecost.graph.ops.dialect import Dialect
-from fusecost.graph.types import Shape
+from fusecost.graph.ops.inference import Rule, same
+from fusecost.graph.types import Shape, Tensor
+from fusecost.readers.torch import names
 
-_PREFIXES = ("aten.", "prims.", "aten::", "prims::", "torch.ops.")
-
-_OPS = {
-    "add": "add",
-    "sub": "sub rsub",
-    "mul": "mul",
-    "fma": "fma addcmul lerp",
-    "square": "square",
-    "neg": "neg",
-    "abs": "abs",
-    "sign": "sign sgn",
-    "relu": "relu",
-    "maximum": "maximum max.other fmax clamp_min",
-    "minimum": "minimum min.other fmin clamp_max",
-    "round": "round floor ceil trunc",
-    "bitwise": ("bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_left_shift bitwise_right_shift __and__ __or__"),
-    "logical": "logical_and logical_or logical_xor logical_not",
-    "compare": "eq ne lt le gt ge isnan isinf isfinite signbit",
-    "where": "where masked_fill",
-    "copy": "clone contiguous copy lift_fresh_copy",
-    "cast": "convert_element_type _to_copy to type_as",
-    "div": "div true_divide addcdiv",
-    "mod": "remainder fmod floor_divide",
-    "pool_indices": "_low_memory_max_pool_offsets_to_indices",
-    "reciprocal": "reciprocal",
-    "sqrt": "sqrt",
-    "rsqrt": "rsqrt",
-    "exp": "exp exp2 expm1",
-    "sigmoid": "sigmoid",
-    "log": "log log2 log10",
-    "log1p": "log1p",
-    "sin": "sin",
-    "cos": "cos",
-    "tan": "tan",
-    "tanh": "tanh",
-    "hyperbolic": "sinh cosh asinh acosh atanh",
-    "erf": "erf erfc",
-    "atan": "atan atan2 asin acos",
-    "pow": "pow",
-    "special": "lgamma digamma erfinv xlogy hypot",
-    "fill": "full zeros ones full_like zeros_like ones_like new_full new_zeros new_ones fill scalar_tensor",
-    "iota": "iota arange",
-    "identity": "alias detach",
-    "reshape": "view _unsafe_view reshape",
-    "flatten": "flatten",
-    "squeeze": "squeeze",
-    "unsqueeze": "unsqueeze",
-    "permute": "permute t transpose",
-    "depth_to_space": "pixel_shuffle",
-    "space_to_depth": "pixel_unshuffle",
-    "expand": "expand",
-    "tile": "repeat tile",
-    "slice": "slice",
-    "select": "select",
-    "split": "split split_with_sizes",
-    "unbind": "unbind",
-    "unfold": "unfold",
-    "concat": "cat concat",
-    "stack": "stack",
-    "pad": "constant_pad_nd pad",
-    "slice_scatter": "slice_scatter",
-    "select_scatter": "select_scatter",
-    "take": "embedding index_select",
-    "take_elements": "gather",
-    "index": "index _unsafe_index",
-    "reorder": "flip roll",
-    "mirror_pad": "reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d",
-    "resize": "upsample_nearest1d upsample_nearest2d upsample_bilinear2d upsample_bicubic2d",
-    "sum": "sum",
-    "mean": "mean",
-    "prod": "prod",
-    "extremum": "amax amin max min",
-    "any": "any all",
-    "argmax": "argmax argmin",
-    "extremum_with_index": "max.dim min.dim",
-    "var_mean": "var_mean var std std_mean",
-    "cumsum": "cumsum cumprod",
-    "avg_pool": "avg_pool1d avg_pool2d avg_pool3d",
-    "max_pool": (
-        "max_pool1d max_pool2d max_pool3d max_pool2d_with_indices max_pool3d_with_indices"
-        " _low_memory_max_pool_with_offsets"
-    ),
-    "adaptive_pool": "_adaptive_avg_pool2d adaptive_avg_pool2d adaptive_max_pool2d",
-    "pool_backward": "avg_pool2d_backward max_pool2d_with_indices_backward _adaptive_avg_pool2d_backward",
-    "gelu": "gelu",
-    "silu": "silu",
-    "mish": "mish",
-    "softplus": "softplus",
-    "elu": "elu selu celu",
-    "leaky_relu": "leaky_relu prelu _prelu_kernel",
-    "threshold": "threshold threshold_backward",
-    "clamp": "clamp clip hardtanh relu6",
-    "hardsigmoid": "hardsigmoid",
-    "hardswish": "hardswish",
-    "dropout": "dropout",
-    "triangle": "tril triu",
-    "batch_norm": "batch_norm _native_batch_norm_legit_no_training",
-    "one_hot": "one_hot",
-    "softmax": "softmax _softmax _safe_softmax",
-    "log_softmax": "log_softmax _log_softmax",
-    "layer_norm": "layer_norm native_layer_norm",
-    "rms_norm": "rms_norm _fused_rms_norm",
-    "group_norm": "group_norm native_group_norm instance_norm",
-    "norm": "linalg_vector_norm",
-    "logsumexp": "logsumexp",
-    "matmul": "mm bmm addmm baddbmm matmul linear mv dot _int_mm _scaled_mm",
-    "einsum": "einsum",
-    "recurrent": "lstm gru",
-    "convolution": "convolution _convolution conv1d conv2d conv3d conv_transpose1d conv_transpose2d",
-    "convolution_backward": "convolution_backward",
-    "attention": (
-        "scaled_dot_product_attention _scaled_dot_product_flash_attention"
-        " _scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_efficient_attention"
-        " _scaled_dot_product_cudnn_attention"
-    ),
-    "attention_backward": (
-        "_scaled_dot_product_flash_attention_backward"
-        " _scaled_dot_product_flash_attention_for_cpu_backward"
-        " _scaled_dot_product_efficient_attention_backward"
-        " _scaled_dot_product_cudnn_attention_backward"
-    ),
-    "scatter": (
-        "scatter scatter_add scatter_reduce index_put _unsafe_index_put index_add index_copy"
-        " _unsafe_masked_index_put_accumulate embedding_dense_backward as_strided_scatter"
-    ),
-    "random": (
-        "rand randn randint rand_like randn_like randint_like bernoulli native_dropout uniform normal"
-        " inductor_random inductor_randint inductor_seeds inductor_lookup_seed"
-    ),
-    "sort": "sort argsort topk",
-    "filter": "nonzero masked_select",
-    "as_strided": "as_strided view.dtype",
-    "allocate": "empty empty_like empty_strided empty_permuted new_empty new_empty_strided",
-}
+_NAMESPACES = ("aten", "prims", "rngprims", "quantized_decomposed")
+_PREFIXES = ("torch.ops.", *(namespace + mark for namespace in _NAMESPACES for mark in (".", "::")))
 
 
 def aten_path(spelling: str) -> str:
@@ -192,15 +62,40 @@ def _padded_axes(call: Call) -> Shape:
     return tuple(-1 - back for back in range(len(_pads(call)) // 2))
 
 
+def _diagonal_axes(call: Call) -> Shape | None:
+    if "dim1" not in call.node.attrs and "dim2" not in call.node.attrs:
+        return None
+    return call.attribute_integers("dim1", default=(0,)) + call.attribute_integers("dim2", default=(1,))
+
+
+def _with_second(dtype: str) -> Rule:
+    return lambda call: [*same(call), Tensor(call.input().shape, dtype)]
+
+
+_RULES = {"cummax": _with_second("int64"), "cummin": _with_second("int64"), "frexp": _with_second("int32")}
+_RULES["native_dropout"] = _with_second("bool")
+
+
+def _rule(call: Call) -> Rule | None:
+    return _RULES.get(call.meaning.short_names[-1].rpartition(".")[2])
+
+
 ATEN = Dialect(
     name="aten",
-    ops=_OPS,
+    mixes=True,
+    ops=names.OPS,
     names_in=_names_in,
-    free_views="identity reshape squeeze unsqueeze permute expand slice select split unbind unfold",
+    free_views=(
+        "view _unsafe_view reshape permute expand slice select squeeze unsqueeze alias detach t transpose split"
+        " split_with_sizes unbind unfold"
+    ),
+    rule=_rule,
     attributes={
         "axis": ("dim", "dimension", "start_dim"),
         "last_axis": ("end_dim",),
-        "axes": ("dim", "dims"),
+        "axes": ("dim", "dims", "broadcast_dimensions"),
+        "diagonal_axes": (_diagonal_axes,),
+        "offset": ("offset",),
         "keeps_axes": ("keepdim",),
         "normalized_shape": ("normalized_shape",),
         "dtype": (_dtype,),
@@ -248,6 +143,9 @@ ATEN = Dialect(
     },
     defaults={
         "concat": {"axis": 0},
+        "glu": {"axis": -1},
+        "diagonal": {"diagonal_axes": (0, 1)},
+        "diagonal_scatter": {"diagonal_axes": (0, 1)},
         "flatten": {"axis": 0, "last_axis": -1},
         "slice": {"axes": 0, "starts": 0, "ends": 2**63 - 1},
         "pad": {"pads": _pads, "axes": _padded_axes},
@@ -256,16 +154,29 @@ ATEN = Dialect(
     },
     implied={
         "t transpose": {"order": _reversed_axes},
-        "copy": {"unread_input": 0},
+        "copy copy_ _foreach_copy _foreach_copy_": {"unread_input": 0},
+        names.IN_PLACE: {"overwrites": True},
+        **{name: {"applies": op} for name, op in names.FOREACH.items()},
+        "expand_as": {"shape": lambda call: call.input(1).shape},
+        "inductor_lookup_seed": {"axis": 0},
+        "inductor_seed inductor_seeds": {"makes_seeds": True},
+        "inductor_random": {"is_normal": lambda call: call.node.attrs.get("mode") == "randn"},
+        "randn randn_like normal": {"is_normal": True},
+        "inductor_random inductor_randint": {"is_like_input": False},
+        "bernoulli native_dropout": {"reads_its_input": True},
+        "index_put index_put_ _unsafe_index_put _unsafe_index_put_": {"indexes_by_place": True},
+        "searchsorted": {"searched_input": 0},
+        "bucketize": {"searched_input": 1},
+        "xor_sum": {"widens_integers": False},
         "scalar_tensor": {"shape": ()},
         "addmm baddbmm": {"factors": (1, 2)},
         "linear": {"transposes_right": True},
         "conv_transpose1d conv_transpose2d": {"is_transposed": True},
         "upsample_bilinear2d": {"interpolation": "linear"},
         "upsample_bicubic2d": {"interpolation": "cubic"},
-        "_low_memory_max_pool_with_offsets": {"index_dtype": "int8"},
+        "_low_memory_max_pool_with_offsets _low_memory_max_pool2d_with_offsets": {"index_dtype": "int8"},
         "avg_pool2d max_pool2d max_pool2d_with_indices": {"window_rank": 2},
         "avg_pool2d_backward max_pool2d_with_indices_backward": {"window_rank": 2},
-        "avg_pool3d max_pool3d max_pool3d_with_indices": {"window_rank": 3},
+        "avg_pool3d avg_pool3d_backward max_pool3d max_pool3d_with_indices": {"window_rank": 3},
     },
 )

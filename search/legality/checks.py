@@ -1,5 +1,6 @@
 """All that can forbid a group, except a loop: the compiler's rules, and the caller's limits and demands."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
@@ -29,7 +30,7 @@ class Legality:
         """The nodes that must run alone, if any other neighbours may merge. None if the answer is less simple."""
         if not self.looks_only_inside or self.bans or self._options.max_arguments or self._flow.controlled:
             return None
-        return self._rules.loners(self._flow)
+        return self._rules.loners(self._flow, range(len(self._flow.nodes)))
 
     def refusal(self, group: Group) -> Refusal | None:
         if len(numbers := group.nodes) == 1:
@@ -61,9 +62,14 @@ class Legality:
         return self._rules.is_lifted(self._graph, numbers)
 
     def partition_refusal(self, groups: Iterable[Nodes]) -> Refusal | None:
-        """Refuses a partition that parts nodes which are forced together."""
+        """Refuses a partition that repeats what cannot be repeated, or parts nodes which are forced together."""
+        groups, once = list(groups), self._flow.unrepeatable
+        counts = Counter(number for nodes in groups for number in once.intersection(nodes))
+        if repeated := [number for number, count in counts.items() if count > 1]:
+            name = show(self._flow.nodes[min(repeated)].name)
+            return Refusal("recompute", f"{name} is random or works in place, so it cannot be in several groups")
         homes: dict[int, set[int]] = {number: set() for nodes in self.forced for number in nodes}
-        for index, nodes in enumerate(groups if homes else ()):
+        for index, nodes in enumerate(groups):
             for number in homes.keys() & nodes:
                 homes[number].add(index)
         for nodes in self.forced:

@@ -50,7 +50,7 @@ class PairwiseRules(Rules):
     def refusal(self, graph: Graph, numbers: Nodes) -> Refusal | None:
         scene = self.scene(graph)
         members = [scene.members[number] for number in numbers]
-        refusal = self.base.refusal(graph, numbers) if self.base else self._plain_refusal(scene, members)
+        refusal = self._base_refusal(self.base, graph, members) if self.base else self._plain_refusal(scene, members)
         if refusal:
             return refusal
         limits = set[int | None]()
@@ -119,6 +119,20 @@ class PairwiseRules(Rules):
 
     def _entry(self, pair: Pair) -> Entry | None:
         return next((entry for entry in self.entries if entry.matches(pair)), None) if pair.is_ordered else None
+
+    def _base_refusal(self, base: Rules, graph: Graph, members: list[Member]) -> Refusal | None:
+        """A node that the base runs alone may still join those that an entry lets it merge with."""
+        scene, numbers = self.scene(graph), tuple([member.number for member in members])
+        refusal = base.refusal(graph, numbers)
+        if refusal is None or refusal.code != "opaque" or not base.looks_only_inside:
+            return refusal
+        if not self.entries or any(scene.flow.ops[number] is UNKNOWN for number in numbers):
+            return refusal
+        loners = base.loners(scene.flow, numbers)
+        for pair in self._pairs(scene, members):
+            if (pair.first.number in loners or pair.second.number in loners) and self._entry(pair) is None:
+                return refusal
+        return unlinked_refusal(scene.flow, numbers)
 
     def _plain_refusal(self, scene: Scene, members: list[Member]) -> Refusal | None:
         for number, kind, call in members:

@@ -5,11 +5,12 @@ from collections import deque
 from fusecost.graph.dataflow import Group, Nodes
 from fusecost.graph.order import condense
 from fusecost.search.legality.loops import loop_through_outside
-from fusecost.search.task import Task
+from fusecost.search.task import NEAREST_READERS, Task
 from fusecost.support.errors import InputError
 from fusecost.targets.rules import Refusal
 
 MAX_ATTEMPTS = 16
+MAX_SUPERSETS = 2048  # that are tried around one forced group, where no single path makes it legal
 
 
 def starting_groups(task: Task) -> list[Nodes]:
@@ -27,7 +28,9 @@ def starting_groups(task: Task) -> list[Nodes]:
         if not illegal:
             task.forced = {number: nodes for nodes in groups if len(nodes) > 1 for number in nodes}
             return groups
-        found = {nodes: _bridge(task, nodes, why, avoided) for nodes, why in illegal.items()}
+        found = {
+            nodes: _bridge(task, nodes, why, avoided) or _legal_superset(task, nodes) for nodes, why in illegal.items()
+        }
         if (stuck := next((nodes for nodes in found if not found[nodes]), None)) is None:
             bridges += found.values()
             continue
@@ -52,6 +55,34 @@ def _bridge(task: Task, nodes: Nodes, refusal: Refusal, avoided: set[int]) -> No
             if task.legality.arguments(Group(tuple(sorted((*nodes, other))))) < task.legality.arguments(Group(nodes)):
                 return nodes[0], other
     return ()
+
+
+def _legal_superset(task: Task, nodes: Nodes) -> Nodes:
+    """The smallest one nearby. Rules may allow a whole group though they refuse each pair that would build it up."""
+    if task.legality.looks_only_inside or not task.unknown.isdisjoint(nodes):
+        return ()
+    supersets, seen = [nodes], {nodes}
+    for group in supersets:  # grows as it goes
+        for other in _neighbours(task, group):
+            grown = tuple(sorted((*group, other)))
+            if grown in seen:
+                continue
+            if not loop_through_outside(task.flow, grown) and not _refusal(task, grown):
+                return nodes[0], *grown
+            if len(supersets) >= MAX_SUPERSETS:
+                return ()
+            seen.add(grown)
+            supersets.append(grown)
+    return ()
+
+
+def _neighbours(task: Task, nodes: Nodes) -> list[int]:
+    flow, near = task.flow, set[int]()
+    for number in nodes:
+        near.update(flow.producers[number], flow.consumers[number][:NEAREST_READERS])
+        for tensor in flow.reads[number]:
+            near.update(flow.readers[tensor][:NEAREST_READERS])
+    return sorted(near.difference(nodes, task.unknown))
 
 
 def _error(task: Task, nodes: Nodes, demanded: set[int], refusal: Refusal) -> InputError:

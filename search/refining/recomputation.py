@@ -78,6 +78,8 @@ class _Plan:
         copied = self._behind([writer], source)
         if len(copied) > MAX_COPIED_NODES or any(n in task.forced or n in flow.controlled for n in copied):
             return None
+        if not flow.unrepeatable.isdisjoint(copied):
+            return None
         if any(writer not in task.links(reader) for reader in flow.readers[name][:MAX_READERS]):
             return None
         if any(output in self._home for n in copied - {writer} for output in flow.nodes[n].outputs):

@@ -9,7 +9,7 @@ namespace {
 
 Codegen codegen_for(Int is_triton, Handle target) {
   const Target& its = as<Target>(target);
-  return {is_triton != 0, its.device, its.schema_version > 1};
+  return {is_triton != 0, its.device, its.schema_version > 1, its.schema_version > 2};
 }
 
 }  // namespace
@@ -17,7 +17,7 @@ Codegen codegen_for(Int is_triton, Handle target) {
 EXPORTED fusecost_inductor_rows(Handle program, Ints groups, Handle target, Int is_triton, FloatsOut rows) {
   return guarded([&] {
     const Codegen codegen = codegen_for(is_triton, target);
-    featurize(as<SharedProgram>(program), groups, as<Target>(target), rows,
+    featurize(as<SharedProgram>(program), groups, as<Target>(target), rows, codegen.is_complete,
               [&](Row row, const Group& group, Workspace& workspace) { return count(row, group, workspace, codegen); });
   });
 }
@@ -33,17 +33,19 @@ EXPORTED fusecost_inductor_stored(Handle program, Ints group, Handle target, Int
       if (count[0] < stored.rows(3)) std::copy(entry.begin(), entry.end(), stored.row(count[0], 3));
       ++count[0];
     };
-    as<SharedProgram>(program).for_groups(group, 1, [&](Workspace& workspace, Int, const Group& whole) {
-      const Lowered lowered(whole, workspace, codegen);
-      for (Int kernel = 0; kernel < Int(lowered.kernels.size()); ++kernel) {
-        for (const Loop& loop : lowered.kernels[kernel].loops) {
-          for (const Buffer* buffer : loop.buffers) {
-            if (buffer->values.empty()) add({kernel, buffer->step->node, -1});
-            for (const Value* value : buffer->values) add({kernel, buffer->step->node, value->id});
-          }
-        }
-      }
-    });
+    as<SharedProgram>(program).for_groups(group, 1, codegen.is_complete,
+                                          [&](Workspace& workspace, Int, const Group& whole) {
+                                            const Lowered lowered(whole, workspace, codegen);
+                                            for (Int kernel = 0; kernel < Int(lowered.kernels.size()); ++kernel) {
+                                              for (const Loop& loop : lowered.kernels[kernel].loops) {
+                                                for (const Buffer* buffer : loop.buffers) {
+                                                  if (buffer->values.empty()) add({kernel, buffer->step->node, -1});
+                                                  for (const Value* value : buffer->values)
+                                                    add({kernel, buffer->step->node, value->id});
+                                                }
+                                              }
+                                            }
+                                          });
   });
 }
 
@@ -51,14 +53,15 @@ EXPORTED fusecost_inductor_stored(Handle program, Ints group, Handle target, Int
 EXPORTED fusecost_inductor_repeats(Handle program, Ints group, Handle target, Int is_triton, DoublesOut by_node) {
   return guarded([&] {
     const Codegen codegen = codegen_for(is_triton, target);
-    as<SharedProgram>(program).for_groups(group, 1, [&](Workspace& workspace, Int, const Group& whole) {
-      const Lowered lowered(whole, workspace, codegen);
-      const List<double> evaluated = count_evaluations(lowered.kernels, whole, workspace);
-      for (std::size_t at = 0; at < whole.steps.size(); ++at) {
-        const Step& step = *whole.steps[at];
-        const Int node = std::lower_bound(whole.nodes.begin(), whole.nodes.end(), step.node) - whole.nodes.begin();
-        by_node[node] = std::max(by_node[node], evaluated[at] / step.elements());
-      }
-    });
+    as<SharedProgram>(program).for_groups(
+        group, 1, codegen.is_complete, [&](Workspace& workspace, Int, const Group& whole) {
+          const Lowered lowered(whole, workspace, codegen);
+          const List<double> evaluated = count_evaluations(lowered.kernels, whole, workspace);
+          for (std::size_t at = 0; at < whole.steps.size(); ++at) {
+            const Step& step = *whole.steps[at];
+            const Int node = std::lower_bound(whole.nodes.begin(), whole.nodes.end(), step.node) - whole.nodes.begin();
+            by_node[node] = std::max(by_node[node], evaluated[at] / step.elements());
+          }
+        });
   });
 }

@@ -9,7 +9,9 @@ namespace fusecost::inductor {
 struct Codegen {
   bool is_triton;  // or else C++
   const Device& device;
-  bool is_revised;  // since schema 1. A model keeps seeing its loops as they were predicted when it was trained
+  // A model keeps seeing its loops as they were predicted when it was trained.
+  bool is_revised;   // from schema 2 on
+  bool is_complete;  // from schema 3 on: random ops and scatters are loops, and every output's stores count
 
   double max_inlined_ops() const { return is_triton ? 30 : 50; }
   double max_inlined_reads() const { return is_triton ? 8 : 12; }
@@ -29,6 +31,8 @@ struct Use {
 struct State {
   List<Use> uses;
   bool is_stored = false;
+  bool is_part_of_another = false;  // it is stored straight into a concatenation's result, or a scatter's
+  bool is_needed_anyway = false;    // a reshape of it must be written, or it is an update in place
   const Body* inlined = nullptr;
   List<Slot*> makers;
   const Loop* made_in = nullptr;

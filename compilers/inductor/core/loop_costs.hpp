@@ -13,6 +13,9 @@ using Outline = std::array<double, 13>;
 inline const Names OUTLINE = {"size",   "inner", "alignment", "rank",   "tiled",  "scalar",
                               "stride", "cost",  "loads",     "stores", "copies", "item_bytes"};
 
+// In C++ each draw sets up a generator of its own, outside the vector code. A guess, from one timing beside a sine's.
+constexpr double CPP_DRAW_SLOWDOWN = 4;
+
 // The slow cases that schema 1 did not count.
 inline void count_slow_work(Row row, const Evaluation& op, const Run& run, double padded) {
   const Step& step = *op.step;
@@ -26,7 +29,8 @@ inline void count_slow_work(Row row, const Evaluation& op, const Run& run, doubl
 }
 
 // Returns the cost of one iteration.
-inline double count_work(Row row, const Loop& loop, const Walk& path, const Run& run, double padded, bool is_revised) {
+inline double count_work(Row row, const Loop& loop, const Walk& path, const Run& run, double padded,
+                         const Codegen& codegen) {
   const auto& as_scalars = COLUMNS_OF("work.", WORKS, ".scalar");
   const auto& as_run = run.is_scalar ? as_scalars : COLUMNS_OF("work.", WORKS, ".vector");
   const double in_tails = double(floor_div(run.size, path.inner) * run.tail);
@@ -35,8 +39,10 @@ inline double count_work(Row row, const Loop& loop, const Walk& path, const Run&
     const Step& step = *op->step;
     cost += op->cost;
     row[step.cost > 8 ? COLUMN("code.heavy") : COLUMN("code.ops")] += op->cost;
-    if (is_revised) count_slow_work(row, *op, run, padded);
-    if (op->access.axes->is_broadcast && !along(op->access.axes, path.span)) {
+    if (codegen.is_revised) count_slow_work(row, *op, run, padded);
+    if (!codegen.is_triton && step.form != step.op->form && step.op->is("random")) {
+      row[as_scalars[step.work]] += op->cost * padded * CPP_DRAW_SLOWDOWN;
+    } else if (op->access.axes->is_broadcast && !along(op->access.axes, path.span)) {
       row[COLUMNS_OF("work.", WORKS, ".uniform")[step.work]] += op->cost * padded / double(run.lanes);
     } else {
       row[as_run[step.work]] += op->cost * padded;
@@ -59,7 +65,7 @@ inline Outline count_loop(Row row, const Loop& loop, const Reduction* reduction,
   const Run run{loop.size(), scalar, accesses.lanes, tail, folding != nullptr};
   const double size = double(run.size);
   const double padded = count_moves(row, loop, accesses, run, codegen);
-  const double cost = count_work(row, loop, path, run, padded, codegen.is_revised);
+  const double cost = count_work(row, loop, path, run, padded, codegen);
   if (folding) {
     count_folds(row, loop, *folding, padded, scalar, codegen);
     row[folding->is_inner ? COLUMN("serial.inner") : COLUMN("serial.outer")] += double(folding->serial_extent());

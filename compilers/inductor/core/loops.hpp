@@ -31,7 +31,9 @@ inline void fill_ops_and_loads(Loop& loop, Context& context) {
 inline void fill_stores(Loop& loop, Context& context) {
   for (const Buffer* buffer : loop.buffers) {
     for (const Value* value : buffer->values) {
-      const bool is_needed = context.workspace.role(value).is_written || context.states[value].is_loaded;
+      const State& state = context.states[value];
+      const bool is_needed_unread = state.is_part_of_another || state.is_needed_anyway;
+      const bool is_needed = context.workspace.role(value).is_written || state.is_loaded || is_needed_unread;
       if (is_needed) loop.stores.push_back(context.workspace.move(value, buffer->place));
     }
   }
@@ -49,7 +51,7 @@ inline void fill_loops(List<Kernel>& kernels, Context& context) {
 // The step that a library runs in the place of this kernel, if there is one.
 inline const Step* library_step(const Kernel& kernel) {
   const Buffer& first = *kernel.loops[0].buffers[0];
-  return first.stands_alone && first.step->op->form == Form::LIBRARY ? first.step : nullptr;
+  return first.stands_alone && first.step->form == Form::LIBRARY ? first.step : nullptr;
 }
 
 inline void count_library_call(Row row, const Step& step, Context& context) {
@@ -171,7 +173,7 @@ inline List<InMemory> count(Row row, const Group& group, Workspace& workspace, c
   in_memory.reserve(values.size());
   for (const Value* value : values) {
     const State& state = lowered.context.states[value];
-    if (state.made_in) AT("allocations") += 1;
+    if (state.made_in && !state.is_part_of_another) AT("allocations") += 1;
     in_memory.push_back({value, state.footprint});
   }
   return in_memory;

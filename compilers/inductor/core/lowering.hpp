@@ -37,10 +37,15 @@ class Lowering {
   List<Buffer> lower(const Group& group) {
     for (const Step* step : group.steps) {
       for (const Read& read : step->reads) states_[read.value].uses.push_back({step, &read});
+      if (step->form != Form::SCATTER) continue;
+      for (const Read& piece : step->pieces) states_[piece.value].uses.push_back({step, &piece});
     }
     for (const Step* step : group.steps) {
-      if (step->op->form == Form::CONCAT && !inlines_concat(*step)) {
+      if (step->form == Form::CONCAT && !inlines_concat(*step)) {
         store_pieces(*step);
+      } else if (step->form == Form::SCATTER) {
+        store_pieces(*step);
+        scatter(*step);
       } else {
         lower_step(*step);
       }
@@ -59,15 +64,33 @@ class Lowering {
 
   // Whether a library runs the step, so that its inputs and outputs must be in memory.
   bool is_call(const Step& step) const {
-    return step.op->form == Form::LIBRARY || (step.op->form == Form::SCAN && !codegen_.is_triton);
+    return step.form == Form::LIBRARY || (step.form == Form::SCAN && !codegen_.is_triton);
+  }
+
+  // A buffer that only this group needs is simply allocated inside the result. It can be in only one such place.
+  bool allocate_in_result(const Read& piece) {
+    State& state = states_[piece.value];
+    if (!state.is_stored || must_store(piece.value) || piece.access != piece.value->own) return false;
+    if (state.is_part_of_another) return false;
+    state.is_part_of_another = codegen_.is_complete;
+    return true;
+  }
+
+  void scatter(const Step& step) {
+    Body* body = body_of({step.reads.data(), Int(step.reads.size())});
+    body->ops.push_back(workspace_.evaluation(&step, step.own));
+    const List<const Value*> values(step.outputs.begin(), step.outputs.end());
+    // This load is never counted. It puts the loop after those that fill the result.
+    for (const Value* value : values) body->loads.push_back(workspace_.move(value, step.to_result));
+    for (const Value* value : values) states_[value].is_needed_anyway |= step.pieces.empty();
+    buffers_.push_back({&step, step.size, body, values, step.to_result, {}, true});
   }
 
   void store_pieces(const Step& step) {
     const List<const Value*> values(step.outputs.begin(), step.outputs.end());
     for (std::size_t at = 0; at < step.pieces.size(); ++at) {
       const Read& piece = step.pieces[at];
-      // A buffer that only this group needs is simply allocated inside the result.
-      if (states_[piece.value].is_stored && !must_store(piece.value) && piece.access == piece.value->own) continue;
+      if (allocate_in_result(piece)) continue;
       const Access& place = step.places[at];
       buffers_.push_back({&step, place.distinct(), body_of({&piece, 1}), values, place, {}, true});
     }
@@ -75,7 +98,7 @@ class Lowering {
   }
 
   void lower_step(const Step& step) {
-    const Form form = step.op->form;
+    const Form form = step.form;
     Body* body = body_of({step.reads.data(), Int(step.reads.size())});
     if (form != Form::VIEW) body->ops.push_back(workspace_.evaluation(&step, step.own));
     const bool is_loop_of_its_own = step.to_result || form == Form::LIBRARY;
@@ -100,10 +123,15 @@ class Lowering {
   }
 
   bool is_stored(const Step& step, const Body& body, const Value* value) {
-    const bool only_loads = step.op->form == Form::VIEW && body.ops.empty() && body.loads.size() == 1;
+    const bool only_loads = step.form == Form::VIEW && body.ops.empty() && body.loads.size() == 1;
     const bool is_alias =
         only_loads && body.loads[0]->value == step.reads[0].value && body.loads[0]->access == value->own;
-    return !is_alias && (must_store(value) || is_worth_storing(body, states_[value].uses));
+    if (is_alias) {
+      states_[step.reads[0].value].is_needed_anyway |= codegen_.is_complete && workspace_.role(value).is_written;
+      return false;
+    }
+    const bool is_random = step.form != step.op->form && step.op->is("random");  // Inductor never repeats a draw
+    return is_random || must_store(value) || is_worth_storing(body, states_[value].uses);
   }
 
   Body* body_of(Span<const Read> reads) {
@@ -151,7 +179,7 @@ class Lowering {
     const bool is_shared = any(uses, [&](Use use) { return use.step != first.step || !(*use.read == *first.read); });
     bool is_repeated = is_shared;
     for (const auto& [step, read] : uses) {
-      const bool is_window = step->op->form == Form::WINDOW || step->op->form == Form::SPREAD;
+      const bool is_window = step->form == Form::WINDOW || step->form == Form::SPREAD;
       if (is_call(*step) || (is_window && reads > 1)) return true;
       is_repeated |= read->repeated;
     }
@@ -169,9 +197,7 @@ class Lowering {
     if (step.pieces.size() <= 1) return true;
     if (!codegen_.is_triton || step.pieces.size() > MAX_INLINED_PIECES) return false;
     const Value* result = step.outputs.at(0);
-    const auto is_other = [](Use use) {
-      return use.step->op->form != Form::POINTWISE && use.step->op->form != Form::CONCAT;
-    };
+    const auto is_other = [](Use use) { return use.step->form != Form::POINTWISE && use.step->form != Form::CONCAT; };
     if (!must_store(result) && !any(states_[result].uses, is_other)) {
       return any(step.pieces, [&](const Read& piece) { return !states_[piece.value].is_stored; });
     }

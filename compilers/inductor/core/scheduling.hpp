@@ -82,7 +82,7 @@ inline const Reduction* reduction_of(const Buffer& buffer, const Codegen& codege
 }
 
 inline bool can_follow(const Slot& maker, const Slot& slot, const Move& load) {
-  if (maker.buffer->stands_alone || slot.buffer->step->op->form == Form::LIBRARY) return false;
+  if (maker.buffer->stands_alone || slot.buffer->step->form == Form::LIBRARY) return false;
   if (!is_permutation(load.access, load.value->size)) return false;
   if (slot.buffer->size == load.value->size) return !slot.reduction || slot.reduction->shares_loop;
   const Reduction* reduction = maker.reduction;
@@ -157,7 +157,7 @@ inline List<Kernel> schedule(const List<Buffer>& buffers, Context& context) {
   Map<std::pair<Int, const void*>, Slot*> first;  // in a stage, to make a load or to copy a concatenation's piece
   for (Slot& slot : slots) {
     const Buffer& buffer = *slot.buffer;
-    const Form form = buffer.step->op->form;
+    const Form form = buffer.step->form;
     place_slot(slot, context);
     for (const Value* value : buffer.values) context.states[value].makers.push_back(&slot);
     for (const Move* load : buffer.body->loads) {
