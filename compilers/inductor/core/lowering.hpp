@@ -72,6 +72,10 @@ class Lowering {
     State& state = states_[piece.value];
     if (!state.is_stored || must_store(piece.value) || piece.access != piece.value->own) return false;
     if (state.is_part_of_another) return false;
+    const auto is_written_view = [&](Use use) {
+      return use.step->form == Form::VIEW && any(use.step->outputs, [&](auto* value) { return must_store(value); });
+    };
+    if (codegen_.is_complete && any(state.uses, is_written_view)) return false;
     state.is_part_of_another = codegen_.is_complete;
     return true;
   }
