@@ -6,6 +6,7 @@ from typing import Any
 
 from fusecost.graph.dataflow import Group
 from fusecost.search.legality.loops import schedule_partition
+from fusecost.search.partition import differences
 from fusecost.search.planning import Outcome
 from fusecost.support.errors import InputError, show
 from fusecost.targets.rules import Refusal
@@ -24,33 +25,20 @@ def groups_named_in(document: Any) -> list[list[str]]:
 
 
 def compare(outcome: Outcome, named: Sequence[Sequence[str]], label: str) -> dict[str, Any]:
-    """A difference is a smallest set of nodes that both partitions cover exactly, in different ways."""
     flow, cache = outcome.task.flow, outcome.task.caches[-1]
     theirs = _scheduled(outcome, named, label)
     sides = {"ours": outcome.groups, "theirs": theirs}
     times = {side: [estimate.time_us for estimate in cache.estimate(groups)] for side, groups in sides.items()}
-    holders: dict[int, list[tuple[str, int]]] = {}
-    for side, groups in sides.items():
-        for place, group in enumerate(groups):
-            for number in group.nodes:
-                holders.setdefault(number, []).append((side, place))
-    differences: list[dict[str, Any]] = []
-    while holders:
-        region = dict.fromkeys(holders.pop(next(reversed(holders))))
-        for side, place in (pending := list(region)):  # grows as it goes
-            fresh = [held for n in sides[side][place].nodes for held in holders.pop(n, ()) if held not in region]
-            pending += dict.fromkeys(fresh)
-            region.update(dict.fromkeys(fresh))
-        places = {side: sorted(place for its, place in region if its == side) for side in sides}
-        if len({frozenset(sides[side][place].nodes for place in places[side]) for side in sides}) > 1:
-            difference: dict[str, Any] = {"places": places["ours"]}
-            for side, groups in sides.items():
-                difference[side] = [[flow.nodes[number].name for number in groups[at].nodes] for at in places[side]]
-                difference[f"{side}_us"] = fsum(times[side][place] for place in places[side])
-            refusals = filter(None, (outcome.task.legality.refusal(theirs[place]) for place in places["theirs"]))
-            differences.append(difference | {"refusal": next((each.message for each in refusals), None)})
-    differences.sort(key=lambda each: (-abs(each["theirs_us"] - each["ours_us"]), each["places"]))
-    return {"other": label, "time_us": fsum(times["theirs"]), "differences": differences}
+    found: list[dict[str, Any]] = []
+    for our_places, their_places in differences(outcome.groups, theirs):
+        difference: dict[str, Any] = {"places": our_places}
+        for side, places in (("ours", our_places), ("theirs", their_places)):
+            difference[side] = [[flow.nodes[number].name for number in sides[side][at].nodes] for at in places]
+            difference[f"{side}_us"] = fsum(times[side][at] for at in places)
+        refusals = filter(None, (outcome.task.legality.refusal(theirs[at]) for at in their_places))
+        found.append(difference | {"refusal": next((each.message for each in refusals), None)})
+    found.sort(key=lambda each: (-abs(each["theirs_us"] - each["ours_us"]), each["places"]))
+    return {"other": label, "time_us": fsum(times["theirs"]), "differences": found}
 
 
 def _scheduled(outcome: Outcome, named: Sequence[Sequence[str]], label: str) -> list[Group]:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from fusecost.model.cost_model import CostModel
 from fusecost.model.shipped import DEFAULT_MODEL, SUFFIX, default_model, shipped_names
 from fusecost.model.storage import ModelFile, model_path, parse_model, read_model
-from fusecost.search.legality.registry import built_in_rule_names
 from fusecost.search.legality.rule_files import load_rules
 from fusecost.search.options import Options
 from fusecost.service.logs import log
@@ -47,8 +46,8 @@ class Catalog:
         self._publish()
         self.refresh()
         self._rules = {Path(path).stem: load_rules(path) for path in settings.rules}
-        if len(self._rules.keys() - set(built_in_rule_names())) < len(settings.rules):
-            raise InputError("a rule set goes by its file's name, so each must differ from the others and the built-in")
+        if len(self._rules) < len(settings.rules):
+            raise InputError("a rule set goes by its file's name, so each file's must differ from the others")
 
     def _path_of(self, name_or_path: str) -> Path:
         in_folder = self._folder and self._folder / f"{name_or_path}{SUFFIX}"

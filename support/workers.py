@@ -85,7 +85,7 @@ class Supervisor:
 
     def requests(self) -> Iterator[Any]:
         """Until the supervisor is gone."""
-        with suppress(EOFError, ConnectionError):
+        with suppress(EOFError, OSError):  # the latter for a request that was cut short
             while True:
                 yield self._channel.recv()
 

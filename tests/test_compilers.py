@@ -155,6 +155,14 @@ def test_a_model_stores_its_device_and_an_old_one_has_the_constants_that_it_was_
     ]
 
 
+def test_rows_that_were_counted_for_two_devices_are_not_mixed(cli, tmp_path):
+    for size in (32, 64):
+        folder = data_set(tmp_path / str(size), codegen="cpp", device_spec={"vector_bytes": size})
+        assert cli("featurize", folder, "-o", tmp_path / f"{size}.libsvm")[0] == 0
+    with pytest.raises(fusecost.InputError, match="different 'device_spec's"):
+        fusecost.train(tmp_path / "32.libsvm", tmp_path / "64.libsvm")
+
+
 @pytest.mark.parametrize("spec", ["AVX2", {"sms": 80}, {"cores": 0}, {"vector_bytes": 32.0}, {"cache_bytes": [0]}])
 def test_an_impossible_device_is_refused(spec, tmp_path):
     with pytest.raises(fusecost.InputError, match=r"target\.json.*device"):

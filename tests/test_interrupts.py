@@ -53,6 +53,14 @@ def has_a_worker_that_imports(process):
     return False
 
 
+@pytest.mark.parametrize("program", [("-m", "fusecost"), (Path(sys.executable).with_name("fusecost"),)])
+def test_ctrl_c_while_the_package_loads(program):
+    with started("score", EXAMPLE, "-", program=program) as process:
+        while not has_loaded(process.pid, "numpy"):
+            assert process.poll() is None
+        assert ended(process, signal.SIGINT) == (130, "")
+
+
 def test_ctrl_c_while_a_command_loads_its_libraries(tmp_path):
     with started("train", DATASET, "-o", tmp_path / "m") as process:
         eventually(lambda: has_loaded(process.pid, "scipy/"))

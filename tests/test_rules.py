@@ -233,12 +233,15 @@ def test_a_rule_set_by_entry_point(tmp_path, monkeypatch):
     assert refusal(ge(node("a", "Relu", "x"), node("b", "Exp", "a")), "a", "b", rules="acme") == "acme: no"
 
 
-def test_a_service_offers_its_rule_files_by_name_and_opens_no_other():
+def test_a_service_offers_its_rule_files_by_name_and_opens_no_other(tmp_path):
     body = {"graph": document(X, node("a", "Relu", "x"), node("b", "Erf", "a")), "candidates": [{"nodes": ["a", "b"]}]}
-    with running_service("--rules", OWN) as url:
-        named, by_path = (
-            httpx.post(f"{url}/v1/score", json=body | {"options": {"rules": r}}) for r in (OWN.stem, str(OWN))
+    (tmp_path / "generic.toml").write_bytes(OWN.read_bytes())
+    with running_service("--rules", OWN, "--rules", tmp_path / "generic.toml") as url:
+        named, by_path, like_a_built_in = (
+            httpx.post(f"{url}/v1/score", json=body | {"options": {"rules": name}})
+            for name in (OWN.stem, str(OWN), "generic")
         )
+    assert like_a_built_in.json() == named.json()
     assert (named.json()["scores"][0]["reason"]["code"], by_path.status_code) == ("opaque", 422)
 
 

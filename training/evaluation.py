@@ -80,7 +80,7 @@ def tried(dataset: Dataset | Profiled, model: CostModel, families: Sequence[str]
         },
         "counts": {"timings": len(timings), "merges": len(trial.merges), "regions": len(trial.regions)},
         "warnings": warnings + (dataset.warnings if isinstance(dataset, Profiled) else []),
-        **(dataset.report() if isinstance(dataset, Profiled) else {}),
+        **(dataset.report() if isinstance(dataset, Profiled) else {"dropped": dataset.dropped}),
     }
 
 

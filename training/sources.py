@@ -59,8 +59,18 @@ def _reader(path: Path, codegen: str | None) -> Callable[[Path], Source] | None:
         return partial(_ready_rows, read_rows)
     with path.open("rb") as file:
         is_libsvm = _LIBSVM.match(file.read(4096))
-    [other_columns] = row_formats().values()  # with a second such format, a file would have to say which it is
-    return partial(_ready_rows, other_columns.read) if is_libsvm else None
+    return partial(_ready_rows, _read_unnamed_columns) if is_libsvm else None
+
+
+def _read_unnamed_columns(path: Path) -> Samples:
+    """By the first compiler whose layout the rows fit."""
+    refusals = []
+    for row_format in row_formats().values():
+        try:
+            return row_format.read(path)
+        except InputError as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
 
 
 def _ready_rows(read: Callable[[Path], Samples], path: Path) -> ReadyRows:
@@ -96,7 +106,10 @@ def as_samples(sources: Sequence[Source], schema_version: int = schema.VERSION) 
             parts.append(replace(source, target=target))
         else:
             parts.append(samples_of(source.timings(), replace(target, schema_version=schema_version)))
-    return join(parts)
+    joined = join(parts)
+    if any(target.device != ready[0].device for target in ready):
+        raise InputError("the rows were counted for different 'device_spec's; train on their data sets instead")
+    return joined
 
 
 def read_samples(paths: Sequence[Path], schema_version: int = schema.VERSION) -> Samples:

@@ -1,5 +1,9 @@
 """A learned cost model and search for operator fusion. These names are the public API; see docs/python.md."""
 
+from fusecost.support import startup as _startup  # noqa: F401
+
+# isort: split
+
 import logging as _logging
 from collections.abc import Sequence
 from importlib import import_module
