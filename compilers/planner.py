@@ -30,6 +30,7 @@ RETRY_AFTER_SECONDS = 60  # so that a model of many graphs waits for a dead serv
 _log = logging.getLogger("fusecost")
 _page_numbers = count(1)
 _failed_at: dict[str, float] = {}  # by URL
+_warned_of: set[str] = set()
 
 
 class Planner:
@@ -61,7 +62,7 @@ class Planner:
         except MemoryError:  # it may pass, so the fallback must not be cached as our answer
             raise
         except Exception as error:
-            _warn_once(f"fusecost could not plan a graph, so the compiler's own fusion stands: {error!r}")
+            warn_once("fusecost could not plan a graph, so the compiler's own fusion stands", repr(error))
             return {}
         marks = {tensor: mark for group in plan.groups for tensor, mark in group.marks.items()} if plan else {}
         _log.info("marks for a graph of %d nodes: %s", len(ours.nodes), marks)
@@ -76,7 +77,7 @@ class Planner:
                     self._pages / f"{name}.html", page("plan", plan_view(outcome, self._model) | {"name": name})
                 )
             except OSError as error:
-                _warn_once(f"fusecost could not write a page into {self._pages}: {error.strerror}")
+                warn_once(f"fusecost could not write a page into {self._pages}", error.strerror)
         return outcome.plan
 
     def _ask(self, url: str, graph: Graph) -> Plan | None:
@@ -97,13 +98,15 @@ class Planner:
             return answer.result(self._timeout)
         except (TimeoutError, fusecost.ServiceUnavailableError):
             _failed_at[url] = monotonic()
-            _warn_once(f"the fusecost service at {url} is down or slow, so the compiler's own fusion stands")
+            warn_once(f"the fusecost service at {url} is down or slow, so the compiler's own fusion stands")
             return None
 
 
-@cache
-def _warn_once(message: str) -> None:
-    _log.warning(message)
+def warn_once(problem: str, cause: str | None = None) -> None:
+    """A model has many graphs, and each may meet a problem in its own words. The later ones are logged as INFO."""
+    level = logging.INFO if problem in _warned_of else logging.WARNING
+    _warned_of.add(problem)
+    _log.log(level, f"{problem}: {cause}" if cause else problem)
 
 
 @cache

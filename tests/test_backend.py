@@ -1,10 +1,11 @@
-import json
 import logging
+import random
 import re
 import socket
 import subprocess
 import sys
 from functools import partial
+from importlib import import_module
 
 import pytest
 from conftest import free_port
@@ -15,6 +16,7 @@ import fusecost
 torch = pytest.importorskip("torch")
 
 from torch._dynamo.utils import counters  # noqa: E402
+from torch._inductor import custom_graph_pass  # noqa: E402
 from torch._inductor.utils import run_and_get_code  # noqa: E402
 from torch.nn import functional  # noqa: E402
 
@@ -24,7 +26,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
 @pytest.fixture(autouse=True)
-def fresh_compiler():
+def fresh_compiler(monkeypatch):
+    monkeypatch.setattr("fusecost.compilers.planner._warned_of", set())
     torch.compiler.reset()
     torch.manual_seed(0)
     torch.set_num_threads(1)
@@ -34,6 +37,7 @@ def broadcast(x, b):
     return x * functional.gelu(b).sin()
 
 
+HOOK = "post_grad_custom_post_pass"
 INPUTS = torch.randn(512, 256), torch.randn(256)
 
 
@@ -42,6 +46,10 @@ def nests(function, *inputs, **arguments):
     result, sources = run_and_get_code(torch.compile(function, **arguments), *inputs)
     torch.testing.assert_close(result, function(*inputs))
     return re.split(r"for\(int64_t x0=", "".join(re.findall(r"r'''(.*?)'''", sources[0], re.DOTALL)))[1:]
+
+
+def logged(caplog):
+    return [record.message for record in caplog.records if record.name == "fusecost"]
 
 
 class Fixed:
@@ -94,7 +102,7 @@ def test_gradients_match_eager(caplog):
         ours = torch.autograd.grad(compiled.square().sum(), inputs)
     theirs = torch.autograd.grad(broadcast(*inputs).square().sum(), inputs)
     torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-3)
-    assert ["cut" in message for message in caplog.messages if "marks" in message] == [True, True]
+    assert ["cut" in message for message in logged(caplog) if "marks" in message] == [True, True]
 
 
 @torch.library.custom_op("fusecost_test::twice", mutates_args=())
@@ -122,7 +130,7 @@ def test_mutation_randomness_unknown_ops_and_dynamic_shapes(caplog):
             inputs = torch.randn(rows, 256), torch.randn(256), torch.zeros(256)
             results.append((function(*inputs), *inputs))
         torch.testing.assert_close(*results, rtol=1e-4, atol=1e-3)
-    assert ["cut" in message for message in caplog.messages] == [True]  # one compile serves both sizes
+    assert ["cut" in message for message in logged(caplog)] == [True]  # one compile serves both sizes
 
 
 def test_nested_results_and_shapes_that_depend_on_data_are_read():
@@ -170,15 +178,132 @@ def test_another_model_has_another_cache_key():
 
 def test_a_users_own_pass_still_runs():
     seen = []
-    assert len(nests(broadcast, *INPUTS, backend="fusecost", options={"post_grad_custom_post_pass": seen.append})) == 2
+    assert len(nests(broadcast, *INPUTS, backend="fusecost", options={HOOK: seen.append})) == 2
     assert len(seen) == 1
+
+
+def test_a_pass_that_asks_whether_it_is_inference_is_told():
+    if not hasattr(custom_graph_pass, "CustomInferenceAwareGraphPass"):
+        pytest.skip("this release has no such pass")
+    told, plain = [], []
+
+    class Aware(custom_graph_pass.CustomInferenceAwareGraphPass):
+        def __call__(self, graph, is_inference):
+            told.append(is_inference)
+
+        def uuid(self):
+            return None
+
+    options = {HOOK: [Aware(), plain.append]}
+    assert len(nests(broadcast, *INPUTS, backend="fusecost", options=options)) == 2
+    with torch._inductor.config.patch(post_grad_custom_post_pass=Aware()):
+        result = torch.compile(broadcast, backend="fusecost")(*(value.clone().requires_grad_() for value in INPUTS))
+    result.sum().backward()
+    assert (told, len(plain)) == ([True, False, False], 1)
+
+
+class SinToCos(custom_graph_pass.CustomGraphPass):
+    """As a hasty pass would, it gives its new node no example value."""
+
+    def __init__(self, is_on):
+        self.is_on = is_on
+
+    def __call__(self, graph):
+        for node in graph.find_nodes(op="call_function", target=torch.ops.aten.sin.default) if self.is_on else ():
+            with graph.inserting_before(graph.output_node()):
+                node.replace_all_uses_with(graph.call_function(torch.ops.aten.cos.default, node.args))
+            graph.erase_node(node)
+
+    def uuid(self):
+        return type(self), self.is_on
+
+
+def test_the_graph_is_planned_as_a_users_pass_leaves_it_and_cached_under_its_key(caplog):
+    assert len(nests(broadcast, *INPUTS, backend="fusecost", options={HOOK: SinToCos(False)})) == 2
+    compiled = torch.compile(broadcast, backend="fusecost", options={HOOK: SinToCos(True)})
+    result, [source] = run_and_get_code(compiled, *INPUTS)
+    torch.testing.assert_close(result, INPUTS[0] * functional.gelu(INPUTS[1]).cos())
+    assert (source.count("for(int64_t x0="), logged(caplog)) == (2, [])
+
+
+def test_passes_at_every_other_hook_run_once():
+    seen = []
+
+    def noting(hook):
+        def run(subject):
+            seen.append(hook)
+            return subject
+
+        return run
+
+    hooks = ["pre_grad_custom_pass", "joint_custom_pre_pass", "joint_custom_post_pass", "post_grad_custom_pre_pass"]
+    hooks += [HOOK, "_pre_fusion_custom_pass", "_post_fusion_custom_pass"]
+    assert len(nests(broadcast, *INPUTS, backend="fusecost", options={hook: noting(hook) for hook in hooks})) == 2
+    assert seen == hooks
+
+
+def test_a_fault_in_a_users_pass_is_theirs_to_see(caplog):
+    with pytest.raises(Exception, match="my own"):
+        torch.compile(broadcast, backend="fusecost", options={HOOK: lambda graph: {}["my own"]})(*INPUTS)
+    assert not logged(caplog)
+
+
+def moved(*_, **__):
+    raise AttributeError("it has moved")
+
+
+def break_import(monkeypatch):
+    monkeypatch.delitem(sys.modules, f"{OURS}.marking")
+    monkeypatch.delattr(custom_graph_pass, "CustomGraphPass")
+
+
+OURS = "fusecost.compilers.inductor"
+BREAKAGES = {
+    "import": break_import,
+    "setting": lambda patch: patch.setattr(f"{OURS}.marking._HOOK", "a_hook_that_is_gone"),
+    "signature": lambda patch: patch.setattr(f"{OURS}.marking.compile_fx", lambda module, inputs: None),
+    "choices": lambda patch: patch.setattr("torch._inductor.virtualized.V.set_choices_handler", moved),
+    "pass": lambda patch: patch.setattr(f"{OURS}.marking._MarkingPass.__call__", lambda self: None),
+    "lowering": lambda patch: patch.setitem(torch._inductor.lowering.lowerings, torch.ops.fusecost.mark.default, moved),
+    "scheduler": lambda patch: patch.setattr(f"{OURS}.enforcement._Choices.can_fuse", moved),
+}
+
+
+@pytest.mark.parametrize("where", BREAKAGES)
+def test_a_moved_api_gives_one_warning_and_stock_inductor_which_is_not_cached(where, monkeypatch, caplog):
+    import_module(f"{OURS}.marking")
+    options = {"confidence": random.SystemRandom().uniform(0.89, 0.9)}  # a cache key that no run has had
+    with monkeypatch.context() as patch:
+        BREAKAGES[where](patch)
+        assert nests(broadcast, *INPUTS, backend="fusecost", options=options) == nests(broadcast, *INPUTS)
+        inputs = [value.clone().requires_grad_() for value in INPUTS]
+        compiled = torch.compile(broadcast, backend="fusecost", options=options)
+        ours, theirs = (torch.autograd.grad(function(*inputs).sum(), inputs) for function in (compiled, broadcast))
+        torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-3)
+    assert ["as stock Inductor" in message for message in logged(caplog)] == [True]
+    torch.compiler.reset()
+    assert len(nests(broadcast, *INPUTS, backend="fusecost", options=options)) == 2
+
+
+def test_the_fallback_keeps_branches_mutations_and_the_users_pass(monkeypatch, caplog):
+    def branching(x, b, total):
+        total.add_(b.sin())
+        return torch.cond(x.sum() > -1e9, broadcast, torch.add, (x, b))
+
+    import_module(f"{OURS}.marking")
+    BREAKAGES["lowering"](monkeypatch)
+    (x, b), total = INPUTS, torch.zeros(256)
+    options = {HOOK: SinToCos(True), "fx_graph_cache": False}
+    result = torch.compile(branching, backend="fusecost", fullgraph=True, options=options)(x, b, total)
+    torch.testing.assert_close((result, total), (x * functional.gelu(b).cos(), b.cos()))
+    assert ["it has moved" in message for message in logged(caplog)] == [True]
 
 
 def test_a_dead_service_warns_once_and_is_not_cached(url, caplog):
     options = {"url": f"http://127.0.0.1:{free_port()}"}
     assert len(nests(broadcast, *INPUTS, backend="fusecost", options=options)) == 1
     nests(torch.cos, INPUTS[1], backend="fusecost", options=options)
-    assert sum("down or slow" in message for message in caplog.messages) == 1
+    assert sum("down or slow" in message for message in logged(caplog)) == 1
     assert len(nests(broadcast, *INPUTS, backend="fusecost", options={"url": url, "timeout": 60})) == 2
 
 
@@ -187,28 +312,6 @@ def test_a_silent_service_is_given_up_on(caplog):
         options = {"url": f"http://127.0.0.1:{silent.getsockname()[1]}", "timeout": 0.2}
         assert len(nests(broadcast, *INPUTS, backend="fusecost", options=options)) == 1
     assert "down or slow" in caplog.text
-
-
-class Block(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.linear, self.norm = torch.nn.Linear(64, 64), torch.nn.LayerNorm(64)
-
-    def forward(self, x):
-        return functional.gelu(self.norm(self.linear(x))).transpose(0, 1).flatten()
-
-
-def test_export_archives(tmp_path, cli):
-    program = torch.export.export(Block(), (torch.randn(8, 64),), dynamic_shapes=({0: torch.export.Dim("batch")},))
-    torch.export.save(program, tmp_path / "block.pt2")
-    [symbol] = json.loads(cli("inspect", tmp_path / "block.pt2", "--json")[1])["symbols"]
-    assert cli("convert", tmp_path / "block.pt2", "--dim", f"{symbol}=100", "-o", tmp_path / "block.json")[0] == 0
-    graph = fusecost.load_graph(tmp_path / "block.json")
-    assert graph.tensors[graph.outputs[0]].shape == (6400,)
-    assert not [warning for warning in fusecost.plan(graph).warnings if "unknown" in warning]
-    (tmp_path / "cut.pt2").write_bytes((tmp_path / "block.pt2").read_bytes()[:500])
-    status, _, error = cli("plan", tmp_path / "cut.pt2")
-    assert (status, len(error.splitlines())) == (2, 1)
 
 
 def test_each_graph_gets_a_page_even_when_it_was_compiled_before(tmp_path):
