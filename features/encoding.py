@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fusecost.features import schema
 from fusecost.features.access import ABSENT, innermost_stride, strided
+from fusecost.features.bodies import BodyWriter
 from fusecost.features.generated_loops import copied_back, generated_loop
 from fusecost.features.steps import Product, Step
 from fusecost.features.translation import approximate, translate, view_accesses
@@ -12,6 +13,7 @@ from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.ops.call import Call, UndeterminedError
 from fusecost.graph.ops.decompositions import decompose
 from fusecost.graph.ops.dialect import call_of
+from fusecost.graph.ops.expansion import expand
 from fusecost.graph.ops.kinds import Form, Work
 from fusecost.graph.ops.table import OPS, Op
 from fusecost.graph.types import Graph, Tensor
@@ -50,8 +52,12 @@ class Encoder:
         self.numbers: list[int] = []
         self.ids: dict[str, int] = {}  # of the tensors
         self.folds: dict[int, set[tuple[int, int, bool]]] = {}  # by node: size, extent, and whether along the last axis
+        self.work = 0  # operations and iterations in all, which ranks one graph against another
+        self.repeats = 1  # how many times the loops around it run what is being written
+        self.repeated_launches = 0  # that have been written for the later trips of loops
         self._tensor_count = 0
-        flow, tensors, ids = dataflow_of(graph), graph.tensors, self.ids
+        self._flow = flow = dataflow_of(graph)
+        tensors, ids = graph.tensors, self.ids
         records: dict[int, tuple[int, ...]] = {}  # by identity, since many names share one description
         for name, tensor in tensors.items():
             if (record := records.get(id(tensor))) is None:
@@ -63,9 +69,9 @@ class Encoder:
             self._node = number = flow.number.get(node.name, -1)
             call = call_of(node, tensors)
             if number < 0:  # a free view
-                self._translate(call.meaning.op, call)
+                self.write_call(call.meaning.op, call)
                 continue
-            self._translate(flow.ops[number], call)
+            self.write_call(flow.ops[number], call)
             if number in copies_back:
                 self.numbers += INSTEAD, number, False
             elif number in in_place or number in flow.library_calls:
@@ -76,12 +82,15 @@ class Encoder:
             for name in offers:
                 self.numbers += ids[name], name in flow.results
 
+    def define(self, name: str, tensor: Tensor) -> None:
+        self._define(name, _tensor_record(tensor))
+
     def _define(self, name: str, record: tuple[int, ...]) -> None:
         self.ids[name] = self._tensor_count
         self.numbers += (TENSOR, *record)
         self._tensor_count += 1
 
-    def _translate(self, op: Op, call: Call) -> None:
+    def write_call(self, op: Op, call: Call) -> None:
         form, outputs = op.form, call.node.outputs
         if form is _FILL and not outputs and call.get("clears_workspace"):
             return self.write_step(Step(op, 1, op.work, op.cost), call, ())
@@ -89,9 +98,13 @@ class Encoder:
         if (not first or 0 in first.shape) and form is not _VIEW and not any([t and t.numel for t in call.outputs]):
             return None
         written, defined = len(self.numbers), self._tensor_count
+        if call.node.bodies:
+            return BodyWriter(self).write(call)
         try:
+            if call.meaning.expansion:
+                return self._write_parts(call, expand(call, self._wanted(call)))
             if form is _COMPOSITE:
-                return self._decompose(op, call)
+                return self._write_parts(call, decompose(op, call))
             if form is _VIEW:
                 return self._view(op, call)
             return self.write_step(translate(op, call), call, outputs)
@@ -106,6 +119,8 @@ class Encoder:
         return None
 
     def _offer_loop(self, op: Op, call: Call, is_in_place: bool) -> None:
+        if call.node.bodies or call.meaning.expansion:
+            return
         try:
             loop = generated_loop(op, call, is_in_place)
         except GraphError:  # its arguments do not show the loop, so the usual step stands
@@ -114,13 +129,19 @@ class Encoder:
             self.numbers += INSTEAD, self._node, True, _FORM_NUMBERS[loop.form]
             self._write_fields(loop.step, loop.form, call, call.node.outputs)
 
-    def _decompose(self, op: Op, call: Call) -> None:
+    def _wanted(self, call: Call) -> Sequence[str]:
+        """The outputs that are ever written. Inside a body, any may be."""
+        if self._flow.nodes[self._node] is not call.node:
+            return call.node.outputs
+        return [name for name in call.node.outputs if name in self._flow.readers or name in self._flow.results]
+
+    def _write_parts(self, call: Call, parts: list[Call]) -> None:
         own = set(call.node.outputs)
-        for part in decompose(op, call):
+        for part in parts:
             for name, tensor in zip(part.node.outputs, part.outputs):
                 if tensor and name not in own:
-                    self._define(name, _tensor_record(tensor))
-            self._translate(part.meaning.op, part)
+                    self.define(name, tensor)
+            self.write_call(part.meaning.op, part)
 
     def _view(self, op: Op, call: Call) -> None:
         accesses = view_accesses(op, call)
@@ -142,7 +163,9 @@ class Encoder:
     def _write_fields(self, step: Step, form: Form, call: Call, outputs: Sequence[str]) -> None:
         numbers, ids, inputs = self.numbers, self.ids, call.node.inputs
         made = [*map(ids.__getitem__, filter(None, outputs))]
-        numbers += _OP_NUMBERS[step.op], _WORK_NUMBERS[step.work], step.cost, step.size, step.copies
+        cost, operations = step.cost * self.repeats, step.operations * self.repeats
+        self.work += operations + step.size + step.size * cost
+        numbers += _OP_NUMBERS[step.op], _WORK_NUMBERS[step.work], cost, step.size, step.copies
         numbers += (step.is_wide, len(made), *made, len(step.reads))
         for position, access in step.reads:
             numbers.append(ids[inputs[position]])
@@ -153,7 +176,7 @@ class Encoder:
         for (position, access), place in step.pieces:
             numbers += (ids[inputs[position]], *access, *place)
         kind, *sizes = step.product or _NO_PRODUCT
-        numbers += (step.operations, _PRODUCTS.index(str(kind)), *map(int, sizes))
+        numbers += (operations, _PRODUCTS.index(str(kind)), *map(int, sizes))
         if step.extent > 1:
             is_along_last = innermost_stride(step.to_result) == 0
             self.folds.setdefault(self._node, set()).add((step.size, step.extent, is_along_last))

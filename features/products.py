@@ -13,6 +13,9 @@ from fusecost.graph.types import PLAIN_FORMATS, Shape, Tensor
 
 def library_work(op: Op, call: Call) -> tuple[Product | None, int]:
     """Its product, if it is one, and its operations in all."""
+    if stated := call.integers("product", default=()):
+        batches, *sizes = stated
+        return Product("attention" if op.name == "attention" else "matmul", *sizes), op.cost * batches * prod(sizes)
     if call.get("has_device_shapes") and (found := _device_product(op, call)):
         product, multiplications = found
         return product, op.cost * multiplications

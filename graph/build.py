@@ -1,11 +1,13 @@
 """Checks what a reader found, infers what it left out, and makes the Graph. Every reader ends here."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from operator import attrgetter
 
 from fusecost.graph.ops.call import Call, UndeterminedError
-from fusecost.graph.ops.dialect import call_of, is_free_view
+from fusecost.graph.ops.dialect import call_of, is_free_view, op_of
 from fusecost.graph.ops.kinds import Form
+from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.order import LoopError, describe_path, producers_first
 from fusecost.graph.overwrites import with_overwrites_ordered
 from fusecost.graph.types import Graph, Node, Shape, Tensor
@@ -66,6 +68,7 @@ def build_graph(
     warnings: Sequence[str] = (),
     compiled_for: str = "",
     folded: Sequence[str] = (),
+    inlined: Mapping[str, tuple[str, ...]] | None = None,
 ) -> Graph:
     complete = dict(tensors)
     for shape, tensor_name in {tensor.shape: name for name, tensor in complete.items()}.items():
@@ -74,6 +77,9 @@ def build_graph(
     for node in sorted_nodes:
         call = call_of(node, complete)
         any_overwrites = any_overwrites or call.meaning.implied["overwrites"]
+        if node.bodies:
+            warnings += _check_bodies(call)
+            continue
         try:
             _infer_outputs(call, complete)
         except GraphError as error:
@@ -83,9 +89,28 @@ def build_graph(
     if any_overwrites:
         sorted_nodes = with_overwrites_ordered(sorted_nodes)
     notes = tuple(dict.fromkeys(warnings))
-    return Graph(
-        name, complete, tuple(sorted_nodes), tuple(outputs), notes, compiled_for=compiled_for, folded=tuple(folded)
-    )
+    graph = Graph(name, complete, tuple(sorted_nodes), tuple(outputs), notes, compiled_for=compiled_for)
+    return replace(graph, folded=tuple(folded), inlined=inlined or {})
+
+
+def _check_bodies(call: Call) -> list[str]:
+    """Returns the warnings that come out of them."""
+    node, warnings = call.node, list[str]()
+    if call.meaning.is_free_view:
+        raise call.error("a view cannot have a body")
+    if not _all_declared(call):
+        raise call.error("it has a body, so its outputs must be in `tensors`")
+    for body in node.bodies:
+        if (len(body.inputs), len(body.outputs)) != (len(node.inputs), len(node.outputs)):
+            raise call.error("its body must have a name or '' for each of its inputs and outputs")
+        if missing := set(filter(None, body.inputs + body.outputs)).difference(body.graph.tensors):
+            raise call.error(f"its body has no tensor {show(min(missing))}")
+        if written := {name for inner in body.graph.nodes for name in inner.outputs if name}.intersection(body.inputs):
+            raise call.error(f"its body writes {show(min(written))}, which is one of its inputs")
+        warnings += body.graph.warnings
+        unknown = sorted({inner.op for inner in body.graph.nodes if op_of(inner) is UNKNOWN})
+        warnings += [f"unknown op {show(op)} is costed by its sizes alone, inside {show(node.name)}" for op in unknown]
+    return warnings
 
 
 def _all_declared(call: Call) -> bool:

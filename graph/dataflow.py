@@ -44,6 +44,7 @@ class Dataflow:
     ops: list[Op]
     number: dict[str, int]
     views: frozenset[str]  # the names of all nodes that do no work: free views, and those that the reader folded away
+    inlined: dict[str, Nodes]  # those of them that were calls of functions, each with the nodes in its place
     reads: list[tuple[str, ...]]  # per node, the tensors behind its inputs
     writer: dict[str, int]
     readers: dict[str, list[int]]
@@ -159,6 +160,10 @@ def _trace(graph: Graph) -> Dataflow:
         ops=list(map(op_of, nodes)),
         number=number_of,
         views=frozenset(views.union(graph.folded)),
+        inlined={
+            call: tuple(sorted(number_of[name] for name in names if name in number_of))
+            for call, names in graph.inlined.items()
+        },
         reads=reads,
         writer=writer,
         readers=readers,

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 ITEM_BYTES: dict[str, float] = {
     "bool": 1,
+    "int2": 0.25,
+    "uint2": 0.25,
     "int4": 0.5,
     "uint4": 0.5,
     "int8": 1,
@@ -15,6 +17,7 @@ ITEM_BYTES: dict[str, float] = {
     "int64": 8,
     "uint64": 8,
     "float4": 0.5,
+    "float6": 0.75,
     "float8": 1,
     "float16": 2,
     "bfloat16": 2,
@@ -34,12 +37,12 @@ _ALIASES = {
     "float4_e2m1fn_x2": "float8",  # two values packed into each one-byte element
     "bf16": "bfloat16",
     "long": "int64",
-    # GE's own. Those under 4 bits count as 4.
+    # GE's own. One bit counts as two.
     **{f"q{name}": name for name in ("int8", "uint8", "int16", "uint16", "int32")},
-    **dict.fromkeys(("hifloat8", "float8_e8m0", "float6_e3m2", "float6_e2m3"), "float8"),
+    **dict.fromkeys(("hifloat8", "float8_e8m0"), "float8"),
+    **dict.fromkeys(("float6_e3m2", "float6_e2m3"), "float6"),
     **dict.fromkeys(("float4_e2m1", "float4_e1m2"), "float4"),
-    **dict.fromkeys(("uint1", "uint2"), "uint4"),
-    "int2": "int4",
+    "uint1": "uint2",
     "complex32": "float32",
 }
 _SIGNIFICAND_BITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53, "complex64": 24, "complex128": 53}
@@ -57,7 +60,7 @@ def is_floating(dtype: str) -> bool:
 
 
 def holds_exactly(wide: str, narrow: str) -> bool:
-    """Whether every value of `narrow` is one of `wide`. Not so for float8 and float4, which stand for several kinds."""
+    """Whether every value of `narrow` is one of `wide`. Not so for float4 to float8, which stand for several kinds."""
     if narrow == "bool" or wide == "bool":
         return narrow == "bool"
     if is_floating(narrow):

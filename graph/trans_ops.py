@@ -9,7 +9,8 @@ from fusecost.graph.types import ASSUMED_SHAPES, ORIGINAL_OPS, Graph, Node, Tens
 from fusecost.support.errors import InputError
 
 _UNSURE = {ORIGINAL_OPS, ASSUMED_SHAPES}  # it is more than a trans op, or its shapes are guesses
-_SEVERAL_DTYPES = ("float8", "float4", "int4", "uint4")  # each stands for encodings that we do not tell apart
+# Each stands for encodings that we do not tell apart.
+_SEVERAL_DTYPES = ("float8", "float6", "float4", "int4", "uint4", "int2", "uint2")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +71,7 @@ class _Canceller:
         ]
 
     def _is_removable(self, node: Node) -> bool:
-        if not is_trans_op(node) or node.name in self._awaited or node.attrs.keys() & _UNSURE:
+        if not is_trans_op(node) or node.bodies or node.name in self._awaited or node.attrs.keys() & _UNSURE:
             return False
         if len(node.outputs) != 1 or not node.outputs[0] or not node.inputs or not node.inputs[0]:
             return False

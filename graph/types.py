@@ -44,6 +44,16 @@ class Tensor:
 
 
 @dataclass(frozen=True, slots=True)
+class Body:
+    """The graph that a loop, a branch or a function runs. Its tensors' names are its own."""
+
+    graph: "Graph"
+    inputs: tuple[str, ...]  # its name for each input of the node, or "". One that is smaller is a slice of that input
+    outputs: tuple[str, ...]  # the same for each output
+    trips: int = 1
+
+
+@dataclass(frozen=True, slots=True)
 class Node:
     name: str
     op: str  # as the source spells it
@@ -52,6 +62,7 @@ class Node:
     attrs: Mapping[str, Any] = field(default_factory=dict)
     after: tuple[str, ...] = ()  # control edges: nodes that must run before it, though it reads nothing of theirs
     dialect: str = ""  # whose rules its op follows, where its graph states that
+    bodies: tuple[Body, ...] = ()  # if it has any, its work is to run one of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +79,8 @@ class Graph:
     smaller: tuple["Graph", ...] = field(default=(), repr=False)
     compiled_for: str = ""  # the kind of device that its file names, which chooses the default model
     folded: tuple[str, ...] = ()  # nodes of its file that are not in `nodes`: computed ahead of time, or never needed
+    # Those of them that were calls of functions, each with the nodes that stand in its place.
+    inlined: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
 
 
 @lru_cache(maxsize=4096)

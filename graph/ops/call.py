@@ -21,6 +21,7 @@ class Call:
     meaning: "Meaning"
     inputs: list[Tensor | None]
     outputs: list[Tensor | None]  # None until declared or inferred
+    depth: int = 0  # how many decompositions it is a part of
 
     @property
     def operands(self) -> list[Tensor]:

@@ -8,18 +8,28 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fusecost.graph.ops.call import Call
 from fusecost.graph.ops.inference import Rule
-from fusecost.graph.ops.kinds import Form
+from fusecost.graph.ops.kinds import Category, Compute, Form
 from fusecost.graph.ops.parameters import PARAMETERS
 from fusecost.graph.ops.table import OPS, UNKNOWN, Op
 from fusecost.graph.types import ASSUMED_SHAPES, INPUT_FORMATS, INPUT_SHAPES, PLAIN_FORMATS, Node, Tensor
 from fusecost.support.errors import show
 
+if TYPE_CHECKING:
+    from fusecost.graph.ops.emitter import Emitter, Results
+
 Source = str | Callable[[Call], Any]  # an attribute's name, or what reads the value from several; None is unset
 Implied = Mapping[str, Any]  # by parameter, a value or a function of the Call
+
+
+class Expansion(NamedTuple):
+    """An op that is several of ours. It stays one node, whose results and cost are those of its parts."""
+
+    op: str  # the one that rules take it for
+    emit: Callable[["Emitter"], "Results"]
 
 
 def has_doubtful_shapes(call: Call) -> bool:
@@ -29,7 +39,8 @@ def has_doubtful_shapes(call: Call) -> bool:
 
 
 def _is_library_or_doubtful(call: Call) -> bool:
-    return call.meaning.op.form is Form.LIBRARY or has_doubtful_shapes(call)
+    is_library = call.meaning.op.form is Form.LIBRARY and not call.meaning.expansion
+    return is_library or has_doubtful_shapes(call)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,6 +57,7 @@ class Dialect:
     mixes: bool = False  # whether a graph of another dialect may use its names and attributes, as version 1 allows
     # Set if its names have a namespace: the names to look a spelling up by, or none if it is not of this dialect.
     names_in: Callable[[str], tuple[str, ...]] | None = None
+    expansion: Callable[[str], Expansion | None] = lambda spelling: None
     rule: Callable[[Call], Rule | None] = lambda call: None  # where it infers otherwise than the op table
     trusts: Callable[[Call], bool] = _is_library_or_doubtful  # declared results are not even checked
     forgives: Callable[[Call], bool] = has_doubtful_shapes  # results that go against the rules get only a warning
@@ -71,9 +83,11 @@ class Meaning:
     implied: Implied
     is_free_view: bool = False  # it costs nothing, and belongs to no group
     short_names: tuple[str, ...] = ()  # its spelling without a namespace or an overload
+    expansion: Expansion | None = None
 
 
 DIALECTS: dict[str, Dialect] = {}  # by name; "" is that of a graph that states none
+_CONTROL_FLOW = OPS["control_flow"]
 
 
 def register(*dialects: Dialect) -> None:
@@ -92,6 +106,8 @@ def meaning_of(spelling: str, stated: str = "") -> Meaning:
             meaning = _meaning(op, dialect, dialect.implied_by(name))
             return replace(meaning, is_free_view=name in dialect.free_views.split(), short_names=names)
     dialect = DIALECTS.get(stated, DIALECTS[""])
+    if expansion := dialect.expansion(spelling):
+        return replace(_meaning(OPS[expansion.op], dialect, dialect.implied_by(spelling)), expansion=expansion)
     op, implied = _look_up_bare(spelling, dialect)
     return replace(_meaning(op, dialect, implied), is_free_view=spelling in dialect.free_views.split())
 
@@ -138,9 +154,25 @@ def find_op(spelling: str) -> Op:
 
 def op_of(node: Node) -> Op:
     meaning = meaning_of(node.op, node.dialect)
+    if node.bodies:
+        return _CONTROL_FLOW if meaning.op is _CONTROL_FLOW else _op_of_bodies(node)
     if meaning.op.name == "dropout" and Call(node, meaning, [], []).get("is_training"):
         return OPS["random"]
-    return meaning.op
+    return UNKNOWN if meaning.op is _CONTROL_FLOW else meaning.op
+
+
+def _op_of_bodies(node: Node) -> Op:
+    """A function fuses as that one of its ops does which is the hardest to fuse."""
+    if len(node.bodies) > 1 or node.bodies[0].trips != 1:
+        return _CONTROL_FLOW
+    hardest = max(map(op_of, node.bodies[0].graph.nodes), key=_hardness, default=OPS["copy"])
+    return _CONTROL_FLOW if hardest is UNKNOWN else hardest
+
+
+def _hardness(op: Op) -> tuple[bool, ...]:
+    is_library = op.form is Form.LIBRARY
+    kinds = (Compute.REDUCE, Compute.OPAQUE, Compute.ELEMENTWISE)
+    return is_library, is_library and op.category is not Category.CUBE, *(op.compute is kind for kind in kinds)
 
 
 def is_free_view(node: Node) -> bool:

@@ -1,5 +1,6 @@
 """Writes a decomposition as a run of calls of our own ops, inferring each result."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -23,6 +24,18 @@ def _meaning(op: str, is_free_view: bool) -> Meaning:
 class Value(NamedTuple):
     name: str
     tensor: Tensor
+
+    @property
+    def shape(self) -> Shape:
+        return self.tensor.shape
+
+    def seen_as(self, shape: Shape) -> "Value":
+        """The same memory, for a library that reads or writes it in whichever order it lies."""
+        return Value(self.name, Tensor(shape, self.tensor.dtype))
+
+
+Operand = Value | float | None  # None stands for an absent tensor
+Results = Sequence[Value | None]  # by output
 
 
 class Emitter:
@@ -49,31 +62,41 @@ class Emitter:
     def view(self, value: Value, shape: Shape) -> Value:
         return self("reshape", value, shape=shape)
 
-    def __call__(self, op: str, *operands: Value | float | None, **parameters: Any) -> Value:
+    def __call__(self, op: str, *operands: Operand, **parameters: Any) -> Value:
         return self.several(op, *operands, **parameters)[0]
 
-    def several(self, op: str, *operands: Value | float | None, **parameters: Any) -> list[Value]:
-        """None stands for an absent tensor."""
+    def giving(self, result: Tensor, op: str, *operands: Operand, **parameters: Any) -> Value:
+        """For a result that the op cannot infer."""
+        return self._emit(op, operands, parameters, [result])[0]
+
+    def several(self, op: str, *operands: Operand, **parameters: Any) -> list[Value]:
+        return self._emit(op, operands, parameters, [])
+
+    def _emit(
+        self, op: str, operands: Sequence[Operand], parameters: dict[str, Any], results: list[Tensor]
+    ) -> list[Value]:
         values = [operand for operand in operands if isinstance(operand, Value | None)]
         parameters["has_fraction"] = any([isinstance(each, float) for each in (*operands, parameters.get("exponent"))])
         read = tuple(value.name if value else "" for value in values)
         node = Node(self.call.node.name, self.call.node.op, read, (), parameters)
         meaning = _meaning(op, is_free_view=OPS[op].view is not None)
         inputs = [value.tensor if value else None for value in values]
-        results = Call(node, meaning, inputs, []).infer()
+        results = results or Call(node, meaning, inputs, []).infer()
+        depth = self.call.depth + 1
         # The NUL keeps these apart from the graph's own tensors.
-        names = tuple(f"\0{len(self.emitted)}.{index}" for index in range(len(results)))
-        self.emitted.append(Call(replace(node, outputs=names), meaning, inputs, list(results)))
+        names = tuple(f"\0{depth}.{len(self.emitted)}.{index}" for index in range(len(results)))
+        self.emitted.append(Call(replace(node, outputs=names), meaning, inputs, list(results), depth))
         self._makers.update(dict.fromkeys(names, self.emitted[-1]))
         return [Value(name, tensor) for name, tensor in zip(names, results)]
 
-    def finish(self, results: list[Value]) -> list[Call]:
+    def finish(self, results: Results) -> list[Call]:
         """Hands the results to the node's own outputs. An output with no result is a constant fill."""
         for position, (name, declared) in enumerate(zip(self.call.node.outputs, self.call.outputs)):
             if declared is None:
                 continue
-            if position < len(results) and results[position].tensor.numel == declared.numel:
-                value = self.cast(results[position], declared.dtype)
+            result = results[position] if position < len(results) else None
+            if result and result.tensor.numel == declared.numel:
+                value = self.cast(result, declared.dtype)
             else:
                 value = self("fill", shape=declared.shape, dtype=declared.dtype)
             if not self._rename(value, name, declared):
@@ -92,6 +115,8 @@ class Emitter:
         maker = None if value.name in self._renamed else self._makers.get(value.name)
         if maker is None or maker.meaning.op.view or value.tensor.shape != declared.shape:
             return False
-        maker.outputs[maker.node.outputs.index(value.name)] = declared
+        position = maker.node.outputs.index(value.name)
+        if (made := maker.outputs[position]) and made.shape == declared.shape:
+            maker.outputs[position] = declared
         self._renamed[value.name] = name
         return True

@@ -64,17 +64,19 @@ class Window(NamedTuple):
     padding: Shape  # both ends together
     ceil_mode: bool
     is_same: bool = False  # it is padded as much as keeps the size, whatever `padding` says
+    leading: Shape = ()  # the padding before each axis, where that may not be half
 
     def positions(self, call: Call, lengths: Shape) -> Shape:
         if self.is_same:
             return tuple(-(-length // stride) for length, stride in zip(lengths, self.stride))
         result = []
-        for length, kernel, stride, dilation, padding in zip(lengths, *self[:4]):
+        leading = self.leading or tuple(padding // 2 for padding in self.padding)
+        for length, before, kernel, stride, dilation, padding in zip(lengths, leading, *self[:4]):
             room = length + padding - (kernel - 1) * dilation - 1
             count = (room + (stride - 1) * self.ceil_mode) // stride + 1
             if count < 1:
                 raise call.error(f"a window of {kernel} does not fit in size {length}")
-            starts_in_padding = self.ceil_mode and (count - 1) * stride >= length + padding // 2
+            starts_in_padding = self.ceil_mode and (count - 1) * stride >= length + before
             result.append(count - starts_in_padding)
         return tuple(result)
 
@@ -100,6 +102,7 @@ def window(call: Call, kernel: Shape | None = None) -> Window:
         tuple(map(sum, zip(pads, pads[rank:]))) if pads else tuple(2 * pad for pad in per_axis((0,), "padding")),
         bool(call.get("ceil_mode")),
         str(call.get("padding_mode")).upper().startswith("SAME"),
+        pads[:rank],
     )
     if not 0 < rank <= len(call.input().shape) or any(len(part) != rank for part in result[:4]):
         raise call.error(f"its window's attributes do not fit an input of rank {len(call.input().shape)}")

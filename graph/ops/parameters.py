@@ -56,6 +56,7 @@ PARAMETERS = {
     "padding_mode": "one that starts with SAME keeps the size",
     "ceil_mode": "whether a window may run over the end",
     "factors": "which two inputs a matrix product multiplies",
+    "product": "the batches, rows, columns and depth of a product whose operands' shapes do not show them",
     "transposes_left": "whether the first factor is transposed",
     "transposes_right": "whether the second is",
     "is_transposed": "whether a convolution is",

@@ -207,6 +207,8 @@ _TABLE = (
     _library("random", Category.COMPLEX, infer.fill, 32),
     _library("local_response_norm", Category.COMPLEX, infer.same, 32),
     _library("sort", Category.COMPLEX, cost=64),
+    _library("fourier", Category.COMPLEX, cost=48),
+    _library("control_flow", Category.COMPLEX, cost=0),  # its bodies do the work
     _library("filter", Category.COMPLEX, cost=4),
     _library("relayout", Category.RESHAPE),
     _library("as_strided", Category.RESHAPE, infer.fill, 0),
