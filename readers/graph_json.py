@@ -14,24 +14,25 @@ from fusecost.graph.build import build_graph, sort_nodes
 from fusecost.graph.dtypes import ITEM_BYTES, canonical_dtype
 from fusecost.graph.layouts import canonical_format
 from fusecost.graph.ops.dialect import DIALECTS
-from fusecost.graph.types import PLAIN_FORMATS, Graph, Node, Shape, Tensor
+from fusecost.graph.types import PLAIN_FORMATS, Body, Graph, Node, Shape, Tensor
 from fusecost.readers.onnx.dialect import ONNX
 from fusecost.readers.source import Dims, GraphSource
 from fusecost.support.errors import GraphError, show
-from fusecost.support.json_text import REQUIRED, typed_field
+from fusecost.support.json_text import REQUIRED, objects, typed_field
 
 VERSION = 1
 MAX_ATTRIBUTE_DEPTH = 16
+MAX_BODY_DEPTH = 32
 
 _TENSOR_FIELDS = ("shape", "dtype", "strides", "format", "constant", "origin_shape", "origin_format")
-_NODE_FIELDS = ("name", "op", "inputs", "outputs", "attrs", "after")
+_NODE_FIELDS = ("name", "op", "inputs", "outputs", "attrs", "after", "bodies")
 _REQUIRED_OF_NODE = itemgetter(*_NODE_FIELDS[:4])
 _NO_ATTRIBUTES: dict[str, Any] = {}
 _INTEGERS = {int}
 _FORMAT = re.compile("|".join([*PLAIN_FORMATS, r".*C0.*|FRAC.*"]))
 
 
-def read_json_graph(document: Any) -> GraphSource:
+def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
     if not isinstance(document, dict):
         raise GraphError(f"a graph must be a JSON object, not {show(document)}")
     version = document.get("version")
@@ -49,10 +50,12 @@ def read_json_graph(document: Any) -> GraphSource:
     dialect, compiled_for = (str(document.get(key) or "").strip().lower() for key in ("dialect", "compiled_for"))
     stated = dialect if dialect in _statable_dialects() else ""
     listed = enumerate(typed_field(document, "nodes", list, "the graph"))
-    nodes = sort_nodes([_read_node(index, entry, stated) for index, entry in listed], tensors, outputs)
+    nodes = sort_nodes([_read_node(index, entry, stated, depth) for index, entry in listed], tensors, outputs)
     folded = tuple(dict.fromkeys(_strings(document, "folded", "the graph", default=[])))
     if folded and (both := {node.name for node in nodes}.intersection(folded)):
         raise GraphError(f"node {show(min(both))} is in both 'nodes' and 'folded'")
+    calls = typed_field(document, "inlined", dict, "the graph", default={})
+    inlined = {call: _strings(calls, call, "the graph's 'inlined'") for call in calls}
     warnings = _strings(document, "warnings", "the graph", default=[])
     warnings += _misspellings(entries.values(), _TENSOR_FIELDS) + _misspellings(document["nodes"], _NODE_FIELDS)
     if dialect not in (*DIALECTS, ONNX.name):
@@ -69,7 +72,7 @@ def read_json_graph(document: Any) -> GraphSource:
             tensor: replace(tensors[tensor], shape=tuple(dims.get(size, size) for size in shape))
             for tensor, shape in symbolic.items()
         }
-        return build_graph(name, tensors | bound, nodes, outputs, warnings, compiled_for, folded)
+        return build_graph(name, tensors | bound, nodes, outputs, warnings, compiled_for, folded, inlined)
 
     symbols = {size for shape in symbolic.values() for size in shape if isinstance(size, str)}
     return GraphSource(
@@ -96,6 +99,7 @@ def graph_to_json(graph: Graph) -> dict[str, Any]:
         "dialect": dialect,
         "compiled_for": graph.compiled_for,
         "folded": list(graph.folded),
+        "inlined": {call: list(names) for call, names in graph.inlined.items()},
     }
     return document | {key: value for key, value in optional.items() if value}
 
@@ -163,11 +167,12 @@ def _read_tensor(name: str, entry: Any) -> Tensor:
     return Tensor(tuple(shape), dtype, strides, format_, constant, origin)
 
 
-def _read_node(index: int, entry: Any, dialect: str) -> Node:
+def _read_node(index: int, entry: Any, dialect: str, depth: int) -> Node:
     try:  # most nodes pass these few checks; the ones below name the fault of the others
         name, op, inputs, outputs = _REQUIRED_OF_NODE(entry)
         attrs = entry.get("attrs", _NO_ATTRIBUTES)
-        if name and type(inputs) is type(outputs) is list and type(attrs) is dict and "after" not in entry:
+        is_plain = "after" not in entry and "bodies" not in entry
+        if name and type(inputs) is type(outputs) is list and type(attrs) is dict and is_plain:
             "".join([name, *inputs, *outputs])  # only strings join
             attrs = plain_attribute(attrs, f"node {show(name)}") if attrs else {}
             return Node(name, op.strip(), tuple(inputs), tuple(outputs), attrs, (), dialect)
@@ -188,12 +193,31 @@ def _read_node(index: int, entry: Any, dialect: str) -> Node:
         attrs and plain_attribute(attrs, where),
         _strings(entry, "after", where, default=[]),
         dialect,
+        tuple(_read_body(body, f"the body of {where}", depth + 1) for body in objects(entry, "bodies", where)),
     )
+
+
+def _read_body(entry: dict[str, Any], where: str, depth: int) -> Body:
+    if depth > MAX_BODY_DEPTH:
+        raise GraphError(f"bodies are nested deeper than {MAX_BODY_DEPTH} levels")
+    trips = entry.get("trips", 1)
+    if type(trips) is not int or not 0 <= trips < 2**63:
+        raise GraphError(f"{where}: 'trips' must be a whole number from 0 up, not {show(trips)}")
+    source = read_json_graph(typed_field(entry, "graph", dict, where), depth)
+    if source.symbols:
+        raise GraphError(f"{where} cannot have symbolic dimensions, but has {show(list(source.symbols))}")
+    return Body(source.bind(), _strings(entry, "inputs", where), _strings(entry, "outputs", where), trips)
+
+
+def _write_body(body: Body) -> dict[str, Any]:
+    names = {"inputs": list(body.inputs), "outputs": list(body.outputs)}
+    return {"graph": graph_to_json(body.graph), **names, "trips": body.trips}
 
 
 def _write_node(node: Node) -> dict[str, Any]:
     entry = {"name": node.name, "op": node.op, "inputs": list(node.inputs), "outputs": list(node.outputs)}
-    return entry | {"attrs": dict(node.attrs)} | ({"after": list(node.after)} if node.after else {})
+    optional = {"after": list(node.after), "bodies": list(map(_write_body, node.bodies))}
+    return entry | {"attrs": dict(node.attrs)} | {key: value for key, value in optional.items() if value}
 
 
 def _write_tensor(tensor: Tensor) -> dict[str, Any]:

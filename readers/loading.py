@@ -12,6 +12,7 @@ from fusecost.graph.types import Graph
 from fusecost.readers.foreign import refusal_of
 from fusecost.readers.ge.text import is_ge_text
 from fusecost.readers.graph_json import read_json_graph
+from fusecost.readers.onnx.text_forms import is_onnx_document, is_onnx_protobuf_text, is_onnx_syntax
 from fusecost.readers.source import DimsOrRanges, GraphSource
 from fusecost.support.errors import GraphError, InputError
 from fusecost.support.json_text import parse_json
@@ -60,9 +61,12 @@ def _has_key(key: str) -> Callable[[Any], bool]:
 _FILE_FORMATS = (
     # A protobuf message that opens with field 1, the IR version.
     Format(lambda content: content.startswith(b"\x08"), "fusecost.readers.onnx.reader:read_onnx"),
+    Format(is_onnx_syntax, "fusecost.readers.onnx.reader:read_onnx_syntax"),
+    Format(is_onnx_protobuf_text, "fusecost.readers.onnx.reader:read_onnx_protobuf_text"),
     Format(is_ge_text, "fusecost.readers.ge.reader:read_ge_text"),
 )
 _DOCUMENT_FORMATS = (
+    Format(is_onnx_document, "fusecost.readers.onnx.reader:read_onnx_document"),
     Format(_has_key("graph"), "fusecost.readers.ge.reader:read_ge"),
     Format(_has_key("op_desc"), "fusecost.readers.mindspore.reader:read_composite"),
 )

@@ -1,17 +1,22 @@
-"""ONNX's ops, and those of ONNX Runtime's own domain."""
+"""ONNX's ops, and those of ONNX Runtime's own domains. Those that are several of ours are in `expansions`."""
 
 from typing import Any
 
+import numpy as np
+
 from fusecost.graph.ops.call import Call
-from fusecost.graph.ops.dialect import Dialect
+from fusecost.graph.ops.dialect import Dialect, Expansion, has_doubtful_shapes
+from fusecost.graph.ops.expansion import expanded_results
+from fusecost.graph.ops.inference import Rule, declared
 from fusecost.graph.types import Shape, Tensor
+from fusecost.support.errors import show
 
 # The numbers of onnx.TensorProto.DataType, which Cast's `to` holds.
 ONNX_DTYPES = {
     **dict(enumerate(("float32", "uint8", "int8", "uint16", "int16", "int32", "int64"), start=1)),
     **dict(enumerate(("bool", "float16", "float64", "uint32", "uint64", "complex64", "complex128"), start=9)),
     **dict(enumerate(("bfloat16", "float8", "float8", "float8", "float8", "uint4", "int4", "float4"), start=16)),
-    24: "float8",
+    **dict(enumerate(("float8", "uint2", "int2", "float6", "float6"), start=24)),
 }
 
 _OPS = {
@@ -34,9 +39,10 @@ _OPS = {
     "mod": "Mod",
     "reciprocal": "Reciprocal",
     "sqrt": "Sqrt",
-    "exp": "Exp",
+    "exp": "Exp Expm1",
     "sigmoid": "Sigmoid",
     "log": "Log",
+    "log1p": "Log1p",
     "sin": "Sin",
     "cos": "Cos",
     "tan": "Tan",
@@ -47,30 +53,31 @@ _OPS = {
     "pow": "Pow",
     "fill": "ConstantOfShape",
     "iota": "Range",
-    "identity": "Identity",
+    "identity": "Identity SequenceAt Optional OptionalGetElement",
     "reshape": "Reshape",
     "flatten": "Flatten",
     "squeeze": "Squeeze",
-    "unsqueeze": "Unsqueeze",
+    "unsqueeze": "Unsqueeze ExpandDims",
     "permute": "Transpose",
     "depth_to_space": "DepthToSpace",
     "space_to_depth": "SpaceToDepth",
     "expand": "Expand",
     "tile": "Tile",
     "slice": "Slice",
-    "split": "Split",
+    "split": "Split SplitToSequence",
     "concat": "Concat",
     "pad": "Pad",
     "take": "Gather",
     "take_elements": "GatherElements",
     "take_nd": "GatherND",
+    "reorder": "ReverseSequence",
     "resize": "Resize Upsample",
     "sum": "ReduceSum",
     "mean": "ReduceMean GlobalAveragePool",
     "prod": "ReduceProd",
     "extremum": "ReduceMax ReduceMin GlobalMaxPool",
     "argmax": "ArgMax ArgMin",
-    "cumsum": "CumSum",
+    "cumsum": "CumSum CumProd",
     "avg_pool": "AveragePool LpPool",
     "max_pool": "MaxPool",
     "gelu": "Gelu FastGelu BiasGelu",
@@ -90,14 +97,14 @@ _OPS = {
     "quantize": "QuantizeLinear",
     "dequantize": "DequantizeLinear",
     "one_hot": "OneHot",
-    "rotary": "RotaryEmbedding",
+    "rotary": "RotaryEmbedding MRotaryEmbedding",
     "softmax": "Softmax",
     "log_softmax": "LogSoftmax",
     "layer_norm": "LayerNormalization",
     "rms_norm": "RMSNormalization SimplifiedLayerNormalization",
     "skip_norm": "SkipLayerNormalization SkipSimplifiedLayerNormalization",
     "group_norm": "GroupNormalization InstanceNormalization",
-    "norm": "ReduceL1 ReduceL2 ReduceSumSquare",
+    "norm": "ReduceL1 ReduceL2 ReduceSumSquare GlobalLpPool",
     "normalize": "LpNormalization",
     "logsumexp": "ReduceLogSumExp ReduceLogSum",
     "dynamic_quantize": "DynamicQuantizeLinear",
@@ -109,7 +116,9 @@ _OPS = {
     "scatter": "ScatterND ScatterElements Scatter",
     "random": "RandomUniform RandomNormal RandomUniformLike RandomNormalLike Bernoulli Multinomial",
     "local_response_norm": "LRN",
-    "sort": "TopK",
+    "sort": "TopK Unique",
+    "fourier": "DFT STFT",
+    "control_flow": "If Loop Scan",
     "filter": "NonZero Compress NonMaxSuppression",
 }
 
@@ -130,12 +139,61 @@ def _keeps_axes(call: Call) -> bool:
     return call.node.attrs.get("axis") is None
 
 
-def _packed_matmul(call: Call) -> list[Tensor]:
-    source = call.input()
-    return [Tensor(source.shape[:-1] + call.attribute_integers("N"), source.dtype)]
+def _clamped_starts(call: Call) -> list[int] | None:
+    """A backward slice that starts before the first element starts at it, where NumPy's would be empty."""
+    if call.node.op != "Slice" or not call.node.attrs.get("starts") or not call.node.attrs.get("steps"):
+        return None
+    shape, starts, steps = call.input().shape, call.attribute_integers("starts"), call.attribute_integers("steps")
+    axes = call.attribute_integers("axes", default=tuple(range(len(starts))))
+    if not shape or not len(starts) == len(steps) == len(axes):
+        return None
+    return [max(start, -shape[call.wrap(axis, len(shape))]) for start, axis in zip(starts, axes)]
 
 
-_RULES = {"MatMulNBits": _packed_matmul}
+def _resized(call: Call) -> list[Tensor]:
+    """Runtimes multiply in single precision, where 10 times 0.7 is 7."""
+    source, scales = call.input(), call.node.attrs.get("scales")
+    axes = call.attribute_integers("axes", default=tuple(range(len(source.shape))))
+    is_scaled = isinstance(scales, list) and len(scales) == len(axes) <= len(source.shape)
+    if not is_scaled or not scales or any(call.outputs):
+        return declared(call)
+    if not all(isinstance(scale, int | float) and 0 <= scale < 2**32 for scale in scales):
+        raise call.error(f"its scales {show(scales)} must be positive numbers")
+    shape = list(source.shape)
+    for axis, scale in zip(axes, scales):
+        axis = call.wrap(axis, len(shape))
+        shape[axis] = int(np.float32(shape[axis]) * np.float32(scale))
+    return [Tensor(tuple(shape), source.dtype)]
+
+
+def _spectrogram(call: Call) -> list[Tensor]:
+    if any(call.outputs):
+        return declared(call)
+    signal, step = call.input(min_rank=2), sum(call.attribute_integers("frame_step"))
+    length = call.input(2).numel if call.has_input(2) else sum(call.attribute_integers("frame_length"))
+    if step < 1 or length > signal.shape[1]:
+        raise call.error(f"cannot take frames of {length} by {step} from size {signal.shape[1]}")
+    bins = length // 2 + 1 if call.node.attrs.get("onesided", 1) else length
+    return [Tensor((signal.shape[0], (signal.shape[1] - length) // step + 1, bins, 2), signal.dtype)]
+
+
+_RULES = {"Resize": _resized, "Upsample": _resized, "STFT": _spectrogram}
+
+
+def _rule(call: Call) -> Rule | None:
+    return expanded_results if call.meaning.expansion else _RULES.get(call.node.op)
+
+
+def _expansion(spelling: str) -> Expansion | None:
+    from fusecost.readers.onnx.expansions import EXPANSIONS  # a graph of ATen's ops never needs them
+
+    return EXPANSIONS.get(spelling)
+
+
+def _forgives(call: Call) -> bool:
+    """ONNX Runtime gives its ops new forms with each release, and a declared result may be of one."""
+    return bool(call.meaning.expansion) or has_doubtful_shapes(call)
+
 
 ONNX = Dialect(
     name="onnx",
@@ -152,7 +210,7 @@ ONNX = Dialect(
         "allows_zero": ("allowzero",),
         "order": ("perm",),
         "repeats": ("repeats",),
-        "starts": ("starts",),
+        "starts": (_clamped_starts, "starts"),
         "ends": ("ends",),
         "steps": ("steps",),
         "split_sizes": ("split",),
@@ -184,7 +242,7 @@ ONNX = Dialect(
     },
     implied={
         "ArgMax ArgMin": {"keeps_axes": True},
-        "GlobalAveragePool GlobalMaxPool": {"reduces_space": True},
+        "GlobalAveragePool GlobalMaxPool GlobalLpPool": {"reduces_space": True},
         "RandomUniformLike RandomNormalLike": {"is_like_input": True},
         "QLinearMatMul": {"factors": (0, 3)},
         "ConvTranspose": {"is_transposed": True},
@@ -195,5 +253,7 @@ ONNX = Dialect(
         "ReduceLogSum": {"skips_exp": True},
         "SkipSimplifiedLayerNormalization": {"skips_mean": True},
     },
-    rule=lambda call: _RULES.get(call.node.op),
+    expansion=_expansion,
+    rule=_rule,
+    forgives=_forgives,
 )

@@ -1,0 +1,146 @@
+"""What is known of the values of one ONNX graph: their types, the contents of small constants, and what was guessed."""
+
+from collections import ChainMap
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import onnx
+from numpy.typing import NDArray
+from onnx import defs, helper, numpy_helper
+
+from fusecost.graph.build import MAX_RANK
+from fusecost.graph.types import Shape, Tensor
+from fusecost.readers.onnx.dialect import ONNX_DTYPES
+from fusecost.readers.source import Dims
+from fusecost.support.errors import GraphError, show
+
+MAX_VALUE_ELEMENTS = 4096  # values matter only where they can decide a shape
+NOT_A_NUMBER = ""  # the dtype of strings and the like, which may be in a model as long as no work needs them
+Sizes = Sequence[int | None]  # a shape that is known in part
+
+
+def standard_domain(domain: str) -> str:
+    return "" if domain == "ai.onnx" else domain
+
+
+def opsets_of(entries: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {standard_domain(entry.domain): entry.version for entry in entries}
+
+
+class Scope:
+    def __init__(self, opsets: dict[str, int], dims: Dims) -> None:
+        self.opsets, self.dims = opsets, dims
+        self.tensors: dict[str, Tensor] = {}
+        self.element_types: dict[str, int] = {}  # ONNX's, which tell more encodings apart than our dtypes
+        self.values: dict[str, NDArray[Any]] = {}
+        self.sequences: dict[str, tuple[str, ...]] = {}  # each as the tensors that it holds
+        self.empty_optionals: set[str] = set()  # these are among the sequences
+        self.recorded: dict[str, onnx.TypeProto] = {}
+        self.guessed: set[str] = set()
+        self.warnings: list[str] = []
+
+    @property
+    def names(self) -> Collection[str]:
+        return ChainMap[str, Any](self.tensors, self.sequences)
+
+    def schema(self, op: str, domain: str) -> defs.OpSchema | None:
+        domain = standard_domain(domain)
+        try:
+            return defs.get_schema(op, self.opsets.get(domain, defs.onnx_opset_version()), domain)
+        except (defs.SchemaError, TypeError):
+            return None
+
+    def enter(self, graph: onnx.GraphProto) -> None:
+        self.recorded.update((info.name, info.type) for info in (*graph.value_info, *graph.output))
+        for weight in graph.initializer:
+            self.declare_constant(weight.name, weight)
+        for sparse in graph.sparse_initializer:
+            self.declare(sparse.values.name, tuple(sparse.dims), sparse.values.data_type, constant=True)
+
+    def declare(self, name: str, shape: Shape, element_type: int, constant: bool = False) -> None:
+        if not all(0 <= size < 2**63 for size in shape) or len(shape) > MAX_RANK:
+            raise GraphError(f"tensor {show(name)} has the impossible shape {show(list(shape))}")
+        self.tensors[name] = Tensor(shape, ONNX_DTYPES.get(element_type, NOT_A_NUMBER), constant=constant)
+        self.element_types[name] = element_type
+        self.values.pop(name, None)
+
+    def declare_constant(self, name: str, tensor: onnx.TensorProto) -> None:
+        self.declare(name, tuple(tensor.dims), tensor.data_type, constant=True)
+        if self.tensors[name].numel <= MAX_VALUE_ELEMENTS and tensor.data_location != tensor.EXTERNAL:
+            with suppress(ValueError, TypeError, KeyError):  # stripped of its data, or of an unknown type
+                self.values[name] = numpy_helper.to_array(tensor)
+
+    def adopt(self, name: str, source: "Scope", its_name: str, with_value: bool = True) -> None:
+        """Makes `name` what a tensor or a sequence of another scope is."""
+        if its_name in source.guessed:
+            self.guessed.add(name)
+        if its_name in source.empty_optionals:
+            self.empty_optionals.add(name)
+        if its_name in source.sequences:
+            items = self.new_sequence(name, len(source.sequences[its_name]))
+            for item, its_item in zip(items, source.sequences[its_name]):
+                self.adopt(item, source, its_item, with_value)
+            return
+        tensor = source.tensors[its_name]
+        self.declare(name, tensor.shape, source.element_types[its_name], tensor.constant and with_value)
+        if with_value and its_name in source.values:
+            self.values[name] = source.values[its_name]
+
+    def new_sequence(self, name: str, length: int) -> tuple[str, ...]:
+        self.sequences[name] = tuple(f"{name}:{index}" for index in range(length))
+        return self.sequences[name]
+
+    def flat(self, names: Iterable[str]) -> list[str]:
+        """With each sequence as its tensors."""
+        return [item for name in names for item in self.sequences.get(name, (name,))]
+
+    def type_of(self, name: str) -> onnx.TypeProto:
+        if name in self.tensors:
+            return helper.make_tensor_type_proto(self.element_types[name], self.tensors[name].shape)
+        items = self.sequences.get(name)
+        element = helper.make_tensor_type_proto(self.element_types[items[0]], None) if items else onnx.TypeProto()
+        return onnx.TypeProto() if items is None else helper.make_sequence_type_proto(element)
+
+    def integer(self, name: str) -> int | None:
+        """The value of a constant that is one integer or truth value."""
+        value = self.values.get(name)
+        return int(value.item()) if value is not None and value.size == 1 and value.dtype.kind in "biu" else None
+
+    def sizes(self, kind: onnx.TypeProto.Tensor) -> Sizes | None:
+        if not kind.HasField("shape"):
+            return None
+        return [
+            size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else self.dims.get(size.dim_param)
+            for size in kind.shape.dim
+        ]
+
+    def assume(self, name: str, known: Sizes | None, likely: Shape = ()) -> Shape:
+        """A shape for a tensor of which only this is known, if even its rank. `--dim` has the last word."""
+        given = self.given_axes(name)
+        sizes = list(known) if known is not None else [None] * len(likely)
+        rank = self.dims.get(f"{name}:rank", max(len(sizes), max(given, default=-1) + 1))
+        if rank > MAX_RANK:
+            raise GraphError(f"--dim gives {show(name)} rank {rank}, and the limit is {MAX_RANK}")
+        sizes = [given.get(axis, size) for axis, size in enumerate((sizes + [None] * rank)[:rank])]
+        defaults = (*likely, *(1,) * rank)
+        shape = tuple(default if size is None else size for size, default in zip(sizes, defaults))
+        self.guessed.add(name)
+        if None in sizes or (known is None and not given and f"{name}:rank" not in self.dims):
+            axis = sizes.index(None) if None in sizes else "AXIS"
+            about_rank = f", and its rank with --dim {name}:rank=RANK" if known is None else ""
+            self.warnings.append(
+                f"the shape of {show(name)} is not known before it runs; assumed {list(shape)}, "
+                f"which all that follows it depends on. Set a size with --dim {name}:{axis}=SIZE{about_rank}"
+            )
+        return shape
+
+    def given_axes(self, name: str) -> dict[int, int]:
+        suffixes = {key.removeprefix(f"{name}:"): size for key, size in self.dims.items() if key.startswith(f"{name}:")}
+        return {int(axis): size for axis, size in suffixes.items() if axis.isdecimal() and len(axis) < 10}
+
+    def assume_count(self, key: str, what: str, likely: int) -> int:
+        """Of a loop's trips, or of the items in a sequence."""
+        if key not in self.dims:
+            self.warnings.append(f"{what} is not known before it runs; assumed {likely}. Set it with --dim {key}=COUNT")
+        return self.dims.get(key, likely)
