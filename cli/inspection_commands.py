@@ -7,7 +7,7 @@ from fusecost.cli.graph_commands import bind
 from fusecost.cli.output import print_json, print_table
 from fusecost.cli.vendor_inspection import inspect_vendors
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.ops.dialect import find_op
+from fusecost.graph.ops.dialect import op_of
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.readers.loading import read_file
 
@@ -21,7 +21,7 @@ def inspect(args: Namespace) -> int:
         "ops": source.op_counts.total(),
         "symbols": list(source.symbols),
         "working_nodes": graph and len(dataflow_of(graph).nodes),
-        "unknown_ops": graph and sorted({node.op for node in graph.nodes if find_op(node.op) is UNKNOWN}),
+        "unknown_ops": graph and sorted({node.op for node in graph.nodes if op_of(node) is UNKNOWN}),
     }
     details = inspect_vendors(source, graph, args)
     summary |= details.summary

@@ -64,6 +64,16 @@ class Dataflow:
         random = [number for number in self.library_calls if self.ops[number].name == "random"]
         return frozenset([*random, *(number for number, node in enumerate(self.nodes) if overwrites(node))])
 
+    def first_unknown(self, names: Iterable[str]) -> str | None:
+        return next((name for name in names if name not in self.number and name not in self.views), None)
+
+    def named(self, names: Iterable[str]) -> Nodes:
+        """The nodes that these names stand for. A call of a function is several, and a view is none."""
+        numbers = set[int]()
+        for name in names:
+            numbers.update([self.number[name]] if name in self.number else self.inlined.get(name, ()))
+        return tuple(sorted(numbers))
+
     def feeds(self, producer: int, consumer: int) -> bool:
         """Whether a tensor passes from one to the other."""
         return any([self.writer.get(tensor) == producer for tensor in self.reads[consumer]])

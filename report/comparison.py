@@ -43,10 +43,10 @@ def compare(outcome: Outcome, named: Sequence[Sequence[str]], label: str) -> dic
 
 def _scheduled(outcome: Outcome, named: Sequence[Sequence[str]], label: str) -> list[Group]:
     flow = outcome.task.flow
-    no_work = flow.views | {removal.node for removal in outcome.plan.removed}
-    if unknown := [name for names in named for name in names if name not in flow.number and name not in no_work]:
-        raise InputError(f"{label}: the graph has no node {show(unknown[0])}")
-    parts = [part for names in named if (part := tuple(sorted({flow.number[n] for n in names if n in flow.number})))]
+    removed = {removal.node for removal in outcome.plan.removed}
+    if (unknown := flow.first_unknown(name for names in named for name in names if name not in removed)) is not None:
+        raise InputError(f"{label}: the graph has no node {show(unknown)}")
+    parts = list(filter(None, map(flow.named, named)))
     listed = {number for part in parts for number in part}
     groups = schedule_partition(flow, parts + [(number,) for number in range(len(flow.nodes)) if number not in listed])
     if isinstance(groups, Refusal):

@@ -48,6 +48,12 @@ def _node_name(graph: Graph, name: str) -> str:
     flow = dataflow_of(graph)
     if name in flow.number:
         return name
+    if flow.inlined.get(name):
+        raise InputError(
+            f"{show(name)} is a call of a function; name one of its nodes, {flow.show(flow.inlined[name])}"
+        )
+    if name in graph.folded:
+        raise InputError(f"{show(name)} is folded: it is computed ahead of time or never needed, so it is in no group")
     if name in flow.views:
         raise InputError(f"{show(name)} is a view, which costs nothing and belongs to no group; name a reader of it")
     for node in flow.nodes:

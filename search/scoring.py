@@ -139,14 +139,12 @@ class CandidateScorer:
 
     def _numbers(self, names: Sequence[str]) -> Nodes | Refusal:
         """Without the views."""
-        number = self._flow.number
         try:
-            return tuple(sorted({*map(number.__getitem__, names)}))
+            return tuple(sorted({*map(self._flow.number.__getitem__, names)}))
         except KeyError:
-            for name in names:
-                if name not in number and name not in self._flow.views:
-                    return Refusal("unknown_node", f"the graph has no node {show(name)}")
-            return tuple(sorted({number[name] for name in names if name in number}))
+            if (unknown := self._flow.first_unknown(names)) is not None:
+                return Refusal("unknown_node", f"the graph has no node {show(unknown)}")
+            return self._flow.named(names)
 
     def _compare(self, candidate: Candidate) -> _Comparison | Refusal:
         fields = ("nodes",) if "nodes" in candidate else ("left", "right") if "left" in candidate else ()

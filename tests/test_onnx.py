@@ -184,7 +184,11 @@ def test_a_call_of_a_local_function_keeps_its_name_and_its_defaults():
         assert (graph.tensors["y"].shape, graph.tensors["z"].shape) == ((6, 4), (2, 12))
         flow = dataflow_of(graph)
         assert [flow.nodes[number].name for number in flow.inlined["first"]] == ["exp__1", "flat__2"]
-        assert fusecost.score(graph, [{"nodes": ["first", "exp__1", "flat__2"]}])[0].legal
+        by_call, by_parts = fusecost.score(graph, [{"nodes": ["first"]}, {"nodes": ["exp__1", "flat__2"]}])
+        assert by_call.legal
+        assert by_call == by_parts
+        forced = fusecost.plan(graph, options=fusecost.Options(force=[["first"]]))
+        assert any({"exp__1", "flat__2"} <= set(group.nodes) for group in forced.groups)
 
 
 @pytest.mark.parametrize(

@@ -101,5 +101,6 @@ def test_plan_and_convert_report_what_they_removed(cli, tmp_path):
     plan = json.loads(cli("plan", path, "--json", "--cancel-trans-ops", "--allow-lossy")[1])
     assert plan["removed"] == [{"node": "a", "reason": "is undone by b"}, {"node": "b", "reason": "undoes a"}]
     assert ([group["nodes"] for group in plan["groups"]], fusecost.Plan.from_json(plan).to_json()) == ([["y"]], plan)
-    assert "removed b, which undoes a" in cli("convert", path, "-o", path, "--cancel-trans-ops", "--allow-lossy")[2]
-    assert len(fusecost.load_graph(path).nodes) == 1
+    shorter = tmp_path / "shorter.json"
+    assert "removed b, which undoes a" in cli("convert", path, "-o", shorter, "--cancel-trans-ops", "--allow-lossy")[2]
+    assert len(fusecost.load_graph(shorter).nodes) == 1

@@ -161,11 +161,11 @@ class Dataset:
         if (graph := self.graphs.get(graph_name)) is None:
             raise InputError(f"the data set has no graph {show(graph_name)}")
         flow = dataflow_of(graph)
-        if unknown := [name for name in names if name not in flow.number and name not in flow.views]:
-            raise InputError(f"graph {show(graph_name)} has no node {show(unknown[0])}")
+        if (unknown := flow.first_unknown(names)) is not None:
+            raise InputError(f"graph {show(graph_name)} has no node {show(unknown)}")
         if not names:
             raise InputError("it names no node")
-        group = Group(tuple(sorted({flow.number[name] for name in names if name in flow.number})))
+        group = Group(flow.named(names))
         if group.nodes and (loop := loop_through_outside(flow, group.nodes)):
             raise InputError(f"these nodes cannot have run as one group: {loop.message}")
         return graph, group

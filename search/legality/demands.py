@@ -32,10 +32,10 @@ def unmatched(flow: Dataflow, chains: Demands) -> list[str]:
 
 def _named(flow: Dataflow, verb: str, names: Sequence[str]) -> Nodes:
     for name in names:
-        if name not in flow.number:
-            why = "is a view, which belongs to no group" if name in flow.views else "is not a node of the graph"
+        if not flow.named([name]):
+            why = "is a view or is folded, so it is in no group" if name in flow.views else "is not a node of the graph"
             raise InputError(f"cannot {verb} {show(list(names))}: {show(name)} {why}")
-    return tuple(sorted({flow.number[name] for name in names}))
+    return flow.named(names)
 
 
 def _matches(flow: Dataflow, chain: Sequence[str]) -> Iterator[list[Nodes]]:

@@ -89,10 +89,9 @@ class Naming:
                 *typed_field(entry, "nodes", list, "a group"),
                 *typed_field(entry, "recomputed", list, "a group", []),
             ]
-            for name in map(str, names):
-                if name not in flow.number and name not in flow.views:
-                    raise InputError(f"the graph has no node {show(name)}")
-            parts.append(tuple(sorted({flow.number[name] for name in names if name in flow.number})))
+            if (unknown := flow.first_unknown(map(str, names))) is not None:
+                raise InputError(f"the graph has no node {show(unknown)}")
+            parts.append(flow.named(map(str, names)))
         listed = {number for part in parts for number in part}
         groups = schedule_partition(flow, parts + [(n,) for n in range(len(flow.nodes)) if n not in listed])
         if isinstance(groups, Refusal):
