@@ -78,7 +78,8 @@ in particular.
 
 A signature is a type with its shapes, dtypes and formats; its time is the median of its rows. Settings were chosen
 without the test signatures, which are those whose hash starts with 0 to 3. Holding out a whole run is the nearest thing
-here to a chip that the model has not seen. [Training](../training.md#measures) defines the measures.
+here to a chip that the model has not seen. Where nothing of its kind is left to train on, a signature has the guessed
+interval of an `analytical` estimate. [Training](../training.md#measures) defines the measures.
 
 {table(["Held out", *header], rows)}
 
@@ -87,7 +88,8 @@ here to a chip that the model has not seen. [Training](../training.md#measures) 
 ## Weak spots
 
 - The runs are fitted together. A speed factor for each predicted held-out signatures worse.
-- Nothing in int8, in NHWC or on a chip with unified cores was timed, nor any convolution in half precision.
+- Nothing in int8, in NHWC or on a chip with unified cores was timed, nor any matmul in float16, nor any convolution in
+  half precision. Products of those kinds are `analytical`.
 - Tables record no attributes, so a pool's window is told from its shapes, and all permutations look alike.
 - A fused op of a compiled graph is costed as its main op alone.
 """

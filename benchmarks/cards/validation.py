@@ -9,6 +9,7 @@ from fusecost.model.cost_model import is_library, unmeasured
 from fusecost.model.scorer import ModelInfo
 from fusecost.training.dataset import family, read_dataset
 from fusecost.training.evaluation import Trial
+from fusecost.training.extremes import extreme_splits
 from fusecost.training.fitting import fit, fit_predictor, folds
 from fusecost.training.samples import join, samples_of
 
@@ -67,6 +68,11 @@ class Study:
         samples = replace(self.samples, rows=self.samples.rows * kept_columns)
         predictors = [fit_predictor(samples.select(~test & kept_rows)) for test in self.folds]
         return self._measure(lambda fold, rows: predictors[fold].predict(rows * kept_columns)[1])
+
+    def beyond_the_timings(self):
+        """A model for each fold, without its families or the others' extremes, and the timings unfamiliar to it."""
+        for trained_on, unfamiliar in extreme_splits(self.samples.rows, self.folds):
+            yield fit(self.samples.select(trained_on)), self.samples.select(unfamiliar)
 
     def ablations(self):
         yield "histograms alone", self.retrained(columns("calls", *FEATURE_FAMILIES["histograms"]))

@@ -1,6 +1,7 @@
-"""Writes a model card for each Inductor model into docs/models. It takes about 15 minutes on two cores."""
+"""Writes a model card for each Inductor model into docs/models. It takes about 25 minutes on two cores."""
 
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,8 @@ def kinds_of_kernel(study):
 
     first, generated = study.samples.sources == 0, ~study.library
     lookups, windows = has("load.gathered"), has("op.avg_pool", "op.max_pool", "op.pool_backward")
+    backed = np.array([estimate.is_backed for estimate in study.estimates])
+    unfamiliar = np.array([bool(estimate.unfamiliar) for estimate in study.estimates])
     reductions, tiled = has("kernels.reduction"), has("main.tiled", "kernels.tiled")
     return {
         "plain pointwise": first & ~(lookups | windows | reductions | tiled | has("main.scalar")),
@@ -50,10 +53,12 @@ def kinds_of_kernel(study):
         "with a pooling window": first & windows,
         "with a lookup": first & lookups,
         "not vectorized": first & has("main.scalar"),
-        "flagged `unfamiliar`": np.array([bool(estimate.unfamiliar) for estimate in study.estimates]),
+        "flagged `unfamiliar`": backed & unfamiliar,
+        "loops of a kind that was not timed: `analytical`": generated & ~backed,
         "added workloads, with their drift left in": ~first & generated,
         "library calls, float32": study.library & has("library.matrix"),
-        "library calls, half precision": study.library & has("library.matrix_half"),
+        "library calls, half precision: `learned`": backed & has("library.matrix_half"),
+        "library calls, half precision: `analytical`": ~backed & has("library.matrix_half"),
     }
 
 
@@ -67,6 +72,19 @@ def errors_table(study, label, masks):
                 [name, chosen.sum(), f"{mape:.0%}", f"{metrics.coverage(measured, low[chosen], high[chosen]):.0%}"]
             )
     return table([label, "Timings", "MAPE", "Coverage"], rows)
+
+
+def coverage_beyond_the_timings(study):
+    is_inside = {"with the usual interval": [], "with the fitted widening": []}
+    families = set()
+    for model, far in study.beyond_the_timings():
+        narrow = replace(model, calibration=replace(model.calibration, widening=[0, 0]))
+        families.update(far.families)
+        for found, each in zip(is_inside.values(), (narrow, model)):
+            estimates = zip(each.estimate_rows(far.rows), far.times)
+            found += [its.low_us <= time <= its.high_us for its, time in estimates if its.is_backed]
+    rows = [[label, len(found), len(families), f"{np.mean(found):.0%}"] for label, found in is_inside.items()]
+    return table(["Unfamiliar groups", "Timings", "Families", "Coverage"], rows)
 
 
 def worst_families(study, count=5):
@@ -102,6 +120,7 @@ def write_card(name):
         for dataset, source in zip(study.datasets, np.unique(samples.sources))
         for its in [samples.sources == source]
     ]
+    low, high = model.calibration.widened(1, 1)
     card = f"""# {name}
 
 Written by `python benchmarks/cards/write.py`, for the model with the digest `{model.info.digest[:16]}`.
@@ -122,6 +141,15 @@ calibrated without the family, and plans come from the default search. It covers
 {measure_table(results, ["goal", over_optimum, "2%", "95%", f"{mape:.0%}", "87% to 93%", ""])}
 
 Two timings that agree in every priced term differ by {twin_difference(samples):.1%} on average.
+
+## Beyond the timings
+
+The interval of an [unfamiliar](../training.md#unfamiliar-groups) group is widened: its lower end is divided by
+{1 / low:.2f}, and its upper end multiplied by {high:.2f}. To test that, the whole recipe ran again for each fold,
+without the fold's families and without the most extreme timings of the others. These are the held-out timings that it
+then called `learned` and `unfamiliar`.
+
+{coverage_beyond_the_timings(study)}
 
 ## Ablation
 
