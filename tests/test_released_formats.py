@@ -9,7 +9,7 @@ from helpers import DATASET, FIXTURES
 import fusecost
 from fusecost.training.sources import read_samples
 
-RELEASES = pytest.mark.parametrize(("suffix", "schema_version"), [("v1", 1), ("v1-schema2", 2)])
+RELEASES = pytest.mark.parametrize(("suffix", "schema_version"), [("v1", 1), ("v1-schema2", 2), ("v1-schema3", 3)])
 
 
 @RELEASES
@@ -50,3 +50,12 @@ def test_a_stored_ascend_model_gives_the_stored_plan_of_a_stored_ge_graph():
     scores = fusecost.score(graph, [{"nodes": g.nodes} for g in stored.groups], FIXTURES / "model-v1-ascend.model")
     assert [score.time_us for score in scores] == pytest.approx([group.time_us for group in stored.groups])
     assert (graph.nodes[2].after, graph.tensors["x:0"].origin.format) == (("zero",), "NHWC")
+
+
+def test_a_stored_model_backs_what_it_did_when_it_was_stored():
+    document = json.loads((FIXTURES / "plan-v1-schema3.json").read_text())
+    stored, graph = fusecost.Plan.from_json(document), fusecost.load_graph(FIXTURES / "graph-v1.json")
+    scores = fusecost.score(graph, [{"nodes": g.nodes} for g in stored.groups], FIXTURES / "model-v1-schema3.model")
+    assert [score.basis for score in scores] == [group.basis for group in stored.groups]
+    assert [score.high_us for score in scores] == pytest.approx([group.high_us for group in stored.groups])
+    assert 0 < stored.backed_share == document["backed_share"] < 1
