@@ -53,9 +53,12 @@ def profile(
     benches: Sequence[AnyBench],
     folder: Path,
     seconds: float,
+    stops_at_failure: bool = False,
 ) -> tuple[int, Counter[str]]:
     """Returns how many labels it added, and why the others failed."""
     start = monotonic()
+    # Workers take turns on a GPU, so large batches would all end late, and an interrupt would lose them.
+    largest = BATCH.start if compiler.timer_needs.gpus else BATCH[-1]
     folder.mkdir(parents=True, exist_ok=True)
     pool, lock = ThreadPoolExecutor(len(benches)), FileLock(folder / ".lock", timeout=0)
     try:
@@ -71,7 +74,7 @@ def profile(
                 left = seconds - (monotonic() - start)
                 # However short the budget, it gets one batch.
                 while idle and (left > BATCH.start * SECONDS_PER_COMPARISON or not started):
-                    size = min(max(int(left / SECONDS_PER_COMPARISON), BATCH.start), BATCH[-1])
+                    size = min(max(int(left / SECONDS_PER_COMPARISON), BATCH.start), largest)
                     if not (batch := list(islice(waiting, size))):
                         break
                     bench, started = idle.pop(), True
@@ -83,6 +86,8 @@ def profile(
                     times = map(outcome.times.get, range(3 * len(batch)))
                     recording.add([(comparison, list(islice(times, 3))) for comparison in batch])
                     failures.update(why[:160] for why in outcome.failures.values())
+                    if failures and stops_at_failure:
+                        return recording.labels, failures
                     idle.append(bench)
                 bar.set_postfix_str(f"{recording.labels} labels", refresh=False)
                 bar.update(min(round(monotonic() - start), round(seconds)) - bar.n)

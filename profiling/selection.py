@@ -14,6 +14,7 @@ from typing import NamedTuple
 from fusecost.graph.dataflow import Group, dataflow_of, inlined_into
 from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.ops.kinds import Category, Form
+from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.subgraph import extract
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
@@ -79,9 +80,10 @@ def _by_value(graph: Graph, compiler: Compiler, model: CostModel) -> Iterator[Co
         *apart, fused = islice(estimates, 3)
         apart_us = fsum(estimate.time_us for estimate in apart)
         is_cube = ops[merges[position][1].nodes[0]].category is Category.CUBE
-        if (is_cube or fused.basis == "learned") and max(apart_us, fused.time_us) < MAX_PREDICTED_US:
+        is_known = UNKNOWN not in [ops[number] for number in merges[position][1].nodes]
+        if is_known and max(apart_us, fused.time_us) < MAX_PREDICTED_US:
             p_gain = model.calibration.p_gain(apart_us, fused.time_us)
-            doubt = (0 if is_cube else 4 * p_gain * (1 - p_gain)) + len(fused.untimed_ops)
+            doubt = (0 if is_cube else 4 * p_gain * (1 - p_gain)) + max(len(fused.untimed_ops), not fused.is_backed)
             ranked.append((rng.expovariate((doubt + _SURE_WEIGHT) * log1p(apart_us)), position))  # a weighted shuffle
     for _, position in sorted(ranked):
         comparison = _standalone(graph, *merges[position])

@@ -1,15 +1,16 @@
 """Builds and times Inductor's Triton kernels. Workers compile side by side, and take turns on the GPU.
 
-This module has never been run: no GPU has been at hand.
+It has been run only against a mock of the device.
 """
 
+import gc
 import getpass
-import random
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -20,8 +21,11 @@ from torch._inductor.codecache import PyCodeCache
 
 from fusecost.compilers.inductor import Triton
 
-CALLS_PER_REPLAY = 12  # back to back in one CUDA graph, which hides the launch from Python
-REPLAYS = 7
+# These are as for the shipped timings, which new ones must be comparable with.
+CALLS_PER_REPLAY = range(3, 25)  # back to back in one CUDA graph, which hides the launch from Python
+WARM_REPLAYS, TIMED_REPLAYS = 2, 7
+
+REPLAY_US = 2000  # a slow kernel gets as few calls as fit in this
 
 
 def describe() -> dict[str, Any]:
@@ -36,10 +40,16 @@ def describe() -> dict[str, Any]:
     }
 
 
-def exclusive() -> AbstractContextManager[object]:
+@contextmanager
+def exclusive() -> Iterator[None]:
     """Held for all use of the GPU, since a kernel's first call autotunes by timing."""
     gpu = torch.cuda.get_device_properties(torch.cuda.current_device()).uuid
-    return FileLock(Path(tempfile.gettempdir()) / f"fusecost-{getpass.getuser()}-{gpu}.lock")
+    with FileLock(Path(tempfile.gettempdir()) / f"fusecost-{getpass.getuser()}-{gpu}.lock"):
+        try:
+            yield
+        finally:  # or each worker would keep as much memory as its largest turn took
+            gc.collect()
+            torch.cuda.empty_cache()
 
 
 def build(sources: Sequence[str]) -> list[Callable[[list[torch.Tensor]], object]]:
@@ -47,20 +57,26 @@ def build(sources: Sequence[str]) -> list[Callable[[list[torch.Tensor]], object]
 
 
 def race(runs: Sequence[Callable[[], object]]) -> list[float]:
-    """Microseconds per run: the median over shuffled replays."""
-    graphs = [torch.cuda.CUDAGraph() for _ in runs]
-    for graph, run in zip(graphs, runs):
-        with torch.cuda.graph(graph):
-            for _ in range(CALLS_PER_REPLAY):
-                run()
-    times: list[list[float]] = [[] for _ in runs]
-    for _ in range(REPLAYS):
-        for index in random.sample(range(len(runs)), len(runs)):
-            start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-            graphs[index].replay()
-            start.record()
-            graphs[index].replay()
-            end.record()
-            end.synchronize()
-            times[index].append(start.elapsed_time(end) * 1000 / CALLS_PER_REPLAY)
-    return list(map(median, times))
+    """Microseconds per run: the median over replays of a CUDA graph."""
+    return [_replayed_us(run) for run in runs]
+
+
+def _replayed_us(run: Callable[[], object]) -> float:
+    [rough_us] = _queued_us(run, 1)
+    calls = min(max(int(REPLAY_US / max(rough_us, 1)), CALLS_PER_REPLAY[0]), CALLS_PER_REPLAY[-1])
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(calls):
+            run()
+    return median(_queued_us(graph.replay, WARM_REPLAYS + TIMED_REPLAYS)[WARM_REPLAYS:]) / calls
+
+
+def _queued_us(work: Callable[[], object], times: int) -> list[float]:
+    """Waits only at the end. After a wait the GPU is idle, and the next time would include the delay of a launch."""
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(times + 1)]
+    events[0].record()
+    for event in events[1:]:
+        work()
+        event.record()
+    events[-1].synchronize()
+    return [start.elapsed_time(end) * 1000 for start, end in pairwise(events)]

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from fusecost.compilers.inductor.timing.inputs import make_inputs
 from fusecost.compilers.inductor.timing.lowering import generate
-from fusecost.compilers.inductor.timing.runnable import input_names, make_input
 from fusecost.graph.types import Graph
 from fusecost.targets.timing import Comparison, Progress
 
@@ -52,7 +52,7 @@ class InductorTimer:
         progress.timed(dict(zip(runs, self._backend.race(list(runs.values())))))
 
     def _warmed_up(self, graph: Graph, call: Built) -> Callable[[], object]:
-        inputs = [make_input(graph, name, self._device) for name in input_names(graph)]
+        inputs = make_inputs(graph, self._device)
 
         def run() -> object:
             return call(list(inputs))  # a call empties its list
