@@ -4,6 +4,7 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
+from math import floor
 from pathlib import Path
 
 from fusecost.cli.option_flags import given_by_flags
@@ -25,6 +26,7 @@ from fusecost.search.warnings import graph_warnings
 from fusecost.support.errors import show
 from fusecost.support.files import write_whole
 from fusecost.support.json_text import json_bytes
+from fusecost.support.prose import counted
 
 
 def plan(args: Namespace) -> int:
@@ -112,6 +114,9 @@ def _print_plan(found: Plan) -> None:
         f"\n{nodes} nodes in {len(found.groups)} groups: {found.time_us:,.1f} us, against {found.baseline_us:,.1f} us"
         f" unfused, as predicted by {printable(found.model_name)}; at most {found.peak_bytes:,} bytes are live"
     )
+    print(f"timings back {floor(100 * found.backed_share)}% of that time")
+    if found.folded:
+        print(f"folded away: {counted(len(found.folded), 'node')}, which --json lists")
     if found.sizes:
         sizes = [("time us", "unfused us", "peak bytes", "at")]
         for size in found.sizes:

@@ -65,7 +65,7 @@ else:
 
 class PlanRequest(_Request):
     graph: dict[str, Any] | str | None = Field(
-        None, description="A graph as fusecost's, GE's or a composite's JSON; or a string of GE's protobuf text."
+        None, description="A graph as fusecost's, GE's or a composite's JSON; or a graph's text as a string."
     )
     graph_id: str | None = Field(None, description="What `POST /v1/graphs` returned.")
     model: str | None = Field(None, description="A name or a digest from `GET /v1/models`.")
@@ -130,11 +130,13 @@ class PlanAnswer(BaseModel):
     groups: list[PlannedGroup]
     time_us: float
     baseline_us: float
+    backed_share: float
     warnings: list[str]
     peak_bytes: int
     stopped_early: bool
     sizes: list[PlannedSize]
     removed: list[Removal]
+    folded: list[str]
 
 
 class Reason(BaseModel):
