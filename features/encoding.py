@@ -29,7 +29,8 @@ _FORMAT_COLUMNS = {name: schema.COLUMN_INDEX[f"format.{name}"] for name in schem
 _OTHER_FORMAT = schema.COLUMN_INDEX["format.other"]
 _PRODUCTS = ("", "matmul", "attention", "convolution", "depthwise", "convolution_backward", "depthwise_backward")
 _NO_PRODUCT = Product("", 0, 0, 0)
-_POINTWISE, _FILL, _VIEW, _COMPOSITE = Form.POINTWISE, Form.FILL, Form.VIEW, Form.COMPOSITE  # enums are slow to look up
+# Enums are slow to look up.
+_POINTWISE, _FILL, _VIEW, _COMPOSITE, _INSERT = Form.POINTWISE, Form.FILL, Form.VIEW, Form.COMPOSITE, Form.INSERT
 
 
 def vocabulary() -> str:
@@ -44,7 +45,9 @@ def vocabulary() -> str:
 def _tensor_record(tensor: Tensor) -> tuple[int, ...]:
     layout = strided(zip(tensor.shape, tensor.strides)) if tensor.strides else ABSENT
     format_ = _FORMAT_COLUMNS.get(tensor.format, _OTHER_FORMAT)
-    return (tensor.numel, _DTYPE_NUMBERS[tensor.dtype], format_, tensor.is_immediate, *layout)
+    lying = [size for _, size in sorted(zip(tensor.strides, tensor.shape))] if tensor.strides else tensor.shape[::-1]
+    row, rows = [*(size for size in lying if size > 1), 1, 1][:2]
+    return (tensor.numel, row, rows, _DTYPE_NUMBERS[tensor.dtype], format_, tensor.is_immediate, *layout)
 
 
 class Encoder:
@@ -76,6 +79,8 @@ class Encoder:
                 self.numbers += INSTEAD, number, False
             elif number in in_place or number in flow.library_calls:
                 self._offer_loop(flow.ops[number], call, number in in_place)
+            elif flow.ops[number].form is _INSERT and call.get("updates_in_place"):
+                self._offer_loop(flow.ops[number], call, True)
             reads = flow.reads[number]
             offers = [*filter(None, node.outputs)] if "" in node.outputs else node.outputs
             self.numbers += (NODE, number, len(reads), *map(ids.__getitem__, reads), len(offers))

@@ -149,11 +149,22 @@ def _lookup(step: Step, call: Call) -> None:
     step.copies = lookup.taps
     if step.op.lookup in (geometry.remap, geometry.reorder):
         return
+    if step.op.lookup is geometry.take_slices:
+        step.reads.append((1, _positions_of_slices(step, call)))
+        return
     for position, indices in enumerate(call.inputs[1:], start=1):
         if indices:
             walk = views.broadcast_strides(indices.shape, lookup.found) or row_major(lookup.found)
             axes = [*((size, 0) for size, _ in before), *zip(lookup.found, walk), *((size, 0) for size, _ in after)]
             step.reads.append((position, strided(axes)))
+
+
+def _positions_of_slices(step: Step, call: Call) -> Access:
+    """Each block has a position of one or more numbers."""
+    block = max(prod(call.integers("slice_sizes")), 1)
+    blocks = max(step.size // block, 1)
+    numbers = max(call.input(1).numel // blocks, 1)
+    return strided([(blocks, numbers), (block, 0)], copies=numbers)
 
 
 def _fold(step: Step, axes: list[tuple[int, int, bool]], unrolled: bool, masked: bool = False) -> None:

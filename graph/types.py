@@ -26,6 +26,7 @@ class Tensor:
     format: str = "ND"
     constant: bool = False
     origin: "Tensor | None" = None  # its shape and format as the framework sees it, where the device's differ
+    value: str = ""  # of a constant scalar, as its source spells it, where that is known
 
     @property
     def numel(self) -> int:
@@ -81,6 +82,9 @@ class Graph:
     folded: tuple[str, ...] = ()  # nodes of its file that are not in `nodes`: computed ahead of time, or never needed
     # Those of them that were calls of functions, each with the nodes that stand in its place.
     inlined: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
+    # If its compiler has already fused it: the nodes of each kernel. A node may be in several, and one in none is alone.
+    fused: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
+    threads: int = 1  # that its compiler may share one kernel out to
 
 
 @lru_cache(maxsize=4096)

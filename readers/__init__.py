@@ -2,8 +2,9 @@
 
 from fusecost.graph.ops.dialect import register
 from fusecost.readers.ge.dialect import GE
+from fusecost.readers.hlo.dialect import HLO
 from fusecost.readers.mindspore.dialect import MINDSPORE
 from fusecost.readers.torch.dialect import ATEN
 from fusecost.readers.unstated import UNSTATED
 
-register(ATEN, UNSTATED, GE, MINDSPORE)
+register(ATEN, UNSTATED, GE, MINDSPORE, HLO)

@@ -23,8 +23,9 @@ from fusecost.support.json_text import REQUIRED, objects, typed_field
 VERSION = 1
 MAX_ATTRIBUTE_DEPTH = 16
 MAX_BODY_DEPTH = 32
+MAX_THREADS = 4096
 
-_TENSOR_FIELDS = ("shape", "dtype", "strides", "format", "constant", "origin_shape", "origin_format")
+_TENSOR_FIELDS = ("shape", "dtype", "strides", "format", "constant", "value", "origin_shape", "origin_format")
 _NODE_FIELDS = ("name", "op", "inputs", "outputs", "attrs", "after", "bodies")
 _REQUIRED_OF_NODE = itemgetter(*_NODE_FIELDS[:4])
 _NO_ATTRIBUTES: dict[str, Any] = {}
@@ -56,6 +57,10 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
         raise GraphError(f"node {show(min(both))} is in both 'nodes' and 'folded'")
     calls = typed_field(document, "inlined", dict, "the graph", default={})
     inlined = {call: _strings(calls, call, "the graph's 'inlined'") for call in calls}
+    fused = _read_fused(typed_field(document, "fused", dict, "the graph", default={}), nodes)
+    threads = document.get("threads", 1)
+    if type(threads) is not int or not 1 <= threads <= MAX_THREADS:
+        raise GraphError(f"the graph's 'threads' must be a whole number from 1 to {MAX_THREADS}, not {show(threads)}")
     warnings = _strings(document, "warnings", "the graph", default=[])
     warnings += _misspellings(entries.values(), _TENSOR_FIELDS) + _misspellings(document["nodes"], _NODE_FIELDS)
     if dialect not in (*DIALECTS, ONNX.name):
@@ -72,12 +77,20 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
             tensor: replace(tensors[tensor], shape=tuple(dims.get(size, size) for size in shape))
             for tensor, shape in symbolic.items()
         }
-        return build_graph(name, tensors | bound, nodes, outputs, warnings, compiled_for, folded, inlined)
+        graph = build_graph(name, tensors | bound, nodes, outputs, warnings, compiled_for, folded, inlined)
+        return replace(graph, fused=fused, threads=threads)
 
     symbols = {size for shape in symbolic.values() for size in shape if isinstance(size, str)}
     return GraphSource(
         "json", name, Counter(node.op for node in nodes), tuple(sorted(symbols)), build, compiled_for=compiled_for
     )
+
+
+def _read_fused(kernels: dict[str, Any], nodes: list[Node]) -> dict[str, tuple[str, ...]]:
+    fused = {kernel: _strings(kernels, kernel, "the graph's 'fused'") for kernel in kernels}
+    if fused and (missing := set().union(*fused.values()).difference(node.name for node in nodes)):
+        raise GraphError(f"the graph's 'fused' names {show(min(missing))}, which is missing from its nodes")
+    return fused
 
 
 def _statable_dialects() -> list[str]:
@@ -100,6 +113,8 @@ def graph_to_json(graph: Graph) -> dict[str, Any]:
         "compiled_for": graph.compiled_for,
         "folded": list(graph.folded),
         "inlined": {call: list(names) for call, names in graph.inlined.items()},
+        "fused": {kernel: list(names) for kernel, names in graph.fused.items()},
+        "threads": graph.threads if graph.threads > 1 else None,
     }
     return document | {key: value for key, value in optional.items() if value}
 
@@ -164,7 +179,8 @@ def _read_tensor(name: str, entry: Any) -> Tensor:
         origin = Tensor(
             tuple(sizes), dtype, format=canonical_format(typed_field(entry, "origin_format", str, where, "ND"))
         )
-    return Tensor(tuple(shape), dtype, strides, format_, constant, origin)
+    value = entry.get("value")  # version 1 let it be a field of the user's own, of any type
+    return Tensor(tuple(shape), dtype, strides, format_, constant, origin, value if type(value) is str else "")
 
 
 def _read_node(index: int, entry: Any, dialect: str, depth: int) -> Node:
@@ -228,6 +244,8 @@ def _write_tensor(tensor: Tensor) -> dict[str, Any]:
         entry["format"] = tensor.format
     if tensor.constant:
         entry["constant"] = True
+    if tensor.value:
+        entry["value"] = tensor.value
     if tensor.origin:
         entry.update(origin_shape=list(tensor.origin.shape), origin_format=tensor.origin.format)
     return entry

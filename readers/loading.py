@@ -61,6 +61,7 @@ def _has_key(key: str) -> Callable[[Any], bool]:
 _FILE_FORMATS = (
     # A protobuf message that opens with field 1, the IR version.
     Format(lambda content: content.startswith(b"\x08"), "fusecost.readers.onnx.reader:read_onnx"),
+    Format(lambda content: content.startswith(b"HloModule"), "fusecost.readers.hlo.reader:read_hlo_text"),
     Format(is_onnx_syntax, "fusecost.readers.onnx.reader:read_onnx_syntax"),
     Format(is_onnx_protobuf_text, "fusecost.readers.onnx.reader:read_onnx_protobuf_text"),
     Format(is_ge_text, "fusecost.readers.ge.reader:read_ge_text"),

@@ -12,6 +12,7 @@ namespace fusecost {
 // A tensor that can be in memory.
 struct Value {
   Int id, size;
+  Int row, rows;  // the lengths of its two innermost axes in memory, leaving out those of length 1
   const Dtype* dtype;
   int format_column;
   bool is_immediate;       // a constant scalar, which a compiler builds into the code

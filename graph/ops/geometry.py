@@ -166,6 +166,17 @@ def take_nd(call: Call) -> Lookup:
     return Lookup((), indices[:-1], tuple(range(max(batch, 0) + indices[-1], len(call.input().shape))))
 
 
+def take_slices(call: Call) -> Lookup:
+    """A block at each position. Its last axes are walked as the source's, as far as they are whole."""
+    source, shape, sizes = call.input().shape, call.result.shape, call.integers("slice_sizes")
+    whole = 0
+    for have, taken, given in zip(reversed(source), reversed(sizes), reversed(shape)):
+        if not have == taken == given:
+            break
+        whole += 1
+    return Lookup((), shape[: len(shape) - whole], tuple(range(len(source) - whole, len(source))))
+
+
 def index(call: Call) -> Lookup:
     """NumPy's indexing by tensors: the axes found stay in place if the indexed ones are adjacent, else go first."""
     rank = len(call.input().shape)

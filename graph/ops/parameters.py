@@ -14,6 +14,7 @@ PARAMETERS = {
     "offset": "of a diagonal, above the main one",
     "searched_input": "which of two inputs holds the sorted values",
     "indexes_by_place": "whether a scatter's index inputs each stand for the axis at their place, as in NumPy",
+    "slice_sizes": "of what a lookup takes at each position, by axis",
     "batch_axes": "how many leading axes a lookup's data and indices share",
     # Results
     "dtype": "of its result",
@@ -77,6 +78,7 @@ PARAMETERS = {
     "skips_mean": "whether a norm leaves its input uncentred",
     "applies": "the op that it applies to each member of its lists of tensors",
     "overwrites": "whether its result takes the place of its first input in memory",
+    "updates_in_place": "whether an update writes only what it changes, and the graph already orders that",
     "makes_seeds": "whether a random op only gives seeds to others",
     "is_normal": "whether a random op draws from a normal distribution",
     "reads_its_input": "whether a random op needs its input's values, and not just its shape",

@@ -143,6 +143,7 @@ _TABLE = (
     _lookup("take", geometry.take),
     _lookup("take_elements", geometry.take_elements),
     _lookup("take_nd", geometry.take_nd),
+    _lookup("take_slices", geometry.take_slices, infer.declared),
     _lookup("index", geometry.index),
     _lookup("reorder", geometry.reorder),
     _lookup("mirror_pad", geometry.remap, infer.pad),

@@ -1,0 +1,1 @@
+def parts(graph, group): return {}

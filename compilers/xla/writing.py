@@ -1,0 +1,173 @@
+"""Writes a graph of HLO's ops as the text of a module that runs it, with a loop fusion for each of its outputs."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from fusecost.graph.dataflow import dataflow_of
+from fusecost.graph.ops.kinds import Form
+from fusecost.graph.types import Graph, Node, Tensor
+from fusecost.readers.hlo.attributes import attributes_text
+from fusecost.readers.hlo.dialect import FOLDS, IN_PLACE, PREFIX
+from fusecost.readers.hlo.shapes import shape_text
+from fusecost.support.errors import InputError, show
+
+_OUR_ATTRIBUTES = (IN_PLACE, "exponent")
+_LITERAL = re.compile(r"[\w.+\-(), ]+")
+# A fold of values with their positions keeps the greater value, as argmax does.
+_WITH_POSITIONS = """  a = {0} parameter(0)
+  i = {1} parameter(1)
+  b = {0} parameter(2)
+  j = {1} parameter(3)
+  keeps = pred[] compare(a, b), direction=GE
+  value = {0} select(keeps, a, b)
+  position = {1} select(keeps, i, j)
+  ROOT both = ({0}, {1}) tuple(value, position)"""
+
+
+class Runnable(NamedTuple):
+    """Its arguments are flat arrays: the inputs, and then the outputs, which it overwrites and returns."""
+
+    computations: str  # all of the module but its first line
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+
+
+def split_config(parts: int) -> str:
+    """The backend config of a loop fusion that is shared out in so many parts."""
+    return f'{{"outer_dimension_partitions":["{parts}"]}}'
+
+
+def runnable(graph: Graph, parts: Mapping[str, int], repeats: int) -> Runnable:
+    """`parts` says by output how far each kernel is shared out. The kernels run `repeats` times a call."""
+    return _Writer(graph, parts).write(repeats)
+
+
+class _Writer:
+    def __init__(self, graph: Graph, parts: Mapping[str, int]) -> None:
+        flow = dataflow_of(graph)
+        for node, op in zip(flow.nodes, flow.ops):
+            if not node.op.startswith(PREFIX) or op.form is Form.LIBRARY or node.bodies:
+                raise InputError(f"only the ops of XLA's loop fusions can be timed, not {show(node.op)}")
+        self._graph, self._parts = graph, parts
+        self._writer = {name: node for node in graph.nodes for name in node.outputs}
+        self._names = {name: f"v{number}" for number, name in enumerate(graph.tensors)}
+        self._roots = [node for node in graph.nodes if not set(node.outputs).isdisjoint(graph.outputs)]
+        self._outputs = [name for root in self._roots for name in root.outputs]
+        self._overwritten = {root.outputs[0]: self._base(root) for root in self._roots if root.attrs.get(IN_PLACE)}
+        read = dict.fromkeys(name for node in graph.nodes for name in node.inputs)
+        passed_otherwise = {*self._writer, *self._overwritten.values()}
+        self._inputs = [name for name in read if name not in passed_otherwise and not self._literal(name)]
+        self._computations: list[str] = []
+
+    def _base(self, update: Node) -> str:
+        name = update.inputs[0]
+        while name in self._writer:
+            name = self._writer[name].inputs[0]
+            if name in self._outputs:
+                raise InputError("an update in place of another kernel's result cannot be timed")
+        return name
+
+    def _literal(self, name: str) -> str:
+        value = self._graph.tensors[name].value
+        return value if _LITERAL.fullmatch(value) else ""
+
+    def write(self, repeats: int) -> Runnable:
+        tensors = self._graph.tensors
+        inputs, outputs = ([_flat(tensors[name]) for name in names] for names in (self._inputs, self._outputs))
+        flat = list(map(shape_text, inputs + outputs))
+        entry = [f"  p{place} = {shape} parameter({place})" for place, shape in enumerate(flat)]
+        entry += self._run_once() if repeats == 1 else self._run_often(flat, repeats)
+        results = [f"r{place}" for place in range(len(inputs), len(flat))]
+        entry.append(f"  ROOT results = ({', '.join(flat[len(inputs) :])}) tuple({', '.join(results)})")
+        return Runnable("\n".join([*self._computations, "ENTRY main {", *entry, "}"]), inputs, outputs)
+
+    def _run_once(self) -> list[str]:
+        """From the arguments `p0`, `p1` and so on, to a result `rN` for each that is an output."""
+        lines = []
+        for place, name in enumerate(self._inputs + self._outputs):
+            if given := self._overwritten.get(name, name if place < len(self._inputs) else None):
+                lines.append(f"  {self._names[given]} = {self._shape([given])} bitcast(p{place})")
+        for root in self._roots:
+            lines += self._kernel(root)
+        for place, name in enumerate(self._outputs, start=len(self._inputs)):
+            lines.append(f"  r{place} = {shape_text(_flat(self._graph.tensors[name]))} bitcast({self._names[name]})")
+        return lines
+
+    def _run_often(self, flat: list[str], repeats: int) -> list[str]:
+        """XLA runs a loop of a known length without asking its condition, so the loop needs no kernels of its own."""
+        state, count, first_result = f"({', '.join(flat)}, pred[])", len(flat), len(self._inputs)
+        taken = [f"  p{at} = {shape} get-tuple-element(state), index={at}" for at, shape in enumerate(flat)]
+        opening = f"  state = {state} parameter(0)"
+        flag = f"flag = pred[] get-tuple-element(state), index={count}"
+        passed = ", ".join(f"p{at}" if at < first_result else f"r{at}" for at in range(count))
+        body = [opening, *taken, *self._run_once(), f"  {flag}", f"  ROOT next = {state} tuple({passed}, flag)"]
+        self._computations += ["body {", *body, "}", "condition {", opening, f"  ROOT {flag}", "}"]
+        trips = f'backend_config={{"known_trip_count":{{"n":"{repeats}"}}}}'
+        return [
+            "  flag = pred[] constant(false)",
+            f"  start = {state} tuple({', '.join(f'p{at}' for at in range(count))}, flag)",
+            f"  end = {state} while(start), condition=condition, body=body, {trips}",
+            *(f"  r{at} = {flat[at]} get-tuple-element(end), index={at}" for at in range(first_result, count)),
+        ]
+
+    def _kernel(self, root: Node) -> list[str]:
+        """Adds its computation, and returns the lines that call it."""
+        needed, nodes = dict.fromkeys(root.inputs), [root]
+        for node in reversed(self._graph.nodes):
+            if not needed.keys().isdisjoint(node.outputs) and node not in self._roots:
+                nodes.append(node)
+                needed.update(dict.fromkeys(node.inputs))
+        made = {name for node in nodes for name in node.outputs}
+        operands = [name for name in needed if name not in made and not self._literal(name)]
+        lines = [f"  {self._names[name]} = {self._shape([name])} parameter({at})" for at, name in enumerate(operands)]
+        for name in filter(self._literal, needed):
+            lines.append(f"  {self._names[name]} = {self._shape([name])} constant({self._literal(name)})")
+        for node in reversed(nodes):
+            lines += self._instruction(node, self._call(node), is_root=node is root)
+        called = f"kernel_{self._names[root.outputs[0]]}"
+        self._computations += [f"{called} {{", *lines, "}"]
+        parts = self._parts.get(root.outputs[0], 1)
+        split = f", backend_config={split_config(parts)}" if parts > 1 else ""
+        return self._instruction(root, f"fusion({self._listed(operands)}), kind=kLoop, calls={called}{split}")
+
+    def _instruction(self, node: Node, call: str, is_root: bool = False) -> list[str]:
+        start = "  ROOT" if is_root else " "
+        if len(node.outputs) == 1:
+            return [f"{start} {self._names[node.outputs[0]]} = {self._shape(node.outputs)} {call}"]
+        whole = f"{self._names[node.outputs[0]]}_all"
+        members = [
+            f"  {self._names[name]} = {self._shape([name])} get-tuple-element({whole}), index={place}"
+            for place, name in enumerate(node.outputs)
+        ]
+        return [f"{start} {whole} = {self._shape(node.outputs)} {call}", *([] if is_root else members)]
+
+    def _call(self, node: Node) -> str:
+        opcode, _, folding = node.op.removeprefix(PREFIX).partition(".")
+        attrs = {name: value for name, value in node.attrs.items() if name not in _OUR_ATTRIBUTES}
+        if opcode in FOLDS:
+            attrs["to_apply"] = self._fold(node, folding or "add")
+        is_only_written_out = opcode == "copy" and self._shape(node.inputs) == self._shape(node.outputs)
+        if is_only_written_out and node.inputs[0] in self._writer:
+            opcode = "bitcast"
+        return f"{opcode}({self._listed(node.inputs)}){attributes_text(attrs)}"
+
+    def _fold(self, node: Node, opcode: str) -> str:
+        scalars = [shape_text(Tensor((), self._graph.tensors[name].dtype)) for name in node.outputs]
+        if len(scalars) > 2:
+            raise InputError("a fold of over two tensors cannot be timed")
+        plain = f"  a = {{0}} parameter(0)\n  b = {{0}} parameter(1)\n  ROOT c = {{0}} {opcode}(a, b)"
+        name = f"fold_{len(self._computations)}"
+        self._computations += [f"{name} {{", (plain if len(scalars) == 1 else _WITH_POSITIONS).format(*scalars), "}"]
+        return name
+
+    def _shape(self, names: Sequence[str]) -> str:
+        shapes = [shape_text(self._graph.tensors[name]) for name in names]
+        return shapes[0] if len(shapes) == 1 else f"({', '.join(shapes)})"
+
+    def _listed(self, names: Sequence[str]) -> str:
+        return ", ".join(map(self._names.__getitem__, names))
+
+
+def _flat(tensor: Tensor) -> Tensor:
+    return Tensor((tensor.numel,), tensor.dtype)

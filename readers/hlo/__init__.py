@@ -1,0 +1,1 @@
+"""XLA's HLO, before or after its optimisation."""

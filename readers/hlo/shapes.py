@@ -1,0 +1,73 @@
+"""HLO's shapes, such as `f32[8,3]{0,1}`, as tensors and back."""
+
+import re
+from functools import lru_cache
+
+from fusecost.graph.types import Shape, Tensor, row_major
+from fusecost.support.errors import GraphError, show
+
+# An array, or a tuple of such.
+Shaped = Tensor | tuple["Shaped", ...]
+
+_DTYPES = {
+    "pred": "bool",
+    **{f"s{bits}": f"int{bits}" for bits in (2, 4, 8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (2, 4, 8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "bf16": "bfloat16",
+    "c64": "complex64",
+    "c128": "complex128",
+    "f8e4m3fn": "float8",
+}
+_SPELLINGS = {ours: theirs for theirs, ours in _DTYPES.items()}
+_OTHER_DTYPES = {"f8e": "float8", "f6e": "float6", "f4e": "float4", "s1": "int2", "u1": "uint2"}  # by their start
+_NOT_DATA = Tensor((0,), "bool")  # a token, or an opaque handle
+_PART = re.compile(r"(\w++)\[([^\]]*+)\](?:\{([\d,]*+)[^}]*+\})?|[()]")
+
+
+@lru_cache(maxsize=4096)
+def parse_shape(text: str) -> Shaped:
+    open_tuples: list[list[Shaped]] = [[]]
+    for part in _PART.finditer(text):
+        if part[0] == "(":
+            open_tuples.append([])
+        elif part[0] != ")":
+            open_tuples[-1].append(_array(part[1], part[2], part[3] or "", text))
+        elif len(open_tuples) > 1:
+            members = tuple(open_tuples.pop())
+            open_tuples[-1].append(members)
+    if len(open_tuples) != 1 or len(open_tuples[0]) != 1:
+        raise GraphError(f"{show(text)} is not a shape")
+    return open_tuples[0][0]
+
+
+def _array(element: str, sizes: str, layout: str, text: str) -> Tensor:
+    if element in ("token", "opaque"):
+        return _NOT_DATA
+    dtype = _DTYPES.get(element) or _OTHER_DTYPES.get(element[:3])
+    bounds = [size.strip().removeprefix("<=") for size in sizes.split(",") if size.strip()]
+    if dtype is None or not all(map(str.isdecimal, bounds)):
+        raise GraphError(f"the shape {show(text)} has an unknown type, or a size that is not a number")
+    shape = tuple(map(int, bounds))
+    minor_first = [int(axis) for axis in layout.split(",") if axis] or list(reversed(range(len(shape))))
+    if sorted(minor_first) != list(range(len(shape))):
+        raise GraphError(f"the shape {show(text)} has a layout that does not list each axis once")
+    moving = [axis for axis in minor_first if shape[axis] > 1]
+    if moving == sorted(moving, reverse=True):
+        return Tensor(shape, dtype)
+    order = minor_first[::-1]
+    strides = dict(zip(order, row_major(tuple(shape[axis] for axis in order))))
+    return Tensor(shape, dtype, tuple(strides[axis] for axis in range(len(shape))))
+
+
+def memory_order(tensor: Tensor) -> Shape:
+    """Its axes, the outermost in memory first."""
+    strides = tensor.strides or row_major(tensor.shape)
+    return tuple(sorted(range(len(strides)), key=lambda axis: -strides[axis]))
+
+
+def shape_text(tensor: Tensor) -> str:
+    if tensor.dtype not in _SPELLINGS:
+        raise GraphError(f"HLO has no one type for {tensor.dtype}")
+    sizes, layout = (",".join(map(str, numbers)) for numbers in (tensor.shape, reversed(memory_order(tensor))))
+    return f"{_SPELLINGS[tensor.dtype]}[{sizes}]{{{layout}}}" if sizes else f"{_SPELLINGS[tensor.dtype]}[]"
