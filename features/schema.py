@@ -100,6 +100,10 @@ DESCRIPTORS = (
     *(f"reduction.{name}" for name in ("rows", "extent", "inner", "persistent", "fill", "loops")),
     *(f"launch.{name}" for name in ("kind", "programs", "steps", "splits", "fill")),
     *(f"cube.{name}" for name in ("rows", "columns", "depth", "first_plain", "second_plain")),
+    *(f"main.{name}" for name in ("rows", "strided", "gathers", "irregular", "invariant", "calls", "folds")),
+    *(f"branches.{name}" for name in ("inner", "outer", "depth", "loads", "cost", "pieces")),
+    "evaluations.shared",
+    "launch.parts",
 )
 
 # The first and the last column are never zero, so that every libsvm reader finds the same width and numbering.

@@ -17,6 +17,7 @@ BUILT_IN = {
     "ascend": "fusecost.compilers.ascend:Ascend",
     "flex-deployer": "fusecost.compilers.flex_deployer:FlexDeployer",
     "generic": "fusecost.compilers.generic:Generic",
+    "xla": "fusecost.compilers.xla:Xla",
 }
 ASSUMED = "triton"  # of timings that say nothing of their compiler
 FOR_UNKNOWN = "generic"  # of timings that name one which we do not know

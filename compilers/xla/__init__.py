@@ -1,1 +1,38 @@
-"""x"""
+"""XLA's CPU backend. `hook` has it run our plans."""
+
+from collections.abc import Sequence
+
+from fusecost.compilers.xla import lowering
+from fusecost.compilers.xla.prices import prior_prices
+from fusecost.features.featurizer import Rows
+from fusecost.graph.dataflow import Group
+from fusecost.graph.types import Graph
+from fusecost.targets.compiler import Compiler
+from fusecost.targets.rules import LinkedLoops, RuleSet
+from fusecost.targets.target import Target
+from fusecost.targets.timing import Timer, TimerNeeds
+
+
+class Xla(Compiler):
+    name = "xla"
+    device_kind = "xla"
+    default_model = "xla-cpu"
+    is_one_kernel = False
+    timer_needs = TimerNeeds(extra="jax")
+
+    def rule_set(self) -> RuleSet:
+        return LinkedLoops()
+
+    def prior_prices(self) -> dict[str, float]:
+        return prior_prices()
+
+    def rows(self, graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
+        return lowering.rows(graph, groups, target)
+
+    def repeats(self, graph: Graph, group: Group, target: Target) -> list[float]:
+        return lowering.repeats(graph, group)
+
+    def timer(self, threads: int) -> Timer:
+        from fusecost.compilers.xla.timer import XlaTimer  # it imports JAX
+
+        return XlaTimer(threads)

@@ -1,1 +1,36 @@
-def parts(graph, group): return {}
+"""What XLA is predicted to make of a group. The work is in core/."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fusecost.features.featurizer import Rows, empty_rows
+from fusecost.features.program import program_of
+from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.types import Graph
+from fusecost.native.core import DoublesOut, FloatsOut, Function, Handle, Int, Ints, IntsOut
+from fusecost.targets.target import Target
+
+_ROWS = Function("fusecost_xla_rows", Handle, Ints, Handle, Int, FloatsOut)
+_PARTS = Function("fusecost_xla_parts", Handle, Ints, Int, IntsOut)
+_REPEATS = Function("fusecost_xla_repeats", Handle, Ints, DoublesOut)
+
+
+def rows(graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
+    program, filled = program_of(graph), empty_rows(len(groups))
+    _ROWS(program.handle, program.encoded(groups), target.handle, graph.threads, filled)
+    return filled
+
+
+def parts(graph: Graph, group: Group) -> dict[str, int]:
+    """By the tensor that each of its kernels stores, how many threads that kernel is best shared out to."""
+    program, nodes, counts = program_of(graph), dataflow_of(graph).nodes, np.zeros(len(group.nodes), np.int64)
+    _PARTS(program.handle, program.encoded([group]), graph.threads, counts)
+    roots = zip(group.nodes, counts.tolist())
+    return {tensor: count for number, count in roots if count for tensor in nodes[number].outputs}
+
+
+def repeats(graph: Graph, group: Group) -> list[float]:
+    program, counts = program_of(graph), np.ones(len(group.nodes))
+    _REPEATS(program.handle, program.encoded([group]), counts)
+    return counts.tolist()

@@ -6,8 +6,8 @@ with no warm call between. Only a kernel too short to time by itself is run many
 
 import os
 import random
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from math import ceil
 from statistics import median
 from time import perf_counter
@@ -19,16 +19,20 @@ from jax.extend import xla
 from jaxlib import _hlo
 
 from fusecost.compilers.xla import lowering
-from fusecost.compilers.xla.writing import Runnable, runnable
+from fusecost.compilers.xla.switchboard import Array, Line, Switchboard
+from fusecost.compilers.xla.writing import KernelWriter
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import is_floating
-from fusecost.graph.types import Graph, Tensor
+from fusecost.graph.types import Graph
 from fusecost.support.errors import InputError
+from fusecost.targets.host import cpu_name
 from fusecost.targets.timing import Comparison, Progress
 
 ROUNDS = 7
 SLOW_ROUNDS, SLOW_US = 3, 2000  # a kernel that takes longer than this gets fewer
-LEAST_ELEMENTS = 2**15  # in the tensors of a call; a smaller kernel is repeated up to this
+KERNELS_PER_MODULE = 6
+MODULES_AT_ONCE = 3  # whose arrays fill the nearest caches, but seldom the last
+LEAST_ELEMENTS = 2**16  # that the ops of a call make; a smaller kernel is repeated up to this
 MAX_REPEATS = 256
 LEAST_US = 0.02
 MAX_INTEGER = 64  # of the inputs, which may be indices
@@ -36,94 +40,143 @@ _HOOK = "fusecost-timer"
 _NUMPY_NAMES = {"float8": "float8_e4m3fn"}
 
 
-class _Kernel:
-    def __init__(self, graph: Graph, inputs: "_Inputs") -> None:
-        elements = sum(graph.tensors[name].numel for node in dataflow_of(graph).nodes for name in node.outputs)
-        self._repeats = min(ceil(LEAST_ELEMENTS / max(elements, 1)), MAX_REPEATS)
-        whole = Group(tuple(range(len(dataflow_of(graph).nodes))), frozenset(graph.outputs))
-        module = runnable(graph, lowering.parts(graph, whole), self._repeats)
-        self._inputs = [inputs.array(tensor, place) for place, tensor in enumerate(module.inputs)]
-        self.outputs = [jax.device_put(_random_values(tensor)) for tensor in module.outputs]
-        self._run = _compiled(module)
-        self._idle = _idle(len(self._inputs), len(self.outputs))
-        self.samples: list[float] = []
+class XlaTimer:
+    def __init__(self, threads: int) -> None:
+        """XLA has a thread for each core that the process may use when it starts."""
+        cores = sorted(os.sched_getaffinity(0))
+        if threads > len(cores):
+            raise InputError(f"there are only {len(cores)} cores for {threads} threads")
+        os.sched_setaffinity(0, cores[-threads:])
+        jax.config.update("jax_platforms", "cpu")
+        jax.config.update("jax_enable_x64", True)
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
+        jax.config.update("jax_enable_compilation_cache", False)  # which would know a module only by its stand-in
+        self._threads = threads
 
-    def sample(self) -> None:
-        """What a call costs by itself is taken off. The first idle call brings Python's own code back into the caches."""
-        self._idle.time_us()
-        idle_us = self._idle.time_us()
+    def machine(self) -> dict[str, Any]:
+        flags = os.environ.get("XLA_FLAGS", "").split()
+        compiler = " ".join([f"XLA CPU backend, jax {jax.__version__}", *flags])
+        return {"compiler": compiler, "device": cpu_name(), "threads": self._threads}
+
+    def time(self, batch: Sequence[Comparison], progress: Progress) -> None:
+        lines = _lines(batch, progress)
+        while waiting := dict(islice(lines, KERNELS_PER_MODULE * MODULES_AT_ONCE)):
+            arrays: dict[Array, jax.Array] = {}
+            jobs, kernels = list(waiting), dict[int, _Kernel]()
+            for start in range(0, len(jobs), KERNELS_PER_MODULE):
+                chosen = {job: waiting[job] for job in jobs[start : start + KERNELS_PER_MODULE]}
+                kernels |= _built(chosen, arrays, progress)
+            progress.touching(list(kernels))
+            _race(list(kernels.values()))
+            progress.timed({job: kernel.time_us for job, kernel in kernels.items()})
+
+
+def _lines(batch: Sequence[Comparison], progress: Progress) -> Iterator[tuple[int, Line]]:
+    for comparison in batch:
+        for job, graph in comparison.items():
+            try:
+                yield job, _line(graph, f"job{job}_")
+            except InputError as error:
+                progress.failed(job, str(error))
+
+
+def _line(graph: Graph, prefix: str) -> Line:
+    nodes = dataflow_of(graph).nodes
+    parts = lowering.parts(graph, Group(tuple(range(len(nodes))), frozenset(graph.outputs)))
+    elements = sum(max(graph.tensors[name].numel for name in node.outputs + node.inputs[:1]) for node in nodes)
+    return Line(KernelWriter(graph, parts, prefix), min(ceil(LEAST_ELEMENTS / max(elements, 1)), MAX_REPEATS))
+
+
+class _Module:
+    def __init__(self, lines: list[Line], arrays: dict[Array, jax.Array]) -> None:
+        """Modules share their inputs, which are kept in `arrays`, as the kernels of a program do."""
+        board = Switchboard(lines)
+        arrays.update({array: _random_array(array) for array in board.inputs if array not in arrays})
+        self._inputs = [arrays[array] for array in board.inputs]
+        self._outputs = list(map(_random_array, board.outputs))
+        self._numbers = [jax.device_put(np.int32(number)) for number in range(len(lines) + 1)]
+        self._run = _compiled(board, self._numbers[0], self._inputs, self._outputs)
+
+    def call_us(self, line: int) -> float:
         start = perf_counter()
-        self.outputs = jax.block_until_ready(self._run(*self._inputs, *self.outputs))
-        self.samples.append(((perf_counter() - start) * 1e6 - idle_us) / self._repeats)
-
-    @property
-    def time_us(self) -> float:
-        """The first call also pays for faults. Of the others, the faster half is free of the machine's hiccups."""
-        later = sorted(self.samples[1:])
-        return max(median(later[: ceil(len(later) / 2)]), LEAST_US)
-
-
-class _Idle:
-    """A call with as many arguments, and no kernel."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        self._inputs = [jax.device_put(np.zeros(16, np.float32)) for _ in range(inputs)]
-        self._outputs = [jax.device_put(np.zeros(16, np.float32)) for _ in range(outputs)]
-        self._run = _stand_in(inputs, outputs).lower(*self._inputs, *self._outputs).compile()
-
-    def time_us(self) -> float:
-        start = perf_counter()
-        self._outputs = jax.block_until_ready(self._run(*self._inputs, *self._outputs))
+        self._outputs = jax.block_until_ready(self._run(self._numbers[line], *self._inputs, *self._outputs))
         return (perf_counter() - start) * 1e6
 
 
-_idle = cache(_Idle)
+class _Kernel:
+    def __init__(self, module: _Module, line: int, repeats: int) -> None:
+        self._module, self._line, self._repeats = module, line, repeats
+        self._calls: list[float] = []
+        self._idle_calls: list[float] = []
+
+    @property
+    def has_enough(self) -> bool:
+        return len(self._calls) > SLOW_ROUNDS and min(self._calls) > SLOW_US
+
+    def sample(self) -> None:
+        """The first idle call only brings JAX's own code back into the caches."""
+        self._module.call_us(-1)
+        self._idle_calls.append(self._module.call_us(-1))
+        self._calls.append(self._module.call_us(self._line))
+
+    @property
+    def time_us(self) -> float:
+        return max((_typical(self._calls) - _typical(self._idle_calls)) / self._repeats, LEAST_US)
 
 
-class _Inputs:
-    """Kernels share their inputs, as those of a program do."""
-
-    def __init__(self) -> None:
-        self._arrays: dict[tuple[Tensor, int], jax.Array] = {}
-
-    def array(self, tensor: Tensor, place: int) -> jax.Array:
-        if (tensor, place) not in self._arrays:
-            self._arrays[tensor, place] = jax.device_put(_random_values(tensor, place))
-        return self._arrays[tensor, place]
+def _typical(times: list[float]) -> float:
+    """The first call also loads the code. Of the others, the faster half is free of the machine's hiccups."""
+    later = sorted(times[1:])
+    return median(later[: ceil(len(later) / 2)])
 
 
-def _dtype(tensor: Tensor) -> Any:
-    return jax.numpy.dtype(_NUMPY_NAMES.get(tensor.dtype, tensor.dtype))
+def _built(lines: dict[int, Line], arrays: dict[Array, jax.Array], progress: Progress) -> dict[int, _Kernel]:
+    progress.touching(list(lines))
+    try:
+        module = _Module(list(lines.values()), arrays)
+    except (InputError, jax.errors.JaxRuntimeError) as error:
+        if len(lines) > 1:
+            return {job: each for one in lines for job, each in _built({one: lines[one]}, arrays, progress).items()}
+        progress.failed(next(iter(lines)), str(error))
+        return {}
+    return {job: _Kernel(module, number, line.repeats) for number, (job, line) in enumerate(lines.items())}
 
 
-def _random_values(tensor: Tensor, seed: int = 0) -> Any:
+def _race(kernels: list[_Kernel]) -> None:
+    for _ in range(1 + ROUNDS):
+        for kernel in random.sample(kernels, len(kernels)):
+            if not kernel.has_enough:
+                kernel.sample()
+
+
+def _random_array(array: Array) -> jax.Array:
+    tensor, seed = array
     period = np.random.default_rng(seed).uniform(0.5, 1.5, min(tensor.numel, 2**14 + 1))
     if tensor.dtype == "bool":
         period = period > 1
     elif not is_floating(tensor.dtype):
         period = (period - 0.5) * MAX_INTEGER
-    return np.resize(period.astype(_dtype(tensor)), tensor.shape)
+    dtype = jax.numpy.dtype(_NUMPY_NAMES.get(tensor.dtype, tensor.dtype))
+    return jax.device_put(np.resize(period.astype(dtype), tensor.shape), may_alias=False)
 
 
-def _stand_in(inputs: int, outputs: int) -> Any:
-    """A function with a module's signature. It is a new one each time, so that JAX compiles it again."""
-    return jax.jit(lambda *arrays: arrays[inputs:], donate_argnums=range(inputs, inputs + outputs), keep_unused=True)
-
-
-def _compiled(module: Runnable) -> Any:
+def _compiled(board: Switchboard, line: jax.Array, inputs: list[jax.Array], outputs: list[jax.Array]) -> Any:
     """JAX cannot be given fusions, so it compiles a stand-in, and the hook swaps ours in after XLA's own passes."""
     failures: list[Exception] = []
 
     def swap(proto: bytes) -> bytes | None:
         header = _hlo.HloModule.from_serialized_hlo_module_proto(proto).to_string().partition("\n")[0]
         try:
-            return bytes(_hlo.hlo_module_from_text(f"{header}\n{module.computations}").as_serialized_hlo_module_proto())
+            return bytes(
+                _hlo.hlo_module_from_text(f"{header}\n{board.computations()}").as_serialized_hlo_module_proto()
+            )
         except Exception as error:  # whatever the parser raises
             failures.append(error)
             return None
 
-    arguments = [jax.ShapeDtypeStruct(tensor.shape, _dtype(tensor)) for tensor in module.inputs + module.outputs]
-    lowered = _stand_in(len(module.inputs), len(module.outputs)).lower(*arguments)
+    returned = range(1 + len(inputs), 1 + len(inputs) + len(outputs))
+    stand_in = jax.jit(lambda *arrays: arrays[returned.start :], donate_argnums=returned, keep_unused=True)
+    lowered = stand_in.lower(line, *inputs, *outputs)
     xla.register_hlo_module_transformation(swap, name=_HOOK, platforms="cpu")
     try:
         compiled = lowered.compile()

@@ -1,4 +1,4 @@
-"""Writes a graph of HLO's ops as the text of a module that runs it, with a loop fusion for each of its outputs."""
+"""Writes a graph of HLO's ops as HLO text, with a loop fusion for each of its outputs."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -25,12 +25,10 @@ _WITH_POSITIONS = """  a = {0} parameter(0)
   ROOT both = ({0}, {1}) tuple(value, position)"""
 
 
-class Runnable(NamedTuple):
-    """Its arguments are flat arrays: the inputs, and then the outputs, which it overwrites and returns."""
-
-    computations: str  # all of the module but its first line
-    inputs: list[Tensor]
-    outputs: list[Tensor]
+class Written(NamedTuple):
+    computations: list[str]  # lines that go before those that run the kernels
+    lines: list[str]
+    results: list[str]  # the instructions that then hold the outputs
 
 
 def split_config(parts: int) -> str:
@@ -38,27 +36,44 @@ def split_config(parts: int) -> str:
     return f'{{"outer_dimension_partitions":["{parts}"]}}'
 
 
-def runnable(graph: Graph, parts: Mapping[str, int], repeats: int) -> Runnable:
-    """`parts` says by output how far each kernel is shared out. The kernels run `repeats` times a call."""
-    return _Writer(graph, parts).write(repeats)
+class KernelWriter:
+    """Its names all start with `prefix`. `parts` says by output how far each kernel is shared out."""
 
-
-class _Writer:
-    def __init__(self, graph: Graph, parts: Mapping[str, int]) -> None:
+    def __init__(self, graph: Graph, parts: Mapping[str, int], prefix: str) -> None:
         flow = dataflow_of(graph)
         for node, op in zip(flow.nodes, flow.ops):
             if not node.op.startswith(PREFIX) or op.form is Form.LIBRARY or node.bodies:
                 raise InputError(f"only the ops of XLA's loop fusions can be timed, not {show(node.op)}")
-        self._graph, self._parts = graph, parts
+        self._graph, self._parts, self._prefix = graph, parts, prefix
         self._writer = {name: node for node in graph.nodes for name in node.outputs}
-        self._names = {name: f"v{number}" for number, name in enumerate(graph.tensors)}
-        self._roots = [node for node in graph.nodes if not set(node.outputs).isdisjoint(graph.outputs)]
-        self._outputs = [name for root in self._roots for name in root.outputs]
-        self._overwritten = {root.outputs[0]: self._base(root) for root in self._roots if root.attrs.get(IN_PLACE)}
+        self._names = {name: f"{prefix}v{number}" for number, name in enumerate(graph.tensors)}
+        self._roots = {node.name: node for node in graph.nodes if not set(node.outputs).isdisjoint(graph.outputs)}
+        self._outputs = [name for root in self._roots.values() for name in root.outputs]
+        self._overwritten = {
+            root.outputs[0]: self._base(root) for root in self._roots.values() if root.attrs.get(IN_PLACE)
+        }
         read = dict.fromkeys(name for node in graph.nodes for name in node.inputs)
-        passed_otherwise = {*self._writer, *self._overwritten.values()}
-        self._inputs = [name for name in read if name not in passed_otherwise and not self._literal(name)]
+        given_otherwise = {*self._writer, *self._overwritten.values()}
+        self._inputs = [name for name in read if name not in given_otherwise and not self._literal(name)]
         self._computations: list[str] = []
+        # The flat arrays that it reads, and those that it overwrites.
+        self.inputs = [_flat(graph.tensors[name]) for name in self._inputs]
+        self.outputs = [_flat(graph.tensors[name]) for name in self._outputs]
+
+    def write(self, inputs: Sequence[str], outputs: Sequence[str]) -> Written:
+        """Given the instructions that hold those arrays."""
+        overwritten = [(self._overwritten.get(name), array) for name, array in zip(self._outputs, outputs)]
+        lines = [
+            f"  {self._names[name]} = {self._shape([name])} bitcast({array})"
+            for name, array in (*zip(self._inputs, inputs), *overwritten)
+            if name
+        ]
+        for root in self._roots.values():
+            lines += self._kernel(root)
+        results = [f"{self._names[name]}_flat" for name in self._outputs]
+        for result, name, tensor in zip(results, self._outputs, self.outputs):
+            lines.append(f"  {result} = {shape_text(tensor)} bitcast({self._names[name]})")
+        return Written(self._computations, lines, results)
 
     def _base(self, update: Node) -> str:
         name = update.inputs[0]
@@ -72,50 +87,11 @@ class _Writer:
         value = self._graph.tensors[name].value
         return value if _LITERAL.fullmatch(value) else ""
 
-    def write(self, repeats: int) -> Runnable:
-        tensors = self._graph.tensors
-        inputs, outputs = ([_flat(tensors[name]) for name in names] for names in (self._inputs, self._outputs))
-        flat = list(map(shape_text, inputs + outputs))
-        entry = [f"  p{place} = {shape} parameter({place})" for place, shape in enumerate(flat)]
-        entry += self._run_once() if repeats == 1 else self._run_often(flat, repeats)
-        results = [f"r{place}" for place in range(len(inputs), len(flat))]
-        entry.append(f"  ROOT results = ({', '.join(flat[len(inputs) :])}) tuple({', '.join(results)})")
-        return Runnable("\n".join([*self._computations, "ENTRY main {", *entry, "}"]), inputs, outputs)
-
-    def _run_once(self) -> list[str]:
-        """From the arguments `p0`, `p1` and so on, to a result `rN` for each that is an output."""
-        lines = []
-        for place, name in enumerate(self._inputs + self._outputs):
-            if given := self._overwritten.get(name, name if place < len(self._inputs) else None):
-                lines.append(f"  {self._names[given]} = {self._shape([given])} bitcast(p{place})")
-        for root in self._roots:
-            lines += self._kernel(root)
-        for place, name in enumerate(self._outputs, start=len(self._inputs)):
-            lines.append(f"  r{place} = {shape_text(_flat(self._graph.tensors[name]))} bitcast({self._names[name]})")
-        return lines
-
-    def _run_often(self, flat: list[str], repeats: int) -> list[str]:
-        """XLA runs a loop of a known length without asking its condition, so the loop needs no kernels of its own."""
-        state, count, first_result = f"({', '.join(flat)}, pred[])", len(flat), len(self._inputs)
-        taken = [f"  p{at} = {shape} get-tuple-element(state), index={at}" for at, shape in enumerate(flat)]
-        opening = f"  state = {state} parameter(0)"
-        flag = f"flag = pred[] get-tuple-element(state), index={count}"
-        passed = ", ".join(f"p{at}" if at < first_result else f"r{at}" for at in range(count))
-        body = [opening, *taken, *self._run_once(), f"  {flag}", f"  ROOT next = {state} tuple({passed}, flag)"]
-        self._computations += ["body {", *body, "}", "condition {", opening, f"  ROOT {flag}", "}"]
-        trips = f'backend_config={{"known_trip_count":{{"n":"{repeats}"}}}}'
-        return [
-            "  flag = pred[] constant(false)",
-            f"  start = {state} tuple({', '.join(f'p{at}' for at in range(count))}, flag)",
-            f"  end = {state} while(start), condition=condition, body=body, {trips}",
-            *(f"  r{at} = {flat[at]} get-tuple-element(end), index={at}" for at in range(first_result, count)),
-        ]
-
     def _kernel(self, root: Node) -> list[str]:
         """Adds its computation, and returns the lines that call it."""
         needed, nodes = dict.fromkeys(root.inputs), [root]
         for node in reversed(self._graph.nodes):
-            if not needed.keys().isdisjoint(node.outputs) and node not in self._roots:
+            if not needed.keys().isdisjoint(node.outputs) and node.name not in self._roots:
                 nodes.append(node)
                 needed.update(dict.fromkeys(node.inputs))
         made = {name for node in nodes for name in node.outputs}
@@ -125,7 +101,7 @@ class _Writer:
             lines.append(f"  {self._names[name]} = {self._shape([name])} constant({self._literal(name)})")
         for node in reversed(nodes):
             lines += self._instruction(node, self._call(node), is_root=node is root)
-        called = f"kernel_{self._names[root.outputs[0]]}"
+        called = f"{self._names[root.outputs[0]]}_kernel"
         self._computations += [f"{called} {{", *lines, "}"]
         parts = self._parts.get(root.outputs[0], 1)
         split = f", backend_config={split_config(parts)}" if parts > 1 else ""
@@ -157,7 +133,7 @@ class _Writer:
         if len(scalars) > 2:
             raise InputError("a fold of over two tensors cannot be timed")
         plain = f"  a = {{0}} parameter(0)\n  b = {{0}} parameter(1)\n  ROOT c = {{0}} {opcode}(a, b)"
-        name = f"fold_{len(self._computations)}"
+        name = f"{self._prefix}fold{len(self._computations)}"
         self._computations += [f"{name} {{", (plain if len(scalars) == 1 else _WITH_POSITIONS).format(*scalars), "}"]
         return name
 

@@ -18,6 +18,10 @@ struct Group {
   List<const Value*> written;  // that it must leave in memory
 };
 
+inline Int place_among(const Group& group, const Step& step) {
+  return std::lower_bound(group.nodes.begin(), group.nodes.end(), step.node) - group.nodes.begin();
+}
+
 // What the group at hand asks of a value.
 struct Role {
   Int group = 0;  // that it is about

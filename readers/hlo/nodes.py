@@ -62,7 +62,9 @@ class NodeMaker:
             return self.declare(instruction.name, replace(shaped, constant=True))
         key = instruction.shape, instruction.literal
         if key not in self._shared:
-            self._shared[key] = self.declare(instruction.name, replace(shaped, constant=True, value=instruction.literal))
+            self._shared[key] = self.declare(
+                instruction.name, replace(shaped, constant=True, value=instruction.literal)
+            )
             self._filled[str(self._shared[key])] = instruction.literal
         return self._shared[key]
 

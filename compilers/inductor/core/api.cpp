@@ -59,7 +59,7 @@ EXPORTED fusecost_inductor_repeats(Handle program, Ints group, Handle target, In
           const List<double> evaluated = count_evaluations(lowered.kernels, whole, workspace);
           for (std::size_t at = 0; at < whole.steps.size(); ++at) {
             const Step& step = *whole.steps[at];
-            const Int node = std::lower_bound(whole.nodes.begin(), whole.nodes.end(), step.node) - whole.nodes.begin();
+            const Int node = place_among(whole, step);
             by_node[node] = std::max(by_node[node], evaluated[at] / step.elements());
           }
         });

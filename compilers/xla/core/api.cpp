@@ -1,0 +1,48 @@
+// What compilers/xla calls.
+
+#include "costs.hpp"
+
+using namespace fusecost;
+using namespace fusecost::xla;
+
+EXPORTED fusecost_xla_rows(Handle program, Ints groups, Handle target, Int threads, FloatsOut rows) {
+  return guarded([&] {
+    require(threads > 0, "there must be a thread");
+    featurize(as<SharedProgram>(program), groups, as<Target>(target), rows, true,
+              [&](Row row, const Group& group, Workspace& workspace) { return count(row, group, workspace, threads); });
+  });
+}
+
+// Sets the entry of each of one group's nodes that ends a kernel to the parts that this is shared out in.
+EXPORTED fusecost_xla_parts(Handle program, Ints group, Int threads, IntsOut by_node) {
+  return guarded([&] {
+    require(threads > 0, "there must be a thread");
+    as<SharedProgram>(program).for_groups(group, 1, true, [&](Workspace& workspace, Int, const Group& whole) {
+      for (const Kernel& kernel : Kernels(whole, workspace, threads).all) {
+        by_node[place_among(whole, kernel.root())] = kernel.parts;
+      }
+    });
+  });
+}
+
+// Raises the entry of each of one group's nodes to the most times that a step of it is evaluated per element.
+EXPORTED fusecost_xla_repeats(Handle program, Ints group, DoublesOut by_node) {
+  return guarded([&] {
+    as<SharedProgram>(program).for_groups(group, 1, true, [&](Workspace& workspace, Int, const Group& whole) {
+      Kernels kernels(whole, workspace, 1);
+      List<double> evaluated(whole.steps.size());
+      for (const Kernel& kernel : kernels.all) {
+        const Nest nest(kernel, kernels, workspace);
+        for (const auto& [step, use, inner_tests, outer_tests] : nest.ops) {
+          const Loop& loop = nest.loops[use.loop];
+          const double hoisted = is_invariant(use.access, loop) ? double(loop.trips) : 1;
+          evaluated[workspace.place_of(step)] += loop.iterations * use.share * use.copies / hoisted;
+        }
+      }
+      for (std::size_t at = 0; at < whole.steps.size(); ++at) {
+        double& most = by_node[place_among(whole, *whole.steps[at])];
+        most = std::max(most, evaluated[at] / whole.steps[at]->elements());
+      }
+    });
+  });
+}

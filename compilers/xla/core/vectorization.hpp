@@ -1,0 +1,71 @@
+// What each loop's body holds, and whether LLVM then vectorizes it.
+#pragma once
+
+#include "loops.hpp"
+
+namespace fusecost::xla {
+
+struct Body {
+  double cost = 0;  // of one iteration, in additions
+  double loads = 0, strided = 0, gathers = 0, irregular = 0, invariant = 0, calls = 0, folds = 0;
+  double inner_tests = 0, outer_tests = 0, depth = 0, guarded_loads = 0, guarded_cost = 0;
+  double stride = 0, item_bytes = 0;  // the greatest of its loads
+  bool is_vector = true;
+};
+
+inline bool is_invariant(const Access& access, const Loop& loop) {
+  return access.axes->is_broadcast ? !along(access.axes, loop.span) && loop.trips > 1 : !access.axes->moves;
+}
+
+inline double parts_of_number(const Step& step) {
+  return any(step.outputs, [](auto* value) { return value->dtype->name.rfind("complex", 0) == 0; }) ? 4 : 1;
+}
+
+// XLA has no vector code for these, so each element is a call into the C library, or a scalar division.
+inline bool is_call(const Step& step) { return step.work == TRIG || step.work == SPECIAL || step.op->is("mod"); }
+
+inline void add_op(Body& body, const Evaluated& op, const Loop& loop) {
+  const double cost = op.step->cost * op.use.copies;
+  body.inner_tests += double(op.inner_tests) * op.use.copies;
+  body.outer_tests += double(op.outer_tests) * op.use.copies;
+  if (is_invariant(op.use.access, loop)) return;
+  body.cost += cost * op.use.share;
+  body.calls += is_call(*op.step) * op.use.copies;
+  if (op.use.depth) body.guarded_cost += cost;
+}
+
+inline void add_load(Body& body, const Moved& load, const Loop& loop) {
+  const Access& address = load.move->address;
+  const double copies = load.use.copies;
+  if (is_invariant(address, loop)) {
+    body.invariant += copies;
+    return;
+  }
+  const Int stride = along(address.axes, loop.span);
+  body.loads += copies;
+  body.cost += copies * load.use.share;
+  body.gathers += (stride == INDIRECT) * copies;
+  body.strided += (stride > loop.unrolled) * copies;
+  body.irregular += address.irregular * copies;
+  body.stride = std::max(body.stride, double(stride));
+  body.item_bytes = std::max(body.item_bytes, load.move->value->dtype->bytes);
+  body.depth = std::max(body.depth, double(load.use.depth));
+  if (load.use.depth) body.guarded_loads += copies;
+}
+
+inline List<Body> bodies_of(const Nest& nest) {
+  List<Body> bodies(nest.loops.size());
+  for (const Evaluated& op : nest.ops) add_op(bodies[op.use.loop], op, nest.loops[op.use.loop]);
+  for (const Moved& load : nest.loads) add_load(bodies[load.use.loop], load, nest.loops[load.use.loop]);
+  for (const Loop& loop : nest.loops) bodies[0].folds += loop.fold != nullptr;
+  for (std::size_t at = 0; at < bodies.size(); ++at) {
+    Body& body = bodies[at];
+    const Loop& loop = nest.loops[at];
+    const bool has_branches = body.inner_tests || (body.outer_tests && body.guarded_loads > 2);
+    body.is_vector =
+        !has_branches && !body.folds && !body.irregular && loop.trips >= 4 && !(loop.fold && loop.span > 1);
+  }
+  return bodies;
+}
+
+}  // namespace fusecost::xla

@@ -1,0 +1,35 @@
+"""Guessed prices for XLA's code on one core, in microseconds, by the start of a term's name."""
+
+from fusecost.targets.prices import by_term
+
+_GUESSES = {
+    "calls": 0.01,
+    "kernels": 0.03,
+    "kernels.split": 10,
+    "kernels.library": 2,
+    **dict.fromkeys(("loops", "arguments"), 0.005),
+    "code.": 5e-4,
+    "bytes.": 2e-5,
+    **dict.fromkeys(("bytes.read", "bytes.written"), 4e-5),
+    "work.": 3e-5,
+    **dict.fromkeys(("load.", "store.", "masks."), 5e-5),
+    **dict.fromkeys(("load.strided", "load.gathered", "load.indexed", "load.irregular", "store.strided"), 5e-4),
+    **dict.fromkeys(("load.far", "load.aliased", "load.broadcast"), 5e-4),
+    "fold.": 5e-4,
+    "fold.inner": 1e-4,
+    "fold.scalar": 1e-4,
+    "iterations": 2e-4,
+    "iterations.outer": 2e-3,
+    "iterations.tail": 1e-3,
+    "library.operations": 2e-4,
+    "library.matrix": 2e-5,  # 50 GFLOP/s
+}
+_SCALAR_SLOWDOWN = 8
+
+
+def prior_prices() -> dict[str, float]:
+    prices = by_term(_GUESSES)
+    for term in prices:
+        if "scalar" in term or (term.startswith("work.") and "uniform" in term):
+            prices[term] *= _SCALAR_SLOWDOWN
+    return prices
