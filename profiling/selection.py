@@ -18,6 +18,7 @@ from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.subgraph import extract
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
+from fusecost.profiling.kernel_cuts import kernel_cuts
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.search.amend import amendments
 from fusecost.search.cache import EstimateCache
@@ -38,7 +39,7 @@ class Comparison(NamedTuple):
     """A merge as a small graph of its own. Its name ends in a hash of its content, so that nothing is timed twice."""
 
     graph: Graph
-    groups: tuple[tuple[str, ...], ...]  # the two sides, and their union
+    groups: tuple[tuple[str, ...], ...]  # the two sides and their union; or a kernel of one node
 
     @property
     def key(self) -> str:
@@ -71,9 +72,12 @@ def comparisons(
 
 
 def _by_value(graph: Graph, compiler: Compiler, model: CostModel) -> Iterator[Comparison]:
-    merges = [(left, whole) for left, whole in _visited(graph, compiler, model) if len(whole.nodes) <= MAX_NODES]
-    merges += _with_epilogues(graph)
-    sides = [(left, Group(tuple(sorted({*whole.nodes} - {*left.nodes}))), whole) for left, whole in merges]
+    if graph.fused:
+        merges = kernel_cuts(Task(graph, model, Options()))
+    else:
+        merges = [(left, whole) for left, whole in _visited(graph, compiler, model) if len(whole.nodes) <= MAX_NODES]
+        merges += _with_epilogues(graph)
+    sides = [_sides(left, whole) for left, whole in merges]
     estimates = iter(EstimateCache(graph, model).estimate([group for groups in sides for group in groups]))
     rng, ranked, ops = random.Random(graph.name), [], dataflow_of(graph).ops
     for position in range(len(merges)):
@@ -92,6 +96,12 @@ def _by_value(graph: Graph, compiler: Compiler, model: CostModel) -> Iterator[Co
         size = sum(t.numel * ITEM_BYTES[t.dtype] for name, t in small.tensors.items() if name not in made)
         if 0 < size <= compiler.timer_needs.max_bytes:
             yield comparison
+
+
+def _sides(left: Group, whole: Group) -> tuple[Group, Group, Group]:
+    """Each side writes what the other and the whole need, whatever else in the graph reads its values."""
+    right = tuple(sorted({*whole.nodes} - {*left.nodes}))
+    return left, Group(right, whole.writes if left.writes else None) if right else whole, whole
 
 
 def _visited(graph: Graph, compiler: Compiler, model: CostModel) -> list[tuple[Group, Group]]:
@@ -138,7 +148,10 @@ def _standalone(graph: Graph, left: Group, whole: Group) -> Comparison:
     )
     small = Graph("", {tensor[name]: t for name, t in part.tensors.items()}, nodes, tuple(tensor[t] for t in outputs))
     names, first = ([node[flow.nodes[number].name] for number in group.nodes] for group in (whole, left))
-    groups = (tuple(first), tuple(name for name in names if name not in first), tuple(names))
+    groups: tuple[tuple[str, ...], ...] = (tuple(first), tuple(name for name in names if name not in first), tuple(names))
+    if graph.fused:
+        small = replace(small, fused={names[-1]: tuple(names)})
+    small, groups = replace(small, threads=graph.threads), groups if all(groups) else groups[:1]
     digest = hashlib.sha256(json.dumps([graph_to_json(small), groups]).encode()).hexdigest()[:16]
     family = re.sub(r"[^\w-]+", "_", graph.name.partition(".")[0]).strip("-_") or "graph"
     return Comparison(replace(small, name=f"{family}.{digest}"), groups)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from fusecost.graph.dataflow import Dataflow, Group, Mark, inlined_into
 from fusecost.graph.ops.kinds import Form
 from fusecost.model.scorer import Estimate
+from fusecost.search.splitting import split_groups
 from fusecost.search.task import Task
 
 MAX_ROUNDS = 8
@@ -36,6 +37,8 @@ class Amended(NamedTuple):
 
 def amended_groups(task: Task) -> Amended | None:
     """None if the compiler's own fusion is not known."""
+    if task.graph.fused:
+        return Amended(*split_groups(task))
     target, marks = task.model.target, dict[str, Mark]()
     if target is None or (groups := target.compiler.default_groups(task.graph, marks, target)) is None:
         return None

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fusecost.graph.dataflow import Dataflow, Group, Nodes
-from fusecost.graph.order import producers_first
+from fusecost.graph.order import LoopError, producers_first
 
 Priced = tuple[Nodes, float]
 
@@ -36,6 +36,19 @@ def differences(ours: Sequence[Group], theirs: Sequence[Group]) -> Iterator[tupl
         our_places, their_places = (sorted(place for side, place in region if side == its) for its in (0, 1))
         if {ours[place].nodes for place in our_places} != {theirs[place].nodes for place in their_places}:
             yield our_places, their_places
+
+
+def in_running_order(flow: Dataflow, groups: Sequence[Group]) -> list[Group] | None:
+    """None if they wait for each other."""
+    home = {tensor: place for place, group in enumerate(groups) for tensor in flow.stores(group)}
+    needs = [[home[tensor] for tensor in flow.loads(group) if tensor in home] for group in groups]
+    holder = {number: place for place, group in enumerate(groups) for number in flow.controlled.intersection(group.nodes)}
+    for number, place in holder.items():
+        needs[place] += {holder[flow.number[name]] for name in flow.nodes[number].after} - {place}
+    try:
+        return [groups[place] for place in producers_first(needs, range(len(groups)))]
+    except LoopError:
+        return None
 
 
 class Partition:

@@ -47,6 +47,7 @@ class Compiler:
     device_name = ""  # of all its chips, where profiles cannot tell them apart
     default_model = ""  # the shipped one
     is_one_kernel = True  # whether every group is, so that the column `loops` counts its nodes
+    takes_threads_from_graph = False  # so that one model serves any number of them
     row_format = ""  # as `module:name`, a RowFormat for files of rows in columns of its own
     timer_needs = TimerNeeds()
 

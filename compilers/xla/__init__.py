@@ -18,6 +18,7 @@ class Xla(Compiler):
     device_kind = "xla"
     default_model = "xla-cpu"
     is_one_kernel = False
+    takes_threads_from_graph = True
     timer_needs = TimerNeeds(extra="jax")
 
     def rule_set(self) -> RuleSet:

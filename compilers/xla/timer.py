@@ -33,8 +33,8 @@ SLOW_ROUNDS, SLOW_US = 3, 2000  # a kernel that takes longer than this gets fewe
 KERNELS_PER_MODULE = 6
 MODULES_AT_ONCE = 3  # whose arrays fill the nearest caches, but seldom the last
 LEAST_ELEMENTS = 2**16  # that the ops of a call make; a smaller kernel is repeated up to this
-MAX_REPEATS = 256
-LEAST_US = 0.02
+MAX_REPEATS = 1024
+LEAST_US = 0.005
 MAX_INTEGER = 64  # of the inputs, which may be indices
 _HOOK = "fusecost-timer"
 _NUMPY_NAMES = {"float8": "float8_e4m3fn"}
@@ -68,7 +68,11 @@ class XlaTimer:
                 kernels |= _built(chosen, arrays, progress)
             progress.touching(list(kernels))
             _race(list(kernels.values()))
-            progress.timed({job: kernel.time_us for job, kernel in kernels.items()})
+            times = {job: kernel.time_us for job, kernel in kernels.items()}
+            for job in [job for job, time_us in times.items() if time_us < LEAST_US]:
+                progress.failed(job, "its time was lost in the noise of the call")
+                del times[job]
+            progress.timed(times)
 
 
 def _lines(batch: Sequence[Comparison], progress: Progress) -> Iterator[tuple[int, Line]]:
@@ -91,15 +95,14 @@ class _Module:
     def __init__(self, lines: list[Line], arrays: dict[Array, jax.Array]) -> None:
         """Modules share their inputs, which are kept in `arrays`, as the kernels of a program do."""
         board = Switchboard(lines)
-        arrays.update({array: _random_array(array) for array in board.inputs if array not in arrays})
-        self._inputs = [arrays[array] for array in board.inputs]
-        self._outputs = list(map(_random_array, board.outputs))
+        arrays.update({array: _random_array(array) for array in board.arrays if array not in arrays})
+        self._inputs = [arrays[array] for array in board.arrays]
         self._numbers = [jax.device_put(np.int32(number)) for number in range(len(lines) + 1)]
-        self._run = _compiled(board, self._numbers[0], self._inputs, self._outputs)
+        self._run = _compiled(board, self._numbers[0], self._inputs)
 
     def call_us(self, line: int) -> float:
         start = perf_counter()
-        self._outputs = jax.block_until_ready(self._run(self._numbers[line], *self._inputs, *self._outputs))
+        self._run(self._numbers[line], *self._inputs).block_until_ready()
         return (perf_counter() - start) * 1e6
 
 
@@ -121,7 +124,7 @@ class _Kernel:
 
     @property
     def time_us(self) -> float:
-        return max((_typical(self._calls) - _typical(self._idle_calls)) / self._repeats, LEAST_US)
+        return (_typical(self._calls) - _typical(self._idle_calls)) / self._repeats
 
 
 def _typical(times: list[float]) -> float:
@@ -150,7 +153,7 @@ def _race(kernels: list[_Kernel]) -> None:
 
 
 def _random_array(array: Array) -> jax.Array:
-    tensor, seed = array
+    (tensor, _), seed = array
     period = np.random.default_rng(seed).uniform(0.5, 1.5, min(tensor.numel, 2**14 + 1))
     if tensor.dtype == "bool":
         period = period > 1
@@ -160,7 +163,7 @@ def _random_array(array: Array) -> jax.Array:
     return jax.device_put(np.resize(period.astype(dtype), tensor.shape), may_alias=False)
 
 
-def _compiled(board: Switchboard, line: jax.Array, inputs: list[jax.Array], outputs: list[jax.Array]) -> Any:
+def _compiled(board: Switchboard, line: jax.Array, inputs: list[jax.Array]) -> Any:
     """JAX cannot be given fusions, so it compiles a stand-in, and the hook swaps ours in after XLA's own passes."""
     failures: list[Exception] = []
 
@@ -174,9 +177,7 @@ def _compiled(board: Switchboard, line: jax.Array, inputs: list[jax.Array], outp
             failures.append(error)
             return None
 
-    returned = range(1 + len(inputs), 1 + len(inputs) + len(outputs))
-    stand_in = jax.jit(lambda *arrays: arrays[returned.start :], donate_argnums=returned, keep_unused=True)
-    lowered = stand_in.lower(line, *inputs, *outputs)
+    lowered = jax.jit(lambda *arrays: arrays[0], keep_unused=True).lower(line, *inputs)
     xla.register_hlo_module_transformation(swap, name=_HOOK, platforms="cpu")
     try:
         compiled = lowered.compile()

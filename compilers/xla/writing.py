@@ -25,10 +25,15 @@ _WITH_POSITIONS = """  a = {0} parameter(0)
   ROOT both = ({0}, {1}) tuple(value, position)"""
 
 
+class Input(NamedTuple):
+    tensor: Tensor  # flat, whatever shape the kernel reads it in
+    is_overwritten: bool
+
+
 class Written(NamedTuple):
-    computations: list[str]  # lines that go before those that run the kernels
-    lines: list[str]
-    results: list[str]  # the instructions that then hold the outputs
+    computations: list[str]  # as lines of text
+    lines: list[str]  # that call them
+    kernels: list[str]  # the names of the instructions that do
 
 
 def split_config(parts: int) -> str:
@@ -49,31 +54,21 @@ class KernelWriter:
         self._names = {name: f"{prefix}v{number}" for number, name in enumerate(graph.tensors)}
         self._roots = {node.name: node for node in graph.nodes if not set(node.outputs).isdisjoint(graph.outputs)}
         self._outputs = [name for root in self._roots.values() for name in root.outputs]
-        self._overwritten = {
-            root.outputs[0]: self._base(root) for root in self._roots.values() if root.attrs.get(IN_PLACE)
-        }
+        overwritten = {self._base(root) for root in self._roots.values() if root.attrs.get(IN_PLACE)}
         read = dict.fromkeys(name for node in graph.nodes for name in node.inputs)
-        given_otherwise = {*self._writer, *self._overwritten.values()}
-        self._inputs = [name for name in read if name not in given_otherwise and not self._literal(name)]
+        self._inputs = [name for name in read if name not in self._writer and not self._literal(name)]
         self._computations: list[str] = []
-        # The flat arrays that it reads, and those that it overwrites.
-        self.inputs = [_flat(graph.tensors[name]) for name in self._inputs]
-        self.outputs = [_flat(graph.tensors[name]) for name in self._outputs]
+        self.inputs = [Input(_flat(graph.tensors[name]), name in overwritten) for name in self._inputs]
 
-    def write(self, inputs: Sequence[str], outputs: Sequence[str]) -> Written:
-        """Given the instructions that hold those arrays."""
-        overwritten = [(self._overwritten.get(name), array) for name, array in zip(self._outputs, outputs)]
+    def write(self, arrays: Sequence[str]) -> Written:
+        """Given the instructions that hold its inputs."""
+        self._computations = []
         lines = [
-            f"  {self._names[name]} = {self._shape([name])} bitcast({array})"
-            for name, array in (*zip(self._inputs, inputs), *overwritten)
-            if name
+            f"  {self._names[name]} = {self._shape([name])} bitcast({array})" for name, array in zip(self._inputs, arrays)
         ]
         for root in self._roots.values():
             lines += self._kernel(root)
-        results = [f"{self._names[name]}_flat" for name in self._outputs]
-        for result, name, tensor in zip(results, self._outputs, self.outputs):
-            lines.append(f"  {result} = {shape_text(tensor)} bitcast({self._names[name]})")
-        return Written(self._computations, lines, results)
+        return Written(self._computations, lines, list(map(self._name_of, self._roots.values())))
 
     def _base(self, update: Node) -> str:
         name = update.inputs[0]
@@ -111,12 +106,15 @@ class KernelWriter:
         start = "  ROOT" if is_root else " "
         if len(node.outputs) == 1:
             return [f"{start} {self._names[node.outputs[0]]} = {self._shape(node.outputs)} {call}"]
-        whole = f"{self._names[node.outputs[0]]}_all"
+        whole = self._name_of(node)
         members = [
             f"  {self._names[name]} = {self._shape([name])} get-tuple-element({whole}), index={place}"
             for place, name in enumerate(node.outputs)
         ]
         return [f"{start} {whole} = {self._shape(node.outputs)} {call}", *([] if is_root else members)]
+
+    def _name_of(self, node: Node) -> str:
+        return self._names[node.outputs[0]] + ("_all" if len(node.outputs) > 1 else "")
 
     def _call(self, node: Node) -> str:
         opcode, _, folding = node.op.removeprefix(PREFIX).partition(".")

@@ -1,0 +1,71 @@
+"""Finds the fusions of a module that the pass may split, and reads them as a graph."""
+
+from collections.abc import Collection, Iterator
+from math import prod
+from typing import NamedTuple
+
+from fusecost.compilers.xla.protos import Message
+from fusecost.graph.ops.dialect import find_op
+from fusecost.graph.ops.kinds import Form
+from fusecost.graph.types import Graph
+from fusecost.readers.hlo import text
+from fusecost.readers.hlo.dialect import PREFIX
+from fusecost.readers.hlo.nodes import NodeMaker, Scope, leaves
+from fusecost.readers.hlo.shapes import parse_shape
+
+LEAST_ELEMENTS = 2048  # in the largest tensor of a fusion; a smaller one cannot gain what a kernel costs to compile
+_NO_WORK = frozenset({"parameter", "constant", "broadcast", "bitcast", "reshape", "slice", "transpose"})
+_BETWEEN_DEVICES = ("all-", "collective-", "reduce-scatter", "ragged-all", "partition-id", "replica-id")
+
+
+class Fusions(NamedTuple):
+    graph: Graph
+    scopes: dict[str, Scope]  # by fusion, the tensor that each instruction in it has become
+
+
+def is_sharded(module: Message) -> bool:
+    if module.HasField("spmd_output_sharding") or module.spmd_parameters_shardings:
+        return True
+    return any(each.opcode.startswith(_BETWEEN_DEVICES) for each in _instructions(module))
+
+
+def splittable(module: Message) -> set[str]:
+    """The names of the loop fusions that are worth a look, and hold only ops that we know to be plain loops."""
+    computations = {computation.id: computation for computation in module.computations}
+    return {
+        fusion.name
+        for fusion in _instructions(module)
+        if fusion.fusion_kind == "kLoop"
+        and not fusion.output_operand_aliasing
+        and _is_worth_a_look(computations[fusion.called_computation_ids[0]])
+    }
+
+
+def _instructions(module: Message) -> Iterator[Message]:
+    return (instruction for computation in module.computations for instruction in computation.instructions)
+
+
+def _is_worth_a_look(fused: Message) -> bool:
+    working = [instruction for instruction in fused.instructions if instruction.opcode not in _NO_WORK]
+    if len(working) < 2 or all(prod(each.shape.dimensions) < LEAST_ELEMENTS for each in working):
+        return False
+    if any(find_op(PREFIX + each.opcode).form is Form.LIBRARY for each in working):
+        return False
+    return not any(each.shape.tuple_shapes or each.control_predecessor_ids for each in fused.instructions)
+
+
+def read_fusions(module: text.Module, names: Collection[str], threads: int) -> Fusions:
+    """What all other instructions give is an input of the graph, and what each of these gives is an output."""
+    maker, scopes, outputs = NodeMaker(module), dict[str, Scope](), list[str]()
+    for computation in module.computations.values():
+        fusions = [instruction for instruction in computation.instructions if instruction.name in names]
+        read = {operand for fusion in fusions for operand in fusion.operands}
+        values: Scope = {}
+        for instruction in computation.instructions if fusions else ():
+            if instruction.name in names:
+                operands = [values[operand] for operand in instruction.operands]
+                values[instruction.name], scopes[instruction.name] = maker.unfuse(instruction, operands)
+                outputs += leaves(values[instruction.name])
+            elif instruction.name in read:
+                values[instruction.name] = maker.declare(instruction.name, parse_shape(instruction.shape))
+    return Fusions(maker.graph(outputs, threads), scopes)

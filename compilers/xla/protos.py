@@ -1,0 +1,63 @@
+"""The few fields of XLA's hlo.proto that the pass reads or changes. All others are kept as they come, byte for byte."""
+
+from typing import Any
+
+from google.protobuf import descriptor_pb2, message_factory
+
+_Field = descriptor_pb2.FieldDescriptorProto
+_SCALARS = {"int64": _Field.TYPE_INT64, "string": _Field.TYPE_STRING, "bytes": _Field.TYPE_BYTES}
+# By message and field: its number and its type, which is in a list if the field is repeated.
+_MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
+    "Shape": {"dimensions": (3, ["int64"]), "tuple_shapes": (4, ["Shape"])},
+    "Instruction": {
+        "name": (1, "string"),
+        "opcode": (2, "string"),
+        "shape": (3, "Shape"),
+        "metadata": (7, "bytes"),
+        "parameter_number": (9, "int64"),
+        "fusion_kind": (11, "string"),
+        "id": (35, "int64"),
+        "operand_ids": (36, ["int64"]),
+        "control_predecessor_ids": (37, ["int64"]),
+        "called_computation_ids": (38, ["int64"]),
+        "backend_config": (43, "bytes"),
+        "output_operand_aliasing": (74, ["bytes"]),
+    },
+    "Computation": {
+        "name": (1, "string"),
+        "instructions": (2, ["Instruction"]),
+        "program_shape": (4, "bytes"),
+        "id": (5, "int64"),
+        "root_id": (6, "int64"),
+    },
+    "Alias": {"parameter_number": (2, "int64")},
+    "Aliases": {"entries": (1, ["Alias"])},
+    "Module": {
+        "computations": (3, ["Computation"]),
+        "entry_computation_id": (6, "int64"),
+        "input_output_alias": (8, "Aliases"),
+        "spmd_output_sharding": (12, "bytes"),
+        "spmd_parameters_shardings": (14, ["bytes"]),
+    },
+}
+_PACKAGE = "fusecost.hlo"
+
+
+def _description() -> descriptor_pb2.FileDescriptorProto:
+    file = descriptor_pb2.FileDescriptorProto(name="fusecost/hlo.proto", package=_PACKAGE)
+    for name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=name)
+        for field_name, (number, kind) in fields.items():
+            field = message.field.add(name=field_name, number=number, label=_Field.LABEL_OPTIONAL)
+            if isinstance(kind, list):
+                [kind], field.label = kind, _Field.LABEL_REPEATED
+            if kind in _SCALARS:
+                field.type = _SCALARS[kind]
+            else:
+                field.type, field.type_name = _Field.TYPE_MESSAGE, f".{_PACKAGE}.{kind}"
+    return file
+
+
+_CLASSES: dict[str, Any] = message_factory.GetMessages([_description()])
+Module, Computation, Instruction = (_CLASSES[f"{_PACKAGE}.{name}"] for name in ("Module", "Computation", "Instruction"))
+Message = Any  # of one of those classes

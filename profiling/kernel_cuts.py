@@ -1,0 +1,49 @@
+"""What to time of a graph that its compiler has already fused: its kernels, and those that splitting them gives."""
+
+import random
+from collections.abc import Iterator
+
+from fusecost.features.program import program_of
+from fusecost.graph.dataflow import Dataflow, Group, inlined_into
+from fusecost.search.splitting import kernel_of, might_matter, own_groups, plain_kernels
+from fusecost.search.task import Task
+
+MAX_NODES = 400
+# Of the values that might matter, the share that is stored in each sample of the graph.
+_STORED_SHARES = (0, 0, 0.05, 0.1, 0.15, 0.25, 0.4, 0.7)
+
+
+def kernel_cuts(task: Task) -> list[tuple[Group, Group]]:
+    """Kernels, each with the part of it that one more stored value would take out. One of a single node has only that."""
+    cuts = list(_cuts(task, random.Random(task.graph.name)))
+    structures = program_of(task.graph).structures([whole for _, whole in cuts])
+    return list(dict(zip(structures, cuts)).values())
+
+
+def _cuts(task: Task, rng: random.Random) -> Iterator[tuple[Group, Group]]:
+    flow, groups = task.flow, own_groups(task)
+    for group in groups:
+        if len(group.nodes) == 1 and group.nodes[0] not in flow.library_calls:
+            yield group, group
+    kernels, stored = plain_kernels(flow, groups)
+    candidates = sorted({number for group in kernels.values() for number in group.nodes[:-1]})
+    candidates = [number for number in candidates if might_matter(task, number)]
+    for share in _STORED_SHARES:
+        added = [number for number in candidates if rng.random() < share]
+        boundary = stored.union(added)
+        for root in (*kernels, *added):
+            whole = kernel_of(flow, root, boundary)
+            if 1 < len(whole.nodes) <= MAX_NODES:
+                yield _clean_part(flow, whole, boundary, rng), whole
+
+
+def _clean_part(flow: Dataflow, whole: Group, boundary: set[int], rng: random.Random) -> Group:
+    """One from which the rest takes a single value, so that each side is one kernel. The first node always is."""
+    inside = set(whole.nodes)
+    parts = [{whole.nodes[0]}]
+    for number in rng.sample(whole.nodes[:-1], min(len(whole.nodes) - 1, 12)):
+        part = inlined_into(flow, [number], boundary)
+        if all(part.issuperset(inside.intersection(flow.consumers[other])) for other in part - {number}):
+            parts.append(part)
+    [part] = rng.choices(parts, [min(len(part), len(inside) - len(part)) for part in parts])
+    return kernel_of(flow, max(part), boundary)

@@ -1,0 +1,69 @@
+"""Checks that splitting fusions at random changes no result: `python tests/xla_equivalence.py FIRST_SEED COUNT`.
+
+XLA is held to AVX, which cannot fuse a multiply with an add, so results must be the same bit for bit.
+"""
+
+import json
+import os
+import random
+import sys
+from collections import Counter
+
+os.environ["XLA_FLAGS"] = "--xla_cpu_max_isa=AVX"
+
+import jax
+import numpy as np
+from jax.extend import xla
+from random_jax import RandomProgram
+
+from fusecost.compilers.xla.hook import Pass
+from fusecost.graph.dataflow import dataflow_of
+from fusecost.search.splitting import may_store
+
+
+class RandomMarks:
+    def __init__(self, seed, counts):
+        self._rng, self._counts = random.Random(seed), counts
+
+    def marks(self, read):
+        flow, share = dataflow_of(read()), self._rng.choice([0.1, 0.3, 0.6, 1])
+        inlined = [number for number, node in enumerate(flow.nodes) if node.outputs[0] not in flow.results]
+        chosen = [number for number in inlined if may_store(flow, number) and self._rng.random() < share]
+        self._counts["stored values"] += len(chosen)
+        return [flow.nodes[number].outputs[0] for number in chosen]
+
+
+def run(program, transformation=None):
+    """Its results, and the arguments that it must leave alone."""
+    arguments = [jax.device_put(array, may_alias=False) for array in program.arrays]
+    lowered = jax.jit(lambda *arrays: program.function(*arrays), donate_argnums=program.donated).lower(*arguments)
+    if transformation:
+        xla.register_hlo_module_transformation(transformation, name="random", platforms="cpu")
+    try:
+        compiled = lowered.compile()
+    finally:
+        xla.clear_hlo_module_transformation("random", platforms="cpu")
+    results = compiled(*arguments)
+    kept = [array for place, array in enumerate(arguments) if place not in program.donated]
+    return list(map(np.array, [*results, *kept])), compiled.as_text()
+
+
+def check(seeds):
+    counts, different = Counter(), []
+    for seed in seeds:
+        program = RandomProgram(seed, elements=random.Random(seed).choice([5000, 5000, 9000, 150_000]))
+        stock, _ = run(program)
+        ours, text = run(program, Pass(RandomMarks(seed, counts)).rewrite)
+        if "_stored" in text:
+            kinds = {"loops": " while(", "branches": " conditional(", "updates": " dynamic-update-slice("}
+            kinds |= {"donation": "input_output_alias", "control edges": "control-predecessors"}
+            counts.update(["rewritten", *(f"with {kind}" for kind, mark in kinds.items() if mark in text)])
+        if not all(np.array_equal(*pair, equal_nan=True) for pair in zip(stock, ours, strict=True)):
+            different.append(seed)
+        jax.clear_caches()
+    return {"jax": jax.__version__, "programs": len(seeds), **counts, "different": different}
+
+
+if __name__ == "__main__":
+    first, count = map(int, sys.argv[1:])
+    print(json.dumps(check(range(first, first + count))))
