@@ -56,6 +56,10 @@ class Planner:
             self.cache_key = None if html else f"{code_digest()} {self._model.info.digest} {confidence}"
 
     def marks(self, read: Callable[[], Graph]) -> dict[str, Mark]:
+        return marks_of(self.plan(read))
+
+    def plan(self, read: Callable[[], Graph]) -> Plan | None:
+        """None, after a warning, if there is none to be had."""
         try:
             ours = read()
             plan = self._ask(self._url, ours) if self._url else self._search(ours)
@@ -63,10 +67,9 @@ class Planner:
             raise
         except Exception as error:
             warn_once("fusecost could not plan a graph, so the compiler's own fusion stands", repr(error))
-            return {}
-        marks = {tensor: mark for group in plan.groups for tensor, mark in group.marks.items()} if plan else {}
-        _log.info("marks for a graph of %d nodes: %s", len(ours.nodes), marks)
-        return marks
+            return None
+        _log.info("marks for a graph of %d nodes: %s", len(ours.nodes), marks_of(plan))
+        return plan
 
     def _search(self, graph: Graph) -> Plan:
         outcome = planning.search(graph, self._model, self._options)
@@ -100,6 +103,10 @@ class Planner:
             _failed_at[url] = monotonic()
             warn_once(f"the fusecost service at {url} is down or slow, so the compiler's own fusion stands")
             return None
+
+
+def marks_of(plan: Plan | None) -> dict[str, Mark]:
+    return {tensor: mark for group in plan.groups for tensor, mark in group.marks.items()} if plan else {}
 
 
 def warn_once(problem: str, cause: str | None = None) -> None:

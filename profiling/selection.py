@@ -148,7 +148,11 @@ def _standalone(graph: Graph, left: Group, whole: Group) -> Comparison:
     )
     small = Graph("", {tensor[name]: t for name, t in part.tensors.items()}, nodes, tuple(tensor[t] for t in outputs))
     names, first = ([node[flow.nodes[number].name] for number in group.nodes] for group in (whole, left))
-    groups: tuple[tuple[str, ...], ...] = (tuple(first), tuple(name for name in names if name not in first), tuple(names))
+    groups: tuple[tuple[str, ...], ...] = (
+        tuple(first),
+        tuple(name for name in names if name not in first),
+        tuple(names),
+    )
     if graph.fused:
         small = replace(small, fused={names[-1]: tuple(names)})
     small, groups = replace(small, threads=graph.threads), groups if all(groups) else groups[:1]

@@ -42,7 +42,9 @@ def in_running_order(flow: Dataflow, groups: Sequence[Group]) -> list[Group] | N
     """None if they wait for each other."""
     home = {tensor: place for place, group in enumerate(groups) for tensor in flow.stores(group)}
     needs = [[home[tensor] for tensor in flow.loads(group) if tensor in home] for group in groups]
-    holder = {number: place for place, group in enumerate(groups) for number in flow.controlled.intersection(group.nodes)}
+    holder = {
+        number: place for place, group in enumerate(groups) for number in flow.controlled.intersection(group.nodes)
+    }
     for number, place in holder.items():
         needs[place] += {holder[flow.number[name]] for name in flow.nodes[number].after} - {place}
     try:

@@ -8,7 +8,8 @@ import numpy as np
 from jax import lax
 
 UNARY = [
-    *[jnp.tanh, jnp.abs, jnp.negative, jnp.square, jnp.floor, lambda a: 0.7 * a + 0.2, lambda a: jnp.maximum(a, 0.1)] * 3,
+    *[jnp.tanh, jnp.abs, jnp.negative, jnp.square, jnp.floor, lambda a: 0.7 * a + 0.2, lambda a: jnp.maximum(a, 0.1)]
+    * 3,
     jnp.sin,
     lambda a: jnp.exp(-a * a),
     lambda a: jnp.log(a * a + 1),
@@ -45,7 +46,9 @@ def stencil(rng, a, b, axis):
 
 def joined(rng, a, b, axis):
     middle = rng.randrange(1, a.shape[axis])
-    return jnp.concatenate([lax.slice_in_dim(a, middle, None, axis=axis), -lax.slice_in_dim(b, 0, middle, axis=axis)], axis)
+    return jnp.concatenate(
+        [lax.slice_in_dim(a, middle, None, axis=axis), -lax.slice_in_dim(b, 0, middle, axis=axis)], axis
+    )
 
 
 def restacked(rng, a, b, axis):
@@ -153,4 +156,6 @@ class RandomProgram:
         if kind == "cond":
             return lax.cond(arrays[0].ravel()[0] > 0, body, lambda same: self._block(other_seed, same, depth), arrays)
         trips = 2 + (arrays[0].ravel()[0] > 0)
-        return lax.while_loop(lambda state: state[0] < trips, lambda state: (state[0] + 1, body(state[1])), (0, arrays))[1]
+        return lax.while_loop(
+            lambda state: state[0] < trips, lambda state: (state[0] + 1, body(state[1])), (0, arrays)
+        )[1]

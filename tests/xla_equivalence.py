@@ -16,21 +16,21 @@ import numpy as np
 from jax.extend import xla
 from random_jax import RandomProgram
 
-from fusecost.compilers.xla.hook import Pass
+from fusecost.compilers.xla.hook import Pass, Splits
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.search.splitting import may_store
 
 
-class RandomMarks:
+class RandomSplits:
     def __init__(self, seed, counts):
         self._rng, self._counts = random.Random(seed), counts
 
-    def marks(self, read):
-        flow, share = dataflow_of(read()), self._rng.choice([0.1, 0.3, 0.6, 1])
+    def __call__(self, graph):
+        flow, share = dataflow_of(graph), self._rng.choice([0.1, 0.3, 0.6, 1])
         inlined = [number for number, node in enumerate(flow.nodes) if node.outputs[0] not in flow.results]
         chosen = [number for number in inlined if may_store(flow, number) and self._rng.random() < share]
         self._counts["stored values"] += len(chosen)
-        return [flow.nodes[number].outputs[0] for number in chosen]
+        return Splits([flow.nodes[number].outputs[0] for number in chosen], gain_us=1e9)
 
 
 def run(program, transformation=None):
@@ -53,10 +53,11 @@ def check(seeds):
     for seed in seeds:
         program = RandomProgram(seed, elements=random.Random(seed).choice([5000, 5000, 9000, 150_000]))
         stock, _ = run(program)
-        ours, text = run(program, Pass(RandomMarks(seed, counts)).rewrite)
+        ours, text = run(program, Pass(RandomSplits(seed, counts)).rewrite)
         if "_stored" in text:
             kinds = {"loops": " while(", "branches": " conditional(", "updates": " dynamic-update-slice("}
-            kinds |= {"donation": "input_output_alias", "control edges": "control-predecessors"}
+            kinds["control edges"] = "control-predecessors"
+            counts["with donation"] += bool(program.donated)
             counts.update(["rewritten", *(f"with {kind}" for kind, mark in kinds.items() if mark in text)])
         if not all(np.array_equal(*pair, equal_nan=True) for pair in zip(stock, ours, strict=True)):
             different.append(seed)

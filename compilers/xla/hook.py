@@ -1,24 +1,42 @@
 """The pass: XLA hands it each module once that is fused, and takes back one in which some fusions are split."""
 
 import os
-from collections.abc import Callable, Iterable
-from typing import Protocol
+from collections.abc import Callable, Collection
+from typing import NamedTuple
 
+import jax
 from jaxlib import _hlo
 
-from fusecost.compilers.planner import warn_once
+from fusecost.compilers.planner import Planner, marks_of, warn_once
 from fusecost.compilers.xla import lowering, protos
-from fusecost.compilers.xla.fusions import Fusions, is_sharded, read_fusions, splittable
+from fusecost.compilers.xla.donation import give_up_donation
+from fusecost.compilers.xla.fusions import is_sharded, read_fusions, splittable
 from fusecost.compilers.xla.rewriting import split_fusions
-from fusecost.graph.dataflow import Group, dataflow_of, inlined_into
-from fusecost.graph.types import Graph
-from fusecost.readers.hlo.text import parse_module
+from fusecost.graph.dataflow import dataflow_of
+from fusecost.graph.dtypes import ITEM_BYTES
+from fusecost.graph.types import Graph, Tensor
+from fusecost.readers.hlo import text
+from fusecost.readers.hlo.shapes import parse_shape
+from fusecost.search.splitting import kernel_of
+
+KEEPS_DONATION_FROM = (0, 11)
+FRESH_BYTE_US = 1e-3  # to fault a byte of new memory in, and copy into it
 
 
-class Marker(Protocol):
-    def marks(self, read: Callable[[], Graph]) -> Iterable[str]:
-        """The tensors to store."""
-        ...
+class Splits(NamedTuple):
+    stored: Collection[str]  # the tensors that get kernels of their own
+    gain_us: float
+
+
+Chooser = Callable[[Graph], Splits]
+
+
+def planned_by(planner: Planner) -> Chooser:
+    def choose(graph: Graph) -> Splits:
+        plan = planner.plan(lambda: graph)
+        return Splits(marks_of(plan), plan.baseline_us - plan.time_us if plan else 0)
+
+    return choose
 
 
 def available_threads() -> int:
@@ -29,8 +47,8 @@ def available_threads() -> int:
 
 
 class Pass:
-    def __init__(self, marker: Marker, needs_source_lines: bool = False) -> None:
-        self._marker = marker
+    def __init__(self, choose: Chooser, needs_source_lines: bool = False) -> None:
+        self._choose = choose
         self._printing = _hlo.HloPrintOptions()
         self._printing.print_metadata = needs_source_lines
         self._printing.print_backend_config = False
@@ -40,7 +58,7 @@ class Pass:
         try:
             return self.rewrite(proto)
         except Exception as error:  # nothing of ours may fail a compile
-            warn_once(f"fusecost could not rewrite a module, so XLA's own fusion stands: {error!r}")
+            warn_once("fusecost could not rewrite a module, so XLA's own fusion stands", repr(error))
             return None
 
     def rewrite(self, proto: bytes) -> bytes | None:
@@ -51,25 +69,30 @@ class Pass:
         if is_sharded(module):
             warn_once("fusecost does not plan modules that are sharded over devices, so XLA's own fusion stands")
             return None
-        text = _hlo.HloModule.from_serialized_hlo_module_proto(proto).to_string(self._printing)
-        fusions = read_fusions(parse_module(text), names, available_threads())
-        stored = set(self._marker.marks(lambda: fusions.graph))
-        if not stored:
+        parsed = text.parse_module(_hlo.HloModule.from_serialized_hlo_module_proto(proto).to_string(self._printing))
+        graph, scopes = read_fusions(parsed, names, available_threads())
+        splits = self._choose(graph)
+        if not splits.stored:
             return None
-        split_fusions(module, fusions.scopes, _parts(fusions, stored))
+        if jax.__version_info__ < KEEPS_DONATION_FROM and module.input_output_alias.entries:
+            if splits.gain_us < FRESH_BYTE_US * _bytes_of(parsed.entry, give_up_donation(module)):
+                return None
+            warn_once("on jax 0.10.2, a program that fusecost speeds up does not reuse the memory of donated arguments")
+        split_fusions(module, scopes, _parts(graph, set(splits.stored)))
         rewritten = bytes(module.SerializeToString())
         _hlo.HloModule.from_serialized_hlo_module_proto(rewritten)  # so that what XLA would refuse is our failure
         return rewritten
 
 
-def _parts(fusions: Fusions, stored: set[str]) -> dict[str, int]:
+def _bytes_of(computation: text.Computation, names: Collection[str]) -> float:
+    shapes = [parse_shape(each.shape) for each in computation.instructions if each.name in names]
+    return sum(tensor.numel * ITEM_BYTES[tensor.dtype] for tensor in shapes if isinstance(tensor, Tensor))
+
+
+def _parts(graph: Graph, stored: set[str]) -> dict[str, int]:
     """How many threads the new kernel of each of these tensors is shared out to."""
-    flow = dataflow_of(fusions.graph)
+    flow = dataflow_of(graph)
     if not stored.isdisjoint(flow.results):
         raise ValueError("the plan stores a tensor that is stored already")
     boundary = {flow.writer[tensor] for tensor in stored | flow.results}
-    parts = {}
-    for tensor in stored:
-        nodes = tuple(sorted(inlined_into(flow, [flow.writer[tensor]], boundary)))
-        parts[tensor] = lowering.parts(fusions.graph, Group(nodes, frozenset([tensor])))[tensor]
-    return parts
+    return {tensor: lowering.parts(graph, kernel_of(flow, flow.writer[tensor], boundary))[tensor] for tensor in stored}

@@ -29,7 +29,7 @@ def turn_on(planner: Planner, writes_pages: bool) -> None:
             _register(planner, writes_pages)
         except (ImportError, AttributeError, TypeError) as error:
             _turn_off()
-            warn_once(f"fusecost cannot hook into jax {jax.__version__}, so XLA's own fusion stands: {error!r}")
+            warn_once(f"fusecost cannot hook into jax {jax.__version__}, so XLA's own fusion stands", repr(error))
 
 
 def turn_off() -> None:
@@ -50,7 +50,7 @@ def _register(planner: Planner, writes_pages: bool) -> None:
     from jax._src import cache_key
     from jax.extend import xla
 
-    from fusecost.compilers.xla.hook import Pass, available_threads
+    from fusecost.compilers.xla.hook import Pass, available_threads, planned_by
 
     if _may_use_an_accelerator():
         warn_once("fusecost plans only what JAX compiles for the CPU; on other platforms XLA's own fusion stands")
@@ -62,7 +62,7 @@ def _register(planner: Planner, writes_pages: bool) -> None:
 
     cache_key.custom_hook = our_key
     _undo.append(lambda: setattr(cache_key, "custom_hook", theirs))
-    xla.register_hlo_module_transformation(Pass(planner, writes_pages), name=_NAME, platforms="cpu")
+    xla.register_hlo_module_transformation(Pass(planned_by(planner), writes_pages), name=_NAME, platforms="cpu")
     _undo.append(lambda: xla.clear_hlo_module_transformation(_NAME, platforms="cpu"))
 
 

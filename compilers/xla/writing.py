@@ -64,7 +64,8 @@ class KernelWriter:
         """Given the instructions that hold its inputs."""
         self._computations = []
         lines = [
-            f"  {self._names[name]} = {self._shape([name])} bitcast({array})" for name, array in zip(self._inputs, arrays)
+            f"  {self._names[name]} = {self._shape([name])} bitcast({array})"
+            for name, array in zip(self._inputs, arrays)
         ]
         for root in self._roots.values():
             lines += self._kernel(root)
