@@ -54,8 +54,6 @@ def profile(args: Namespace) -> int:
             count = args.workers or min(os.cpu_count() or 1, compiler.timer_needs.workers)
             benches = [stack.enter_context(closing(Bench(compiler.name, args.threads))) for _ in range(count)]
         suite = iter(graphs) if graphs else campaign.built_in_suite(shipped)
-        if compiler.takes_threads_from_graph:
-            suite = (replace(graph, threads=args.threads) for graph in suite)
         labels, failures = campaign.profile(suite, compiler, model, benches, args.output, args.budget * 60)
     warn(f"{count} candidates failed: {why}" for why, count in failures.most_common(5))
     if failures and not labels:

@@ -104,6 +104,7 @@ DESCRIPTORS = (
     *(f"branches.{name}" for name in ("inner", "outer", "depth", "loads", "cost", "pieces")),
     "evaluations.shared",
     "launch.parts",
+    "release.early",
 )
 
 # The first and the last column are never zero, so that every libsvm reader finds the same width and numbering.

@@ -20,4 +20,5 @@ def extract(graph: Graph, numbers: Iterable[int]) -> Graph:
     nodes.reverse()
     outputs = flow.stores(Group(tuple(sorted(inside))))
     tensors = {name: graph.tensors[name] for node in nodes for name in node.inputs + node.outputs if name}
-    return Graph(graph.name, tensors, tuple(nodes), tuple(outputs), threads=graph.threads)
+    part = Graph(graph.name, tensors, tuple(nodes), tuple(outputs))
+    return replace(part, threads=graph.threads, compiler_version=graph.compiler_version)

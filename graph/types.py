@@ -85,6 +85,7 @@ class Graph:
     # If its compiler has already fused it: the nodes of each kernel. A node may be in several, and one in none is alone.
     fused: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     threads: int = 1  # that its compiler may share one kernel out to
+    compiler_version: str = ""  # where that is known, since releases differ in the code that they generate
 
 
 @lru_cache(maxsize=4096)

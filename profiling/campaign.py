@@ -67,6 +67,7 @@ def profile(
             if unlike := [other for other in others if other != first]:
                 raise InputError(f"the workers differ, so their times do not mix: {show(first)} and {show(unlike[0])}")
             recording, failures = Recording(folder, first | {"workers": len(benches)}), Counter[str]()
+            graphs = (compiler.as_timed_on(graph, first) for graph in graphs)
             waiting = comparisons(graphs, compiler, model, recording.done)
             running: dict[Future[Outcome], tuple[AnyBench, list[Comparison]]] = {}
             idle, started = list(benches), False

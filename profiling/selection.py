@@ -146,7 +146,8 @@ def _standalone(graph: Graph, left: Group, whole: Group) -> Comparison:
         )
         for n in part.nodes
     )
-    small = Graph("", {tensor[name]: t for name, t in part.tensors.items()}, nodes, tuple(tensor[t] for t in outputs))
+    tensors = {tensor[name]: each for name, each in part.tensors.items()}
+    small = replace(part, name="", tensors=tensors, nodes=nodes, outputs=tuple(tensor[name] for name in outputs))
     names, first = ([node[flow.nodes[number].name] for number in group.nodes] for group in (whole, left))
     groups: tuple[tuple[str, ...], ...] = (
         tuple(first),
@@ -155,7 +156,8 @@ def _standalone(graph: Graph, left: Group, whole: Group) -> Comparison:
     )
     if graph.fused:
         small = replace(small, fused={names[-1]: tuple(names)})
-    small, groups = replace(small, threads=graph.threads), groups if all(groups) else groups[:1]
+    if not all(groups):
+        groups = groups[:1]
     digest = hashlib.sha256(json.dumps([graph_to_json(small), groups]).encode()).hexdigest()[:16]
     family = re.sub(r"[^\w-]+", "_", graph.name.partition(".")[0]).strip("-_") or "graph"
     return Comparison(replace(small, name=f"{family}.{digest}"), groups)

@@ -61,6 +61,7 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
     threads = document.get("threads", 1)
     if type(threads) is not int or not 1 <= threads <= MAX_THREADS:
         raise GraphError(f"the graph's 'threads' must be a whole number from 1 to {MAX_THREADS}, not {show(threads)}")
+    compiler_version = str(document.get("compiler_version") or "")
     warnings = _strings(document, "warnings", "the graph", default=[])
     warnings += _misspellings(entries.values(), _TENSOR_FIELDS) + _misspellings(document["nodes"], _NODE_FIELDS)
     if dialect not in (*DIALECTS, ONNX.name):
@@ -78,7 +79,7 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
             for tensor, shape in symbolic.items()
         }
         graph = build_graph(name, tensors | bound, nodes, outputs, warnings, compiled_for, folded, inlined)
-        return replace(graph, fused=fused, threads=threads)
+        return replace(graph, fused=fused, threads=threads, compiler_version=compiler_version)
 
     symbols = {size for shape in symbolic.values() for size in shape if isinstance(size, str)}
     return GraphSource(
@@ -115,6 +116,7 @@ def graph_to_json(graph: Graph) -> dict[str, Any]:
         "inlined": {call: list(names) for call, names in graph.inlined.items()},
         "fused": {kernel: list(names) for kernel, names in graph.fused.items()},
         "threads": graph.threads if graph.threads > 1 else None,
+        "compiler_version": graph.compiler_version,
     }
     return document | {key: value for key, value in optional.items() if value}
 

@@ -47,7 +47,6 @@ class Compiler:
     device_name = ""  # of all its chips, where profiles cannot tell them apart
     default_model = ""  # the shipped one
     is_one_kernel = True  # whether every group is, so that the column `loops` counts its nodes
-    takes_threads_from_graph = False  # so that one model serves any number of them
     row_format = ""  # as `module:name`, a RowFormat for files of rows in columns of its own
     timer_needs = TimerNeeds()
 
@@ -97,6 +96,10 @@ class Compiler:
     def default_groups(self, graph: Graph, marks: Mapping[str, Mark], target: "Target") -> list[Group] | None:
         """Its own fusion under these marks, in an order in which it can run. None if we cannot predict that."""
         return None
+
+    def as_timed_on(self, graph: Graph, machine: Mapping[str, Any]) -> Graph:
+        """With what its rows need to know of the machine that a timer describes, if one model serves several such."""
+        return graph
 
     def timer(self, threads: int) -> Timer:
         return _OneByOne(self, threads)

@@ -1,6 +1,8 @@
 """XLA's CPU backend. `hook` has it run our plans."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from fusecost.compilers.xla import lowering
 from fusecost.compilers.xla.prices import prior_prices
@@ -18,7 +20,6 @@ class Xla(Compiler):
     device_kind = "xla"
     default_model = "xla-cpu"
     is_one_kernel = False
-    takes_threads_from_graph = True
     timer_needs = TimerNeeds(extra="jax")
 
     def rule_set(self) -> RuleSet:
@@ -32,6 +33,9 @@ class Xla(Compiler):
 
     def repeats(self, graph: Graph, group: Group, target: Target) -> list[float]:
         return lowering.repeats(graph, group)
+
+    def as_timed_on(self, graph: Graph, machine: Mapping[str, Any]) -> Graph:
+        return replace(graph, threads=machine["threads"], compiler_version=machine["jax"])
 
     def timer(self, threads: int) -> Timer:
         from fusecost.compilers.xla.timer import XlaTimer  # it imports JAX

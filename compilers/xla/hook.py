@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -71,6 +72,7 @@ class Pass:
             return None
         parsed = text.parse_module(_hlo.HloModule.from_serialized_hlo_module_proto(proto).to_string(self._printing))
         graph, scopes = read_fusions(parsed, names, available_threads())
+        graph = replace(graph, compiler_version=jax.__version__)
         splits = self._choose(graph)
         if not splits.stored:
             return None

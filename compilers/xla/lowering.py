@@ -11,15 +11,20 @@ from fusecost.graph.types import Graph
 from fusecost.native.core import DoublesOut, FloatsOut, Function, Handle, Int, Ints, IntsOut
 from fusecost.targets.target import Target
 
-_ROWS = Function("fusecost_xla_rows", Handle, Ints, Handle, Int, FloatsOut)
+_ROWS = Function("fusecost_xla_rows", Handle, Ints, Handle, Int, Int, FloatsOut)
 _PARTS = Function("fusecost_xla_parts", Handle, Ints, Int, IntsOut)
 _REPEATS = Function("fusecost_xla_repeats", Handle, Ints, DoublesOut)
 
 
 def rows(graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
     program, filled = program_of(graph), empty_rows(len(groups))
-    _ROWS(program.handle, program.encoded(groups), target.handle, graph.threads, filled)
+    _ROWS(program.handle, program.encoded(groups), target.handle, graph.threads, _is_early(graph), filled)
     return filled
+
+
+def _is_early(graph: Graph) -> bool:
+    """Whether it is for jax 0.10, which vectorizes fewer branches and calls a function to round to bfloat16."""
+    return graph.compiler_version.startswith("0.10.")
 
 
 def parts(graph: Graph, group: Group) -> dict[str, int]:

@@ -56,7 +56,7 @@ class XlaTimer:
     def machine(self) -> dict[str, Any]:
         flags = os.environ.get("XLA_FLAGS", "").split()
         compiler = " ".join([f"XLA CPU backend, jax {jax.__version__}", *flags])
-        return {"compiler": compiler, "device": cpu_name(), "threads": self._threads}
+        return {"compiler": compiler, "device": cpu_name(), "threads": self._threads, "jax": jax.__version__}
 
     def time(self, batch: Sequence[Comparison], progress: Progress) -> None:
         lines = _lines(batch, progress)

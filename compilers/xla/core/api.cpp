@@ -5,11 +5,13 @@
 using namespace fusecost;
 using namespace fusecost::xla;
 
-EXPORTED fusecost_xla_rows(Handle program, Ints groups, Handle target, Int threads, FloatsOut rows) {
+EXPORTED fusecost_xla_rows(Handle program, Ints groups, Handle target, Int threads, Int is_early, FloatsOut rows) {
   return guarded([&] {
     require(threads > 0, "there must be a thread");
     featurize(as<SharedProgram>(program), groups, as<Target>(target), rows, true,
-              [&](Row row, const Group& group, Workspace& workspace) { return count(row, group, workspace, threads); });
+              [&](Row row, const Group& group, Workspace& workspace) {
+                return count(row, group, workspace, threads, is_early != 0);
+              });
   });
 }
 

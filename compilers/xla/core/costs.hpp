@@ -215,7 +215,8 @@ class Counter {
   double speedup_ = 1, most_work_ = 0;
 };
 
-inline List<InMemory> count(Row row, const Group& group, Workspace& workspace, Int threads) {
+inline List<InMemory> count(Row row, const Group& group, Workspace& workspace, Int threads, bool is_early) {
+  AT("release.early") = is_early;
   Kernels kernels(group, workspace, threads);
   Counter counter(row, workspace);
   for (const Kernel& kernel : kernels.all) counter.count(kernel, kernels);
