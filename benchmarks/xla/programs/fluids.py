@@ -73,3 +73,49 @@ def shallow_water(inputs):
 
     side = inputs.size(384)
     return step, [inputs.uniform(side, side, low=0.5, high=1.5), inputs.normal(side, side), inputs.normal(side, side)]
+
+
+@program()
+def lattice_boltzmann(inputs):
+    """A D2Q9 step around obstacles."""
+    import jax.numpy as jnp
+
+    directions = [(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)]
+    velocities = jnp.array(directions, jnp.float32)
+    opposite = jnp.array([directions.index((-x, -y)) for x, y in directions])
+    weights = jnp.array([4 / 9] + [1 / 9] * 4 + [1 / 36] * 4)
+
+    def step(populations, is_solid):
+        density = populations.sum(-1, keepdims=True)
+        flow = populations @ velocities / density
+        along = flow @ velocities.T
+        equilibrium = density * weights * (1 + 3 * along + 4.5 * along**2 - 1.5 * (flow**2).sum(-1, keepdims=True))
+        collided = jnp.where(is_solid, populations[..., opposite], populations - 1.6 * (populations - equilibrium))
+        return jnp.stack([jnp.roll(collided[..., i], shift, (0, 1)) for i, shift in enumerate(directions)], -1)
+
+    shape = (inputs.size(300), inputs.size(100))
+    return step, [weights * inputs.uniform(*shape, 9, low=0.9, high=1.1), inputs.uniform(*shape, 1) < 0.05]
+
+
+@program(x64=True)
+def weno_advection(inputs):
+    """Fifth-order WENO fluxes along rows, with a two-stage time step."""
+    import jax.numpy as jnp
+
+    def tendency(field):
+        padded = jnp.pad(field, ((0, 0), (3, 2)), mode="wrap")
+        a, b, c, d, e = (padded[:, start : start + field.shape[1] + 1] for start in range(5))
+        estimates = [(2 * a - 7 * b + 11 * c) / 6, (5 * c + 2 * d - b) / 6, (2 * c + 5 * d - e) / 6]
+        roughness = [
+            13 / 12 * (a - 2 * b + c) ** 2 + (a - 4 * b + 3 * c) ** 2 / 4,
+            13 / 12 * (b - 2 * c + d) ** 2 + (b - d) ** 2 / 4,
+            13 / 12 * (c - 2 * d + e) ** 2 + (3 * c - 4 * d + e) ** 2 / 4,
+        ]
+        weights = [ideal / (1e-6 + rough) ** 2 for ideal, rough in zip((0.1, 0.6, 0.3), roughness)]
+        flux = sum(weight * estimate for weight, estimate in zip(weights, estimates)) / sum(weights)
+        return -jnp.diff(flux)
+
+    def step(field):
+        return field + 0.1 * tendency(field + 0.05 * tendency(field))
+
+    return step, [inputs.normal(inputs.size(128), inputs.size(512), dtype="float64")]
