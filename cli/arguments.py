@@ -11,6 +11,7 @@ from fusecost.search.options import LEGALITY, SEARCH, TRANS_OPS, Options
 from fusecost.service.settings import Settings
 from fusecost.support.errors import InputError
 
+_GRAPH_HELP = "JSON, ONNX, HLO, StableHLO, a GE dump, a composite or a trusted torch.export file"
 _MODEL_HELP = "a shipped model's name, or a model file"
 _WRITTEN: dict[str, Any] = {"type": Path, "action": StoreOutput}  # overwrites.py keeps it apart from every input
 _FAMILIES: dict[str, Any] = {"type": names, "action": "extend", "default": [], "metavar": "FAMILIES"}
@@ -42,7 +43,7 @@ def _add_view_arguments(plan: ArgumentParser) -> None:
     add("--html", **_WRITTEN, metavar="FILE", help="also write it as a page that works offline")
     add("--dot", **_WRITTEN, metavar="FILE", help="also write it for Graphviz")
     add("--model-explorer", **_WRITTEN, metavar="FILE", help="also write it for Model Explorer")
-    add("--compare", type=Path, metavar="OTHER", help="show where a plan, a partition or a compiled GE graph differs")
+    add("--compare", type=Path, metavar="OTHER", help="show where a plan, a partition or a compiled graph differs")
 
 
 def _add_batch_arguments(score: ArgumentParser) -> None:
@@ -93,7 +94,7 @@ def build_parser() -> ArgumentParser:
     serve = command("serve", "service", "run the HTTP service")
 
     for each in (plan, explain, score, convert, inspect):
-        each.add_argument("graph", type=Path, help="JSON, ONNX, a GE dump, a composite or a trusted torch.export file")
+        each.add_argument("graph", type=Path, help=_GRAPH_HELP)
     for each in (score, convert, inspect, profile, featurize, train, evaluate):
         each.add_argument(
             "--dim",
@@ -111,7 +112,9 @@ def build_parser() -> ArgumentParser:
     evaluate.add_argument("--html", **_WRITTEN, metavar="FILE", help="also write a page of errors and worst cases")
     # Not nargs="?", with which argparse would take no file after an option.
     score.add_argument("candidates", help="a JSON Lines file, or - for standard input").required = False
-    score.add_argument("--fused", type=Path, help="this graph as GE compiled it: score its fusion beside our plan")
+    score.add_argument(
+        "--fused", type=Path, help="this graph as GE or XLA compiled it: score its fusion beside our plan"
+    )
     _add_batch_arguments(score)
     inspect.add_argument("--unfused", type=Path, help="a GE graph with fusion off: give the originals as its ops")
     inspect.add_argument("--quantization", type=Path, metavar="RULES", help="give the originals as the float model's")

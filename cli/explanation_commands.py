@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from fusecost.cli.graph_commands import bind, search_options
 from fusecost.cli.output import print_json, printable, warn
+from fusecost.graph.types import Source
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
 from fusecost.readers.loading import read_file
@@ -25,6 +26,13 @@ def explain(args: Namespace) -> int:
         lines += [f"  {effect:>{max(map(len, effects))}}  {each['text']}" for effect, each in zip(effects, reasons)]
     if answer["groups"]:
         lines += ["", *(f"group: {' '.join(names)}" for names in answer["groups"])]
+    origins = [_origin(name, Source(**source)) for name, source in zip(answer["nodes"], answer["sources"]) if source]
+    if origins:
+        lines += ["", *origins]
     print(*map(printable, lines), sep="\n")
     warn([*graph.warnings, *filter(None, [answer.get("note")])])
     return 0
+
+
+def _origin(name: str, source: Source) -> str:
+    return f"{name} is from {', '.join(filter(None, (source.place, source.op_name))) or 'an unknown line'}"

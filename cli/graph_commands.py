@@ -1,6 +1,7 @@
 """The commands that plan a graph or convert it."""
 
 import json
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
@@ -99,7 +100,20 @@ def _members(group: PlannedGroup) -> str:
     if group.lifted:
         words.append("(lifted)")
     words += [f"[{mark} {tensor}]" for tensor, mark in group.marks.items()]
+    if group.block:
+        words.append(f"(runs {group.runs:,.12g}x in {group.block})")
+    if group.sources:
+        words.append(f"(from {_lines_by_file(group.sources)})")
     return " ".join(words)
+
+
+def _lines_by_file(places: Iterable[str]) -> str:
+    """Without their folders: `model.py:3,7 layers.py:40`."""
+    lines: dict[str, list[str]] = {}
+    for place in places:
+        file, _, line = re.split(r"[/\\]", place)[-1].partition(":")
+        lines.setdefault(file, []).append(line)
+    return " ".join([f"{file}:{','.join(numbers)}".rstrip(":") for file, numbers in lines.items()])
 
 
 def _print_plan(found: Plan) -> None:
@@ -110,15 +124,18 @@ def _print_plan(found: Plan) -> None:
     ]
     print_table(rows, ">>><<")
     nodes = sum(len(group.nodes) for group in found.groups)
+    label, against = "unfused", f"{found.unfused_us:,.1f} us unfused"
+    if found.baseline == "compiler":
+        label, against = "compiled", f"{found.baseline_us:,.1f} us as compiled and {against}"
     print(
-        f"\n{nodes} nodes in {len(found.groups)} groups: {found.time_us:,.1f} us, against {found.baseline_us:,.1f} us"
-        f" unfused, as predicted by {printable(found.model_name)}; at most {found.peak_bytes:,} bytes are live"
+        f"\n{nodes} nodes in {len(found.groups)} groups: {found.time_us:,.1f} us, against {against},"
+        f" as predicted by {printable(found.model_name)}; at most {found.peak_bytes:,} bytes are live"
     )
     print(f"timings back {floor(100 * found.backed_share)}% of that time")
     if found.folded:
         print(f"folded away: {counted(len(found.folded), 'node')}, which --json lists")
     if found.sizes:
-        sizes = [("time us", "unfused us", "peak bytes", "at")]
+        sizes = [("time us", f"{label} us", "peak bytes", "at")]
         for size in found.sizes:
             at = " ".join(f"{symbol}={value}" for symbol, value in size.dims.items())
             sizes.append((f"{size.time_us:,.1f}", f"{size.baseline_us:,.1f}", f"{size.peak_bytes:,}", at))

@@ -9,6 +9,7 @@ from fusecost.cli.vendor_inspection import inspect_vendors
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.ops.dialect import op_of
 from fusecost.graph.ops.table import UNKNOWN
+from fusecost.graph.own_kernels import own_kernels
 from fusecost.readers.loading import read_file
 
 
@@ -23,6 +24,10 @@ def inspect(args: Namespace) -> int:
         "working_nodes": graph and len(dataflow_of(graph).nodes),
         "unknown_ops": graph and sorted({node.op for node in graph.nodes if op_of(node) is UNKNOWN}),
     }
+    if graph and graph.fused:
+        summary |= {"kernels": len(own_kernels(graph)), "threads": graph.threads}
+    if graph and graph.blocks:
+        summary["blocks"] = {name: block.runs for name, block in graph.blocks.items()}
     details = inspect_vendors(source, graph, args)
     summary |= details.summary
     counts = dict(sorted(source.op_counts.items(), key=lambda item: (-item[1], item[0])))
@@ -40,7 +45,7 @@ def inspect(args: Namespace) -> int:
 
 def _as_text(value: Any) -> str:
     if isinstance(value, dict):
-        value = [f"{count} {name}" for name, count in value.items()]
+        value = [f"{count:.12g} {name}" for name, count in value.items()]
     if isinstance(value, list):
         return ", ".join(value) or "none"
     return "needs --dim" if value is None else str(value)

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from fusecost.cli.output import print_table, printable, warn
+from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
-from fusecost.readers.loading import is_json, read_file
+from fusecost.readers.loading import is_document, read_file
 from fusecost.readers.source import GraphSource
 from fusecost.report.comparison import compare, groups_named_in
 from fusecost.report.exports import as_dot, as_model_explorer
@@ -37,7 +38,7 @@ def write_views(
 def other_partition(path: Path, source: GraphSource, graph: Graph) -> list[list[str]]:
     content = path.read_bytes()
     try:
-        document = parse_json(content) if is_json(content) else None
+        document = parse_json(content) if is_document(content) else None
         if isinstance(document, dict) and "groups" in document:
             return groups_named_in(document)
     except InputError as error:
@@ -46,12 +47,22 @@ def other_partition(path: Path, source: GraphSource, graph: Graph) -> list[list[
 
 
 def compilers_groups(fused: Path, source: GraphSource, graph: Graph) -> list[list[str]]:
-    groups = read_file(fused).fused_groups(source, graph)
+    compiled = read_file(fused)
+    groups = compiled.fused_groups(source, graph)
     if groups is None:
-        raise InputError(f"{fused} is not a GE graph, so it does not say what was fused")
+        return _own_kernels_in(fused, compiled, graph)
     if not groups:
         raise InputError(f"{fused} was not compiled from this graph: none of its originals is a node of it")
     return groups
+
+
+def _own_kernels_in(path: Path, compiled: GraphSource, graph: Graph) -> list[list[str]]:
+    other = compiled.bind() if compiled.assumed.keys() >= {*compiled.symbols} else None
+    if other is None or not other.fused:
+        raise InputError(f"{path} is not a GE graph or a module with fusions, so it does not say what was fused")
+    if dataflow_of(other).number.keys() != dataflow_of(graph).number.keys():
+        raise InputError(f"{path} has other nodes than this graph, as optimising rewrites ops; plan {path} itself")
+    return list(map(list, other.fused.values()))
 
 
 def print_comparison(comparison: dict[str, Any], found: Plan) -> None:

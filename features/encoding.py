@@ -28,6 +28,7 @@ _DTYPE_NUMBERS = {dtype: number for number, dtype in enumerate(ITEM_BYTES)}
 _FORMAT_COLUMNS = {name: schema.COLUMN_INDEX[f"format.{name}"] for name in schema.FORMATS}
 _OTHER_FORMAT = schema.COLUMN_INDEX["format.other"]
 _PRODUCTS = ("", "matmul", "attention", "convolution", "depthwise", "convolution_backward", "depthwise_backward")
+_CONTROL_FLOW = OPS["control_flow"]
 _NO_PRODUCT = Product("", 0, 0, 0)
 # Enums are slow to look up.
 _POINTWISE, _FILL, _VIEW, _COMPOSITE, _INSERT = Form.POINTWISE, Form.FILL, Form.VIEW, Form.COMPOSITE, Form.INSERT
@@ -105,6 +106,8 @@ class Encoder:
         written, defined = len(self.numbers), self._tensor_count
         if call.node.bodies:
             return BodyWriter(self).write(call)
+        if op is _CONTROL_FLOW:  # a boundary, which does no work
+            return None
         try:
             if call.meaning.expansion:
                 return self._write_parts(call, expand(call, self._wanted(call)))

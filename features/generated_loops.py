@@ -12,13 +12,12 @@ from fusecost.graph.ops import geometry
 from fusecost.graph.ops.call import Call
 from fusecost.graph.ops.dialect import op_of
 from fusecost.graph.ops.kinds import Form, Work
-from fusecost.graph.ops.table import Op
+from fusecost.graph.ops.table import UPDATES, Op
 from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import row_major
 
 # Per element, in additions: ten rounds of Philox; and for a normal, two of those draws and their transform.
 UNIFORM_COST, NORMAL_COST = 100, 300
-_UPDATES = ("scatter", "slice_scatter", "select_scatter")
 
 
 class Loop(NamedTuple):
@@ -36,7 +35,7 @@ def copied_back(flow: Dataflow) -> dict[int, int]:
         copy = flow.nodes[number]
         if overwrites(copy) and op_of(copy).name == "copy" and copy.inputs[1:2] and copy.inputs[1] in flow.writer:
             update = flow.writer[copy.inputs[1]]
-            if flow.ops[update].name in _UPDATES and flow.nodes[update].inputs[:1] == copy.inputs[:1]:
+            if flow.ops[update].name in UPDATES and flow.nodes[update].inputs[:1] == copy.inputs[:1]:
                 pairs[update] = number
     return pairs
 
@@ -50,7 +49,7 @@ def generated_loop(op: Op, call: Call, is_in_place: bool) -> Loop | None:
     if op.name == "allocate":
         return Loop(Form.FILL, Step(op, call.result.numel, op.work, 0))
     if op.name == "scatter":
-        return _scatter(op, call, is_in_place or overwrites(call.node))
+        return _scatter(op, call, is_in_place or overwrites(call.node) or bool(call.get("updates_in_place")))
     return _update_in_place(op, call) if is_in_place else None
 
 
@@ -73,7 +72,9 @@ def _repeated(count: int, size: int, each: int = 1) -> Access:
 def _scatter(op: Op, call: Call, is_in_place: bool) -> Loop | None:
     """One loop over the updates, after one that copies what they go into. That is the first input, if it fits."""
     has_base = call.input().shape == call.result.shape
-    others = [(at, tensor) for at, tensor in enumerate(call.inputs) if tensor and (at > 0 or not has_base)]
+    others = [
+        (at, tensor) for at, tensor in enumerate(call.inputs) if tensor and (at >= len(call.outputs) or not has_base)
+    ]
     if not others or not all([tensor.numel for _, tensor in others]):
         return None
     updates = others[-1][0] if has_base and len(others) > 1 else 0

@@ -15,12 +15,20 @@ def library_work(op: Op, call: Call) -> tuple[Product | None, int]:
     """Its product, if it is one, and its operations in all."""
     if stated := call.integers("product", default=()):
         batches, *sizes = stated
-        return Product("attention" if op.name == "attention" else "matmul", *sizes), op.cost * batches * prod(sizes)
+        return Product(_stated_kind(op, call), *sizes), op.cost * batches * prod(sizes)
+    if operations := call.get("operations"):
+        return None, operations
     if call.get("has_device_shapes") and (found := _device_product(op, call)):
         product, multiplications = found
         return product, op.cost * multiplications
     operations = op.cost * (_multiplications(op, call) or call.result.numel or 1)
     return _product(op, call, operations), operations
+
+
+def _stated_kind(op: Op, call: Call) -> str:
+    if call.get("is_depthwise"):
+        return "depthwise"
+    return op.name if op.name in ("attention", "convolution") else "matmul"
 
 
 def _product(op: Op, call: Call, operations: int) -> Product | None:

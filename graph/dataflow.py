@@ -7,9 +7,10 @@ from itertools import count
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
+from fusecost.graph.ops.call import Call
 from fusecost.graph.ops.dialect import meaning_of, op_of
 from fusecost.graph.ops.kinds import Form
-from fusecost.graph.ops.table import Op
+from fusecost.graph.ops.table import UPDATES, Op
 from fusecost.graph.order import producers_first
 from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import Graph, Node
@@ -52,6 +53,8 @@ class Dataflow:
     producers: list[tuple[int, ...]]  # these two have the control edges too
     consumers: list[list[int]]
     controlled: frozenset[int]  # the nodes at either end of a control edge
+    block: dict[int, str]  # these two have only the nodes that are in a block
+    runs: dict[int, float]
 
     @cached_property
     def library_calls(self) -> frozenset[int]:
@@ -62,7 +65,18 @@ class Dataflow:
     def unrepeatable(self) -> frozenset[int]:
         """The nodes that would not do the same if they were computed again."""
         random = [number for number in self.library_calls if self.ops[number].name == "random"]
-        return frozenset([*random, *(number for number, node in enumerate(self.nodes) if overwrites(node))])
+        overwriting = (number for number, node in enumerate(self.nodes) if overwrites(node))
+        return frozenset([*random, *overwriting, *self.updates_in_place])
+
+    @cached_property
+    def updates_in_place(self) -> dict[int, int | None]:
+        """Each with the node, if any, that must have stored what it updates."""
+        updates = [number for number, op in enumerate(self.ops) if op.name in UPDATES and self.reads[number]]
+        return {n: self.writer.get(self.reads[n][0]) for n in updates if _updates_in_place(self.nodes[n])}
+
+    def runs_of(self, nodes: Nodes) -> float:
+        """How often a group runs. Its nodes are all of one block, unless it is illegal."""
+        return self.runs.get(nodes[-1], 1)
 
     def first_unknown(self, names: Iterable[str]) -> str | None:
         return next((name for name in names if name not in self.number and name not in self.views), None)
@@ -97,6 +111,10 @@ class Dataflow:
     def show(self, numbers: Iterable[int]) -> str:
         """Some nodes as they go into a message."""
         return show([self.nodes[number].name for number in numbers])
+
+
+def _updates_in_place(node: Node) -> bool:
+    return bool(Call(node, meaning_of(node.op, node.dialect), [], []).get("updates_in_place"))
 
 
 def inlined_into(flow: Dataflow, numbers: Iterable[int], boundary: Collection[int]) -> set[int]:
@@ -165,6 +183,7 @@ def _trace(graph: Graph) -> Dataflow:
         if readers.keys().isdisjoint(outputs := nodes[number].outputs) and wanted.isdisjoint(outputs):
             wanted.update(filter(None, outputs))
     number_of = {node.name: number for number, node in enumerate(nodes)}
+    block = {number_of[name]: key for key, its in graph.blocks.items() for name in its.nodes if name in number_of}
     return Dataflow(
         nodes=nodes,
         ops=list(map(op_of, nodes)),
@@ -181,4 +200,6 @@ def _trace(graph: Graph) -> Dataflow:
         producers=producers,
         consumers=consumers,
         controlled=frozenset(number_of[name] for node in waiting for name in (node.name, *node.after)),
+        block=block,
+        runs={number: graph.blocks[key].runs for number, key in block.items()},
     )

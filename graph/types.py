@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 Shape = tuple[int, ...]
 
 # Formats that only name the axes. The others are tiled, so their shapes do not follow the ops' shape rules.
 PLAIN_FORMATS = frozenset({"ND", "NCHW", "NHWC", "HWCN", "NCL", "NCDHW", "NDHWC"})
+
+MOST_RUNS = 1e30  # of a block, so that times stay finite
 
 # Attributes of our own, which a reader may put on a node.
 ASSUMED_SHAPES = "assumed_shapes"  # its shapes follow from a guess
@@ -66,6 +68,25 @@ class Node:
     bodies: tuple[Body, ...] = ()  # if it has any, its work is to run one of them
 
 
+class Block(NamedTuple):
+    """The body of a loop, its condition, or a branch. Nothing fuses across its edge."""
+
+    nodes: tuple[str, ...]  # without those of the blocks inside it
+    runs: float  # on average, for one run of the whole graph
+
+
+class Source(NamedTuple):
+    """Where in its user's program a node comes from. Any of it may be unknown."""
+
+    file: str = ""
+    line: int = 0
+    op_name: str = ""  # the framework's name for the op, with the scopes around it
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.file and self.line else self.file
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     """A checked graph, as `load_graph` returns it: producers come first and every tensor is described."""
@@ -85,6 +106,8 @@ class Graph:
     # If its compiler has already fused it: the nodes of each kernel. A node may be in several, and one in none is alone.
     fused: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     threads: int = 1  # that its compiler may share one kernel out to
+    blocks: Mapping[str, Block] = field(default_factory=dict, repr=False)  # a node that is in none runs once
+    sources: Mapping[str, Source] = field(default_factory=dict, repr=False)  # by node
 
 
 @lru_cache(maxsize=4096)

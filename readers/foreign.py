@@ -34,6 +34,12 @@ _KINDS = (
         "a table from Nsight Compute, which replays each kernel alone",
         _FROM_NSIGHT,
     ),
+    (
+        rb"\A(?:BufferAssignment:|Memory Space: |Total bytes|HloLiveRange|; ModuleID = )",
+        "a report or LLVM IR from a compiler's dump",
+        "from XLA's, bring the file that ends in _optimizations.txt",
+    ),
+    (rb"\A(?:let .*\n)*+\{ lambda ", "a jaxpr", "bring the text of jax.jit(f).lower(...).compile().as_text()"),
     (rb'\Anode \{\s++name: .*+\s++op: "', "a TensorFlow GraphDef as text", _FROM_ONNX),
 )
 
@@ -42,7 +48,7 @@ def refusal_of(content: bytes) -> str:
     """For content that no reader recognises."""
     if known := foreign_kind(content):
         return known
-    return "not a graph: it is neither JSON nor an ONNX model, nor GE's protobuf text"
+    return "not a graph: it is neither JSON nor an ONNX model, nor HLO, StableHLO or GE's protobuf text"
 
 
 def foreign_kind(content: bytes) -> str | None:

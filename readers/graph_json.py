@@ -14,7 +14,7 @@ from fusecost.graph.build import build_graph, sort_nodes
 from fusecost.graph.dtypes import ITEM_BYTES, canonical_dtype
 from fusecost.graph.layouts import canonical_format
 from fusecost.graph.ops.dialect import DIALECTS
-from fusecost.graph.types import PLAIN_FORMATS, Body, Graph, Node, Shape, Tensor
+from fusecost.graph.types import MOST_RUNS, PLAIN_FORMATS, Block, Body, Graph, Node, Shape, Source, Tensor
 from fusecost.readers.onnx.dialect import ONNX
 from fusecost.readers.source import Dims, GraphSource
 from fusecost.support.errors import GraphError, show
@@ -58,6 +58,8 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
     calls = typed_field(document, "inlined", dict, "the graph", default={})
     inlined = {call: _strings(calls, call, "the graph's 'inlined'") for call in calls}
     fused = _read_fused(typed_field(document, "fused", dict, "the graph", default={}), nodes)
+    blocks = _read_blocks(typed_field(document, "blocks", dict, "the graph", default={}), nodes)
+    sources = _read_sources(typed_field(document, "sources", dict, "the graph", default={}))
     threads = document.get("threads", 1)
     if type(threads) is not int or not 1 <= threads <= MAX_THREADS:
         raise GraphError(f"the graph's 'threads' must be a whole number from 1 to {MAX_THREADS}, not {show(threads)}")
@@ -78,7 +80,7 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
             for tensor, shape in symbolic.items()
         }
         graph = build_graph(name, tensors | bound, nodes, outputs, warnings, compiled_for, folded, inlined)
-        return replace(graph, fused=fused, threads=threads)
+        return replace(graph, fused=fused, threads=threads, blocks=blocks, sources=sources)
 
     symbols = {size for shape in symbolic.values() for size in shape if isinstance(size, str)}
     return GraphSource(
@@ -91,6 +93,31 @@ def _read_fused(kernels: dict[str, Any], nodes: list[Node]) -> dict[str, tuple[s
     if fused and (missing := set().union(*fused.values()).difference(node.name for node in nodes)):
         raise GraphError(f"the graph's 'fused' names {show(min(missing))}, which is missing from its nodes")
     return fused
+
+
+def _read_blocks(entries: dict[str, Any], nodes: list[Node]) -> dict[str, Block]:
+    blocks, unplaced = {}, {node.name for node in nodes} if entries else set()
+    for name in entries:
+        entry, where = typed_field(entries, name, dict, "the graph's 'blocks'"), f"block {show(name)}"
+        runs, members = entry.get("runs", 1), _strings(entry, "nodes", where)
+        if type(runs) not in (int, float) or not 0 <= runs <= MOST_RUNS:
+            raise GraphError(f"{where}: 'runs' must be a number from 0 to {MOST_RUNS:g}, not {show(runs)}")
+        if others := set(members) - unplaced:
+            raise GraphError(f"{where} names {show(min(others))}, which is missing from the nodes or in another block")
+        unplaced.difference_update(members)
+        blocks[name] = Block(members, float(runs))
+    return blocks
+
+
+def _read_sources(entries: dict[str, Any]) -> dict[str, Source]:
+    sources = {}
+    for name in entries:
+        entry, where = typed_field(entries, name, dict, "the graph's 'sources'"), f"the source of {show(name)}"
+        file, op_name = (typed_field(entry, key, str, where, default="") for key in ("file", "op_name"))
+        if type(line := entry.get("line", 0)) is not int or not 0 <= line < 2**31:
+            raise GraphError(f"{where}: 'line' must be a whole number from 0 up, not {show(line)}")
+        sources[name] = Source(file, line, op_name)
+    return sources
 
 
 def _statable_dialects() -> list[str]:
@@ -115,6 +142,8 @@ def graph_to_json(graph: Graph) -> dict[str, Any]:
         "inlined": {call: list(names) for call, names in graph.inlined.items()},
         "fused": {kernel: list(names) for kernel, names in graph.fused.items()},
         "threads": graph.threads if graph.threads > 1 else None,
+        "blocks": {name: {"nodes": list(block.nodes), "runs": block.runs} for name, block in graph.blocks.items()},
+        "sources": {name: source._asdict() for name, source in graph.sources.items()},
     }
     return document | {key: value for key, value in optional.items() if value}
 

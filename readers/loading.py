@@ -12,6 +12,7 @@ from fusecost.graph.types import Graph
 from fusecost.readers.foreign import refusal_of
 from fusecost.readers.ge.text import is_ge_text
 from fusecost.readers.graph_json import read_json_graph
+from fusecost.readers.hlo import forms
 from fusecost.readers.onnx.text_forms import is_onnx_document, is_onnx_protobuf_text, is_onnx_syntax
 from fusecost.readers.source import DimsOrRanges, GraphSource
 from fusecost.support.errors import GraphError, InputError
@@ -61,7 +62,10 @@ def _has_key(key: str) -> Callable[[Any], bool]:
 _FILE_FORMATS = (
     # A protobuf message that opens with field 1, the IR version.
     Format(lambda content: content.startswith(b"\x08"), "fusecost.readers.onnx.reader:read_onnx"),
-    Format(lambda content: content.startswith(b"HloModule"), "fusecost.readers.hlo.reader:read_hlo_text"),
+    Format(forms.is_proto, "fusecost.readers.hlo.converted:read_proto"),
+    Format(forms.is_export, "fusecost.readers.hlo.converted:read_export"),
+    Format(forms.is_stablehlo, "fusecost.readers.hlo.converted:read_stablehlo"),
+    Format(forms.is_hlo_text, "fusecost.readers.hlo.reader:read_hlo_text"),
     Format(is_onnx_syntax, "fusecost.readers.onnx.reader:read_onnx_syntax"),
     Format(is_onnx_protobuf_text, "fusecost.readers.onnx.reader:read_onnx_protobuf_text"),
     Format(is_ge_text, "fusecost.readers.ge.reader:read_ge_text"),
@@ -75,6 +79,11 @@ _DOCUMENT_FORMATS = (
 
 def _reader_of(formats: Sequence[Format], given: Any) -> Callable[[Any], GraphSource] | None:
     return next((resolve_name(each.reader) for each in formats if each.recognises(given)), None)
+
+
+def is_document(content: bytes) -> bool:
+    """JSON, and not a binary file whose first bytes look like it."""
+    return is_json(content) and not any([each.recognises(content) for each in _FILE_FORMATS])
 
 
 def read_content(content: bytes) -> GraphSource:

@@ -5,11 +5,14 @@ from math import fsum
 from typing import Any
 
 from fusecost.graph.dataflow import Group
+from fusecost.search.baseline import baseline_groups
 from fusecost.search.legality.loops import schedule_partition
 from fusecost.search.partition import differences
 from fusecost.search.planning import Outcome
 from fusecost.support.errors import InputError, show
 from fusecost.targets.rules import Refusal
+
+COMPILER_LABEL = "as compiled"
 
 
 def groups_named_in(document: Any) -> list[list[str]]:
@@ -25,8 +28,16 @@ def groups_named_in(document: Any) -> list[list[str]]:
 
 
 def compare(outcome: Outcome, named: Sequence[Sequence[str]], label: str) -> dict[str, Any]:
+    return _compare(outcome, _scheduled(outcome, named, label), label)
+
+
+def compare_with_compiler(outcome: Outcome) -> dict[str, Any]:
+    """For a graph that came with its compiler's own kernels."""
+    return _compare(outcome, baseline_groups(outcome.task.graph), COMPILER_LABEL)
+
+
+def _compare(outcome: Outcome, theirs: list[Group], label: str) -> dict[str, Any]:
     flow, cache = outcome.task.flow, outcome.task.caches[-1]
-    theirs = _scheduled(outcome, named, label)
     sides = {"ours": outcome.groups, "theirs": theirs}
     times = {side: [estimate.time_us for estimate in cache.estimate(groups)] for side, groups in sides.items()}
     found: list[dict[str, Any]] = []

@@ -22,6 +22,9 @@ def explain(graph: Graph, first: str, second: str, model: CostModel, options: Op
     outcome = planning.search(graph, model, options)
     answer: dict[str, Any] = {"model": {"name": model.info.name, "digest": model.info.digest}, "nodes": names}
     answer |= dict.fromkeys(("code", "path", "apart_us", "fused_us", "p_gain", "basis", "note")) | {"reasons": []}
+    sources = [graph.sources.get(name) for name in names]
+    answer["sources"] = [source._asdict() if source else None for source in sources]
+    answer["runs"] = [dataflow_of(graph).runs_of(dataflow_of(graph).named([name])) for name in names]
     flow, judge = outcome.task.flow, Judge(outcome, model, with_trees=True)
     for removal in outcome.plan.removed:
         if removal.node in names:
@@ -49,9 +52,8 @@ def _node_name(graph: Graph, name: str) -> str:
     if name in flow.number:
         return name
     if flow.inlined.get(name):
-        raise InputError(
-            f"{show(name)} is a call of a function; name one of its nodes, {flow.show(flow.inlined[name])}"
-        )
+        kind = "a kernel with several results" if name in graph.fused else "a call of a function"
+        raise InputError(f"{show(name)} is {kind}; name one of its nodes, {flow.show(flow.inlined[name])}")
     if name in graph.folded:
         raise InputError(f"{show(name)} is folded: it is computed ahead of time or never needed, so it is in no group")
     if name in flow.views:

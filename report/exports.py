@@ -55,7 +55,9 @@ def as_model_explorer(outcome: Outcome) -> dict[str, Any]:
             ]
             entry = {"id": f"n{number}", "label": node.name, "namespace": group.kernel, "outputsMetadata": outputs}
             edges = list(_edges_into(flow, number, node))
-            nodes.append(entry | {"attrs": _pairs({"op": node.op, **node.attrs}), "incomingEdges": edges})
+            source = graph.sources.get(node.name)
+            origin = {"source": source.place, "op_name": source.op_name} if source else {}
+            nodes.append(entry | {"attrs": _pairs({"op": node.op, **node.attrs, **origin}), "incomingEdges": edges})
     return {"label": graph.name, "graphs": [{"id": graph.name, "nodes": nodes, "groupNodeAttributes": layers}]}
 
 

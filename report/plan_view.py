@@ -8,6 +8,7 @@ from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph, Tensor
 from fusecost.model.cost_model import CostModel
 from fusecost.model.reach import in_words
+from fusecost.report.comparison import compare_with_compiler
 from fusecost.report.verdicts import Judge
 from fusecost.search.memory.liveness import bytes_of
 from fusecost.search.planning import Outcome
@@ -27,14 +28,18 @@ def node_views(graph: Graph, numbers: Iterable[int]) -> list[dict[str, Any]]:
         node, producers = flow.nodes[number], flow.producers[number]
         results = [tensor_text(graph.tensors[name]) for name in node.outputs if name]
         view = {"id": number, "name": node.name, "op": node.op, "results": results, "from": producers}
+        if source := graph.sources.get(node.name):
+            view |= {"place": source.place, "op_name": source.op_name}
         views.append(view | ({"after": [p for p in producers if not flow.feeds(p, number)]} if node.after else {}))
     return views
 
 
 def plan_view(outcome: Outcome, model: CostModel, comparison: dict[str, Any] | None = None) -> dict[str, Any]:
     graph, plan = outcome.task.graph, outcome.plan
-    judge, likenesses = Judge(outcome, model, with_trees=False, reach=_LOOP_REACH), dict[int, int]()
+    judge, likenesses = Judge(outcome, model, with_trees=False, reach=_LOOP_REACH), dict[tuple[int, float], int]()
     verdicts = _verdicts(judge)
+    if comparison is None and graph.fused:
+        comparison = compare_with_compiler(outcome)
 
     def listed(names: list[str]) -> list[list[Any]]:
         return [[name, tensor_text(graph.tensors[name]), bytes_of(graph, name)] for name in names]
@@ -43,7 +48,7 @@ def plan_view(outcome: Outcome, model: CostModel, comparison: dict[str, Any] | N
         planned.to_json()
         | {
             "nodes": group.nodes,
-            "likeness": likenesses.setdefault(structure, len(likenesses)),
+            "likeness": likenesses.setdefault((structure, planned.runs), len(likenesses)),
             "is_library": not judge.flow.library_calls.isdisjoint(group.nodes),
             "beyond": in_words(planned.unfamiliar),
             "reads": listed(loads),

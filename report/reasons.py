@@ -13,6 +13,7 @@ from fusecost.model.analytical import Vector
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Estimate
 from fusecost.report.contributions import NAMES, contributions
+from fusecost.search.cache import weight_of
 
 MAX_REASONS, MAX_FEATURES = 3, 3
 _MIN_SHARE = 0.08  # of the largest effect
@@ -80,7 +81,9 @@ def reasons(
 ) -> list[dict[str, Any]]:
     """The groups are the parts, and then the whole. An effect is the time fused less the time apart."""
     rows = model.target.featurize(graph, groups)
-    parts = contributions(model, rows, estimates, with_trees)
+    weight = weight_of(dataflow_of(graph).runs_of(groups[-1].nodes))
+    single_runs = [estimate._replace(time_us=estimate.time_us / weight) for estimate in estimates]
+    parts = weight * contributions(model, rows, single_runs, with_trees)
     effects, apart, fused = parts[-1] - parts[:-1].sum(axis=0), rows[:-1].sum(axis=0, dtype=np.float64), rows[-1]
     totals = {topic: float(effects[columns].sum()) for topic, columns in _COLUMNS_OF.items()}
     least = _MIN_SHARE * max(map(abs, totals.values()))

@@ -21,6 +21,10 @@ def time_text(time_us: float) -> str:
     return f"{time_us:,.0f} us" if abs(time_us) >= 1000 else f"{time_us:.3g} us".replace("1e+03", "1,000")
 
 
+def runs_text(runs: float) -> str:
+    return f"{runs:,.0f}" if runs >= 100 else f"{runs:.3g}"
+
+
 @dataclass
 class Judge:
     """A verdict has a `cause`: `rule`, `loop`, `forced`, `faster`, `slower`, `tie` or `missed`."""
@@ -134,6 +138,8 @@ class Judge:
         *parts, fused = estimates = self.task.caches[-1].estimate([*sides, whole])
         apart_us = fsum(part.time_us for part in parts)
         text = f"the predicted time is {time_text(fused.time_us)} fused, against {time_text(apart_us)} apart"
+        if (runs := self.flow.runs_of(whole.nodes)) != 1:
+            text += f", over {runs_text(runs)} runs"
         if (fused.time_us < apart_us) == is_fused:
             cause = "faster" if is_fused else "slower"
         elif abs(fused.time_us - apart_us) <= _TIE * apart_us:

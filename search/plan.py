@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from math import fsum
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 
 from fusecost.graph.dataflow import Mark
 from fusecost.graph.trans_ops import Removal
@@ -26,10 +26,14 @@ class PlannedGroup:
     lifted: bool = False  # the rules hand it back to the library's op
     kernel: str = ""  # a name for its kernel, by which a profile is joined to it
     note: str | None = None  # why no timings back its time
+    block: str = ""  # the body of a loop, or the branch, that it is in
+    runs: float = 1  # its times are those of all these runs
+    sources: tuple[str, ...] = ()  # the lines that its nodes come from, as FILE:LINE
 
     def to_json(self) -> dict[str, Any]:
         fields = dict(zip(self.__slots__, attrgetter(*self.__slots__)(self)))
         fields.update(nodes=list(self.nodes), recomputed=list(self.recomputed), unfamiliar=list(self.unfamiliar))
+        fields["sources"] = list(self.sources)
         return fields
 
     @classmethod
@@ -62,13 +66,23 @@ class Plan:
     sizes: tuple[PlannedSize, ...] = ()  # for a range; the groups' times are those at the last
     removed: tuple[Removal, ...] = ()  # trans ops that are in no group
     folded: tuple[str, ...] = ()  # nodes of the graph's file that never run: computed ahead of time, or not needed
+    compiler_us: float | None = None  # the time of its compiler's own kernels, if the graph came with those
 
     @property
     def time_us(self) -> float:
         return fsum(group.time_us for group in self.groups)
 
     @property
+    def baseline(self) -> Literal["unfused", "compiler"]:
+        """What `baseline_us` is the time of."""
+        return "unfused" if self.compiler_us is None else "compiler"
+
+    @property
     def baseline_us(self) -> float:
+        return self.unfused_us if self.compiler_us is None else self.compiler_us
+
+    @property
+    def unfused_us(self) -> float:
         return fsum(group.baseline_us for group in self.groups)
 
     @property
@@ -84,7 +98,9 @@ class Plan:
             "model": {"name": self.model_name, "digest": self.model_digest},
             "groups": [group.to_json() for group in self.groups],
             "time_us": self.time_us,
+            "baseline": self.baseline,
             "baseline_us": self.baseline_us,
+            "unfused_us": self.unfused_us,
             "backed_share": self.backed_share,
             "warnings": list(self.warnings),
             "peak_bytes": self.peak_bytes,
@@ -107,4 +123,5 @@ class Plan:
             tuple(PlannedSize(**size) for size in document.get("sizes", ())),
             tuple(Removal(**removal) for removal in document.get("removed", ())),
             tuple(document.get("folded", ())),
+            document["baseline_us"] if document.get("baseline") == "compiler" else None,
         )

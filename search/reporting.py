@@ -4,6 +4,9 @@ from collections.abc import Container, Sequence
 from math import fsum
 
 from fusecost.graph.dataflow import Group
+from fusecost.graph.types import Source
+from fusecost.model.scorer import Estimate
+from fusecost.search.baseline import baseline_groups
 from fusecost.search.legality.demands import unmatched
 from fusecost.search.memory.liveness import peak_bytes
 from fusecost.search.plan import Plan, PlannedGroup, PlannedSize
@@ -33,9 +36,13 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
                 lifted=task.legality.is_lifted(group.nodes),
                 kernel=f"kernel_{len(planned) + 1}",
                 note=estimate.note,
+                block=task.flow.block.get(group.nodes[-1], ""),
+                runs=task.flow.runs_of(group.nodes),
+                sources=_places(task, group),
             )
         )
         placed.update(own)
+    baselines = _baselines(task)
     sizes = [
         PlannedSize(
             dict(graph.dims),
@@ -43,7 +50,7 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
             baseline_us=fsum(estimate.time_us for estimate in apart),
             peak_bytes=peak_bytes(graph, groups),
         )
-        for graph, fused, apart in zip(task.sizes, estimates, task.alone)
+        for graph, fused, apart in zip(task.sizes, estimates, baselines)
     ]
     return Plan(
         task.model.name,
@@ -54,7 +61,23 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
         stopped_early=task.budget.is_spent,
         sizes=tuple(sizes) if len(sizes) > 1 else (),
         folded=task.graph.folded,
+        compiler_us=sizes[-1].baseline_us if task.graph.fused else None,
     )
+
+
+def _baselines(task: Task) -> list[list[Estimate]]:
+    """At each size."""
+    if not task.graph.fused:
+        return task.alone
+    groups = baseline_groups(task.graph)
+    return [cache.estimate(groups) for cache in task.caches]
+
+
+def _places(task: Task, group: Group) -> tuple[str, ...]:
+    if not (sources := task.graph.sources):
+        return ()
+    found = {sources.get(task.flow.nodes[number].name, Source()) for number in group.nodes}
+    return tuple(dict.fromkeys(source.place for source in sorted(found) if source.file))
 
 
 def _of_the_whole(task: Task) -> list[str]:

@@ -92,9 +92,9 @@ class Task:
     def likeness(self, nodes: Nodes) -> Hashable:
         """Equal for sets of nodes in which the same groups are allowed, at the same costs."""
         is_named = any([n in self.forced or n in self.legality.bans or n in self.flow.controlled for n in nodes])
-        if is_named or not self.legality.looks_only_inside:
+        if is_named or not self.legality.looks_only_inside or self.legality.boundary_refusal(nodes):
             return nodes
-        return tuple([program_of(each).structures([Group(nodes)])[0] for each in self.sizes])
+        return self.flow.runs_of(nodes), *[program_of(each).structures([Group(nodes)])[0] for each in self.sizes]
 
     def links(self, number: int) -> list[int]:
         """The neighbours that a node could share a group with, other things allowing."""

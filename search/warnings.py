@@ -6,6 +6,7 @@ from math import fsum, inf
 from typing import NamedTuple
 
 from fusecost.graph.dataflow import Dataflow, Group, dataflow_of
+from fusecost.graph.ops.dialect import is_boundary
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
 from fusecost.model.notes import Reason, taken_apart
@@ -89,7 +90,8 @@ def _time_affected(
     names: set[str], flow: Dataflow, place_of: Mapping[int, int], times: list[float], times_from: list[float]
 ) -> float:
     """A doubt of a node affects its group, and one of a tensor all that runs from there on. Any other affects all."""
-    if nodes := [flow.number[name] for name in names if name in flow.number]:
+    nodes = [flow.number[name] for name in names if name in flow.number]
+    if nodes and not any([is_boundary(flow.nodes[number]) for number in nodes]):
         return fsum([times[place] for place in {place_of[number] for number in nodes}])
     writers = [flow.writer[name] for name in names if name in flow.writer]
     return times_from[min((place_of[number] for number in writers), default=0)]

@@ -83,7 +83,7 @@ def _v1_routes(backend: Backend) -> APIRouter:
 
     @v1.post("/graphs", openapi_extra=documented_body(None, messages.EXAMPLE_GRAPH))
     async def upload(request: Request) -> messages.GraphId:
-        """Keeps a graph, as any JSON that we read, GE text or ONNX, so that later requests can give its id instead."""
+        """Keeps a graph, as any file that we read but torch.export's, so that later requests can give its id."""
         return messages.GraphId(id=await backend.upload(await gate.body(request)))
 
     @v1.get("/models")

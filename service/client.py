@@ -80,6 +80,7 @@ class Client:
         self._http = httpx.Client(base_url=url, timeout=timeout, headers=headers)
         self._model, self._retries = model, retries
         self._graph_ids: WeakKeyDictionary[Graph, str] = WeakKeyDictionary()
+        self._run_once: WeakKeyDictionary[Graph, Graph] = WeakKeyDictionary()
 
     def __enter__(self) -> Self:
         return self
@@ -119,6 +120,10 @@ class Client:
             }
             for group in groups
         ]
+        if graph.blocks:  # a scorer estimates one run, where a score counts them all
+            if graph not in self._run_once:
+                self._run_once[graph] = replace(graph, blocks={}, sources={})
+            graph = self._run_once[graph]
         # By digest, so that one search never mixes two models.
         answer = self._ask("/v1/score", graph, Options(rules="none"), model=self.info.digest, candidates=candidates)
         return [

@@ -12,7 +12,7 @@ from cachetools import LRUCache
 
 from fusecost.features.program import program_of
 from fusecost.graph.types import Graph
-from fusecost.readers.loading import is_json, read_content, read_document
+from fusecost.readers.loading import is_document, read_content, read_document
 from fusecost.readers.source import DimsOrRanges, GraphSource
 from fusecost.search.scoring import CandidateScorer
 from fusecost.search.warnings import graph_warnings
@@ -54,7 +54,7 @@ class GraphStore:
         self._bound: LRUCache[Hashable, Bound] = LRUCache(room, lambda bound: min(_size(bound.graph), room))
 
     def add_file(self, content: bytes) -> tuple[str, Stored]:
-        if is_json(content):
+        if is_document(content):
             return self.add_document(parse_json(content))
         graph_id = hashlib.sha256(content).hexdigest()
         return graph_id, self.find(graph_id) or self._add(graph_id, read_content(content), content, 2 * len(content))

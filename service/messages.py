@@ -65,7 +65,7 @@ else:
 
 class PlanRequest(_Request):
     graph: dict[str, Any] | str | None = Field(
-        None, description="A graph as fusecost's, GE's or a composite's JSON; or a graph's text as a string."
+        None, description="A graph as any JSON that we read; or a file's text: HLO, StableHLO, ONNX or GE."
     )
     graph_id: str | None = Field(None, description="What `POST /v1/graphs` returned.")
     model: str | None = Field(None, description="A name or a digest from `GET /v1/models`.")
@@ -129,8 +129,10 @@ class PlanAnswer(BaseModel):
     model: ModelName
     groups: list[PlannedGroup]
     time_us: float
+    baseline: str = Field(description="`compiler` for a graph that came with its own kernels, else `unfused`.")
     baseline_us: float
     backed_share: float
+    unfused_us: float
     warnings: list[str]
     peak_bytes: int
     stopped_early: bool
@@ -143,6 +145,12 @@ class Reason(BaseModel):
     text: str
     effect_us: float = Field(description="Its share of the time fused less the time apart.")
     features: dict[str, float]
+
+
+class SourceLine(BaseModel):
+    file: str
+    line: int
+    op_name: str
 
 
 class Explanation(BaseModel):
@@ -160,6 +168,8 @@ class Explanation(BaseModel):
     basis: str | None = None
     note: str | None = None
     reasons: list[Reason] = []
+    sources: list[SourceLine | None] = Field([], description="Where each of the two nodes comes from, if known.")
+    runs: list[float] = Field([], description="How often each runs. The times count all runs.")
 
 
 class GraphId(BaseModel):

@@ -158,7 +158,7 @@ def op_of(node: Node) -> Op:
         return _CONTROL_FLOW if meaning.op is _CONTROL_FLOW else _op_of_bodies(node)
     if meaning.op.name == "dropout" and Call(node, meaning, [], []).get("is_training"):
         return OPS["random"]
-    return UNKNOWN if meaning.op is _CONTROL_FLOW else meaning.op
+    return UNKNOWN if meaning.op is _CONTROL_FLOW and not meaning.implied["is_boundary"] else meaning.op
 
 
 def _op_of_bodies(node: Node) -> Op:
@@ -173,6 +173,10 @@ def _hardness(op: Op) -> tuple[bool, ...]:
     is_library = op.form is Form.LIBRARY
     kinds = (Compute.REDUCE, Compute.OPAQUE, Compute.ELEMENTWISE)
     return is_library, is_library and op.category is not Category.CUBE, *(op.compute is kind for kind in kinds)
+
+
+def is_boundary(node: Node) -> bool:
+    return bool(meaning_of(node.op, node.dialect).implied["is_boundary"])
 
 
 def is_free_view(node: Node) -> bool:

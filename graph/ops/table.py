@@ -209,6 +209,8 @@ _TABLE = (
     _library("local_response_norm", Category.COMPLEX, infer.same, 32),
     _library("sort", Category.COMPLEX, cost=64),
     _library("fourier", Category.COMPLEX, cost=48),
+    _library("linear_algebra", Category.COMPLEX),  # a factorisation or a solver
+    _library("transfer", Category.COMPLEX),  # between devices, or to the host
     _library("control_flow", Category.COMPLEX, cost=0),  # its bodies do the work
     _library("filter", Category.COMPLEX, cost=4),
     _library("relayout", Category.RESHAPE),
@@ -217,3 +219,4 @@ _TABLE = (
     UNKNOWN,
 )
 OPS = {op.name: op for op in _TABLE}
+UPDATES = frozenset({"scatter", "slice_scatter", "select_scatter"})  # they change a part of their first input

@@ -1,4 +1,7 @@
-"""XLA's ops, which are spelled `hlo.OPCODE`. A fold also names what it folds with, as in `hlo.reduce.add`."""
+"""XLA's ops, which are spelled `hlo.OPCODE`.
+
+A fold also names what it folds with, as in `hlo.reduce.add`, and a custom call its target: `hlo.custom-call.TopK`.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,16 +9,34 @@ from typing import Any
 from fusecost.graph.ops.call import Call
 from fusecost.graph.ops.dialect import Dialect
 from fusecost.graph.types import Shape
+from fusecost.readers.hlo import work
 
 PREFIX = "hlo."
 VIEWS = "broadcast bitcast reshape slice transpose"
 FOLDS = ("reduce", "reduce-window")
 IN_PLACE = "in_place"  # an attribute of our own, on an update that overwrites its first input
+UPDATES = ("dynamic-update-slice", "scatter")
+
+_BOUNDARIES = "while while.start conditional conditional.start opt-barrier add-dependency after-all"
+_COLLECTIVES = (
+    "all-gather all-reduce all-to-all ragged-all-to-all reduce-scatter collective-broadcast collective-permute "
+    "collective-reduce"
+)
+# The custom calls that we know, by how their targets start. The first that fits counts.
+_TARGETS = {
+    "dot": ("__cublas$gemm", "__cublas$lt$matmul", "__onednn$matmul"),
+    "convolution": ("__cudnn$conv", "__onednn$convolution"),
+    "topk": ("TopK", "ApproxTopK", "PartialReduce", "__gpu$TopK", "__cub$DeviceRadixSort", "xla.gpu.ext.cub_sort"),
+    "cholesky": (
+        *("lapack_", "blas_", "cusolver_", "cublas_", "hipsolver_", "hipblas_", "__cusolver$", "__cublas$triangular"),
+        *("Cholesky", "Eigh", "LuDecomposition", "Qr", "ProductOfElementaryHouseholderReflectors"),
+    ),
+}
 
 _OPS = {
     "add": "add",
     "sub": "subtract",
-    "mul": "multiply",
+    "mul": "multiply mulhi",
     "fma": "fma",
     "neg": "negate",
     "abs": "abs",
@@ -26,7 +47,7 @@ _OPS = {
     "bitwise": "and or xor not shift-left shift-right-logical shift-right-arithmetic popcnt count-leading-zeros",
     "compare": "compare is-finite",
     "where": "select",
-    "copy": "copy real imag complex bitcast-convert",
+    "copy": "copy real imag complex bitcast-convert set-dimension-size dynamic-reshape",
     "cast": "convert stochastic-convert",
     "div": "divide",
     "mod": "remainder",
@@ -42,10 +63,11 @@ _OPS = {
     "tanh": "tanh",
     "hyperbolic": "sinh cosh",
     "erf": "erf",
-    "atan": "atan2 asin acos",
+    "atan": "atan atan2 asin acos",
     "pow": "power",
-    "special": "cbrt asinh acosh atanh",
+    "special": "cbrt asinh acosh atanh map",
     "iota": "iota",
+    "fill": "get-dimension-size partition-id replica-id rng-get-and-update-state",
     "expand": "broadcast",
     "reshape": "reshape bitcast",
     "permute": "transpose",
@@ -62,12 +84,18 @@ _OPS = {
     "extremum_with_index": "reduce",
     "avg_pool": "reduce-window",
     "max_pool": "reduce-window.maximum reduce-window.minimum",
-    "matmul": "dot",
+    "cumsum": "scan",
+    "batch_norm": "batch-norm-inference",
+    "layer_norm": "batch-norm-training batch-norm-grad",
+    "matmul": "dot ragged-dot scaled-dot",
     "convolution": "convolution",
-    "scatter": "scatter",
+    "scatter": "scatter select-and-scatter",
     "sort": "sort topk",
     "fourier": "fft",
     "random": "rng rng-bit-generator",
+    "linear_algebra": "cholesky triangular-solve",
+    "transfer": f"{_COLLECTIVES} send send-done recv recv-done infeed outfeed",
+    "control_flow": f"fusion {_BOUNDARIES}",
 }
 
 
@@ -75,7 +103,13 @@ def _names_in(spelling: str) -> tuple[str, ...]:
     if not spelling.startswith(PREFIX):
         return ()
     name = spelling.removeprefix(PREFIX)
-    return name, name.partition(".")[0]
+    opcode, _, detail = name.partition(".")
+    return name, like_opcode(detail) if opcode == "custom-call" else opcode
+
+
+def like_opcode(target: str) -> str:
+    """The opcode whose work a custom call does."""
+    return next((opcode for opcode, starts in _TARGETS.items() if target.startswith(starts)), "custom-call")
 
 
 def _column(rows: Any, place: int, call: Call, name: str) -> Shape | None:
@@ -134,5 +168,13 @@ HLO = Dialect(
         "updates_in_place": (IN_PLACE,),
     },
     conventions={"unread_input": -1, "shape": _result_shape, "reduces_only_named": True},
-    implied={"dynamic-slice": {"starts": _zeros, "ends": _result_shape}},
+    defaults={
+        "matmul": {"product": work.dot_product},
+        "convolution": {"product": work.convolution_product, "is_depthwise": work.is_depthwise},
+        "fourier": {"operations": work.fft_operations},
+        "sort": {"operations": work.sort_operations},
+        "linear_algebra": {"operations": work.linear_algebra_operations},
+        "transfer": {"operations": work.elements},
+    },
+    implied={"dynamic-slice": {"starts": _zeros, "ends": _result_shape}, _BOUNDARIES: {"is_boundary": True}},
 )

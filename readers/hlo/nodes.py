@@ -1,22 +1,27 @@
 """Turns instructions into nodes, and takes loop fusions apart."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from fusecost.graph.build import build_graph
 from fusecost.graph.types import Graph, Node, Tensor
 from fusecost.readers.hlo.attributes import parse_attributes
-from fusecost.readers.hlo.dialect import FOLDS, IN_PLACE, PREFIX, VIEWS
+from fusecost.readers.hlo.custom_calls import custom_call
+from fusecost.readers.hlo.dialect import FOLDS, IN_PLACE, PREFIX, UPDATES, VIEWS
 from fusecost.readers.hlo.shapes import Shaped, memory_order, parse_shape
+from fusecost.readers.hlo.sources import Sources
 from fusecost.readers.hlo.text import Computation, Instruction, Module
-from fusecost.support.errors import GraphError, show
+from fusecost.support.errors import show
 
 # What an instruction gives: a tensor's name, or a tuple of such.
 Value = str | tuple["Value", ...]
 Scope = dict[str, Value]  # by the name of an instruction
 
 _VIEWS = frozenset(VIEWS.split())
+_CALLS = {"fusion": "calls", "call": "to_apply"}  # with the attribute that names what each runs
+_NO_KERNELS_ROOTS = frozenset({*_VIEWS, *_CALLS, "parameter", "constant", "tuple", "get-tuple-element"})
 _NO_PART_OF_THE_WORK = ("control-predecessors", "backend_config", "frontend_attributes", "sharding", "to_apply")
 
 
@@ -38,19 +43,33 @@ class NodeMaker:
         self._shared: dict[tuple[Any, ...], Value] = {}
         self._filled: dict[str, str] = {}  # by tensor that is one constant throughout, its text
         self._parts: dict[str, str] = {}  # by tensor, the node that makes it, unless that is a view
+        self._uses: dict[str, int] = {}  # of each name
+        self._metadata: dict[str, str] = {}  # by node
 
     def graph(self, outputs: list[str], threads: int) -> Graph:
         graph = build_graph(self._module.name, self.tensors, self.nodes, outputs, compiled_for="xla")
-        return replace(graph, fused=self.kernels, threads=threads)
+        sources = Sources(self._metadata, self._module.tables) if self._metadata else {}
+        return replace(graph, fused=self.kernels, threads=threads, sources=sources)
+
+    def unique(self, name: str) -> str:
+        """No name in HLO has a `#`."""
+        count = self._uses[name] = self._uses.get(name, 0) + 1
+        return name if count == 1 else f"{name}#{count}"
+
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        """The nodes that are made meanwhile are shared with no others."""
+        outer, self._shared = self._shared, {}
+        yield
+        self._shared = outer
 
     def declare(self, name: str, shaped: Shaped) -> Value:
         """New tensors that nothing writes yet."""
+        return self._declare(self.unique(name), shaped)
+
+    def _declare(self, unique: str, shaped: Shaped) -> Value:
         if not isinstance(shaped, Tensor):
-            return tuple([self.declare(f"{name}:{place}", member) for place, member in enumerate(shaped)])
-        unique, count = name, 1
-        while unique in self.tensors:
-            count += 1
-            unique = f"{name}#{count}"
+            return tuple([self.declare(f"{unique}:{place}", member) for place, member in enumerate(shaped)])
         self.tensors[unique] = shaped
         return unique
 
@@ -70,35 +89,54 @@ class NodeMaker:
 
     def unfuse(self, fusion: Instruction, operands: list[Value]) -> tuple[Value, Scope]:
         """Its result, and what each instruction inside it has become."""
-        inside = self._module.called(str(parse_attributes(fusion.attributes).get("calls")))
-        scope: Scope = {}
-        update = _update_in_place(inside)
+        inside = self._called(fusion)
+        outputs, scope = _outputs_of(fusion, inside), Scope()
+        roots = {output.root: output for output in reversed(outputs)}
         for instruction in inside.instructions:
-            if instruction.opcode == "parameter":
-                scope[instruction.name] = _argument(fusion, instruction, operands)
-            elif instruction.opcode == "constant":
-                scope[instruction.name] = self.constant(instruction)
-            elif instruction is update:
-                marked = instruction._replace(name=fusion.name, attributes=f", {IN_PLACE}=1")
-                scope[instruction.name] = self.stored(marked, scope)
-            elif instruction.name == inside.root and instruction.opcode not in _VIEWS:
-                scope[instruction.name] = self.stored(instruction._replace(name=fusion.name), scope)
+            if output := roots.get(instruction.name):
+                scope[instruction.name] = self.plain(_as_root(instruction, output, fusion), scope)
             else:
-                scope[instruction.name] = self._inlined(instruction, scope)
+                scope[instruction.name] = self._part(instruction, scope, fusion, operands)
+        values = [scope[output.instruction] for output in outputs]
+        for place, output in enumerate(outputs):
+            if not output.root:
+                values[place] = self._written_out(output.name, values[place], output.shaped, fusion.metadata)
+        is_single = bool(outputs) and outputs[0].instruction == inside.root
+        result = values[0] if is_single else tuple(values)
         given = {name for operand in operands for name in leaves(operand)}
-        result = scope[inside.root]
-        if isinstance(result, str) and not update and (result not in self._parts or result in given):
-            result = self._copy(fusion.name, result, fusion.shape)
         made = (name for value in (*scope.values(), result) for name in leaves(value) if name not in given)
         if members := tuple(dict.fromkeys(self._parts[name] for name in made if name in self._parts)):
-            self.kernels[members[-1]] = members
+            is_named = is_single and members[-1].partition("#")[0] == fusion.name
+            self.kernels[members[-1] if is_named else self.unique(fusion.name)] = members
         return result, scope
 
     def stored(self, instruction: Instruction, scope: Scope) -> Value:
         """An instruction whose result XLA keeps in memory."""
         if instruction.opcode in _VIEWS and instruction.opcode != "bitcast":
-            return self._copy(instruction.name, str(self._inlined(instruction, scope)), instruction.shape)
+            view = self._inlined(instruction._replace(name=f"{instruction.name}:view"), scope)
+            return self._written_out(instruction.name, view, parse_shape(instruction.shape), instruction.metadata)
+        return self.plain(instruction, scope)
+
+    def plain(self, instruction: Instruction, scope: Scope) -> Value:
+        """A node of its own, or a view that stays one."""
         return self._node(instruction, self._inputs(instruction, scope))
+
+    def _called(self, instruction: Instruction) -> Computation:
+        return self._module.called(str(parse_attributes(instruction.attributes).get(_CALLS[instruction.opcode])))
+
+    def _part(self, instruction: Instruction, scope: Scope, caller: Instruction, operands: list[Value]) -> Value:
+        """An instruction inside a fusion, whose result is not stored."""
+        if instruction.opcode == "parameter":
+            return _argument(caller, instruction, operands)
+        if instruction.opcode == "constant":
+            return self.constant(instruction)
+        if instruction.opcode not in _CALLS:
+            return self._inlined(instruction, scope)
+        inside, inner, arguments = self._called(instruction), Scope(), list(self._inputs(instruction, scope))
+        for each in inside.instructions:
+            inner[each.name] = self._part(each, inner, instruction, arguments)
+        scope.update({f"{instruction.name}/{place}": value for place, value in enumerate(inner.values())})
+        return inner[inside.root]
 
     def _inlined(self, instruction: Instruction, scope: Scope) -> Value:
         inputs = self._inputs(instruction, scope)
@@ -111,7 +149,7 @@ class NodeMaker:
         try:
             return tuple(map(scope.__getitem__, instruction.operands))
         except KeyError as missing:
-            raise GraphError(f"{show(instruction.name)} reads {missing}, which is not defined before it") from None
+            raise instruction.error(f"reads {missing}, which is not defined before it") from None
 
     def _node(self, instruction: Instruction, operands: tuple[Value, ...]) -> Value:
         opcode, shaped = instruction.opcode, parse_shape(instruction.shape)
@@ -122,30 +160,43 @@ class NodeMaker:
             return _member(instruction, operands, attributes.get("index"))
         inputs = [name for operand in operands for name in leaves(operand)]
         if opcode == "bitcast" and isinstance(shaped, Tensor) and inputs:
-            return self._bitcast(instruction.name, inputs[0], shaped)
+            if shaped.numel == self.tensors[inputs[0]].numel:
+                return self._bitcast(instruction.name, inputs[0], shaped)
+            opcode = "bitcast-convert"  # of another element size, or in a TPU's padded tiles
         attrs = {name: value for name, value in attributes.items() if name not in _NO_PART_OF_THE_WORK}
         if opcode in FOLDS:
             opcode += self._folding_op(attributes)
         elif opcode == "power":
             attrs |= self._exponent(inputs)
-        elif opcode == "broadcast" and inputs and inputs[0] in self._filled:
-            result = self._add(instruction.name, opcode, inputs, shaped, attrs)
+        elif opcode == "custom-call":
+            opcode, shaped, attrs = custom_call(attributes, shaped, attrs)
+        result = self.add(instruction.name, opcode, inputs, shaped, attrs, instruction.metadata)
+        if opcode == "broadcast" and inputs and inputs[0] in self._filled:
             self._filled[str(result)] = self._filled[inputs[0]]
-            return result
-        return self._add(instruction.name, opcode, inputs, shaped, attrs)
+        return result
 
-    def _add(self, name: str, opcode: str, inputs: list[str], shaped: Shaped, attrs: Mapping[str, Any]) -> Value:
-        result = self.declare(name, shaped)
+    def add(
+        self, name: str, opcode: str, inputs: list[str], shaped: Shaped, attrs: Mapping[str, Any], metadata: str = ""
+    ) -> Value:
+        """A new node, which is then the last of `nodes`."""
+        name = self.unique(name)
+        result = self._declare(name, shaped)
         outputs = leaves(result)
-        name = result if isinstance(result, str) else name
+        if opcode == "rng-bit-generator":  # a node is costed by its first result, and the state comes before the bits
+            outputs.reverse()
         self.nodes.append(Node(name, PREFIX + opcode, tuple(inputs), tuple(outputs), attrs))
         if opcode not in _VIEWS:
             self._parts.update(dict.fromkeys(outputs, name))
+            if metadata:
+                self._metadata[name] = metadata
         return result
 
-    def _copy(self, name: str, source: str, shape: str) -> Value:
+    def _written_out(self, name: str, value: Value, shaped: Shaped, metadata: str) -> Value:
         """A view costs nothing by itself, so one that XLA writes out is followed by a copy."""
-        return self._add(name, "copy", [source], parse_shape(shape), {})
+        if isinstance(value, str):
+            return self.add(name, "copy", [value], shaped, {}, metadata)
+        members = enumerate(zip(value, () if isinstance(shaped, Tensor) else shaped))
+        return tuple([self._written_out(f"{name}:{place}", *member, metadata) for place, member in members])
 
     def _bitcast(self, name: str, source: str, result: Tensor) -> Value:
         """It relabels memory, which in any layout but row-major also permutes the axes."""
@@ -153,13 +204,13 @@ class NodeMaker:
         if given.strides:
             order = memory_order(given)
             lying = Tensor(tuple([given.shape[axis] for axis in order]), given.dtype)
-            source = str(self._add(f"{name}:in", "transpose", [source], lying, {"dimensions": list(order)}))
+            source = str(self.add(f"{name}:in", "transpose", [source], lying, {"dimensions": list(order)}))
         if not result.strides:
-            return self._add(name, "bitcast", [source], result, {})
+            return self.add(name, "bitcast", [source], result, {})
         order = memory_order(result)
         lying = Tensor(tuple([result.shape[axis] for axis in order]), result.dtype)
-        source = str(self._add(f"{name}:out", "bitcast", [source], lying, {}))
-        return self._add(name, "transpose", [source], result, {"dimensions": [*map(order.index, range(len(order)))]})
+        source = str(self.add(f"{name}:out", "bitcast", [source], lying, {}))
+        return self.add(name, "transpose", [source], result, {"dimensions": [*map(order.index, range(len(order)))]})
 
     def _folding_op(self, attributes: Mapping[str, Any]) -> str:
         """As the end of an op's name. There is none unless a single op combines two values."""
@@ -174,31 +225,52 @@ class NodeMaker:
             return {}
 
 
-def _update_in_place(fused: Computation) -> Instruction | None:
-    """A fusion that gives an update of one of its operands overwrites that operand."""
-    by_name = {instruction.name: instruction for instruction in fused.instructions}
+class _Output(NamedTuple):
+    """One of the results of a fusion."""
 
-    def behind_bitcasts(name: str) -> Instruction | None:
-        found = by_name.pop(name, None)
-        while found and found.opcode == "bitcast" and found.operands:
-            found = by_name.pop(found.operands[0], None)
+    name: str
+    instruction: str  # that gives it
+    shaped: Shaped
+    root: str = ""  # the instruction that computes it, unless it is only copied out
+    is_in_place: bool = False  # the root is an update of one of the fusion's operands, which it overwrites
+
+
+def _outputs_of(fusion: Instruction, fused: Computation) -> list[_Output]:
+    by_name, shaped = {each.name: each for each in fused.instructions}, parse_shape(fusion.shape)
+
+    def behind(name: str, opcode: str) -> Instruction:
+        found = by_name[name]
+        while found.opcode == opcode:
+            found = by_name[found.operands[0]]
         return found
 
-    update = behind_bitcasts(fused.root)
-    if not update or update.opcode != "dynamic-update-slice" or not update.operands:
-        return None
-    base = behind_bitcasts(update.operands[0])
-    return update if base and base.opcode == "parameter" else None
+    def output(name: str, instruction: str, its_shape: Shaped) -> _Output:
+        update, root = behind(instruction, "bitcast"), behind(instruction, "get-tuple-element")
+        if update.opcode in UPDATES and behind(update.operands[0], "bitcast").opcode == "parameter":
+            return _Output(name, instruction, its_shape, update.name, is_in_place=True)
+        return _Output(name, instruction, its_shape, "" if root.opcode in _NO_KERNELS_ROOTS else root.name)
+
+    if by_name[fused.root].opcode != "tuple" or isinstance(shaped, Tensor):
+        return [output(fusion.name, fused.root, shaped)]
+    members = enumerate(zip(by_name[fused.root].operands, shaped))
+    return [output(f"{fusion.name}:{place}", *member) for place, member in members]
+
+
+def _as_root(instruction: Instruction, output: _Output, fusion: Instruction) -> Instruction:
+    attributes = f"{instruction.attributes}, {IN_PLACE}=1" if output.is_in_place else instruction.attributes
+    return instruction._replace(
+        name=output.name, attributes=attributes, metadata=instruction.metadata or fusion.metadata
+    )
 
 
 def _argument(fusion: Instruction, parameter: Instruction, operands: list[Value]) -> Value:
     if not parameter.literal.isdecimal() or int(parameter.literal) >= len(operands):
-        raise GraphError(f"{show(fusion.name)} has no operand for its parameter {show(parameter.name)}")
+        raise fusion.error(f"has no operand for its parameter {show(parameter.name)}")
     return operands[int(parameter.literal)]
 
 
 def _member(instruction: Instruction, operands: tuple[Value, ...], index: Any) -> Value:
     members = operands[0] if operands else ""
     if isinstance(members, str) or type(index) is not int or not 0 <= index < len(members):
-        raise GraphError(f"{show(instruction.name)} takes a member that its operand does not have")
+        raise instruction.error("takes a member that its operand does not have")
     return members[index]

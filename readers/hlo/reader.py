@@ -1,40 +1,45 @@
 """Reads the text of an HLO module."""
 
+import re
 from collections import Counter
+from dataclasses import replace
 
 from fusecost.graph.types import Graph
-from fusecost.readers.hlo.attributes import parse_attributes
-from fusecost.readers.hlo.nodes import NodeMaker, Scope, leaves
-from fusecost.readers.hlo.shapes import parse_shape
-from fusecost.readers.hlo.text import Computation, Module, parse_module
-from fusecost.readers.source import GraphSource
+from fusecost.readers.hlo import devices
+from fusecost.readers.hlo.checking import checked
+from fusecost.readers.hlo.text import Module, parse_module
+from fusecost.readers.hlo.walking import Walker
+from fusecost.readers.source import Dims, GraphSource
+from fusecost.support.errors import show
+
+_DEVICE_NAMES = {devices.GPU: "a GPU", devices.TPU: "a TPU"}
+_PARTITIONED = re.compile(r"num_partitions\s*=\s*(?!1\b)(\d+)")
 
 
 def read_hlo_text(content: bytes) -> GraphSource:
-    module = parse_module(content.decode("utf-8-sig"))
+    return source_of(content.decode("utf-8-sig", errors="replace"))
+
+
+def source_of(text: str, device: str = "") -> GraphSource:
+    """`device` is for a file that names its own."""
+    module = checked(parse_module(text))
     counts = Counter(each.opcode for computation in module.computations.values() for each in computation.instructions)
-    return GraphSource("hlo", module.name, counts, (), lambda dims: _graph(module), compiled_for="xla")
+    device = device or devices.device_of(module)
+    return GraphSource("hlo", module.name, counts, (), lambda dims: _graph(module, device, dims), compiled_for=device)
 
 
-def _graph(module: Module) -> Graph:
-    maker = NodeMaker(module)
-    outputs = _read_computation(module, maker, module.entry)
-    return maker.graph(outputs, threads=1)
-
-
-def _read_computation(module: Module, maker: NodeMaker, computation: Computation) -> list[str]:
-    scope: Scope = {}
-    outputs = []
-    for instruction in computation.instructions:
-        attributes = parse_attributes(instruction.attributes)
-        if instruction.opcode == "parameter":
-            scope[instruction.name] = maker.declare(instruction.name, parse_shape(instruction.shape))
-        elif instruction.opcode == "constant":
-            scope[instruction.name] = maker.constant(instruction)
-        elif instruction.opcode == "fusion" and attributes.get("kind") == "kLoop":
-            scope[instruction.name], _ = maker.unfuse(instruction, [scope[name] for name in instruction.operands])
-        else:
-            if instruction.opcode == "while":
-                outputs += _read_computation(module, maker, module.called(attributes["body"]))
-            scope[instruction.name] = maker.stored(instruction, scope)
-    return outputs + leaves(scope[computation.root])
+def _graph(module: Module, device: str, dims: Dims) -> Graph:
+    is_optimised = devices.is_optimised(module)
+    graph = Walker(module, is_optimised).graph(dims)
+    warnings = []
+    if device in _DEVICE_NAMES:
+        warnings.append(
+            f"the module is for {_DEVICE_NAMES[device]}, where no shipped model has timed XLA's kernels; "
+            "unless the model is your own, the times are those of another compiler or device"
+        )
+    if not module.names_entry and len(module.computations) > 1:
+        warnings.append(f"the module has no ENTRY, so its last computation, {show(module.entry.name)}, is taken for it")
+    if not is_optimised and (partitioned := _PARTITIONED.search(module.attributes)):
+        warnings.append(f"the module is yet to be split over {partitioned[1]} devices, and is costed as if on one")
+    threads = devices.threads_of(module)
+    return replace(graph, compiled_for=device, threads=threads, warnings=(*warnings, *graph.warnings))

@@ -1,9 +1,10 @@
 """HLO's shapes, such as `f32[8,3]{0,1}`, as tensors and back."""
 
-import re
 from functools import lru_cache
 
+from fusecost.graph.build import MAX_RANK
 from fusecost.graph.types import Shape, Tensor, row_major
+from fusecost.readers.hlo.syntax import COMMENT, pattern
 from fusecost.support.errors import GraphError, show
 
 # An array, or a tuple of such.
@@ -21,8 +22,9 @@ _DTYPES = {
 }
 _SPELLINGS = {ours: theirs for theirs, ours in _DTYPES.items()}
 _OTHER_DTYPES = {"f8e": "float8", "f6e": "float6", "f4e": "float4", "s1": "int2", "u1": "uint2"}  # by their start
-_NOT_DATA = Tensor((0,), "bool")  # a token, or an opaque handle
-_PART = re.compile(r"(\w++)\[([^\]]*+)\](?:\{([\d,]*+)[^}]*+\})?|[()]")
+NOT_DATA = Tensor((0,), "bool")  # a token, or an opaque handle
+_PART = pattern(rf"(\w++)\[([^\]]*+)\](?:\s*+\{{([\d,\s]*+)(?::[^}}]*+)?\}})?|[()]|(?:[\s,]|{COMMENT})++|(.)")
+_NUMBERS = pattern(r"\s*+(?:\d{1,19}+\s*+(?:,\s*+\d{1,19}+\s*+)*+)?")
 
 
 @lru_cache(maxsize=4096)
@@ -31,11 +33,13 @@ def parse_shape(text: str) -> Shaped:
     for part in _PART.finditer(text):
         if part[0] == "(":
             open_tuples.append([])
-        elif part[0] != ")":
-            open_tuples[-1].append(_array(part[1], part[2], part[3] or "", text))
-        elif len(open_tuples) > 1:
+        elif part[1]:
+            open_tuples[-1].append(_array(part[1], part[2], part[3] or "", part[0]))
+        elif part[0] == ")" and len(open_tuples) > 1:
             members = tuple(open_tuples.pop())
             open_tuples[-1].append(members)
+        elif part[0] == ")" or part[4]:
+            raise GraphError(f"{show(text)} is not a shape")
     if len(open_tuples) != 1 or len(open_tuples[0]) != 1:
         raise GraphError(f"{show(text)} is not a shape")
     return open_tuples[0][0]
@@ -43,13 +47,14 @@ def parse_shape(text: str) -> Shaped:
 
 def _array(element: str, sizes: str, layout: str, text: str) -> Tensor:
     if element in ("token", "opaque"):
-        return _NOT_DATA
+        return NOT_DATA
     dtype = _DTYPES.get(element) or _OTHER_DTYPES.get(element[:3])
-    bounds = [size.strip().removeprefix("<=") for size in sizes.split(",") if size.strip()]
-    if dtype is None or not all(map(str.isdecimal, bounds)):
-        raise GraphError(f"the shape {show(text)} has an unknown type, or a size that is not a number")
-    shape = tuple(map(int, bounds))
-    minor_first = [int(axis) for axis in layout.split(",") if axis] or list(reversed(range(len(shape))))
+    if dtype is None:
+        raise GraphError(f"the shape {show(text)} has an unknown type")
+    if "?" in sizes:
+        raise GraphError(f"the shape {show(text)} has an open size; bring the StableHLO, and set it with --dim")
+    shape = tuple(_numbers(sizes.replace("<=", ""), text))  # a dynamic size counts as its bound
+    minor_first = _numbers(layout, text) or list(reversed(range(len(shape))))
     if sorted(minor_first) != list(range(len(shape))):
         raise GraphError(f"the shape {show(text)} has a layout that does not list each axis once")
     moving = [axis for axis in minor_first if shape[axis] > 1]
@@ -58,6 +63,12 @@ def _array(element: str, sizes: str, layout: str, text: str) -> Tensor:
     order = minor_first[::-1]
     strides = dict(zip(order, row_major(tuple(shape[axis] for axis in order))))
     return Tensor(shape, dtype, tuple(strides[axis] for axis in range(len(shape))))
+
+
+def _numbers(listed: str, text: str) -> list[int]:
+    if not _NUMBERS.fullmatch(listed) or listed.count(",") >= MAX_RANK:
+        raise GraphError(f"the shape {show(text)} must list whole numbers, and at most {MAX_RANK}")
+    return list(map(int, listed.replace(",", " ").split()))
 
 
 def memory_order(tensor: Tensor) -> Shape:

@@ -54,7 +54,7 @@ function showFront({ examples }, parent) {
 
   fill(result, {}, [html("div", { class: "welcome" },
     html("h1", {}, "Drop a graph here"),
-    html("p", {}, "Graph JSON, ONNX, a GE dump or a MindSpore composite. Or start from an example:"),
+    html("p", {}, "Graph JSON, ONNX, HLO, StableHLO, a GE dump or a MindSpore composite. Or start from an example:"),
     Object.entries(examples).map(([name, label]) => html("button", { onclick: () => openExample(name) }, label)))]);
   fill(parent, { ondragover: (event) => event.preventDefault(), ondrop: (event) => (event.preventDefault(), openFile(event.dataTransfer.files[0])) }, [
     html("div", { class: "front" }, html("b", {}, "fusecost"), html("button", { onclick: () => picker.click() }, "Open a file"),

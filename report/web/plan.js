@@ -2,6 +2,7 @@
 
 // Laying out more at once would take seconds, and nobody could read it.
 const MAX_DRAWN_GROUPS = 70, MAX_DRAWN_OPS = 260, MAX_DRAWN_LINKS = 300, MAX_LISTED = 200, MAX_SLICES = 600;
+const COMPILED = "as compiled"; // as a comparison with the compiler's own kernels is labelled
 
 class PlanPage {
   constructor(view) {
@@ -14,7 +15,7 @@ class PlanPage {
     this.tab = view.comparison ? "differences" : "kernels";
     this.list = html("div", { class: "list" });
     this.tabs = html("nav");
-    this.search = html("input", { type: "search", placeholder: "Search nodes, ops and kernels", oninput: () => this.showList() });
+    this.search = html("input", { type: "search", placeholder: "Search nodes, ops, kernels and lines", oninput: () => this.showList() });
     this.canvas = html("div", { class: "canvas", onpointermove: (event) => event.buttons && this.canvas.scrollBy(-event.movementX, -event.movementY) });
     this.extent = html("span");
     this.details = html("aside", { class: "details" });
@@ -52,15 +53,16 @@ class PlanPage {
     const legend = Object.entries({ fused: "fused", single: "alone", library: "library call" });
     const atSize = view.sizes.length ? ` at the largest size, ${Object.entries(view.sizes.at(-1).dims).map((pair) => pair.join("=")).join(" ")}` : "";
     const folded = view.folded.length ? `, with ${view.folded.length.toLocaleString("en")} more folded away` : "";
-    const generated = groups.filter((group) => !group.is_library);
+    const generated = groups.filter((group) => !group.is_library), isCompiled = view.baseline === "compiler";
     parent.append(html("div", { class: "plan" },
       html("header", {},
         html("div", { class: "heading" }, html("h1", {}, view.name), html("span", {}, `${count(view.nodes.length, "node")} in ${count(groups.length, "kernel")}${folded}, as predicted by ${view.model.name}${atSize}`)),
         stat(time(view.time_us), "this plan"),
-        stat(time(view.baseline_us), "unfused"),
-        view.comparison && stat(time(view.comparison.time_us), shortened(view.comparison.other, 28)),
-        stat(`${figure(view.baseline_us / view.time_us || 1)}×`, "speedup"),
-        generated.length > 0 && generated.length < groups.length &&
+        isCompiled && stat(time(view.baseline_us), COMPILED),
+        stat(time(view.unfused_us), "unfused"),
+        view.comparison && view.comparison.other !== COMPILED && stat(time(view.comparison.time_us), shortened(view.comparison.other, 28)),
+        stat(`${figure(view.baseline_us / view.time_us || 1)}×`, isCompiled ? "speedup over the compiler" : "speedup"),
+        !isCompiled && generated.length > 0 && generated.length < groups.length &&
           stat(`${figure(total(generated, (group) => group.baseline_us) / total(generated, (group) => group.time_us) || 1)}×`, "outside library calls"),
         stat(bytes(view.peak_bytes), "peak memory"),
         stat(percent(view.backed_share), "backed by timings"),
@@ -125,7 +127,7 @@ class PlanPage {
   matches(query) {
     return this.groups.flatMap((group) => {
       const entry = { group, amount: group.time_us, figure: time(group.time_us) };
-      const ops = group.nodes.map((id) => this.view.nodes[id]).filter((op) => `${op.name} ${op.op}`.toLowerCase().includes(query));
+      const ops = group.nodes.map((id) => this.view.nodes[id]).filter((op) => `${op.name} ${op.op} ${op.place ?? ""} ${op.op_name ?? ""}`.toLowerCase().includes(query));
       return group.kernel === query ? [{ ...entry, label: group.kernel }] : ops.map((op) => ({ ...entry, op: op.id, label: op.name }));
     });
   }

@@ -9,6 +9,9 @@ function listed(rows) {
 
 const named = (name, below) => [html("div", { class: "name", title: name }, shortened(name, 44)), html("small", {}, below)];
 
+const sourceLine = (place) => html("div", { class: "source", title: place }, shortened(withoutFolders(place), 36));
+const originOf = (op) => [op.place && sourceLine(op.place), op.op_name && html("div", { class: "source", title: op.op_name }, shortened(op.op_name, 36))];
+
 function tensorSection(title, tensors) {
   const rows = tensors.map(([name, shape, size]) => [named(name, shape), bytes(size)]);
   return tensors.length > 0 && [html("h3", {}, `${title} · ${bytes(total(tensors, (each) => each[2]))}`), listed(rows)];
@@ -43,6 +46,8 @@ function groupDetails(page, group, difference) {
   const facts = [
     ["90% interval", `${time(group.low_us)} to ${time(group.high_us)}`],
     ["Unfused", time(group.baseline_us)],
+    group.block && ["Runs", `${group.runs.toLocaleString("en")}× in ${shortened(group.block, 44)}`],
+    group.sources.length && ["From", group.sources.slice(0, MAX_ROWS).map(sourceLine)],
     ["Share of the plan", percent(group.time_us / page.view.time_us)],
     ["Basis", group.basis === "learned" ? "learned from timings" : `analytical: ${group.note ?? "no timings back it"}`],
     group.beyond.length && ["Beyond the timings in", group.beyond.join(", ")],
@@ -58,6 +63,6 @@ function groupDetails(page, group, difference) {
     tensorSection("Reads", group.reads),
     tensorSection("Writes", group.writes),
     html("h3", {}, count(ops.length, "op")),
-    listed(ops.map((op) => [named(op.name, op.results.join("; ")), opName(op.op) + (group.recomputed.includes(op.name) ? ", again" : "")])),
+    listed(ops.map((op) => [[named(op.name, op.results.join("; ")), originOf(op)], opName(op.op) + (group.recomputed.includes(op.name) ? ", again" : "")])),
   ];
 }

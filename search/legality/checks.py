@@ -18,6 +18,7 @@ class Legality:
         self._rules = find_rules(rules) if isinstance(rules, str) else as_rules(rules)
         self.looks_only_inside = self._rules.looks_only_inside
         self._graph, self._flow, self._options = graph, dataflow_of(graph), options
+        self._has_boundaries = bool(self._flow.block or self._flow.updates_in_place)
         self.forced = demanded(self._flow, "force", options.force, options.force_ops)
         forbidden = demanded(self._flow, "forbid", options.forbid, options.forbid_ops)
         self._solitary = {nodes[0] for nodes in forbidden if len(nodes) == 1}
@@ -29,6 +30,8 @@ class Legality:
     def loners(self) -> frozenset[int] | None:
         """The nodes that must run alone, if any other neighbours may merge. None if the answer is less simple."""
         if not self.looks_only_inside or self.bans or self._options.max_arguments or self._flow.controlled:
+            return None
+        if self._has_boundaries:
             return None
         return self._rules.loners(self._flow, range(len(self._flow.nodes)))
 
@@ -47,11 +50,30 @@ class Legality:
         """A refusal that is not a matter of size."""
         if self.bans and (refusal := self._ban(numbers)):
             return refusal
+        if self._has_boundaries and (refusal := self.boundary_refusal(numbers)):
+            return refusal
         if refusal := self._rules.refusal(self._graph, numbers):
             return refusal
         if not self._options.horizontal and (pair := unlinked_pair(self._flow, numbers, by_shared_inputs=False)):
             return Refusal("horizontal", f"horizontal merges are off, and no edges in the group link {pair}")
         return None
+
+    def boundary_refusal(self, numbers: Nodes) -> Refusal | None:
+        """Whatever the rules, no kernel spans two blocks, or computes a value and then updates that in place."""
+        if not self._has_boundaries:
+            return None
+        flow, first = self._flow, numbers[0]
+        for number in numbers:
+            if flow.block.get(number) != flow.block.get(first):
+                return Refusal("boundary", f"{self._placed(first)}, and {self._placed(number)}")
+            if number in flow.updates_in_place and (writer := flow.updates_in_place[number]) in numbers:
+                update, base = show(flow.nodes[number].name), show(flow.nodes[writer].name)
+                return Refusal("in_place", f"{update} updates the result of {base} in place, so that is stored first")
+        return None
+
+    def _placed(self, number: int) -> str:
+        name, block = show(self._flow.nodes[number].name), self._flow.block.get(number)
+        return f"{name} is outside all loops and branches" if block is None else f"{name} is in {show(block)}"
 
     def priority(self, left: Nodes, right: Nodes) -> int:
         """Of merging two groups. The rules want higher ones made first."""

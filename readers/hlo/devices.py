@@ -1,0 +1,42 @@
+"""What a module shows of the device that it was compiled for. XLA does not name it."""
+
+import re
+from collections.abc import Iterator
+from math import prod
+
+from fusecost.readers.graph_json import MAX_THREADS
+from fusecost.readers.hlo.text import Instruction, Module
+
+CPU, GPU, TPU = "xla", "cuda", "tpu"  # as a graph's `compiled_for` has them
+
+_GPU_MARKS = re.compile(
+    r"\bkind\s*+=\s*+kInput|__cublas|__cudnn|__triton|__gpu\$|__cub\$|cusolver|hipsolver|\"cu_threefry|mosaic_gpu"
+    r"|operation_queue_id|fusion_backend_config|collective_backend_config|fingerprint_before_lhs"
+)
+_GPU_FUSION_NAME = re.compile(r"(?:loop|input)_\w*fusion\b")
+_PARTITIONS = re.compile(r'outer_dimension_partitions[\\"\s]*+[:=]\s*+[\[{]([\d\\",\s]{0,200}+)')
+
+
+def _instructions(module: Module) -> Iterator[Instruction]:
+    return (each for computation in module.computations.values() for each in computation.instructions)
+
+
+def is_optimised(module: Module) -> bool:
+    is_scheduled = re.search(r"is_scheduled\s*=\s*true", module.attributes)
+    return bool(is_scheduled) or any(each.opcode == "fusion" for each in _instructions(module))
+
+
+def device_of(module: Module) -> str:
+    """The CPU, unless there is a sign of another."""
+    if any(":T(" in each.shape or "tpu_custom_call" in each.attributes for each in _instructions(module)):
+        return TPU
+    texts = {module.attributes, *(each.attributes for each in _instructions(module))}
+    names = (each.name for each in _instructions(module) if each.opcode == "fusion")
+    return GPU if any(map(_GPU_MARKS.search, texts)) or any(map(_GPU_FUSION_NAME.match, names)) else CPU
+
+
+def threads_of(module: Module) -> int:
+    """The most parts that any kernel is shared out in."""
+    found = (_PARTITIONS.search(each.attributes) for each in _instructions(module))
+    counts = [prod(map(int, re.findall(r"\d+", listed[1]))) for listed in found if listed]
+    return min(max([1, *counts]), MAX_THREADS)
