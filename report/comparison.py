@@ -5,10 +5,10 @@ from math import fsum
 from typing import Any
 
 from fusecost.graph.dataflow import Group
-from fusecost.search.baseline import baseline_groups
 from fusecost.search.legality.loops import schedule_partition
 from fusecost.search.partition import differences
 from fusecost.search.planning import Outcome
+from fusecost.search.splitting import own_groups
 from fusecost.support.errors import InputError, show
 from fusecost.targets.rules import Refusal
 
@@ -33,7 +33,7 @@ def compare(outcome: Outcome, named: Sequence[Sequence[str]], label: str) -> dic
 
 def compare_with_compiler(outcome: Outcome) -> dict[str, Any]:
     """For a graph that came with its compiler's own kernels."""
-    return _compare(outcome, baseline_groups(outcome.task.graph), COMPILER_LABEL)
+    return _compare(outcome, own_groups(outcome.task), COMPILER_LABEL)
 
 
 def _compare(outcome: Outcome, theirs: list[Group], label: str) -> dict[str, Any]:

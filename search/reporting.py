@@ -6,10 +6,10 @@ from math import fsum
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Source
 from fusecost.model.scorer import Estimate
-from fusecost.search.baseline import baseline_groups
 from fusecost.search.legality.demands import unmatched
 from fusecost.search.memory.liveness import peak_bytes
 from fusecost.search.plan import Plan, PlannedGroup, PlannedSize
+from fusecost.search.splitting import own_groups
 from fusecost.search.task import Task
 from fusecost.search.warnings import plan_warnings
 from fusecost.targets.recognition import stored_guess
@@ -69,7 +69,7 @@ def _baselines(task: Task) -> list[list[Estimate]]:
     """At each size."""
     if not task.graph.fused:
         return task.alone
-    groups = baseline_groups(task.graph)
+    groups = own_groups(task)
     return [cache.estimate(groups) for cache in task.caches]
 
 

@@ -4,7 +4,7 @@ import re
 import resource
 import signal
 from collections import Counter
-from typing import Any
+from typing import Any, cast
 
 from fusecost.readers.hlo.converted import MAX_SECONDS, Converted, Request
 from fusecost.readers.hlo.forms import BYTECODE_MARK
@@ -16,14 +16,14 @@ _LOCATION = re.compile(r'(?:loc\()?"?-"?:(\d+):\d+\)?:')
 
 def convert(request: Request) -> Converted:
     if request.kind == "proto":
-        from jaxlib import _hlo
+        import jaxlib._hlo as _hlo
 
         return Converted(_hlo.HloModule.from_serialized_hlo_module_proto(request.content).to_string())
     if request.kind == "export":
         # Not jax.export.deserialize, which also needs the user's own pytree classes.
         from jax._src.export.serialization_generated import Exported
 
-        exported: Any = Exported.GetRootAs(request.content)
+        exported = cast(Any, Exported).GetRootAs(request.content)
         platforms = tuple(exported.Platforms(place).decode() for place in range(exported.PlatformsLength()))
         bytecode = exported.MlirModuleSerializedAsNumpy().tobytes()
         return _convert_stablehlo(request._replace(content=bytecode))._replace(platforms=platforms)

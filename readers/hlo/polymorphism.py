@@ -25,7 +25,7 @@ def as_bytecode(module: Any) -> bytes:
 
 
 class Signature:
-    """An open size is one of JAX's expressions, such as `2*h`. Where that is not known, it is the symbol `argN:AXIS`."""
+    """An open size is JAX's expression for it, such as `2*h`. Where that is not known, it is the symbol `argN:AXIS`."""
 
     def __init__(self, module: Any) -> None:
         self._module, attributes = module, module.operation.attributes

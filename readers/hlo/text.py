@@ -157,7 +157,7 @@ class _Parser:
 
     def _without_inline_computations(self, attributes: str, owner: str, line: int) -> str:
         """One that is written where its name would be gets a name."""
-        pieces, at, kept_from = [], 0, 0
+        pieces, at, kept_from = list[str](), 0, 0
         inner = _Parser(attributes, line, self._computations)
         while found := _INLINE.search(attributes, at):
             at = found.end()
