@@ -73,6 +73,7 @@ def comparisons(
 
 def _by_value(graph: Graph, compiler: Compiler, model: CostModel) -> Iterator[Comparison]:
     if graph.fused:
+        graph = replace(graph, blocks={})  # a kernel is timed once, however often its loop runs it
         merges = kernel_cuts(Task(graph, model, Options()))
     else:
         merges = [(left, whole) for left, whole in _visited(graph, compiler, model) if len(whole.nodes) <= MAX_NODES]

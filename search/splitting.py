@@ -83,8 +83,10 @@ def _is_plain(flow: Dataflow, group: Group, stored: set[int]) -> bool:
 
 def _clusters(task: Task, kernels: Kernels) -> list[Kernels]:
     """Kernels that share a node are split together, so that they can share its result too."""
-    estimates = task.caches[-1].estimate(list(kernels.values()))
-    is_slow = {root: each.is_backed and each.time_us >= LEAST_KERNEL_US for root, each in zip(kernels, estimates)}
+    is_slow = {
+        root: estimate.is_backed and estimate.time_us >= LEAST_KERNEL_US * task.flow.runs_of((root,))
+        for root, estimate in zip(kernels, task.caches[-1].estimate(list(kernels.values())))
+    }
     holders = _holders(kernels)
     clusters, seen = [], set[int]()
     for first in filter(is_slow.__getitem__, kernels):

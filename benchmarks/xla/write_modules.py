@@ -5,12 +5,15 @@ import sys
 from pathlib import Path
 
 import jax
+from optimised import optimised_text
 from programs import PROGRAMS, Program, Unavailable
 
 
 def write_module(program: Program, scale: float, path: Path) -> None:
+    jax.config.update("jax_disable_most_optimizations", True)  # a builder compiles hundreds of ops to run each once
     function, arguments = program.build(scale)
-    text = jax.jit(function).lower(*arguments).compile().as_text()
+    jax.config.update("jax_disable_most_optimizations", False)
+    text = optimised_text(function, arguments)
     # A file that exists is never written again, so it must appear whole.
     partial = path.with_suffix(".partial")
     partial.write_text(text, encoding="utf-8")
@@ -46,7 +49,6 @@ def main() -> int:
                 failures += 1
                 reason = str(error).partition("\n")[0]
                 print(f"failed {path.name}: {type(error).__name__}: {reason}", file=sys.stderr)
-        jax.clear_caches()
     return 1 if failures else 0
 
 

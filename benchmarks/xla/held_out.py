@@ -1,0 +1,34 @@
+"""Trains the benchmark's models, each without the timings of some libraries: `held_out.py FOLDER`."""
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from programs import PROGRAMS
+
+import fusecost
+
+TIMINGS = sorted((Path(__file__).parents[2] / "data" / "timings").glob("xla-cpu*"))
+FOLDS = 4
+FAMILIES = [*sorted({program.library for program in PROGRAMS.values()}), *(f"random{number}" for number in range(8))]
+
+
+def model_without(family: str, folder: Path) -> Path:
+    return folder / f"fold{FAMILIES.index(family) % FOLDS}.model"
+
+
+def train(samples, folder: Path, fold: int) -> None:
+    from fusecost.training.fitting import fit
+
+    held_out = FAMILIES[fold::FOLDS]
+    fusecost.save_model(fit(samples.select(~samples.in_families(held_out))), model_without(held_out[0], folder))
+
+
+if __name__ == "__main__":
+    from fusecost.training.sources import read_samples
+
+    [folder] = map(Path, sys.argv[1:])
+    folder.mkdir(parents=True, exist_ok=True)
+    with ProcessPoolExecutor() as pool:
+        list(pool.map(partial(train, read_samples(TIMINGS), folder), range(FOLDS)))

@@ -1,0 +1,71 @@
+"""The ways in which the benchmark compiles one program."""
+
+from collections.abc import Callable
+from itertools import count
+from math import inf
+from pathlib import Path
+from time import perf_counter
+from typing import NamedTuple
+
+import jax
+from jax.extend import xla
+
+from fusecost.compilers.planner import Planner
+from fusecost.compilers.xla.hook import Pass, Splits, planned_by
+from fusecost.graph.dataflow import dataflow_of
+from fusecost.search.splitting import may_store
+
+_JOINS = ("hlo.concatenate", "hlo.pad")
+_SHIFTS = (*_JOINS, "hlo.slice", "hlo.gather")
+
+
+class Compiled(NamedTuple):
+    function: jax.stages.Compiled
+    seconds: float
+    pass_seconds: float
+
+
+def simple_rule(graph) -> Splits:
+    """Stores every concatenation and pad, and whatever one of those, a slice or a gather reads."""
+    flow = dataflow_of(graph)
+    wanted = {name for node in graph.nodes if node.op in _SHIFTS for name in node.inputs}
+    wanted |= {node.outputs[0] for node in graph.nodes if node.op in _JOINS}
+    inlined = (wanted & flow.writer.keys()) - flow.results
+    return Splits([name for name in inlined if graph.tensors[name].shape and may_store(flow, flow.writer[name])], inf)
+
+
+class Variants:
+    def __init__(self, function: Callable, arguments: list, model: Path) -> None:
+        self._lowered = jax.jit(function).lower(*arguments)
+        self._planner = Planner(model)
+        self._serials = count(1000)
+
+    def stock(self) -> Compiled:
+        return self._compile()
+
+    def unfused(self) -> Compiled:
+        return self._compile(xla_disable_hlo_passes="fusion")
+
+    def rule(self) -> Compiled:
+        return self._compile(Pass(simple_rule))
+
+    def fusecost(self) -> Compiled:
+        return self._compile(Pass(planned_by(self._planner)))
+
+    def _compile(self, rewrite: Pass | None = None, **options) -> Compiled:
+        in_pass = []
+
+        def timed(proto: bytes) -> bytes | None:
+            begun = perf_counter()
+            rewritten = rewrite.rewrite(proto)
+            in_pass.append(perf_counter() - begun)
+            return rewritten
+
+        options["xla_dump_max_hlo_modules"] = next(self._serials)  # has no effect, but keeps JAX from reusing a compile
+        if rewrite:
+            xla.register_hlo_module_transformation(timed, name="benchmark", platforms="cpu")
+        start = perf_counter()
+        try:
+            return Compiled(self._lowered.compile(options), perf_counter() - start, sum(in_pass))
+        finally:
+            xla.clear_hlo_module_transformation("benchmark", platforms="cpu")
