@@ -15,7 +15,7 @@ from ._inputs import Inputs
 
 
 class Unavailable(Exception):
-    """What a program imports is not there. Skip the program."""
+    """What a program imports is not there, or not for this release of JAX. Skip the program."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Program:
         jax.config.update("jax_enable_x64", self.needs_x64)
         try:
             return self.builder(Inputs(scale))
-        except ModuleNotFoundError as error:
+        except ImportError as error:
             raise Unavailable(str(error)) from error
 
 

@@ -1,7 +1,6 @@
 """Builds and times Inductor's C++. Starting the compiler costs more than most kernels, so a batch is one file."""
 
 import ast
-import platform
 import random
 import re
 import subprocess
@@ -18,6 +17,7 @@ from torch._inductor.cpp_builder import get_cpp_compiler
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
 from fusecost.targets.device import Device
+from fusecost.targets.host import cpu_name
 
 ROUNDS = range(5, 16)
 SECONDS_PER_COMPARISON = 0.05  # rounds beyond the fewest run only within this
@@ -26,12 +26,10 @@ _PRELUDE = "#include <torch/csrc/inductor/cpp_prefix.h>"
 
 
 def describe() -> dict[str, Any]:
-    cpuinfo = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     compiler = subprocess.run([get_cpp_compiler(), "--version"], capture_output=True, text=True, check=True).stdout
     return {
         "compiler": f"Inductor C++ backend, torch {torch.__version__}, {compiler.splitlines()[0]}",
-        "device": f"{model[1] if model else platform.machine()}, {torch.backends.cpu.get_cpu_capability()}",
+        "device": f"{cpu_name()}, {torch.backends.cpu.get_cpu_capability()}",
         "threads": torch.get_num_threads(),
         "device_spec": _device().to_json(),
     }
