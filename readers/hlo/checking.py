@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from fusecost.graph.order import LoopError, describe_path, producers_first
@@ -22,7 +23,8 @@ _CONTROL = re.compile(r"control-predecessors\s*+=\s*+\{[^{}]*+\}")
 
 
 def checked(module: Module) -> Module:
-    ordered = {name: _checked(computation) for name, computation in module.computations.items()}
+    sound = set[tuple[str, ...]]()
+    ordered = {name: _checked(computation, sound) for name, computation in module.computations.items()}
     module = replace(module, computations=ordered, entry=ordered[module.entry.name])
     _check_calls(module)
     taken: set[str] = set()
@@ -43,32 +45,55 @@ def parameters_of(computation: Computation) -> list[Instruction]:
     return sorted(found, key=lambda parameter: int(parameter.literal))
 
 
-def _checked(computation: Computation) -> Computation:
-    instructions, place = computation.instructions, dict[str, int]()
+def _checked(computation: Computation, sound: set[tuple[str, ...]]) -> Computation:
+    """`sound` has the likes of the instructions that have passed, since most of a module's are alike."""
+    shapes, is_in_order = _shapes_in(computation), True
+    defined = set[str]()
+    for instruction in computation.instructions:
+        if not defined.issuperset(needed := _needs(instruction)):
+            is_in_order = False
+            if missing := [name for name in needed if name not in shapes]:
+                raise instruction.error(f"needs {show(missing[0])}, which is not defined in {show(computation.name)}")
+        defined.add(instruction.name)
+        operands = [shapes[name] for name in instruction.operands]
+        if (like := (instruction.opcode, instruction.shape, instruction.attributes, *operands)) not in sound:
+            _verify(instruction, operands)
+            sound.add(like)
+    _check_parameters(computation)
+    return computation if is_in_order else _in_order(computation)
+
+
+def _shapes_in(computation: Computation) -> dict[str, str]:
     shapes = {}
-    for instruction in instructions:
-        if instruction.name in place:
+    for instruction in computation.instructions:
+        if instruction.name in shapes:
             raise instruction.error(f"is defined twice in {show(computation.name)}")
-        place[instruction.name] = len(place)
+        shapes[instruction.name] = instruction.shape
         try:
-            shapes[instruction.name] = parse_shape(instruction.shape)
+            parse_shape(instruction.shape)
             parse_attributes(instruction.attributes)
         except GraphError as error:
             raise GraphError(f"line {instruction.line}: {error}") from None
-    earlier = []
-    for instruction in instructions:
-        needed = [*instruction.operands, *control_predecessors(instruction)]
-        if missing := [name for name in needed if name not in place]:
-            raise instruction.error(f"needs {show(missing[0])}, which is not defined in {show(computation.name)}")
-        earlier.append([place[name] for name in needed])
-        work, operands = synchronous(instruction), [shapes[name] for name in instruction.operands]
-        if fault := fault_of(work.opcode, parse_shape(work.shape), operands, parse_attributes(work.attributes)):
-            raise instruction.error(fault)
-        if stage_of(instruction.opcode)[1] in ("update", "done") and not operands:
-            raise instruction.error("needs the start of its op as an operand")
-    _check_parameters(computation)
+    return shapes
+
+
+def _needs(instruction: Instruction) -> list[str]:
+    return instruction.operands + control_predecessors(instruction)
+
+
+def _verify(instruction: Instruction, operand_shapes: list[str]) -> None:
+    work, operands = synchronous(instruction), list(map(parse_shape, operand_shapes))
+    if fault := fault_of(work.opcode, parse_shape(work.shape), operands, parse_attributes(work.attributes)):
+        raise instruction.error(fault)
+    if stage_of(instruction.opcode)[1] in ("update", "done") and not operands:
+        raise instruction.error("needs the start of its op as an operand")
+
+
+def _in_order(computation: Computation) -> Computation:
+    instructions = computation.instructions
+    place = {instruction.name: at for at, instruction in enumerate(instructions)}
     try:
-        order = producers_first(earlier, range(len(instructions)))
+        order = producers_first([[place[name] for name in _needs(each)] for each in instructions], place.values())
     except LoopError as loop:
         path = describe_path([instructions[at].name for at in loop.path])
         raise instructions[loop.path[0]].error(f"depends on itself: {path}") from None
@@ -117,10 +142,15 @@ def _signature(computation: Computation) -> tuple[list[Any], Any]:
     return [sizes_of(parse_shape(each.shape)) for each in parameters_of(computation)], sizes_of(parse_shape(root.shape))
 
 
+@lru_cache(maxsize=256)
+def _may_call(opcode: str) -> bool:
+    return stage_of(opcode)[0] in (*_CALL_COUNTS, "conditional", *FOLDS)
+
+
 def _calls_in(computation: Computation, signatures: dict[str, tuple[list[Any], Any]]) -> list[tuple[Instruction, str]]:
     shapes = {each.name: each.shape for each in computation.instructions}
     calls = []
-    for instruction in map(synchronous, computation.instructions):
+    for instruction in [synchronous(each) for each in computation.instructions if _may_call(each.opcode)]:
         names = callees(instruction)
         folding = (
             names_in(parse_attributes(instruction.attributes).get("to_apply")) if instruction.opcode in FOLDS else []

@@ -9,9 +9,9 @@ from fusecost.readers.hlo.text import Instruction, Module
 
 CPU, GPU, TPU = "xla", "cuda", "tpu"  # as a graph's `compiled_for` has them
 
-_GPU_MARKS = re.compile(
-    r"\bkind\s*+=\s*+kInput|__cublas|__cudnn|__triton|__gpu\$|__cub\$|cusolver|hipsolver|\"cu_threefry|mosaic_gpu"
-    r"|operation_queue_id|fusion_backend_config|collective_backend_config|fingerprint_before_lhs"
+_GPU_MARKS = (
+    "kInput __cublas __cudnn __triton __gpu$ __cub$ cusolver hipsolver cu_threefry mosaic_gpu "
+    "operation_queue_id fusion_backend_config collective_backend_config fingerprint_before_lhs"
 )
 _GPU_FUSION_NAME = re.compile(r"(?:loop|input)_\w*fusion\b")
 _PARTITIONS = re.compile(r'outer_dimension_partitions[\\"\s]*+[:=]\s*+[\[{]([\d\\",\s]{0,200}+)')
@@ -28,15 +28,19 @@ def is_optimised(module: Module) -> bool:
 
 def device_of(module: Module) -> str:
     """The CPU, unless there is a sign of another."""
-    if any(":T(" in each.shape or "tpu_custom_call" in each.attributes for each in _instructions(module)):
+    attributes = _all_attributes(module)
+    if "tpu_custom_call" in attributes or ":T(" in "".join({each.shape for each in _instructions(module)}):
         return TPU
-    texts = {module.attributes, *(each.attributes for each in _instructions(module))}
     names = (each.name for each in _instructions(module) if each.opcode == "fusion")
-    return GPU if any(map(_GPU_MARKS.search, texts)) or any(map(_GPU_FUSION_NAME.match, names)) else CPU
+    is_marked = any([mark in attributes for mark in _GPU_MARKS.split()])
+    return GPU if is_marked or any(map(_GPU_FUSION_NAME.match, names)) else CPU
 
 
 def threads_of(module: Module) -> int:
     """The most parts that any kernel is shared out in."""
-    found = (_PARTITIONS.search(each.attributes) for each in _instructions(module))
-    counts = [prod(map(int, re.findall(r"\d+", listed[1]))) for listed in found if listed]
+    counts = [prod(map(int, re.findall(r"\d+", listed))) for listed in _PARTITIONS.findall(_all_attributes(module))]
     return min(max([1, *counts]), MAX_THREADS)
+
+
+def _all_attributes(module: Module) -> str:
+    return "\n".join({module.attributes, *[each.attributes for each in _instructions(module)]})
