@@ -55,6 +55,11 @@ class Planner:
             # Nor are those that need a page, since on a hit the compiler would not show us the graph.
             self.cache_key = None if html else f"{code_digest()} {self._model.info.digest} {confidence}"
 
+    @property
+    def compiler_name(self) -> str | None:
+        """Of the model, if that is in this process."""
+        return None if self._url else self._model.target.compiler.name
+
     def marks(self, read: Callable[[], Graph]) -> dict[str, Mark]:
         return marks_of(self.plan(read))
 

@@ -14,7 +14,7 @@ _STORED_SHARES = (0, 0, 0.05, 0.1, 0.15, 0.25, 0.4, 0.7)
 
 
 def kernel_cuts(task: Task) -> list[tuple[Group, Group]]:
-    """Kernels, each with the part of it that one more stored value would take out. One of a single node has only that."""
+    """Kernels, each with the part that one more stored value would take out; or with itself, if it is one node."""
     cuts = list(_cuts(task, random.Random(task.graph.name)))
     structures = program_of(task.graph).structures([whole for _, whole in cuts])
     return list(dict(zip(structures, cuts)).values())

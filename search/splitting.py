@@ -22,6 +22,8 @@ MAX_SWEEPS = 4
 MAX_KERNEL_NODES = 2000
 LEAST_KERNEL_US = 5.0  # no faster kernel is split
 LEAST_SHARE = 0.03  # of the kernels that it touches, that a stored value must save
+# A new kernel takes about as long to compile as any other. It must save this share of the mean kernel's time.
+SHARE_OF_MEAN_KERNEL = 0.1
 LEAST_ELEMENTS = 64  # of a stored value
 _UPDATES = ("slice_scatter", "select_scatter", "scatter")
 
@@ -48,8 +50,9 @@ def split_groups(task: Task) -> tuple[list[Group], dict[str, Mark]]:
     flow, groups = task.flow, own_groups(task)
     plain, stored = plain_kernels(flow, groups)
     kernels, added = dict(plain), set[int]()
-    for cluster in _clusters(task, plain):
-        splitter = _Splitter(task, cluster, stored)
+    least_gain_us = SHARE_OF_MEAN_KERNEL * _total(task.caches[-1].estimate(groups)) / max(len(groups), 1)
+    for cluster in _clusters(task, plain, least_gain_us):
+        splitter = _Splitter(task, cluster, stored, least_gain_us)
         if splitter.finds_a_sure_gain():
             kernels |= splitter.kernels
             added |= splitter.added
@@ -81,10 +84,11 @@ def _is_plain(flow: Dataflow, group: Group, stored: set[int]) -> bool:
     return kernel_of(flow, root, stored).nodes == group.nodes
 
 
-def _clusters(task: Task, kernels: Kernels) -> list[Kernels]:
+def _clusters(task: Task, kernels: Kernels, least_gain_us: float) -> list[Kernels]:
     """Kernels that share a node are split together, so that they can share its result too."""
     is_slow = {
-        root: estimate.is_backed and estimate.time_us >= LEAST_KERNEL_US * task.flow.runs_of((root,))
+        root: estimate.is_backed
+        and estimate.time_us >= max(LEAST_KERNEL_US * task.flow.runs_of((root,)), least_gain_us)
         for root, estimate in zip(kernels, task.caches[-1].estimate(list(kernels.values())))
     }
     holders = _holders(kernels)
@@ -142,8 +146,8 @@ def might_matter(task: Task, number: int) -> bool:
 
 
 class _Splitter:
-    def __init__(self, task: Task, own: Kernels, stored: set[int]) -> None:
-        self._task, self._flow, self._own = task, task.flow, own
+    def __init__(self, task: Task, own: Kernels, stored: set[int], least_gain_us: float) -> None:
+        self._task, self._flow, self._own, self._least_gain_us = task, task.flow, own, least_gain_us
         inlined = sorted({number for group in own.values() for number in group.nodes[:-1]})
         self._candidates = [number for number in inlined if might_matter(task, number)]
         self.added = set(self._candidates)
@@ -214,9 +218,9 @@ class _Splitter:
         for flip, (before, after) in zip(flips, self._estimates(flips)):
             before_us, after_us = _total(before), _total(after)
             if flip.node in self.added:
-                gains.append(before_us - after_us * (1 - LEAST_SHARE))
+                gains.append(before_us + self._least_gain_us - after_us * (1 - LEAST_SHARE))
             else:
-                gains.append(before_us * (1 - LEAST_SHARE) - after_us)
+                gains.append(before_us * (1 - LEAST_SHARE) - self._least_gain_us - after_us)
         return gains
 
     def _estimates(self, flips: Sequence[_Flip]) -> list[tuple[list[Estimate], list[Estimate]]]:

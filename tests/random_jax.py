@@ -1,4 +1,4 @@
-"""Seeded random JAX programs, with stencils, joins, lookups, updates in place, loops, branches and donated arguments."""
+"""Seeded random JAX programs, with stencils, joins, lookups, updates in place, loops, branches and donation."""
 
 import random
 from math import prod

@@ -82,7 +82,9 @@ def main() -> None:
     machine = {"device": cpu_name(), "jax": jax.__version__, "threads": len(os.sched_getaffinity(0))}
     for name in options.only:
         try:
-            print(json.dumps(measure(PROGRAMS[name], options.scale, options.models, options.peers) | machine), flush=True)
+            print(
+                json.dumps(measure(PROGRAMS[name], options.scale, options.models, options.peers) | machine), flush=True
+            )
         except Unavailable as error:
             print(f"skipped {name}: {error}", file=sys.stderr)
 

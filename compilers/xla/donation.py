@@ -1,13 +1,14 @@
 """For jax 0.10.2, which forgets that arguments were donated when it takes a module back from the hook."""
 
 from fusecost.compilers.xla.protos import Instruction, Message
+from fusecost.compilers.xla.scratch import bytes_of
 
 _ONLY_READ = ("copy", "dot", "convolution", "concatenate")
 _OVERWRITING = ("dynamic-update-slice", "scatter")
 
 
-def give_up_donation(module: Message) -> list[str]:
-    """Has the module copy each donated argument that it might overwrite or return. Returns all the donated ones."""
+def give_up_donation(module: Message) -> int:
+    """Has it copy each donated argument that it might overwrite or return. Returns the bytes of all of them."""
     computations = {computation.id: computation for computation in module.computations}
     entry = computations[module.entry_computation_id]
     numbers = {alias.parameter_number for alias in module.input_output_alias.entries}
@@ -30,9 +31,9 @@ def give_up_donation(module: Message) -> list[str]:
             copy = Instruction(name=f"{old.name}_kept", opcode="copy", id=copy_of[old.id], operand_ids=[old.id])
             copy.shape.CopyFrom(old.shape)
             instructions.append(copy)
-    names = [each.name for each in donated]
+    size = sum(bytes_of(each.shape) for each in donated)
     entry.root_id = copy_of.get(entry.root_id, entry.root_id)
     del entry.instructions[:]
     entry.instructions.extend(instructions)
     module.ClearField("input_output_alias")
-    return names
+    return size

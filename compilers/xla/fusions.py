@@ -1,17 +1,19 @@
 """Finds the fusions of a module that the pass may split, and reads them as a graph."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
-from fusecost.compilers.xla.protos import Message
+from fusecost.compilers.xla.protos import CONTROL, Message
 from fusecost.graph.ops.dialect import find_op
 from fusecost.graph.ops.kinds import Form
-from fusecost.graph.types import Graph
+from fusecost.graph.types import MOST_RUNS, Block, Graph
 from fusecost.readers.hlo import text
 from fusecost.readers.hlo.dialect import PREFIX
 from fusecost.readers.hlo.nodes import NodeMaker, Scope, leaves
 from fusecost.readers.hlo.shapes import parse_shape
+from fusecost.readers.hlo.trips import known_trips
 
 LEAST_ELEMENTS = 2048  # in the largest tensor of a fusion; a smaller one cannot gain what a kernel costs to compile
 _NO_WORK = frozenset({"parameter", "constant", "broadcast", "bitcast", "reshape", "slice", "transpose"})
@@ -54,18 +56,32 @@ def _is_worth_a_look(fused: Message) -> bool:
     return not any(each.shape.tuple_shapes or each.control_predecessor_ids for each in fused.instructions)
 
 
-def read_fusions(module: text.Module, names: Collection[str], threads: int) -> Fusions:
+def runs_of_computations(module: Message) -> dict[str, float]:
+    """By name. A loop whose trips XLA does not know is taken to make one."""
+    runs = {module.entry_computation_id: 1.0}
+    for computation in reversed(module.computations):  # each comes after those that it calls
+        for caller in computation.instructions if computation.id in runs else ():
+            if caller.opcode in CONTROL:
+                trips = known_trips(caller.backend_config.decode(errors="replace")) or 1
+                total = min(runs[computation.id] * trips, MOST_RUNS)
+                runs.update(dict.fromkeys(caller.called_computation_ids, total))
+    return {computation.name: runs[computation.id] for computation in module.computations if computation.id in runs}
+
+
+def read_fusions(module: text.Module, names: Collection[str], runs: Mapping[str, float], threads: int) -> Fusions:
     """What all other instructions give is an input of the graph, and what each of these gives is an output."""
-    maker, scopes, outputs = NodeMaker(module), dict[str, Scope](), list[str]()
-    for computation in module.computations.values():
-        fusions = [instruction for instruction in computation.instructions if instruction.name in names]
-        read = {operand for fusion in fusions for operand in fusion.operands}
-        values: Scope = {}
-        for instruction in computation.instructions if fusions else ():
-            if instruction.name in names:
-                operands = [values[operand] for operand in instruction.operands]
-                values[instruction.name], scopes[instruction.name] = maker.unfuse(instruction, operands)
-                outputs += leaves(values[instruction.name])
-            elif instruction.name in read:
-                values[instruction.name] = maker.declare(instruction.name, parse_shape(instruction.shape))
-    return Fusions(maker.graph(outputs, threads), scopes)
+    maker, scopes, outputs, blocks = NodeMaker(module), dict[str, Scope](), list[str](), dict[str, Block]()
+    for computation in filter(lambda each: each.name in runs, module.computations.values()):
+        read = {operand for each in computation.instructions if each.name in names for operand in each.operands}
+        values, first = Scope(), len(maker.nodes)
+        with maker.apart():
+            for instruction in computation.instructions:
+                if instruction.name in names:
+                    operands = [values[operand] for operand in instruction.operands]
+                    values[instruction.name], scopes[instruction.name] = maker.unfuse(instruction, operands)
+                    outputs += leaves(values[instruction.name])
+                elif instruction.name in read:
+                    values[instruction.name] = maker.declare(instruction.name, parse_shape(instruction.shape))
+        if computation is not module.entry and (made := maker.nodes[first:]):
+            blocks[computation.name] = Block(tuple([node.name for node in made]), runs[computation.name])
+    return Fusions(replace(maker.graph(outputs, threads), blocks=blocks), scopes)

@@ -11,17 +11,15 @@ from jaxlib import _hlo
 from fusecost.compilers.planner import Planner, marks_of, warn_once
 from fusecost.compilers.xla import lowering, protos
 from fusecost.compilers.xla.donation import give_up_donation
-from fusecost.compilers.xla.fusions import is_sharded, read_fusions, splittable
+from fusecost.compilers.xla.fusions import is_sharded, read_fusions, runs_of_computations, splittable
 from fusecost.compilers.xla.rewriting import split_fusions
+from fusecost.compilers.xla.scratch import FRESH_BYTE_US, faults_us
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.dtypes import ITEM_BYTES
-from fusecost.graph.types import Graph, Tensor
+from fusecost.graph.types import Graph
 from fusecost.readers.hlo import text
-from fusecost.readers.hlo.shapes import parse_shape
 from fusecost.search.splitting import kernel_of
 
 KEEPS_DONATION_FROM = (0, 11)
-FRESH_BYTE_US = 1e-3  # to fault a byte of new memory in, and copy into it
 
 
 class Splits(NamedTuple):
@@ -71,24 +69,23 @@ class Pass:
             warn_once("fusecost does not plan modules that are sharded over devices, so XLA's own fusion stands")
             return None
         parsed = text.parse_module(_hlo.HloModule.from_serialized_hlo_module_proto(proto).to_string(self._printing))
-        graph, scopes = read_fusions(parsed, names, available_threads())
+        graph, scopes = read_fusions(parsed, names, runs_of_computations(module), available_threads())
         graph = replace(graph, compiler_version=jax.__version__)
         splits = self._choose(graph)
         if not splits.stored:
             return None
-        if jax.__version_info__ < KEEPS_DONATION_FROM and module.input_output_alias.entries:
-            if splits.gain_us < FRESH_BYTE_US * _bytes_of(parsed.entry, give_up_donation(module)):
-                return None
-            warn_once("on jax 0.10.2, a program that fusecost speeds up does not reuse the memory of donated arguments")
+        gain_us = splits.gain_us + faults_us(module)
+        loses_donation = jax.__version_info__ < KEEPS_DONATION_FROM and bool(module.input_output_alias.entries)
+        if loses_donation:
+            gain_us -= FRESH_BYTE_US * give_up_donation(module)
         split_fusions(module, scopes, _parts(graph, set(splits.stored)))
+        if gain_us <= faults_us(module):
+            return None
+        if loses_donation:
+            warn_once("on jax 0.10.2, a program that fusecost speeds up does not reuse the memory of donated arguments")
         rewritten = bytes(module.SerializeToString())
         _hlo.HloModule.from_serialized_hlo_module_proto(rewritten)  # so that what XLA would refuse is our failure
         return rewritten
-
-
-def _bytes_of(computation: text.Computation, names: Collection[str]) -> float:
-    shapes = [parse_shape(each.shape) for each in computation.instructions if each.name in names]
-    return sum(tensor.numel * ITEM_BYTES[tensor.dtype] for tensor in shapes if isinstance(tensor, Tensor))
 
 
 def _parts(graph: Graph, stored: set[str]) -> dict[str, int]:

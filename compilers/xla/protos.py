@@ -8,7 +8,7 @@ _Field = descriptor_pb2.FieldDescriptorProto
 _SCALARS = {"int64": _Field.TYPE_INT64, "string": _Field.TYPE_STRING, "bytes": _Field.TYPE_BYTES}
 # By message and field: its number and its type, which is in a list if the field is repeated.
 _MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
-    "Shape": {"dimensions": (3, ["int64"]), "tuple_shapes": (4, ["Shape"])},
+    "Shape": {"element_type": (2, "int64"), "dimensions": (3, ["int64"]), "tuple_shapes": (4, ["Shape"])},
     "Instruction": {
         "name": (1, "string"),
         "opcode": (2, "string"),
@@ -41,6 +41,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
     },
 }
 _PACKAGE = "fusecost.hlo"
+CONTROL = frozenset({"while", "conditional", "call"})  # the opcodes whose computations run kernels
 
 
 def _description() -> descriptor_pb2.FileDescriptorProto:

@@ -24,6 +24,12 @@ class Loop(NamedTuple):
     goes_on: str  # the result of its condition
 
 
+def known_trips(backend_config: str) -> int | None:
+    """As XLA has counted them."""
+    known = _KNOWN.search(backend_config)
+    return int(known[1] or 0) if known else None
+
+
 class TripCounter:
     """Knows the loops that step a counter from one constant to another, as those of `scan` and `fori_loop` do."""
 
@@ -33,8 +39,8 @@ class TripCounter:
         self._origins: dict[str, str] = {}
 
     def trips(self, loop: Loop) -> int | None:
-        if known := _KNOWN.search(str(parse_attributes(loop.instruction.attributes).get("backend_config"))):
-            return int(known[1] or 0)
+        if (known := known_trips(str(parse_attributes(loop.instruction.attributes).get("backend_config")))) is not None:
+            return known
         test = self._writer.get(self._origin(loop.goes_on))
         if test is None or test.op != "hlo.compare" or (direction := test.attrs.get("direction")) not in [*_MIRRORED]:
             return None

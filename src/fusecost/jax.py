@@ -6,7 +6,7 @@ from os import PathLike
 from fusecost.compilers.planner import Planner
 from fusecost.compilers.xla import Xla
 from fusecost.search.options import Options
-from fusecost.support.errors import InputError
+from fusecost.support.errors import InputError, show
 
 __all__ = ["disable", "enable"]
 
@@ -25,7 +25,10 @@ def enable(
         raise InputError("this needs JAX; install fusecost with its `jax` extra")
     from fusecost.compilers.xla.switch import turn_on
 
-    turn_on(Planner(model or Xla.default_model, confidence, url, timeout, token, html), writes_pages=bool(html))
+    planner = Planner(model or Xla.default_model, confidence, url, timeout, token, html)
+    if planner.compiler_name not in (None, Xla.name):
+        raise InputError(f"the model {show(str(model))} is for {planner.compiler_name} code, not for XLA")
+    turn_on(planner, writes_pages=bool(html))
 
 
 def disable() -> None:
