@@ -48,7 +48,8 @@ def _tensor_record(tensor: Tensor) -> tuple[int, ...]:
     format_ = _FORMAT_COLUMNS.get(tensor.format, _OTHER_FORMAT)
     lying = [size for _, size in sorted(zip(tensor.strides, tensor.shape))] if tensor.strides else tensor.shape[::-1]
     row, rows = [*(size for size in lying if size > 1), 1, 1][:2]
-    return (tensor.numel, row, rows, _DTYPE_NUMBERS[tensor.dtype], format_, tensor.is_immediate, *layout)
+    extents = tensor.numel, row, rows, tensor.shape[-1:] == (1,)
+    return (*extents, _DTYPE_NUMBERS[tensor.dtype], format_, tensor.is_immediate, *layout)
 
 
 class Encoder:

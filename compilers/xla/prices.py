@@ -20,6 +20,7 @@ _GUESSES = {
     "fold.scalar": 1e-4,
     "iterations": 2e-4,
     "iterations.outer": 2e-3,
+    "iterations.tiled": 5e-4,
     "iterations.tail": 1e-3,
     "library.operations": 2e-4,
     "library.matrix": 2e-5,  # 50 GFLOP/s

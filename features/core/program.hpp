@@ -85,6 +85,7 @@ class ProgramReader {
     value.size = next_.amount();
     value.row = std::max<Int>(next_.amount(), 1);
     value.rows = std::max<Int>(next_.amount(), 1);
+    value.ends_in_one = next_.flag();
     value.dtype = &DTYPES[next_.index(DTYPES.size())];
     value.format_column = int(next_.index(COLUMNS.size()));
     value.is_immediate = next_.flag();
@@ -171,7 +172,7 @@ class ProgramReader {
     const auto add_value = [&](const Value* value) {
       const std::size_t place = order.try_emplace(value, order.size()).first->second;
       const Int traits = (value->dtype - DTYPES.data()) << 20 | value->format_column << 1 | value->is_immediate;
-      hash = hash_of(hash, place, value->size, value->row, value->rows, value->layout.hash(), traits);
+      hash = hash_of(hash, place, value->size, value->row, value->rows, value->ends_in_one, value->layout.hash(), traits);
     };
     const auto add_read = [&](const Read& read) {
       add_value(read.value);

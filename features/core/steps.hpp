@@ -13,6 +13,7 @@ namespace fusecost {
 struct Value {
   Int id, size;
   Int row, rows;  // the lengths of its two innermost axes in memory, leaving out those of length 1
+  bool ends_in_one;  // the innermost of all its axes has length 1
   const Dtype* dtype;
   int format_column;
   bool is_immediate;       // a constant scalar, which a compiler builds into the code

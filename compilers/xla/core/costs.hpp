@@ -6,21 +6,23 @@
 
 namespace fusecost::xla {
 
-constexpr double VECTOR_BYTES = 32;  // XLA prefers these, even where there are wider ones
+constexpr double REMAINDER_COST = 128;
 
 class Counter {
  public:
-  Counter(Row its_row, Workspace& workspace) : row(its_row), workspace_(workspace), values_(workspace) {}
+  Counter(Row its_row, Workspace& workspace, bool is_early)
+      : row(its_row), workspace_(workspace), values_(workspace), is_early_(is_early) {}
 
   void count(const Kernel& kernel, Kernels& kernels) {
     AT("kernels") += 1;
     if (kernel.root().form == Form::LIBRARY) return count_library_call(kernel.root());
     const Nest nest(kernel, kernels, workspace_);
-    const List<Body> bodies = bodies_of(nest);
+    const List<Body> bodies = bodies_of(kernel, nest, is_early_);
     // Beyond two threads nothing is measured. XLA itself expects most loops to gain only the root of their number.
     speedup_ = std::min(double(kernel.parts), std::sqrt(2.0 * double(kernel.parts)));
     AT("kernels.split") += kernel.parts > 1;
     AT("launch.parts") = std::max(AT("launch.parts"), double(kernel.parts));
+    if (kernel.is_tiled()) count_tiles(nest.loops[0], bodies[0]);
     AT("loops") += double(nest.loops.size());
     for (std::size_t at = 0; at < bodies.size(); ++at) count_loop(nest.loops[at], bodies[at]);
     for (const Evaluated& op : nest.ops) count_op(op, nest.loops[op.use.loop], bodies[op.use.loop]);
@@ -59,6 +61,11 @@ class Counter {
     return loop.iterations * share * use.copies / speedup_;
   }
 
+  void count_tiles(const Loop& loop, const Body& body) {
+    AT("kernels.tiled") += 1;
+    AT("iterations.tiled") += loop.iterations / speedup_ / double(body.is_vector ? std::min<Int>(loop.trips, 16) : 1);
+  }
+
   void count_loop(const Loop& loop, const Body& body) {
     const double iterations = loop.iterations / speedup_;
     const double rows = iterations / double(loop.trips) / double(loop.unrolled);
@@ -87,7 +94,9 @@ class Counter {
     if (step.guard) return;
     if (is_invariant(op.use.access, loop)) {
       row[COLUMNS_OF("work.", WORKS, ".uniform")[step.work]] += count * step.cost / double(loop.trips);
-    } else if (!body.is_vector || is_call(step)) {
+    } else if (is_float_remainder(step)) {  // a loop in the C library, unlike any other division
+      AT("work.special.scalar") += count * REMAINDER_COST;
+    } else if (!body.is_vector || is_call(step, is_early_)) {
       row[COLUMNS_OF("work.", WORKS, ".scalar")[step.work]] += count * step.cost * parts_of_number(step);
     } else {
       const double width = step.is_wide ? 2 : 1;
@@ -212,13 +221,14 @@ class Counter {
   Workspace& workspace_;
   PerValue<OfValue> values_;
   List<const Value*> touched_;
+  bool is_early_;
   double speedup_ = 1, most_work_ = 0;
 };
 
 inline List<InMemory> count(Row row, const Group& group, Workspace& workspace, Int threads, bool is_early) {
   AT("release.early") = is_early;
   Kernels kernels(group, workspace, threads);
-  Counter counter(row, workspace);
+  Counter counter(row, workspace, is_early);
   for (const Kernel& kernel : kernels.all) counter.count(kernel, kernels);
   return counter.in_memory();
 }

@@ -15,6 +15,19 @@ struct Kernel {
   Int parts = 1;            // that its outer loop is shared out in
 
   const Step& root() const { return *steps.front(); }
+
+  // XLA has a second emitter, of tiles, for kernels that only map and permute whole tensors of signed numbers.
+  bool is_tiled() const {
+    const auto is_refused = [](const Value* value) {
+      return value->dtype->name.rfind("uint", 0) == 0 || value->dtype->name.rfind("complex", 0) == 0;
+    };
+    return !any(steps, [&](const Step* step) {
+      const bool is_plain = step->form == Form::POINTWISE || step->op->is("iota");
+      return !is_plain || any(step->outputs, is_refused) || any(step->reads, [&](const Read& read) {
+        return read.value->size != step->size || read.access.axes->is_broadcast || is_refused(read.value);
+      });
+    });
+  }
 };
 
 class Kernels {

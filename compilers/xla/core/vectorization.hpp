@@ -21,16 +21,24 @@ inline double parts_of_number(const Step& step) {
   return any(step.outputs, [](auto* value) { return value->dtype->name.rfind("complex", 0) == 0; }) ? 4 : 1;
 }
 
-// XLA has no vector code for these, so each element is a call into the C library, or a scalar division.
-inline bool is_call(const Step& step) { return step.work == TRIG || step.work == SPECIAL || step.op->is("mod"); }
+inline bool is_float_remainder(const Step& step) {
+  const auto is_float = [](const Value* value) { return value->dtype->name.find("float") != std::string::npos; };
+  return step.op->is("mod") && any(step.outputs, is_float);
+}
 
-inline void add_op(Body& body, const Evaluated& op, const Loop& loop) {
+// XLA has no vector code for these, so each element is a call into the C library.
+inline bool is_call(const Step& step, bool is_early) {
+  if (step.work == TRIG) return is_early || step.is_wide;
+  return step.work == SPECIAL || is_float_remainder(step);
+}
+
+inline void add_op(Body& body, const Evaluated& op, const Loop& loop, bool is_early) {
   const double cost = op.step->cost * op.use.copies;
   body.inner_tests += double(op.inner_tests) * op.use.copies;
   body.outer_tests += double(op.outer_tests) * op.use.copies;
   if (is_invariant(op.use.access, loop)) return;
   body.cost += cost * op.use.share;
-  body.calls += is_call(*op.step) * op.use.copies;
+  body.calls += is_call(*op.step, is_early) * op.use.copies;
   if (op.use.depth) body.guarded_cost += cost;
 }
 
@@ -53,9 +61,9 @@ inline void add_load(Body& body, const Moved& load, const Loop& loop) {
   if (load.use.depth) body.guarded_loads += copies;
 }
 
-inline List<Body> bodies_of(const Nest& nest) {
+inline List<Body> bodies_of(const Kernel& kernel, const Nest& nest, bool is_early) {
   List<Body> bodies(nest.loops.size());
-  for (const Evaluated& op : nest.ops) add_op(bodies[op.use.loop], op, nest.loops[op.use.loop]);
+  for (const Evaluated& op : nest.ops) add_op(bodies[op.use.loop], op, nest.loops[op.use.loop], is_early);
   for (const Moved& load : nest.loads) add_load(bodies[load.use.loop], load, nest.loops[load.use.loop]);
   for (const Loop& loop : nest.loops) bodies[0].folds += loop.fold != nullptr;
   for (std::size_t at = 0; at < bodies.size(); ++at) {
@@ -64,6 +72,10 @@ inline List<Body> bodies_of(const Nest& nest) {
     const bool has_branches = body.inner_tests || (body.outer_tests && body.guarded_loads > 2);
     body.is_vector =
         !has_branches && !body.folds && !body.irregular && loop.trips >= 4 && !(loop.fold && loop.span > 1);
+  }
+  // A tile's vectors lie along the last axis, however short.
+  if (kernel.is_tiled() && any(kernel.root().outputs, [](auto* value) { return value->ends_in_one; })) {
+    bodies[0].is_vector = false;
   }
   return bodies;
 }
