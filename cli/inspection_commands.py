@@ -7,7 +7,7 @@ from fusecost.cli.graph_commands import bind
 from fusecost.cli.output import print_json, print_table
 from fusecost.cli.vendor_inspection import inspect_vendors
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.ops.dialect import op_of
+from fusecost.graph.ops.dialect import is_boundary, op_of
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.own_kernels import own_kernels
 from fusecost.readers.loading import read_file
@@ -25,7 +25,8 @@ def inspect(args: Namespace) -> int:
         "unknown_ops": graph and sorted({node.op for node in graph.nodes if op_of(node) is UNKNOWN}),
     }
     if graph and graph.fused:
-        summary |= {"kernels": len(own_kernels(graph)), "threads": graph.threads}
+        boundaries = sum(map(is_boundary, graph.nodes))
+        summary |= {"kernels": len(own_kernels(graph)) - boundaries, "threads": graph.threads}
     if graph and graph.blocks:
         summary["blocks"] = {name: block.runs for name, block in graph.blocks.items()}
     details = inspect_vendors(source, graph, args)

@@ -46,7 +46,8 @@ def _read_archive(content: bytes, name: str) -> GraphSource:
 
 
 def is_json(content: bytes) -> bool:
-    return content[:4096].decode(json.detect_encoding(content), "ignore").lstrip().startswith(("{", "["))
+    start = content[:4096].decode(json.detect_encoding(content), "ignore").lstrip()
+    return start.startswith(("{", "[")) and not start.startswith("{ lambda ")  # which is a jaxpr
 
 
 class Format(NamedTuple):

@@ -1,6 +1,6 @@
 """Turns instructions into nodes, and takes loop fusions apart."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from fusecost.readers.hlo.attributes import parse_attributes
 from fusecost.readers.hlo.custom_calls import custom_call
 from fusecost.readers.hlo.dialect import FOLDS, IN_PLACE, PREFIX, UPDATES, VIEWS
 from fusecost.readers.hlo.shapes import Shaped, memory_order, parse_shape
-from fusecost.readers.hlo.sources import Sources
+from fusecost.readers.hlo.sources import Sources, has_line
 from fusecost.readers.hlo.text import Computation, Instruction, Module
 from fusecost.support.errors import show
 
@@ -190,6 +190,12 @@ class NodeMaker:
             if metadata:
                 self._metadata[name] = metadata
         return result
+
+    def place_at(self, call: Instruction, nodes: Iterable[str]) -> None:
+        """The ops of a function of JAX's own, such as `roll`, have no line. They take that of its call."""
+        for name in nodes if has_line(call.metadata) else ():
+            if not has_line(own := self._metadata.get(name, "")):
+                self._metadata[name] = f"{call.metadata} {own}"
 
     def _written_out(self, name: str, value: Value, shaped: Shaped, metadata: str) -> Value:
         """A view costs nothing by itself, so one that XLA writes out is followed by a copy."""

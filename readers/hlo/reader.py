@@ -1,5 +1,6 @@
 """Reads the text of an HLO module."""
 
+import io
 import re
 from collections import Counter
 from dataclasses import replace
@@ -17,7 +18,7 @@ _PARTITIONED = re.compile(r"num_partitions\s*=\s*(?!1\b)(\d+)")
 
 
 def read_hlo_text(content: bytes) -> GraphSource:
-    return source_of(content.decode("utf-8-sig", errors="replace"))
+    return source_of(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "replace").read())
 
 
 def source_of(text: str, device: str = "") -> GraphSource:

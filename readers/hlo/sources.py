@@ -10,6 +10,7 @@ from fusecost.readers.hlo.syntax import STRING, pattern
 _FIELD = pattern(rf"\b(\w++)\s*+=\s*+({STRING}|\d{{1,9}}+(?!\d))")
 _TITLE_OR_ROW = pattern(rf"([A-Z]\w*+)|(\d++) ++({STRING}|\{{[^{{}}]*+\}})")
 _ESCAPE = re.compile(rb"\\(?:([0-3][0-7]{2})|(.))", re.DOTALL)
+_NO_FILE = '"-"'  # what MLIR calls the text that it parses, where that has no locations of its own
 _CONTROLS = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 
 
@@ -38,6 +39,8 @@ class Sources(Mapping[str, Source]):
         location = self._row("FileLocations", frame.get("file_location_id"))
         file = self._rows.get(("FileNames", location.get("file_name_id"))) or fields.get("source_file", "")
         line = location.get("line") or fields.get("source_line", "")
+        if file == _NO_FILE:
+            file = line = ""
         return Source(unquoted(file), int(line) if line.isdecimal() else 0, unquoted(fields.get("op_name", "")))
 
     def _row(self, table: str, number: str | None) -> dict[str, str]:
@@ -52,6 +55,10 @@ class Sources(Mapping[str, Source]):
             if number:
                 rows[table, number] = row
         return rows
+
+
+def has_line(metadata: str) -> bool:
+    return "stack_frame_id" in metadata or "source_line" in metadata
 
 
 def unquoted(text: str) -> str:

@@ -180,7 +180,9 @@ class Walker:
     def _call(self, instruction: Instruction, operands: list[Value]) -> Value:
         start = len(self._ledger.working)
         result = self._run(self._callees(instruction)[0], operands)
-        self._inlined[self._maker.unique(instruction.name)] = tuple([n.name for n in self._ledger.working[start:]])
+        names = tuple([node.name for node in self._ledger.working[start:]])
+        self._inlined[self._maker.unique(instruction.name)] = names
+        self._maker.place_at(instruction, names)
         return result
 
     def _fusion(self, instruction: Instruction, operands: list[Value]) -> Value:
