@@ -48,7 +48,7 @@ def spellings(op):
     """Each name of one of our ops, in every dialect."""
     for dialect in DIALECTS.values():
         for name in dialect.ops.get(op.name, "").split():
-            yield f"aten.{name}" if dialect.name == "aten" else name
+            yield f"{dialect.name}.{name}" if dialect.name in ("aten", "hlo") else name
 
 
 def random_document(seed, size=14):
