@@ -4,12 +4,14 @@
 """
 
 import re
+import sys
 from contextlib import suppress
+from importlib import import_module
 from types import SimpleNamespace
 from unittest import mock
 
 import torch
-from helpers import shipped_documents
+from helpers import ROOT, shipped_documents
 from torch._dynamo import lookup_backend
 from torch._guards import TracingContext, tracing
 from torch._inductor.graph import GraphLowering
@@ -122,3 +124,11 @@ def suite_attention():
                     graph = fusecost.load_graph(document)
                     sources[kind] = generate(extract(graph, [dataflow_of(graph).number[node["name"]]]), "cuda")
     return list(sources.values())
+
+
+def untimed_kinds():
+    """The first graphs that the GPU command would time, but for attention: PyTorch asks the driver for that op."""
+    sys.path.append(str(ROOT / "benchmarks" / "gpu"))
+    kinds = import_module("kinds")
+    graphs = [kinds.as_the_backend_sees_it(kind, number, "cuda") for kind in kinds.KINDS[:-1] for number in range(3)]
+    return [(graph_to_json(graph), generate(graph, "cuda")) for graph in graphs]

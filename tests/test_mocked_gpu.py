@@ -11,6 +11,7 @@ import pytest
 from helpers import document, node
 
 import fusecost
+from fusecost.graph.ops.dialect import op_of
 
 torch = pytest.importorskip("torch")
 
@@ -71,6 +72,14 @@ def test_the_attention_of_the_gpu_suite_runs_as_ops_that_a_gpu_has(mocked):
     code = "".join(mocked(mocked_gpu.suite_attention))
     called = set(re.findall(r"= torch\.ops\.aten\._scaled_dot_product_(\w+)", code))
     assert called == {f"{kind}_attention{way}" for kind in ("flash", "efficient") for way in ("", "_backward")}
+
+
+def test_the_gpu_command_traces_the_kinds_that_have_no_timings(mocked):
+    documents, sources = zip(*mocked(mocked_gpu.untimed_kinds))
+    ops = {op_of(each).name for graph in map(fusecost.load_graph, documents) for each in graph.nodes}
+    assert {"softmax_statistics", "random", "scatter", "matmul"} <= ops
+    assert "unknown" not in ops
+    assert all(map(kernels, sources))
 
 
 class Stream:

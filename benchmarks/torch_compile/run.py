@@ -1,9 +1,10 @@
-"""Compares stock Inductor, no fusion, a simple rule and fusecost on the CPU; see docs/torch-compile.md."""
+"""Compares stock Inductor, no fusion, a simple rule and fusecost; see docs/torch-compile.md."""
 
 import argparse
 import gc
 import json
 import random
+import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -11,35 +12,16 @@ from statistics import geometric_mean, median
 
 import torch
 from blocks import BLOCKS, MODELS
+from held_out import model_path, train_missing
 from patterns import PATTERNS
 from torch._inductor.codecache import PyCodeCache
 from variants import variants
 
-import fusecost
+from fusecost.model.shipped import default_model
+from fusecost.support.files import write_whole
 
-TIMINGS = sorted((Path(__file__).parents[2] / "data" / "timings").glob("inductor-cpu*"))
 SUITES = {"forward": BLOCKS, "training": BLOCKS, "models": MODELS, "patterns": PATTERNS}
-FOLDS = 4
 SPENT = Counter()  # seconds
-
-
-def held_out_models(folder):
-    """For each case, a model that never saw its families. Cases that share a family share a model."""
-    from fusecost.training.fitting import fit  # cold.py counts this file's imports as ours
-    from fusecost.training.sources import read_samples
-
-    related = []
-    for name, (families, _) in (BLOCKS | MODELS | PATTERNS).items():
-        joined = {f"case {name}", *families.split()}
-        related = [joined.union(*(s for s in related if s & joined)), *(s for s in related if not s & joined)]
-    models, samples = {}, None
-    for fold in range(FOLDS):
-        members, path = set().union(*related[fold::FOLDS]), folder / f"fold{fold}.model"
-        if not path.exists():
-            samples = samples or read_samples(TIMINGS)
-            fusecost.save_model(fit(samples.select(~samples.in_families(sorted(members)))), path)
-        models |= {member.removeprefix("case "): str(path) for member in members if member.startswith("case ")}
-    return models
 
 
 def timed(function, account):
@@ -60,20 +42,33 @@ def time_generated_kernels():
                 setattr(module, name, timed(value, "kernels"))
 
 
+def triton_seconds(function, inputs, training):
+    """The host does not wait for a GPU's kernels, so only the device's own records tell their time."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as records:
+        step(function, inputs, training)
+    microseconds = sum(each.device_time_total for each in records.key_averages() if each.key.startswith("triton_"))
+    if not microseconds:
+        raise RuntimeError("PyTorch's profiler recorded no Triton kernel")
+    return microseconds / 1e6
+
+
 def step(function, inputs, training):
     with torch.set_grad_enabled(training):
         output = function(*inputs)
         if training:
             output.backward(output.detach())
+        if inputs[0].is_cuda:
+            torch.cuda.synchronize()
         return output
 
 
-def measure(make, model, training, rounds):
+def measure(make, model, training, rounds, device):
     torch.compiler.reset()
     torch.manual_seed(0)
     function, inputs = make()
+    inputs = [value.to(device) for value in inputs]
     if isinstance(function, torch.nn.Module):
-        function.train(training)
+        function.to(device).train(training)
     compiled, result = {}, {}
     for name, arguments in variants(model).items():
         compiled[name] = torch.compile(function, dynamic=False, **arguments)
@@ -89,6 +84,8 @@ def measure(make, model, training, rounds):
             step(compiled[name], inputs, training)  # warms the caches
             SPENT.clear()
             timed(step, "whole")(compiled[name], inputs, training)
+            if device == "cuda":
+                SPENT["kernels"] = triton_seconds(compiled[name], inputs, training)
             for account in ("whole", "kernels"):
                 result[name][account].append(SPENT[account])
     gc.enable()
@@ -110,6 +107,8 @@ def report(results):
         print(f"| {case} | {whole * 1000:.1f} | {kernels / whole:.0%} | {speedups} |")
     means = (geometric_mean(speedup(result, *column) for result in results.values()) for column in columns)
     print("| geometric mean | | |", " | ".join(f"{mean:.2f}" for mean in means), "|")
+    if seen := [case for case, result in results.items() if not result.get("is_held_out", True)]:
+        print("Planned by the shipped model, which may have seen their families:", ", ".join(seen))
 
 
 def main():
@@ -119,14 +118,27 @@ def main():
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--cases", nargs="+")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--resume", action="store_true", help="keep the cases that the folder has timings of")
+    parser.add_argument("--held-out", type=Path, help="another folder for the held-out models")
+    parser.add_argument(
+        "--no-training", action="store_true", help="use the shipped model where no held-out one is there"
+    )
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
-    models, cases = held_out_models(args.folder), SUITES[args.suite]
-    results = {
-        name: measure(cases[name][1], models[name], args.suite == "training", args.rounds)
-        for name in args.cases or cases
-    }
-    (args.folder / f"{args.suite}-{args.threads}.json").write_text(json.dumps(results))
+    args.folder.mkdir(parents=True, exist_ok=True)
+    cases, models = SUITES[args.suite], args.held_out or args.folder
+    if not args.no_training:
+        train_missing(models, args.device)
+    path = args.folder / f"{args.suite}-{args.threads if args.device == 'cpu' else args.device}.json"
+    results = json.loads(path.read_bytes()) if args.resume and path.exists() else {}
+    for name in [name for name in args.cases or cases if name not in results]:
+        held_out = model_path(name, models, args.device)
+        model = str(held_out) if held_out.exists() else default_model(args.device)
+        times = measure(cases[name][1], model, args.suite == "training", args.rounds, args.device)
+        results[name] = times | {"is_held_out": held_out.exists()}
+        write_whole(path, json.dumps(results).encode())
+        print(f"measured {name}", file=sys.stderr)
     report(results)
 
 
