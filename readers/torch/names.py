@@ -47,7 +47,10 @@ OPS = {
         "lgamma digamma erfinv xlogy hypot i0 igamma igammac polygamma bessel_j0 bessel_j1 erfcx ndtri"
         " spherical_bessel_j0 zeta"
     ),
-    "fill": "full zeros ones full_like zeros_like ones_like new_full new_zeros new_ones fill scalar_tensor",
+    "fill": (
+        "full zeros ones full_like zeros_like ones_like new_full new_zeros new_ones fill scalar_tensor"
+        " _efficientzerotensor"
+    ),
     "iota": "iota arange",
     "identity": "alias detach detach_",
     "reshape": "view _unsafe_view reshape",
