@@ -7,6 +7,7 @@ import pytest
 from helpers import document, node
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
+from onnx_models import from_text
 
 import fusecost
 from fusecost.graph.dataflow import dataflow_of
@@ -174,3 +175,29 @@ def test_a_scatters_indices_are_spread_over_its_axis(function):
 def test_kinds_that_the_model_has_no_timings_of_are_chosen(function, op):
     chosen = comparisons([recorded(function)], find_compiler("cpp"), fusecost.load_model(), done=())
     assert f"aten.{op}.default" in [each.op for comparison in chosen for each in comparison.graph.nodes]
+
+
+def chosen_from(text):
+    return list(comparisons([from_text(text)], find_compiler("cpp"), fusecost.load_model(), done=()))
+
+
+def test_an_op_that_a_function_defines_is_chosen_and_runs_as_its_body():
+    [comparison] = chosen_from("g (float[64, 64] x) => (y) { s = Shrink(x)  y = Neg(s) }")
+    assert comparison.graph.nodes[0].bodies
+    assert traced(comparison.graph).code.count("aten.where.") == 2
+
+
+def test_a_branch_is_no_candidate():
+    sides = "then_branch = t () => (a) { a = MatMul(s, s) }, else_branch = e () => (b) { b = Cos(s) }"
+    chosen = chosen_from(
+        f"g (float[64, 64] x, bool c) => (y) {{ s = Sin(x)  i = If <{sides}> (c)  n = Neg(i)  y = Abs(n) }}"
+    )
+    assert [[each.op for each in comparison.graph.nodes] for comparison in chosen] == [["Neg", "Abs"]]
+
+
+def test_a_fused_convolution_runs_with_its_own_window():
+    conv = 'com.microsoft.FusedConv <activation = "Relu", pads = [1, 1, 1, 1], strides = [2, 2]> (x, w)'
+    graph = from_text(f"g (float[2, 4, 9, 8] x, float[6, 4, 3, 3] w) => (y) {{ y = {conv} }}")
+    x, weights = make_inputs(graph, "cpu")
+    expected = torch.nn.functional.conv2d(x - 1, weights, stride=2, padding=1).relu()
+    torch.testing.assert_close(traced(graph)(x - 1, weights)[0], expected)

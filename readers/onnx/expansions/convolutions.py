@@ -45,7 +45,7 @@ def _as_given(emit: Emitter, x: Value) -> Value:
 def _convolved(emit: Emitter, weights: Value, bias: Value | None = None, dtype: str | None = None) -> Value:
     x = _channels_first(emit, emit.input(0))
     shape = emit("convolution", x, weights, **_window(emit)).shape
-    return emit.giving(Tensor(shape, dtype or x.tensor.dtype), "convolution", x, weights, bias)
+    return emit.giving(Tensor(shape, dtype or x.tensor.dtype), "convolution", x, weights, bias, **_window(emit))
 
 
 def _fused(emit: Emitter) -> Results:
