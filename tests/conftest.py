@@ -15,6 +15,8 @@ from fusecost.cli.main import main
 from fusecost.search.legality.registry import find_rules
 from fusecost.targets.registry import find_compiler
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for child processes too
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
