@@ -6,6 +6,7 @@ with no warm call between. Only a kernel too short to time by itself is run many
 
 import os
 import random
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from math import ceil
@@ -28,8 +29,8 @@ from fusecost.support.errors import InputError
 from fusecost.targets.host import cpu_name
 from fusecost.targets.timing import Comparison, Progress
 
-ROUNDS = 7
-SLOW_ROUNDS, SLOW_US = 3, 2000  # a kernel that takes longer than this gets fewer
+RUNS, ROUNDS = 3, 5  # of a heat, and of each run
+SLOW_US = 2000  # a kernel that takes longer is in only the last round of a run
 KERNELS_PER_MODULE = 6
 MODULES_AT_ONCE = 3  # whose arrays fill the nearest caches, but seldom the last
 LEAST_ELEMENTS = 2**16  # that the ops of a call make; a smaller kernel is repeated up to this
@@ -59,20 +60,41 @@ class XlaTimer:
         return {"compiler": compiler, "device": cpu_name(), "threads": self._threads, "jax": jax.__version__}
 
     def time(self, batch: Sequence[Comparison], progress: Progress) -> None:
-        lines = _lines(batch, progress)
-        while waiting := dict(islice(lines, KERNELS_PER_MODULE * MODULES_AT_ONCE)):
-            arrays: dict[Array, jax.Array] = {}
-            jobs, kernels = list(waiting), dict[int, _Kernel]()
-            for start in range(0, len(jobs), KERNELS_PER_MODULE):
-                chosen = {job: waiting[job] for job in jobs[start : start + KERNELS_PER_MODULE]}
-                kernels |= _built(chosen, arrays, progress)
-            progress.touching(list(kernels))
-            _race(list(kernels.values()))
-            times = {job: kernel.time_us for job, kernel in kernels.items()}
-            for job in [job for job, time_us in times.items() if time_us < LEAST_US]:
-                progress.failed(job, "its time was lost in the noise of the call")
-                del times[job]
-            progress.timed(times)
+        """Other tenants slow a machine for a second at a time. So each heat is run again after the next are built."""
+        lines, recent = _lines(batch, progress), deque[_Heat]()
+        while (waiting := dict(islice(lines, KERNELS_PER_MODULE * MODULES_AT_ONCE))) or recent:
+            if waiting:
+                recent.append(_Heat(waiting, progress))
+            for heat in recent:
+                heat.run()
+            if recent[0].runs == RUNS:
+                recent.popleft().report()
+
+
+class _Heat:
+    """Kernels that take turns."""
+
+    def __init__(self, lines: dict[int, Line], progress: Progress) -> None:
+        self._kernels, self._progress, self.runs = dict[int, _Kernel](), progress, 0
+        jobs, arrays = list(lines), dict[Array, jax.Array]()
+        for start in range(0, len(jobs), KERNELS_PER_MODULE):
+            chosen = {job: lines[job] for job in jobs[start : start + KERNELS_PER_MODULE]}
+            self._kernels |= _built(chosen, arrays, progress)
+
+    def run(self) -> None:
+        self._progress.touching(list(self._kernels))
+        for rounds_left in reversed(range(ROUNDS)):
+            for kernel in random.sample(list(self._kernels.values()), len(self._kernels)):
+                if not (rounds_left and kernel.is_slow):
+                    kernel.sample()
+        self.runs += 1
+
+    def report(self) -> None:
+        times = {job: kernel.time_us for job, kernel in self._kernels.items()}
+        for job in [job for job, time_us in times.items() if time_us < LEAST_US]:
+            self._progress.failed(job, "its time was lost in the noise of the call")
+            del times[job]
+        self._progress.timed(times)
 
 
 def _lines(batch: Sequence[Comparison], progress: Progress) -> Iterator[tuple[int, Line]]:
@@ -113,8 +135,8 @@ class _Kernel:
         self._idle_calls: list[float] = []
 
     @property
-    def has_enough(self) -> bool:
-        return len(self._calls) > SLOW_ROUNDS and min(self._calls) > SLOW_US
+    def is_slow(self) -> bool:
+        return len(self._calls) > 1 and min(self._calls) > SLOW_US
 
     def sample(self) -> None:
         """The first idle call only brings JAX's own code back into the caches."""
@@ -128,9 +150,9 @@ class _Kernel:
 
 
 def _typical(times: list[float]) -> float:
-    """The first call also loads the code. Of the others, the faster half is free of the machine's hiccups."""
+    """The first call also loads the code. Of the others, the fastest third is free of the machine's hiccups."""
     later = sorted(times[1:])
-    return median(later[: ceil(len(later) / 2)])
+    return median(later[: ceil(len(later) / 3)])
 
 
 def _built(lines: dict[int, Line], arrays: dict[Array, jax.Array], progress: Progress) -> dict[int, _Kernel]:
@@ -143,13 +165,6 @@ def _built(lines: dict[int, Line], arrays: dict[Array, jax.Array], progress: Pro
         progress.failed(next(iter(lines)), str(error))
         return {}
     return {job: _Kernel(module, number, line.repeats) for number, (job, line) in enumerate(lines.items())}
-
-
-def _race(kernels: list[_Kernel]) -> None:
-    for _ in range(1 + ROUNDS):
-        for kernel in random.sample(kernels, len(kernels)):
-            if not kernel.has_enough:
-                kernel.sample()
 
 
 def _random_array(array: Array) -> jax.Array:
