@@ -1,7 +1,6 @@
 """The command that measures a machine."""
 
 import os
-import signal
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -43,8 +42,6 @@ def profile(args: Namespace) -> int:
     # A file's name is its family, since exporters give all their graphs one name.
     graphs = [replace(load_graph(path, dict(args.dim)), name=path.name) for path in args.graphs]
     with ExitStack() as stack:
-        for ending in (signal.SIGTERM, signal.SIGHUP):  # like Ctrl-C, so that the workers end too
-            stack.callback(signal.signal, ending, signal.signal(ending, signal.default_int_handler))
         benches: Sequence[campaign.AnyBench]
         if args.ray:
             from fusecost.profiling.cluster import remote_benches

@@ -22,7 +22,7 @@ from fusecost.readers.loading import read_content
 from fusecost.training.profiles.reading import Join, read_profiles
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
-MODELS = [fusecost.load_model(name) for name in ("inductor-cpu", "inductor-h200", "ascend")]
+MODELS = [fusecost.load_model(name) for name in ("inductor-cpu", "inductor-h200", "ascend", "xla-cpu")]
 ODDITIES = [
     None,
     True,

@@ -14,7 +14,7 @@ from fusecost.targets.registry import built_in_compilers
 
 # The rows of flex-deployer say nothing of a group's results.
 COMPILERS = [each.name for each in built_in_compilers() if each.name != "flex-deployer"]
-MODELS = ["inductor-cpu", "inductor-h200", "ascend"]
+MODELS = ["inductor-cpu", "inductor-h200", "ascend", "xla-cpu"]
 
 
 def grown(rng, name, shapes):

@@ -89,7 +89,7 @@ def test_trees_predict_what_lightgbm_does_in_any_batch(name):
     assert one_by_one == predictor.predict(SAMPLES.rows)[1].tolist()
 
 
-@pytest.mark.parametrize("name", ["inductor-cpu", "inductor-h200"])
+@pytest.mark.parametrize("name", ["inductor-cpu", "inductor-h200", "xla-cpu"])
 def test_shipped_models_were_trained_on_the_shipped_timings_as_featurized_today(name):
     datasets = sorted((ROOT / "data" / "timings").glob(f"{name}*"))
     assert fusecost.load_model(name).data["digest"] == read_samples(datasets).digest()

@@ -122,7 +122,7 @@ def test_temporaries_are_counted_about_as_xla_allocates_them():
 
 def test_a_small_gain_does_not_pay_for_memory_that_each_call_faults_in():
     def stores(side, gain_us):
-        proto, _ = seen_by_the_hook(smooth, jax.ShapeDtypeStruct((side, side), np.float32))
+        proto, _ = seen_by_the_hook(lambda x: (x - x * x) * x, jax.ShapeDtypeStruct((side, side), np.float32))
         return pass_that_stores(lambda node: node.op == "hlo.subtract", gain_us).rewrite(proto) is not None
 
     assert [stores(512, 100), stores(4096, 100), stores(4096, 1e7)] == [True, False, True]

@@ -80,6 +80,7 @@ def main() -> None:
     options = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])  # XLA takes a thread for each core
     machine = {"device": cpu_name(), "jax": jax.__version__, "threads": len(os.sched_getaffinity(0))}
+    machine["flags"] = os.environ.get("XLA_FLAGS", "").split()
     for name in options.only:
         try:
             print(

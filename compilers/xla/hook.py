@@ -13,7 +13,7 @@ from fusecost.compilers.xla import lowering, protos
 from fusecost.compilers.xla.donation import give_up_donation
 from fusecost.compilers.xla.fusions import is_sharded, read_fusions, runs_of_computations, splittable
 from fusecost.compilers.xla.rewriting import split_fusions
-from fusecost.compilers.xla.scratch import FRESH_BYTE_US, faults_us
+from fusecost.compilers.xla.scratch import COPIED_BYTE_US, faults_us, scratch_bytes
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.readers.hlo import text
@@ -74,12 +74,13 @@ class Pass:
         splits = self._choose(graph)
         if not splits.stored:
             return None
-        gain_us = splits.gain_us + faults_us(module)
+        gain_us = splits.gain_us + faults_us(scratch_bytes(module))
         loses_donation = jax.__version_info__ < KEEPS_DONATION_FROM and bool(module.input_output_alias.entries)
         if loses_donation:
-            gain_us -= FRESH_BYTE_US * give_up_donation(module)
+            donated_bytes = give_up_donation(module)
+            gain_us -= donated_bytes * COPIED_BYTE_US + faults_us(donated_bytes)
         split_fusions(module, scopes, _parts(graph, set(splits.stored)))
-        if gain_us <= faults_us(module):
+        if gain_us <= faults_us(scratch_bytes(module)):
             return None
         if loses_donation:
             warn_once("on jax 0.10.2, a program that fusecost speeds up does not reuse the memory of donated arguments")

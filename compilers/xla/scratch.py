@@ -12,6 +12,7 @@ from fusecost.compilers.xla.protos import CONTROL, Message
 
 LARGEST_KEPT_BYTES = 30 << 20  # a little under glibc's limit, since our count is not exact
 FRESH_BYTE_US = 1e-3  # to fault a byte of new memory in; a virtual machine can take this long
+COPIED_BYTE_US = 2e-4
 
 _HOLDS_NOTHING = frozenset({"parameter", "constant", "bitcast", "tuple", "get-tuple-element", "while"})
 # By the number of a type in xla_data.proto. All others take one byte or less.
@@ -24,8 +25,7 @@ def bytes_of(shape: Message) -> int:
     return int(prod(shape.dimensions)) * _ITEM_BYTES.get(shape.element_type, 1)
 
 
-def faults_us(module: Message) -> float:
-    size = scratch_bytes(module)
+def faults_us(size: int) -> float:
     return size * FRESH_BYTE_US if size > LARGEST_KEPT_BYTES else 0
 
 

@@ -72,6 +72,6 @@ def _may_use_an_accelerator() -> bool:
 
     if xla_bridge.backends_are_initialized():
         return jax.default_backend() != "cpu"
-    if chosen := jax.config.jax_platforms:
+    if chosen := jax.config.values["jax_platforms"]:
         return not chosen.startswith("cpu")
     return bool(entry_points(group="jax_plugins") or find_spec("libtpu"))

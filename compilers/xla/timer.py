@@ -18,6 +18,7 @@ import jax
 import numpy as np
 from jax.extend import xla
 from jaxlib import _hlo
+from numpy.typing import NDArray
 
 from fusecost.compilers.xla import lowering
 from fusecost.compilers.xla.switchboard import Array, Line, Switchboard
@@ -169,13 +170,14 @@ def _built(lines: dict[int, Line], arrays: dict[Array, jax.Array], progress: Pro
 
 def _random_array(array: Array) -> jax.Array:
     (tensor, _), seed = array
-    period = np.random.default_rng(seed).uniform(0.5, 1.5, min(tensor.numel, 2**14 + 1))
+    period: NDArray[Any] = np.random.default_rng(seed).uniform(0.5, 1.5, min(tensor.numel, 2**14 + 1))
     if tensor.dtype == "bool":
         period = period > 1
     elif not is_floating(tensor.dtype):
         period = (period - 0.5) * MAX_INTEGER
     dtype = jax.numpy.dtype(_NUMPY_NAMES.get(tensor.dtype, tensor.dtype))
-    return jax.device_put(np.resize(period.astype(dtype), tensor.shape), may_alias=False)
+    placed: jax.Array = jax.device_put(np.resize(period.astype(dtype), tensor.shape), may_alias=False)
+    return placed
 
 
 def _compiled(board: Switchboard, line: jax.Array, inputs: list[jax.Array]) -> Any:
