@@ -47,6 +47,7 @@ class Compiler:
     device_name = ""  # of all its chips, where profiles cannot tell them apart
     default_model = ""  # the shipped one
     is_one_kernel = True  # whether every group is, so that the column `loops` counts its nodes
+    rows_tell_settings_apart = False  # so that what else differs between its data sets is not taken for drift
     row_format = ""  # as `module:name`, a RowFormat for files of rows in columns of its own
     timer_needs = TimerNeeds()
 

@@ -107,6 +107,7 @@ def join(parts: Sequence[Samples]) -> Samples:
         if other.schema_version != first.schema_version:
             raise InputError("the rows have different versions of the feature schema; featurize their data sets again")
     starts = np.cumsum([0, *(len(part.times) for part in parts)])
+    sources = np.concatenate([part.sources + start for part, start in zip(parts, starts)])
     return Samples(
         first,
         np.concatenate([part.rows for part in parts]),
@@ -114,7 +115,7 @@ def join(parts: Sequence[Samples]) -> Samples:
         np.concatenate([part.families for part in parts]),
         np.concatenate([part.merges + start for part, start in zip(parts, starts)]),
         np.concatenate([np.where(part.batches < 0, -1, part.batches + start) for part, start in zip(parts, starts)]),
-        np.concatenate([part.sources + start for part, start in zip(parts, starts)]),
+        np.zeros_like(sources) if first.compiler.rows_tell_settings_apart else sources,
         nodes=np.concatenate([part.node_counts() for part in parts]),
     )
 

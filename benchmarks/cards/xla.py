@@ -78,7 +78,8 @@ def main(folder):
     if model.data["digest"] != samples.digest():
         raise SystemExit("xla-cpu was not trained on these timings; run data/rebuild-models first")
     held_out = HeldOut(samples, folder)
-    by_source = {f"`{each.folder.name}`": samples.sources == at for each, at in zip(datasets, np.unique(samples.sources))}
+    folders = np.array([f"`{dataset.folder.name}`" for dataset in datasets for _ in dataset.timings()])
+    by_source = {name: folders == name for name in dict.fromkeys(folders)}
     is_random = np.char.startswith(samples.families, "random")
     origins = {"all": np.ones_like(is_random), "of libraries and written programs": ~is_random, "random": is_random}
     card = f"""# xla-cpu

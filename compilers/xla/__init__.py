@@ -20,6 +20,7 @@ class Xla(Compiler):
     device_kind = "xla"
     default_model = "xla-cpu"
     is_one_kernel = False
+    rows_tell_settings_apart = True
     # Freed memory stays mapped. What page faults cost depends on a whole module, so `scratch` prices them apart.
     timer_needs = TimerNeeds(extra="jax", environment={"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)})
 

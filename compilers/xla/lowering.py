@@ -12,7 +12,7 @@ from fusecost.native.core import DoublesOut, FloatsOut, Function, Handle, Int, I
 from fusecost.targets.target import Target
 
 _ROWS = Function("fusecost_xla_rows", Handle, Ints, Handle, Int, Int, FloatsOut)
-_PARTS = Function("fusecost_xla_parts", Handle, Ints, Int, IntsOut)
+_PARTS = Function("fusecost_xla_parts", Handle, Ints, Int, Int, IntsOut)
 _REPEATS = Function("fusecost_xla_repeats", Handle, Ints, DoublesOut)
 
 
@@ -23,14 +23,14 @@ def rows(graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
 
 
 def _is_early(graph: Graph) -> bool:
-    """Whether it is for jax 0.10, which vectorizes fewer branches and calls a function to round to bfloat16."""
+    """Whether it is for jax 0.10, which calls a function for a sine, and to round to bfloat16."""
     return graph.compiler_version.startswith("0.10.")
 
 
 def parts(graph: Graph, group: Group) -> dict[str, int]:
     """By the tensor that each of its kernels stores, how many threads that kernel is best shared out to."""
     program, nodes, counts = program_of(graph), dataflow_of(graph).nodes, np.zeros(len(group.nodes), np.int64)
-    _PARTS(program.handle, program.encoded([group]), graph.threads, counts)
+    _PARTS(program.handle, program.encoded([group]), graph.threads, _is_early(graph), counts)
     roots = zip(group.nodes, counts.tolist())
     return {tensor: count for number, count in roots if count for tensor in nodes[number].outputs}
 

@@ -172,7 +172,8 @@ class ProgramReader {
     const auto add_value = [&](const Value* value) {
       const std::size_t place = order.try_emplace(value, order.size()).first->second;
       const Int traits = (value->dtype - DTYPES.data()) << 20 | value->format_column << 1 | value->is_immediate;
-      hash = hash_of(hash, place, value->size, value->row, value->rows, value->ends_in_one, value->layout.hash(), traits);
+      hash =
+          hash_of(hash, place, value->size, value->row, value->rows, value->ends_in_one, value->layout.hash(), traits);
     };
     const auto add_read = [&](const Read& read) {
       add_value(read.value);

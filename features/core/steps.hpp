@@ -12,7 +12,7 @@ namespace fusecost {
 // A tensor that can be in memory.
 struct Value {
   Int id, size;
-  Int row, rows;  // the lengths of its two innermost axes in memory, leaving out those of length 1
+  Int row, rows;     // the lengths of its two innermost axes in memory, leaving out those of length 1
   bool ends_in_one;  // the innermost of all its axes has length 1
   const Dtype* dtype;
   int format_column;

@@ -49,7 +49,7 @@ _OPS = {
     "where": "select",
     "copy": "copy real imag complex bitcast-convert set-dimension-size dynamic-reshape",
     "cast": "convert stochastic-convert",
-    "div": "divide",
+    "div": "divide remainder.by-power-of-two",
     "mod": "remainder",
     "sqrt": "sqrt",
     "rsqrt": "rsqrt",

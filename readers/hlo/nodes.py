@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from math import frexp, nan
 from typing import Any, NamedTuple
 
 from fusecost.graph.build import build_graph
@@ -20,6 +21,7 @@ Value = str | tuple["Value", ...]
 Scope = dict[str, Value]  # by the name of an instruction
 
 _VIEWS = frozenset(VIEWS.split())
+_CHEAP_EXPONENTS = (-1, 0, 0.5, 1, 2)  # any other power is a call into the C library
 _CALLS = {"fusion": "calls", "call": "to_apply"}  # with the attribute that names what each runs
 _NO_KERNELS_ROOTS = frozenset({*_VIEWS, *_CALLS, "parameter", "constant", "tuple", "get-tuple-element"})
 _NO_PART_OF_THE_WORK = ("control-predecessors", "backend_config", "frontend_attributes", "sharding", "to_apply")
@@ -166,8 +168,10 @@ class NodeMaker:
         attrs = {name: value for name, value in attributes.items() if name not in _NO_PART_OF_THE_WORK}
         if opcode in FOLDS:
             opcode += self._folding_op(attributes)
-        elif opcode == "power":
-            attrs |= self._exponent(inputs)
+        elif opcode == "power" and (exponent := self._second_constant(inputs)) in _CHEAP_EXPONENTS:
+            attrs["exponent"] = exponent
+        elif opcode == "remainder" and frexp(self._second_constant(inputs))[0] == 0.5:
+            opcode += ".by-power-of-two"  # for which LLVM needs no call
         elif opcode == "custom-call":
             opcode, shaped, attrs = custom_call(attributes, shaped, attrs)
         result = self.add(instruction.name, opcode, inputs, shaped, attrs, instruction.metadata)
@@ -224,11 +228,12 @@ class NodeMaker:
         opcodes = [step.opcode for step in steps if step.opcode not in ("parameter", "convert")]
         return f".{opcodes[0]}" if len(opcodes) == 1 else ""
 
-    def _exponent(self, inputs: list[str]) -> dict[str, float]:
+    def _second_constant(self, inputs: list[str]) -> float:
+        """NaN unless the second input is one number throughout."""
         try:
-            return {"exponent": float(self._filled[inputs[1]])} if "n" not in self._filled[inputs[1]] else {}
+            return float(self._filled[inputs[1]])
         except (KeyError, IndexError, ValueError):
-            return {}
+            return nan
 
 
 class _Output(NamedTuple):

@@ -16,12 +16,15 @@ EXPORTED fusecost_xla_rows(Handle program, Ints groups, Handle target, Int threa
 }
 
 // Sets the entry of each of one group's nodes that ends a kernel to the parts that this is shared out in.
-EXPORTED fusecost_xla_parts(Handle program, Ints group, Int threads, IntsOut by_node) {
+EXPORTED fusecost_xla_parts(Handle program, Ints group, Int threads, Int is_early, IntsOut by_node) {
   return guarded([&] {
     require(threads > 0, "there must be a thread");
     as<SharedProgram>(program).for_groups(group, 1, true, [&](Workspace& workspace, Int, const Group& whole) {
-      for (const Kernel& kernel : Kernels(whole, workspace, threads).all) {
-        by_node[place_among(whole, kernel.root())] = kernel.parts;
+      Kernels kernels(whole, workspace);
+      for (const Kernel& kernel : kernels.all) {
+        const Nest nest(kernel, kernels, workspace);
+        const List<Body> bodies = bodies_of(kernel, nest, is_early != 0);
+        by_node[place_among(whole, kernel.root())] = parts_of(kernel, nest, bodies, threads);
       }
     });
   });
@@ -31,7 +34,7 @@ EXPORTED fusecost_xla_parts(Handle program, Ints group, Int threads, IntsOut by_
 EXPORTED fusecost_xla_repeats(Handle program, Ints group, DoublesOut by_node) {
   return guarded([&] {
     as<SharedProgram>(program).for_groups(group, 1, true, [&](Workspace& workspace, Int, const Group& whole) {
-      Kernels kernels(whole, workspace, 1);
+      Kernels kernels(whole, workspace);
       List<double> evaluated(whole.steps.size());
       for (const Kernel& kernel : kernels.all) {
         const Nest nest(kernel, kernels, workspace);

@@ -2,27 +2,33 @@
 #pragma once
 
 #include "../../../features/core/library_calls.hpp"
-#include "vectorization.hpp"
+#include "threads.hpp"
 
 namespace fusecost::xla {
 
-constexpr double REMAINDER_COST = 128;
+// In additions. The op table's costs are those of vector code.
+inline double call_cost(const Step& step) {
+  if (step.op->is("mod") || step.op->is("atan")) return 192;
+  return std::max(step.cost, 24.0);
+}
 
 class Counter {
  public:
-  Counter(Row its_row, Workspace& workspace, bool is_early)
-      : row(its_row), workspace_(workspace), values_(workspace), is_early_(is_early) {}
+  Counter(Row its_row, Workspace& workspace, Int threads, bool is_early)
+      : row(its_row), workspace_(workspace), values_(workspace), threads_(threads), is_early_(is_early) {}
 
   void count(const Kernel& kernel, Kernels& kernels) {
     AT("kernels") += 1;
     if (kernel.root().form == Form::LIBRARY) return count_library_call(kernel.root());
     const Nest nest(kernel, kernels, workspace_);
     const List<Body> bodies = bodies_of(kernel, nest, is_early_);
+    const Int parts = parts_of(kernel, nest, bodies, threads_);
+    is_tiled_ = kernel.is_tiled;
     // Beyond two threads nothing is measured. XLA itself expects most loops to gain only the root of their number.
-    speedup_ = std::min(double(kernel.parts), std::sqrt(2.0 * double(kernel.parts)));
-    AT("kernels.split") += kernel.parts > 1;
-    AT("launch.parts") = std::max(AT("launch.parts"), double(kernel.parts));
-    if (kernel.is_tiled()) count_tiles(nest.loops[0], bodies[0]);
+    speedup_ = std::min(double(parts), std::sqrt(2.0 * double(parts)));
+    AT("kernels.split") += parts > 1;
+    AT("launch.parts") = std::max(AT("launch.parts"), double(parts));
+    if (is_tiled_) count_tiles(nest.loops[0], bodies[0]);
     AT("loops") += double(nest.loops.size());
     for (std::size_t at = 0; at < bodies.size(); ++at) count_loop(nest.loops[at], bodies[at]);
     for (const Evaluated& op : nest.ops) count_op(op, nest.loops[op.use.loop], bodies[op.use.loop]);
@@ -63,7 +69,9 @@ class Counter {
 
   void count_tiles(const Loop& loop, const Body& body) {
     AT("kernels.tiled") += 1;
-    AT("iterations.tiled") += loop.iterations / speedup_ / double(body.is_vector ? std::min<Int>(loop.trips, 16) : 1);
+    const bool keeps_short_rows = loop.unrolled > 1 && (is_early_ || body.strided);
+    const Int lanes = keeps_short_rows ? loop.unrolled : std::min<Int>(loop.trips, 16);
+    AT("iterations.tiled") += loop.iterations / speedup_ / double(body.is_vector ? lanes : 1);
   }
 
   void count_loop(const Loop& loop, const Body& body) {
@@ -94,8 +102,8 @@ class Counter {
     if (step.guard) return;
     if (is_invariant(op.use.access, loop)) {
       row[COLUMNS_OF("work.", WORKS, ".uniform")[step.work]] += count * step.cost / double(loop.trips);
-    } else if (is_float_remainder(step)) {  // a loop in the C library, unlike any other division
-      AT("work.special.scalar") += count * REMAINDER_COST;
+    } else if (is_call(step, is_early_) && step.work != TRIG) {
+      AT("work.special.scalar") += count * call_cost(step) * parts_of_number(step);
     } else if (!body.is_vector || is_call(step, is_early_)) {
       row[COLUMNS_OF("work.", WORKS, ".scalar")[step.work]] += count * step.cost * parts_of_number(step);
     } else {
@@ -117,7 +125,7 @@ class Counter {
       AT("load.broadcast") += count / double(loop.trips);
       return;
     }
-    if (address.irregular) AT("load.irregular") += count;
+    if (wraps(*load.move, loop, is_tiled_)) AT("load.irregular") += count;
     if (double(stride) * bytes >= LINE_BYTES * double(loop.unrolled)) AT("load.far") += count;
     if (stride > 0 && std::fmod(double(stride) * bytes, 1024) == 0) AT("load.aliased") += count;
     if (bytes == 2) AT("load.half") += count;
@@ -221,14 +229,15 @@ class Counter {
   Workspace& workspace_;
   PerValue<OfValue> values_;
   List<const Value*> touched_;
-  bool is_early_;
+  Int threads_;
+  bool is_early_, is_tiled_ = false;
   double speedup_ = 1, most_work_ = 0;
 };
 
 inline List<InMemory> count(Row row, const Group& group, Workspace& workspace, Int threads, bool is_early) {
   AT("release.early") = is_early;
-  Kernels kernels(group, workspace, threads);
-  Counter counter(row, workspace, is_early);
+  Kernels kernels(group, workspace);
+  Counter counter(row, workspace, threads, is_early);
   for (const Kernel& kernel : kernels.all) counter.count(kernel, kernels);
   return counter.in_memory();
 }

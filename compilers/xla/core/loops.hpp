@@ -2,6 +2,8 @@
 // it is read, and on each side of a branch.
 #pragma once
 
+#include <utility>
+
 #include "kernels.hpp"
 
 namespace fusecost::xla {

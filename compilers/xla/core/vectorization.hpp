@@ -28,8 +28,24 @@ inline bool is_float_remainder(const Step& step) {
 
 // XLA has no vector code for these, so each element is a call into the C library.
 inline bool is_call(const Step& step, bool is_early) {
-  if (step.work == TRIG) return is_early || step.is_wide;
+  if (step.work == TRIG) return step.is_wide || (is_early && !step.op->is("tan"));
+  if (step.work == CONVERT)
+    return is_early && any(step.outputs, [](auto* to) { return to->dtype->name == "bfloat16"; });
   return step.work == SPECIAL || is_float_remainder(step);
+}
+
+// Whether a row of the loop runs over several rows of the tensor, as after a reshape. Each address then takes a
+// division. The emitter of loops sees that contiguous rows need none, but that of tiles does not.
+inline bool wraps(const Move& move, const Loop& loop, bool is_tiled) {
+  if (move.address.irregular) return true;
+  const Int reach = times(loop.span, loop.trips);
+  if (is_tiled && loop.unrolled == 1 && along(move.address.axes, 1) == 1 && move.value->row < loop.trips) return true;
+  Int end = 1;
+  for (const Axis& axis : move.address.axes->list) {
+    end = times(end, axis.first);
+    if (end > loop.span) return end < reach && &axis != &move.address.axes->list.back();
+  }
+  return false;
 }
 
 inline void add_op(Body& body, const Evaluated& op, const Loop& loop, bool is_early) {
@@ -42,7 +58,7 @@ inline void add_op(Body& body, const Evaluated& op, const Loop& loop, bool is_ea
   if (op.use.depth) body.guarded_cost += cost;
 }
 
-inline void add_load(Body& body, const Moved& load, const Loop& loop) {
+inline void add_load(Body& body, const Moved& load, const Loop& loop, bool is_tiled) {
   const Access& address = load.move->address;
   const double copies = load.use.copies;
   if (is_invariant(address, loop)) {
@@ -54,7 +70,7 @@ inline void add_load(Body& body, const Moved& load, const Loop& loop) {
   body.cost += copies * load.use.share;
   body.gathers += (stride == INDIRECT) * copies;
   body.strided += (stride > loop.unrolled) * copies;
-  body.irregular += address.irregular * copies;
+  body.irregular += wraps(*load.move, loop, is_tiled) * copies;
   body.stride = std::max(body.stride, double(stride));
   body.item_bytes = std::max(body.item_bytes, load.move->value->dtype->bytes);
   body.depth = std::max(body.depth, double(load.use.depth));
@@ -64,7 +80,8 @@ inline void add_load(Body& body, const Moved& load, const Loop& loop) {
 inline List<Body> bodies_of(const Kernel& kernel, const Nest& nest, bool is_early) {
   List<Body> bodies(nest.loops.size());
   for (const Evaluated& op : nest.ops) add_op(bodies[op.use.loop], op, nest.loops[op.use.loop], is_early);
-  for (const Moved& load : nest.loads) add_load(bodies[load.use.loop], load, nest.loops[load.use.loop]);
+  for (const Moved& load : nest.loads)
+    add_load(bodies[load.use.loop], load, nest.loops[load.use.loop], kernel.is_tiled);
   for (const Loop& loop : nest.loops) bodies[0].folds += loop.fold != nullptr;
   for (std::size_t at = 0; at < bodies.size(); ++at) {
     Body& body = bodies[at];
@@ -74,7 +91,7 @@ inline List<Body> bodies_of(const Kernel& kernel, const Nest& nest, bool is_earl
         !has_branches && !body.folds && !body.irregular && loop.trips >= 4 && !(loop.fold && loop.span > 1);
   }
   // A tile's vectors lie along the last axis, however short.
-  if (kernel.is_tiled() && any(kernel.root().outputs, [](auto* value) { return value->ends_in_one; })) {
+  if (kernel.is_tiled && any(kernel.root().outputs, [](auto* value) { return value->ends_in_one; })) {
     bodies[0].is_vector = false;
   }
   return bodies;
