@@ -53,7 +53,7 @@ def measure(program, scale: float, models: Path, peers: list[str]) -> dict:
     function, arguments = program.build(scale)
     variants = Variants(function, arguments, model_without(program.library, models))
     pairs = [(variants.stock(), variants.fusecost()) for _ in range(COMPILES)]
-    compiled = {"stock": pairs[0][0], "stock again": pairs[1][0], "fusecost": pairs[0][1]}
+    compiled = {"stock": pairs[0][0], "stock again": pairs[-1][0], "fusecost": pairs[0][1]}
     compiled |= {name: getattr(variants, name)() for name in peers}
     times = race(compiled, arguments)
     stock_seconds = min(stock.seconds for stock, _ in pairs)

@@ -5,8 +5,8 @@
 
 namespace fusecost::xla {
 
-// Waking a thread takes tens of microseconds, so each must get more than that.
-constexpr double LEAST_PART_NS = 60e3;
+// Waking a thread takes up to 40 us, and much less amid other kernels that are shared out.
+constexpr double LEAST_PART_NS = 25e3;
 // A rough time is enough. It cannot be the model's, since the timings that the model learns from follow this rule.
 constexpr double SCALAR_OP_NS = 0.1, VECTOR_OP_NS = 0.012, CALL_NS = 4, BYTE_NS = 0.02;
 
