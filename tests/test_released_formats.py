@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from helpers import DATASET, FIXTURES
+from helpers import DATASET, FIXTURES, ROOT
 
 import fusecost
+from fusecost.features import schema
 from fusecost.training.sources import read_samples
 
 RELEASES = pytest.mark.parametrize(("suffix", "schema_version"), [("v1", 1), ("v1-schema2", 2), ("v1-schema3", 3)])
@@ -59,3 +60,8 @@ def test_a_stored_model_backs_what_it_did_when_it_was_stored():
     assert [score.basis for score in scores] == [group.basis for group in stored.groups]
     assert [score.high_us for score in scores] == pytest.approx([group.high_us for group in stored.groups])
     assert 0 < stored.backed_share == document["backed_share"] < 1
+
+
+def test_todays_columns_are_on_record_for_later_releases():
+    record = ROOT / "service" / "released_columns" / f"{len(schema.COLUMNS)}.txt"
+    assert tuple(record.read_text().split()) == schema.COLUMNS

@@ -18,7 +18,9 @@ def print_table(header, rows):
 
 def label(run):
     first = next(iter(run.values()))
-    return ", ".join([f"jax {first['jax']}", f"{first['threads']} thread" + "s" * (first["threads"] > 1), *first["flags"]])
+    return ", ".join(
+        [f"jax {first['jax']}", f"{first['threads']} thread" + "s" * (first["threads"] > 1), *first["flags"]]
+    )
 
 
 def summary(run):
@@ -49,7 +51,14 @@ def speedups(result):
 
 def main(paths):
     runs = [{each["program"]: each for each in map(json.loads, path.read_text().splitlines())} for path in paths]
-    columns = ["The study's programs", "All programs", "The worst", "Stock again", "Added to the compile", "In the pass"]
+    columns = [
+        "The study's programs",
+        "All programs",
+        "The worst",
+        "Stock again",
+        "Added to the compile",
+        "In the pass",
+    ]
     print_table(["", *columns], map(summary, runs))
     names = {name: result["speedups"]["fusecost"] for run in reversed(runs) for name, result in run.items()}
     rows = []

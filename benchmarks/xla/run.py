@@ -17,9 +17,9 @@ from variants import Compiled, Variants
 
 from fusecost.targets.host import cpu_name
 
-ROUNDS, LEAST_ROUNDS, SECONDS = 31, 7, 4  # it takes fewer rounds of a program that has used up the seconds
+ROUNDS, LEAST_ROUNDS, SECONDS = 31, 9, 3  # it takes fewer rounds of a program that has used up the seconds
 SAMPLE_SECONDS = 0.004  # a short program is called again until this has passed
-COMPILES = 3
+COMPILES = 2
 
 
 def race(compiled: dict[str, Compiled], arguments: list) -> dict[str, list[float]]:
@@ -53,7 +53,7 @@ def measure(program, scale: float, models: Path, peers: list[str]) -> dict:
     function, arguments = program.build(scale)
     variants = Variants(function, arguments, model_without(program.library, models))
     pairs = [(variants.stock(), variants.fusecost()) for _ in range(COMPILES)]
-    compiled = {"stock": pairs[0][0], "stock again": pairs[-1][0], "fusecost": pairs[0][1]}
+    compiled = {"stock": pairs[0][0], "stock again": pairs[1][0], "fusecost": pairs[0][1]}
     compiled |= {name: getattr(variants, name)() for name in peers}
     times = race(compiled, arguments)
     stock_seconds = min(stock.seconds for stock, _ in pairs)

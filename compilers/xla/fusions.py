@@ -68,6 +68,19 @@ def runs_of_computations(module: Message) -> dict[str, float]:
     return {computation.name: runs[computation.id] for computation in module.computations if computation.id in runs}
 
 
+def fusions_in_branches(module: Message) -> set[str]:
+    """The names of those that run only if a conditional takes their side."""
+    branches, names = set[int](), set[str]()
+    for computation in reversed(module.computations):
+        is_inside = computation.id in branches
+        for instruction in computation.instructions:
+            if instruction.opcode == "conditional" or (is_inside and instruction.opcode in CONTROL):
+                branches.update(instruction.called_computation_ids)
+            elif is_inside and instruction.opcode == "fusion":
+                names.add(instruction.name)
+    return names
+
+
 def read_fusions(module: text.Module, names: Collection[str], runs: Mapping[str, float], threads: int) -> Fusions:
     """What all other instructions give is an input of the graph, and what each of these gives is an output."""
     maker, scopes, outputs, blocks = NodeMaker(module), dict[str, Scope](), list[str](), dict[str, Block]()

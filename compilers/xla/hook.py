@@ -11,9 +11,15 @@ from jaxlib import _hlo
 from fusecost.compilers.planner import Planner, marks_of, warn_once
 from fusecost.compilers.xla import lowering, protos
 from fusecost.compilers.xla.donation import give_up_donation
-from fusecost.compilers.xla.fusions import is_sharded, read_fusions, runs_of_computations, splittable
+from fusecost.compilers.xla.fusions import (
+    fusions_in_branches,
+    is_sharded,
+    read_fusions,
+    runs_of_computations,
+    splittable,
+)
 from fusecost.compilers.xla.rewriting import split_fusions
-from fusecost.compilers.xla.scratch import COPIED_BYTE_US, faults_us, scratch_bytes
+from fusecost.compilers.xla.scratch import FRESH_BYTE_US, faults_us, scratch_bytes
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.readers.hlo import text
@@ -52,15 +58,8 @@ class Pass:
         self._printing.print_metadata = needs_source_lines
         self._printing.print_backend_config = False
 
-    def __call__(self, proto: bytes) -> bytes | None:
-        """None leaves the module as it is."""
-        try:
-            return self.rewrite(proto)
-        except Exception as error:  # nothing of ours may fail a compile
-            warn_once("fusecost could not rewrite a module, so XLA's own fusion stands", repr(error))
-            return None
-
     def rewrite(self, proto: bytes) -> bytes | None:
+        """None leaves the module as it is."""
         module = protos.Module.FromString(proto)
         names = splittable(module)
         if not names:
@@ -74,13 +73,16 @@ class Pass:
         splits = self._choose(graph)
         if not splits.stored:
             return None
-        gain_us = splits.gain_us + faults_us(scratch_bytes(module))
+        faults_before_us, cost_us = faults_us(scratch_bytes(module)), 0.0
         loses_donation = jax.__version_info__ < KEEPS_DONATION_FROM and bool(module.input_output_alias.entries)
         if loses_donation:
-            donated_bytes = give_up_donation(module)
-            gain_us -= donated_bytes * COPIED_BYTE_US + faults_us(donated_bytes)
+            cost_us += give_up_donation(module) * FRESH_BYTE_US
+        in_branches = fusions_in_branches(module)
         split_fusions(module, scopes, _parts(graph, set(splits.stored)))
-        if gain_us <= faults_us(scratch_bytes(module)):
+        cost_us += faults_us(scratch_bytes(module)) - faults_before_us
+        # Every call pays the cost, so a gain in a branch, which may not be taken, cannot make up for it.
+        is_sure = all(set(scopes[name].values()).isdisjoint(splits.stored) for name in in_branches & names)
+        if cost_us > (splits.gain_us if is_sure else 0):
             return None
         if loses_donation:
             warn_once("on jax 0.10.2, a program that fusecost speeds up does not reuse the memory of donated arguments")

@@ -12,7 +12,6 @@ from fusecost.compilers.xla.protos import CONTROL, Message
 
 LARGEST_KEPT_BYTES = 30 << 20  # a little under glibc's limit, since our count is not exact
 FRESH_BYTE_US = 1e-3  # to fault a byte of new memory in; a virtual machine can take this long
-COPIED_BYTE_US = 2e-4
 
 _HOLDS_NOTHING = frozenset({"parameter", "constant", "bitcast", "tuple", "get-tuple-element", "while"})
 # By the number of a type in xla_data.proto. All others take one byte or less.
