@@ -90,11 +90,54 @@ def test_a_slow_fusion_is_split_and_gives_the_same_result(function, field, caplo
 
 
 def test_a_donated_argument_gives_the_same_result(field):
-    expected = compiled(before_update, field)(field)
+    def many_updates(each):
+        return lax.fori_loop(0, 50, lambda _, old: old.at[1:-1].set(diffuse(old)[2:] / 50), each)
+
+    expected = compiled(many_updates, field)(field)
     fusecost.jax.enable()
-    ours = compiled(before_update, field, donate_argnums=0)
+    ours = compiled(many_updates, field, donate_argnums=0)
     assert is_split(ours)
     assert_same(ours(jnp.array(field)), expected)
+
+
+def test_a_gain_in_a_branch_never_costs_a_donation(field):
+    def log_step(log, each):
+        return log.at[0].set(lax.cond(each[0, 0] > 100, lambda x: in_scan(x)[0], jnp.negative, each)[0])
+
+    log = jnp.zeros((8, SIDE))
+    fusecost.jax.enable()
+    compiled(log_step, log, field, donate_argnums=0)(log, field)
+    assert log.is_deleted()
+
+
+def test_it_can_be_switched_while_another_thread_compiles():
+    script = """
+import threading, time
+from fusecost.compilers.xla.hook import Pass
+inside = threading.Event()
+Pass.rewrite = lambda *_: inside.set() or time.sleep(0.3)
+fusecost.jax.enable()
+thread = threading.Thread(target=compiled, args=(jnp.sin, np.ones(3)))
+thread.start(), inside.wait(), fusecost.jax.disable(), thread.join()
+print("alive")
+"""
+    assert run_script(script).stdout == "alive\n"
+
+
+def test_jax_can_still_be_configured_afterwards_and_interrupted():
+    script = """
+import signal, time
+from fusecost.compilers.xla.hook import Pass
+Pass.rewrite = lambda *_: os.kill(os.getpid(), signal.SIGINT) or time.sleep(1)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+fusecost.jax.enable()
+jax.config.update("jax_num_cpu_devices", 3)
+try:
+    jax.jit(jnp.sin)(np.ones(3)), time.sleep(30)
+except KeyboardInterrupt:
+    print(jax.device_count())
+"""
+    assert run_script(script).stdout == "3\n"
 
 
 def test_random_splits_of_random_programs_change_no_bit():
@@ -168,6 +211,13 @@ def test_the_persistent_cache_keeps_each_plan_apart(tmp_path):
     script = """
 from jax.experimental.compilation_cache import compilation_cache
 compilation_cache.set_cache_dir(sys.argv[1])
+from fusecost.compilers.xla import hook
+split_fusions, hook.split_fusions = hook.split_fusions, None
+fusecost.jax.enable()
+compiled(diffuse, np.ones((SIDE, SIDE), np.float32))  # fails, and is not stored
+hook.split_fusions = split_fusions
+fusecost.jax.enable(html=sys.argv[1])
+compiled(diffuse, np.ones((SIDE, SIDE), np.float32))  # has no key
 for _ in range(2):
     for switch in (fusecost.jax.disable, fusecost.jax.enable, lambda: fusecost.jax.enable(confidence=1)):
         switch()

@@ -1,11 +1,14 @@
 """Turns the pass on and off for the whole process."""
 
+import atexit
+import os
 import re
+import signal
 from collections.abc import Callable
 from importlib.metadata import entry_points
 from importlib.util import find_spec
-from threading import Lock
-from uuid import uuid4
+from threading import Lock, Timer, get_ident
+from time import sleep
 
 import jax
 
@@ -13,61 +16,94 @@ from fusecost.compilers.planner import Planner, warn_once
 
 # The pass relies on when XLA calls it, and on what it does afterwards. Both have been checked for these releases only.
 OLDEST, FIRST_UNKNOWN = (0, 10, 2), (0, 13)
-_NAME = "fusecost"
+_BEFORE_SCHEDULING = 0
+_RETURN_SECONDS = 0.05  # that the hook gets to return in
+
+
+class _Hook:
+    """It is registered once and stays until the end, since clearing a hook crashes any thread that is compiling."""
+
+    def __init__(self) -> None:
+        # The public function that registers would start JAX's backends, which the program may yet configure.
+        from jax._src.lib import _xla
+
+        from fusecost.compilers.xla.caching import CacheGuard
+
+        self._rewrite: Callable[[bytes], bytes | None] | None = None
+        self._cache = CacheGuard()
+        self._cache.install()
+        self._threads_inside: set[int] = set()
+        _xla.register_xla_transform("fusecost", _BEFORE_SCHEDULING, self)
+        atexit.register(_xla.clear_xla_transform, "fusecost", _BEFORE_SCHEDULING)
+        atexit.register(self._wait_for_threads)  # runs first
+
+    def plan_with(self, planner: Planner, writes_pages: bool) -> None:
+        from fusecost.compilers.xla.caching import NOT_STORED
+        from fusecost.compilers.xla.hook import Pass, available_threads, planned_by
+
+        self._rewrite = Pass(planned_by(planner), writes_pages).rewrite
+        self._cache.switch_to(
+            f"fusecost {planner.cache_key} {available_threads()}" if planner.cache_key else NOT_STORED
+        )
+
+    def stand_aside(self) -> None:
+        self._rewrite = None
+        self._cache.switch_to("")
+
+    def __call__(self, proto: bytes) -> bytes | None:
+        rewrite = self._rewrite
+        self._threads_inside.add(get_ident())
+        try:
+            return rewrite(proto) if rewrite else None
+        except KeyboardInterrupt:  # XLA would make an error of its own of it, so it comes again once we are out
+            Timer(_RETURN_SECONDS, os.kill, (os.getpid(), signal.SIGINT)).start()
+        except Exception as error:  # nothing of ours may fail a compile
+            warn_once("fusecost could not rewrite a module, so XLA's own fusion stands", repr(error))
+        finally:
+            self._threads_inside.discard(get_ident())
+        self._cache.upset()
+        return None
+
+    def _wait_for_threads(self) -> None:
+        """After Ctrl-C, a thread of XLA's may still be compiling. It would crash in a Python that has shut down."""
+        self.stand_aside()
+        while self._threads_inside:
+            sleep(_RETURN_SECONDS)
+        sleep(_RETURN_SECONDS / 10)
+
 
 _lock = Lock()
-_undo: list[Callable[[], object]] = []
+_hook: _Hook | None = None
 
 
 def turn_on(planner: Planner, writes_pages: bool) -> None:
-    with _lock:
-        _turn_off()
-        if not _is_known(jax.__version__):
-            warn_once(f"fusecost does not know jax {jax.__version__}, so XLA's own fusion stands")
-            return
-        try:
-            _register(planner, writes_pages)
-        except (ImportError, AttributeError, TypeError) as error:
-            _turn_off()
-            warn_once(f"fusecost cannot hook into jax {jax.__version__}, so XLA's own fusion stands", repr(error))
+    global _hook
+    turn_off()
+    if not _is_known(jax.__version__):
+        warn_once(f"fusecost does not know jax {jax.__version__}, so XLA's own fusion stands")
+        return
+    try:
+        if _may_use_an_accelerator():
+            warn_once("fusecost plans only what JAX compiles for the CPU; on other platforms XLA's own fusion stands")
+        with _lock:
+            _hook = _hook or _Hook()
+            _hook.plan_with(planner, writes_pages)
+    except Exception as error:  # whatever has moved in JAX
+        warn_once(f"fusecost cannot hook into jax {jax.__version__}, so XLA's own fusion stands", repr(error))
 
 
 def turn_off() -> None:
     with _lock:
-        _turn_off()
-
-
-def _turn_off() -> None:
-    while _undo:
-        _undo.pop()()
+        if _hook:
+            _hook.stand_aside()
 
 
 def _is_known(version: str) -> bool:
     return OLDEST <= tuple(map(int, re.findall(r"\d+", version)[:3])) < FIRST_UNKNOWN
 
 
-def _register(planner: Planner, writes_pages: bool) -> None:
-    from jax._src import cache_key
-    from jax.extend import xla
-
-    from fusecost.compilers.xla.hook import Pass, available_threads, planned_by
-
-    if _may_use_an_accelerator():
-        warn_once("fusecost plans only what JAX compiles for the CPU; on other platforms XLA's own fusion stands")
-    theirs = cache_key.custom_hook
-
-    def our_key() -> str:
-        """JAX's persistent cache knows nothing of the pass. A plan that has no key of its own is never found again."""
-        return f"{theirs()} fusecost {planner.cache_key or uuid4()} {available_threads()}"
-
-    cache_key.custom_hook = our_key
-    _undo.append(lambda: setattr(cache_key, "custom_hook", theirs))
-    xla.register_hlo_module_transformation(Pass(planned_by(planner), writes_pages), name=_NAME, platforms="cpu")
-    _undo.append(lambda: xla.clear_hlo_module_transformation(_NAME, platforms="cpu"))
-
-
 def _may_use_an_accelerator() -> bool:
-    """Asking JAX would start its backends, and the program may not have configured them yet."""
+    """Asking JAX would start its backends."""
     from jax._src import xla_bridge
 
     if xla_bridge.backends_are_initialized():
