@@ -1,6 +1,6 @@
-"""Times a shallow-water solver with and without fusecost."""
+"""Times a solver of the compressible Euler equations, with and without fusecost."""
 
-import timeit
+from timeit import timeit
 
 import jax
 import jax.numpy as jnp
@@ -8,35 +8,45 @@ import jax.numpy as jnp
 import fusecost.jax
 
 
-def sweep(state, axis):
-    """Finite volumes along one axis of a periodic grid, with linear reconstruction and Rusanov's flux."""
-    slopes = [(jnp.roll(each, -1, axis) - jnp.roll(each, 1, axis)) / 4 for each in state]
-    left = [each + slope for each, slope in zip(state, slopes)]
-    right = [jnp.roll(each - slope, -1, axis) for each, slope in zip(state, slopes)]
-    speeds = [side[1 + axis] / side[0] for side in (left, right)]
-    wave = jnp.maximum(abs(speeds[0]) + jnp.sqrt(left[0]), abs(speeds[1]) + jnp.sqrt(right[0]))
-    fluxes = [(a * speeds[0] + b * speeds[1] - wave * (b - a)) / 2 for a, b in zip(left, right)]
-    fluxes[1 + axis] += (left[0] ** 2 + right[0] ** 2) / 4
-    return [each - 0.1 * (flux - jnp.roll(flux, 1, axis)) for each, flux in zip(state, fluxes)]
+def physics(gas, axis):
+    """What is conserved, its flux along the axis, and the fastest wave."""
+    density, *velocity, pressure = gas
+    energy = 2.5 * pressure + density * (velocity[0] ** 2 + velocity[1] ** 2) / 2
+    conserved = [density, density * velocity[0], density * velocity[1], energy]
+    fluxes = [each * velocity[axis] for each in conserved]
+    fluxes[1 + axis] += pressure
+    fluxes[3] += pressure * velocity[axis]
+    return conserved, fluxes, abs(velocity[axis]) + jnp.sqrt(1.4 * pressure / density)
 
 
-def solve(state):
-    return jax.lax.fori_loop(0, 10, lambda _, each: sweep(sweep(each, 0), 1), state)
+def step(state):
+    """Finite volumes on a periodic grid."""
+    density, momentum_x, momentum_y, energy = state
+    u, v = momentum_x / density, momentum_y / density
+    gas = [density, u, v, 0.4 * (energy - density * (u * u + v * v) / 2)]
+    for axis in (0, 1):
+        slopes = [(jnp.roll(each, -1, axis) - jnp.roll(each, 1, axis)) / 4 for each in gas]
+        left, left_fluxes, left_wave = physics([each + slope for each, slope in zip(gas, slopes)], axis)
+        shifted = [jnp.roll(each - slope, -1, axis) for each, slope in zip(gas, slopes)]
+        right, right_fluxes, right_wave = physics(shifted, axis)
+        wave = jnp.maximum(left_wave, right_wave)
+        fluxes = [(left_fluxes[i] + right_fluxes[i] - wave * (right[i] - left[i])) / 2 for i in range(4)]
+        state = [each - 0.01 * (flux - jnp.roll(flux, 1, axis)) for each, flux in zip(state, fluxes)]
+    return state
 
 
-def run(state):
-    """Compiles it anew. Returns its least time in milliseconds, and the water's height."""
-    jax.clear_caches()
-    compiled = jax.jit(solve).lower(state).compile()
-    return 1e3 * min(timeit.repeat(lambda: jax.block_until_ready(compiled(state)), number=1)), compiled(state)[0]
+def milliseconds(compiled):
+    return 1e3 * timeit(lambda: jax.block_until_ready(compiled(start)), number=1)
 
 
-axis = jnp.linspace(-4, 4, 256)
-height = 1 + jnp.exp(-(axis[:, None] ** 2) - axis**2)
-start = [height, 0 * height, 0 * height]
+bump = 1 + jnp.outer(jnp.hanning(384), jnp.hanning(384))
+start = [bump, 0.1 * bump, 0 * bump, 2.5 * bump]
 
-stock_ms, stock = run(start)
+stock = jax.jit(step).lower(start).compile()
+jax.clear_caches()
 fusecost.jax.enable()
-our_ms, ours = run(start)
+ours = jax.jit(step).lower(start).compile()
+
+stock_ms, our_ms = map(min, zip(*[(milliseconds(stock), milliseconds(ours)) for _ in range(30)]))
 print(f"stock XLA {stock_ms:.1f} ms, with fusecost {our_ms:.1f} ms: {stock_ms / our_ms:.1f}x")
-print(f"the results differ by at most {abs(ours - stock).max():.0e}")
+print(f"the results differ by at most {abs(jnp.array(ours(start)) - jnp.array(stock(start))).max():.0e}")

@@ -88,21 +88,25 @@ Written by `python benchmarks/cards/xla.py`, for the model with the digest `{mod
 
 ## Data and hardware
 
-{len(samples.times):,} timings of {len(np.unique(samples.kernels())):,} different kernels of XLA's CPU backend, from
-{len(set(samples.families[~is_random]))} libraries or fields and from random programs, on {model.target.description["device"]}.
+{len(samples.times):,} timings of XLA's CPU kernels, with
+{len(np.unique(samples.kernels())):,} different feature rows, from
+{len(set(samples.families[~is_random]))} libraries or fields and from random programs, on
+{model.target.description["device"]}.
 [The data's page](../../data/README.md#xlas-kernels) has the method.
 
 ## Accuracy
 
 Each figure comes from a model that was trained and calibrated without the kernel's library. It covers the kernels of
-{metrics.MIN_TIME_US:.0f} us or more that no other library has. [Training](../training.md#measures) defines the measures.
+{metrics.MIN_TIME_US:.0f} us or more that no other library has.
+[Training](../training.md#measures) defines the measures.
 
 {held_out.errors("Kernels", origins | by_source)}
 
 ## Decisions
 
-A kernel was timed whole, and as two kernels with one more stored value. These are the splits that the model would make at
-each `confidence`. The pass weighs many stored values at once; [its benchmark](../jax.md#results) measures that.
+A kernel was timed whole, and as two kernels with one more stored value. These are the splits that the model would
+make at each `confidence`. The pass weighs many stored values at once;
+[its benchmark](../jax.md#results) measures that.
 
 {held_out.splits()}
 

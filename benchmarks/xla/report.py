@@ -27,6 +27,7 @@ def summary(run):
     results = list(run.values())
     study = [each for each in results if PROGRAMS[each["program"]].is_in_study]
     noise = [each["speedups"]["stock again"] for each in results]
+    added = [each["compile_added"] for each in results]
 
     def means(chosen):
         return " / ".join(f"{geometric_mean(each['speedups'][name] for each in chosen):.2f}" for name in PEERS)
@@ -37,7 +38,7 @@ def summary(run):
         f"{means(results)} ({len(results)})",
         " / ".join(f"{min(each['speedups'][name] for each in results):.2f}" for name in PEERS),
         f"{min(noise):.2f} to {max(noise):.2f}",
-        f"{median(each['compile_added'] for each in results):.0%}, {max(each['compile_added'] for each in results):.0%}",
+        f"{median(added):.0%}, {max(added):.0%}",
         f"{median(each['pass_share'] for each in results):.0%}",
     ]
 

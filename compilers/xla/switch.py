@@ -25,7 +25,7 @@ class _Hook:
 
     def __init__(self) -> None:
         # The public function that registers would start JAX's backends, which the program may yet configure.
-        from jax._src.lib import _xla
+        from jaxlib import _xla
 
         from fusecost.compilers.xla.caching import CacheGuard
 
