@@ -94,6 +94,7 @@ def test_a_lowering_that_changes_nothing_gives_the_rows_of_one_kernel(outside_co
         ({"compiler": "Inductor"}, "triton", True),
         ({"compiler": "TVM 0.20 with LLVM", "device": "a CPU", "threads": 1}, "generic", True),
         ({"compiler": "torch_xla", "device": "NVIDIA H100"}, "generic", True),
+        ({"compiler": "XLA CPU backend, jax 0.12.2"}, "xla", False),
         ({"name": "xla-cpu"}, "cpp", True),
         ({}, "triton", True),
     ],

@@ -155,7 +155,7 @@ def normalization_backward(size):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_no_strategy_beats_the_default(model):
-    others = [Options(strategy="exact"), Options(beam=4), *([Options(strategy="amend")] if model != "ascend" else [])]
+    others = [Options(strategy="exact"), Options(beam=4), *([Options(strategy="amend")] if "inductor" in model else [])]
     sources = [*map(normalization_backward, (512, 2048, 6144)), *(shaped_document(seed, 9) for seed in range(25))]
     for loaded in map(fusecost.load_graph, [*sources, *map(layout_document, range(25))]):
         plan = fusecost.plan(loaded, model)

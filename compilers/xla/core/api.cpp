@@ -3,14 +3,13 @@
 #include "costs.hpp"
 
 using namespace fusecost;
-using namespace fusecost::xla;
 
 EXPORTED fusecost_xla_rows(Handle program, Ints groups, Handle target, Int threads, Int is_early, FloatsOut rows) {
   return guarded([&] {
     require(threads > 0, "there must be a thread");
     featurize(as<SharedProgram>(program), groups, as<Target>(target), rows, true,
               [&](Row row, const Group& group, Workspace& workspace) {
-                return count(row, group, workspace, threads, is_early != 0);
+                return xla::count(row, group, workspace, threads, is_early != 0);
               });
   });
 }
@@ -20,10 +19,10 @@ EXPORTED fusecost_xla_parts(Handle program, Ints group, Int threads, Int is_earl
   return guarded([&] {
     require(threads > 0, "there must be a thread");
     as<SharedProgram>(program).for_groups(group, 1, true, [&](Workspace& workspace, Int, const Group& whole) {
-      Kernels kernels(whole, workspace);
-      for (const Kernel& kernel : kernels.all) {
-        const Nest nest(kernel, kernels, workspace);
-        const List<Body> bodies = bodies_of(kernel, nest, is_early != 0);
+      xla::Kernels kernels(whole, workspace);
+      for (const xla::Kernel& kernel : kernels.all) {
+        const xla::Nest nest(kernel, kernels, workspace);
+        const List<xla::Body> bodies = bodies_of(kernel, nest, is_early != 0);
         by_node[place_among(whole, kernel.root())] = parts_of(kernel, nest, bodies, threads);
       }
     });
@@ -34,12 +33,12 @@ EXPORTED fusecost_xla_parts(Handle program, Ints group, Int threads, Int is_earl
 EXPORTED fusecost_xla_repeats(Handle program, Ints group, DoublesOut by_node) {
   return guarded([&] {
     as<SharedProgram>(program).for_groups(group, 1, true, [&](Workspace& workspace, Int, const Group& whole) {
-      Kernels kernels(whole, workspace);
+      xla::Kernels kernels(whole, workspace);
       List<double> evaluated(whole.steps.size());
-      for (const Kernel& kernel : kernels.all) {
-        const Nest nest(kernel, kernels, workspace);
+      for (const xla::Kernel& kernel : kernels.all) {
+        const xla::Nest nest(kernel, kernels, workspace);
         for (const auto& [step, use, inner_tests, outer_tests] : nest.ops) {
-          const Loop& loop = nest.loops[use.loop];
+          const xla::Loop& loop = nest.loops[use.loop];
           const double hoisted = is_invariant(use.access, loop) ? double(loop.trips) : 1;
           evaluated[workspace.place_of(step)] += loop.iterations * use.share * use.copies / hoisted;
         }
