@@ -9,7 +9,7 @@ import random
 import sys
 from collections import Counter
 
-os.environ["XLA_FLAGS"] = "--xla_cpu_max_isa=AVX"
+os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_cpu_max_isa=AVX"
 
 import jax
 import numpy as np
