@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cache
@@ -10,27 +11,33 @@ from itertools import count
 from pathlib import Path
 from threading import Thread
 from time import monotonic
+from typing import TYPE_CHECKING
 
 import fusecost
-from fusecost.graph.dataflow import Mark
-from fusecost.graph.types import Graph
+from fusecost.graph.types import Graph, Mark
 from fusecost.model.storage import load_model
 from fusecost.native.build import sources_digest
+from fusecost.report.account import account
 from fusecost.report.pages import page
 from fusecost.report.plan_view import plan_view
 from fusecost.search import planning
+from fusecost.search.changes import Marks
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan
-from fusecost.support.errors import InputError
+from fusecost.support.errors import InputError, show
 from fusecost.support.files import write_whole
+from fusecost.support.warning import warn_once
 
-OPTIONS = ("model", "confidence", "url", "timeout", "token", "html")
+if TYPE_CHECKING:
+    from fusecost.tuning.records import Tuned
+    from fusecost.tuning.tuner import Tuner
+
+OPTIONS = ("model", "confidence", "url", "timeout", "token", "html", "report")
 RETRY_AFTER_SECONDS = 60  # so that a model of many graphs waits for a dead service only once
 
 _log = logging.getLogger("fusecost")
 _page_numbers = count(1)
 _failed_at: dict[str, float] = {}  # by URL
-_warned_of: set[str] = set()
 
 
 class Planner:
@@ -42,9 +49,14 @@ class Planner:
         timeout: float = 2.0,
         token: str | None = None,
         html: str | os.PathLike[str] | None = None,
+        report: bool = False,
     ) -> None:
-        if html and url:
-            raise InputError("the option 'html' needs the model in this process, so it cannot go with 'url'")
+        for name, value in (("html", html), ("report", report)):
+            if value and url:
+                raise InputError(f"the option {name!r} needs the model in this process, so it cannot go with 'url'")
+        if not isinstance(report, bool):
+            raise InputError(f"the option 'report' must be True or False, not {show(report)}")
+        self.reports, self.shows_graphs = report, bool(html or report)
         self._pages = Path(html) if html else None
         self._options = Options(strategy="amend", confidence=confidence)
         self._name, self._url, self._timeout, self._token = os.fspath(model), url, timeout, token
@@ -52,16 +64,41 @@ class Planner:
         self.cache_key = None
         if url is None:
             self._model = load_model(model)
-            # Nor are those that need a page, since on a hit the compiler would not show us the graph.
-            self.cache_key = None if html else f"{code_digest()} {self._model.info.digest} {confidence}"
+            # Nor are those that need a page or a report, since on a hit the compiler would not show us the graph.
+            self.cache_key = None if self.shows_graphs else f"{code_digest()} {self._model.info.digest} {confidence}"
 
     @property
     def compiler_name(self) -> str | None:
         """Of the model, if that is in this process."""
         return None if self._url else self._model.target.compiler.name
 
+    def tuner(self, seconds: float, threads: int) -> "Tuner":
+        from fusecost.tuning.tuner import Tuner  # it imports the profiler
+
+        if self._url:
+            raise InputError("tuning needs the model in this process, so it cannot go with 'url'")
+        return Tuner(self._model, self._options, seconds, threads)
+
+    def tell(self, graph: Graph, marks: Marks, tuned: "Tuned | None" = None) -> None:
+        """Prints what these marks change, if a report was asked for."""
+        if not self.reports:
+            return
+        try:
+            lines = account(graph, marks, self._model, tuned.timed if tuned else {})
+        except Exception as error:
+            warn_once("fusecost could not report on a graph", repr(error))
+            return
+        if tuned and tuned.comparison:
+            verdict = "kept" if tuned.marks else "dropped"
+            lines.append(f"  the tuned plan was {verdict}; as a whole, {tuned.comparison}")
+        print("\n".join(lines), file=sys.stderr)
+
     def marks(self, read: Callable[[], Graph]) -> dict[str, Mark]:
-        return marks_of(self.plan(read))
+        read = cache(read)
+        plan = self.plan(read)
+        if plan:
+            self.tell(read(), marks_of(plan))
+        return marks_of(plan)
 
     def plan(self, read: Callable[[], Graph]) -> Plan | None:
         """None, after a warning, if there is none to be had."""
@@ -112,13 +149,6 @@ class Planner:
 
 def marks_of(plan: Plan | None) -> dict[str, Mark]:
     return {tensor: mark for group in plan.groups for tensor, mark in group.marks.items()} if plan else {}
-
-
-def warn_once(problem: str, cause: str | None = None) -> None:
-    """A model has many graphs, and each may meet a problem in its own words. The later ones are logged as INFO."""
-    level = logging.INFO if problem in _warned_of else logging.WARNING
-    _warned_of.add(problem)
-    _log.log(level, f"{problem}: {cause}" if cause else problem)
 
 
 @cache

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusecost.features.encoding import Encoder, vocabulary
-from fusecost.graph.dataflow import Group, Mark, dataflow_of
-from fusecost.graph.types import Graph
+from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.types import Graph, Mark
 from fusecost.native.core import Bytes, Function, Handle, HandleOut, Int, Ints, IntsOut
 
 _SET_VOCABULARY = Function("fusecost_set_vocabulary", Bytes)

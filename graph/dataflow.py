@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from fusecost.graph.ops.call import Call
@@ -13,12 +13,9 @@ from fusecost.graph.ops.kinds import Form
 from fusecost.graph.ops.table import UPDATES, Op
 from fusecost.graph.order import producers_first
 from fusecost.graph.overwrites import overwrites
-from fusecost.graph.types import Graph, Node
+from fusecost.graph.types import Graph, Mark, Node
 from fusecost.support.errors import show
 
-# inline: computed again inside each reader, where the compiler can. store: computed once, but it may share a loop
-# with its readers. cut: written to memory, and never in one loop with its readers.
-Mark = Literal["inline", "store", "cut"]
 Nodes = tuple[int, ...]  # by their numbers in the Dataflow, in rising order
 _NO_MARKS: frozenset[tuple[str, Mark]] = frozenset()
 

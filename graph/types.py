@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Shape = tuple[int, ...]
+# inline: computed again inside each reader, where the compiler can. store: computed once, but it may share a loop
+# with its readers. cut: written to memory, and never in one loop with its readers.
+Mark = Literal["inline", "store", "cut"]
 
 # Formats that only name the axes. The others are tiled, so their shapes do not follow the ops' shape rules.
 PLAIN_FORMATS = frozenset({"ND", "NCHW", "NHWC", "HWCN", "NCL", "NCDHW", "NDHWC"})
@@ -109,6 +112,7 @@ class Graph:
     compiler_version: str = ""  # where that is known, since releases differ in the code that they generate
     blocks: Mapping[str, Block] = field(default_factory=dict, repr=False)  # a node that is in none runs once
     sources: Mapping[str, Source] = field(default_factory=dict, repr=False)  # by node
+    marks: Mapping[str, Mark] = field(default_factory=dict, repr=False)  # by tensor, those that it is timed under
 
 
 @lru_cache(maxsize=4096)

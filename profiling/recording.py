@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from fusecost.graph.dataflow import dataflow_of
+from fusecost.graph.types import Graph
 from fusecost.profiling.selection import Comparison, key_of
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.support.errors import InputError, show
@@ -52,6 +54,18 @@ class Recording:
         self._append(
             {_GRAPHS: packed, "timings.csv": "".join(timings).encode(), "merges.csv": "".join(merges).encode()}
         )
+
+    def add_whole(self, timed: Sequence[tuple[Graph, float]]) -> None:
+        """Graphs that were each timed as one group, all in one batch."""
+        batch = len(self.done) + 1
+        new = {graph.name: (graph, time) for graph, time in timed if graph.name not in self._stored}
+        graphs, timings = [], []
+        for name, (graph, time) in new.items():
+            graphs.append(json.dumps(graph_to_json(graph)) + "\n")
+            timings.append(f"{name},{' '.join(node.name for node in dataflow_of(graph).nodes)},{time:.3f},{batch}\n")
+        self._stored.update(new)
+        self.done.update(map(key_of, new))
+        self._append({_GRAPHS: gzip.compress("".join(graphs).encode()), "timings.csv": "".join(timings).encode()})
 
     def _append(self, additions: dict[str, bytes]) -> None:
         """Graphs go first, so that no table ever names a graph that is not there."""

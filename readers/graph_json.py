@@ -8,13 +8,13 @@ from difflib import get_close_matches
 from functools import lru_cache
 from math import isfinite
 from operator import itemgetter
-from typing import Any
+from typing import Any, get_args
 
 from fusecost.graph.build import build_graph, sort_nodes
 from fusecost.graph.dtypes import ITEM_BYTES, canonical_dtype
 from fusecost.graph.layouts import canonical_format
 from fusecost.graph.ops.dialect import DIALECTS
-from fusecost.graph.types import MOST_RUNS, PLAIN_FORMATS, Block, Body, Graph, Node, Shape, Source, Tensor
+from fusecost.graph.types import MOST_RUNS, PLAIN_FORMATS, Block, Body, Graph, Mark, Node, Shape, Source, Tensor
 from fusecost.readers.onnx.dialect import ONNX
 from fusecost.readers.source import Dims, GraphSource
 from fusecost.support.errors import GraphError, show
@@ -60,6 +60,7 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
     fused = _read_fused(typed_field(document, "fused", dict, "the graph", default={}), nodes)
     blocks = _read_blocks(typed_field(document, "blocks", dict, "the graph", default={}), nodes)
     sources = _read_sources(typed_field(document, "sources", dict, "the graph", default={}))
+    marks = _read_marks(typed_field(document, "timed_marks", dict, "the graph", default={}), nodes)
     threads = document.get("threads", 1)
     if type(threads) is not int or not 1 <= threads <= MAX_THREADS:
         raise GraphError(f"the graph's 'threads' must be a whole number from 1 to {MAX_THREADS}, not {show(threads)}")
@@ -82,7 +83,7 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
         }
         graph = build_graph(name, tensors | bound, nodes, outputs, warnings, compiled_for, folded, inlined)
         graph = replace(graph, threads=threads, compiler_version=compiler_version)
-        return replace(graph, fused=fused, blocks=blocks, sources=sources)
+        return replace(graph, fused=fused, blocks=blocks, sources=sources, marks=marks)
 
     symbols = {size for shape in symbolic.values() for size in shape if isinstance(size, str)}
     return GraphSource(
@@ -122,6 +123,16 @@ def _read_sources(entries: dict[str, Any]) -> dict[str, Source]:
     return sources
 
 
+def _read_marks(marks: dict[str, Any], nodes: list[Node]) -> dict[str, Mark]:
+    made = {tensor for node in nodes for tensor in node.outputs if tensor} if marks else ()
+    for tensor, mark in marks.items():
+        if tensor not in made:
+            raise GraphError(f"the graph's 'timed_marks' names {show(tensor)}, which no node writes")
+        if mark not in get_args(Mark):
+            raise GraphError(f"the mark on {show(tensor)} must be one of {', '.join(get_args(Mark))}, not {show(mark)}")
+    return marks
+
+
 def _statable_dialects() -> list[str]:
     """One whose names have a namespace need not be stated."""
     return [name for name, dialect in DIALECTS.items() if name and not dialect.names_in]
@@ -147,6 +158,7 @@ def graph_to_json(graph: Graph) -> dict[str, Any]:
         "compiler_version": graph.compiler_version,
         "blocks": {name: {"nodes": list(block.nodes), "runs": block.runs} for name, block in graph.blocks.items()},
         "sources": {name: source._asdict() for name, source in graph.sources.items()},
+        "timed_marks": dict(graph.marks),
     }
     return document | {key: value for key, value in optional.items() if value}
 

@@ -9,8 +9,9 @@ from itertools import islice, takewhile
 from math import fsum
 from typing import NamedTuple
 
-from fusecost.graph.dataflow import Dataflow, Group, Mark, inlined_into
+from fusecost.graph.dataflow import Dataflow, Group, inlined_into
 from fusecost.graph.ops.kinds import Form
+from fusecost.graph.types import Mark
 from fusecost.model.scorer import Estimate
 from fusecost.search.splitting import split_groups
 from fusecost.search.task import Task

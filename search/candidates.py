@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
-from fusecost.graph.dataflow import Mark
+from fusecost.graph.types import Mark
 from fusecost.support.errors import InputError, show
 
 Candidate = Mapping[str, Any]

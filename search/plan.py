@@ -5,8 +5,8 @@ from math import fsum
 from operator import attrgetter
 from typing import Any, Literal
 
-from fusecost.graph.dataflow import Mark
 from fusecost.graph.trans_ops import Removal
+from fusecost.graph.types import Mark
 from fusecost.model.scorer import BACKED, Basis
 
 VERSION = 1

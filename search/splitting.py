@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 from math import fsum
 from typing import NamedTuple
 
-from fusecost.graph.dataflow import Dataflow, Group, Mark, inlined_into
+from fusecost.graph.dataflow import Dataflow, Group, inlined_into
 from fusecost.graph.ops.kinds import Category, Form
 from fusecost.graph.own_kernels import own_kernels
+from fusecost.graph.types import Mark
 from fusecost.model.scorer import Estimate
 from fusecost.search.legality.loops import schedule_partition
 from fusecost.search.partition import in_running_order

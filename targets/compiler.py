@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows, as_amounts, as_rows, one_kernel_rows
-from fusecost.graph.dataflow import Group, Mark, dataflow_of
-from fusecost.graph.types import Graph, Node
+from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.types import Graph, Mark, Node
 from fusecost.support.errors import InputError, show
 from fusecost.targets.device import Device
 from fusecost.targets.prices import ONE_KERNEL_PRICES, by_term

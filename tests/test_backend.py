@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 @pytest.fixture(autouse=True)
 def fresh_compiler(monkeypatch):
-    monkeypatch.setattr("fusecost.compilers.planner._warned_of", set())
+    monkeypatch.setattr("fusecost.support.warning._warned_of", set())
     torch.compiler.reset()
     torch.manual_seed(0)
     torch.set_num_threads(1)

@@ -45,7 +45,7 @@ def before_update(field):
 
 @pytest.fixture(autouse=True)
 def fresh_process(monkeypatch):
-    monkeypatch.setattr(planner, "_warned_of", set())
+    monkeypatch.setattr("fusecost.support.warning._warned_of", set())
     monkeypatch.setattr(planner, "_failed_at", {})
     yield
     fusecost.jax.disable()

@@ -15,6 +15,7 @@ LAYERS = [
     "training batch",
     "report",
     "service profiling",
+    "tuning",
     "compilers",
     "cli",
 ]
@@ -33,7 +34,18 @@ def test_imports_point_one_way():
 
 def test_only_compilers_and_readers_ask_which_one_it_is():
     asking = re.compile(r'is_gpu|is_aten|\.(dialect|compiler\.name|codegen|op) (==|!=|in) \(?"')
-    for part in ("graph", "features", "targets", "model", "search", "training", "report", "service", "profiling"):
+    for part in (
+        "graph",
+        "features",
+        "targets",
+        "model",
+        "search",
+        "training",
+        "report",
+        "service",
+        "profiling",
+        "tuning",
+    ):
         for path in (ROOT / part).rglob("*.py"):
             assert not asking.search(path.read_text()), path
 

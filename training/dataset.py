@@ -165,7 +165,8 @@ class Dataset:
             raise InputError(f"graph {show(graph_name)} has no node {show(unknown)}")
         if not names:
             raise InputError("it names no node")
-        group = Group(flow.named(names))
+        nodes = flow.named(names)
+        group = Group(nodes, marks=frozenset(pair for pair in graph.marks.items() if flow.writer.get(pair[0]) in nodes))
         if group.nodes and (loop := loop_through_outside(flow, group.nodes)):
             raise InputError(f"these nodes cannot have run as one group: {loop.message}")
         return graph, group

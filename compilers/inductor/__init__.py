@@ -8,9 +8,9 @@ from fusecost.compilers.inductor import lowering
 from fusecost.compilers.inductor.default_fusion import default_groups
 from fusecost.compilers.inductor.prices import prior_prices
 from fusecost.features.featurizer import Rows
-from fusecost.graph.dataflow import Group, Mark, dataflow_of
+from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.overwrites import overwrites
-from fusecost.graph.types import Graph
+from fusecost.graph.types import Graph, Mark
 from fusecost.targets.compiler import Compiler
 from fusecost.targets.device import Device
 from fusecost.targets.rules import LinkedLoops, RuleSet

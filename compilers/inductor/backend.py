@@ -3,17 +3,21 @@
 This module uses only what `torch._inductor` exports. All that may move between releases is behind `marking`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, Protocol
 
 import torch
 from torch import _inductor, fx
+from torch.export import ExportedProgram
 
 from fusecost.compilers.inductor import Cpp, Triton
-from fusecost.compilers.planner import OPTIONS, Planner, warn_once
-from fusecost.graph.dataflow import Mark
+from fusecost.compilers.planner import OPTIONS, Planner
+from fusecost.graph.types import Graph, Mark
 from fusecost.model.shipped import default_model
-from fusecost.readers.torch.fx import read_fx
+from fusecost.readers.torch.fx import read_fx, with_sources
+from fusecost.support.errors import InputError
+from fusecost.support.warning import warn_once
 
 
 class Marker(Protocol):
@@ -30,23 +34,71 @@ class _PlannedMarks:
         self._planner, self.cache_key = planner, planner.cache_key
 
     def marks(self, graph: fx.Graph) -> Mapping[str, Mark]:
-        return self._planner.marks(lambda: read_fx(graph, "post_grad"))
+        return self._planner.marks(lambda: self._read(graph))
+
+    def _read(self, graph: fx.Graph) -> Graph:
+        ours = read_fx(graph, "post_grad")
+        return with_sources(ours, graph) if self._planner.shows_graphs else ours
+
+
+class _Unmarked:
+    """Tuning marks each graph by itself."""
+
+    cache_key = None
+
+    def marks(self, graph: fx.Graph) -> Mapping[str, Mark]:
+        return {}
+
+
+def split_options(options: Mapping[str, Any] | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Ours, and the rest, which are Inductor's."""
+    ours = {name: value for name, value in (options or {}).items() if name in (*OPTIONS, "tune")}
+    return ours, {name.replace("-", "_"): value for name, value in (options or {}).items() if name not in ours}
 
 
 def compile_graph(
     module: fx.GraphModule, inputs: Sequence[Any], *, mode: str | None = None, options: Mapping[str, Any] | None = None
 ) -> Any:
-    """Options that are not ours go to Inductor."""
-    options = options or {}
-    ours = {name: value for name, value in options.items() if name in OPTIONS}
-    settings = {name.replace("-", "_"): value for name, value in options.items() if name not in OPTIONS}
+    ours, settings = split_options(options)
     settings = (_inductor.list_mode_options(mode) if mode else {}) | settings
-    if not ours.get("model"):
-        device = _device(module, inputs)
-        if device not in (Cpp.device_kind, Triton.device_kind):  # nothing has been measured on it
-            return _inductor.compile(module, list(inputs), settings)
-        ours["model"] = default_model(device)
-    return compile_with_marks(module, inputs, _PlannedMarks(Planner(**ours)), settings)
+    seconds = ours.pop("tune", None)
+    if (planner := _planner(ours, _device(module, inputs))) is None:
+        return _inductor.compile(module, list(inputs), settings)
+    if seconds in (None, 0):
+        return compile_with_marks(module, inputs, _PlannedMarks(planner), settings)
+    tuner = planner.tuner(seconds, torch.get_num_threads())
+
+    def compile_inner(graph: Any) -> Any:
+        from fusecost.compilers.inductor.tuned import compile_tuned
+
+        return compile_tuned(planner, tuner, graph)
+
+    return compile_with_marks(module, inputs, _Unmarked(), settings, compile_inner)
+
+
+def compile_ahead_of_time(program: ExportedProgram, path: Any, options: Mapping[str, Any] | None) -> str:
+    ours, settings = split_options(options)
+    if ours.pop("tune", None):
+        raise InputError("the option 'tune' needs a first call to time, so it cannot go with AOTInductor")
+    values = [node.meta.get("val") for node in program.graph.nodes]
+    with ExitStack() as marking:
+        if planner := _planner(ours, _device(program.graph_module, values)):
+            try:
+                from fusecost.compilers.inductor.enforcement import enforcing_cuts
+                from fusecost.compilers.inductor.marking import with_pass
+
+                marking.enter_context(enforcing_cuts())
+                settings = with_pass(settings, _PlannedMarks(planner).marks, planner.cache_key)
+            except Exception as error:  # a name or a signature has moved
+                _warn_of_stock(error)
+        return _inductor.aoti_compile_and_package(program, package_path=path, inductor_configs=settings)
+
+
+def _planner(options: dict[str, Any], device: str) -> Planner | None:
+    """None for a device on which nothing has been measured."""
+    if not options.get("model") and device not in (Cpp.device_kind, Triton.device_kind):
+        return None
+    return Planner(**options | {"model": options.get("model") or default_model(device)})
 
 
 def _device(module: fx.GraphModule, inputs: Sequence[Any]) -> str:
@@ -55,11 +107,19 @@ def _device(module: fx.GraphModule, inputs: Sequence[Any]) -> str:
     return next((v.device.type for v in values if isinstance(v, torch.Tensor) and v.device.type != "cpu"), "cpu")
 
 
-def compile_with_marks(module: fx.GraphModule, inputs: Sequence[Any], marker: Marker, settings: dict[str, Any]) -> Any:
+def compile_with_marks(
+    module: fx.GraphModule,
+    inputs: Sequence[Any],
+    marker: Marker,
+    settings: dict[str, Any],
+    compile_inner: Callable[[Any], Any] | None = None,
+) -> Any:
     try:
         from fusecost.compilers.inductor.marking import marked_compile
 
-        compile_marked = marked_compile(module, inputs, marker.marks, marker.cache_key, settings, _warn_of_stock)
+        compile_marked = marked_compile(
+            module, inputs, marker.marks, marker.cache_key, settings, _warn_of_stock, compile_inner
+        )
     except Exception as error:  # a name or a signature has moved
         _warn_of_stock(error)
         return _inductor.compile(module, list(inputs), settings)

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from fusecost.compilers.inductor.lowering import Stored
-from fusecost.graph.dataflow import Dataflow, Group, Mark, inlined_into
+from fusecost.graph.dataflow import Dataflow, Group, inlined_into
 from fusecost.graph.order import LoopError, producers_first
+from fusecost.graph.types import Mark
 
 
 def default_groups(flow: Dataflow, marks: Mapping[str, Mark], values: Iterable[Stored]) -> list[Group]:

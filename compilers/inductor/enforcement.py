@@ -8,6 +8,8 @@ so a cut also vetoes any merge of the value with a reader.
 import operator
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from math import inf
+from time import monotonic
 from typing import Any
 
 import torch
@@ -16,7 +18,7 @@ from torch._inductor import ir
 from torch._inductor.lowering import register_lowering
 from torch._inductor.virtualized import V
 
-from fusecost.graph.dataflow import Mark
+from fusecost.graph.types import Mark
 
 _CUTS = "fusecost_cut_buffers"  # kept on the graph's output node, so that it ends with the compile
 
@@ -36,6 +38,11 @@ def _lower_mark(value: Any, cut: bool) -> Any:
 register_lowering(torch.ops.fusecost.mark.default, type_promotion_kind=None)(_lower_mark)
 
 
+def marked(value: torch.Tensor, mark: Mark) -> Any:
+    """For a function that is being traced."""
+    return value if mark == "inline" else torch.ops.fusecost.mark.default(value, mark == "cut")
+
+
 def apply_marks(graph: fx.Graph, marks: Mapping[str, Mark]) -> None:
     """Tensors are named as `read_fx` names them."""
     for node in list(graph.nodes):
@@ -51,12 +58,14 @@ def apply_marks(graph: fx.Graph, marks: Mapping[str, Mark]) -> None:
 
 
 class _Choices:
-    """Whatever made Inductor's choices before, with one veto."""
+    """Whatever made Inductor's choices before, with one veto. Inductor asks it often, so it keeps the time too."""
 
-    def __init__(self, usual: Any) -> None:
-        self._usual = usual
+    def __init__(self, usual: Any, seconds: float) -> None:
+        self._usual, self._deadline = usual, monotonic() + seconds
 
     def __getattr__(self, name: str) -> Any:
+        if monotonic() > self._deadline:
+            raise TimeoutError("it takes too long to compile")
         return getattr(self._usual, name)
 
     def can_fuse(self, scheduler: Any, first: Any, second: Any, *rest: Any, **named: Any) -> bool:
@@ -64,10 +73,10 @@ class _Choices:
         for writer, reader in ((first, second), (second, first)):
             if any(read.name in cuts and read.name in writer.get_buffer_names() for read in reader.read_writes.reads):
                 return False
-        return bool(self._usual.can_fuse(scheduler, first, second, *rest, **named))
+        return bool(self.__getattr__("can_fuse")(scheduler, first, second, *rest, **named))
 
 
-def enforcing_cuts() -> AbstractContextManager[None]:
+def enforcing_cuts(seconds: float = inf) -> AbstractContextManager[None]:
     """Lowering and scheduling of a marked graph must run inside this. It holds for this thread only."""
-    context: AbstractContextManager[None] = V.set_choices_handler(_Choices(V.choices))
+    context: AbstractContextManager[None] = V.set_choices_handler(_Choices(V.choices, seconds))
     return context

@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from math import inf
 from typing import Any
 
 from torch import fx
@@ -14,50 +15,87 @@ from torch._inductor.pattern_matcher import stable_topological_sort
 from torch._inductor.virtualized import V
 
 from fusecost.compilers.inductor.enforcement import apply_marks, enforcing_cuts
-from fusecost.graph.dataflow import Mark
+from fusecost.graph.types import Mark
 
-Marks = Callable[[fx.Graph], Mapping[str, Mark]]
+Marking = Callable[[fx.Graph], Mapping[str, Mark]]
 
 _HOOK = "post_grad_custom_post_pass"
 # Inductor tells a pass of this kind whether the graph is for inference. torch 2.11 has no such kind.
 _InformedPass: Any = getattr(custom_graph_pass, "CustomInferenceAwareGraphPass", CustomGraphPass)
 
 
+class InnerGraph:
+    """One forward or backward graph, as Inductor is given it. It can be compiled more than once."""
+
+    def __init__(self, theirs: Any, module: fx.GraphModule, inputs: Sequence[Any], named: dict[str, Any]) -> None:
+        self._theirs, self.module, self.inputs, self.named = theirs, module, inputs, named
+        parts = [part for part in module.modules() if isinstance(part, fx.GraphModule)]
+        self._untouched = {part: copy.deepcopy(part.graph) for part in parts}
+
+    def compile(self) -> Any:
+        """With the pass that the settings have."""
+        with enforcing_cuts():
+            return compile_fx_inner(self.module, self.inputs, **self.named)
+
+    def compile_copy(self, marks: Marking, cache_key: str | None, seconds: float = inf) -> Any:
+        """In every copy, the passes give new nodes the same names. It raises an error once the seconds are over."""
+        self._restore()
+        with config.patch({_HOOK: _MarkingPass(marks, cache_key, self._theirs)}), enforcing_cuts(seconds):
+            return compile_fx_inner(self.module, self.inputs, **self.named)
+
+    def compile_stock(self) -> Any:
+        """After a failure. The cause may pass, so this must not be cached as our answer."""
+        self._restore()
+        with config.patch({_HOOK: self._theirs, "fx_graph_cache": False, "fx_graph_remote_cache": False}):
+            return compile_fx_inner(self.module, self.inputs, **self.named)
+
+    def _restore(self) -> None:
+        for part, graph in self._untouched.items():
+            part.graph = copy.deepcopy(graph)
+
+
+def with_pass(settings: Mapping[str, Any], marks: Marking, cache_key: str | None) -> dict[str, Any]:
+    """Inductor's settings, with our pass after any of the user's."""
+    return {**settings, _HOOK: _MarkingPass(marks, cache_key, _users_pass(settings))}
+
+
 def marked_compile(
     module: fx.GraphModule,
     inputs: Sequence[Any],
-    marks: Marks,
+    marks: Marking,
     cache_key: str | None,
     settings: dict[str, Any],
     on_fallback: Callable[[Exception], None],
+    compile_inner: Callable[[InnerGraph], Any] | None = None,
 ) -> Callable[[], Any]:
     """Returns the compile without starting it, so that whatever this raises leaves the module untouched."""
-    theirs = settings.get(_HOOK, getattr(config, _HOOK))
-    named: dict[str, Any] = {
-        "inner_compile": partial(_compile_inner, theirs, on_fallback),
-        "config_patches": settings | {_HOOK: _MarkingPass(marks, cache_key, theirs)},
-    }
+    inner = partial(_compile_inner, _users_pass(settings), compile_inner or InnerGraph.compile, on_fallback)
+    named: dict[str, Any] = {"inner_compile": inner, "config_patches": with_pass(settings, marks, cache_key)}
     inspect.signature(compile_fx).bind(module, inputs, **named)
     return partial(compile_fx, module, inputs, **named)
 
 
+def _users_pass(settings: Mapping[str, Any]) -> Any:
+    return settings.get(_HOOK, getattr(config, _HOOK))
+
+
 def _compile_inner(
-    theirs: Any, on_fallback: Callable[[Exception], None], module: fx.GraphModule, *arguments: Any, **named: Any
+    theirs: Any,
+    compile_ours: Callable[[InnerGraph], Any],
+    on_fallback: Callable[[Exception], None],
+    module: fx.GraphModule,
+    inputs: Sequence[Any],
+    **named: Any,
 ) -> Any:
-    """Compiles one forward or backward graph. For the latter it is called long after the backend has returned."""
-    untouched = {part: copy.deepcopy(part.graph) for part in module.modules() if isinstance(part, fx.GraphModule)}
+    """For a backward graph it is called long after the backend has returned."""
+    graph = InnerGraph(theirs, module, inputs, named)
     try:
-        with enforcing_cuts():
-            return compile_fx_inner(module, *arguments, **named)
+        return compile_ours(graph)
     except MemoryError:
         raise
     except Exception as error:
         failure = error
-    for part, graph in untouched.items():
-        part.graph = graph
-    # The cause may pass, so this must not be cached as our answer.
-    with config.patch({_HOOK: theirs, "fx_graph_cache": False, "fx_graph_remote_cache": False}):
-        compiled = compile_fx_inner(module, *arguments, **named)
+    compiled = graph.compile_stock()
     on_fallback(failure)  # only now is it clear that the fault was not Inductor's own, or the user's
     return compiled
 
@@ -65,7 +103,7 @@ def _compile_inner(
 class _MarkingPass(_InformedPass):  # type: ignore[misc]
     """The hook holds one pass in torch 2.11, so ours runs the user's first."""
 
-    def __init__(self, marks: Marks, cache_key: str | None, theirs: Any) -> None:
+    def __init__(self, marks: Marking, cache_key: str | None, theirs: Any) -> None:
         self._marks, self._cache_key = marks, cache_key
         listed = theirs if isinstance(theirs, list | tuple) else [theirs]
         self._users_passes = [each for each in listed if each is not None]

@@ -1,14 +1,15 @@
 """The pass: XLA hands it each module once that is fused, and takes back one in which some fusions are split."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from math import inf
 from typing import NamedTuple
 
 import jax
 from jaxlib import _hlo
 
-from fusecost.compilers.planner import Planner, marks_of, warn_once
+from fusecost.compilers.planner import Planner, marks_of
 from fusecost.compilers.xla import lowering, protos
 from fusecost.compilers.xla.donation import give_up_donation
 from fusecost.compilers.xla.fusions import (
@@ -23,17 +24,25 @@ from fusecost.compilers.xla.scratch import FRESH_BYTE_US, faults_us, scratch_byt
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.readers.hlo import text
+from fusecost.readers.hlo.nodes import Scope
+from fusecost.search.changes import Marks
 from fusecost.search.splitting import kernel_of
+from fusecost.support.warning import warn_once
 
 KEEPS_DONATION_FROM = (0, 11)
 
 
 class Splits(NamedTuple):
     stored: Collection[str]  # the tensors that get kernels of their own
-    gain_us: float
+    gain_us: float  # infinite for splits that are to be made whatever they cost
 
 
 Chooser = Callable[[Graph], Splits]
+Listener = Callable[[Graph, Marks], None]  # hears what has become of each module that was planned
+
+
+def planned_pass(planner: Planner) -> "Pass":
+    return Pass(planned_by(planner), planner.shows_graphs, planner.tell)
 
 
 def planned_by(planner: Planner) -> Chooser:
@@ -52,8 +61,8 @@ def available_threads() -> int:
 
 
 class Pass:
-    def __init__(self, choose: Chooser, needs_source_lines: bool = False) -> None:
-        self._choose = choose
+    def __init__(self, choose: Chooser, needs_source_lines: bool = False, tell: Listener | None = None) -> None:
+        self._choose, self._tell = choose, tell
         self._printing = _hlo.HloPrintOptions()
         self._printing.print_metadata = needs_source_lines
         self._printing.print_backend_config = False
@@ -71,8 +80,12 @@ class Pass:
         graph, scopes = read_fusions(parsed, names, runs_of_computations(module), available_threads())
         graph = replace(graph, compiler_version=jax.__version__)
         splits = self._choose(graph)
-        if not splits.stored:
-            return None
+        rewritten = self._split(module, graph, scopes, splits) if splits.stored else None
+        if self._tell:
+            self._tell(graph, dict.fromkeys(splits.stored if rewritten else (), "cut"))
+        return rewritten
+
+    def _split(self, module: protos.Message, graph: Graph, scopes: Mapping[str, Scope], splits: Splits) -> bytes | None:
         faults_before_us, cost_us = faults_us(scratch_bytes(module)), 0.0
         loses_donation = jax.__version_info__ < KEEPS_DONATION_FROM and bool(module.input_output_alias.entries)
         if loses_donation:
@@ -81,8 +94,8 @@ class Pass:
         split_fusions(module, scopes, _parts(graph, set(splits.stored)))
         cost_us += faults_us(scratch_bytes(module)) - faults_before_us
         # Every call pays the cost, so a gain in a branch, which may not be taken, cannot make up for it.
-        is_sure = all(set(scopes[name].values()).isdisjoint(splits.stored) for name in in_branches & names)
-        if cost_us > (splits.gain_us if is_sure else 0):
+        is_sure = all(set(scopes[name].values()).isdisjoint(splits.stored) for name in in_branches & scopes.keys())
+        if cost_us > (splits.gain_us if is_sure or splits.gain_us == inf else 0):
             return None
         if loses_donation:
             warn_once("on jax 0.10.2, a program that fusecost speeds up does not reuse the memory of donated arguments")

@@ -32,6 +32,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
     },
     "Alias": {"parameter_number": (2, "int64")},
     "Aliases": {"entries": (1, ["Alias"])},
+    "Named": {"name": (1, "string")},  # a module, of which nothing else is parsed
     "Module": {
         "computations": (3, ["Computation"]),
         "entry_computation_id": (6, "int64"),
@@ -61,4 +62,5 @@ def _description() -> descriptor_pb2.FileDescriptorProto:
 
 _CLASSES: dict[str, Any] = message_factory.GetMessages([_description()])
 Module, Computation, Instruction = (_CLASSES[f"{_PACKAGE}.{name}"] for name in ("Module", "Computation", "Instruction"))
+Named = _CLASSES[f"{_PACKAGE}.Named"]
 Message = Any  # of one of those classes

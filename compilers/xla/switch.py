@@ -5,19 +5,24 @@ import os
 import re
 import signal
 from collections.abc import Callable
+from importlib import import_module
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from threading import Lock, Timer, get_ident
 from time import sleep
+from weakref import finalize
 
 import jax
 
-from fusecost.compilers.planner import Planner, warn_once
+from fusecost.compilers.planner import Planner
+from fusecost.support.warning import warn_once
 
 # The pass relies on when XLA calls it, and on what it does afterwards. Both have been checked for these releases only.
 OLDEST, FIRST_UNKNOWN = (0, 10, 2), (0, 13)
 _BEFORE_SCHEDULING = 0
 _RETURN_SECONDS = 0.05  # that the hook gets to return in
+
+Rewrite = Callable[[bytes], bytes | None]
 
 
 class _Hook:
@@ -29,7 +34,8 @@ class _Hook:
 
         from fusecost.compilers.xla.caching import CacheGuard
 
-        self._rewrite: Callable[[bytes], bytes | None] | None = None
+        self._rewrite: Rewrite | None = None
+        self.apart: dict[str, Rewrite] = {}  # by the name of a module, what it gets instead
         self._cache = CacheGuard()
         self._cache.install()
         self._threads_inside: set[int] = set()
@@ -37,11 +43,11 @@ class _Hook:
         atexit.register(_xla.clear_xla_transform, "fusecost", _BEFORE_SCHEDULING)
         atexit.register(self._wait_for_threads)  # runs first
 
-    def plan_with(self, planner: Planner, writes_pages: bool) -> None:
+    def plan_with(self, planner: Planner) -> None:
         from fusecost.compilers.xla.caching import NOT_STORED
-        from fusecost.compilers.xla.hook import Pass, available_threads, planned_by
+        from fusecost.compilers.xla.hook import available_threads, planned_pass
 
-        self._rewrite = Pass(planned_by(planner), writes_pages).rewrite
+        self._rewrite = planned_pass(planner).rewrite
         self._cache.switch_to(
             f"fusecost {planner.cache_key} {available_threads()}" if planner.cache_key else NOT_STORED
         )
@@ -54,6 +60,9 @@ class _Hook:
         rewrite = self._rewrite
         self._threads_inside.add(get_ident())
         try:
+            if self.apart and (own := self.apart.get(_name_of(proto))):
+                self._cache.upset()  # its name never comes again, so storing it would be of no use
+                return own(proto)
             return rewrite(proto) if rewrite else None
         except KeyboardInterrupt:  # XLA would make an error of its own of it, so it comes again once we are out
             Timer(_RETURN_SECONDS, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -67,6 +76,7 @@ class _Hook:
     def _wait_for_threads(self) -> None:
         """After Ctrl-C, a thread of XLA's may still be compiling. It would crash in a Python that has shut down."""
         self.stand_aside()
+        self.apart = {}
         while self._threads_inside:
             sleep(_RETURN_SECONDS)
         sleep(_RETURN_SECONDS / 10)
@@ -76,20 +86,37 @@ _lock = Lock()
 _hook: _Hook | None = None
 
 
-def turn_on(planner: Planner, writes_pages: bool) -> None:
-    global _hook
+def turn_on(planner: Planner) -> None:
     turn_off()
+    if hook := hooked():
+        with _lock:
+            hook.plan_with(planner)
+
+
+def hooked() -> _Hook | None:
+    """None, after a warning, where the pass cannot run."""
+    global _hook
     if not _is_known(jax.__version__):
         warn_once(f"fusecost does not know jax {jax.__version__}, so XLA's own fusion stands")
-        return
+        return None
     try:
         if _may_use_an_accelerator():
             warn_once("fusecost plans only what JAX compiles for the CPU; on other platforms XLA's own fusion stands")
+        import_module("fusecost.compilers.xla.hook")
         with _lock:
             _hook = _hook or _Hook()
-            _hook.plan_with(planner, writes_pages)
+            return _hook
     except Exception as error:  # whatever has moved in JAX
         warn_once(f"fusecost cannot hook into jax {jax.__version__}, so XLA's own fusion stands", repr(error))
+        return None
+
+
+def rewrite_apart(function: Callable[..., object], rewrite: Rewrite) -> None:
+    """For the modules that are named after this function, as long as it lives."""
+    if hook := hooked():
+        name = f"jit_{function.__name__}"
+        hook.apart[name] = rewrite
+        finalize(function, hook.apart.pop, name)
 
 
 def turn_off() -> None:
@@ -111,3 +138,9 @@ def _may_use_an_accelerator() -> bool:
     if chosen := jax.config.values["jax_platforms"]:
         return not chosen.startswith("cpu")
     return bool(entry_points(group="jax_plugins") or find_spec("libtpu"))
+
+
+def _name_of(proto: bytes) -> str:
+    from fusecost.compilers.xla.protos import Named
+
+    return str(Named.FromString(proto).name)

@@ -8,6 +8,7 @@ import os
 import random
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from math import ceil
 from statistics import median
@@ -108,6 +109,8 @@ def _lines(batch: Sequence[Comparison], progress: Progress) -> Iterator[tuple[in
 
 
 def _line(graph: Graph, prefix: str) -> Line:
+    if graph.marks:  # any stored value gets a kernel of its own, as an output does
+        graph = replace(graph, outputs=tuple(dict.fromkeys([*graph.outputs, *graph.marks])))
     nodes = dataflow_of(graph).nodes
     parts = lowering.parts(graph, Group(tuple(range(len(nodes))), frozenset(graph.outputs)))
     elements = sum(max(graph.tensors[name].numel for name in node.outputs + node.inputs[:1]) for node in nodes)

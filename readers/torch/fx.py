@@ -1,7 +1,10 @@
 """Reads a torch.fx graph of ATen ops whose nodes carry example values. Tensors are named after their fx nodes."""
 
 import operator
+import os
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,12 +12,14 @@ from torch import fx
 
 from fusecost.graph.build import build_graph
 from fusecost.graph.dtypes import canonical_dtype
-from fusecost.graph.types import Graph, Node, Tensor
+from fusecost.graph.types import Graph, Node, Source, Tensor
 from fusecost.readers.graph_json import plain_attribute
 
 Resolve = Callable[[Any], Any]  # gives a symbolic size its value
 GUESSED_SIZE = 64
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_FRAME = re.compile(r'^\s*File "(.*)", line (\d+)', re.MULTILINE)
+_TORCH = os.path.dirname(torch.__file__) + os.sep
 
 
 def hint(size: Any) -> Any:
@@ -64,6 +69,16 @@ def read_fx(graph: fx.Graph, name: str, resolve: Resolve = hint) -> Graph:
             if node.op == "call_function" and any(names[node]):
                 nodes.append(_read_call(node, names, concrete))
     return build_graph(name, tensors, nodes, outputs)
+
+
+def with_sources(ours: Graph, graph: fx.Graph) -> Graph:
+    """Each node comes from the innermost line of its trace that is not in PyTorch itself."""
+    sources = {}
+    for node in graph.nodes:
+        frames = [Source(file, int(line)) for file, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
+        if frames := [frame for frame in frames if not frame.file.startswith(_TORCH)] or frames:
+            sources[node.name] = frames[-1]
+    return replace(ours, sources=sources)
 
 
 def _is_flat_item(node: Any) -> bool:

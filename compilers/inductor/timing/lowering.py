@@ -14,6 +14,7 @@ from torch._inductor.virtualized import V
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
+from fusecost.compilers.inductor.enforcement import enforcing_cuts
 from fusecost.compilers.inductor.timing.inputs import empty_like
 from fusecost.compilers.inductor.timing.runnable import trace
 from fusecost.graph.ops.dialect import op_of
@@ -33,7 +34,7 @@ def generate(graph: Graph, device: str) -> str:
         run_passes(module)
         _keep_output_strides(module, graph, device)
         lowering = GraphLowering(module, inputs, shape_env=_SHAPES, is_inference=True)
-        with V.set_graph_handler(lowering), V.set_extern_kernel_nodes([]):
+        with V.set_graph_handler(lowering), V.set_extern_kernel_nodes([]), enforcing_cuts():
             lowering.run(*inputs)
             return str(lowering.codegen()[0].value)
 

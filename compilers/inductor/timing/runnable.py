@@ -9,6 +9,7 @@ from torch._inductor.decomposition import select_decomp_table
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from fusecost.compilers.inductor.enforcement import marked
 from fusecost.compilers.inductor.timing.aten_calls import run_aten
 from fusecost.compilers.inductor.timing.inputs import dtype_of, empty_like, index_limits, input_names
 from fusecost.compilers.inductor.timing.other_calls import run_other
@@ -51,6 +52,8 @@ def _evaluate(graph: Graph, inputs: dict[str, Any], device: str) -> dict[str, An
             result = run_other(call, operands, device)
         results = result if isinstance(result, list | tuple) else [result]
         values.update((name, value) for name, value in zip(node.outputs, results) if name)
+        for name in graph.marks.keys() & node.outputs:
+            values[name] = marked(values[name], graph.marks[name])
     return values
 
 

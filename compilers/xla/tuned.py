@@ -1,0 +1,67 @@
+"""Tunes one JAX function for some arguments."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
+from typing import Any, NamedTuple
+
+import jax
+
+from fusecost.compilers.planner import Planner, code_digest
+from fusecost.compilers.xla.hook import Pass, Splits, available_threads
+from fusecost.compilers.xla.versions import contest, version_of
+from fusecost.graph.types import Graph
+from fusecost.readers.graph_json import graph_to_json
+from fusecost.search.changes import Marks
+from fusecost.support.warning import warn_once
+from fusecost.tuning.records import digest_of
+
+
+class _FixedSplits:
+    """They hold for the first graph that is seen. Arguments of other shapes give another, which is left alone."""
+
+    def __init__(self, marks: Marks) -> None:
+        self.graph: Graph | None = None
+        self._marks, self._digest = marks, ""
+
+    def __call__(self, graph: Graph) -> Splits:
+        digest = digest_of(graph_to_json(replace(graph, name="", sources={})))
+        if not self._digest:
+            self.graph, self._digest = graph, digest
+        return Splits(self._marks if digest == self._digest else (), gain_us=inf)
+
+
+class _Compiled(NamedTuple):
+    function: Any
+    graph: Graph | None  # of its loop fusions, if any could be split
+
+
+def compiled_under(marks: Marks, function: Any, arguments: Sequence[Any], source_lines: bool = False) -> _Compiled:
+    splits = _FixedSplits(marks)
+    version = version_of(function, Pass(splits, source_lines).rewrite)
+    version.lower(*arguments).compile()
+    graph, splits.graph = splits.graph, None
+    return _Compiled(version, graph)
+
+
+def tuned_function(planner: Planner, seconds: float, function: Any, arguments: Sequence[Any]) -> Any:
+    tuner = planner.tuner(seconds, available_threads())
+    traced = function.trace(*arguments)
+    if traced.jaxpr.effects:
+        warn_once("fusecost cannot tune a function with side effects, so XLA's own fusion stands")
+        return function
+    machine = jax.__version__, os.environ.get("XLA_FLAGS", "")
+    key = tuner.key(traced.lower().as_text(), machine, code_digest())
+    tuned = tuner.recall(key)
+    best = compiled_under(tuned.marks if tuned else {}, function, arguments, planner.reports)
+    if (graph := best.graph) is None:
+        return best.function
+    if not (tuned and tuned.is_settled):
+        tuned = tuner.search(key, graph)
+        if tuned.finalist:
+            stock, ours = best, compiled_under(tuned.finalist, function, arguments)
+            tuned = tuner.confirm(key, tuned, lambda: contest(stock.function, ours.function, arguments))
+            best = ours if tuned.marks else stock
+    planner.tell(graph, tuned.marks, tuned)
+    return best.function

@@ -1,0 +1,33 @@
+"""What goes with `torch.compile(model, backend="fusecost")`. See docs/torch-compile.md."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from fusecost.compilers.inductor import backend
+from fusecost.compilers.inductor.contest import contest
+from fusecost.tuning.racing import Comparison
+
+__all__ = ["Comparison", "aoti_compile_and_package", "compare"]
+
+
+def compare(function: Callable[..., Any], *arguments: Any, options: Mapping[str, Any] | None = None) -> Comparison:
+    """Times a call under stock Inductor and under the backend, which gets the `options`."""
+    _, settings = backend.split_options(options)
+
+    def compiled(**how: Any) -> Callable[[list[Any]], Any]:
+        own = copy.deepcopy(function) if isinstance(function, torch.nn.Module) else function  # it may update buffers
+        fast = torch.compile(own, **how)
+        return lambda given: fast(*given)
+
+    stock, ours = compiled(options=settings), compiled(backend=backend.compile_graph, options=dict(options or {}))
+    return contest(stock, ours, arguments, may_overwrite=True)
+
+
+def aoti_compile_and_package(
+    program: torch.export.ExportedProgram, *, package_path: Any = None, options: Mapping[str, Any] | None = None
+) -> str:
+    """PyTorch's function of this name, with our marks. `options` are the backend's; others go to Inductor."""
+    return backend.compile_ahead_of_time(program, package_path, options)

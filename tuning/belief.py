@@ -1,0 +1,61 @@
+"""What each change is believed to gain: the model's prediction, corrected by the timings of changes like it."""
+
+from collections.abc import Hashable, Sequence
+from math import erf, exp, log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The spread of a prediction's error, in the logarithm of the speedup, and how it grows with the prediction's size.
+LEAST_SPREAD, SPREAD_GROWTH = 0.12, 0.35
+# The shares of that error's variance that changes of one kind, and changes to the same kernels, have in common.
+KIND_SHARE, PLACE_SHARE = 0.3, 0.3
+
+
+class Guess(NamedTuple):
+    speedup: float  # as predicted
+    kind: Hashable
+    place: Hashable
+
+    @property
+    def spread(self) -> float:
+        return LEAST_SPREAD + SPREAD_GROWTH * abs(log(self.speedup))
+
+
+class Belief:
+    """A Gaussian process over the model's errors."""
+
+    def __init__(self) -> None:
+        self._timed: list[Guess] = []
+        self._errors: list[float] = []  # each in units of its guess's spread
+
+    def observe(self, guess: Guess, speedup: float) -> None:
+        self._timed.append(guess)
+        self._errors.append(log(speedup / guess.speedup) / guess.spread)
+
+    def expected_savings(self, guesses: Sequence[Guess]) -> list[float]:
+        """For each, the share of its kernels' time that trying it should save. A change that loses is not made."""
+        own = (1 - KIND_SHARE - PLACE_SHARE) * np.eye(len(self._timed))
+        across = _shared(self._timed, guesses)
+        weights = np.linalg.solve(_shared(self._timed, self._timed) + own, across)
+        errors, variances = np.array(self._errors) @ weights, 1 - (across * weights).sum(axis=0)
+        return [
+            _saving(log(guess.speedup) + error * guess.spread, sqrt(variance) * guess.spread)
+            for guess, error, variance in zip(guesses, errors.tolist(), variances.tolist())
+        ]
+
+
+def _shared(some: Sequence[Guess], others: Sequence[Guess]) -> NDArray[np.float64]:
+    kinds = np.equal.outer([hash(each.kind) for each in some], [hash(each.kind) for each in others])
+    places = np.equal.outer([hash(each.place) for each in some], [hash(each.place) for each in others])
+    return np.asarray(KIND_SHARE * kinds + PLACE_SHARE * places, np.float64)
+
+
+def _saving(mean: float, spread: float) -> float:
+    """The mean of max(1 - exp(-x), 0), where x is normal."""
+    return _normal_below(mean / spread) - exp(spread**2 / 2 - mean) * _normal_below(mean / spread - spread)
+
+
+def _normal_below(value: float) -> float:
+    return (1 + erf(value / sqrt(2))) / 2
