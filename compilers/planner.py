@@ -79,7 +79,7 @@ class Planner:
             raise InputError("tuning needs the model in this process, so it cannot go with 'url'")
         return Tuner(self._model, self._options, seconds, threads)
 
-    def tell(self, graph: Graph, marks: Marks, tuned: "Tuned | None" = None) -> None:
+    def tell(self, graph: Graph, marks: Marks, tuned: "Tuned | None" = None, note: str = "") -> None:
         """Prints what these marks change, if a report was asked for."""
         if not self.reports:
             return
@@ -88,6 +88,8 @@ class Planner:
         except Exception as error:
             warn_once("fusecost could not report on a graph", repr(error))
             return
+        if note:
+            lines.append(f"  and {note}")
         if tuned and tuned.comparison:
             verdict = "kept" if tuned.marks else "dropped"
             lines.append(f"  the tuned plan was {verdict}; as a whole, {tuned.comparison}")

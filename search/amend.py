@@ -21,7 +21,7 @@ MAX_GROUP_NODES = 128  # trying every mark takes the square of this
 MIN_GAIN_US = 1.0
 _BATCH = 128
 # Marking what the compiler may turn into an update in place would hide that from it.
-_UNMARKABLE = (Form.INSERT, Form.VIEW, Form.FILL)
+UNMARKABLE = (Form.INSERT, Form.VIEW, Form.FILL)
 
 
 class Amendment(NamedTuple):
@@ -60,7 +60,7 @@ def amendments(flow: Dataflow, groups: list[Group], settled: set[Group]) -> Iter
     for group in groups:
         stored = {flow.writer[tensor] for tensor, _ in group.marks}
         for number in group.nodes:
-            if number not in stored and flow.ops[number].form not in _UNMARKABLE:
+            if number not in stored and flow.ops[number].form not in UNMARKABLE:
                 holders.setdefault(number, []).append(group)
     for number, before in holders.items():
         outputs = [tensor for tensor in flow.nodes[number].outputs if tensor in flow.readers]

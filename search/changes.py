@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.ops.kinds import Form
 from fusecost.graph.own_kernels import own_kernels
 from fusecost.graph.types import Graph, Mark
+from fusecost.search.amend import UNMARKABLE
 from fusecost.search.splitting import LEAST_ELEMENTS, kernel_of, may_store, plain_kernels
 from fusecost.support.errors import InputError
 from fusecost.targets.target import Target
@@ -99,7 +99,7 @@ class MarkedGraph:
         if self.graph.fused:
             is_large = self.graph.tensors[tensor].numel >= LEAST_ELEMENTS
             return ["cut"] if not is_stored and is_large and may_store(flow, number) else options
-        if flow.ops[number].form in (Form.VIEW, Form.FILL) or number in flow.library_calls | flow.unrepeatable:
+        if flow.ops[number].form in UNMARKABLE or number in flow.library_calls | flow.unrepeatable:
             return options
         is_read_inside = any(self._holders[number] & self._holders[reader] for reader in flow.readers[tensor])
         if is_read_inside and self.marks.get(tensor) != "cut":

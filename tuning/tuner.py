@@ -13,6 +13,7 @@ from fusecost.profiling.bench import Bench
 from fusecost.search.amend import amended_groups
 from fusecost.search.changes import Marks
 from fusecost.search.options import Options
+from fusecost.search.planning import plan
 from fusecost.search.task import Task
 from fusecost.support.errors import InputError, show
 from fusecost.support.warning import warn_once
@@ -41,7 +42,12 @@ class Tuner:
         tuned = records.load(key)
         return tuned if tuned and (tuned.seconds is None or tuned.seconds >= self._seconds) else None
 
-    def search(self, key: str, graph: Graph) -> Tuned:
+    def predicted_us(self, graph: Graph) -> float:
+        """Under the model's own plan."""
+        return plan(graph, self._model, self._options).time_us
+
+    def search(self, key: str, graph: Graph, given: Marks | None = None) -> Tuned:
+        """`given` are marks that have made the graph what it is. The finalist has them too."""
         with records.measuring_alone():
             if tuned := self.recall(key):  # another process was first
                 return tuned
@@ -50,6 +56,7 @@ class Tuner:
             except Exception as error:  # nothing of ours may fail a compile
                 warn_once("fusecost could not tune a graph, so the compiler's own fusion stands", repr(error))
                 return Tuned({}, {}, seconds=0)
+            tuned = replace(tuned, finalist={**tuned.finalist, **(given or {})})
             records.save(key, tuned)
             return tuned
 

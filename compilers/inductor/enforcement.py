@@ -3,6 +3,8 @@
 Inductor fuses twice. Lowering inlines a value into its readers unless it is realized, so each mark puts a marker op
 after its value, whose lowering realizes it and emits nothing. The scheduler then merges the loops of realized values,
 so a cut also vetoes any merge of the value with a reader.
+
+A cut on an update of a slice is different: it has Inductor make the update in place, if Inductor can prove that safe.
 """
 
 import operator
@@ -15,7 +17,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._inductor import ir
-from torch._inductor.lowering import register_lowering
+from torch._inductor.lowering import add_needs_realized_inputs, register_lowering
 from torch._inductor.virtualized import V
 
 from fusecost.graph.types import Mark
@@ -25,6 +27,11 @@ _CUTS = "fusecost_cut_buffers"  # kept on the graph's output node, so that it en
 _LIBRARY = torch.library.Library("fusecost", "DEF")
 _LIBRARY.define("mark(Tensor value, bool cut) -> Tensor")
 _LIBRARY.impl("mark", lambda value, cut: value.clone(), "CompositeExplicitAutograd")
+# No value passes through this one, so it hides nothing from Inductor's analysis of what may be overwritten.
+_LIBRARY.define("keep(Tensor value) -> ()")
+_LIBRARY.impl("keep", lambda value: None, "CompositeExplicitAutograd")
+_KEEP = fx.has_side_effect(torch.ops.fusecost.keep.default)
+_UPDATES = (torch.ops.aten.slice_scatter.default, torch.ops.aten.select_scatter.default)
 
 
 def _lower_mark(value: Any, cut: bool) -> Any:
@@ -36,6 +43,8 @@ def _lower_mark(value: Any, cut: bool) -> Any:
 
 
 register_lowering(torch.ops.fusecost.mark.default, type_promotion_kind=None)(_lower_mark)
+register_lowering(_KEEP, type_promotion_kind=None)(lambda value: None)
+add_needs_realized_inputs(_KEEP)
 
 
 def marked(value: torch.Tensor, mark: Mark) -> Any:
@@ -48,7 +57,12 @@ def apply_marks(graph: fx.Graph, marks: Mapping[str, Mark]) -> None:
     for node in list(graph.nodes):
         is_item = node.target is operator.getitem
         mark = marks.get(f"{node.args[0]}:{node.args[1]}" if is_item else node.name, "inline")
-        if mark != "inline":
+        if mark == "cut" and node.target in _UPDATES:
+            with graph.inserting_before(node):
+                graph.call_function(_KEEP, (node.args[0],))
+            with graph.inserting_after(node):
+                graph.call_function(_KEEP, (node,))
+        elif mark != "inline":
             readers = list(node.users)
             with graph.inserting_after(node):
                 marker = graph.call_function(torch.ops.fusecost.mark.default, (node, mark == "cut"))

@@ -12,11 +12,14 @@ from torch._inductor import config
 
 from fusecost.compilers.inductor.contest import contest
 from fusecost.compilers.inductor.marking import InnerGraph
+from fusecost.compilers.inductor.updates import in_place
 from fusecost.compilers.planner import Planner, code_digest
 from fusecost.graph.types import Graph
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.torch.fx import read_fx, with_sources
+from fusecost.report.account import MOST_PLACES
 from fusecost.search.changes import Marks
+from fusecost.support.prose import counted, listed
 from fusecost.support.warning import warn_once
 from fusecost.tuning.records import Tuned, digest_of
 from fusecost.tuning.tuner import Tuner
@@ -37,8 +40,8 @@ def compile_tuned(planner: Planner, tuner: Tuner, inner: InnerGraph) -> Any:
         return marks
 
     def tell(tuned: Tuned) -> None:
-        if seen:
-            planner.tell(seen[0], tuned.marks, tuned)
+        if planner.reports and seen:
+            _tell(planner, seen[0], tuned)
 
     if (tuned := tuner.recall(key)) and tuned.is_settled:
         cache_key = planner.cache_key and digest_of(code_digest(), tuned.marks)
@@ -48,7 +51,7 @@ def compile_tuned(planner: Planner, tuner: Tuner, inner: InnerGraph) -> Any:
     start = monotonic()
     stock = inner.compile_copy(partial(reading, {}), None)
     patience = MOST_COMPILE_FACTOR * (monotonic() - start) + SPARE_COMPILE_SECONDS
-    found = tuner.search(key, seen[0])
+    found = _search(tuner, key, seen[0])
     if not found.finalist:
         tell(found)
     elif ours := _finalist(inner, stock, found.finalist, patience):
@@ -57,6 +60,25 @@ def compile_tuned(planner: Planner, tuner: Tuner, inner: InnerGraph) -> Any:
         tuner.give_up(key, found)
         tell(found)
     return stock
+
+
+def _search(tuner: Tuner, key: str, graph: Graph) -> Tuned:
+    """Only a tuned compile updates slices in place, since only it checks the results."""
+    left, updates = in_place(graph)
+    if updates and tuner.predicted_us(left) < tuner.predicted_us(graph):
+        return tuner.search(key, left, dict.fromkeys(updates, "cut"))
+    return tuner.search(key, graph)
+
+
+def _tell(planner: Planner, graph: Graph, tuned: Tuned) -> None:
+    left, updates = in_place(graph)
+    if tuned.marks.keys().isdisjoint(updates):
+        planner.tell(graph, tuned.marks, tuned)
+        return
+    places = [graph.sources[name] for name in updates if name in graph.sources]
+    lines = listed(dict.fromkeys(source.place for source in sorted(places)), MOST_PLACES) or "unknown lines"
+    note = f"it made {counted(len(updates), 'update')} of a slice in place, at {lines}"
+    planner.tell(left, {name: mark for name, mark in tuned.marks.items() if name not in updates}, tuned, note)
 
 
 def _reason_not_to_race(inner: InnerGraph) -> str | None:
