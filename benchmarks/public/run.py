@@ -1,0 +1,81 @@
+"""Times other people's functions untuned, tuned, and after measuring every change; see docs/tuning.md."""
+
+import argparse
+import json
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import monotonic
+from unittest.mock import patch
+
+from cases import Unavailable
+from exhaustive import Exhaustive
+
+from fusecost.targets.host import cpu_name
+from fusecost.tuning import tuner
+from fusecost.tuning.climbing import Climb
+
+
+def searched(variants, search, seconds: float):
+    """The function tuned by this search from an empty cache, and what the search did."""
+    effort = {"built": 0, "is_finished": True, "seconds": 0}
+
+    class Counted(search):
+        def run(self, *arguments):
+            start, climbed = monotonic(), super().run(*arguments)
+            effort["built"] += sum(map(len, self._trials.batches))
+            effort["is_finished"] &= climbed.is_finished
+            effort["seconds"] += monotonic() - start
+            return climbed
+
+    with (
+        TemporaryDirectory() as cache,
+        patch("fusecost.tuning.records.cache_folder", lambda: Path(cache)),
+        patch.object(tuner, "Climb", Counted),
+    ):
+        return variants.tuned(seconds), effort
+
+
+def measure(variants, seconds: float, exhaustive_seconds: float) -> dict:
+    """Each speedup is from a race of its own, after the one in which tuning chose its plan."""
+    stock = variants.stock()
+    compiled, efforts = {"stock again": variants.stock(), "untuned": variants.untuned()}, {}
+    compiled["tuned"], efforts["tuned"] = searched(variants, Climb, seconds)
+    if exhaustive_seconds:
+        compiled["exhaustive"], efforts["exhaustive"] = searched(variants, Exhaustive, exhaustive_seconds)
+    races = {name: variants.compare(stock, ours) for name, ours in compiled.items()}
+    return {
+        "stock_ms": races["stock again"].stock_us / 1000,
+        "speedups": {name: race.speedup for name, race in races.items()},
+        "same_results": all(race.same_results for race in races.values()),
+        "efforts": efforts,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("framework", choices=["torch", "jax"])
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--seconds", type=float, default=30, help="for tuning")
+    parser.add_argument("--exhaustive-seconds", type=float, default=600, help="0 leaves that search out")
+    parser.add_argument("--only", nargs="+", metavar="NAME")
+    options = parser.parse_args()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
+    framework = import_module(f"under_{options.framework}")
+    machine = {"device": cpu_name(), "release": framework.RELEASE, "threads": options.threads}
+    for name in options.only or framework.CASES:
+        case = framework.CASES[name]
+        try:
+            result = measure(framework.Variants(case, options.threads), options.seconds, options.exhaustive_seconds)
+        except Unavailable as error:
+            print(f"skipped {name}: {error}", file=sys.stderr)
+            continue
+        print(
+            json.dumps({"case": name, "source": case.source, "is_blind": case.is_blind} | result | machine), flush=True
+        )
+
+
+if __name__ == "__main__":
+    main()
