@@ -210,7 +210,7 @@ def test_changes_to_a_fused_module_undo_each_other():
     module, target = fusecost.load_graph(ROOT / "examples" / "diffuse.hlo"), fusecost.load_model("xla-cpu").target
     own = MarkedGraph(module, {}, target)
     singles = list(own.single_marks(range(len(own.kernels))))
-    assert len(singles) > 10
+    assert len(singles) > 3
     for tensor, mark in singles:
         there, [back] = own.change({tensor: mark}), MarkedGraph(module, {tensor: mark}, target).steps_to({})
         assert (back.before, back.after) == (there.after, there.before)

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
-from fusecost.search.changes import MarkedGraph, Marks, Structures, Timed, changed
+from fusecost.search.changes import MarkedGraph, Marks, Structures, Timed, changed, structures_of
 from fusecost.tuning.belief import Belief
 from fusecost.tuning.proposals import LEAST_SHARE, Proposal, Proposer
 from fusecost.tuning.trials import Trials
 
 LEAST_SPEEDUP = 1.04  # of a change's own kernels; two timings of one kernel can differ by nearly this
+CHECK_WORTH = 0.2  # as a saving, of timing what the first plan has changed, however sure the model is
 BATCHES = 5  # at least, in a budget, so that later ones can learn from the earlier
 MAX_BATCH = 8  # changes
 # What building a change costs beyond its nodes, counted in nodes; and a first guess of the time that a node takes.
@@ -36,6 +37,7 @@ class Climb:
         self._left_behind: set[int] = set()  # structures that a change has replaced, so that no climb goes in circles
         self._node_seconds = NODE_SECONDS
         self._move_to(plans[0])
+        self._undoings = {structures_of(graph, change) for change in self._marked.steps_to({})}
 
     def run(self, seconds: float, on_progress: Callable[[float, int], object]) -> Climbed:
         """`on_progress` gets the seconds that are spent, and how many changes have been timed."""
@@ -59,6 +61,9 @@ class Climb:
         tried = self._timed.keys() | self._failed
         waiting = [each for each in self._open() if each.structures not in tried]
         savings = self._belief.expected_savings([each.guess for each in waiting])
+        savings = [
+            max(saving, CHECK_WORTH * (each.structures in self._undoings)) for saving, each in zip(savings, waiting)
+        ]
         # Where the kernels have been timed, that is the time that there is to save.
         measured = {before: timed.before_us for (before, _), timed in self._timed.items()}
         gains = [
