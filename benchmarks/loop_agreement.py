@@ -117,7 +117,7 @@ def _predicted_mode(row):
 def generated_code(graph, target):
     """Read from the objects that write the C++, because its text does not say which node a buffer holds."""
     with (
-        _compiling_for(target.device),
+        compiling_for(target.device),
         _tagging_by_node(),
         _calls_of(fx.Node, "replace_all_uses_with") as replacements,
         _calls_of(GraphLowering, "codegen") as lowerings,
@@ -142,10 +142,15 @@ def generated_code(graph, target):
 
 
 @contextmanager
-def _compiling_for(device):
+def compiling_for(device):
     """Since nothing is built, this machine need not have the device's vectors."""
     instructions = INSTRUCTION_SETS[device.vector_bytes]()
-    settings = {"cpp.simdlen": instructions.bit_width(), "cpp.vec_isa_ok": True, "cpp.threads": device.threads}
+    settings = {
+        "cpp.simdlen": instructions.bit_width(),
+        "cpp.vec_isa_ok": True,
+        "cpp.threads": device.threads,
+        "comprehensive_padding": False,  # torch.compile pads no strides on the CPU
+    }
     with config.patch(settings), mock.patch.object(cpu_vec_isa, "valid_vec_isa_list", return_value=[instructions]):
         yield
 
@@ -266,8 +271,8 @@ def print_disagreements(comparisons):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--groups", type=int, default=1000, help="how many timed groups to draw")
-    parser.add_argument("--graphs", type=int, default=20, help="how many whole graphs to draw")
+    parser.add_argument("--groups", type=int, default=700, help="how many timed groups to draw")
+    parser.add_argument("--graphs", type=int, default=12, help="how many whole graphs to draw")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--vector-bytes", type=int, choices=INSTRUCTION_SETS, help="in place of each data set's own")
     parser.add_argument("--list", action="store_true", help="print every disagreement")
