@@ -149,7 +149,6 @@ def compiling_for(device):
         "cpp.simdlen": instructions.bit_width(),
         "cpp.vec_isa_ok": True,
         "cpp.threads": device.threads,
-        "comprehensive_padding": False,  # torch.compile pads no strides on the CPU
     }
     with config.patch(settings), mock.patch.object(cpu_vec_isa, "valid_vec_isa_list", return_value=[instructions]):
         yield

@@ -80,7 +80,7 @@ class Planner:
         return Tuner(self._model, self._options, seconds, threads)
 
     def tell(self, graph: Graph, marks: Marks, tuned: "Tuned | None" = None, note: str = "") -> None:
-        """Prints what these marks change, if a report was asked for."""
+        """Prints what these marks change, if a report was asked for. A `note` tells of other changes."""
         if not self.reports:
             return
         try:
@@ -89,7 +89,7 @@ class Planner:
             warn_once("fusecost could not report on a graph", repr(error))
             return
         if note:
-            lines.append(f"  and {note}")
+            lines = [note, *(lines if marks else ())]
         if tuned and tuned.comparison:
             verdict = "kept" if tuned.marks else "dropped"
             lines.append(f"  the tuned plan was {verdict}; as a whole, {tuned.comparison}")

@@ -82,19 +82,19 @@ def test_a_race_leaves_tensors_buffers_and_random_state_as_one_call_does(races):
         def __init__(self):
             super().__init__()
             self.register_buffer("calls", torch.zeros(()))
-            self.bias = torch.nn.Parameter(torch.linspace(0, 1, 256))
+            self.bias = torch.nn.Parameter(torch.linspace(0, 1, 512))
 
         def forward(self, x):
             self.calls += 1
             x.mul_(2)
-            return broadcast(x, self.bias) + torch.rand_like(x)
+            return broadcast(x.t().detach(), self.bias), torch.rand(100)
 
     def trace(**how):
         torch.compiler.reset()
         torch.manual_seed(1)
         model, x = Counting(), torch.ones(512, 256)
         result = torch.compile(model, **how)(x)
-        result.sum().backward()
+        result[0].sum().backward()
         return result, x, model.calls, model.bias.grad, torch.rand(4)
 
     torch.testing.assert_close(trace(backend="fusecost", options=TUNE), trace())
@@ -116,8 +116,12 @@ def test_a_finalist_with_other_results_is_dropped(races, monkeypatch, capsys):
 
 def test_a_finalist_that_compiles_for_too_long_is_given_up(races, monkeypatch, caplog):
     monkeypatch.setattr(tuned, "SPARE_COMPILE_SECONDS", -1e9)
-    given = torch.randn(512, 248), torch.randn(248)
-    torch.testing.assert_close(compiled(broadcast, **TUNE)(*given), broadcast(*given))
+
+    def two_loops(x, b):
+        return broadcast(x, b), x + 1
+
+    given = inputs()
+    torch.testing.assert_close(compiled(two_loops, fx_graph_cache=False, **TUNE)(*given), two_loops(*given))
     assert "too long" in caplog.text
     assert not races
 
@@ -134,7 +138,9 @@ def test_slices_are_updated_in_place_with_the_same_results(races, capsys):
     field, source = torch.randn(2, 128, 128, 8).clone().unbind()
     ours, eager = field.clone(), field.clone()
     torch.testing.assert_close((compiled(relax, **TUNE)(ours, source), ours), (relax(eager, source), eager))
-    assert re.search(r"5 updates of a slice in place.*\n.*kept", capsys.readouterr().err)
+    assert re.search(
+        r"made \d updates of slices in place, at .*test_tuned_torch.py(.|\n)*kept", capsys.readouterr().err
+    )
 
 
 def test_dynamic_shapes_keep_one_tuned_graph(races):

@@ -72,22 +72,22 @@ def apply_marks(graph: fx.Graph, marks: Mapping[str, Mark]) -> None:
 
 
 class _Choices:
-    """Whatever made Inductor's choices before, with one veto. Inductor asks it often, so it keeps the time too."""
+    """Whatever made Inductor's choices before, with one veto. The scheduler asks it often, so it keeps the time too."""
 
     def __init__(self, usual: Any, seconds: float) -> None:
         self._usual, self._deadline = usual, monotonic() + seconds
 
     def __getattr__(self, name: str) -> Any:
-        if monotonic() > self._deadline:
-            raise TimeoutError("it takes too long to compile")
         return getattr(self._usual, name)
 
     def can_fuse(self, scheduler: Any, first: Any, second: Any, *rest: Any, **named: Any) -> bool:
+        if monotonic() > self._deadline:
+            raise TimeoutError("it takes too long to compile")
         cuts = V.graph.graph.output_node().meta.get(_CUTS, ())
         for writer, reader in ((first, second), (second, first)):
             if any(read.name in cuts and read.name in writer.get_buffer_names() for read in reader.read_writes.reads):
                 return False
-        return bool(self.__getattr__("can_fuse")(scheduler, first, second, *rest, **named))
+        return bool(self._usual.can_fuse(scheduler, first, second, *rest, **named))
 
 
 def enforcing_cuts(seconds: float = inf) -> AbstractContextManager[None]:

@@ -38,7 +38,7 @@ class InnerGraph:
             return compile_fx_inner(self.module, self.inputs, **self.named)
 
     def compile_copy(self, marks: Marking, cache_key: str | None, seconds: float = inf) -> Any:
-        """In every copy, the passes give new nodes the same names. It raises an error once the seconds are over."""
+        """In every copy, the passes give new nodes the same names. Scheduling fails once the seconds are over."""
         self._restore()
         with config.patch({_HOOK: _MarkingPass(marks, cache_key, self._theirs)}), enforcing_cuts(seconds):
             return compile_fx_inner(self.module, self.inputs, **self.named)

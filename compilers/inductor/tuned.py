@@ -77,7 +77,7 @@ def _tell(planner: Planner, graph: Graph, tuned: Tuned) -> None:
         return
     places = [graph.sources[name] for name in updates if name in graph.sources]
     lines = listed(dict.fromkeys(source.place for source in sorted(places)), MOST_PLACES) or "unknown lines"
-    note = f"it made {counted(len(updates), 'update')} of a slice in place, at {lines}"
+    note = f"fusecost made {counted(len(updates), 'update')} of slices in place, at {lines}"
     planner.tell(left, {name: mark for name, mark in tuned.marks.items() if name not in updates}, tuned, note)
 
 

@@ -30,6 +30,8 @@ def generate(graph: Graph, device: str) -> str:
     inputs = [node.meta["val"] for node in module.graph.find_nodes(op="placeholder")]
     # A convolution keeps the layout that the graph gives it, or its time would include copies to another.
     settings = {"size_asserts": False, "benchmark_harness": False, "layout_optimization": False}
+    if device == "cpu":
+        settings["comprehensive_padding"] = False  # as torch.compile has it there
     with config.patch(settings), torch.no_grad(), V.set_fake_mode(_FAKE), V.set_debug_handler(DebugContext()):
         run_passes(module)
         _keep_output_strides(module, graph, device)
