@@ -6,11 +6,13 @@ from typing import NamedTuple
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.own_kernels import own_kernels
-from fusecost.graph.types import Graph, Mark
+from fusecost.graph.types import Graph, Mark, Tensor
 from fusecost.search.amend import UNMARKABLE
 from fusecost.search.splitting import LEAST_ELEMENTS, kernel_of, may_store, plain_kernels
 from fusecost.support.errors import InputError
 from fusecost.targets.target import Target
+
+MAX_CONTEXT_NODES = 64
 
 Marks = Mapping[str, Mark]
 Structures = tuple[int, int]  # of a change's kernels, before and after
@@ -61,6 +63,7 @@ class MarkedGraph:
 
     def change(self, marks: Marks) -> Change:
         places = frozenset().union(*(self._touched(tensor) for tensor in marks))
+        places |= self._sharing_a_layout(places)
         kernels = [self.kernels[place] for place in places]
         nodes = {number for kernel in kernels for number in kernel.nodes}
         written = {tensor for kernel in kernels for tensor in self._flow.stores(kernel)}
@@ -109,6 +112,16 @@ class MarkedGraph:
             options.append("store")
         return options
 
+    def _sharing_a_layout(self, places: frozenset[int]) -> set[int]:
+        """A compiler that has yet to fuse may lay a value out anew, to suit its writer and its readers together."""
+        flow, found = self._flow, set[int]()
+        for kernel in [] if self.graph.fused else [self.kernels[place] for place in places]:
+            for name in flow.writer.keys() & {*flow.loads(kernel), *flow.stores(kernel)}:
+                if name not in flow.results and _is_permuted(self.graph.tensors[name]):
+                    found |= self._holders[flow.writer[name]] | self._loaders.get(name, set())
+        found = {place for place in found if flow.library_calls.isdisjoint(self.kernels[place].nodes)}
+        return found if sum(len(self.kernels[place].nodes) for place in found) <= MAX_CONTEXT_NODES else set()
+
     def _touched(self, tensor: str) -> set[int]:
         """A marked value may go back into the kernels that load it, unless a library runs those."""
         places = self._holders.get(self._flow.writer[tensor], set())
@@ -116,6 +129,11 @@ class MarkedGraph:
             return places
         library = self._flow.library_calls
         return places | {each for each in self._loaders.get(tensor, ()) if library.isdisjoint(self.kernels[each].nodes)}
+
+
+def _is_permuted(tensor: Tensor) -> bool:
+    strides = [stride for size, stride in zip(tensor.shape, tensor.strides or ()) if size > 1]
+    return strides != sorted(strides, reverse=True)
 
 
 def _predicted_kernels(graph: Graph, marks: Marks, target: Target) -> list[Group]:

@@ -182,12 +182,13 @@ def test_a_bad_budget_is_refused(seconds):
 
 
 def test_a_timing_moves_the_belief_in_changes_like_it_only():
-    belief, guesses = Belief(), [Guess(1.0, "exp", "here"), Guess(1.0, "exp", "there"), Guess(1.0, "add", "there")]
+    belief = Belief()
+    guesses = [Guess(1.0, "exp", "here", 0), Guess(1.0, "exp", "there", 1), Guess(1.0, "add", "there", 2)]
     before = belief.expected_savings(guesses)
-    belief.observe(Guess(1.0, "exp", "here"), speedup=1.5)
+    belief.observe(Guess(1.0, "exp", "here", 3), speedup=1.5)
     after = belief.expected_savings(guesses)
     assert after[0] > after[1] > after[2] == pytest.approx(before[2])
-    assert belief.expected_savings([Guess(0.8, "add", "there")])[0] > 0
+    assert belief.expected_savings([Guess(0.8, "add", "there", 4)])[0] > 0
 
 
 @pytest.mark.parametrize(

@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 
 # The spread of a prediction's error, in the logarithm of the speedup, and how it grows with the prediction's size.
 LEAST_SPREAD, SPREAD_GROWTH = 0.12, 0.35
-# The shares of that error's variance that changes of one kind, and changes to the same kernels, have in common.
-KIND_SHARE, PLACE_SHARE = 0.3, 0.3
+# The shares of that error's variance that changes have in common, if they are alike in each of these ways.
+SHARES = {"kind": 0.3, "place": 0.1, "marks": 0.45}
+LEAST_SPEEDUP = 1.04  # of a change's own kernels, for it to be made; two timings of one can differ by nearly this
 
 
 class Guess(NamedTuple):
     speedup: float  # as predicted
-    kind: Hashable
-    place: Hashable
+    kind: Hashable  # its marks, with the ops that they are on
+    place: Hashable  # its kernels
+    marks: Hashable  # with their tensors, by which it is known again after its kernels have changed
 
     @property
     def spread(self) -> float:
@@ -36,20 +38,21 @@ class Belief:
 
     def expected_savings(self, guesses: Sequence[Guess]) -> list[float]:
         """For each, the share of its kernels' time that trying it should save. A change that loses is not made."""
-        own = (1 - KIND_SHARE - PLACE_SHARE) * np.eye(len(self._timed))
+        own = (1 - sum(SHARES.values())) * np.eye(len(self._timed))
         across = _shared(self._timed, guesses)
         weights = np.linalg.solve(_shared(self._timed, self._timed) + own, across)
         errors, variances = np.array(self._errors) @ weights, 1 - (across * weights).sum(axis=0)
         return [
-            _saving(log(guess.speedup) + error * guess.spread, sqrt(variance) * guess.spread)
+            _saving(log(guess.speedup / LEAST_SPEEDUP) + error * guess.spread, sqrt(variance) * guess.spread)
             for guess, error, variance in zip(guesses, errors.tolist(), variances.tolist())
         ]
 
 
 def _shared(some: Sequence[Guess], others: Sequence[Guess]) -> NDArray[np.float64]:
-    kinds = np.equal.outer([hash(each.kind) for each in some], [hash(each.kind) for each in others])
-    places = np.equal.outer([hash(each.place) for each in some], [hash(each.place) for each in others])
-    return np.asarray(KIND_SHARE * kinds + PLACE_SHARE * places, np.float64)
+    shared = np.zeros((len(some), len(others)))
+    for way, share in SHARES.items():
+        shared += share * np.equal.outer(*([hash(getattr(each, way)) for each in side] for side in (some, others)))
+    return shared
 
 
 def _saving(mean: float, spread: float) -> float:

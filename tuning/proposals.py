@@ -1,7 +1,8 @@
 """The changes that tuning could try next, with what the model predicts of each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from math import fsum
 
 from fusecost.features.program import program_of
@@ -9,10 +10,10 @@ from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
 from fusecost.search.cache import EstimateCache
-from fusecost.search.changes import Change, MarkedGraph, Marks, Structures, structures_of
+from fusecost.search.changes import Change, MarkedGraph, Structures, structures_of
 from fusecost.tuning.belief import Guess
 
-LEAST_SHARE = 0.003  # of the graph's time; no smaller kernel is looked into, and no smaller gain is sought
+LEAST_SHARE = 0.005  # of the graph's time; no smaller kernel is looked into, and no smaller gain is sought
 MAX_NODES = 600  # of a change's kernels
 MAX_PRICED_NODES = 400_000  # over all proposals, which are made for the slowest kernels first
 
@@ -29,18 +30,18 @@ class Proposal:
 
 
 class Proposer:
-    def __init__(self, graph: Graph, model: CostModel, plans: Sequence[Marks]) -> None:
-        """`plans` are whole sets of marks, whose parts are worth trying."""
-        self._graph, self._flow, self._plans = graph, dataflow_of(graph), plans
+    def __init__(self, graph: Graph, model: CostModel) -> None:
+        self._graph, self._flow = graph, dataflow_of(graph)
         self._estimates = EstimateCache(graph, model)
 
     def kernel_times(self, marked: MarkedGraph) -> list[float]:
         return [estimate.time_us for estimate in self._estimates.estimate(marked.kernels)]
 
-    def proposals(self, marked: MarkedGraph) -> list[Proposal]:
+    def proposals(self, marked: MarkedGraph, wanted: Iterable[Change] = ()) -> list[Proposal]:
+        """The `wanted` changes, and each that marks a single value otherwise."""
         proposals: dict[Structures, Proposal] = {}
         priced = 0
-        for change in self._changes(marked):
+        for change in chain(wanted, self._single_changes(marked)):
             if len(change.before.nodes) > MAX_NODES or not change.before.writes:
                 continue
             structures = structures_of(self._graph, change)
@@ -54,9 +55,7 @@ class Proposer:
                 break
         return list(proposals.values())
 
-    def _changes(self, marked: MarkedGraph) -> Iterator[Change]:
-        for plan in self._plans:
-            yield from marked.steps_to(plan)
+    def _single_changes(self, marked: MarkedGraph) -> Iterator[Change]:
         times, program = self.kernel_times(marked), program_of(self._graph)
         alike: dict[int, list[int]] = {}
         for place, structure in enumerate(program.structures(marked.kernels)):
@@ -66,16 +65,11 @@ class Proposer:
         for total_us, places in sorted(totals, reverse=True):
             if total_us >= least_us:
                 yield from (marked.change({tensor: mark}) for tensor, mark in marked.single_marks(places))
-        # A mark may be in the wrong place, and moving it is two changes, each of which loses.
-        for undoing in marked.steps_to({}):
-            for tensor, mark in marked.single_marks(undoing.kernels):
-                if tensor not in undoing.marks:
-                    yield marked.change({**undoing.marks, tensor: mark})
 
     def _priced(self, change: Change, structures: Structures) -> Proposal:
         before, after = self._estimates.estimate([change.before, change.after])
         kind = frozenset(
             (self._flow.ops[self._flow.writer[tensor]].name, mark) for tensor, mark in change.marks.items()
         )
-        guess = Guess(before.time_us / after.time_us, kind, structures[0])
+        guess = Guess(before.time_us / after.time_us, kind, structures[0], frozenset(change.marks.items()))
         return Proposal(structures, guess, before.time_us / (self._flow.runs_of(change.before.nodes) or 1))

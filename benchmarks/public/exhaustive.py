@@ -3,7 +3,8 @@
 from time import monotonic
 
 from fusecost.search.changes import MarkedGraph, changed
-from fusecost.tuning.climbing import LEAST_SPEEDUP, Climbed
+from fusecost.tuning.belief import LEAST_SPEEDUP
+from fusecost.tuning.climbing import Climbed
 from fusecost.tuning.proposals import Proposer
 
 BATCH = 16
@@ -15,15 +16,14 @@ class Exhaustive:
 
     def __init__(self, graph, model, plans, trials) -> None:
         self._graph, self._target, self._trials = graph, model.target, trials
-        self._proposer = Proposer(graph, model, plans=[])
+        self._proposer = Proposer(graph, model)
 
     def run(self, seconds, on_progress) -> Climbed:
         self._trials.start()
         end, marks, timed, visited = monotonic() + seconds, {}, {}, []
         while marks not in visited and monotonic() < end:
             visited.append(marks)
-            proposals = self._proposer.proposals(MarkedGraph(self._graph, marks, self._target))
-            singles = [each for each in proposals if len(each.changes[0].marks) == 1]
+            singles = self._proposer.proposals(MarkedGraph(self._graph, marks, self._target))
             waiting = [each for each in singles if each.structures not in timed]
             while waiting and monotonic() < end:
                 batch, waiting = waiting[:BATCH], waiting[BATCH:]
