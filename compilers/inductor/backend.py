@@ -98,7 +98,8 @@ def _planner(options: dict[str, Any], device: str) -> Planner | None:
     """None for a device on which nothing has been measured."""
     if not options.get("model") and device not in (Cpp.device_kind, Triton.device_kind):
         return None
-    return Planner(**options | {"model": options.get("model") or default_model(device)})
+    options["model"] = options.get("model") or default_model(device)
+    return Planner(**options)
 
 
 def _device(module: fx.GraphModule, inputs: Sequence[Any]) -> str:

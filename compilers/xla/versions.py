@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import numpy as jnp
 
 from fusecost.compilers.planner import Planner
 from fusecost.compilers.xla.switch import Rewrite, rewrite_apart
@@ -78,10 +79,10 @@ class _Copies:
 
 
 def _agree(ours: jax.Array, stock: jax.Array) -> bool:
-    if jax.dtypes.issubdtype(stock.dtype, jax.dtypes.prng_key):
+    if jnp.issubdtype(stock.dtype, jax.dtypes.prng_key):
         return _agree(jax.random.key_data(ours), jax.random.key_data(stock))
-    if not jax.dtypes.issubdtype(stock.dtype, np.inexact):
+    if not jnp.issubdtype(stock.dtype, np.inexact):
         return bool(np.array_equal(ours, stock))
-    tolerance = TOLERANCES[max(jax.numpy.finfo(stock.dtype).bits // 8, 1)]
+    tolerance = TOLERANCES[stock.real.dtype.itemsize]
     wide = np.complex128 if np.iscomplexobj(stock) else np.float64
     return are_close(np.asarray(ours).astype(wide), np.asarray(stock).astype(wide), tolerance)
