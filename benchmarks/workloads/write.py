@@ -1,4 +1,4 @@
-"""Writes the graphs behind `inductor-cpu-workloads`, for `fusecost profile`; see data/README.md."""
+"""Writes the graphs behind the added workloads, for `fusecost profile`; see data/README.md."""
 
 import argparse
 import json
@@ -8,6 +8,8 @@ from pathlib import Path
 
 import torch
 import torch._inductor.lowering  # its decompositions use this without importing it
+from fields import FIELDS
+from numerics import NUMERICS
 from operators import OPERATORS
 from programs import KINDS, program
 from torch._dispatch.python import enable_python_dispatcher
@@ -22,11 +24,13 @@ from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.torch.fx import read_fx
 
 DTYPES = (torch.float32, torch.float32, torch.bfloat16, torch.float16)
+NUMERICAL_DTYPES = (torch.float32, torch.float64)
 SHAPES_PER_FAMILY = 50
+NUMERICAL_SHAPES = 24
 MORE_SHAPES = {"matmul": 250, "convolution": 300, "attention": 130}  # each has only one such op to time
 
 
-def trace(make, seed):
+def trace(make, seed, dtypes=DTYPES, updates_in_place=False):
     """Runs it once to learn its inputs, and then traces it."""
     inputs = []
 
@@ -37,7 +41,7 @@ def trace(make, seed):
 
     def run(source):
         rng = random.Random(seed)
-        return make(rng, source, rng.choice(DTYPES))
+        return make(rng, source, rng.choice(dtypes))
 
     def replay(*given):
         waiting = iter(given)
@@ -45,7 +49,7 @@ def trace(make, seed):
 
     with FakeTensorMode(), enable_python_dispatcher():  # which decomposes upsampling, as torch.compile does
         run(new_input)
-        module = make_fx(replay, select_decomp_table())(*inputs)
+        module = make_fx(torch.func.functionalize(replay) if updates_in_place else replay, select_decomp_table())(*inputs)
     module.graph.eliminate_dead_code()
     return module.graph
 
@@ -58,6 +62,13 @@ def patterns():
                 yield f"{family}.{number}", trace(make, f"{family}{number}")
             except (RuntimeError, ValueError, AssertionError):
                 continue  # a random step did not fit its tensor
+
+
+def numerical():
+    for number in range(NUMERICAL_SHAPES):
+        for make in (*FIELDS, *NUMERICS):
+            name = f"{make.__name__}.{number}"
+            yield name, trace(make, name, NUMERICAL_DTYPES, updates_in_place=True)
 
 
 def architectures():
@@ -86,12 +97,13 @@ def architectures():
 
 
 def main():
+    suites = {suite.__name__: suite for suite in (patterns, numerical, architectures)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["patterns", "architectures"])
+    parser.add_argument("suite", choices=suites)
     parser.add_argument("folder", type=Path)
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
-    for name, graph in patterns() if args.suite == "patterns" else architectures():
+    for name, graph in suites[args.suite]():
         (args.folder / f"{name}.json").write_text(json.dumps(graph_to_json(read_fx(graph, name))))
 
 
