@@ -17,6 +17,7 @@ _START_SECONDS = 300
 class Outcome(NamedTuple):
     times: dict[int, float]
     failures: dict[int, str]
+    references: dict[int, float]  # the time of the reference kernel beside each job, where the timer has one
 
 
 class _Fault(NamedTuple):
@@ -44,7 +45,7 @@ class Bench:
     def time(self, jobs: Jobs, seconds: float) -> Outcome:
         """What is not reached within `seconds` gets neither a time nor a failure."""
         self._deadline = monotonic() + seconds
-        outcome, pending = Outcome({}, {}), [jobs]
+        outcome, pending = Outcome({}, {}, {}), [jobs]
         with suppress(_OutOfTimeError):
             while pending:
                 batch = _without(pending.pop(), {*outcome.times, *outcome.failures})
@@ -65,7 +66,7 @@ class Bench:
         culprits = {}
         if len(suspects) > 1:  # try each alone
             for job, graph in touched[0]:
-                if job in suspects and (fault := self._attempt([[(job, graph)]], Outcome({}, {}))):
+                if job in suspects and (fault := self._attempt([[(job, graph)]], Outcome({}, {}, {}))):
                     culprits[job] = fault.why
         failures.update(culprits or dict.fromkeys(suspects, why))
         return [batch]
@@ -81,6 +82,7 @@ class Bench:
                 suspects = set(message.get("at") or suspects)
                 patience = self._seconds_left() if "waiting" in message else PATIENCE_SECONDS * (1 + len(suspects) / 60)
                 outcome.times.update(message.get("times", ()))
+                outcome.references.update(message.get("references", ()))
                 outcome.failures.update(message.get("failures", ()))
             return None
         except TimeoutError:

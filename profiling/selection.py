@@ -29,7 +29,7 @@ from fusecost.search.task import Task
 from fusecost.targets.compiler import Compiler
 
 PER_VISIT = 6  # merges taken from one graph before the next gets its turn
-MAX_NODES = 64
+MAX_NODES = 200
 MAX_EPILOGUE = 6
 MAX_PREDICTED_US = 20_000
 _SURE_WEIGHT = 0.1  # what the model is sure of still gets some labels: on new hardware it may be wrong

@@ -25,8 +25,8 @@ class _Reporter:
     def failed(self, job: int, why: str) -> None:
         self._send({"failures": {job: why}})
 
-    def timed(self, times: Mapping[int, float]) -> None:
-        self._send({"times": dict(times)})
+    def timed(self, times: Mapping[int, float], reference_us: float | None = None) -> None:
+        self._send({"times": dict(times), "references": dict.fromkeys(times, reference_us) if reference_us else {}})
 
 
 def _read(batch: Jobs, reporter: _Reporter) -> list[dict[int, Graph]]:

@@ -27,7 +27,8 @@ class Progress(Protocol):
 
     def failed(self, job: int, why: str) -> None: ...
 
-    def timed(self, times: Mapping[int, float]) -> None: ...
+    def timed(self, times: Mapping[int, float], reference_us: float | None = None) -> None:
+        """With the time of a kernel that never changes, if that ran among them: it shows the machine's drift."""
 
 
 class Timer(Protocol):

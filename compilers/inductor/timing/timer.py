@@ -8,6 +8,7 @@ import torch
 
 from fusecost.compilers.inductor.timing.inputs import make_inputs
 from fusecost.compilers.inductor.timing.lowering import generate
+from fusecost.compilers.inductor.timing.reference import reference_graph
 from fusecost.graph.types import Graph
 from fusecost.targets.timing import Comparison, Progress
 
@@ -18,6 +19,7 @@ class InductorTimer:
     def __init__(self, device: str, threads: int) -> None:
         torch.set_num_threads(threads)
         self._device, self._backend = device, import_module(f"{__package__}.{device}")
+        self._reference: Callable[[], object] | None = None
 
     def machine(self) -> dict[str, Any]:
         return dict(self._backend.describe())
@@ -32,11 +34,20 @@ class InductorTimer:
                 except Exception as error:  # whatever PyTorch makes of an op that it cannot run
                     progress.failed(job, repr(error))
         progress.touching(list(sources))
-        built = dict(zip(sources, self._backend.build(list(sources.values()))))
+        built = dict(zip(sources, self._build(list(sources.values()))))
         for comparison in batch:
             progress.waiting()
             with self._backend.exclusive():
                 self._race({job: graph for job, graph in comparison.items() if job in built}, built, progress)
+
+    def _build(self, sources: list[str]) -> list[Built]:
+        """A CPU's speed drifts, so there the first batch also builds the reference kernel."""
+        if self._reference or self._device != "cpu":
+            return list(self._backend.build(sources))
+        graph = reference_graph()
+        *built, reference = self._backend.build([*sources, generate(graph, self._device)])
+        self._reference = self._warmed_up(graph, reference)
+        return built
 
     def _race(self, comparison: Comparison, built: dict[int, Built], progress: Progress) -> None:
         runs = {}
@@ -49,7 +60,9 @@ class InductorTimer:
                     raise  # any other error on a GPU spoils the whole process
                 progress.failed(job, repr(error))
         progress.touching(list(runs))
-        progress.timed(dict(zip(runs, self._backend.race(list(runs.values())))))
+        beside = [self._reference] if self._reference else []
+        times = self._backend.race([*runs.values(), *beside])
+        progress.timed(dict(zip(runs, times)), times[-1] if beside else None)
 
     def _warmed_up(self, graph: Graph, call: Built) -> Callable[[], object]:
         inputs = make_inputs(graph, self._device)
