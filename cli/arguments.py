@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from fusecost.cli.actions import AppendDimension, StoreOnce, StoreOutput
 from fusecost.cli.option_flags import add_flags
 from fusecost.cli.values import between, dimension, dimension_or_range, names, positive_number
-from fusecost.search.options import LEGALITY, SEARCH, TRANS_OPS, Options
+from fusecost.search.options import DEVICE, LEGALITY, SEARCH, TRANS_OPS, Options
 from fusecost.service.settings import Settings
 from fusecost.support.errors import InputError
 
@@ -125,6 +125,7 @@ def build_parser() -> ArgumentParser:
     for each in (plan, explain, score):
         each.add_argument("--model", help=f"{_MODEL_HELP} (default: by the graph's device, else inductor-cpu)")
         add_flags(each, Options, LEGALITY, "--rules also takes a TOML file.")
+        add_flags(each, Options, DEVICE, "local or local:THREADS for this machine; or a JSON object, or a file of one.")
     for each in (featurize, train):
         each.add_argument("datasets", type=Path, nargs="+", help="data set folders, libsvm rows or profiles")
     for each in (convert, featurize, train):

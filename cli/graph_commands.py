@@ -28,6 +28,9 @@ from fusecost.support.errors import show
 from fusecost.support.files import write_whole
 from fusecost.support.json_text import json_bytes
 from fusecost.support.prose import counted
+from fusecost.targets.device import Device
+
+_OWN_DEVICE = "the model's own"
 
 
 def plan(args: Namespace) -> int:
@@ -47,7 +50,7 @@ def plan(args: Namespace) -> int:
         document = outcome.plan.to_json() | ({"comparison": comparison} if comparison else {})
         sys.stdout.buffer.write(json_bytes(document) + b"\n")
     else:
-        _print_plan(outcome.plan)
+        _print_plan(outcome.plan, options.device is not None)
         if comparison:
             plan_views.print_comparison(comparison, outcome.plan)
         _note_removals(outcome.plan.removed)
@@ -85,6 +88,8 @@ def search_options(args: Namespace) -> Options:
     rules = given.get("rules")
     if rules and (Path(rules).is_file() or rules.endswith(".toml")) and rules not in built_in_rule_names():
         given["rules"] = load_rules(rules)
+    if (device := given.get("device", "")).endswith(".json"):
+        given["device"] = Path(device).read_text(errors="replace")
     return Options(**given)
 
 
@@ -116,7 +121,7 @@ def _lines_by_file(places: Iterable[str]) -> str:
     return " ".join([f"{file}:{','.join(numbers)}".rstrip(":") for file, numbers in lines.items()])
 
 
-def _print_plan(found: Plan) -> None:
+def _print_plan(found: Plan, is_device_stated: bool) -> None:
     rows = [("group", "time us", "unfused us", "basis", "nodes")]
     rows += [
         (str(number), f"{group.time_us:,.1f}", f"{group.baseline_us:,.1f}", group.basis, _members(group))
@@ -132,6 +137,8 @@ def _print_plan(found: Plan) -> None:
         f" as predicted by {printable(found.model_name)}; at most {found.peak_bytes:,} bytes are live"
     )
     print(f"timings back {floor(100 * found.backed_share)}% of that time")
+    if found.device:
+        print(f"the device is {'as stated' if is_device_stated else _OWN_DEVICE}: {Device(**found.device)}")
     if found.folded:
         print(f"folded away: {counted(len(found.folded), 'node')}, which --json lists")
     if found.sizes:

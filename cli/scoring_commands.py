@@ -40,7 +40,10 @@ def score(args: Namespace) -> int:
     model = read_model(args.model or default_model(graph.compiled_for))
     scorer = ChunkScorer(graph, model, search_options(args), format_, args.top)
     scorer.scorer.documents([])  # refuses bad options before any input is read
-    warn(graph_warnings(graph))
+    info = scorer.scorer.model
+    if scorer.options.device is not None and info.target:
+        note(f"the device is as stated: {info.target.device}")
+    warn([*filter(None, [info.device_warning]), *graph_warnings(graph)])
     return _score_beside_plan(source, scorer, args.fused) if args.fused else _score_lines(scorer, args)
 
 
@@ -117,8 +120,9 @@ def _score_beside_plan(source: GraphSource, given: ChunkScorer, fused: Path) -> 
     theirs = compilers_groups(fused, source, graph)
     found = planning.plan(graph, model, given.options)
     ours = [[*group.nodes, *group.recomputed] for group in found.groups]
-    scorer = CandidateScorer(graph, model, Options(rules="none"))  # what the compiler did is legal, whatever our rules
+    anything = Options(rules="none", device=given.options.device)  # what the compiler did is legal, whatever our rules
+    scorer = CandidateScorer(graph, model, anything)
     for name, groups in (("compiler", theirs), ("fusecost", ours)):
         print_json({"partition": name, **scorer.documents([{"groups": groups}])[0], "groups": groups})
-    warn([warning for warning in found.warnings if warning not in graph_warnings(graph)])
+    warn([warning for warning in found.warnings if warning not in (scorer.model.device_warning, *graph_warnings(graph))])
     return 0

@@ -63,7 +63,7 @@ def train(args: Namespace) -> int:
 def evaluate(args: Namespace) -> int:
     model = load_model(args.model) if args.model else None
     dataset = only_one(_read(args, args.dataset, model))
-    model = model or load_model(default_model(dataset.target))
+    model = evaluation.on_its_device(model or load_model(default_model(dataset.target)), dataset)
     trial, report = evaluation.tried(dataset, model, args.families)
     if args.html:
         write_whole(

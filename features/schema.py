@@ -14,6 +14,8 @@ VERSIONS = (1, 2, 3)  # that can still be computed
 FORMATS = ("ND", "NCHW", "NHWC", "HWCN", "NC1HWC0", "FRACTAL_Z", "FRACTAL_NZ")
 # Sizes at which bandwidth may fall. A device moves the nearest of them to each of its own caches.
 CACHE_TIERS = {"256K": 2**18, "2M": 2**21, "8M": 2**23, "16M": 2**24, "24M": 24 << 20, "32M": 2**25, "48M": 48 << 20}
+# What a probe measures of a CPU, each in nanoseconds for a unit of such work.
+RATES = ("call", "barrier", "cache", "outer_cache", "memory", "vector", "vector_function", "scalar", "scalar_function")
 _PATTERNS = ("contiguous", "broadcast", "transposed", "strided", "gathered")
 _CONVOLUTIONS = ("convolution", "depthwise", "convolution_backward", "depthwise_backward")
 _PRODUCTS = ("matmul", "matmul_dots", "attention", *_CONVOLUTIONS)
@@ -39,6 +41,8 @@ OVERHEAD_TERMS = (
     *(f"kernels.{kind}" for kind in ("matmul", "convolution", "attention")),
     *(f"kernels.{kind}_stage" for kind in ("second", "third")),
     *(f"steps.{kind}" for kind in (*_REDUCTIONS, "second_stage", "work")),
+    "threads.forks",
+    "threads.barriers",
 )
 MEMORY_TERMS = (
     *(f"bytes.{kind}" for kind in ("read", "written", "reread", "overfetched", "transposed", "outer", "unaligned")),
@@ -105,10 +109,14 @@ DESCRIPTORS = (
     "evaluations.shared",
     "launch.parts",
     "release.early",
+    "threads.parts",
+    "device.wide_vectors",
 )
+# These scale the prices of terms. They are zero where a device states no rates.
+RATE_COLUMNS = tuple(f"device.{rate}" for rate in RATES)
 
 # The first and the last column are never zero, so that every libsvm reader finds the same width and numbering.
-COLUMNS = (*TERMS, *HISTOGRAMS, *DESCRIPTORS, "schema_version")
+COLUMNS = (*TERMS, *HISTOGRAMS, *DESCRIPTORS, *RATE_COLUMNS, "schema_version")
 COLUMN_INDEX = {name: index for index, name in enumerate(COLUMNS)}
 # These follow from the others, whichever compiler counted those.
 DERIVED = frozenset({"calls", "schema_version", *(name for name in MEMORY_TERMS if "beyond" in name)})

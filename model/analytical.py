@@ -1,6 +1,6 @@
 """The analytical estimate: a roofline with a fitted price on each term of a feature row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,13 +23,16 @@ from fusecost.native.core import (
     Int,
     Ints,
 )
+from fusecost.targets.paces import Pace
 
 Vector = NDArray[np.float64]
 
-_NEW_ROOFLINE = Function("fusecost_new_roofline", Int, Ints, Doubles, Double, Ints, HandleOut)
+_NEW_ROOFLINE = Function("fusecost_new_roofline", Int, Ints, Doubles, Double, Ints, Ints, Doubles, Ints, HandleOut)
 _BREAK_DOWN = Function("fusecost_break_down", Handle, Floats, DoublesOut)
+_TERM_COSTS = Function("fusecost_term_costs", Handle, Floats, DoublesOut)
 _TREE_INPUTS = Function("fusecost_tree_inputs", Handle, Floats, FloatsOut)
 _STARTS = np.cumsum([0, *map(len, RESOURCES.values())], dtype=np.int64)
+_PACE_COLUMNS = np.array([schema.COLUMN_INDEX[name] for name in ("threads.parts", *schema.RATE_COLUMNS)], np.int64)
 
 
 class Breakdown(NamedTuple):
@@ -42,14 +45,27 @@ class Breakdown(NamedTuple):
 class Roofline(HoldsHandles):
     """time = overhead + (memory^p + compute^p + latency^p)^(1/p), where p is `overlap`: 1 adds, infinity hides."""
 
-    def __init__(self, prices: Mapping[str, float], overlap: float) -> None:
-        self.prices, self.overlap = dict(prices), overlap
+    def __init__(self, prices: Mapping[str, float], overlap: float, paces: Sequence[Pace] = ()) -> None:
+        self.prices, self.overlap, self.paces = dict(prices), overlap, tuple(paces)
         self._by_term = np.array([prices.get(term, 0.0) for term in schema.TERMS], dtype=np.float64)
         self._overlap = float(overlap)
 
     @cached_property
     def handle(self) -> Handle:
-        return Handle(_NEW_ROOFLINE, len(schema.COLUMNS), _STARTS, self._by_term, self._overlap, COUNT_COLUMNS)
+        weights = [[pace.is_shared, *(pace.weights.get(rate, 0) for rate in schema.RATES)] for pace in self.paces]
+        paces = _PACE_COLUMNS, np.array(weights, np.float64), self.pace_of_term()
+        return Handle(_NEW_ROOFLINE, len(schema.COLUMNS), _STARTS, self._by_term, self._overlap, COUNT_COLUMNS, *paces)
+
+    def pace_of_term(self) -> NDArray[np.int64]:
+        """Paces count from 1, and 0 is none."""
+        numbers = {term: number for number, pace in enumerate(self.paces, start=1) for term in pace.terms}
+        return np.array([numbers.get(term, 0) for term in schema.TERMS], np.int64)
+
+    def costs(self, rows: Rows) -> Vector:
+        """Microseconds, with a column for each term."""
+        costs = np.empty((len(rows), len(schema.TERMS)))
+        _TERM_COSTS(self.handle, checked(rows), costs)
+        return costs
 
     def break_down(self, rows: Rows) -> Breakdown:
         parts = np.empty((len(rows), len(RESOURCES) + 1))

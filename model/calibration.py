@@ -1,6 +1,6 @@
 """How far off the model was on families that it had not seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import copysign, exp, log, tanh
 from typing import NamedTuple
@@ -40,6 +40,12 @@ class Calibration:
     def widened(self, low_us: float, high_us: float) -> tuple[float, float]:
         below, above = self.widening or _GUESSED_WIDENING
         return low_us * exp(below), high_us * exp(above)
+
+    def widened_by(self, in_logs: float) -> "Calibration":
+        """With both ends of every interval moved."""
+        library = self.library and [self.library[0] - in_logs, self.library[1] + in_logs]
+        lower, upper = [end - in_logs for end in self.lower], [end + in_logs for end in self.upper]
+        return replace(self, lower=lower, upper=upper, library=library)
 
     @cached_property
     def gain_curve(self) -> GainCurve:

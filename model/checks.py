@@ -13,6 +13,7 @@ from fusecost.support.errors import InputError, show
 _LEAST_CALL_US, _MOST_PRICE_US = 1e-15, 1e12
 _MOST_OVERLAP = 8
 _MOST_LOG = 100
+_MOST_PACES = 32
 
 _ALWAYS_PRICED = ("calls", "kernels", "bytes.read", "bytes.written")
 # LightGBM gives the plain sum of the trees for these, and a function of that sum for the others.
@@ -51,6 +52,7 @@ _MODEL = {
     **dict.fromkeys(("target", "data", "scores", "calibration", "analytical"), _OBJECT),
 }
 _DATA = {"digest": _TEXT, "timings": _COUNT, "families": _list_of(_TEXT), "split": _TEXT, "ops": _list_of(_TEXT)}
+_PACE = {"terms": _list_of(_TEXT), "weights": _OBJECT, "shared": _Kind("true or false", lambda x: type(x) is bool)}
 _CALIBRATION = {
     "log_times": _list_of(_LOG),
     "lower": _list_of(_BELOW),
@@ -62,10 +64,11 @@ _CALIBRATION = {
 
 def check_content(content: dict[str, Any]) -> None:
     _check_keys(content, "", _MODEL, {"reach": _or_null(_OBJECT)})
-    _check_keys(content["data"], "data.", _DATA, {"max_nodes": _COUNT, "base": _TEXT})
+    _check_keys(content["data"], "data.", _DATA, {"max_nodes": _COUNT, "base": _TEXT, "devices": _list_of(_OBJECT)})
     _check_values(content["scores"], "scores.", _or_null(_number(-1, 1e300)))
     _check_values(content.get("reach") or {}, "reach.", _number(0, 1e300))
     _check_prices(content["analytical"])
+    _check_paces(content["analytical"].get("paces", []))
     _check_calibration(content["calibration"])
     _check_lightgbm(content["lightgbm"])
 
@@ -99,6 +102,15 @@ def _check_prices(analytical: dict[str, Any]) -> None:
     _check(prices["calls"], "analytical.prices.calls", _number(_LEAST_CALL_US, _MOST_PRICE_US))
     if not any(amount for term, amount in prices.items() if term not in schema.OVERHEAD_TERMS):
         raise InputError("its prices make all memory traffic and all work free")
+
+
+def _check_paces(paces: Any) -> None:
+    _check(paces, "analytical.paces", _list_of(_OBJECT))
+    if len(paces) > _MOST_PACES:
+        raise InputError(f"it has {len(paces)} paces, and this release reads up to {_MOST_PACES}")
+    for pace in paces:
+        _check_keys(pace, "analytical.paces.", _PACE)
+        _check_values(pace["weights"], "analytical.paces.weights.", _number(1e-12, 1e12))
 
 
 def _check_calibration(calibration: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """The learned model: the analytical estimate, corrected by trees."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import compress
@@ -19,6 +19,7 @@ from fusecost.graph.types import Graph
 from fusecost.model.analytical import Roofline, Vector, checked
 from fusecost.model.backing import Backing, Gap, time_by_float32
 from fusecost.model.calibration import Calibration
+from fusecost.model.devices import Distance, distance
 from fusecost.model.kinds import TELLING_COLUMNS
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import Estimate, ModelInfo
@@ -35,11 +36,14 @@ from fusecost.native.core import (
     Int,
     Ints,
 )
+from fusecost.support.errors import InputError
 from fusecost.support.prose import counted
+from fusecost.targets.device import Device
 from fusecost.targets.target import Target
 
 UNMEASURED_SPREAD = 4.0  # a guess: there are no timings to calibrate an analytical estimate's interval on
 _MOST_REMEMBERED = 4096
+_MOST_DEVICES = 16
 
 _NEW_CONFIDENCE = Function(
     "fusecost_new_confidence", Int, Doubles, Doubles, Doubles, Doubles, Int, Ints, Doubles, HandleOut
@@ -87,8 +91,44 @@ class CostModel(HoldsHandles):
     reach: Reach | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "info", replace(self.info, target=self.target, gain_curve=self.calibration.gain_curve))
+        curve, warning = self.calibration.gain_curve, self._distance.warning
+        info = replace(self.info, target=self.target, gain_curve=curve, device_warning=warning)
+        object.__setattr__(self, "info", info)
         self.backing  # noqa: B018  so that damaged data is found on loading
+
+    def on(self, device: Device | Mapping[str, Any]) -> "CostModel":
+        """The same model, predicting for another device. What a dict leaves out is as in this one's."""
+        if not isinstance(device, Device):
+            device = self.target.device.with_stated(device, "a device")
+        if device == self.target.device:
+            return self
+        if device.rates and not self.target.compiler.paces:
+            raise InputError(f"{self.info.name} is for {self.target.compiler.name} code, whose times follow no CPU's rates")
+        if (model := self._on_devices.get(device)) is None:
+            if len(self._on_devices) >= _MOST_DEVICES:
+                self._on_devices.clear()
+            data = self.data | {"devices": [each.to_json() for each in self._timed_devices]}
+            target = self.target.stating(device_spec=device.to_json())
+            model = self._on_devices[device] = replace(self, target=target, data=data)
+        return model
+
+    @property
+    def follows_rates(self) -> bool:
+        """Whether its predictions do. That takes timings whose device was probed."""
+        return any(pace.weights for pace in self.predictor.roofline.paces)
+
+    @cached_property
+    def _on_devices(self) -> dict[Device, "CostModel"]:
+        return {}
+
+    @cached_property
+    def _timed_devices(self) -> list[Device]:
+        stated = self.data.get("devices", ())
+        return [self.target.compiler.device.with_stated(each) for each in stated] or [self.target.device]
+
+    @cached_property
+    def _distance(self) -> Distance:
+        return distance(self.target.device, self._timed_devices)
 
     @cached_property
     def backing(self) -> Backing:
@@ -106,7 +146,7 @@ class CostModel(HoldsHandles):
 
     @cached_property
     def _confidence(self) -> Handle:
-        fit, reach = self.calibration, self._watched
+        fit, reach = self.calibration.widened_by(self._distance.widening), self._watched
         spreads = [np.array(side or (), np.float64) for side in (fit.log_times, fit.lower, fit.upper, fit.library)]
         doubtful = {*self.backing.doubtful_columns(), *(f"op.{name}" for name in self._untimed)}
         columns = np.array([*reach.columns, *(schema.COLUMN_INDEX[name] for name in sorted(doubtful))], np.int64)

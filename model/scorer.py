@@ -1,12 +1,13 @@
 """What the search asks of whatever tells it costs: a model, a service, or something that measures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
 from fusecost.model.calibration import GainCurve
+from fusecost.support.errors import InputError
 from fusecost.targets.target import Target
 
 Basis = Literal["measured", "learned", "analytical", "mixed"]
@@ -37,6 +38,12 @@ class ModelInfo:
     rules: str  # the rule set that goes with it
     target: Target | None = field(default=None, compare=False, repr=False)  # whose own fusion `amend` starts from
     gain_curve: GainCurve = field(default=_EXACT, compare=False, repr=False)  # how far to trust a difference of times
+    device_warning: str | None = field(default=None, compare=False, repr=False)  # if it is far from any timed
+
+    @property
+    def device(self) -> dict[str, Any] | None:
+        """The one that it predicts for, as an answer states it."""
+        return self.target.device.to_json() if self.target else None
 
 
 class Scorer(Protocol):
@@ -46,3 +53,16 @@ class Scorer(Protocol):
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
         """One estimate per group. It must depend only on the group's structure, not on its names or its batch."""
         ...
+
+
+AnyScorer = TypeVar("AnyScorer", bound=Scorer)
+
+
+def on_device(scorer: AnyScorer, device: Mapping[str, Any] | None) -> AnyScorer:
+    """A scorer that can predict for other devices has a method `on`."""
+    if device is None:
+        return scorer
+    if not hasattr(scorer, "on"):
+        raise InputError(f"{scorer.info.name} cannot predict for another device")
+    moved: AnyScorer = scorer.on(device)
+    return moved

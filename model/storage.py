@@ -24,10 +24,12 @@ from fusecost.model.trees import Forest
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import write_whole
 from fusecost.support.json_text import parse_json
+from fusecost.targets.paces import Pace
 from fusecost.targets.target import Target
 
 FORMAT = "fusecost-model"
-VERSION = 1
+VERSION = 2
+_WITHOUT_PACES = 1  # the version of a model that earlier releases, which know no paces, read rightly
 MAX_BYTES = 2**26  # once unpacked
 
 ModelFile = tuple[Path, bytes]  # how a model goes to another process
@@ -66,16 +68,17 @@ def _content(model: CostModel) -> dict[str, Any]:
     roofline = model.predictor.roofline
     # What a model lacks is left out, so that one from before it existed keeps its digest.
     calibration = {name: value for name, value in asdict(model.calibration).items() if value is not None}
+    paces = {"paces": [pace.to_json() for pace in roofline.paces]} if roofline.paces else {}
     return ({"reach": model.reach.limits} if model.reach else {}) | {
         "format": FORMAT,
-        "version": VERSION,
+        "version": VERSION if paces else _WITHOUT_PACES,
         "name": model.info.name,
         "schema": schema.describe(model.target.schema_version),
         "target": model.target.description,
         "data": model.data,
         "scores": model.scores,
         "calibration": calibration,
-        "analytical": {"prices": roofline.prices, "overlap": roofline.overlap},
+        "analytical": {"prices": roofline.prices, "overlap": roofline.overlap} | paces,
         "lightgbm": model.predictor.forest.text,
     }
 
@@ -93,8 +96,9 @@ def parse_model(path: Path, packed: bytes) -> CostModel:
         content = None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ModelError(f"{path} is not a fusecost model, or is damaged")
-    if content.get("version") != VERSION:
-        raise ModelError(f"{path} has model version {show(content.get('version'))}; this release reads {VERSION}")
+    if content.get("version") not in (_WITHOUT_PACES, VERSION):
+        version = show(content.get("version"))
+        raise ModelError(f"{path} has model version {version}; this release reads up to {VERSION}")
     if (schema_version := schema.version_of(content.get("schema"))) is None:
         raise ModelError(f"{path} needs the feature schema {show(content.get('schema'))}, which this release lacks")
     digest = content.pop("digest", None)
@@ -111,9 +115,13 @@ def parse_model(path: Path, packed: bytes) -> CostModel:
 
 def _model_of(content: dict[str, Any], digest: str, schema_version: int) -> CostModel:
     target, forest = Target(content["target"], schema_version), Forest(content["lightgbm"])
-    roofline, limits = Roofline(content["analytical"]["prices"], content["analytical"]["overlap"]), content.get("reach")
+    analytical, limits = content["analytical"], content.get("reach")
+    paces = list(map(Pace.from_json, analytical.get("paces", ())))
+    roofline = Roofline(analytical["prices"], analytical["overlap"], paces)
     missing = {*forest.feature_names} - {*INPUT_NAMES}
     missing |= roofline.prices.keys() - {*schema.TERMS}
+    missing |= {term for pace in paces for term in pace.terms} - {*schema.TERMS}
+    missing |= {rate for pace in paces for rate in pace.weights} - {*schema.RATES}
     missing |= {*(limits or ())} - {*schema.COLUMNS}
     if missing:
         raise InputError(f"it needs the features {show(sorted(missing))}, which this release lacks")

@@ -1,7 +1,9 @@
 """Keeps a worker process alive, so that a candidate that crashes or hangs costs only itself."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from time import monotonic
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from fusecost.support.errors import InputError
@@ -17,7 +19,7 @@ _START_SECONDS = 300
 class Outcome(NamedTuple):
     times: dict[int, float]
     failures: dict[int, str]
-    references: dict[int, float]  # the time of the reference kernel beside each job, where the timer has one
+    references: Mapping[int, float] = MappingProxyType({})  # the reference kernel's time beside each job, if any
 
 
 class _Fault(NamedTuple):
@@ -45,13 +47,14 @@ class Bench:
     def time(self, jobs: Jobs, seconds: float) -> Outcome:
         """What is not reached within `seconds` gets neither a time nor a failure."""
         self._deadline = monotonic() + seconds
-        outcome, pending = Outcome({}, {}, {}), [jobs]
+        outcome, pending = Outcome({}, {}), [jobs]
+        self._references: dict[int, float] = {}
         with suppress(_OutOfTimeError):
             while pending:
                 batch = _without(pending.pop(), {*outcome.times, *outcome.failures})
                 if batch and (fault := self._attempt(batch, outcome)):
                     pending += self._narrow(batch, fault.suspects, fault.why, outcome.failures)
-        return outcome
+        return outcome._replace(references=self._references)
 
     def close(self) -> None:
         self._closed = True
@@ -66,7 +69,7 @@ class Bench:
         culprits = {}
         if len(suspects) > 1:  # try each alone
             for job, graph in touched[0]:
-                if job in suspects and (fault := self._attempt([[(job, graph)]], Outcome({}, {}, {}))):
+                if job in suspects and (fault := self._attempt([[(job, graph)]], Outcome({}, {}))):
                     culprits[job] = fault.why
         failures.update(culprits or dict.fromkeys(suspects, why))
         return [batch]
@@ -82,7 +85,7 @@ class Bench:
                 suspects = set(message.get("at") or suspects)
                 patience = self._seconds_left() if "waiting" in message else PATIENCE_SECONDS * (1 + len(suspects) / 60)
                 outcome.times.update(message.get("times", ()))
-                outcome.references.update(message.get("references", ()))
+                self._references.update(message.get("references", ()))
                 outcome.failures.update(message.get("failures", ()))
             return None
         except TimeoutError:

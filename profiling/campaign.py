@@ -64,7 +64,7 @@ def profile(
     try:
         with lock, tqdm(total=round(seconds), bar_format="{l_bar}{bar}| {elapsed}{postfix}", mininterval=1) as bar:
             first, *others = pool.map(lambda bench: bench.target(), benches)
-            if unlike := [other for other in others if other != first]:
+            if unlike := [other for other in others if _without_rates(other) != _without_rates(first)]:
                 raise InputError(f"the workers differ, so their times do not mix: {show(first)} and {show(unlike[0])}")
             recording, failures = Recording(folder, first | {"workers": len(benches)}), Counter[str]()
             graphs = (compiler.as_timed_on(graph, first) for graph in graphs)
@@ -85,7 +85,8 @@ def profile(
                 for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
                     (bench, batch), outcome = running.pop(future), future.result()
                     times = map(outcome.times.get, range(3 * len(batch)))
-                    recording.add([(comparison, list(islice(times, 3))) for comparison in batch])
+                    references = [outcome.references.get(3 * position) for position in range(len(batch))]
+                    recording.add([(comparison, list(islice(times, 3))) for comparison in batch], references)
                     failures.update(why[:160] for why in outcome.failures.values())
                     if failures and stops_at_failure:
                         return recording.labels, failures
@@ -96,6 +97,11 @@ def profile(
         raise InputError(f"another `profile` is writing to {folder}") from None
     finally:
         pool.shutdown(wait=False)
+
+
+def _without_rates(target: dict[str, Any]) -> dict[str, Any]:
+    """Like machines never measure quite the same."""
+    return target | {"device_spec": target.get("device_spec", {}) | {"rates": None}}
 
 
 def _jobs(batch: list[Comparison]) -> Jobs:

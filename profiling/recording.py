@@ -11,6 +11,7 @@ from fusecost.readers.graph_json import graph_to_json
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import write_whole
 from fusecost.training.dataset import VERSION, read_dataset
+from fusecost.training.references import REFERENCE_COLUMNS, REFERENCES
 from fusecost.training.tables import read_table
 
 _HEADERS = {"timings.csv": "graph,nodes,time_us,batch\n", "merges.csv": "graph,left,right,left_us,right_us,fused_us\n"}
@@ -34,9 +35,11 @@ class Recording:
         description = {"version": VERSION, "name": folder.resolve().name, "profiled": True} | target
         write_whole(folder / "target.json", json.dumps(description).encode())
 
-    def add(self, results: Sequence[tuple[Comparison, list[float | None]]]) -> None:
+    def add(self, results: Sequence[tuple[Comparison, list[float | None]]], references: Sequence[float | None] = ()) -> None:
+        """`references` has the reference kernel's time beside each result, if there was one."""
         graphs, timings, merges = [], [], []
         batch = len(self.done) + 1
+        self._add_references([comparison for comparison, _ in results], references, batch)
         for (graph, groups), times in results:
             lists = [" ".join(group) for group in groups]
             if not any(times):
@@ -52,6 +55,12 @@ class Recording:
         self._append(
             {_GRAPHS: packed, "timings.csv": "".join(timings).encode(), "merges.csv": "".join(merges).encode()}
         )
+
+    def _add_references(self, comparisons: list[Comparison], times: Sequence[float | None], batch: int) -> None:
+        rows = [f"{graph.name},{batch},{time:.3f}\n" for (graph, _), time in zip(comparisons, times) if time]
+        if rows:
+            header = "" if (self._folder / REFERENCES).exists() else ",".join(REFERENCE_COLUMNS) + "\n"
+            self._append({REFERENCES: "".join([header, *rows]).encode()})
 
     def _append(self, additions: dict[str, bytes]) -> None:
         """Graphs go first, so that no table ever names a graph that is not there."""

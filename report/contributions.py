@@ -36,9 +36,8 @@ def contributions(model: CostModel, rows: Rows, estimates: list[Estimate], with_
 def _analytical(roofline: Roofline, rows: Rows) -> Vector:
     """Each resource has its share of the estimate, and each term its share of the resource."""
     breakdown = roofline.break_down(rows)
-    terms = rows[:, : len(schema.TERMS)] * np.array([roofline.prices.get(term, 0.0) for term in schema.TERMS])
     per_microsecond = roofline.shares(breakdown) * breakdown.total[:, None] / (breakdown.resources + 1e-300)
-    result: Vector = terms * per_microsecond[:, _RESOURCE_OF_TERM]
+    result: Vector = roofline.costs(rows) * per_microsecond[:, _RESOURCE_OF_TERM]
     return result
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import ORIGINAL_OPS, Graph
 from fusecost.model.cost_model import CostModel
+from fusecost.model.scorer import on_device
 from fusecost.report.verdicts import Judge
 from fusecost.search import planning
 from fusecost.search.options import Options
@@ -19,8 +20,10 @@ def explain(graph: Graph, first: str, second: str, model: CostModel, options: Op
     outputs = next(node.outputs for node in graph.nodes if node.name == names[0])
     if first == second or {first, second} <= {names[0], *outputs}:
         raise InputError("give two different nodes")
+    model = on_device(model, options.device_fields)
     outcome = planning.search(graph, model, options)
     answer: dict[str, Any] = {"model": {"name": model.info.name, "digest": model.info.digest}, "nodes": names}
+    answer["device"] = model.info.device
     answer |= dict.fromkeys(("code", "path", "apart_us", "fused_us", "p_gain", "basis", "note")) | {"reasons": []}
     sources = [graph.sources.get(name) for name in names]
     answer["sources"] = [source._asdict() if source else None for source in sources]

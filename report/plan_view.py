@@ -8,6 +8,7 @@ from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph, Tensor
 from fusecost.model.cost_model import CostModel
 from fusecost.model.reach import in_words
+from fusecost.model.scorer import on_device
 from fusecost.report.comparison import compare_with_compiler
 from fusecost.report.verdicts import Judge
 from fusecost.search.memory.liveness import bytes_of
@@ -36,6 +37,7 @@ def node_views(graph: Graph, numbers: Iterable[int]) -> list[dict[str, Any]]:
 
 def plan_view(outcome: Outcome, model: CostModel, comparison: dict[str, Any] | None = None) -> dict[str, Any]:
     graph, plan = outcome.task.graph, outcome.plan
+    model = on_device(model, plan.device and {"rates": {}} | plan.device)
     judge, likenesses = Judge(outcome, model, with_trees=False, reach=_LOOP_REACH), dict[tuple[int, float], int]()
     verdicts = _verdicts(judge)
     if comparison is None and graph.fused:

@@ -1,19 +1,21 @@
 """What a caller may ask of a plan or a score: in Python, by a flag, or in a request."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 from fusecost.support.errors import InputError, show
 from fusecost.support.options import check_options, option
+from fusecost.targets.device import Device
 from fusecost.targets.rules import RuleSet
+from fusecost.targets.stated import stated_device
 
 Strategy = Literal["greedy", "exact", "amend"]
 Demands = Sequence[Sequence[str]]
 
 MAX_BEAM = 64
-SEARCH, LEGALITY, TRANS_OPS = "search", "what may be fused", "trans ops"  # the topics
+SEARCH, LEGALITY, TRANS_OPS, DEVICE = "search", "what may be fused", "trans ops", "the device"  # the topics
 
 _search = partial(option, topic=SEARCH)
 _legality = partial(option, topic=LEGALITY)
@@ -48,6 +50,9 @@ class Options:
     budget_seconds: float | None = _search("number", None, "the longest that it may search", least=0, metavar="S")
     cancel_trans_ops: bool = _trans_ops("switch", False, "first remove the trans ops that undo or repeat each other")
     allow_lossy: bool = _trans_ops("switch", False, "remove even a round trip through a narrower dtype")
+    device: Device | Mapping[str, Any] | str | None = option(
+        "object", None, "the one to predict for (default: the model's own)", topic=DEVICE, metavar="DEVICE"
+    )
 
     def __post_init__(self) -> None:
         check_options(self)
@@ -55,6 +60,13 @@ class Options:
             raise InputError(f"rules must be a name or a function, not {show(self.rules)}")
         if self.allow_lossy and not self.cancel_trans_ops:
             raise InputError("allow_lossy goes with cancel_trans_ops")
+        if self.device is not None:
+            object.__setattr__(self, "device", stated_device(self.device))
+
+    @property
+    def device_fields(self) -> Mapping[str, Any] | None:
+        """Those that are stated, however that was."""
+        return cast(Mapping[str, Any] | None, self.device)
 
     def changed(self) -> dict[str, Any]:
         """The options that are not at their defaults."""

@@ -67,6 +67,7 @@ class Plan:
     removed: tuple[Removal, ...] = ()  # trans ops that are in no group
     folded: tuple[str, ...] = ()  # nodes of the graph's file that never run: computed ahead of time, or not needed
     compiler_us: float | None = None  # the time of its compiler's own kernels, if the graph came with those
+    device: dict[str, Any] | None = field(default=None, hash=False)  # that the times are predicted for
 
     @property
     def time_us(self) -> float:
@@ -96,6 +97,7 @@ class Plan:
         return {
             "version": VERSION,
             "model": {"name": self.model_name, "digest": self.model_digest},
+            "device": self.device,
             "groups": [group.to_json() for group in self.groups],
             "time_us": self.time_us,
             "baseline": self.baseline,
@@ -124,4 +126,5 @@ class Plan:
             tuple(Removal(**removal) for removal in document.get("removed", ())),
             tuple(document.get("folded", ())),
             document["baseline_us"] if document.get("baseline") == "compiler" else None,
+            document.get("device"),
         )

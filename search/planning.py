@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fusecost.graph.dataflow import Group
 from fusecost.graph.trans_ops import cancel_trans_ops
 from fusecost.graph.types import Graph
-from fusecost.model.scorer import Scorer
+from fusecost.model.scorer import Scorer, on_device
 from fusecost.search import amend
 from fusecost.search.memory import cap as memory_cap
 from fusecost.search.merging import greedy
@@ -45,6 +45,8 @@ def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
 
 
 def search(graph: Graph, scorer: Scorer, options: Options) -> Outcome:
+    if options.device is not None:
+        return search(graph, on_device(scorer, options.device_fields), replace(options, device=None))
     if options.cancel_trans_ops:
         graph, removed = cancel_trans_ops(graph, options.allow_lossy)
         found = search(graph, scorer, replace(options, cancel_trans_ops=False, allow_lossy=False))

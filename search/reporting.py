@@ -62,6 +62,7 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
         sizes=tuple(sizes) if len(sizes) > 1 else (),
         folded=task.graph.folded,
         compiler_us=sizes[-1].baseline_us if task.graph.fused else None,
+        device=task.model.device,
     )
 
 
@@ -82,7 +83,7 @@ def _places(task: Task, group: Group) -> tuple[str, ...]:
 
 def _of_the_whole(task: Task) -> list[str]:
     """Warnings that affect all of a plan's time."""
-    warnings = []
+    warnings = [task.model.device_warning] if task.model.device_warning else []
     if task.model.target and (guess := stored_guess(task.model.target)):
         warnings.append(guess)
     warnings += unmatched(task.flow, (*task.options.force_ops, *task.options.forbid_ops))

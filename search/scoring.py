@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of, plain_group
 from fusecost.graph.types import Graph
-from fusecost.model.scorer import Basis, Estimate, Scorer
+from fusecost.model.scorer import Basis, Estimate, Scorer, on_device
 from fusecost.search.cache import BATCH, EstimateCache
 from fusecost.search.candidates import Candidate, check_candidates
 from fusecost.search.legality.checks import Legality
@@ -72,6 +72,8 @@ class CandidateScorer:
 
     def __init__(self, graph: Graph, model: Scorer, options: Options) -> None:
         check_one_size(graph)
+        model = on_device(model, options.device_fields)
+        self.model = model.info
         self._flow, self._gain_curve, self._options = dataflow_of(graph), model.info.gain_curve, options
         if options.max_memory:
             raise InputError("max_memory is a cap on a plan; a score has no order to work a peak out from")

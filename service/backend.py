@@ -110,7 +110,8 @@ class Backend:
         self.metrics.candidates.inc(len(scores))
         notes = sorted({score["note"] for score in scores} - {None})
         name = {"name": model.info.name, "digest": model.info.digest}
-        return json_bytes({"model": name, "scores": scores, "warnings": bound.warnings + notes})
+        warnings = [*filter(None, [scorer.model.device_warning]), *bound.warnings, *notes]
+        return json_bytes({"model": name, "device": scorer.model.device, "scores": scores, "warnings": warnings})
 
     def _until(self, deadline: float, candidates: Iterable[Any]) -> Iterator[Any]:
         for candidate in candidates:

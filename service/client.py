@@ -3,7 +3,8 @@
 import json
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -79,6 +80,7 @@ class Client:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._http = httpx.Client(base_url=url, timeout=timeout, headers=headers)
         self._model, self._retries = model, retries
+        self._device: Mapping[str, Any] | None = None
         self._graph_ids: WeakKeyDictionary[Graph, str] = WeakKeyDictionary()
         self._run_once: WeakKeyDictionary[Graph, Graph] = WeakKeyDictionary()
 
@@ -110,6 +112,15 @@ class Client:
                 return _info_of(model)
         raise UnknownModelError(f"unknown model {show(self._model)}; there are {', '.join(m['name'] for m in served)}")
 
+    def on(self, device: Mapping[str, Any]) -> Self:
+        """As a scorer for another device, on the same connections."""
+        moved, info = copy(self), self.info
+        moved._device = device
+        if info.target:
+            stated = info.target.device.with_stated(device, "a device")
+            moved.info = replace(info, target=info.target.stating(device_spec=stated.to_json()))
+        return moved
+
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
         nodes = dataflow_of(graph).nodes
         candidates = [
@@ -125,7 +136,8 @@ class Client:
                 self._run_once[graph] = replace(graph, blocks={}, sources={})
             graph = self._run_once[graph]
         # By digest, so that one search never mixes two models.
-        answer = self._ask("/v1/score", graph, Options(rules="none"), model=self.info.digest, candidates=candidates)
+        options = Options(rules="none", device=self._device)
+        answer = self._ask("/v1/score", graph, options, model=self.info.digest, candidates=candidates)
         return [
             Estimate(
                 score["time_us"],

@@ -24,6 +24,7 @@ EXAMPLE_GRAPH = {
     "outputs": ["y"],
 }
 EXAMPLE_CANDIDATES = [{"nodes": ["add", "relu"]}, {"left": ["sin"], "right": ["add"]}, {"groups": [["add", "relu"]]}]
+_DEVICE = "The device that the times are predicted for."
 
 
 class _Request(BaseModel):
@@ -44,7 +45,14 @@ class _Options(_Request):
         return Options(**self.model_dump(exclude={"dims"}, exclude_none=True))
 
 
-_WIRE_TYPES: dict[str, Any] = {"switch": bool, "count": int, "bytes": int, "number": float, "groups": list[list[str]]}
+_WIRE_TYPES: dict[str, Any] = {
+    "switch": bool,
+    "count": int,
+    "bytes": int,
+    "number": float,
+    "groups": list[list[str]],
+    "object": dict[str, Any],  # so no request can ask for the service's own machine, on which its answer would depend
+}
 
 
 def _as_field(option: Option) -> Any:
@@ -120,6 +128,7 @@ class Models(BaseModel):
 
 class Scores(BaseModel):
     model: ModelName
+    device: dict[str, Any] = Field(description=_DEVICE)
     scores: list[Score]
     warnings: list[str]
 
@@ -127,6 +136,7 @@ class Scores(BaseModel):
 class PlanAnswer(BaseModel):
     version: int
     model: ModelName
+    device: dict[str, Any] = Field(description=_DEVICE)
     groups: list[PlannedGroup]
     time_us: float
     baseline: str = Field(description="`compiler` for a graph that came with its own kernels, else `unfused`.")
@@ -155,6 +165,7 @@ class SourceLine(BaseModel):
 
 class Explanation(BaseModel):
     model: ModelName
+    device: dict[str, Any] = Field(description=_DEVICE)
     nodes: list[str]
     fused: bool
     groups: list[list[str]]

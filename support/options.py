@@ -9,10 +9,10 @@ from typing import Any, Literal
 from fusecost.support.errors import InputError, show
 
 # `names` is a list of strings, and `groups` a list of those. `any` is for the dataclass itself to check, and is text
-# wherever it is typed or sent.
-Kind = Literal["switch", "count", "bytes", "number", "text", "names", "groups", "any"]
+# wherever it is typed or sent. So is `object`, which is sent as one of JSON.
+Kind = Literal["switch", "count", "bytes", "number", "text", "names", "groups", "any", "object"]
 
-_TYPES: dict[str, Any] = {"switch": bool, "count": int, "bytes": int, "number": int | float, "text": str, "any": object}
+_TYPES: dict[str, Any] = {"switch": bool, "count": int, "bytes": int, "number": int | float, "text": str}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +41,7 @@ class Option:
             return self._as_tuples(value)
         if self.choices and value not in self.choices:
             raise InputError(f"{self.name} must be one of {', '.join(self.choices)}, not {show(value)}")
-        if not isinstance(value, _TYPES[self.kind]) or (isinstance(value, float) and not isfinite(value)):
+        if not isinstance(value, _TYPES.get(self.kind, object)) or (isinstance(value, float) and not isfinite(value)):
             raise InputError(f"{self.name} cannot be {show(value)}")
         if isinstance(value, int | float) and not self.least <= value <= self.most:
             allowed = f"at least {self.least}" if self.most == inf else f"from {self.least} to {self.most}"

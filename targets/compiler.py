@@ -14,6 +14,7 @@ from fusecost.graph.dataflow import Group, Mark, dataflow_of
 from fusecost.graph.types import Graph, Node
 from fusecost.support.errors import InputError, show
 from fusecost.targets.device import Device
+from fusecost.targets.paces import Pace
 from fusecost.targets.prices import ONE_KERNEL_PRICES, by_term
 from fusecost.targets.rules import LinkedLoops, Refusal, RuleSet
 from fusecost.targets.timing import Comparison, Progress, Timer, TimerNeeds
@@ -48,6 +49,7 @@ class Compiler:
     default_model = ""  # the shipped one
     is_one_kernel = True  # whether every group is, so that the column `loops` counts its nodes
     rows_tell_settings_apart = False  # so that what else differs between its data sets is not taken for drift
+    paces: tuple[Pace, ...] = ()  # first guesses at how its prices follow a device's rates, if they do
     row_format = ""  # as `module:name`, a RowFormat for files of rows in columns of its own
     timer_needs = TimerNeeds()
 

@@ -15,6 +15,9 @@ from fusecost.targets.compiler import Compiler
 from fusecost.targets.device import Device
 from fusecost.targets.registry import ASSUMED, built_in_compilers, find_compiler
 
+_DEVICE_COLUMNS = [schema.COLUMN_INDEX[name] for name in ("device.wide_vectors", *schema.RATE_COLUMNS)]
+_USUAL_VECTOR_BYTES = 32
+
 
 @dataclass(frozen=True)
 class Target(HoldsHandles):
@@ -71,4 +74,14 @@ class Target(HoldsHandles):
 
     def featurize(self, graph: Graph, groups: Sequence[Group]) -> Rows:
         """The one way to feature rows, for training and for serving: a row per group, in `schema.COLUMNS`."""
-        return self.compiler.rows(graph, groups, self)
+        rows = self.compiler.rows(graph, groups, self)
+        if self._device_columns:
+            rows[:, _DEVICE_COLUMNS] = self._device_columns
+        return rows
+
+    @cached_property
+    def _device_columns(self) -> list[float]:
+        """Empty if all are zero."""
+        device = self.device
+        values = [float(device.vector_bytes > _USUAL_VECTOR_BYTES), *(device.rates.get(r, 0.0) for r in schema.RATES)]
+        return values if self.compiler.paces and any(values) else []

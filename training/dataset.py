@@ -27,6 +27,7 @@ from fusecost.training.dropped import (
     is_possible,
 )
 from fusecost.training.profiles.ascend.communication import has_communication
+from fusecost.training.references import REFERENCES, slowdowns
 from fusecost.training.tables import Table, read_table
 
 VERSION = 1
@@ -35,6 +36,7 @@ FILES = (
     "target.json",
     "timings.csv",
     "merges.csv",
+    REFERENCES,
     "graphs.jsonl",
     "graphs.jsonl.gz",
     "regions.jsonl",
@@ -101,8 +103,9 @@ class Dataset:
     def _timings(self) -> list[Timing]:
         table = read_table(self.folder / "timings.csv", ("graph", "nodes", "time_us"), ("batch",))
         batches = table.columns.get("batch", [""] * len(table.lines))
+        slowdown = slowdowns(self.folder)
         timings = [
-            timing._replace(batch=batch)
+            timing._replace(batch=batch, time_us=timing.time_us / slowdown.get((timing.graph.name, batch), 1))
             for line, timing, batch in zip(table.lines, self._timed(table, "nodes", "time_us"), batches)
             if self._keeps((table.path, line), [timing])
         ]

@@ -20,12 +20,12 @@ _ROUNDS = 20
 _OUTLIER = 0.1  # in log time
 
 
-def without_drift(samples: Samples, guess: Roofline) -> Samples:
-    """The times are put on the scale of the first data set."""
-    first = samples.sources == samples.sources.min()
+def without_drift(samples: Samples, guess: Roofline, fits_paces: bool = False) -> Samples:
+    """The times are put on the scale of the first data set. Those of a probed device stay on their own."""
+    first = samples.on_scale()
     if first.all() and (samples.batches < 0).all():
         return samples
-    roofline = fit_roofline(samples.rows[first], samples.times[first], guess)
+    roofline = fit_roofline(samples.rows[first], samples.times[first], guess, fits_paces)
     breakdown = roofline.break_down(samples.rows)
     errors, drift = np.log(samples.times / breakdown.total), np.zeros(len(samples.times))
     for source in np.unique(samples.sources[~first]):

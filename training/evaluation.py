@@ -44,12 +44,19 @@ class Trial(NamedTuple):
         return {name: found.get(name) for name in MEASURES}
 
 
+def on_its_device(model: CostModel, dataset: Dataset | Profiled) -> CostModel:
+    """The model's own stands for what the data set does not state."""
+    stated = dataset.target.description.get("device_spec")
+    return model.on(stated) if stated and dataset.target.compiler is model.target.compiler else model
+
+
 def evaluate(dataset: Dataset | Profiled, model: CostModel, families: Sequence[str] = ()) -> dict[str, Any]:
     return tried(dataset, model, families)[1]
 
 
 def tried(dataset: Dataset | Profiled, model: CostModel, families: Sequence[str]) -> tuple[Trial, dict[str, Any]]:
     """The measures on these families, or on all. Kernels of unseen families that are in training too are left out."""
+    model = on_its_device(model, dataset)
     everything, trained_on = dataset.timings(), model.data["families"]
     present = {timing.family for timing in everything}
     chosen, absent = matching(families, present) if families else (present, [])
@@ -63,6 +70,7 @@ def tried(dataset: Dataset | Profiled, model: CostModel, families: Sequence[str]
         timings = [timing for timing, keep in zip(everything, kept) if keep]
     trial = Trial.of(dataset, timings, chosen)
     warnings = [f"there are no timings of {show(name)}" for name in absent]
+    warnings += filter(None, [model.info.device_warning])
     kind = "signatures" if isinstance(dataset, Profiled) else "families"
     if overlap := chosen.intersection(trained_on):
         warnings.append(
@@ -72,6 +80,7 @@ def tried(dataset: Dataset | Profiled, model: CostModel, families: Sequence[str]
     info = model.info
     return trial, {
         "model": {"name": info.name, "digest": info.digest},
+        "device": info.device,
         **trial.measure(model),
         "baselines": {
             "analytical": trial.measure(AnalyticalOnly(info, model)) | {"coverage": None},

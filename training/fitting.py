@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupKFold
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows
 from fusecost.graph.ops.table import UNKNOWN
-from fusecost.model.analytical import Vector
+from fusecost.model.analytical import Roofline, Vector
 from fusecost.model.backing import Backing
 from fusecost.model.cost_model import CostModel, Predictor, is_library
 from fusecost.model.kinds import TELLING_COLUMNS, Kinds
@@ -25,7 +25,7 @@ from fusecost.training.boosting import fit_forest
 from fusecost.training.calibration_fit import MIN_UNFAMILIAR, fit_calibration, with_widening
 from fusecost.training.drift import without_drift
 from fusecost.training.extremes import extreme_splits
-from fusecost.training.roofline_fit import fit_roofline, guessed_roofline, refit_roofline
+from fusecost.training.roofline_fit import fit_roofline, guessed_roofline, refit_roofline, with_guessed_paces
 from fusecost.training.samples import Mask, Samples, list_families, matching
 from fusecost.training.sources import Source, as_samples
 
@@ -87,7 +87,7 @@ def fit(
     if (unseen & is_learned).any():  # the intervals are for learned times only
         unseen &= is_learned
     library = is_library(samples.rows)
-    on_scale = unseen & ~library & (samples.sources == samples.sources.min())
+    on_scale = unseen & ~library & samples.on_scale()
     if on_scale.sum() >= MIN_ON_SCALE:  # the others have drifted from the scale that the model predicts on
         unseen &= on_scale | library
     merges = samples.merges[~library[samples.merges].any(axis=1)]
@@ -122,6 +122,8 @@ def _record(samples: Samples, by_family: bool, base: CostModel | None) -> dict[s
     }
     if (most := int(samples.node_counts().max())) < ENOUGH_NODES:
         data["max_nodes"] = most
+    if (devices := samples.timed_devices()) != [samples.target.device]:
+        data["devices"] = [device.to_json() for device in devices]
     if base:
         data |= {"base": base.info.digest, "inherited": base.backing.known.to_json()}
     return data
@@ -162,11 +164,15 @@ def folds(samples: Samples, by_family: bool = True) -> list[Mask]:
 
 
 def fit_predictor(samples: Samples, base: CostModel | None = None) -> Predictor:
-    guess = base.predictor.roofline if base else guessed_roofline(samples.target.compiler)
-    samples = without_drift(samples, guess)
     if base is None:
-        roofline = fit_roofline(samples.rows, samples.times, guess)
+        guess = with_guessed_paces(guessed_roofline(samples.target.compiler), samples.target.compiler, samples.rows)
+        samples = without_drift(samples, guess, fits_paces=True)
+        roofline = fit_roofline(samples.rows, samples.times, guess, fits_paces=True)
         return Predictor(roofline, fit_forest(samples, roofline))
+    guess = base.predictor.roofline
+    if not samples.probed().any():  # nothing says how this machine's rates compare with another's
+        guess = Roofline(guess.prices, guess.overlap, [pace._replace(weights={}) for pace in guess.paces])
+    samples = without_drift(samples, guess)
     # The base's trees know the compiler, which has not changed. Its prices are the guess for the new hardware's.
     analytical, learned = base.predictor.predict(samples.rows)
     roofline = refit_roofline(samples.rows, samples.times * analytical / learned, guess)

@@ -51,6 +51,8 @@ def write_rows(samples: Samples, path: Path) -> None:
         "batches": samples.batches.tolist(),
         "sources": samples.sources.tolist(),
     }
+    if others := {source: each for source, each in samples.devices.items() if each != samples.target.device}:
+        description["devices"] = {str(source): each.to_json() for source, each in others.items()}
     with whole_file(path) as file:  # if either cannot be written, both stay as they were
         file.write("".join(f"{line}\n" for line in lines).encode())
         file.flush()
@@ -72,6 +74,8 @@ def read_rows(path: Path) -> Samples:
             np.array(description.get(key, [absent] * len(families)), np.intp).reshape(len(families))
             for key, absent in (("batches", -1), ("sources", 0))
         )
+        stated = dict(description.get("devices", {}))
+        devices = {int(source): target.compiler.device.with_stated(each) for source, each in stated.items()}
     except InputError as error:
         raise InputError(f"{beside}: {error}") from None
     except (LookupError, TypeError, ValueError, OverflowError) as error:
@@ -88,4 +92,4 @@ def read_rows(path: Path) -> Samples:
     whole = (rows[:, -1] == schema_version) & (np.isfinite(rows) & (rows >= 0)).all(axis=1)
     if len(bad := np.flatnonzero(~(whole & np.isfinite(times) & (times > 0)))):
         raise InputError(f"{path}, row {bad[0] + 1}: it is cut short, has a bad value, or its time is not positive")
-    return Samples(target, rows, times, families, merges, batches, sources)
+    return Samples(target, rows, times, families, merges, batches, sources, devices=devices)

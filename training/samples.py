@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -14,12 +14,14 @@ from fusecost.features.featurizer import Rows, empty_rows
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Vector
 from fusecost.support.errors import InputError, show
+from fusecost.targets.device import Device
 from fusecost.targets.target import Target
 from fusecost.training.dataset import Timing
 
 Mask = NDArray[np.bool_]
 
 _OP_COLUMNS = [index for index, name in enumerate(schema.COLUMNS) if name.startswith("op.")]
+_CALL_RATE = schema.COLUMN_INDEX["device.call"]
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,27 @@ class Samples:
     batches: NDArray[np.intp]  # equal for rows that were timed together; -1 where that is not known
     sources: NDArray[np.intp]  # which of the joined data sets each row is from
     nodes: NDArray[np.intp] | None = field(default=None, kw_only=True)  # how many each row's group has, if known
+    devices: Mapping[int, Device] = field(default_factory=dict, kw_only=True)  # by source; else the target's
 
     def select(self, keep: Mask) -> "Samples":
         merges = (np.cumsum(keep) - 1)[self.merges[keep[self.merges].all(axis=1)]]
         rows, times, families = self.rows[keep], self.times[keep], self.families[keep]
         nodes = None if self.nodes is None else self.nodes[keep]
-        return Samples(self.target, rows, times, families, merges, self.batches[keep], self.sources[keep], nodes=nodes)
+        batches, sources = self.batches[keep], self.sources[keep]
+        return Samples(self.target, rows, times, families, merges, batches, sources, nodes=nodes, devices=self.devices)
+
+    def probed(self) -> Mask:
+        """The rows whose device states its rates."""
+        return self.rows[:, _CALL_RATE] > 0
+
+    def on_scale(self) -> Mask:
+        """The rows whose times the model should predict as they are. The others have drifted from those."""
+        is_first: Mask = self.sources == self.sources.min()
+        return is_first | self.probed()
+
+    def timed_devices(self) -> list[Device]:
+        sources = np.unique(self.sources[self.on_scale()]).tolist()
+        return list(dict.fromkeys(self.devices.get(source, self.target.device) for source in sources))
 
     def node_counts(self) -> NDArray[np.intp]:
         """Where they are not known, the rows tell. A composite op may then count as its parts."""
@@ -99,11 +116,15 @@ def by_graph(timings: Sequence[Timing]) -> dict[Graph, list[int]]:
 
 
 def join(parts: Sequence[Samples]) -> Samples:
+    """Devices may differ where their rates tell them apart."""
     first = parts[0].target
+    unprobed = [part.target for part in parts if not part.probed().all()]
+    for other in unprobed:
+        if other.description.get("device") != unprobed[0].description.get("device"):
+            raise _different_targets(unprobed[0], other)
     for other in (part.target for part in parts):
-        is_same_device = other.description.get("device") == first.description.get("device")
-        if not is_same_device or other.compiler.name != first.compiler.name:
-            raise InputError(f"{show(first.name)} and {show(other.name)} are different targets; train a model for each")
+        if other.compiler.name != first.compiler.name:
+            raise _different_targets(first, other)
         if other.schema_version != first.schema_version:
             raise InputError("the rows have different versions of the feature schema; featurize their data sets again")
     starts = np.cumsum([0, *(len(part.times) for part in parts)])
@@ -117,7 +138,16 @@ def join(parts: Sequence[Samples]) -> Samples:
         np.concatenate([np.where(part.batches < 0, -1, part.batches + start) for part, start in zip(parts, starts)]),
         np.zeros_like(sources) if first.compiler.rows_tell_settings_apart else sources,
         nodes=np.concatenate([part.node_counts() for part in parts]),
+        devices={
+            int(start) + source: part.devices.get(source, part.target.device)
+            for part, start in zip(parts, starts)
+            for source in np.unique(part.sources).tolist()
+        },
     )
+
+
+def _different_targets(one: Target, other: Target) -> InputError:
+    return InputError(f"{show(one.name)} and {show(other.name)} are different targets; train a model for each")
 
 
 def _find_merges(timings: Sequence[Timing], indices: list[int]) -> list[tuple[int, int, int]]:

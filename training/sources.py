@@ -92,22 +92,24 @@ def files_of(source: Path, planned: Sequence[Path]) -> list[Path]:
 
 
 def as_samples(sources: Sequence[Source], schema_version: int = schema.VERSION) -> Samples:
-    """The sources must be of one target. All are counted for the first one's device, or for that of any ready rows.
+    """The sources must be of one target. One that was probed is counted for its own device.
 
-    Rows keep their own schema too, and the others then take it.
+    The others are counted for the device of the first of them, or of any ready rows. Rows keep their own schema too,
+    and the others then take it.
     """
     ready = [each.target for each in sources if isinstance(each, Samples)]
     schema_version = ready[0].schema_version if ready else schema_version
-    device = (ready[0] if ready else sources[0].target).device.to_json()
+    unprobed = [target for target in (*ready, *(each.target for each in sources)) if not target.device.rates]
     parts: list[Samples] = []
     for source in sources:
-        target = source.target.stating(device_spec=device)
+        counted_for = source.target if source.target.device.rates else unprobed[0]
+        target = source.target.stating(device_spec=counted_for.device.to_json())
         if isinstance(source, Samples):
             parts.append(replace(source, target=target))
         else:
             parts.append(samples_of(source.timings(), replace(target, schema_version=schema_version)))
     joined = join(parts)
-    if any(target.device != ready[0].device for target in ready):
+    if any(target.device != unprobed[0].device for target in ready if not target.device.rates):
         raise InputError("the rows were counted for different 'device_spec's; train on their data sets instead")
     return joined
 

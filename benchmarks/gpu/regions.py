@@ -72,7 +72,7 @@ def retime(source: Path, folder: Path, benches: Sequence[Bench], keeps_going: bo
             idle.put(bench)
         running = {pool.submit(time, region): region for region in every if key_of(region) not in finished}
         for future in as_completed(running):
-            region, (times, failures) = running[future], future.result()
+            region, (times, failures, _) = running[future], future.result()
             if len(times) == len(region["groups"]):
                 groups = [group | {"time_us": round(times[job], 3)} for job, group in enumerate(region["groups"])]
                 done.append(region | {"groups": groups})

@@ -13,6 +13,7 @@ from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import Graph
 from fusecost.targets.compiler import Compiler
 from fusecost.targets.device import Device
+from fusecost.targets.paces import cpu_paces
 from fusecost.targets.rules import LinkedLoops, RuleSet
 from fusecost.targets.target import Target
 from fusecost.targets.timing import Timer, TimerNeeds
@@ -72,6 +73,7 @@ class Cpp(_Inductor):
     device = Device(cores=1, threads=1, vector_bytes=32)  # one thread with AVX2
     device_kind = "cpu"
     default_model = "inductor-cpu"
+    paces = cpu_paces()
     timer_needs = TimerNeeds(extra="torch", environment=_ENVIRONMENT)
 
     def is_implied_by(self, description: Mapping[str, Any]) -> bool:

@@ -10,6 +10,8 @@ _GUESSES = {
     "kernels.library": (5, 2),
     "loops": (0.05, 0.05),
     "arguments": (0.1, 0.01),
+    "threads.forks": (0.5, 0),
+    "threads.barriers": (0.2, 0),
     "allocations": (0.3, 0.01),
     "code.": (1e-3, 5e-3),
     "bytes.": (4e-6, 3e-8),

@@ -47,8 +47,11 @@ void store_row(DoublesOut table, Int index, const std::array<double, WIDTH>& row
 }  // namespace
 
 EXPORTED fusecost_new_roofline(Int width, Ints starts, Doubles prices, double overlap, Ints count_columns,
-                               HandleOut roofline) {
-  return guarded([&] { *roofline = new Roofline(width, starts, prices, overlap, count_columns); });
+                               Ints pace_columns, Doubles pace_weights, Ints pace_of_term, HandleOut roofline) {
+  return guarded([&] {
+    const Paces paces(width, pace_columns, pace_weights);
+    *roofline = new Roofline(width, starts, prices, overlap, count_columns, paces, pace_of_term);
+  });
 }
 
 // The four arrays after the width have an entry for each split.
@@ -85,6 +88,14 @@ EXPORTED fusecost_break_down(Handle roofline, Floats rows, DoublesOut parts) {
     const Roofline& its = as<Roofline>(roofline);
     const Int count = rows.rows(its.width);
     for (Int index = 0; index < count; ++index) store_row(parts, index, its.break_down(rows.row(index, its.width)));
+  });
+}
+
+EXPORTED fusecost_term_costs(Handle roofline, Floats rows, DoublesOut costs) {
+  return guarded([&] {
+    const Roofline& its = as<Roofline>(roofline);
+    const Int count = rows.rows(its.width);
+    for (Int index = 0; index < count; ++index) its.costs(rows.row(index, its.width), costs.row(index, its.terms()));
   });
 }
 

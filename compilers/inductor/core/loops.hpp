@@ -4,6 +4,7 @@
 #include "../../../features/core/library_calls.hpp"
 #include "launches.hpp"
 #include "loop_costs.hpp"
+#include "threads.hpp"
 #include "traffic.hpp"
 
 namespace fusecost::inductor {
@@ -129,6 +130,7 @@ inline void count_kernels(Row row, const List<Kernel>& kernels, Context& context
   const Codegen& codegen = context.codegen;
   List<Outline> outlines;
   launches::Launch launch{};
+  Sharing sharing(codegen.device);
   for (const Kernel& kernel : kernels) {
     AT("kernels") += 1;
     if (kernel.reduction) {
@@ -137,12 +139,17 @@ inline void count_kernels(Row row, const List<Kernel>& kernels, Context& context
     }
     if (const Step* step = library_step(kernel)) {
       count_library_call(row, *step, context);
+      sharing.add_library_call(*step);
       continue;
     }
     if (codegen.is_triton && codegen.is_revised)
       launch = std::max(launch, launches::count(row, kernel, codegen.device));
-    for (const Loop& loop : kernel.loops) outlines.push_back(count_loop(row, loop, kernel.reduction, codegen));
+    for (const Loop& loop : kernel.loops) {
+      outlines.push_back(count_loop(row, loop, kernel.reduction, codegen));
+      sharing.add_loop(loop, kernel.reduction, outlines.back()[0]);
+    }
   }
+  if (!codegen.is_triton) sharing.count(row);
   if (outlines.empty()) return;
   describe_main_loop(row, outlines);
   describe_largest_reduction(row, kernels);

@@ -7,7 +7,6 @@ import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -16,8 +15,8 @@ from torch._inductor.codecache import CppPythonBindingsCodeCache
 from torch._inductor.cpp_builder import get_cpp_compiler
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
-from fusecost.targets.device import Device
 from fusecost.targets.host import cpu_name
+from fusecost.targets.local import local_device
 
 ROUNDS = range(5, 16)
 SECONDS_PER_COMPARISON = 0.05  # rounds beyond the fewest run only within this
@@ -31,18 +30,13 @@ def describe() -> dict[str, Any]:
         "compiler": f"Inductor C++ backend, torch {torch.__version__}, {compiler.splitlines()[0]}",
         "device": f"{cpu_name()}, {torch.backends.cpu.get_cpu_capability()}",
         "threads": torch.get_num_threads(),
-        "device_spec": _device().to_json(),
+        "device_spec": local_device(torch.get_num_threads(), vector_bytes()).to_json(),
     }
 
 
-def _device() -> Device:
-    threads = torch.get_num_threads()
-    vector_bytes = max(pick_vec_isa().bit_width() // 8, 4)  # with no vector unit, one float32
-    folders = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")
-    # The first level is too small to hold any timed kernel's tensors. Linux gives each size in KiB, as `512K`.
-    outer = [folder for folder in folders if (folder / "size").exists() and int((folder / "level").read_text()) > 1]
-    caches = tuple(1024 * int((folder / "size").read_text().strip().removesuffix("K")) for folder in outer)
-    return Device(cores=threads, threads=threads, vector_bytes=vector_bytes, cache_bytes=caches)
+def vector_bytes() -> int:
+    """Of the code that Inductor makes here. With no vector unit, one float32."""
+    return max(pick_vec_isa().bit_width() // 8, 4)
 
 
 def exclusive() -> AbstractContextManager[object]:
