@@ -124,5 +124,7 @@ def _score_beside_plan(source: GraphSource, given: ChunkScorer, fused: Path) -> 
     scorer = CandidateScorer(graph, model, anything)
     for name, groups in (("compiler", theirs), ("fusecost", ours)):
         print_json({"partition": name, **scorer.documents([{"groups": groups}])[0], "groups": groups})
-    warn([warning for warning in found.warnings if warning not in (scorer.model.device_warning, *graph_warnings(graph))])
+    warn(
+        [warning for warning in found.warnings if warning not in (scorer.model.device_warning, *graph_warnings(graph))]
+    )
     return 0

@@ -111,6 +111,7 @@ DESCRIPTORS = (
     "release.early",
     "threads.parts",
     "device.wide_vectors",
+    "device.probed",
 )
 # These scale the prices of terms. They are zero where a device states no rates.
 RATE_COLUMNS = tuple(f"device.{rate}" for rate in RATES)

@@ -103,7 +103,9 @@ class CostModel(HoldsHandles):
         if device == self.target.device:
             return self
         if device.rates and not self.target.compiler.paces:
-            raise InputError(f"{self.info.name} is for {self.target.compiler.name} code, whose times follow no CPU's rates")
+            raise InputError(
+                f"{self.info.name} is for {self.target.compiler.name} code, whose times follow no CPU's rates"
+            )
         if (model := self._on_devices.get(device)) is None:
             if len(self._on_devices) >= _MOST_DEVICES:
                 self._on_devices.clear()

@@ -37,7 +37,9 @@ class Recording:
         description = {"version": VERSION, "name": folder.resolve().name, "profiled": True} | target
         write_whole(folder / "target.json", json.dumps(description).encode())
 
-    def add(self, results: Sequence[tuple[Comparison, list[float | None]]], references: Sequence[float | None] = ()) -> None:
+    def add(
+        self, results: Sequence[tuple[Comparison, list[float | None]]], references: Sequence[float | None] = ()
+    ) -> None:
         """`references` has the reference kernel's time beside each result, if there was one."""
         graphs, timings, merges = [], [], []
         batch = len(self.done) + 1

@@ -50,6 +50,8 @@ def _kind_of(term: str) -> str:
         return "vector in libraries"
     if words[0] == "work" and words[1] in _FUNCTIONS:
         return "vector_function" if words[2] == "vector" else "scalar_function"
+    if words[0] == "work" and words[1] == "divide":  # a divider's speed goes its own way from chip to chip
+        return "vector in divisions" if words[2] == "vector" else "scalar in divisions"
     if term in schema.LATENCY_TERMS or any(word in term for word in _ONE_BY_ONE):
         return "scalar"
     if any(word in term for word in _PER_ROW):

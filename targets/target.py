@@ -15,7 +15,7 @@ from fusecost.targets.compiler import Compiler
 from fusecost.targets.device import Device
 from fusecost.targets.registry import ASSUMED, built_in_compilers, find_compiler
 
-_DEVICE_COLUMNS = [schema.COLUMN_INDEX[name] for name in ("device.wide_vectors", *schema.RATE_COLUMNS)]
+_DEVICE_COLUMNS = [schema.COLUMN_INDEX[name] for name in ("device.wide_vectors", "device.probed", *schema.RATE_COLUMNS)]
 _USUAL_VECTOR_BYTES = 32
 
 
@@ -83,5 +83,6 @@ class Target(HoldsHandles):
     def _device_columns(self) -> list[float]:
         """Empty if all are zero."""
         device = self.device
-        values = [float(device.vector_bytes > _USUAL_VECTOR_BYTES), *(device.rates.get(r, 0.0) for r in schema.RATES)]
+        flags = device.vector_bytes > _USUAL_VECTOR_BYTES, bool(device.rates)
+        values = [*map(float, flags), *(device.rates.get(rate, 0.0) for rate in schema.RATES)]
         return values if self.compiler.paces and any(values) else []

@@ -59,7 +59,11 @@ def train(
 
 
 def fit(
-    samples: Samples, name: str | None = None, base: CostModel | None = None, progress: Progress = _quiet
+    samples: Samples,
+    name: str | None = None,
+    base: CostModel | None = None,
+    progress: Progress = _quiet,
+    measures_widening: bool = True,
 ) -> CostModel:
     """Cross-validates, for the scores and the calibration, and then fits all the samples."""
     if (count := len(np.unique(samples.kernels()))) < MIN_KERNELS:
@@ -93,8 +97,9 @@ def fit(
     merges = samples.merges[~library[samples.merges].any(axis=1)]
     speedups = metrics.speedups(samples.times[merges]), metrics.speedups(predicted[merges])
     calibration = fit_calibration(samples.times[unseen], predicted[unseen], library[unseen], *speedups)
-    far, far_predicted = _beyond_reach(samples, tests, is_learned, base, progress)
-    calibration = with_widening(calibration, samples.times[far], far_predicted, library[far])
+    if measures_widening:
+        far, far_predicted = _beyond_reach(samples, tests, is_learned, base, progress)
+        calibration = with_widening(calibration, samples.times[far], far_predicted, library[far])
 
     judged = unseen & ~library if (unseen & ~library).any() else unseen  # no plan depends on a library call's time
     scores = {

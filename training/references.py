@@ -10,7 +10,7 @@ REFERENCES = "references.csv"
 REFERENCE_COLUMNS = ("graph", "batch", "reference_us")
 
 _UNDISTURBED = 0.1  # the quantile of its times that stands for the machine at full speed, as the probe sees it
-# Of its slowdown in logs, the part that other kernels share. Measured: 0.4 if they wait for memory, 0.6 if they compute.
+# Of its slowdown in logs, the part that other kernels share. Fitted: 0.4 if they wait for memory, else 0.6.
 _FELT = 0.6
 
 

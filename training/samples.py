@@ -21,7 +21,7 @@ from fusecost.training.dataset import Timing
 Mask = NDArray[np.bool_]
 
 _OP_COLUMNS = [index for index, name in enumerate(schema.COLUMNS) if name.startswith("op.")]
-_CALL_RATE = schema.COLUMN_INDEX["device.call"]
+_PROBED = schema.COLUMN_INDEX["device.probed"]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Samples:
 
     def probed(self) -> Mask:
         """The rows whose device states its rates."""
-        return self.rows[:, _CALL_RATE] > 0
+        return self.rows[:, _PROBED] > 0
 
     def on_scale(self) -> Mask:
         """The rows whose times the model should predict as they are. The others have drifted from those."""

@@ -1,18 +1,22 @@
-"""Cross-validates the training recipe over families, whole and with some features withheld."""
+"""Judges the training recipe: on the families that are set aside, and in more detail on folds of the others."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from fusecost.features import schema
 from fusecost.model.cost_model import is_library, unmeasured
 from fusecost.model.scorer import ModelInfo
-from fusecost.training.dataset import family, read_dataset
-from fusecost.training.evaluation import Trial
+from fusecost.training import metrics
+from fusecost.training.dataset import read_dataset
+from fusecost.training.evaluation import Trial, merge_speedups, on_its_device, predicted_table
 from fusecost.training.extremes import extreme_splits
 from fusecost.training.fitting import fit, fit_predictor, folds
-from fusecost.training.samples import join, samples_of
+from fusecost.training.regions import planned_us
+from fusecost.training.sources import as_samples
 
+SET_ASIDE = (Path(__file__).parents[2] / "data" / "set-aside.txt").read_text().split()
 FEATURE_FAMILIES = {
     "histograms": ("op.", "category.", "dtype.", "format."),
     "bytes": ("bytes.", "footprint"),
@@ -20,6 +24,7 @@ FEATURE_FAMILIES = {
     "access patterns": ("load.", "store.", "masks.", "iterations", "main."),
     "reductions": ("fold.", "serial.", "reduction."),
     "launch shapes": ("programs.", "steps.", "lanes.", "launch.", "kernels."),
+    "the device's rates and threads": ("device.", "threads."),
 }
 
 
@@ -27,61 +32,100 @@ def columns(*prefixes):
     return np.array([name.startswith(prefixes) for name in schema.COLUMNS])
 
 
-class HeldOut:
-    """A scorer that answers for each graph from the fold that held its family out."""
+class ByRows:
+    """A scorer for one target, from a function of rows that gives times."""
 
     info = ModelInfo("held out", "", "inductor")
 
-    def __init__(self, study, estimate_rows):
-        self.study, self.estimate_rows = study, estimate_rows
+    def __init__(self, target, predict):
+        self.target, self.predict = target, predict
 
     def estimate(self, graph, groups):
-        rows = self.study.samples.target.featurize(graph, groups)
-        return self.estimate_rows(self.study.fold_of.get(family(graph), 0), rows)
+        return [unmeasured(time) for time in self.predict(self.target.featurize(graph, groups)).tolist()]
+
+
+def pooled(judged):
+    """The measures over several trials, each with the scorer for its device."""
+    measured, predicted, low, high = np.vstack([predicted_table(scorer, trial.timings) for trial, scorer in judged]).T
+    speedups = np.hstack([merge_speedups(scorer, trial.merges) for trial, scorer in judged])
+    plans = [
+        (planned_us(region, scorer), optimum, region.times[region.whole])
+        for trial, scorer in judged
+        for region, optimum in trial.regions
+    ]
+    is_slower = [planned > metrics.CLEAR_FACTOR * default for planned, _, default in plans]
+    return {
+        "over_optimum": metrics.geometric_mean([planned / optimum for planned, optimum, _ in plans]),
+        "slower": np.mean(is_slower) if plans else None,
+        "balanced_accuracy": metrics.balanced_accuracy(*speedups),
+        "mape": metrics.mape(measured, predicted),
+        "coverage": metrics.coverage(measured, low, high),
+        "tau": metrics.tau(measured, predicted),
+    }
 
 
 class Study:
-    """The first data set is the one that is judged; all are trained on."""
+    """All the data sets are trained on. Those are judged whose times the model should predict as they are."""
 
     def __init__(self, folders):
         self.datasets = [read_dataset(folder) for folder in folders]
-        timings = [dataset.timings() for dataset in self.datasets]
-        self.samples = samples = join([samples_of(each, self.datasets[0].target) for each in timings])
-        self.folds, self.library = folds(samples), is_library(samples.rows)
-        self.fold_of = {f: at for at, test in enumerate(self.folds) for f in samples.families[test & ~self.library]}
-        self.unseen = np.any([samples.unseen(~test) for test in self.folds], axis=0)
-        judged = [timing for timing, is_unseen in zip(timings[0], self.unseen) if is_unseen]
-        self.trial = Trial.of(self.datasets[0], judged, self.fold_of)
-        self.models = [fit(samples.select(~test)) for test in self.folds]  # each calibrated on its own families
-        self.estimates = [None] * len(samples.times)
-        for model, test in zip(self.models, self.folds):
-            for index, estimate in zip(np.flatnonzero(test), model.estimate_rows(samples.rows[test])):
-                self.estimates[index] = estimate
+        self.samples = samples = as_samples(self.datasets)
+        self.rows_of = [samples.sources == source for source in np.unique(samples.sources)]
+        self.judged = [at for at, rows in enumerate(self.rows_of) if samples.on_scale()[rows].all()]
+        self.library, self.aside = is_library(samples.rows), samples.in_families(SET_ASIDE)
+        self.folds = []  # of the families that are not set aside
+        for test in folds(samples.select(~self.aside)):
+            self.folds.append(np.zeros_like(self.aside))
+            self.folds[-1][~self.aside] = test
 
-    def whole(self):
-        return self.trial.measure(HeldOut(self, lambda fold, rows: self.models[fold].estimate_rows(rows)))
+    def trials(self, held_out, among=None):
+        """By data set, on the held-out loops that no other family has."""
+        kept = held_out & ~self.library & self.samples.unseen(~held_out & ~self.aside)
+        families, trials = set(self.samples.families[held_out & ~self.library]), {}
+        for at in among or self.judged:
+            dataset = self.datasets[at]
+            timings = [timing for timing, keep in zip(dataset.timings(), kept[self.rows_of[at]]) if keep]
+            trials[at] = Trial.of(dataset, timings, families)
+        return trials
 
-    def analytical(self):
-        return self._measure(lambda fold, rows: self.models[fold].predictor.predict(rows)[0])
+    def with_model(self, trials, model):
+        return [(trial, on_its_device(model, self.datasets[at])) for at, trial in trials.items()]
 
-    def retrained(self, kept_columns=True, kept_rows=True):
-        samples = replace(self.samples, rows=self.samples.rows * kept_columns)
-        predictors = [fit_predictor(samples.select(~test & kept_rows)) for test in self.folds]
-        return self._measure(lambda fold, rows: predictors[fold].predict(rows * kept_columns)[1])
+    def measure_rows(self, trials, predict):
+        judged = [(trial, ByRows(self.datasets[at].target, predict)) for at, trial in trials.items()]
+        return pooled(judged) | {"coverage": None}
+
+    def without_set_aside(self):
+        return fit(self.samples.select(~self.aside))
+
+    def without_data_set(self, at):
+        """Nor the families set aside. Unfamiliar groups get the guessed widening, which halves the work."""
+        return fit(self.samples.select(~self.aside & ~self.rows_of[at]), measures_widening=False)
+
+    def cross_validated(self, model):
+        """An estimate for each timing that is not set aside, from prices and trees that never saw its family."""
+        estimates = {}
+        for test in self.folds:
+            its = replace(model, predictor=fit_predictor(self.samples.select(~test & ~self.aside)))
+            estimates.update(zip(np.flatnonzero(test).tolist(), its.estimate_rows(self.samples.rows[test])))
+        return estimates
 
     def beyond_the_timings(self):
-        """A model for each fold, without its families or the others' extremes, and the timings unfamiliar to it."""
-        for trained_on, unfamiliar in extreme_splits(self.samples.rows, self.folds):
-            yield fit(self.samples.select(trained_on)), self.samples.select(unfamiliar)
+        """A model without the families set aside or the others' extremes, and the timings unfamiliar to it."""
+        [(trained_on, unfamiliar)] = extreme_splits(self.samples.rows, [self.aside])
+        return fit(self.samples.select(trained_on)), self.samples.select(unfamiliar)
 
     def ablations(self):
-        yield "histograms alone", self.retrained(columns("calls", *FEATURE_FAMILIES["histograms"]))
-        for name, prefixes in FEATURE_FAMILIES.items():
-            if name != "launch shapes" or self.samples.target.compiler.name == "triton":
-                yield f"without {name}", self.retrained(~columns(*prefixes))
-        if len(self.datasets) > 1:
-            yield "without the added workloads", self.retrained(kept_rows=self.samples.sources == 0)
+        """On the first fold."""
+        trials, trained_on = self.trials(self.folds[0]), ~self.folds[0] & ~self.aside
 
-    def _measure(self, predict):
-        scorer = HeldOut(self, lambda fold, rows: [unmeasured(time) for time in predict(fold, rows).tolist()])
-        return self.trial.measure(scorer) | {"coverage": None}
+        def retrained(kept):
+            predictor = fit_predictor(replace(self.samples, rows=self.samples.rows * kept).select(trained_on))
+            return self.measure_rows(trials, lambda rows: predictor.predict(rows * kept)[1])
+
+        yield "everything", retrained(True)
+        for name, prefixes in FEATURE_FAMILIES.items():
+            is_for_a_gpu = name == "launch shapes"
+            is_used = self.samples.rows[:, columns(*prefixes)].any()
+            if is_used and (self.samples.target.compiler.name == "triton" or not is_for_a_gpu):
+                yield f"without {name}", retrained(~columns(*prefixes))

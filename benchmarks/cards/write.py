@@ -1,11 +1,11 @@
-"""Writes a model card for each Inductor model into docs/models. It takes about 25 minutes on two cores."""
+"""Writes the card of each Inductor model that is named, or of both, into docs/models. It takes about 15 minutes."""
 
-from concurrent.futures import ProcessPoolExecutor
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from validation import Study
+from validation import SET_ASIDE, Study, pooled
 
 import fusecost
 from fusecost.features.schema import COLUMN_INDEX, TERMS
@@ -21,7 +21,10 @@ MEASURES = {
     "coverage": ("Coverage", ".1%"),
     "tau": ("tau", ".3f"),
 }
-GOALS = {"inductor-h200": (1.02, 0.06), "inductor-cpu": (1.04, 0.15)}  # over optimum, MAPE
+GOALS = {
+    "inductor-h200": ["goal", 1.02, "2%", "95%", "6%", "87% to 93%", ""],
+    "inductor-cpu": ["goal", 1.03, "2%", "95%", "15%", "87% to 93%", ""],
+}
 
 
 def table(header, rows):
@@ -37,61 +40,68 @@ def measure_table(results, *first_rows):
     return table(["", *(MEASURES[name][0] for name in names)], [*first_rows, *rows])
 
 
-def kinds_of_kernel(study):
+def kinds_of_kernel(study, estimates):
     def has(*names):
         return study.samples.rows[:, [COLUMN_INDEX[name] for name in names]].any(axis=1)
 
-    first, generated = study.samples.sources == 0, ~study.library
+    def flagged(test):
+        return np.isin(np.arange(len(study.library)), [index for index, each in estimates.items() if test(each)])
+
+    loops = study.samples.on_scale() & ~study.library
     lookups, windows = has("load.gathered"), has("op.avg_pool", "op.max_pool", "op.pool_backward")
-    backed = np.array([estimate.is_backed for estimate in study.estimates])
-    unfamiliar = np.array([bool(estimate.unfamiliar) for estimate in study.estimates])
+    backed, unfamiliar = flagged(lambda each: each.is_backed), flagged(lambda each: each.unfamiliar)
     reductions, tiled = has("kernels.reduction"), has("main.tiled", "kernels.tiled")
     return {
-        "plain pointwise": first & ~(lookups | windows | reductions | tiled | has("main.scalar")),
-        "with a reduction": first & reductions,
-        "tiled or transposing": first & tiled,
-        "with a pooling window": first & windows,
-        "with a lookup": first & lookups,
-        "not vectorized": first & has("main.scalar"),
-        "flagged `unfamiliar`": backed & unfamiliar,
-        "loops of a kind that was not timed: `analytical`": generated & ~backed,
-        "added workloads, with their drift left in": ~first & generated,
-        "library calls, float32": study.library & has("library.matrix"),
+        "plain pointwise": loops & ~(lookups | windows | reductions | tiled | has("main.scalar")),
+        "with a reduction": loops & reductions,
+        "tiled or transposing": loops & tiled,
+        "with a pooling window": loops & windows,
+        "with a lookup": loops & lookups,
+        "with an update of a slice": loops & has("op.slice_scatter", "op.select_scatter"),
+        "with float64": loops & has("dtype.float64"),
+        "of over 32 nodes": loops & (study.samples.node_counts() > 32),
+        "not vectorized": loops & has("main.scalar"),
+        "flagged `unfamiliar`": loops & backed & unfamiliar,
+        "loops of a kind that was not timed: `analytical`": loops & ~backed,
+        "library calls, float32 and float64": study.library & has("library.matrix"),
         "library calls, half precision: `learned`": backed & has("library.matrix_half"),
         "library calls, half precision: `analytical`": ~backed & has("library.matrix_half"),
     }
 
 
-def errors_table(study, label, masks):
-    predicted, low, high = np.array([estimate[:3] for estimate in study.estimates]).T
-    rows = []
+def errors(study, estimates, masks):
+    """By name, the count, MAPE and coverage of the cross-validated timings of unseen kernels."""
+    unseen = np.any([test & study.samples.unseen(~test & ~study.aside) for test in study.folds], axis=0)
+    found = {}
     for name, mask in masks.items():
-        chosen = mask & study.unseen
-        if (mape := metrics.mape(measured := study.samples.times[chosen], predicted[chosen])) is not None:
-            rows.append(
-                [name, chosen.sum(), f"{mape:.0%}", f"{metrics.coverage(measured, low[chosen], high[chosen]):.0%}"]
-            )
+        chosen = np.flatnonzero(mask & unseen)
+        predicted, low, high = np.array([estimates[index][:3] for index in chosen]).reshape(-1, 3).T
+        if (mape := metrics.mape(measured := study.samples.times[chosen], predicted)) is not None:
+            found[name] = len(chosen), mape, metrics.coverage(measured, low, high)
+    return found
+
+
+def errors_table(label, found):
+    rows = [[name, count, f"{mape:.0%}", f"{coverage:.0%}"] for name, (count, mape, coverage) in found]
     return table([label, "Timings", "MAPE", "Coverage"], rows)
 
 
+def worst_families(study, estimates, count=5):
+    samples = study.samples
+    loops = samples.on_scale() & ~study.library
+    found = errors(study, estimates, {name: loops & (samples.families == name) for name in np.unique(samples.families)})
+    return sorted(found.items(), key=lambda each: -each[1][1])[:count]
+
+
 def coverage_beyond_the_timings(study):
-    is_inside = {"with the usual interval": [], "with the fitted widening": []}
-    families = set()
-    for model, far in study.beyond_the_timings():
-        narrow = replace(model, calibration=replace(model.calibration, widening=[0, 0]))
-        families.update(far.families)
-        for found, each in zip(is_inside.values(), (narrow, model)):
-            estimates = zip(each.estimate_rows(far.rows), far.times)
-            found += [its.low_us <= time <= its.high_us for its, time in estimates if its.is_backed]
-    rows = [[label, len(found), len(families), f"{np.mean(found):.0%}"] for label, found in is_inside.items()]
+    model, far = study.beyond_the_timings()
+    narrow = replace(model, calibration=replace(model.calibration, widening=[0, 0]))
+    rows = []
+    for label, each in (("with the usual interval", narrow), ("with the fitted widening", model)):
+        estimates = zip(each.estimate_rows(far.rows), far.times)
+        is_inside = [its.low_us <= time <= its.high_us for its, time in estimates if its.is_backed]
+        rows.append([label, len(is_inside), len(set(far.families)), f"{np.mean(is_inside):.0%}"])
     return table(["Unfamiliar groups", "Timings", "Families", "Coverage"], rows)
-
-
-def worst_families(study, count=5):
-    samples, predicted = study.samples, np.array([estimate.time_us for estimate in study.estimates])
-    masks = {name: samples.families == name for name in np.unique(samples.families[samples.sources == 0])}
-    errors = {n: metrics.mape(samples.times[m & study.unseen], predicted[m & study.unseen]) for n, m in masks.items()}
-    return {name: masks[name] for name in sorted(masks, key=lambda name: -(errors[name] or 0))[:count]}
 
 
 def twin_difference(samples):
@@ -103,23 +113,56 @@ def twin_difference(samples):
     return np.mean([abs(times[0] / times[1] - 1) for times in twins.values() if len(times) > 1])
 
 
+def accuracy(study, trials, model):
+    judged = study.with_model(trials, model)
+    baselines = {"fuse everything: the compiler's default": FuseEverything, "fuse nothing": FuseNothing}
+    no_times = dict.fromkeys(("mape", "coverage", "tau"))
+    return [
+        ("**this recipe**", pooled(judged)),
+        ("its analytical estimate alone", study.measure_rows(trials, lambda rows: model.predictor.predict(rows)[0])),
+        *(
+            (label, pooled([(trial, baseline(model.info)) for trial, _ in judged]) | no_times)
+            for label, baseline in baselines.items()
+        ),
+    ]
+
+
+def devices_section(study, trials, model):
+    """Nothing, for a model of one device."""
+    probed = [at for at in trials if study.datasets[at].target.device.rates]
+    if not probed:
+        return ""
+    labels = {at: f"`{study.datasets[at].folder.name}`" for at in trials}
+    seen = [(labels[at], pooled(study.with_model({at: trials[at]}, model))) for at in trials]
+    left_out = [study.with_model({at: trials[at]}, study.without_data_set(at))[0] for at in probed]
+    unseen = [(labels[at], pooled([judged])) for at, judged in zip(probed, left_out)]
+    return f"""
+## By device
+
+The same model and families, on each data set.
+
+{measure_table(seen)}
+
+Here each data set was left out of the training as well, so the model knows that device only by its probe. The others of
+the same processor stay in: no other processor has both timings and a probe.
+
+{measure_table([*unseen, ("**all four**", pooled(left_out))], ["goal", "", "", "", "20%", "85% to 95%", ""])}
+"""
+
+
 def write_card(name):
     model, study = fusecost.load_model(name), Study(sorted((ROOT / "data" / "timings").glob(f"{name}*")))
-    samples, trial, target = study.samples, study.trial, model.target.description
+    samples = study.samples
     if model.data["digest"] != samples.digest():
         raise SystemExit(f"{name} was not trained on these timings; run data/rebuild-models first")
-    whole, (over_optimum, mape) = study.whole(), GOALS[name]
-    results = [
-        ("**this model**", whole),
-        ("its analytical estimate alone", study.analytical()),
-        ("fuse everything: the compiler's default", trial.measure(FuseEverything(model.info), gives_times=False)),
-        ("fuse nothing", trial.measure(FuseNothing(model.info), gives_times=False)),
-    ]
+    blind, trials = study.without_set_aside(), study.trials(study.aside)
+    estimates = study.cross_validated(blind)
     data = [
-        [f"`{dataset.folder.name}`", its.sum(), len(set(samples.families[its])), (its & study.library).sum()]
-        for dataset, source in zip(study.datasets, np.unique(samples.sources))
-        for its in [samples.sources == source]
+        [f"`{each.folder.name}`", each.target.description["device"], its.sum(), len(set(samples.families[its]))]
+        for each, its in zip(study.datasets, study.rows_of)
     ]
+    timings, merges, regions = (sum(map(len, each)) for each in zip(*trials.values()))
+    aside = len(set(samples.families[study.aside]))
     low, high = model.calibration.widened(1, 1)
     card = f"""# {name}
 
@@ -127,47 +170,50 @@ Written by `python benchmarks/cards/write.py`, for the model with the digest `{m
 
 ## Data and hardware
 
-{target["compiler"]}, on {target["device"]}. [The data's page](../../data/README.md) has the method.
+[The data's page](../../data/README.md) has the compilers and the method. The first device is the model's own.
 
-{table(["Data set", "Timings", "Families", "With a library call"], data)}
+{table(["Data set", "Device", "Timings", "Families"], data)}
 
 ## Accuracy
 
-Cross-validation over {len(study.folds)} folds of families: every figure comes from a model that was trained and
-calibrated without the family, and plans come from the default search. It covers the first data set:
-{len(trial.timings):,} timings of unseen kernels, {len(trial.merges):,} merges and {len(trial.regions)} regions.
-[Training](../training.md#measures) defines the measures.
+On the {aside} families that are [set aside](../training.md#families-set-aside), by a model that was trained and
+calibrated without them: {timings:,} timings of unseen kernels, {merges:,} merges and {regions} regions. Plans come from
+the default search. [Training](../training.md#measures) defines the measures.
 
-{measure_table(results, ["goal", over_optimum, "2%", "95%", f"{mape:.0%}", "87% to 93%", ""])}
+{measure_table(accuracy(study, trials, blind), GOALS[name])}
 
-Two timings that agree in every priced term differ by {twin_difference(samples):.1%} on average.
-
+In the first data set, two timings that agree in every priced term differ by {twin_difference(samples):.1%} on average.
+{devices_section(study, trials, blind)}
 ## Beyond the timings
 
 The interval of an [unfamiliar](../training.md#unfamiliar-groups) group is widened: its lower end is divided by
-{1 / low:.2f}, and its upper end multiplied by {high:.2f}. To test that, the whole recipe ran again for each fold,
-without the fold's families and without the most extreme timings of the others. These are the held-out timings that it
-then called `learned` and `unfamiliar`.
+{1 / low:.2f}, and its upper end multiplied by {high:.2f}. To test that, the whole recipe ran again without the families
+set aside and without the most extreme timings of the others. These are the timings of those families that it then
+called `learned` and `unfamiliar`.
 
 {coverage_beyond_the_timings(study)}
 
 ## Ablation
 
-The recipe again, on the same folds, with a family of [features](../features.md) set to zero.
+Prices and trees again, with a family of [features](../features.md) set to zero, on one fold of the families that
+are not set aside.
 
-{measure_table([("everything", whole | {"coverage": None}), *study.ablations()])}
+{measure_table(list(study.ablations()))}
 
 ## Weak spots
 
 {(Path(__file__).parent / f"{name}.md").read_text().strip()}
 
-{errors_table(study, "Kind of kernel", kinds_of_kernel(study))}
+By cross-validation over {len(study.folds)} folds of the families that are not set aside, whose errors also gave the
+intervals:
 
-{errors_table(study, "Worst families", worst_families(study))}
+{errors_table("Kind of kernel", errors(study, estimates, kinds_of_kernel(study, estimates)).items())}
+
+{errors_table("Worst families", worst_families(study, estimates))}
 """
     (ROOT / "docs" / "models" / f"{name}.md").write_text(card)
 
 
 if __name__ == "__main__":
-    with ProcessPoolExecutor() as pool:
-        list(pool.map(write_card, GOALS))
+    for name in sys.argv[1:] or GOALS:
+        write_card(name)

@@ -49,7 +49,9 @@ def trace(make, seed, dtypes=DTYPES, updates_in_place=False):
 
     with FakeTensorMode(), enable_python_dispatcher():  # which decomposes upsampling, as torch.compile does
         run(new_input)
-        module = make_fx(torch.func.functionalize(replay) if updates_in_place else replay, select_decomp_table())(*inputs)
+        module = make_fx(torch.func.functionalize(replay) if updates_in_place else replay, select_decomp_table())(
+            *inputs
+        )
     module.graph.eliminate_dead_code()
     return module.graph
 

@@ -1,4 +1,5 @@
-// Small loops whose speeds describe a processor. A time is the least of many short trials, so that most noise misses it.
+// Small loops whose speeds describe a processor. A time is the least of many short trials, so that most noise misses
+// it.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +22,7 @@ namespace fusecost::probe {
 
 enum Loop { STREAM, VECTOR, VECTOR_FUNCTION, SCALAR, SCALAR_FUNCTION, LOOPS };
 
-constexpr Int BLOCK = 64;               // elements, which is a whole number of the widest vectors
+constexpr Int BLOCK = 64;                // elements, which is a whole number of the widest vectors
 constexpr Int LEAST_ELEMENTS = 1 << 15;  // in a trial, so that reading the clock is a small part of it
 constexpr Int LEAST_TRIALS = 3;
 constexpr Int MEETINGS = 32;  // in a trial of a barrier

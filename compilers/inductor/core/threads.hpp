@@ -5,7 +5,7 @@
 
 namespace fusecost::inductor {
 
-constexpr Int LEAST_CHUNK = 512;   // elements for each thread, below which a loop stays on one
+constexpr Int LEAST_CHUNK = 512;     // elements for each thread, below which a loop stays on one
 constexpr Int LONG_ROW_STEPS = 300;  // vectors for each row there is, beyond which threads share the rows' insides
 
 // Whether its threads each fold a part of every row, which takes a parallel region of its own.
