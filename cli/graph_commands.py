@@ -29,8 +29,7 @@ from fusecost.support.files import write_whole
 from fusecost.support.json_text import json_bytes
 from fusecost.support.prose import counted
 from fusecost.targets.device import Device
-
-_OWN_DEVICE = "the model's own"
+from fusecost.targets.target import Target
 
 
 def plan(args: Namespace) -> int:
@@ -50,7 +49,7 @@ def plan(args: Namespace) -> int:
         document = outcome.plan.to_json() | ({"comparison": comparison} if comparison else {})
         sys.stdout.buffer.write(json_bytes(document) + b"\n")
     else:
-        _print_plan(outcome.plan, options.device is not None)
+        _print_plan(outcome.plan, _device_text(model.target, outcome.plan, options))
         if comparison:
             plan_views.print_comparison(comparison, outcome.plan)
         _note_removals(outcome.plan.removed)
@@ -121,7 +120,14 @@ def _lines_by_file(places: Iterable[str]) -> str:
     return " ".join([f"{file}:{','.join(numbers)}".rstrip(":") for file, numbers in lines.items()])
 
 
-def _print_plan(found: Plan, is_device_stated: bool) -> None:
+def _device_text(own: Target, found: Plan, options: Options) -> str:
+    if options.device is not None and found.device:
+        return f"as stated: {Device(**found.device)}"
+    shape = f"; {own.device}" if own.compiler.paces else ""
+    return f"the model's own: {printable(own.description.get('device', 'unnamed'))}{shape}"
+
+
+def _print_plan(found: Plan, device: str) -> None:
     rows = [("group", "time us", "unfused us", "basis", "nodes")]
     rows += [
         (str(number), f"{group.time_us:,.1f}", f"{group.baseline_us:,.1f}", group.basis, _members(group))
@@ -137,8 +143,7 @@ def _print_plan(found: Plan, is_device_stated: bool) -> None:
         f" as predicted by {printable(found.model_name)}; at most {found.peak_bytes:,} bytes are live"
     )
     print(f"timings back {floor(100 * found.backed_share)}% of that time")
-    if found.device:
-        print(f"the device is {'as stated' if is_device_stated else _OWN_DEVICE}: {Device(**found.device)}")
+    print(f"the device is {device}")
     if found.folded:
         print(f"folded away: {counted(len(found.folded), 'node')}, which --json lists")
     if found.sizes:

@@ -89,7 +89,9 @@ def test_emulated_half_precision_is_not_called_learned(dtype):
 def test_a_loop_is_backed_in_dtypes_that_lie_among_the_timed_ones(name):
     for dtype in ("float32", "float16", "bfloat16", "uint8", "int16", "int32", "int64"):
         assert whole(loop("Abs", dtype), name).basis == "learned"
-    for dtype in ("float64", "float8", "complex64"):
+    if name == "inductor-cpu":
+        assert whole(loop("Abs", "float64"), name).basis == "learned"
+    for dtype in ("float8", "complex64", *(["float64"] if name == "inductor-h200" else [])):
         score = whole(loop("Abs", dtype), name)
         assert (score.basis, f"no timings of {dtype} tensors" in score.note) == ("analytical", True)
 

@@ -119,7 +119,7 @@ def test_the_command_takes_a_device_and_names_it(cli, tmp_path, probes):
         == fusecost.plan(fusecost.load_graph(EXAMPLE), None, fusecost.Options(device=ZEN5)).to_json()
     )
     assert plans[0]["device"] == ZEN5
-    assert "the model's own: 1 thread with vectors of 32 bytes" in cli("plan", EXAMPLE)[1]
+    assert "the model's own: AMD EPYC (Zen 3" in cli("plan", EXAMPLE)[1]
     assert not probes
     assert "as stated: 1 thread" in cli("plan", EXAMPLE, "--device", "local:1", "--html", tmp_path / "plan.html")[1]
     candidates = EXAMPLE.with_name("candidates.jsonl")

@@ -15,7 +15,7 @@ EXPORTED fusecost_time_loop(Int loop, Int vector_bytes, FloatsOut values, double
   return guarded([&] {
     require(0 <= loop && loop < LOOPS, "there is no such loop");
     require(values.size >= 2 * BLOCK, "a loop needs more values");
-    nanoseconds[0] = time_loop(Loop(loop), std::min(vector_bytes, widest_vectors()), values, seconds);
+    nanoseconds[0] = time_loop(probe::Loop(loop), std::min(vector_bytes, widest_vectors()), values, seconds);
   });
 }
 
