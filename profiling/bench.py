@@ -1,7 +1,9 @@
 """Keeps a worker process alive, so that a candidate that crashes or hangs costs only itself."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from time import monotonic
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from fusecost.support.errors import InputError
@@ -17,6 +19,7 @@ _START_SECONDS = 300
 class Outcome(NamedTuple):
     times: dict[int, float]
     failures: dict[int, str]
+    references: Mapping[int, float] = MappingProxyType({})  # the reference kernel's time beside each job, if any
 
 
 class _Fault(NamedTuple):
@@ -45,12 +48,13 @@ class Bench:
         """What is not reached within `seconds` gets neither a time nor a failure."""
         self._deadline = monotonic() + seconds
         outcome, pending = Outcome({}, {}), [jobs]
+        self._references: dict[int, float] = {}
         with suppress(_OutOfTimeError):
             while pending:
                 batch = _without(pending.pop(), {*outcome.times, *outcome.failures})
                 if batch and (fault := self._attempt(batch, outcome)):
                     pending += self._narrow(batch, fault.suspects, fault.why, outcome.failures)
-        return outcome
+        return outcome._replace(references=self._references)
 
     def close(self) -> None:
         self._closed = True
@@ -81,6 +85,7 @@ class Bench:
                 suspects = set(message.get("at") or suspects)
                 patience = self._seconds_left() if "waiting" in message else PATIENCE_SECONDS * (1 + len(suspects) / 60)
                 outcome.times.update(message.get("times", ()))
+                self._references.update(message.get("references", ()))
                 outcome.failures.update(message.get("failures", ()))
             return None
         except TimeoutError:

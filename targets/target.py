@@ -15,6 +15,9 @@ from fusecost.targets.compiler import Compiler
 from fusecost.targets.device import Device
 from fusecost.targets.registry import ASSUMED, built_in_compilers, find_compiler
 
+_DEVICE_COLUMNS = [schema.COLUMN_INDEX[name] for name in ("device.wide_vectors", "device.probed", *schema.RATE_COLUMNS)]
+_USUAL_VECTOR_BYTES = 32
+
 
 @dataclass(frozen=True)
 class Target(HoldsHandles):
@@ -71,4 +74,15 @@ class Target(HoldsHandles):
 
     def featurize(self, graph: Graph, groups: Sequence[Group]) -> Rows:
         """The one way to feature rows, for training and for serving: a row per group, in `schema.COLUMNS`."""
-        return self.compiler.rows(graph, groups, self)
+        rows = self.compiler.rows(graph, groups, self)
+        if self._device_columns:
+            rows[:, _DEVICE_COLUMNS] = self._device_columns
+        return rows
+
+    @cached_property
+    def _device_columns(self) -> list[float]:
+        """Empty if all are zero."""
+        device = self.device
+        flags = device.vector_bytes > _USUAL_VECTOR_BYTES, bool(device.rates)
+        values = [*map(float, flags), *(device.rates.get(rate, 0.0) for rate in schema.RATES)]
+        return values if self.compiler.paces and any(values) else []
