@@ -6,15 +6,17 @@ import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import cache
 from itertools import count
 from pathlib import Path
 from threading import Thread
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import fusecost
 from fusecost.graph.types import Graph, Mark
+from fusecost.model.local import Local, for_this_cpu
 from fusecost.model.storage import load_model
 from fusecost.native.build import sources_digest
 from fusecost.report.account import account
@@ -40,6 +42,13 @@ _page_numbers = count(1)
 _failed_at: dict[str, float] = {}  # by URL
 
 
+class Cpu(NamedTuple):
+    """How a compiler uses this machine's. None is all that it has."""
+
+    threads: int | None = None
+    vector_bytes: int | None = None
+
+
 class Planner:
     def __init__(
         self,
@@ -50,7 +59,9 @@ class Planner:
         token: str | None = None,
         html: str | os.PathLike[str] | None = None,
         report: bool = False,
+        cpu: Cpu | None = None,
     ) -> None:
+        """Without a `cpu`, it plans for the model's own device."""
         for name, value in (("html", html), ("report", report)):
             if value and url:
                 raise InputError(f"the option {name!r} needs the model in this process, so it cannot go with 'url'")
@@ -59,13 +70,18 @@ class Planner:
         self.reports, self.shows_graphs = report, bool(html or report)
         self._pages = Path(html) if html else None
         self._options = Options(strategy="amend", confidence=confidence)
+        loaded = load_model(model) if url is None else None
+        local = for_this_cpu(loaded, *cpu) if cpu else Local(loaded, None, "")
         self._name, self._url, self._timeout, self._token = os.fspath(model), url, timeout, token
         # Whether a service will answer is not known when the compiler asks for the key, so its plans are not cached.
         self.cache_key = None
-        if url is None:
-            self._model = load_model(model)
+        if local.model is None:
+            self._options = replace(self._options, device=local.device)
+        else:
+            self._model = local.model
+            key = f"{code_digest()} {self._model.info.digest} {confidence} {local.cache_key}"
             # Nor are those that need a page or a report, since on a hit the compiler would not show us the graph.
-            self.cache_key = None if self.shows_graphs else f"{code_digest()} {self._model.info.digest} {confidence}"
+            self.cache_key = None if self.shows_graphs else key
 
     @property
     def compiler_name(self) -> str | None:

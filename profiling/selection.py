@@ -15,7 +15,7 @@ from fusecost.graph.dataflow import Group, dataflow_of, inlined_into
 from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.ops.kinds import Category, Form
 from fusecost.graph.ops.table import UNKNOWN
-from fusecost.graph.subgraph import extract
+from fusecost.graph.subgraph import anonymous, extract
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
 from fusecost.profiling.kernel_cuts import kernel_cuts
@@ -136,19 +136,10 @@ def _with_epilogues(graph: Graph) -> Iterator[tuple[Group, Group]]:
 
 
 def _standalone(graph: Graph, left: Group, whole: Group) -> Comparison:
-    """Names are replaced by numbers: repeated layers then look alike, and no name can upset a table."""
     flow, part = dataflow_of(graph), extract(graph, whole.nodes)
     outputs = part.outputs if whole.writes is None else [name for name in part.outputs if name in whole.writes]
-    tensor = {name: f"t{index}" for index, name in enumerate(part.tensors)} | {"": ""}
-    node = {each.name: f"n{index}" for index, each in enumerate(part.nodes)}
-    nodes = tuple(
-        replace(
-            n, name=node[n.name], inputs=tuple(tensor[t] for t in n.inputs), outputs=tuple(tensor[t] for t in n.outputs)
-        )
-        for n in part.nodes
-    )
-    tensors = {tensor[name]: each for name, each in part.tensors.items()}
-    small = replace(part, name="", tensors=tensors, nodes=nodes, outputs=tuple(tensor[name] for name in outputs))
+    small = anonymous(replace(part, outputs=tuple(outputs)))
+    node = {old.name: new.name for old, new in zip(part.nodes, small.nodes)}
     names, first = ([node[flow.nodes[number].name] for number in group.nodes] for group in (whole, left))
     groups: tuple[tuple[str, ...], ...] = (
         tuple(first),

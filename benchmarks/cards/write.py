@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from validation import SET_ASIDE, Study, pooled
+from validation import Study, pooled
 
 import fusecost
 from fusecost.features.schema import COLUMN_INDEX, TERMS

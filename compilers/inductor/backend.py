@@ -12,12 +12,14 @@ from torch import _inductor, fx
 from torch.export import ExportedProgram
 
 from fusecost.compilers.inductor import Cpp, Triton
-from fusecost.compilers.planner import OPTIONS, Planner
+from fusecost.compilers.planner import OPTIONS, Cpu, Planner
 from fusecost.graph.types import Graph, Mark
 from fusecost.model.shipped import default_model
 from fusecost.readers.torch.fx import read_fx, with_sources
 from fusecost.support.errors import InputError
 from fusecost.support.warning import warn_once
+
+_VECTOR_BYTES = {"AVX2": 32, "AVX512": 64}  # ATEN_CPU_CAPABILITY can hold Inductor below what a processor has
 
 
 class Marker(Protocol):
@@ -99,7 +101,8 @@ def _planner(options: dict[str, Any], device: str) -> Planner | None:
     if not options.get("model") and device not in (Cpp.device_kind, Triton.device_kind):
         return None
     options["model"] = options.get("model") or default_model(device)
-    return Planner(**options)
+    cpu = Cpu(torch.get_num_threads(), _VECTOR_BYTES.get(torch.backends.cpu.get_cpu_capability()))
+    return Planner(**options, cpu=cpu if device == Cpp.device_kind else None)
 
 
 def _device(module: fx.GraphModule, inputs: Sequence[Any]) -> str:

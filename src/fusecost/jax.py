@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from os import PathLike
 from typing import Any
 
-from fusecost.compilers.planner import Planner
+from fusecost.compilers.planner import Cpu, Planner
 from fusecost.compilers.xla import Xla
 from fusecost.search.options import Options
 from fusecost.support.errors import InputError, show
@@ -78,7 +78,7 @@ def compare(
 def _planner(model: _Path | None, **options: Any) -> Planner:
     if not find_spec("jax"):
         raise InputError("this needs JAX; install fusecost with its `jax` extra")
-    planner = Planner(model or Xla.default_model, **options)
+    planner = Planner(model or Xla.default_model, **options, cpu=None if options.get("url") else Cpu())
     if planner.compiler_name not in (None, Xla.name):
         raise InputError(f"the model {show(str(model))} is for {planner.compiler_name} code, not for XLA")
     return planner
