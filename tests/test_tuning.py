@@ -145,13 +145,14 @@ def test_what_cannot_be_built_is_not_chosen_or_tried_again(machine):
     assert (found.finalist, found.seconds) == ({}, None)
 
 
-def test_an_interrupt_keeps_the_timings_but_no_result(machine, tmp_path):
+def test_an_interrupt_keeps_the_timings_but_no_result(machine, tmp_path, monkeypatch):
     def once(jobs, seconds):
         if machine.timed:
             raise KeyboardInterrupt
         return Machine.time(machine, jobs, seconds)
 
     machine.time = once
+    monkeypatch.setattr("fusecost.tuning.climbing.MAX_BATCH", 1)
     with pytest.raises(KeyboardInterrupt):
         tuner().search("key", chains())
     assert machine.is_closed
