@@ -82,17 +82,26 @@ def test_static_and_donated_arguments_stay_so_and_tuning_deletes_none(verdict):
     assert_same(fast(state, "field"), {"field": diffuse(FIELD)})
 
 
-def test_a_function_with_side_effects_is_not_run(verdict, caplog):
+@pytest.mark.parametrize("call_back", [jax.debug.callback, lambda note, value: jax.pure_callback(note, value, value)])
+def test_a_function_with_callbacks_is_not_run(verdict, caplog, call_back):
     calls = []
 
     def noisy(field):
-        jax.debug.callback(calls.append, field[0, 0])
-        return diffuse(field)
+        return diffuse(field), call_back(lambda value: calls.append(value) or value, field[0, 0])
 
     fusecost.jax.tune(noisy, FIELD)
     jax.effects_barrier()
     assert not calls
     assert "side effects" in caplog.text
+
+
+def test_a_jitted_method_keeps_its_object(verdict):
+    class Solver:
+        @partial(jax.jit, static_argnums=0)
+        def step(self, field):
+            return diffuse(field)
+
+    assert_same(fusecost.jax.tune(Solver().step, FIELD)(FIELD), diffuse(FIELD))
 
 
 def test_a_function_with_nothing_to_split_is_only_jitted(monkeypatch):

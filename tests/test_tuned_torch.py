@@ -143,6 +143,31 @@ def test_slices_are_updated_in_place_with_the_same_results(races, capsys):
     )
 
 
+def test_a_graph_with_a_custom_op_is_run_only_once(races, caplog):
+    calls = []
+
+    @torch.library.custom_op("fusecost_tests::note", mutates_args=())
+    def note(x: torch.Tensor) -> torch.Tensor:
+        calls.append(1)
+        return x.clone()
+
+    note.register_fake(torch.empty_like)
+    compiled(lambda x, b: broadcast(note(x), b), **TUNE)(*inputs())
+    assert (len(calls), races) == (1, [])
+    assert "fusecost_tests::note" in caplog.text
+
+
+def test_other_settings_or_a_users_pass_are_raced_again(races):
+    def users_pass(graph):
+        pass
+
+    for count, settings in enumerate([{}, {"post_grad_custom_post_pass": users_pass}, {"cpp.min_chunk_size": 99}], 1):
+        compiled(broadcast, **TUNE, **settings)(*inputs())
+        assert len(races) == count
+    compiled(broadcast, **TUNE)(*inputs())
+    assert len(races) == 3
+
+
 def test_dynamic_shapes_keep_one_tuned_graph(races):
     fast = torch.compile(broadcast, backend="fusecost", dynamic=True, options=TUNE)
     for rows in (512, 100):
@@ -167,7 +192,7 @@ def test_bad_options_are_refused(options):
 def test_one_call_compares_with_stock_and_changes_nothing():
     norm, (x, _) = torch.nn.BatchNorm1d(256), inputs()
     before = x.clone(), torch.get_rng_state()
-    comparison = fusecost.torch.compare(torch.nn.Sequential(torch.nn.Dropout(inplace=True), norm), x)
+    comparison = fusecost.torch.compare(torch.nn.Sequential(torch.nn.Dropout(inplace=True), norm).forward, x)
     assert comparison.same_results
     assert comparison.low <= comparison.speedup <= comparison.high
     assert norm.num_batches_tracked == 0

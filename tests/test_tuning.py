@@ -145,6 +145,19 @@ def test_what_cannot_be_built_is_not_chosen_or_tried_again(machine):
     assert (found.finalist, found.seconds) == ({}, None)
 
 
+def test_a_search_whose_batch_ran_out_of_time_is_not_finished(machine, monkeypatch):
+    monkeypatch.setattr("fusecost.tuning.climbing.LEAST_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("fusecost.tuning.climbing.PATIENCE_SHARE", 0)
+    machine.time = lambda jobs, seconds: Outcome({}, {})
+    assert tuner(30).search("key", chains()).seconds == 30
+
+
+def test_a_race_that_fails_is_not_run_again(machine, caplog):
+    assert tuner().confirm("key", tuner().search("key", chains()), lambda: 1 / 0).marks == {}
+    assert tuner().recall("key").is_settled
+    assert "ZeroDivisionError" in caplog.text
+
+
 def test_an_interrupt_keeps_the_timings_but_no_result(machine, tmp_path, monkeypatch):
     def once(jobs, seconds):
         if machine.timed:
@@ -201,10 +214,11 @@ def test_a_race_is_won_only_beyond_its_noise(ours, wins):
 
 
 def test_results_may_differ_only_by_rounding():
-    stock = np.array([100, 1e-3, np.nan, np.inf])
+    stock = np.array([100, 50, 70, 80, 1e-3, np.nan, np.inf])
     assert are_close(stock + 1e-4, stock, 1e-4)
     assert not are_close(stock + 1, stock, 1e-4)
     assert not are_close(np.nan_to_num(stock), stock, 1e-4)
+    assert not are_close(np.array([0, 0, -1e9]), np.array([1, 2, -1e9]), 1e-4)
     assert not are_close(stock[:2], stock, 1e-4)
 
 

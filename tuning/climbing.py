@@ -39,6 +39,7 @@ class Climb:
         self._failed: set[Structures] = set()
         self._left_behind: set[int] = set()  # structures that a change has replaced, so that no climb goes in circles
         self._node_seconds = NODE_SECONDS
+        self._was_cut_short = False  # a batch has run out of time
         self._move_to(plans[0])
 
     def run(self, seconds: float, on_progress: Callable[[float, int], object]) -> Climbed:
@@ -51,7 +52,7 @@ class Climb:
             while self._make_winners():
                 pass
             on_progress(monotonic() - start, len(self._timed))
-        return Climbed(self._marked.marks, self._timed, is_finished=not ranked and monotonic() - start < seconds)
+        return Climbed(self._marked.marks, self._timed, is_finished=not ranked and not self._was_cut_short)
 
     def _move_to(self, marks: Marks, runners_up: Marks | None = None) -> None:
         """`runners_up` have won too, on the same kernels as a better change. They are tried all together."""
@@ -105,7 +106,9 @@ class Climb:
             else:
                 self._timed[proposal.structures] = timed
                 self._belief.observe(proposal.guess, timed.speedup)
-        self._node_seconds = (monotonic() - start) / _batch_cost(batch)
+        took = monotonic() - start
+        self._was_cut_short |= took >= seconds
+        self._node_seconds = took / _batch_cost(batch)
 
     def _make_winners(self) -> bool:
         """The best first, and none on a kernel that a better one has touched. Tells whether there were any."""

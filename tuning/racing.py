@@ -16,8 +16,8 @@ LEAST_ROUNDS, MOST_ROUNDS = 7, 201
 SECONDS, MOST_SECONDS = 1, 4  # a race goes on to the second while its winner is in doubt
 CALLS = 3  # in a turn, of which the fastest counts: the first meets cold caches, and any may be interrupted
 LEAST_SPEEDUP = 1.02  # where two compiles' buffers happen to lie can make this much of a difference
-# How far a result may be from the compiler's own, as a share of the array's greatest value, by the bytes of a float.
-TOLERANCES = {1: 0.25, 2: 2e-2, 4: 1e-4, 8: 1e-9}
+# How far a result may be from the compiler's own, as a share of its size, by the bytes of a float.
+TOLERANCES = {1: 0.5, 2: 1e-1, 4: 1e-3, 8: 1e-8}
 _NORMAL_99 = 2.33
 
 Runner = Callable[[], float]  # runs the program once, and returns the seconds that it took
@@ -78,8 +78,7 @@ def seconds_of(call: Callable[[], object]) -> float:
 
 
 def are_close(ours: NDArray[Any], stock: NDArray[Any], tolerance: float) -> bool:
-    """With no tolerance they must be equal."""
-    if ours.shape != stock.shape or not tolerance:
-        return bool(np.array_equal(ours, stock))
-    greatest = np.abs(stock).max(initial=0, where=np.isfinite(stock))
-    return bool(np.allclose(ours, stock, rtol=0, atol=tolerance * greatest, equal_nan=True))
+    """A sum may cancel, so small values get the room of a typical one. A mask's huge values must not set that."""
+    magnitudes = np.abs(stock[np.isfinite(stock) & (stock != 0)])
+    typical = np.quantile(magnitudes, 0.25) if magnitudes.size else 0
+    return ours.shape == stock.shape and bool(np.allclose(ours, stock, tolerance, tolerance * typical, equal_nan=True))

@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from fusecost.graph.types import Graph
 from fusecost.profiling.recording import Recording
@@ -77,7 +78,12 @@ def measuring_alone() -> Iterator[None]:
     with ExitStack() as held:
         with _if_possible():
             cache_folder().mkdir(parents=True, exist_ok=True)
-            held.enter_context(FileLock(cache_folder() / "tuning.lock"))
+            lock = FileLock(cache_folder() / "tuning.lock", is_singleton=True)  # one thread may take it again
+            try:
+                held.enter_context(lock.acquire(timeout=0))
+            except Timeout:
+                print("fusecost is waiting for its turn to measure", file=sys.stderr)
+                held.enter_context(lock)
         yield
 
 

@@ -67,14 +67,17 @@ class Tuner:
             try:
                 tuned = replace(tuned, comparison=race())
             except Exception as error:
-                warn_once("fusecost could not time a tuned graph, so the compiler's own fusion stands", repr(error))
+                self.give_up(key, tuned, repr(error))
                 return tuned
             records.save(key, tuned)
             return tuned
 
-    def give_up(self, key: str, tuned: Tuned) -> None:
-        """For a finalist that cannot be used, so that no later run tries it again."""
-        records.save(key, replace(tuned, finalist={}))
+    def give_up(self, key: str, tuned: Tuned, cause: str) -> None:
+        """For a finalist that cannot be used. Only a run with a larger budget tries again."""
+        warn_once("fusecost cannot use a tuned plan, so the compiler's own fusion stands", cause)
+        with records.measuring_alone():
+            if not ((theirs := self.recall(key)) and theirs.is_settled):
+                records.save(key, replace(tuned, finalist={}, seconds=self._seconds))
 
     def _climb(self, key: str, graph: Graph) -> Tuned:
         plans = [self._planned(graph, confidence) for confidence in (self._options.confidence, EVEN_ODDS)]

@@ -19,7 +19,7 @@ from fusecost.graph.types import Mark
 
 Marking = Callable[[fx.Graph], Mapping[str, Mark]]
 
-_HOOK = "post_grad_custom_post_pass"
+HOOK = "post_grad_custom_post_pass"
 # Inductor tells a pass of this kind whether the graph is for inference. torch 2.11 has no such kind.
 _InformedPass: Any = getattr(custom_graph_pass, "CustomInferenceAwareGraphPass", CustomGraphPass)
 
@@ -28,9 +28,14 @@ class InnerGraph:
     """One forward or backward graph, as Inductor is given it. It can be compiled more than once."""
 
     def __init__(self, theirs: Any, module: fx.GraphModule, inputs: Sequence[Any], named: dict[str, Any]) -> None:
-        self._theirs, self.module, self.inputs, self.named = theirs, module, inputs, named
+        self.users_pass, self.module, self.inputs, self.named = theirs, module, inputs, named
         parts = [part for part in module.modules() if isinstance(part, fx.GraphModule)]
         self._untouched = {part: copy.deepcopy(part.graph) for part in parts}
+
+    @property
+    def graphs(self) -> list[fx.Graph]:
+        """With those of its branches and loops."""
+        return list(self._untouched.values())
 
     def compile(self) -> Any:
         """With the pass that the settings have."""
@@ -40,13 +45,13 @@ class InnerGraph:
     def compile_copy(self, marks: Marking, cache_key: str | None, seconds: float = inf) -> Any:
         """In every copy, the passes give new nodes the same names. Scheduling fails once the seconds are over."""
         self._restore()
-        with config.patch({_HOOK: _MarkingPass(marks, cache_key, self._theirs)}), enforcing_cuts(seconds):
+        with config.patch({HOOK: _MarkingPass(marks, cache_key, self.users_pass)}), enforcing_cuts(seconds):
             return compile_fx_inner(self.module, self.inputs, **self.named)
 
     def compile_stock(self) -> Any:
         """After a failure. The cause may pass, so this must not be cached as our answer."""
         self._restore()
-        with config.patch({_HOOK: self._theirs, "fx_graph_cache": False, "fx_graph_remote_cache": False}):
+        with config.patch({HOOK: self.users_pass, "fx_graph_cache": False, "fx_graph_remote_cache": False}):
             return compile_fx_inner(self.module, self.inputs, **self.named)
 
     def _restore(self) -> None:
@@ -56,7 +61,7 @@ class InnerGraph:
 
 def with_pass(settings: Mapping[str, Any], marks: Marking, cache_key: str | None) -> dict[str, Any]:
     """Inductor's settings, with our pass after any of the user's."""
-    return {**settings, _HOOK: _MarkingPass(marks, cache_key, _users_pass(settings))}
+    return {**settings, HOOK: _MarkingPass(marks, cache_key, _users_pass(settings))}
 
 
 def marked_compile(
@@ -76,7 +81,7 @@ def marked_compile(
 
 
 def _users_pass(settings: Mapping[str, Any]) -> Any:
-    return settings.get(_HOOK, getattr(config, _HOOK))
+    return settings.get(HOOK, getattr(config, HOOK))
 
 
 def _compile_inner(

@@ -1,17 +1,20 @@
 """A tuned compile of one forward or backward graph. Real inputs come only with its first call, so the race is then."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Set
 from functools import partial
 from time import monotonic
 from typing import Any
+from uuid import uuid4
 
 import torch
 from torch import fx
 from torch._guards import TracingContext
 from torch._inductor import config
+from torch._ops import OpOverload
 
 from fusecost.compilers.inductor.contest import contest
-from fusecost.compilers.inductor.marking import InnerGraph
+from fusecost.compilers.inductor.marking import HOOK, InnerGraph
 from fusecost.compilers.inductor.updates import in_place
 from fusecost.compilers.planner import Planner, code_digest
 from fusecost.graph.types import Graph
@@ -26,7 +29,8 @@ from fusecost.tuning.tuner import Tuner
 
 # The finalist may take so many times as long to compile as Inductor's own plan, and so much more.
 MOST_COMPILE_FACTOR, SPARE_COMPILE_SECONDS = 2, 20
-_NOT_REPEATABLE = ("c10d", "with_effects")  # in the names of ops that talk to other processes, or have side effects
+# The namespaces of ops that are known only to compute. Others may talk to other processes, or call the user's code.
+_REPEATABLE = {"aten", "prims", "rngprims", "inductor", "mkl", "mkldnn", "onednn", "quantized", "quantized_decomposed"}
 
 
 def compile_tuned(planner: Planner, tuner: Tuner, inner: InnerGraph) -> Any:
@@ -54,11 +58,14 @@ def compile_tuned(planner: Planner, tuner: Tuner, inner: InnerGraph) -> Any:
     found = _search(tuner, key, seen[0])
     if not found.finalist:
         tell(found)
-    elif ours := _finalist(inner, stock, found.finalist, patience):
-        _race_at_first_call(inner, stock, ours, partial(tuner.confirm, key, found), tell)
-    else:
-        tuner.give_up(key, found)
+        return stock
+    try:
+        ours = _finalist(inner, stock, found.finalist, patience)
+    except Exception as error:
+        tuner.give_up(key, found, repr(error))
         tell(found)
+    else:
+        _race_at_first_call(inner, stock, ours, partial(tuner.confirm, key, found), tell)
     return stock
 
 
@@ -84,31 +91,39 @@ def _tell(planner: Planner, graph: Graph, tuned: Tuned) -> None:
 def _reason_not_to_race(inner: InnerGraph) -> str | None:
     if config.triton.cudagraphs:
         return "that runs as a CUDA graph"
-    graphs = [part.graph for part in inner.module.modules() if isinstance(part, fx.GraphModule)]
-    targets = {str(node.target) for graph in graphs for node in graph.nodes if node.op == "call_function"}
-    if any(word in target for target in targets for word in _NOT_REPEATABLE):
-        return "with collectives or side effects"
+    for graph in inner.graphs:
+        for node in graph.nodes:
+            for op in (node.target, *node.args[:2]):  # some ops take the one that they run as an argument
+                if isinstance(op, OpOverload) and (op.namespace not in _REPEATABLE or op.name() == "aten::_print"):
+                    return f"with {op.name()}, which may have side effects"
     return None
 
 
 def _key(tuner: Tuner, inner: InnerGraph) -> str:
-    graph = graph_to_json(read_fx(inner.module.graph, "aot"))
+    graphs = [graph_to_json(read_fx(graph, "aot")) for graph in inner.graphs]
     inputs = [f"{each.device} {each.shape}" if isinstance(each, torch.Tensor) else "" for each in inner.inputs]
-    settings = {name: value for name, value in config.save_config_portable().items() if isinstance(value, int | str)}
+    passes = {"before": config.post_grad_custom_pre_pass, HOOK: inner.users_pass}
+    settings = json.dumps(config.save_config_portable() | passes, sort_keys=True, default=_identity)
     gpu = torch.cuda.get_device_name() if any(each.startswith("cuda") for each in inputs) else ""
     machine = torch.__version__, torch.backends.cpu.get_cpu_capability(), gpu
-    return tuner.key(graph, inputs, settings, machine, code_digest())
+    return tuner.key(graphs, inputs, settings, machine, code_digest())
+
+
+def _identity(setting: Any) -> object:
+    """Nothing tells what a pass without a `uuid` does, so no result is ever recalled for it."""
+    if isinstance(setting, Set):
+        return sorted(map(str, setting))
+    if not callable(setting):
+        return str(setting)
+    return str(getattr(setting, "uuid", lambda: None)() or uuid4())
 
 
 def _finalist(inner: InnerGraph, stock: Any, marks: Marks, seconds: float) -> Any:
-    """None if it cannot stand in for Inductor's own."""
-    try:
-        with TracingContext.report_output_strides():  # the caller has been told those of Inductor's own
-            ours = inner.compile_copy(lambda _: marks, digest_of(code_digest(), marks), seconds)
-    except Exception as error:
-        warn_once("fusecost could not compile a tuned graph, so Inductor's own fusion stands", repr(error))
-        return None
-    return ours if ours.output_strides == stock.output_strides else None  # a backward graph relies on them
+    with TracingContext.report_output_strides():  # the caller has been told those of Inductor's own
+        ours = inner.compile_copy(lambda _: marks, digest_of(code_digest(), marks), seconds)
+    if ours.output_strides != stock.output_strides:
+        raise ValueError("its results have other strides, which a backward graph may rely on")
+    return ours
 
 
 def _race_at_first_call(

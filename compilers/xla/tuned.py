@@ -1,8 +1,10 @@
 """Tunes one JAX function for some arguments."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 
@@ -16,6 +18,8 @@ from fusecost.readers.graph_json import graph_to_json
 from fusecost.search.changes import Marks
 from fusecost.support.warning import warn_once
 from fusecost.tuning.records import digest_of
+
+_CALLBACK = re.compile(r"custom_call @\w*callback")
 
 
 class _FixedSplits:
@@ -48,11 +52,12 @@ def compiled_under(marks: Marks, function: Any, arguments: Sequence[Any], source
 def tuned_function(planner: Planner, seconds: float, function: Any, arguments: Sequence[Any]) -> Any:
     tuner = planner.tuner(seconds, available_threads())
     traced = function.trace(*arguments)
-    if traced.jaxpr.effects:
-        warn_once("fusecost cannot tune a function with side effects, so XLA's own fusion stands")
-        return function
+    text = traced.lower().as_text()
+    if traced.jaxpr.effects or _CALLBACK.search(text):
+        warn_once("fusecost cannot tune a function with callbacks or side effects, so XLA's own fusion stands")
+        return version_of(function, lambda _: None)
     machine = jax.__version__, os.environ.get("XLA_FLAGS", "")
-    key = tuner.key(traced.lower().as_text(), machine, code_digest())
+    key = tuner.key(text, machine, code_digest())
     tuned = tuner.recall(key)
     best = compiled_under(tuned.marks if tuned else {}, function, arguments, planner.reports)
     if (graph := best.graph) is None:
@@ -60,8 +65,12 @@ def tuned_function(planner: Planner, seconds: float, function: Any, arguments: S
     if not (tuned and tuned.is_settled):
         tuned = tuner.search(key, graph)
         if tuned.finalist:
-            stock, ours = best, compiled_under(tuned.finalist, function, arguments)
-            tuned = tuner.confirm(key, tuned, lambda: contest(stock.function, ours.function, arguments))
-            best = ours if tuned.marks else stock
+            try:
+                ours = compiled_under(tuned.finalist, function, arguments)
+            except Exception as error:
+                tuner.give_up(key, tuned, repr(error))
+                return best.function
+            tuned = tuner.confirm(key, tuned, partial(contest, best.function, ours.function, arguments))
+            best = ours if tuned.marks else best
     planner.tell(graph, tuned.marks, tuned)
     return best.function

@@ -17,7 +17,8 @@ _PREFIX = "fusecost_version_"
 
 def jitted(function: Callable[..., Any]) -> Any:
     """One that is jitted already keeps its static and donated arguments."""
-    return function if isinstance(function, jax.stages.Wrapped) else jax.jit(function)
+    is_jitted = isinstance(function, type(jax.jit(jitted)))  # a method or a wrapper may only look like one
+    return function if is_jitted else jax.jit(function)
 
 
 def version_of(function: Any, rewrite: Rewrite) -> Any:

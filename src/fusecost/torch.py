@@ -14,13 +14,22 @@ __all__ = ["Comparison", "aoti_compile_and_package", "compare"]
 
 
 def compare(function: Callable[..., Any], *arguments: Any, options: Mapping[str, Any] | None = None) -> Comparison:
-    """Times a call under stock Inductor and under the backend, which gets the `options`."""
+    """Times a call under stock Inductor and under the backend, which gets the `options`.
+
+    It runs on copies of the arguments, and of a module or a module's method. What a closure holds is really used.
+    """
     _, settings = backend.split_options(options)
 
     def compiled(**how: Any) -> Callable[[list[Any]], Any]:
-        own = copy.deepcopy(function) if isinstance(function, torch.nn.Module) else function  # it may update buffers
-        fast = torch.compile(own, **how)
-        return lambda given: fast(*given)
+        modules = {place: each for place, each in enumerate(arguments) if isinstance(each, torch.nn.Module)}
+        own, own_modules = copy.deepcopy((function, modules))
+
+        def call(*given: Any) -> Any:
+            return own(*given)
+
+        call.__code__ = call.__code__.replace()  # Dynamo counts recompiles by the code object
+        fast = torch.compile(call, dynamic=False, **how)
+        return lambda given: fast(*(own_modules.get(place, each) for place, each in enumerate(given)))
 
     stock, ours = compiled(options=settings), compiled(backend=backend.compile_graph, options=dict(options or {}))
     return contest(stock, ours, arguments, may_overwrite=True)
