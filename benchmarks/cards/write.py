@@ -63,7 +63,7 @@ def kinds_of_kernel(study, estimates):
         "not vectorized": loops & has("main.scalar"),
         "flagged `unfamiliar`": loops & backed & unfamiliar,
         "loops of a kind that was not timed: `analytical`": loops & ~backed,
-        "library calls, float32 and float64": study.library & has("library.matrix"),
+        "library calls, float32": study.library & has("library.matrix"),
         "library calls, half precision: `learned`": backed & has("library.matrix_half"),
         "library calls, half precision: `analytical`": ~backed & has("library.matrix_half"),
     }
