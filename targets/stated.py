@@ -27,5 +27,5 @@ def stated_device(stated: Any) -> dict[str, Any]:
     if not isinstance(stated, Mapping):
         raise InputError(f"device must be local, local:THREADS or a JSON object, not {show(stated)}")
     fields = dict(stated)
-    checked = {"rates": {}} | Device().with_stated(fields, "device").to_json()
+    checked: dict[str, Any] = {"rates": {}} | Device().with_stated(fields, "device").to_json()
     return {name: checked[name] for name in fields}

@@ -47,7 +47,7 @@ class InductorTimer:
         graph = reference_graph()
         *built, reference = self._backend.build([*sources, generate(graph, self._device)])
         self._reference = self._warmed_up(graph, reference)
-        return built
+        return list(built)
 
     def _race(self, comparison: Comparison, built: dict[int, Built], progress: Progress) -> None:
         runs = {}
