@@ -15,7 +15,7 @@ from fusecost.targets.target import Target
 # Collectives, checks, sizes, storage, and other libraries' products and convolutions.
 NO_LOOP = re.compile(
     r"c10d|symm_mem|_dtensor|fsdp|mkl|onednn|_test|_foobar|assert|\.sym_|_token|_local_scalar|storage|\.set_\.|mm(_|\.)"
-    r"|shallow_copy_data_|\._to_dense\."
+    r"|shallow_copy_data_|\._to_dense\.|^fusecost\."
 )
 IDS = {"shape": [64], "dtype": "int64"}
 

@@ -31,7 +31,7 @@ def test_a_candidate_that_crashes_or_hangs_costs_only_itself(monkeypatch, outsid
     jobs = list(enumerate(SMALL | {"name": fate} for fate in fates))
     worker = bench.Bench("flaky", 1)
     times, failures, _ = worker.time([jobs[:3], jobs[3:]], seconds=100)
-    assert worker.time([jobs[3:4]], seconds=0.2) == ({}, {})
+    assert worker.time([jobs[3:4]], seconds=0.2) == ({}, {}, {})
     worker.close()
     assert sorted(times) == [0, 2, 4, 6]
     assert min(times.values()) > 1  # the surviving sides of a comparison still ran together
