@@ -65,3 +65,11 @@ def test_a_stored_model_backs_what_it_did_when_it_was_stored():
 def test_todays_columns_are_on_record_for_later_releases():
     record = ROOT / "service" / "released_columns" / f"{len(schema.COLUMNS)}.txt"
     assert tuple(record.read_text().split()) == schema.COLUMNS
+
+
+def test_a_stored_model_with_paces_gives_the_stored_plan_for_its_stated_device():
+    document = json.loads((FIXTURES / "plan-v1-device.json").read_text())
+    stored, graph = fusecost.Plan.from_json(document), fusecost.load_graph(FIXTURES / "graph-v1.json")
+    candidates, options = [{"nodes": g.nodes} for g in stored.groups], fusecost.Options(device=document["device"])
+    scores = fusecost.score(graph, candidates, FIXTURES / "model-v2.model", options)
+    assert [score.time_us for score in scores] == pytest.approx([group.time_us for group in stored.groups])
