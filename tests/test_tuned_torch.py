@@ -143,6 +143,13 @@ def test_slices_are_updated_in_place_with_the_same_results(races, capsys):
     )
 
 
+def test_a_failure_of_ours_leaves_inductors_own_plan(races, monkeypatch, caplog):
+    monkeypatch.setattr(tuned, "in_place", lambda graph: 1 / 0)
+    given = inputs()
+    torch.testing.assert_close(compiled(broadcast, **TUNE)(*given), broadcast(*given))
+    assert "ZeroDivisionError" in caplog.text
+
+
 def test_a_graph_with_a_custom_op_is_run_only_once(races, caplog):
     calls = []
 

@@ -55,7 +55,11 @@ def compile_tuned(planner: Planner, tuner: Tuner, inner: InnerGraph) -> Any:
     start = monotonic()
     stock = inner.compile_copy(partial(reading, {}), None)
     patience = MOST_COMPILE_FACTOR * (monotonic() - start) + SPARE_COMPILE_SECONDS
-    found = _search(tuner, key, seen[0])
+    try:
+        found = _search(tuner, key, seen[0])
+    except Exception as error:  # Inductor's own plan is compiled already
+        warn_once("fusecost could not tune a graph, so the compiler's own fusion stands", repr(error))
+        return stock
     if not found.finalist:
         tell(found)
         return stock
@@ -78,7 +82,7 @@ def _search(tuner: Tuner, key: str, graph: Graph) -> Tuned:
 
 
 def _tell(planner: Planner, graph: Graph, tuned: Tuned) -> None:
-    left, updates = in_place(graph)
+    left, updates = in_place(graph) if tuned.marks else (graph, [])
     if tuned.marks.keys().isdisjoint(updates):
         planner.tell(graph, tuned.marks, tuned)
         return
