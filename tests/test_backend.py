@@ -260,7 +260,7 @@ def break_import(monkeypatch):
 OURS = "fusecost.compilers.inductor"
 BREAKAGES = {
     "import": break_import,
-    "setting": lambda patch: patch.setattr(f"{OURS}.marking._HOOK", "a_hook_that_is_gone"),
+    "setting": lambda patch: patch.setattr(f"{OURS}.marking.HOOK", "a_hook_that_is_gone"),
     "signature": lambda patch: patch.setattr(f"{OURS}.marking.compile_fx", lambda module, inputs: None),
     "choices": lambda patch: patch.setattr("torch._inductor.virtualized.V.set_choices_handler", moved),
     "pass": lambda patch: patch.setattr(f"{OURS}.marking._MarkingPass.__call__", lambda self: None),
