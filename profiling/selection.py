@@ -109,7 +109,7 @@ def _visited(graph: Graph, compiler: Compiler, model: CostModel) -> list[tuple[G
     """(one side, the union) of each merge that the greedy search scores, and of each cut that amending tries."""
     flow = dataflow_of(graph)
     found: list[tuple[Group, Group]] = []
-    is_its_model = model.target.compiler is compiler
+    is_its_model = model.target.compiler.name == compiler.name
     task = Task(graph, model, Options(rules=None if is_its_model else compiler.rule_set()))
     greedy.merge(task, starting_groups(task), found)
     for amendment in amendments(flow, compiler.default_groups(graph, {}, model.target) or [], set()):

@@ -97,7 +97,8 @@ def test_names_stay_text(show, tab):
 
 def test_the_page_of_an_evaluation(show, tab):
     report = show("evaluate", DATASET)
-    expect(tab.locator(".stat").first).to_contain_text(f"{100 * report['mape']:.0f}")
+    digits = 1 if report["mape"] < 0.1 else 0
+    expect(tab.locator(".stat").first).to_contain_text(f"{report['mape']:.{digits}%}")
     assert tab.locator(".plot").first.locator("circle").count() == report["counts"]["timings"]
     expect(tab.locator(".case .op").first).to_be_visible()
 

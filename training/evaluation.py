@@ -47,7 +47,8 @@ class Trial(NamedTuple):
 def on_its_device(model: CostModel, dataset: Dataset | Profiled) -> CostModel:
     """The model's own stands for what the data set does not state."""
     stated = dataset.target.description.get("device_spec")
-    return model.on(stated) if stated and dataset.target.compiler is model.target.compiler else model
+    is_same_compiler = dataset.target.compiler.name == model.target.compiler.name
+    return model.on(stated) if stated and is_same_compiler else model
 
 
 def evaluate(dataset: Dataset | Profiled, model: CostModel, families: Sequence[str] = ()) -> dict[str, Any]:
