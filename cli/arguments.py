@@ -43,6 +43,7 @@ def _add_view_arguments(plan: ArgumentParser) -> None:
     add("--html", **_WRITTEN, metavar="FILE", help="also write it as a page that works offline")
     add("--dot", **_WRITTEN, metavar="FILE", help="also write it for Graphviz")
     add("--model-explorer", **_WRITTEN, metavar="FILE", help="also write it for Model Explorer")
+    add("--onnx", **_WRITTEN, metavar="FILE", help="also write the ONNX model with each fused group as a function")
     add("--compare", type=Path, metavar="OTHER", help="show where a plan, a partition or a compiled graph differs")
 
 
@@ -91,6 +92,7 @@ def build_parser() -> ArgumentParser:
     train = command("train", "training", "fit a model to timings")
     evaluate = command("evaluate", "training", "measure a model and three baselines against a data set")
     profile = command("profile", "profiling", "time candidates on this machine, and write a data set")
+    rules = command("rules", "rule", "print the rules that a model has learned, as TOML")
     serve = command("serve", "service", "run the HTTP service")
 
     for each in (plan, explain, score, convert, inspect):
@@ -151,6 +153,11 @@ def build_parser() -> ArgumentParser:
     profile.add_argument("--budget", type=positive_number, default=10, metavar="MINUTES", help="default: %(default)s")
     profile.add_argument("--device", help="cpu (the default) or cuda")
     profile.add_argument("--compiler", metavar="NAME", help="an installed one (default: Inductor, for the device)")
+    profile.add_argument("--runner", metavar="COMMAND", help="a program that builds and times candidates for any other")
+    profile.add_argument(
+        "--timeout", type=positive_number, metavar="SECONDS", help="that the runner has for an answer (default: 60)"
+    )
+    profile.add_argument("--labels", type=between(1, 10**9), metavar="N", help="ask the runner at most N times")
     profile.add_argument(
         "--threads", type=between(1, 4096), default=1, metavar="N", help="of a CPU kernel (default: 1)"
     )
@@ -158,5 +165,6 @@ def build_parser() -> ArgumentParser:
     profile.add_argument("--model", help=f"{_MODEL_HELP}; what it is least sure of is timed first")
     profile.add_argument("--ray", metavar="ADDRESS", help="run the workers on this Ray cluster")
 
+    rules.add_argument("model", help=_MODEL_HELP)
     add_flags(serve, Settings, "", "Each is also read from FUSECOST_NAME, such as FUSECOST_MODEL_DIR.")
     return parser

@@ -31,12 +31,14 @@ from fusecost.training.references import REFERENCES, slowdowns
 from fusecost.training.tables import Table, read_table
 
 VERSION = 1
+REFUSALS = "refusals.jsonl"
 # All that a data set is read from.
 FILES = (
     "target.json",
     "timings.csv",
     "merges.csv",
     REFERENCES,
+    REFUSALS,
     "graphs.jsonl",
     "graphs.jsonl.gz",
     "regions.jsonl",
