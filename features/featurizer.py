@@ -15,6 +15,7 @@ Rows = NDArray[np.float32]  # single precision, which every libsvm reader keeps 
 
 _NEW_TARGET = Function("fusecost_new_target", Int, Int, Int, Doubles, Int, HandleOut)
 _ONE_KERNEL_ROWS = Function("fusecost_one_kernel_rows", Handle, Ints, Handle, FloatsOut)
+_GENERIC_ROWS = Function("fusecost_generic_rows", Handle, Ints, Handle, FloatsOut)
 _FINISH_ROWS = Function("fusecost_finish_rows", Doubles, Handle, FloatsOut)
 
 
@@ -31,6 +32,13 @@ def empty_rows(count: int) -> Rows:
 def one_kernel_rows(graph: Graph, groups: Sequence[Group], target: Handle) -> Rows:
     program, rows = program_of(graph), empty_rows(len(groups))
     _ONE_KERNEL_ROWS(program.handle, program.encoded(groups), target, rows)
+    return rows
+
+
+def generic_rows(graph: Graph, groups: Sequence[Group], target: Handle) -> Rows:
+    """Those of one kernel, with how its values are used again."""
+    program, rows = program_of(graph), empty_rows(len(groups))
+    _GENERIC_ROWS(program.handle, program.encoded(groups), target, rows)
     return rows
 
 

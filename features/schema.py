@@ -53,6 +53,7 @@ MEMORY_TERMS = (
 )
 COMPUTE_TERMS = (
     *(f"work.{work}.{mode}" for work in Work for mode in ("vector", "scalar", "uniform")),
+    *(f"work.{work}.repeated" for work in Work),
     *(f"load.{pattern}" for pattern in _PATTERNS),
     *(f"store.{pattern}" for pattern in _PATTERNS if pattern != "broadcast"),
     *(f"{move}.{kind}" for move in ("load", "store") for kind in ("scalar", "scalar_half", "half", "bool", "wide")),

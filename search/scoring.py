@@ -79,7 +79,7 @@ class CandidateScorer:
             raise InputError("max_memory is a cap on a plan; a score has no order to work a peak out from")
         if options.cancel_trans_ops:
             raise InputError("cancel_trans_ops changes the graph, so it is for a plan; convert the graph to score it")
-        self._legality = Legality(graph, options, model.info.rules)
+        self._legality = Legality(graph, options, model.info)
         self._cache = EstimateCache(graph, model)
         self._alone: dict[int, Estimate] = {}
         self._time_alone = array("d", bytes(8 * len(self._flow.nodes)))  # the same times, closer together in memory

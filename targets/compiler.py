@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from fusecost.features import schema
-from fusecost.features.featurizer import Rows, as_amounts, as_rows, one_kernel_rows
+from fusecost.features.featurizer import Rows, as_amounts, as_rows, generic_rows
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph, Mark, Node
 from fusecost.support.errors import InputError, show
@@ -81,7 +81,7 @@ class Compiler:
 
     def rows(self, graph: Graph, groups: Sequence[Group], target: "Target") -> Rows:
         nodes, described = dataflow_of(graph).nodes, []
-        for group, row in zip(groups, one_kernel_rows(graph, groups, target.handle)):
+        for group, row in zip(groups, generic_rows(graph, groups, target.handle)):
             counts = self.lower(graph, [nodes[number] for number in group.nodes], target.device, as_amounts(row))
             for column, amount in counts.items():
                 if column not in schema.COLUMN_INDEX or not 0 <= amount < inf:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from fusecost.graph.dataflow import Dataflow, Nodes, dataflow_of
+from fusecost.graph.dataflow import Dataflow, Group, Nodes, dataflow_of
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph, Node
 from fusecost.support.errors import show
@@ -26,9 +26,14 @@ class Rules:
 
     def __call__(self, graph: Graph, nodes: Sequence[Node]) -> Refusal | None:
         number = dataflow_of(graph).number
-        return self.refusal(graph, tuple([number[node.name] for node in nodes]))
+        numbers = tuple([number[node.name] for node in nodes])
+        return self.refusal(graph, numbers) or self.size_refusal(graph, Group(numbers))
 
     def refusal(self, graph: Graph, numbers: Nodes) -> Refusal | None:
+        return None
+
+    def size_refusal(self, graph: Graph, group: Group) -> Refusal | None:
+        """One that another merge may undo, as it can lower the count of results."""
         return None
 
     def loners(self, flow: Dataflow, among: Iterable[int]) -> frozenset[int]:

@@ -15,6 +15,7 @@ from fusecost.targets.compiler import Compiler
 from fusecost.targets.device import Device
 from fusecost.targets.registry import ASSUMED, built_in_compilers, find_compiler
 
+LEARNED = "learned"  # as the name of rules: those that the target itself holds
 _DEVICE_COLUMNS = [schema.COLUMN_INDEX[name] for name in ("device.wide_vectors", "device.probed", *schema.RATE_COLUMNS)]
 _USUAL_VECTOR_BYTES = 32
 
@@ -44,6 +45,11 @@ class Target(HoldsHandles):
     def rules(self) -> str:
         """What states none is from before compilers had rules of their own, and has those of the assumed one."""
         return str(self.description.get("rules", find_compiler(ASSUMED).rules_name)).strip().lower()
+
+    @property
+    def learned_rules(self) -> dict[str, Any] | None:
+        """As the content of a rule file."""
+        return self.description.get("learned_rules")
 
     @property
     def is_split_by_signature(self) -> bool:

@@ -1,16 +1,20 @@
 """Ascend's compilers, GE and MindSpore's graph kernels. They make one tiled kernel of each group."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fusecost.compilers.ascend.strategies import ascend_rules
-from fusecost.compilers.generic import Generic
+from fusecost.features.featurizer import Rows, one_kernel_rows
+from fusecost.graph.dataflow import Group
+from fusecost.graph.types import Graph
+from fusecost.targets.compiler import Compiler
 from fusecost.targets.device import Device
 from fusecost.targets.rules import RuleSet
+from fusecost.targets.target import Target
 
 
-class Ascend(Generic):
+class Ascend(Compiler):
     name = "ascend"
     device = Device(vector_bytes=256)
     device_kind = "ascend"
@@ -19,6 +23,9 @@ class Ascend(Generic):
 
     def rule_set(self) -> RuleSet:
         return ascend_rules()
+
+    def rows(self, graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
+        return one_kernel_rows(graph, groups, target.handle)
 
     def is_named_in(self, text: str) -> bool:
         return re.search(r"ascend|mindspore|\b(akg|cann|atc|ge|graphengine)\b", text) is not None

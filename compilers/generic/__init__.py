@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fusecost.features.featurizer import Rows, one_kernel_rows
+from fusecost.features.featurizer import Rows, generic_rows
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
 from fusecost.targets.compiler import Compiler
@@ -22,4 +22,4 @@ class Generic(Compiler):
         return text == self.name
 
     def rows(self, graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
-        return one_kernel_rows(graph, groups, target.handle)
+        return generic_rows(graph, groups, target.handle)

@@ -1,6 +1,6 @@
 // What features/ calls.
 
-#include "one_kernel.hpp"
+#include "reuse.hpp"
 
 using namespace fusecost;
 
@@ -54,6 +54,10 @@ EXPORTED fusecost_structures(Handle program, Ints groups, IntsOut keys) {
 EXPORTED fusecost_one_kernel_rows(Handle program, Ints groups, Handle target, FloatsOut rows) {
   return guarded(
       [&] { featurize(as<SharedProgram>(program), groups, as<Target>(target), rows, false, one_kernel::count); });
+}
+
+EXPORTED fusecost_generic_rows(Handle program, Ints groups, Handle target, FloatsOut rows) {
+  return guarded([&] { featurize(as<SharedProgram>(program), groups, as<Target>(target), rows, false, reuse::count); });
 }
 
 // For rows that were counted elsewhere, up to their footprint.

@@ -5,17 +5,25 @@ from collections.abc import Iterable
 
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.types import Graph
+from fusecost.model.scorer import ModelInfo
 from fusecost.search.legality.demands import demanded
 from fusecost.search.legality.registry import find_rules
+from fusecost.search.legality.rule_files import stored_rules
 from fusecost.search.options import Options
 from fusecost.support.errors import show
-from fusecost.targets.rules import Refusal, as_rules, unlinked_pair
+from fusecost.targets.rules import Refusal, Rules, RuleSet, as_rules, unlinked_pair
+from fusecost.targets.target import LEARNED
+
+
+def _chosen_rules(rules: str | RuleSet, model: ModelInfo) -> Rules:
+    if rules == LEARNED and model.target and model.target.learned_rules:
+        return stored_rules(model.target.learned_rules)
+    return find_rules(rules) if isinstance(rules, str) else as_rules(rules)
 
 
 class Legality:
-    def __init__(self, graph: Graph, options: Options, default_rules: str) -> None:
-        rules = default_rules if options.rules is None else options.rules
-        self._rules = find_rules(rules) if isinstance(rules, str) else as_rules(rules)
+    def __init__(self, graph: Graph, options: Options, model: ModelInfo) -> None:
+        self._rules = _chosen_rules(model.rules if options.rules is None else options.rules, model)
         self.looks_only_inside = self._rules.looks_only_inside
         self._graph, self._flow, self._options = graph, dataflow_of(graph), options
         self._has_boundaries = bool(self._flow.block or self._flow.updates_in_place)
@@ -40,7 +48,7 @@ class Legality:
             return None
         if (limit := self._options.max_nodes) and len(numbers) > limit:
             return Refusal("max_nodes", f"the group has {len(numbers)} nodes, and max_nodes is {limit}")
-        if refusal := self.kind_refusal(numbers):
+        if refusal := self.kind_refusal(numbers) or self._rules.size_refusal(self._graph, group):
             return refusal
         if (limit := self._options.max_arguments) and (count := self.arguments(group)) > limit:
             return Refusal("max_arguments", f"the group reads and writes {count} tensors, and max_arguments is {limit}")

@@ -1,30 +1,38 @@
-"""Reads a rule set from a TOML file; docs/rules.md has the format."""
+"""Reads and writes a rule set as a TOML file; docs/rules.md has the format."""
 
+import json
 import logging
 import os
 import tomllib
 from dataclasses import fields, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from fusecost.search.legality import listed
+from fusecost.search.legality.makeup import COUNT, LINKS, MEASURES
 from fusecost.search.legality.pairs import Kind, Strategy
 from fusecost.search.legality.pairwise import Entry, PairwiseRules
 from fusecost.search.legality.registry import built_in_rule_names, find_rules
 from fusecost.support.errors import InputError, show
-from fusecost.targets.rules import RuleSet
+from fusecost.targets.rules import Rules, RuleSet
 
 VERSION = 1
 DEFAULT_BASE = "ascend"
 
 _SETTINGS = {"version": int, "base": str, "max_nodes": int, "min_split_share": float, "kinds": dict, "pairs": list}
 _ENTRY = {"first": str, "second": str, "merge": bool, "reason": str, "priority": int, "max_nodes": int}
+_LISTED = {"version": int, "base": str, "alone": list, "limits": list, "pairs": list}
+_LISTING = {"first": str, "second": list, "link": str, "merge": bool, "reason": str}
+_LIMITS = {"holding": str} | dict.fromkeys((COUNT, *MEASURES), int)
+_ARRAYS = ("limits", "pairs")
 
 
 def load_rules(path: str | os.PathLike[str]) -> RuleSet:
     """The rule set in a TOML file, for `Options(rules=...)`. It logs a warning for each name that it does not know."""
     try:
         document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-        rules = _from_settings(document)
+        rules = rules_from_settings(document)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (InputError, tomllib.TOMLDecodeError, RecursionError) as error:
@@ -34,10 +42,35 @@ def load_rules(path: str | os.PathLike[str]) -> RuleSet:
     return rules
 
 
+def stored_rules(settings: Any) -> Rules:
+    """Those that a model holds."""
+    return _parsed(json.dumps(settings))
+
+
+@lru_cache(maxsize=16)  # a service asks again for each request
+def _parsed(text: str) -> Rules:
+    try:
+        return rules_from_settings(json.loads(text))
+    except InputError as error:
+        raise InputError(f"the model's rules: {error}") from None
+
+
+def as_toml(settings: dict[str, Any]) -> str:
+    """The values of a rule set are spelled alike in JSON and in TOML. No TOML writer keeps a list on one line."""
+
+    def lines(table: dict[str, Any]) -> str:
+        return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in table.items())
+
+    plain = {key: value for key, value in settings.items() if key not in _ARRAYS}
+    return "\n".join([lines(plain), *(f"[[{key}]]\n{lines(each)}" for key in _ARRAYS for each in settings.get(key, ()))])
+
+
 def _doubts(document: dict[str, Any]) -> list[str]:
     from fusecost.search.legality.rule_names import doubt_about  # a plan with no rule file does not wait for difflib
 
-    ends = dict.fromkeys(table[end] for table in document.get("pairs", ()) for end in ("first", "second"))
+    names = [name for table in document.get("pairs", ()) for name in (table["first"], *_names(table["second"]))]
+    names += [table["holding"] for table in document.get("limits", ()) if "holding" in table]
+    ends = dict.fromkeys([*names, *document.get("alone", ())])
     ops = dict.fromkeys(str(pattern) for patterns in document.get("kinds", {}).values() for pattern in patterns)
     doubts = [doubt_about(name, may_be_kind=True) for name in ends]
     doubts += [doubt_about(name, may_be_kind=False) for name in ops]
@@ -57,10 +90,13 @@ def _checked(table: Any, types: dict[str, type], where: str) -> dict[str, Any]:
     return table
 
 
-def _from_settings(document: dict[str, Any]) -> RuleSet:
-    settings = _checked(document, _SETTINGS, "the rule set")
+def rules_from_settings(document: Any) -> Rules:
+    is_listed = isinstance(document, dict) and str(document.get("base")).strip().lower() == listed.BASE
+    settings = _checked(document, _LISTED if is_listed else _SETTINGS, "the rule set")
     if settings.get("version", VERSION) != VERSION:
         raise InputError(f"unknown version {settings['version']}; this release reads {VERSION}")
+    if is_listed:
+        return _listed_rules(settings)
     entries = [_entry(table, f"[[pairs]] number {at}") for at, table in enumerate(settings.get("pairs", ()), start=1)]
     kinds = {}
     for kind, patterns in _checked(settings.get("kinds", {}), dict.fromkeys(Kind, list), "[kinds]").items():
@@ -88,3 +124,38 @@ def _entry(table: Any, where: str) -> Entry:
     if not {"first", "second"} <= fields.keys():
         raise InputError(f"{where} needs a first and a second: each a kind or an op")
     return Entry(**fields | {end: fields[end].strip().lower() for end in ("first", "second")})
+
+
+def _listed_rules(settings: dict[str, Any]) -> Rules:
+    pairs, limits = (enumerate(settings.get(key, ()), start=1) for key in ("pairs", "limits"))
+    return listed.ListedRules(
+        [_listing(table, f"[[pairs]] number {at}") for at, table in pairs],
+        [_limits(table, f"[[limits]] number {at}") for at, table in limits],
+        _stripped(settings.get("alone", []), "alone"),
+    )
+
+
+def _listing(table: Any, where: str) -> listed.Listing:
+    if not isinstance(table, dict) or not {"first", "second"} <= table.keys():
+        raise InputError(f"{where} needs a first and a second: each a kind or an op")
+    fields = _checked(table | {"second": _names(table["second"])}, _LISTING, where)
+    if "link" in fields:
+        fields["links"] = [fields.pop("link").strip().lower()]
+        if fields["links"][0] not in LINKS:
+            raise InputError(f"{where}: link must be one of {', '.join(LINKS)}")
+    return listed.Listing(fields.pop("first").strip(), _stripped(fields.pop("second"), f"{where}: second"), **fields)
+
+
+def _limits(table: Any, where: str) -> listed.Limits:
+    most = dict(_checked(table, _LIMITS, where))
+    return listed.Limits(holding=most.pop("holding", "*").strip(), most=most)
+
+
+def _names(one_or_several: Any) -> Any:
+    return [one_or_several] if isinstance(one_or_several, str) else one_or_several
+
+
+def _stripped(names: list[Any], where: str) -> list[str]:
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"{where} must list kinds or ops, not {show(names)}")
+    return [name.strip() for name in names]

@@ -1,0 +1,91 @@
+"""A rule set that allows only what it lists. Learned rules are of this form."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from fusecost.graph.dataflow import Group, Nodes, dataflow_of
+from fusecost.graph.ops.table import OPS, UNKNOWN
+from fusecost.graph.types import Graph
+from fusecost.search.legality.demands import is_op_match
+from fusecost.search.legality.makeup import COUNT, Link, Makeup, Pairing, Sort
+from fusecost.search.legality.pairs import Kind
+from fusecost.support.errors import show
+from fusecost.targets.rules import Refusal, Rules, unknown_op_refusal, unlinked_refusal
+
+BASE = "listed"
+_IN_WORDS = {"edge": "feeds", "path": "leads to", "beside": "is beside"}
+
+
+@lru_cache(maxsize=65536)
+def is_named(sort: Sort, name: str) -> bool:
+    """A kind is written in lower case, so that `Concat` is an op and `concat` a kind."""
+    if name in tuple(Kind):
+        return sort.kind == name
+    return sort.op == name if name in OPS else is_op_match(sort.spelling, name)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A verdict on pairs of nodes."""
+
+    first: str
+    seconds: Sequence[str]
+    links: Sequence[Link] = ("edge", "path")
+    merge: bool = True
+    reason: str = "the rule set forbids it"
+
+    def matches(self, link: Link, first: Sort, second: Sort) -> bool:
+        if link not in self.links:
+            return False
+        return self._names(first, second) or (link == "beside" and self._names(second, first))
+
+    def _names(self, first: Sort, second: Sort) -> bool:
+        return is_named(first, self.first) and any(is_named(second, name) for name in self.seconds)
+
+
+@dataclass(frozen=True)
+class Limits:
+    most: Mapping[str, int]  # by measure
+    holding: str = "*"  # they are for the groups that hold this kind or op
+
+
+@dataclass(frozen=True, eq=False)
+class ListedRules(Rules):
+    listings: Sequence[Listing]
+    limits: Sequence[Limits]
+    alone: Sequence[str]
+    _verdicts: dict[Pairing, Listing | None] = field(default_factory=dict, repr=False)
+    looks_only_inside = False
+
+    def refusal(self, graph: Graph, numbers: Nodes) -> Refusal | None:
+        flow = dataflow_of(graph)
+        for number in flow.library_calls.intersection(numbers):
+            if flow.ops[number] is UNKNOWN:
+                return unknown_op_refusal(flow.nodes[number])
+        for pairing, pair in Makeup(graph, Group(numbers)).pairings.items():
+            listing = self._verdict(pairing)
+            if not (listing and listing.merge):
+                first, second = (f"{show(flow.nodes[number].name)} ({flow.nodes[number].op})" for number in pair)
+                lying = f"{first} {_IN_WORDS[pairing[0]]} {second}"
+                if listing:
+                    return Refusal("rule", f"{lying}: {listing.reason}")
+                return Refusal("unlisted", f"{lying}, and the rules list no such pair as one that can be built")
+        return unlinked_refusal(flow, numbers)
+
+    def size_refusal(self, graph: Graph, group: Group) -> Refusal | None:
+        makeup = Makeup(graph, group)
+        for limits in self.limits:
+            held = sum([count for sort, count in makeup.sorts.items() if is_named(sort, limits.holding)])
+            for measure, most in limits.most.items() if held else ():
+                if (amount := held if measure == COUNT else makeup.measures[measure]) > most:
+                    kind = "a group" if limits.holding == "*" else f"a group with {limits.holding}"
+                    return Refusal("limit", f"for {kind} the rules limit {measure!r} to {most}, and it is {amount}")
+        return None
+
+    def _verdict(self, pairing: Pairing) -> Listing | None:
+        if pairing not in self._verdicts:
+            loners = [name for name in self.alone if any(is_named(sort, name) for sort in pairing[1:])]
+            bans = [Listing(name, (), merge=False, reason=f"{name} runs alone") for name in loners]
+            self._verdicts[pairing] = next(iter(bans or [x for x in self.listings if x.matches(*pairing)]), None)
+        return self._verdicts[pairing]

@@ -1,0 +1,106 @@
+"""What a group is made of, in the terms in which listed rules are written and learned."""
+
+from collections import Counter
+from functools import cached_property
+from typing import Literal, NamedTuple, get_args
+from weakref import WeakKeyDictionary
+
+from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.ops.dialect import call_of
+from fusecost.graph.ops.kinds import Form
+from fusecost.graph.types import Graph
+from fusecost.search.legality.pairs import Kind, kind_of
+
+# How two nodes of a group lie: one reads the other's result; a longer path leads from one to the other; or neither.
+Link = Literal["edge", "path", "beside"]
+LINKS: tuple[Link, ...] = get_args(Link)
+MEASURES = ("nodes", "inputs", "outputs", "branches", "sizes", "rank", "elements")
+COUNT = "count"  # a measure too: of the nodes of one kind
+
+_SORTS: WeakKeyDictionary[Graph, list["Sort"]] = WeakKeyDictionary()
+
+
+class Sort(NamedTuple):
+    spelling: str
+    op: str  # in the op table
+    kind: Kind
+    is_library: bool
+
+    @property
+    def family(self) -> str:
+        """Its kind, unless that holds ops which have little in common."""
+        return self.op if self.kind in (Kind.CUBE, Kind.OPAQUE) else self.kind.value
+
+    @property
+    def name(self) -> str:
+        """Its op as a rule names it: a few ops have a kind's name."""
+        return self.op.capitalize() if self.op in tuple(Kind) else self.op
+
+
+Pairing = tuple[Link, Sort, Sort]
+
+
+def sorts_of(graph: Graph) -> list[Sort]:
+    """By node number."""
+    if graph not in _SORTS:
+        flow = dataflow_of(graph)
+        kinds = [kind_of(op, call_of(node, graph.tensors)) for node, op in zip(flow.nodes, flow.ops)]
+        described = zip(flow.nodes, flow.ops, kinds)
+        _SORTS[graph] = [Sort(node.op, op.name, kind, op.form is Form.LIBRARY) for node, op, kind in described]
+    return _SORTS[graph]
+
+
+class Makeup:
+    def __init__(self, graph: Graph, group: Group) -> None:
+        self._tensors, self._flow, self._group = graph.tensors, dataflow_of(graph), group
+        self._sorts = list(map(sorts_of(graph).__getitem__, group.nodes))
+        self.sorts = Counter(self._sorts)
+
+    @cached_property
+    def _sources(self) -> list[set[int]]:
+        """For each node, the places in the group of those whose results it reads."""
+        flow, place = self._flow, {number: at for at, number in enumerate(self._group.nodes)}
+        writers = ([flow.writer.get(tensor) for tensor in flow.reads[number]] for number in self._group.nodes)
+        return [{place[writer] for writer in its if writer in place} for its in writers]
+
+    @cached_property
+    def pairings(self) -> dict[Pairing, tuple[int, int]]:
+        """Each with the numbers of two nodes that lie so. A set of nodes is an integer, with a bit for each."""
+        nodes = self._group.nodes
+        found: dict[Pairing, tuple[int, int]] = {}
+        earlier: dict[Sort, int] = {}
+        above: list[int] = []
+        for at, (sort, sources) in enumerate(zip(self._sorts, self._sources)):
+            read = leading = sum([1 << source for source in sources])
+            for source in sources:
+                leading |= above[source]
+            above.append(leading)
+            for link, linked in zip(LINKS, (read, leading & ~read, ~leading)):
+                for other, members in earlier.items():
+                    if matching := members & linked:
+                        found.setdefault((link, other, sort), (nodes[matching.bit_length() - 1], nodes[at]))
+            earlier[sort] = earlier.get(sort, 0) | 1 << at
+        return found
+
+    @cached_property
+    def measures(self) -> dict[str, int]:
+        flow, group, tensors = self._flow, self._group, self._tensors
+        loaded = [tensors[name] for name in flow.loads(group) if not tensors[name].is_immediate]
+        made = [tensors[name] for number in group.nodes for name in flow.nodes[number].outputs if name]
+        return {
+            "nodes": len(group.nodes),
+            "inputs": len(loaded),
+            "outputs": len(flow.stores(group)),
+            "branches": self._branches(),
+            "sizes": len({tensor.numel for tensor in made}),
+            "rank": max([len(tensor.shape) for tensor in loaded + made], default=0),
+            "elements": max([tensor.numel for tensor in loaded + made], default=0),
+        }
+
+    def _branches(self) -> int:
+        """The parts that no edge links, which only share inputs."""
+        parts: list[set[int]] = []
+        for at, sources in enumerate(self._sources):
+            joined = {at}.union(*(part for part in parts if not part.isdisjoint(sources)))
+            parts = [*(part for part in parts if part.isdisjoint(sources)), joined]
+        return len(parts)

@@ -1,0 +1,136 @@
+"""What a compiler has built and refused, and which traits of the refused groups are to blame.
+
+A trait is a fact about a group. A compiler is taken to refuse a group for one trait, so no built group has a culprit.
+Of the other traits of the refused groups, the one that explains the most refusals is blamed first.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fusecost.search.legality.makeup import COUNT, Makeup, Pairing
+
+ANY = "*"
+
+
+class Pair(NamedTuple):
+    """Two nodes that lie so. Each is named by its family or by its op."""
+
+    link: str  # "leads" by an edge or a path, "edge" or "beside"
+    first: str
+    second: str
+    families: tuple[str, str]
+
+    @property
+    def general(self) -> "Pair":
+        """The same of their families, by any link of that direction."""
+        return Pair("beside" if self.link == "beside" else "leads", *self.families, self.families)
+
+
+class Holding(NamedTuple):
+    """An op, as it is spelled, that is fused at all."""
+
+    spelling: str
+
+
+class Reaching(NamedTuple):
+    """A measure of at least `amount`, in a group that holds this family."""
+
+    family: str
+    measure: str
+    amount: int
+
+
+Trait = Pair | Holding | Reaching
+
+
+def exact_pair(pairing: Pairing) -> Pair:
+    link, *sorts = pairing
+    first, second = sorted(sorts, key=lambda sort: (sort.family, sort.op)) if link == "beside" else sorts
+    return Pair("beside" if link == "beside" else "leads", first.name, second.name, (first.family, second.family))
+
+
+def _pairs(pairing: Pairing) -> Iterator[Pair]:
+    exact = exact_pair(pairing)
+    for link in (exact.link, "edge") if pairing[0] == "edge" else (exact.link,):
+        for first in (exact.families[0], exact.first):
+            for second in (exact.families[1], exact.second):
+                yield Pair(link, first, second, exact.families)
+
+
+class Traits:
+    """Those of one group."""
+
+    def __init__(self, makeup: Makeup) -> None:
+        self.makeup = makeup
+        self.facts: set[Trait] = {pair for pairing in makeup.pairings for pair in _pairs(pairing)}
+        self.facts.update(Holding(sort.spelling) for sort in makeup.sorts)
+        counts = Counter[str]()
+        for sort, count in makeup.sorts.items():
+            counts[sort.family] += count
+        self.amounts = {(family, COUNT): count for family, count in counts.items()}
+        self.amounts |= {(family, name): amount for family in (ANY, *counts) for name, amount in makeup.measures.items()}
+
+    def __contains__(self, trait: Trait) -> bool:
+        if isinstance(trait, Reaching):
+            return self.amounts.get((trait.family, trait.measure), 0) >= trait.amount
+        return trait in self.facts
+
+
+class Evidence:
+    def __init__(self) -> None:
+        self.built: set[Trait] = set()
+        self.pairings: set[Pairing] = set()  # that were built
+        self.most: dict[tuple[str, str], int] = {}  # by family and measure
+        self.refused: list[tuple[Traits, str]] = []
+
+    def add_built(self, makeup: Makeup) -> None:
+        traits = Traits(makeup)
+        self.built |= traits.facts
+        self.pairings.update(makeup.pairings)
+        self.most.update({key: max(amount, self.most.get(key, 0)) for key, amount in traits.amounts.items()})
+
+    def add_refused(self, makeup: Makeup, why: str) -> None:
+        self.refused.append((Traits(makeup), why))
+
+    def is_built(self, trait: Trait) -> bool:
+        if isinstance(trait, Reaching):
+            return self.most.get((trait.family, trait.measure), 0) >= trait.amount
+        return trait in self.built
+
+    def blames(self) -> dict[Trait, list[str]]:
+        """Each culprit, with the compiler's words for the refusals that it explains. Some may have none."""
+        suspects = self._suspects()
+        blames: dict[Trait, list[str]] = {}
+        while suspects:
+            culprit = min(suspects, key=lambda trait: (-len(suspects[trait]), _specificity(trait), trait))
+            explained = suspects[culprit]
+            blames[culprit] = [self.refused[number][1] for number in sorted(explained)]
+            suspects = {trait: left for trait, numbers in suspects.items() if (left := numbers - explained)}
+        return blames
+
+    def _suspects(self) -> dict[Trait, set[int]]:
+        """Each with the refusals that have it."""
+        suspects: dict[Trait, set[int]] = {}
+        excesses: dict[tuple[str, str], list[tuple[int, int]]] = {}
+        for number, (traits, _) in enumerate(self.refused):
+            for trait in traits.facts - self.built:
+                suspects.setdefault(trait, set()).add(number)
+            for key, amount in traits.amounts.items():
+                if amount > self.most.get(key, amount):  # a family that was never built has other suspects
+                    excesses.setdefault(key, []).append((amount, number))
+        for (family, measure), found in excesses.items():
+            for least in {amount for amount, _ in found}:
+                suspects[Reaching(family, measure, least)] = {number for amount, number in found if amount >= least}
+        return suspects
+
+
+def _specificity(trait: Trait) -> tuple[int, int]:
+    """Among traits that explain as much, the plainest is the likeliest, and the highest limit rules out the least."""
+    if isinstance(trait, Pair):
+        details = (trait.link == "edge") + (trait.first != trait.families[0]) + (trait.second != trait.families[1])
+        return (3, details) if details else (0, 0)
+    if isinstance(trait, Holding):
+        return 2, 0
+    is_usual = trait.measure in ("nodes", "inputs", "outputs", "branches")
+    return (1 if trait.family == ANY else 4) + (0 if is_usual else 4), -trait.amount
