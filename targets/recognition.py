@@ -2,20 +2,27 @@
 
 from fusecost.support.errors import show
 from fusecost.targets.compiler import Compiler
-from fusecost.targets.registry import BUILT_IN, FOR_UNKNOWN, compiler_names, find_compiler
+from fusecost.targets.registry import BUILT_IN, FOR_UNKNOWN, built_in_compilers, compiler_names, find_compiler
 from fusecost.targets.target import Target
+
+_UNSTATED = "names no compiler"
 
 
 def settled(target: Target, suggested: str | None = None) -> tuple[Target, list[str]]:
     """A data set's target, now stating its compiler and its rules; and a warning if the compiler is a guess.
 
-    `suggested` takes the place of a compiler that we do not know.
+    `suggested` takes the place of a compiler that is not named, or that we do not know.
     """
     compiler, doubt = _recognise(target, suggested)
     rules = target.description.get("rules", compiler.rules_name)
     advice = f"to choose, set 'codegen' in its target.json to one of {', '.join(compiler_names())}" if doubt else ""
     warnings = [f"{show(target.name)} {doubt}, so {compiler.name} is assumed; {advice}"] if doubt else []
     return target.stating(codegen=compiler.name, rules=rules), warnings
+
+
+def states_no_compiler(target: Target) -> bool:
+    """Whether a data set's target, as it was written, leaves its compiler wholly open."""
+    return _recognise(target, None)[1] == _UNSTATED
 
 
 def stored_guess(target: Target) -> str | None:
@@ -41,7 +48,17 @@ def _recognise(target: Target, suggested: str | None) -> tuple[Compiler, str | N
     if (implied := target.implied_compiler) and implied in named:
         return implied, None
     if not stated:
-        return target.compiler, "names no compiler"
+        if hinted := _hinted_at(target):
+            return hinted, f"{_UNSTATED} but by its name or rules"
+        return find_compiler(suggested or FOR_UNKNOWN), _UNSTATED
     if named:
         return named[0], f"is of {show(stated)}, which fits {' and '.join(each.name for each in named)}"
     return find_compiler(suggested or FOR_UNKNOWN), f"is of {show(stated)}, a compiler that we do not know"
+
+
+def _hinted_at(target: Target) -> Compiler | None:
+    """By the name of its shipped model, or by its rules. A device alone says nothing of what made the kernels."""
+    if namesake := next((each for each in built_in_compilers() if each.default_model == target.name != ""), None):
+        return namesake
+    implied = target.implied_compiler
+    return implied if implied and "rules" in target.description and target.rules == implied.rules_name else None

@@ -19,8 +19,8 @@ BUILT_IN = {
     "generic": "fusecost.compilers.generic:Generic",
     "xla": "fusecost.compilers.xla:Xla",
 }
-ASSUMED = "triton"  # of timings that say nothing of their compiler
-FOR_UNKNOWN = "generic"  # of timings that name one which we do not know
+ASSUMED = "triton"  # of a stored model or rows with no `codegen`, since that is what they were counted for
+FOR_UNKNOWN = "generic"  # of timings that name no compiler, or one which we do not know
 
 
 def compiler_names() -> list[str]:

@@ -17,6 +17,8 @@ from fusecost.model.storage import with_digest
 from fusecost.targets.recognition import settled
 from fusecost.targets.registry import find_compiler
 from fusecost.targets.target import Target
+from fusecost.training.profiles.reading import Join
+from fusecost.training.sources import read_sources
 
 BROADCAST = document({"x": [4096, 1], "b": [4096, 512]}, node("s", "Sin", "x"), node("y", "Add", "s", "b"))
 
@@ -95,8 +97,14 @@ def test_a_lowering_that_changes_nothing_gives_the_rows_of_one_kernel(outside_co
         ({"compiler": "TVM 0.20 with LLVM", "device": "a CPU", "threads": 1}, "generic", True),
         ({"compiler": "torch_xla", "device": "NVIDIA H100"}, "generic", True),
         ({"compiler": "XLA CPU backend, jax 0.12.2"}, "xla", False),
-        ({"name": "xla-cpu"}, "cpp", True),
-        ({}, "triton", True),
+        ({"name": "xla-cpu"}, "xla", True),
+        ({"name": "inductor-h200"}, "triton", True),
+        ({"rules": "inductor", "threads": 1}, "cpp", True),
+        ({"rules": "ascend"}, "ascend", True),
+        ({"device": "NVIDIA A100"}, "generic", True),
+        ({"name": "torch-timings"}, "generic", True),
+        ({"device": "a CPU", "threads": 1}, "generic", True),
+        ({}, "generic", True),
     ],
 )
 def test_a_compiler_is_never_guessed_in_silence(target, compiler, is_guess, outside_compilers):
@@ -110,6 +118,19 @@ def test_timings_of_an_unknown_compiler_still_train(cli, tmp_path):
         status, _, notes = cli("train", folder, "-o", tmp_path / "m", *more)
         assert (status, f"a compiler that we do not know, so {compiler} is assumed" in notes) == (0, True)
         assert fusecost.load_model(tmp_path / "m").target.description["codegen"] == compiler
+
+
+def test_timings_that_name_no_compiler_take_that_of_a_base_or_of_their_company(tmp_path):
+    device = json.loads((DATASET / "target.json").read_text())["device"]
+    folder = data_set(tmp_path, device=device, threads=1)
+    assert [source.target.compiler.name for source in read_sources([folder])] == ["generic"]
+    assert [source.target.compiler.name for source in read_sources([folder, DATASET])] == ["cpp", "cpp"]
+    assert read_sources([folder], Join(codegen="triton"))[0].target.compiler.name == "triton"
+
+
+def test_what_was_stored_with_no_compiler_keeps_the_one_that_it_was_counted_for():
+    assert [Target(each).compiler.name for each in ({}, {"device": "a CPU"})] == ["triton", "cpp"]
+    assert Target({}).rules == "inductor"
 
 
 def test_a_stored_model_of_an_unknown_compiler_keeps_its_meaning_and_says_so():

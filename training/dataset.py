@@ -1,4 +1,4 @@
-"""A data set: a folder of graphs and timings; see docs/training.md."""
+"""A data set: a table of timings, with its graphs; see docs/training.md."""
 
 import gzip
 import zlib
@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.readers.loading import read_document
+from fusecost.readers.source import Dims
 from fusecost.search.legality.loops import loop_through_outside
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import parse_json
-from fusecost.targets.recognition import settled
+from fusecost.targets.recognition import settled, states_no_compiler
 from fusecost.targets.target import Target
 from fusecost.training.dropped import (
     COMMUNICATION,
@@ -26,16 +27,20 @@ from fusecost.training.dropped import (
     describe_dropped,
     is_possible,
 )
+from fusecost.training.graph_files import GraphFiles
+from fusecost.training.node_tables import node_names, read_node_table
 from fusecost.training.profiles.ascend.communication import has_communication
 from fusecost.training.references import REFERENCES, slowdowns
 from fusecost.training.tables import Table, read_table
+from fusecost.training.time_columns import checked_times_us
 
 VERSION = 1
+TIMINGS = "timings.csv"
 REFUSALS = "refusals.jsonl"
 # All that a data set is read from.
 FILES = (
     "target.json",
-    "timings.csv",
+    TIMINGS,
     "merges.csv",
     REFERENCES,
     REFUSALS,
@@ -79,7 +84,10 @@ class Dataset:
     folder: Path
     target: Target
     graphs: dict[str, Graph]
-    doubts: Sequence[str] = ()  # about its compiler
+    doubts: Sequence[str] = ()  # about its compiler, and what the readers of its graphs had to assume
+    table: str = TIMINGS  # a table by another name stands alone: the folder's merges and regions are not its own
+    files: GraphFiles | None = None  # where it has no graphs.jsonl
+    is_compiler_open: bool = False  # it states none
     _dropped: Dropped = field(default_factory=Dropped, init=False, compare=False)
 
     def notes(self) -> list[str]:
@@ -103,12 +111,13 @@ class Dataset:
 
     @cached_property
     def _timings(self) -> list[Timing]:
-        table = read_table(self.folder / "timings.csv", ("graph", "nodes", "time_us"), ("batch",))
+        table = read_node_table(self.folder / self.table)
         batches = table.columns.get("batch", [""] * len(table.lines))
-        slowdown = slowdowns(self.folder)
+        slowdown = slowdowns(self.folder) if self.table == TIMINGS else {}
+        measured = self._timed(table, "nodes", checked_times_us(table))
         timings = [
-            timing._replace(batch=batch, time_us=timing.time_us / slowdown.get((timing.graph.name, batch), 1))
-            for line, timing, batch in zip(table.lines, self._timed(table, "nodes", "time_us"), batches)
+            timing._replace(batch=batch, time_us=timing.time_us / slowdown.get((graph_name, batch), 1))
+            for line, timing, graph_name, batch in zip(table.lines, measured, _graph_names(table), batches)
             if self._keeps((table.path, line), [timing])
         ]
         if not timings:
@@ -118,10 +127,10 @@ class Dataset:
     @cached_property
     def _merges(self) -> list[Merge]:
         path = self.folder / "merges.csv"
-        if not path.exists():
+        if self.table != TIMINGS or not path.exists():
             return []
         table = read_table(path, ("graph", "left", "right", "left_us", "right_us", "fused_us"))
-        sides = zip(self._timed(table, "left", "left_us"), self._timed(table, "right", "right_us"))
+        sides = zip(*(self._timed(table, side, table.times(f"{side}_us")) for side in ("left", "right")))
         merges = [
             Merge(left, right, Timing(left.graph, Group(tuple(sorted({*left.group.nodes, *right.group.nodes}))), fused))
             for (left, right), fused in zip(sides, table.times("fused_us"))
@@ -130,11 +139,13 @@ class Dataset:
 
     @cached_property
     def _regions(self) -> list[Region]:
+        if self.table != TIMINGS:
+            return []
         regions = []
-        for place, entry in _json_lines(self.folder, "regions", required=False):
+        for place, entry in _json_lines(self.folder, "regions"):
             try:
                 graph, whole = self._find(entry["graph"], entry["nodes"])
-                times = {self._find(graph.name, g["nodes"])[1]: float(g["time_us"]) for g in entry["groups"]}
+                times = {self._find(entry["graph"], g["nodes"])[1]: float(g["time_us"]) for g in entry["groups"]}
                 if not all(time > 0 for time in times.values()):
                     raise InputError("every time_us must be positive")
             except InputError as error:
@@ -152,22 +163,29 @@ class Dataset:
             self._dropped.add(place, reason)
         return reason is None
 
-    def _timed(self, table: Table, nodes_column: str, time_column: str) -> list[Timing]:
+    def _timed(self, table: Table, nodes_column: str, times_us: list[float]) -> list[Timing]:
         timings = []
-        for row, time_us in enumerate(table.times(time_column)):
+        for row, (graph_name, cell) in enumerate(zip(_graph_names(table), table.columns[nodes_column])):
             try:
-                graph, group = self._find(table.columns["graph"][row], table.columns[nodes_column][row].split())
+                names = node_names(cell, dataflow_of(self._graph(graph_name)))
+                graph, group = self._find(graph_name, names)
             except InputError as error:
                 raise table.error(row, str(error)) from None
-            timings.append(Timing(graph, group, time_us))
+            timings.append(Timing(graph, group, times_us[row]))
         return timings
 
+    def _graph(self, name: str) -> Graph:
+        if name in self.graphs:
+            return self.graphs[name]
+        if self.files is None:
+            raise InputError(f"the data set has no graph {show(name)}")
+        return self.files.find(str(name))
+
     def _find(self, graph_name: str, names: list[str]) -> tuple[Graph, Group]:
-        if (graph := self.graphs.get(graph_name)) is None:
-            raise InputError(f"the data set has no graph {show(graph_name)}")
+        graph = self._graph(graph_name)
         flow = dataflow_of(graph)
         if (unknown := flow.first_unknown(names)) is not None:
-            raise InputError(f"graph {show(graph_name)} has no node {show(unknown)}")
+            raise InputError(f"graph {show(graph.name)} has no node {show(unknown)}")
         if not names:
             raise InputError("it names no node")
         nodes = flow.named(names)
@@ -191,33 +209,80 @@ def _error(place: Place, problem: str) -> InputError:
     return InputError(f"{place[0]}, line {place[1]}: {problem}")
 
 
-def read_dataset(folder: Path, codegen: str | None = None) -> Dataset:
-    """`codegen` takes the place of a compiler that we do not know."""
-    if not (folder / "timings.csv").is_file():
-        raise InputError(
-            f"{folder} is not a data set (a folder with target.json, graphs.jsonl and timings.csv), nor a profile"
-        )
+def _graph_names(table: Table) -> list[str]:
+    return table.columns.get("graph", [""] * len(table.lines))
+
+
+def read_dataset(
+    folder: Path, codegen: str | None = None, *, graphs: Sequence[Path] = (), dims: Dims | None = None
+) -> Dataset:
+    """A folder with timings.csv, or a table by itself. `codegen` takes the place of a compiler that we do not know."""
+    table = folder if folder.is_file() else folder / TIMINGS
+    if not table.is_file():
+        raise InputError(f"{folder} is not a data set (a folder with {TIMINGS} and its graphs), nor a profile")
+    folder = table.parent
+    name = folder.resolve().name if table.name == TIMINGS else table.stem
+    target, doubts, is_open = _read_target(folder, name, codegen)
+    if not graphs and _json_files(folder, "graphs"):
+        return Dataset(folder, target, _listed_graphs(folder, dims), doubts, table.name, is_compiler_open=is_open)
+    files = GraphFiles(folder, graphs, dims or {})
+    named = _named_graphs(read_node_table(table), files)
+    doubts += [f"{graph.name}: {warning}" for graph in dict.fromkeys(named.values()) for warning in graph.warnings]
+    return Dataset(folder, target, named, doubts, table.name, files, is_open)
+
+
+def _read_target(folder: Path, name: str, codegen: str | None) -> tuple[Target, list[str], bool]:
+    """With any doubts about its compiler, and whether it states none."""
+    path = folder / "target.json"
+    if not path.exists():  # a file's name is then no hint, whatever words it has
+        target = settled(Target({}), codegen)[0].stating(name=name)
+        doubt = f"{show(name)} names no compiler, so {target.compiler.name} is assumed; --codegen chooses"
+        return target, [] if codegen else [doubt], True
     try:
-        target = Target(parse_json((folder / "target.json").read_bytes()))
+        target = Target(parse_json(path.read_bytes()))
     except InputError as error:
-        raise InputError(f"{folder / 'target.json'}: {error}") from None
+        raise InputError(f"{path}: {error}") from None
     if (version := target.description.get("version", VERSION)) != VERSION:
         raise InputError(f"{folder} has data set version {show(version)}; this release reads {VERSION}")
+    target = Target({"name": name} | target.description)
+    return *settled(target, codegen), states_no_compiler(target)
+
+
+def _listed_graphs(folder: Path, dims: Dims | None) -> dict[str, Graph]:
     graphs: dict[str, Graph] = {}
-    for place, document in _json_lines(folder, "graphs", required=True):
+    for place, document in _json_lines(folder, "graphs"):
         try:
-            graph = read_document(document).bind()
+            graph = read_document(document).bind(dims)
         except InputError as error:
             raise _error(place, str(error)) from None
         if graphs.setdefault(graph.name, graph) is not graph:
             raise _error(place, f"a second graph is named {show(graph.name)}")
-    target, doubts = settled(Target({"name": folder.resolve().name} | target.description), codegen)
-    return Dataset(folder, target, graphs, doubts)
+    return graphs
 
 
-def _json_lines(folder: Path, stem: str, required: bool) -> Iterator[tuple[Place, Any]]:
-    paths = [path for path in (folder / f"{stem}.jsonl.gz", folder / f"{stem}.jsonl") if path.exists()]
-    if len(paths) > 1 or (required and not paths):
+def _named_graphs(table: Table, files: GraphFiles) -> dict[str, Graph]:
+    """By each name that the table has for one."""
+    names = _graph_names(table)
+    if len(files.given) == 1 and len(set(names)) == 1:
+        return {names[0]: files.load(files.given[0])}
+    if "graph" not in table.columns:
+        raise InputError(f"{table.path} has no column 'graph'; add one, or give its one graph with --graph")
+    graphs: dict[str, Graph] = {}
+    for row, name in enumerate(names):
+        try:
+            graphs[name] = graphs.get(name) or files.find(name)
+        except InputError as error:
+            raise table.error(row, str(error)) from None
+    return graphs
+
+
+def _json_files(folder: Path, stem: str) -> list[Path]:
+    return [path for path in (folder / f"{stem}.jsonl.gz", folder / f"{stem}.jsonl") if path.exists()]
+
+
+def _json_lines(folder: Path, stem: str) -> Iterator[tuple[Place, Any]]:
+    paths = _json_files(folder, stem)
+    if len(paths) > 1:
         raise InputError(f"{folder} must hold exactly one of {stem}.jsonl.gz and {stem}.jsonl")
     for path in paths:
         try:

@@ -1,8 +1,9 @@
-"""Tells apart what `train`, `evaluate` and `featurize` are given: data set folders, libsvm rows and profiles."""
+"""Tells apart what `train`, `evaluate` and `featurize` are given: data sets, tables, libsvm rows and profiles."""
 
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,12 +12,16 @@ from typing import Any
 import numpy as np
 
 from fusecost.features import schema
+from fusecost.readers.loading import is_json
 from fusecost.support.errors import InputError
 from fusecost.targets.recognition import stored_guess
-from fusecost.training.dataset import FILES, Dataset, read_dataset
+from fusecost.training.dataset import FILES, TIMINGS, Dataset, read_dataset
 from fusecost.training.dropped import IMPOSSIBLE_TIME, Dropped, describe_dropped, is_possible
+from fusecost.training.graph_files import GraphFiles, is_graph_file
 from fusecost.training.libsvm import read_rows, sidecar
+from fusecost.training.node_tables import is_node_table, read_node_table
 from fusecost.training.profiles.ascend.exports import exported_tables, is_exported_table
+from fusecost.training.profiles.kernel_tables import read_kernel_table
 from fusecost.training.profiles.reading import Join, Profiled, read_profiles
 from fusecost.training.row_formats import row_formats
 from fusecost.training.samples import Samples, join, samples_of
@@ -39,27 +44,69 @@ def read_sources(paths: Sequence[Path], how: Join = _NO_JOIN) -> list[Source]:
     """All the profiles make one source, in the place of the first."""
     if not paths:
         raise InputError("no data set was given")
-    readers = {path: _reader(path, how.codegen) for path in paths}
+    readers = {path: _reader(path, how) for path in paths}
     profiles = [path for path, read in readers.items() if read is None]
-    if not profiles and replace(how, codegen=None) != _NO_JOIN:
-        raise InputError("--graph, --fused, --model-id and --dim are for profiles, and none was given")
-    return [
-        read(path) if (read := readers[path]) else read_profiles(profiles, how)
-        for path in paths
-        if path not in profiles[1:]
-    ]
+    reads = [readers[path] or partial(read_profiles, profiles) for path in paths if path not in profiles[1:]]
+    sources = [read(how) for read in reads]
+    if not profiles:
+        _refuse_unused(how, [source for source in sources if isinstance(source, Dataset)])
+    # Timings that state no compiler are of the one that those beside them state.
+    stated = next((source.target.compiler.name for source in sources if not _is_compiler_open(source)), None)
+    if how.codegen or stated is None:
+        return sources
+    beside = replace(how, codegen=stated)
+    return [read(beside) if _is_compiler_open(source) else source for read, source in zip(reads, sources)]
 
 
-def _reader(path: Path, codegen: str | None) -> Callable[[Path], Source] | None:
+def _refuse_unused(how: Join, datasets: Sequence[Dataset]) -> None:
+    if how.fused or how.model_id:
+        raise InputError("--fused and --model-id are for profiles, and none was given")
+    if how.graphs and not any(dataset.files for dataset in datasets):
+        raise InputError("--graph is for profiles and plain tables, and none was given")
+    if how.dims and not datasets:
+        raise InputError("--dim is for timings with graphs, and libsvm rows have none")
+
+
+def _is_compiler_open(source: Source) -> bool:
+    return not isinstance(source, Samples) and source.is_compiler_open
+
+
+def _reader(path: Path, how: Join) -> Callable[[Join], Source] | None:
     """None for a profile."""
     if not path.is_file():
-        is_profile = not (path / "timings.csv").exists() and exported_tables(path)
-        return None if is_profile else partial(read_dataset, codegen=codegen)
+        is_profile = not (path / TIMINGS).exists() and exported_tables(path)
+        return None if is_profile else partial(_read_dataset, path)
     if sidecar(path).is_file():
-        return partial(_ready_rows, read_rows)
+        return lambda _: _ready_rows(read_rows, path)
+    if _LIBSVM.match(_start_of(path)):
+        return lambda _: _ready_rows(_read_unnamed_columns, path)
+    return partial(_read_dataset, path) if _table_of(path) and not _goes_by_kernel_names(path, how) else None
+
+
+def _start_of(path: Path) -> bytes:
     with path.open("rb") as file:
-        is_libsvm = _LIBSVM.match(file.read(4096))
-    return partial(_ready_rows, _read_unnamed_columns) if is_libsvm else None
+        return file.read(4096)
+
+
+def _table_of(source: Path) -> Path | None:
+    """Its table of nodes and times, if it has or is one."""
+    if not source.is_file():
+        return source / TIMINGS if (source / TIMINGS).exists() else None
+    return source if not is_json(_start_of(source)) and is_node_table(source) else None
+
+
+def _goes_by_kernel_names(path: Path, how: Join) -> bool:
+    """A table of kernels may have a column `nodes` too. It is of no use if it counts them, or if --fused lists them."""
+    try:
+        read_kernel_table(path)
+    except InputError:
+        return False
+    return bool(how.fused) or all(cell.isdigit() for cell in read_node_table(path).columns["nodes"])
+
+
+def _read_dataset(path: Path, how: Join) -> Dataset:
+    is_listed = path.is_dir() and any(path.glob("graphs.jsonl*"))  # so --graph is for another source, if any
+    return read_dataset(path, how.codegen, graphs=() if is_listed else how.graphs, dims=how.dims)
 
 
 def _read_unnamed_columns(path: Path) -> Samples:
@@ -83,12 +130,21 @@ def _ready_rows(read: Callable[[Path], Samples], path: Path) -> ReadyRows:
 
 def files_of(source: Path, planned: Sequence[Path]) -> list[Path]:
     """The other files that make up a source. Those that are `planned` count if they would become part of it."""
+    if table := _table_of(source):
+        return [*(table.parent / name for name in FILES), *_graph_files_among(planned, table)]
     if not source.is_dir():
         return [sidecar(source)] if source.is_file() and sidecar(source).exists() else []
-    if (source / "timings.csv").exists():
-        return [source / name for name in FILES]
     inside = [path for path in planned if Path(os.path.realpath(path)).is_relative_to(source.resolve())]
-    return [source / "timings.csv", *filter(is_exported_table, [*source.rglob("*"), *inside])]
+    return [source / TIMINGS, *filter(is_exported_table, [*source.rglob("*"), *inside])]
+
+
+def _graph_files_among(planned: Sequence[Path], table: Path) -> list[Path]:
+    existing = [path for path in planned if path.is_file()]
+    named: set[Path] = set()
+    with suppress(InputError):  # which is for the command to raise
+        names = set(read_node_table(table).columns.get("graph", ())) if existing else set()
+        named = {path for name in names for path in GraphFiles(table.parent).candidates(name)}
+    return [path for path in named if any(map(path.samefile, existing)) and is_graph_file(path)]
 
 
 def as_samples(sources: Sequence[Source], schema_version: int = schema.VERSION) -> Samples:

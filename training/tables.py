@@ -13,6 +13,7 @@ from fusecost.support.errors import InputError, show
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 50
+_HEAD_CHARACTERS = 2**16
 _GROUPERS = ((".", ",' \u00a0\u202f"), (",", ".' \u00a0\u202f"))  # what may group thousands, by the decimal mark
 _NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")  # 1,234 is a thousand to some and one to others
@@ -38,13 +39,17 @@ class Table:
     def error(self, row: int, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
 
+    def refuse_overlong_rows(self) -> None:
+        if self.overlong:
+            row = min(self.overlong)
+            raise self.error(row, f"it has {self.overlong[row]} cells, and the header has {len(self.header)}")
+
     def times(self, column: str) -> list[float]:
         numbers = self.numbers(column)
         for row, number in enumerate(numbers):
             if not number:
-                raise self.error(
-                    row, f"{column} is {show(self.columns[column][row])}; write a positive number such as 1234.5"
-                )
+                cell = show(self.columns[column][row])
+                raise self.error(row, f"{self.headers[column]} is {cell}; write a positive number such as 1234.5")
         return list(filter(None, numbers))
 
     def numbers(self, column: str) -> list[float | None]:
@@ -75,10 +80,19 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         return {name: name for name in (*required, *optional) if name in header} if {*required} <= {*header} else None
 
     table = scan_table(path, pick, f"the columns {', '.join(required)}")
-    if table.overlong:
-        row = min(table.overlong)
-        raise table.error(row, f"it has {table.overlong[row]} cells, and the header has {len(table.header)}")
+    table.refuse_overlong_rows()
     return table
+
+
+def find_header(path: Path, is_header: Callable[[list[str]], bool]) -> bool:
+    """Whether a file starts as such a table. It reads no further, and leaves all errors to the reader."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        start = file.read(_HEAD_CHARACTERS)
+    rows = (cells for delimiter in _DELIMITERS for _, cells in islice(_records(start, delimiter), _MAX_TITLE_LINES))
+    try:
+        return any(is_header([_column_name(cell) for cell in cells]) for cells in rows)
+    except csv.Error:
+        return False
 
 
 def scan_table(path: Path, pick: Picker, wanted: str) -> Table:

@@ -10,24 +10,14 @@ from fusecost.training.profiles.ascend.communication import communicates
 from fusecost.training.profiles.ascend.exports import empty_profile
 from fusecost.training.profiles.launches import Cells, Launch, Profile
 from fusecost.training.tables import Table, scan_table
+from fusecost.training.time_columns import COUNTS, time_header, times_us
 
-_MICROSECONDS = {
-    **dict.fromkeys(("ns", "nsec", "nanoseconds"), 1e-3),
-    **dict.fromkeys(("us", "usec", "microseconds"), 1.0),
-    **dict.fromkeys(("ms", "msec", "milliseconds"), 1e3),
-    **dict.fromkeys(("s", "sec", "seconds"), 1e6),
-}
-# Headers of the time of one launch, less their units; the best first. A total needs a count.
-_TIMES = (
-    *("task_duration", "duration", "med", "median", "median_time", "time", "kernel_time", "kernel_duration", "dur"),
-    *("latency", "elapsed", "elapsed_time", "avg", "average", "mean", "avg_time", "mean_time", "total_time"),
-)
 _ALIASES = {
     "name": ("op_name", "name", "kernel_name", "kernel"),
     "type": ("op_type", "type"),
     "engine": ("task_type", "accelerator_core"),
     "iteration": ("infer_id", "step_id"),
-    "count": ("instances", "count", "calls"),
+    "count": COUNTS,
     "fusion_op": ("fusion_op",),
     **{name: (name,) for name in ("model_id", "device_id", "original_ops", *Cells._fields[1:])},
 }
@@ -46,9 +36,8 @@ def _pick_columns(header: list[str]) -> dict[str, str] | None:
     found = {ours: theirs for ours, aliases in _ALIASES.items() for theirs in reversed(aliases) if theirs in header}
     if {"fusion_op", "original_ops"} <= found.keys():
         return found
-    with_units = [f"{time}{gap}{unit}" for time in _TIMES for gap in ("_", "_in_") for unit in _MICROSECONDS]
-    times = [name for name in (*with_units, *_TIMES) if name in header]
-    return found | {"time": times[0]} if times and found.keys() & {"name", "type"} else None
+    time = time_header(header)
+    return found | {"time": time} if time and found.keys() & {"name", "type"} else None
 
 
 def is_fusion_table(table: Table) -> bool:
@@ -57,7 +46,7 @@ def is_fusion_table(table: Table) -> bool:
 
 def profile_of(table: Table) -> Profile:
     profile, columns = empty_profile(table) or Profile(table.path), table.columns
-    for row, time_us in enumerate(_times(table)):
+    for row, time_us in enumerate(times_us(table)):
         cell = {name: cells[row] for name, cells in columns.items()}
         place, iteration = (table.path, table.lines[row]), cell.get("iteration", "")
         launch = Launch(
@@ -92,15 +81,3 @@ def _op_type(cell: dict[str, str], profile: Profile) -> str:
 def model_id(cell: str) -> str:
     """A spreadsheet may add decimals to it."""
     return "" if cell.upper() in ABSENT else re.sub(r"[.,]0+$", "", cell)
-
-
-def _times(table: Table) -> list[float | None]:
-    header = table.headers["time"]
-    if (scale := _MICROSECONDS.get(header.rpartition("_")[2])) is None:
-        raise InputError(f"{table.path}: the column {header!r} names no unit; call it, for example, '{header} (us)'")
-    counts: list[float | None] = [1.0] * len(table.lines)
-    if header.startswith("total"):
-        if "count" not in table.columns:
-            raise InputError(f"{table.path} has only total times, and no column of counts to divide them by")
-        counts = table.numbers("count")
-    return [time and count and round(time * scale / count, 9) for time, count in zip(table.numbers("time"), counts)]

@@ -19,12 +19,13 @@ from fusecost.readers.source import Dims
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import parse_json
 from fusecost.targets.compiler import Compiler
-from fusecost.targets.registry import ASSUMED, compiler_for_device, find_compiler
+from fusecost.targets.registry import FOR_UNKNOWN, compiler_for_device, find_compiler
 from fusecost.targets.target import Target
 from fusecost.training.dataset import Region, Timing
 from fusecost.training.dropped import describe_dropped
 from fusecost.training.profiles.ascend.cells import graph_of
 from fusecost.training.profiles.ascend.exports import exported_tables
+from fusecost.training.profiles.inductor.kernel_names import compiler_of
 from fusecost.training.profiles.joining import join
 from fusecost.training.profiles.kernel_tables import ABSENT, is_fusion_table, profile_of, read_kernel_table
 from fusecost.training.profiles.launches import Cells, Launch, Profile
@@ -40,13 +41,17 @@ _ALONE = Group((0,))
 
 @dataclass(frozen=True)
 class Join:
-    """What profiles are read with."""
+    """What profiles and plain tables are read with."""
 
-    graph: Path | None = None
+    graph: Path | Sequence[Path] | None = None
     fused: Sequence[Path] = ()  # what says which nodes each kernel holds
     dims: Dims = field(default_factory=dict)
     model_id: str | None = None
     codegen: str | None = None
+
+    @property
+    def graphs(self) -> list[Path]:
+        return [self.graph] if isinstance(self.graph, Path) else list(dict.fromkeys(self.graph or ()))
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ class Profiled:
     measured: list[Timing]
     dropped: list[dict[str, Any]]
     warnings: list[str]
+    is_compiler_open: bool = False  # nothing says what made the kernels
 
     def timings(self) -> list[Timing]:
         return self.measured
@@ -147,7 +153,9 @@ def read_profiles(paths: Sequence[Path], how: Join) -> Profiled:
     timings = [_timing(naming.graph, group, times) for group, times in joined.items() if naming] + by_signature
     dropped = [entry for profile in profiles for entry in profile.dropped.report()]
     if naming and not joined:
-        raise InputError(f"no kernel of the profiles is named by {how.graph}; with --fused, say which nodes each holds")
+        raise InputError(
+            f"no kernel of the profiles is named by {how.graphs[0]}; with --fused, say which nodes each holds"
+        )
     if not timings:
         why = describe_dropped(max(dropped, key=lambda entry: entry["count"])) if dropped else "they have no rows"
         raise InputError(f"the profiles give no timings: {why}")
@@ -163,14 +171,20 @@ def read_profiles(paths: Sequence[Path], how: Join) -> Profiled:
         )
     compiler = _compiler(profiles, how, naming)
     if compiler is None:
-        warnings.append(f"the profiles do not say what made their kernels, so {ASSUMED} is assumed; --codegen chooses")
-    return Profiled(_target(compiler or find_compiler(ASSUMED), devices), timings, dropped, warnings)
+        warnings.append(
+            f"the profiles do not say what made their kernels, so {FOR_UNKNOWN} is assumed; --codegen chooses"
+        )
+    target = _target(compiler or find_compiler(FOR_UNKNOWN), devices)
+    return Profiled(target, timings, dropped, warnings, is_compiler_open=compiler is None)
 
 
 def _compiler(profiles: list[Profile], how: Join, naming: Naming | None) -> Compiler | None:
-    if name := next((profile.compiler for profile in profiles if profile.compiler), how.codegen):
+    stated = next((profile.compiler for profile in profiles if profile.compiler), how.codegen)
+    if name := stated or compiler_of(launch.name for profile in profiles for launch in profile.launches):
         return find_compiler(name)
-    return compiler_for_device(naming.graph.compiled_for) if naming else None
+    # A graph that is only "for cuda" does not say which compiler it went through.
+    compiler = compiler_for_device(naming.graph.compiled_for) if naming else None
+    return compiler if compiler and compiler.name == compiler.device_kind else None
 
 
 def _target(compiler: Compiler, devices: list[str]) -> Target:
@@ -197,11 +211,13 @@ def _read_file(path: Path) -> Profile | Table:
 
 
 def _naming(how: Join, fusion_tables: list[Table]) -> Naming | None:
-    if how.graph is None:
+    if not how.graphs:
         if how.fused or how.model_id or how.dims:
             raise InputError("--fused, --model-id and --dim need the graph that was profiled; give it with --graph")
         return None
-    source = read_file(how.graph)
+    if len(how.graphs) > 1:
+        raise InputError("these profiles take one --graph; `featurize` each graph's, and train on the rows")
+    source = read_file(how.graphs[0])
     naming = Naming.of(source, source.bind(how.dims))
     for table in fusion_tables:
         naming.add_table(table)

@@ -1,0 +1,60 @@
+"""Reads tables in which a row is a list of a graph's nodes and its time: a data set's timings.csv, or a plain table."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from fusecost.graph.dataflow import Dataflow
+from fusecost.training.tables import Table, find_header, scan_table
+from fusecost.training.time_columns import COUNTS, time_header
+
+# By our name for each column, the headers that it may have; the best first.
+_ALIASES = {
+    "graph": ("graph", "graph_file", "graph_name", "model", "model_file", "model_name", "file"),
+    "nodes": ("nodes", "node_names", "node_list", "fused_nodes"),
+    "batch": ("batch",),
+    "count": COUNTS,
+}
+_SEPARATORS = ",;+|\n"
+
+
+def is_node_table(path: Path) -> bool:
+    return find_header(path, lambda header: not set(header).isdisjoint(_ALIASES["nodes"]))
+
+
+def read_node_table(path: Path) -> Table:
+    table = scan_table(path, _pick_columns, "the columns graph, nodes, time_us")
+    table.refuse_overlong_rows()
+    return table
+
+
+def _pick_columns(header: list[str]) -> dict[str, str] | None:
+    found = {ours: theirs for ours, aliases in _ALIASES.items() for theirs in reversed(aliases) if theirs in header}
+    time = "time_us" if "time_us" in header else time_header(header)
+    if time is None or "nodes" not in found:
+        return None
+    if not time.startswith("total"):
+        found.pop("count", None)
+    return found | {"time": time}
+
+
+def node_names(cell: str, flow: Dataflow) -> list[str]:
+    """A name may hold any separator, so the graph decides. If no reading fits it, the one that comes nearest."""
+    readings = []
+    for names in _readings(cell):
+        if flow.first_unknown(names) is None:
+            return names
+        readings.append(names)
+    return max(readings, key=lambda names: sum(name in flow.number for name in names))
+
+
+def _readings(cell: str) -> Iterator[list[str]]:
+    yield cell.split()
+    yield [cell]
+    for separator in _SEPARATORS:
+        if separator in cell:
+            yield [name.strip() for name in cell.split(separator) if name.strip()]
+    if cell.startswith(("[", "(")):  # as JSON or pandas writes a list
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            yield [str(name) for name in ast.literal_eval(cell.replace("' '", "', '"))]  # NumPy writes no commas
