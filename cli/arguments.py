@@ -155,7 +155,10 @@ def build_parser() -> ArgumentParser:
     profile.add_argument("--compiler", metavar="NAME", help="an installed one (default: Inductor, for the device)")
     profile.add_argument("--runner", metavar="COMMAND", help="a program that builds and times candidates for any other")
     profile.add_argument(
-        "--timeout", type=positive_number, metavar="SECONDS", help="that the runner has for an answer (default: 60)"
+        "--timeout",
+        type=positive_number,
+        metavar="SECONDS",
+        help="that the runner has for an answer (default: by its pace)",
     )
     profile.add_argument("--labels", type=between(1, 10**9), metavar="N", help="ask the runner at most N times")
     profile.add_argument(

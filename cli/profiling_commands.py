@@ -8,10 +8,12 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 from fusecost.cli.output import note, warn
+from fusecost.graph.types import Graph
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
 from fusecost.readers.loading import load_graph
 from fusecost.support.errors import InputError, show
+from fusecost.support.prose import counted
 from fusecost.targets.compiler import Compiler
 from fusecost.targets.registry import compiler_for_device, find_compiler
 
@@ -29,18 +31,30 @@ def _compiler(args: Namespace) -> Compiler:
     return compiler
 
 
+def _require(extra: str | None) -> None:
+    if extra and not find_spec(extra):
+        raise InputError(f"this needs {extra}; install fusecost with its `{extra}` extra")
+
+
+def _graphs(args: Namespace) -> list[Graph]:
+    """A file's name is its family, since exporters give all their graphs one name."""
+    return [replace(load_graph(path, dict(args.dim)), name=path.name) for path in args.graphs]
+
+
 def profile(args: Namespace) -> int:
+    _require("ray" if args.ray else None)
+    if args.runner is not None:
+        return _profile_by_runner(args)
+    if args.timeout or args.labels:
+        raise InputError("--timeout and --labels go with --runner")
     compiler = _compiler(args)
-    for extra in ("ray" if args.ray else None, compiler.timer_needs.extra):
-        if extra and not find_spec(extra):
-            raise InputError(f"this needs {extra}; install fusecost with its `{extra}` extra")
+    _require(compiler.timer_needs.extra)
     from fusecost.profiling import campaign
     from fusecost.profiling.bench import Bench
 
     shipped = default_model(compiler.device_kind)
     model = load_model(args.model or shipped)
-    # A file's name is its family, since exporters give all their graphs one name.
-    graphs = [replace(load_graph(path, dict(args.dim)), name=path.name) for path in args.graphs]
+    graphs = _graphs(args)
     with ExitStack() as stack:
         benches: Sequence[campaign.AnyBench]
         if args.ray:
@@ -56,4 +70,46 @@ def profile(args: Namespace) -> int:
     if failures and not labels:
         raise InputError("no candidate could be timed")
     note(f"added {labels} timings to {args.output}" if labels else "these graphs have no merge that is yet to be timed")
+    return 0
+
+
+def _profile_by_runner(args: Namespace) -> int:
+    from fusecost.profiling.runners import inquiry
+    from fusecost.profiling.runners.runner import Runner, split_command
+    from fusecost.training.dataset import REFUSALS
+
+    if stated := [f"--{name}" for name in ("compiler", "device", "model") if getattr(args, name)]:
+        raise InputError(f"a runner is its own compiler and device; drop {' and '.join(stated)}")
+    if not args.graphs:
+        raise InputError("--runner needs graphs to take candidates from: some that your compiler is given")
+    split_command(args.runner)
+    graphs = _graphs(args)
+    with ExitStack() as stack:
+        runners: Sequence[inquiry.AnyRunner]
+        if args.ray:
+            from fusecost.profiling.cluster import remote_runners
+
+            runners = stack.enter_context(
+                remote_runners(args.ray, args.runner, args.timeout, args.threads, args.workers)
+            )
+        else:
+            started = (Runner(args.runner, args.timeout, worker) for worker in range(args.workers or 1))
+            runners = [stack.enter_context(closing(runner)) for runner in started]
+        tally = inquiry.inquire(graphs, runners, args.output, args.budget * 60, args.labels)
+    failures = tally.failures.most_common(5)
+    if failures and not tally.timed + tally.refused:
+        raise InputError(f"the runner answered nothing: {failures[0][0]}")
+    warn(f"the runner failed on {counted(count, 'candidate')}: {why}" for why, count in failures)
+    if tally.timed + tally.refused:
+        note(f"added {counted(tally.timed, 'timing')} and {counted(tally.refused, 'refusal')} to {args.output}")
+    elif tally.asked:
+        raise InputError("the runner gave no answer within the budget; it must print a line for each, and flush it")
+    else:
+        note("these graphs have no candidate that is yet to be asked about")
+    if tally.is_broken:
+        raise InputError(
+            f"the runner failed {inquiry.MAX_FAILURES} times in a row; mend it, and run this again to go on"
+        )
+    if tally.refused and not tally.timed:
+        warn([f"the runner refused every candidate; {args.output / REFUSALS} says why"])
     return 0

@@ -10,7 +10,6 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, Protocol
 
-from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from fusecost.graph.dataflow import dataflow_of
@@ -19,7 +18,7 @@ from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
 from fusecost.model.shipped import SHIPPED
 from fusecost.profiling.bench import Jobs, Outcome
-from fusecost.profiling.recording import Recording
+from fusecost.profiling.recording import Recording, sole_writer
 from fusecost.profiling.selection import Comparison, comparisons
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.loading import read_content
@@ -59,8 +58,7 @@ def profile(
     start = monotonic()
     # Workers take turns on a GPU, so large batches would all end late, and an interrupt would lose them.
     largest = BATCH.start if compiler.timer_needs.gpus else BATCH[-1]
-    folder.mkdir(parents=True, exist_ok=True)
-    pool, lock = ThreadPoolExecutor(len(benches)), FileLock(folder / ".lock", timeout=0)
+    pool, lock = ThreadPoolExecutor(len(benches)), sole_writer(folder)
     try:
         with lock, tqdm(total=round(seconds), bar_format="{l_bar}{bar}| {elapsed}{postfix}", mininterval=1) as bar:
             first, *others = pool.map(lambda bench: bench.target(), benches)
@@ -93,8 +91,6 @@ def profile(
                     idle.append(bench)
                 bar.set_postfix_str(f"{recording.labels} labels", refresh=False)
                 bar.update(min(round(monotonic() - start), round(seconds)) - bar.n)
-    except Timeout:
-        raise InputError(f"another `profile` is writing to {folder}") from None
     finally:
         pool.shutdown(wait=False)
 

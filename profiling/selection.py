@@ -91,7 +91,7 @@ def _by_value(graph: Graph, compiler: Compiler, model: CostModel) -> Iterator[Co
             doubt = (0 if is_cube else 4 * p_gain * (1 - p_gain)) + max(len(fused.untimed_ops), not fused.is_backed)
             ranked.append((rng.expovariate((doubt + _SURE_WEIGHT) * log1p(apart_us)), position))  # a weighted shuffle
     for _, position in sorted(ranked):
-        comparison = _standalone(graph, *merges[position])
+        comparison = standalone(graph, *merges[position])
         small = comparison.graph
         made = {name for node in small.nodes for name in node.outputs}.difference(small.outputs)
         size = sum(t.numel * ITEM_BYTES[t.dtype] for name, t in small.tensors.items() if name not in made)
@@ -135,7 +135,7 @@ def _with_epilogues(graph: Graph) -> Iterator[tuple[Group, Group]]:
                 yield Group((number,)), Group(tuple(chain))
 
 
-def _standalone(graph: Graph, left: Group, whole: Group) -> Comparison:
+def standalone(graph: Graph, left: Group, whole: Group) -> Comparison:
     flow, part = dataflow_of(graph), extract(graph, whole.nodes)
     outputs = part.outputs if whole.writes is None else [name for name in part.outputs if name in whole.writes]
     small = anonymous(replace(part, outputs=tuple(outputs)))

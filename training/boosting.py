@@ -34,7 +34,7 @@ _FOR_PROFILES = {"min_data_in_leaf": 5, "lambda_l2": 10.0}
 _FEW_TIMINGS = 1000
 
 
-def fit_forest(samples: Samples, roofline: Roofline, base: Forest | None = None) -> Forest:
+def fit_forest(samples: Samples, roofline: Roofline, base: Forest | None = None, trees: int = TREES) -> Forest:
     """With a base, its trees stay and a few more follow them."""
     breakdown = roofline.break_down(samples.rows)
     residuals = np.log(samples.times / breakdown.total)
@@ -60,7 +60,7 @@ def fit_forest(samples: Samples, roofline: Roofline, base: Forest | None = None)
     booster = lightgbm.train(
         PARAMETERS | (_FOR_PROFILES if is_profile and count < _FEW_TIMINGS else {}) | {"objective": objective},
         lightgbm.Dataset(inputs, residuals, feature_name=names),
-        num_boost_round=ADDED_TREES if base else TREES,
+        num_boost_round=ADDED_TREES if base else trees,
         init_model=lightgbm.Booster(model_str=base.text) if base else None,
     )
     return Forest(booster.model_to_string())

@@ -69,6 +69,14 @@ class Merge(NamedTuple):
     fused: Timing
 
 
+class Refused(NamedTuple):
+    """A group that the compiler would not build."""
+
+    graph: Graph
+    group: Group
+    why: str  # in the compiler's words
+
+
 class Region(NamedTuple):
     graph: Graph
     whole: Group
@@ -108,6 +116,17 @@ class Dataset:
 
     def regions(self) -> list[Region]:
         return list(self._regions)
+
+    def refusals(self) -> list[Refused]:
+        refusals = []
+        for place, entry in _json_lines(self.folder, "refusals") if self.table == TIMINGS else ():
+            try:
+                refusals.append(Refused(*self._find(entry["graph"], entry["nodes"]), str(entry.get("why", ""))))
+            except InputError as error:
+                raise _error(place, str(error)) from None
+            except (KeyError, TypeError):
+                raise _error(place, "a refusal needs 'graph', and a list in 'nodes'") from None
+        return refusals
 
     @cached_property
     def _timings(self) -> list[Timing]:

@@ -69,7 +69,9 @@ class Traits:
         for sort, count in makeup.sorts.items():
             counts[sort.family] += count
         self.amounts = {(family, COUNT): count for family, count in counts.items()}
-        self.amounts |= {(family, name): amount for family in (ANY, *counts) for name, amount in makeup.measures.items()}
+        self.amounts |= {
+            (family, name): amount for family in (ANY, *counts) for name, amount in makeup.measures.items()
+        }
 
     def __contains__(self, trait: Trait) -> bool:
         if isinstance(trait, Reaching):

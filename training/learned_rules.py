@@ -8,10 +8,8 @@ from fusecost.search.legality.listed import BASE
 from fusecost.search.legality.makeup import Makeup
 from fusecost.search.legality.rule_files import VERSION, rules_from_settings
 from fusecost.support.prose import counted
-from fusecost.targets.rules import as_rules
-from fusecost.training.dataset import Timing
+from fusecost.training.dataset import Refused, Timing
 from fusecost.training.evidence import ANY, Evidence, Holding, Pair, Reaching, Trait, exact_pair
-from fusecost.training.refusals import Refused
 
 # A library's routine takes a fixed list of epilogues. After this many different ones, any of their kind will do.
 ENOUGH_OPS = 6
@@ -33,15 +31,18 @@ def learn_rules(timings: Iterable[Timing], refusals: Sequence[Refused]) -> tuple
         evidence.add_refused(Makeup(refused.graph, refused.group), refused.why)
     if not evidence.built and not fused:
         return None, []
-    blames = evidence.blames()
-    settings = {
+    settings = rule_settings(evidence, evidence.blames())
+    return settings, _unexplained(settings, fused)
+
+
+def rule_settings(evidence: Evidence, blames: Mapping[Trait, list[str]]) -> Table:
+    return {
         "version": VERSION,
         "base": BASE,
         "alone": sorted(trait.spelling for trait in blames if isinstance(trait, Holding)),
         "limits": _limits(evidence, blames),
         "pairs": [*_refused_pairs(blames), *_allowed_pairs(evidence, blames)],
     }
-    return settings, _unexplained(settings, fused)
 
 
 def _limits(evidence: Evidence, blames: Iterable[Trait]) -> list[Table]:
@@ -89,7 +90,7 @@ def _allowed_pairs(evidence: Evidence, blames: Iterable[Trait]) -> Iterator[Tabl
 
 
 def _unexplained(settings: Table, refusals: Iterable[Refused]) -> list[str]:
-    rules = as_rules(rules_from_settings(settings))
+    rules = rules_from_settings(settings)
     allowed = [
         refused
         for refused in refusals
@@ -98,4 +99,6 @@ def _unexplained(settings: Table, refusals: Iterable[Refused]) -> list[str]:
     if not allowed:
         return []
     count, first = counted(len(allowed), "group"), allowed[0]
-    return [f"the learned rules allow {count} that the compiler refused, such as one of {first.graph.name}: {first.why!r}"]
+    return [
+        f"the learned rules allow {count} that the compiler refused, such as one of {first.graph.name}: {first.why!r}"
+    ]

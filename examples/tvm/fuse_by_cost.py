@@ -28,7 +28,9 @@ def with_groups(module, traced, groups):
         with builder.dataflow():
             for group in groups:
                 members = {*group["nodes"], *group["recomputed"]}
-                calls = [(node, traced.calls[node["name"]]) for node in traced.graph["nodes"] if node["name"] in members]
+                calls = [
+                    (node, traced.calls[node["name"]]) for node in traced.graph["nodes"] if node["name"] in members
+                ]
                 if len(calls) == 1:
                     emit_node(builder, *calls[0], values)
                 else:

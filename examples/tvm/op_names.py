@@ -1,6 +1,7 @@
 """Relax's ops and attributes by their ONNX names, which fusecost knows. Any other op is a kernel of its own."""
 
-_PLAIN = """add:Add subtract:Sub multiply:Mul divide:Div power:Pow negative:Neg abs:Abs sign:Sign maximum:Max minimum:Min
+_PLAIN = """
+add:Add subtract:Sub multiply:Mul divide:Div power:Pow negative:Neg abs:Abs sign:Sign maximum:Max minimum:Min
 floor:Floor ceil:Ceil round:Round trunc:Round mod:Mod floor_mod:Mod sqrt:Sqrt rsqrt:Rsqrt square:Square exp:Exp log:Log
 sin:Sin cos:Cos tan:Tan tanh:Tanh sinh:Sinh cosh:Cosh asin:Asin acos:Acos atan:Atan erf:Erf sigmoid:Sigmoid
 equal:Equal not_equal:Equal less:Less less_equal:LessOrEqual greater:Greater greater_equal:GreaterOrEqual isnan:IsNaN
@@ -35,7 +36,11 @@ def named(call):
 
 
 def _window(attrs):
-    window = {"strides": _numbers(attrs.strides), "pads": _numbers(attrs.padding), "dilations": _numbers(attrs.dilation)}
+    window = {
+        "strides": _numbers(attrs.strides),
+        "pads": _numbers(attrs.padding),
+        "dilations": _numbers(attrs.dilation),
+    }
     if hasattr(attrs, "pool_size"):
         return window | {"kernel_shape": _numbers(attrs.pool_size), "ceil_mode": int(attrs.ceil_mode)}
     return window | {"group": int(attrs.groups)}
@@ -56,6 +61,10 @@ def _other(op, call):
         case "nn.pad" if call.attrs.pad_mode == "constant":
             widths = _numbers(call.attrs.pad_width)
             return "Pad", {"pads": widths[::2] + widths[1::2]}
+        case "arange":
+            return "Range", dict(zip(("start", "limit", "delta"), (argument.value for argument in call.args)))
+        case "tile" if len(call.attrs.repeats) == call.ty.ndim == call.args[0].ty.ndim:
+            return "Tile", {"repeats": _numbers(call.attrs.repeats)}
         case "nn.group_norm":
             return "GroupNormalization", {"num_groups": int(call.attrs.num_groups)}
     return call.op.name, {}

@@ -25,6 +25,8 @@ def random_inputs(module):
     rng, arrays = np.random.default_rng(0), []
     for parameter in module["main"].params:
         shape, dtype = [int(size) for size in parameter.ty.shape], str(parameter.ty.dtype)
-        numbers = rng.uniform(0.1, 2, shape) if "float" in dtype else rng.random(shape) > (0.5 if dtype == "bool" else 1)
+        numbers = (
+            rng.uniform(0.1, 2, shape) if "float" in dtype else rng.random(shape) > (0.5 if dtype == "bool" else 1)
+        )
         arrays.append(tvm.runtime.tensor(np.asarray(numbers, dtype)))
     return arrays

@@ -24,7 +24,7 @@ _SETTINGS = {"version": int, "base": str, "max_nodes": int, "min_split_share": f
 _ENTRY = {"first": str, "second": str, "merge": bool, "reason": str, "priority": int, "max_nodes": int}
 _LISTED = {"version": int, "base": str, "alone": list, "limits": list, "pairs": list}
 _LISTING = {"first": str, "second": list, "link": str, "merge": bool, "reason": str}
-_LIMITS = {"holding": str} | dict.fromkeys((COUNT, *MEASURES), int)
+_LIMITS: dict[str, type] = {"holding": str} | dict.fromkeys((COUNT, *MEASURES), int)
 _ARRAYS = ("limits", "pairs")
 
 
@@ -62,7 +62,9 @@ def as_toml(settings: dict[str, Any]) -> str:
         return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in table.items())
 
     plain = {key: value for key, value in settings.items() if key not in _ARRAYS}
-    return "\n".join([lines(plain), *(f"[[{key}]]\n{lines(each)}" for key in _ARRAYS for each in settings.get(key, ()))])
+    return "\n".join(
+        [lines(plain), *(f"[[{key}]]\n{lines(each)}" for key in _ARRAYS for each in settings.get(key, ()))]
+    )
 
 
 def _doubts(document: dict[str, Any]) -> list[str]:

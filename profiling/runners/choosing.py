@@ -1,0 +1,166 @@
+"""Ranks the merges that could be asked about by what their labels would teach, for what they would cost."""
+
+import random
+from collections.abc import Hashable, Iterator, Sequence
+from time import monotonic
+from typing import NamedTuple
+
+import numpy as np
+
+from fusecost.features.featurizer import Rows
+from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.dtypes import ITEM_BYTES
+from fusecost.graph.types import Graph
+from fusecost.model.analytical import Vector
+from fusecost.profiling.runners.committee import Committee
+from fusecost.profiling.runners.proposals import Proposal, Proposer
+from fusecost.search.legality.makeup import Makeup
+from fusecost.search.legality.rule_files import rules_from_settings
+from fusecost.targets.target import Target
+from fusecost.training.dataset import Refused, Timing
+from fusecost.training.evidence import Evidence, Holding, Trait, Traits, exact_pair
+from fusecost.training.learned_rules import rule_settings
+
+POOL = 4000  # proposals of each source in a round, over all graphs
+RUNS_PER_LABEL = 10  # a guess at how often a runner runs a kernel to time it
+_SURE_DOUBT = 0.05  # in log time: what the committee agrees on may still be wrong
+_UNTRIED_WEIGHT = 30  # for the smallest group with a pair that has never been asked about
+_MOST_BYTES = 2 << 30
+
+
+class Choice(NamedTuple):
+    proposal: Proposal
+    traits: Traits
+    kinds: list[Hashable]  # of the whole and of its sides: equal for groups that would teach the same
+
+
+class Chooser:
+    def __init__(self, graphs: Sequence[Graph], target: Target) -> None:
+        self._graphs, self._target, self._rng = list(graphs), target, random.Random(0)
+        self._timings: list[Timing] = []
+        self._committee, self._fitted_on = Committee(target, []), 0
+        self._evidence = Evidence()
+        self._blames: dict[Trait, list[str]] = {}
+        self._blamed_on = 0  # that many refusals
+        self._asked: set[Hashable] = set()  # kinds of groups
+        self._refused: set[Hashable] = set()
+        self._tried_pairs: set[Trait] = set()
+
+    def learn_time(self, timing: Timing) -> None:
+        self._timings.append(timing)
+        makeup = self._note(timing.graph, timing.group)
+        if len(timing.group.nodes) > 1:
+            self._evidence.add_built(makeup)
+
+    def learn_refusal(self, refused: Refused) -> None:
+        """A failure counts as one here, so that what crashes the runner is tried less."""
+        makeup = self._note(refused.graph, refused.group, is_refused=True)
+        self._evidence.add_refused(makeup, refused.why)
+
+    def _note(self, graph: Graph, group: Group, is_refused: bool = False) -> Makeup:
+        makeup = Makeup(graph, group)
+        kind = _kind(self._target.featurize(graph, [group])[0], makeup)
+        self._asked.add(kind)
+        if is_refused:
+            self._refused.add(kind)
+        if not is_refused or len(group.nodes) == 2:
+            self._tried_pairs.update(map(exact_pair, makeup.pairings))
+        return makeup
+
+    def choices(self, seconds_per_label: float, seconds: float) -> Iterator[Proposal]:
+        """Refits, and looks at graphs for about that long. What is learned meanwhile still prunes the choices."""
+        if len(self._timings) > 1.2 * self._fitted_on:
+            self._committee, self._fitted_on = Committee(self._target, self._timings), len(self._timings)
+        deadline, ranked = monotonic() + seconds, list[tuple[float, Choice]]()
+        self._rng.shuffle(self._graphs)
+        for graph in self._graphs:
+            ranked += self._weighed(graph, self._proposals(graph), seconds_per_label)
+            if ranked and monotonic() > deadline:
+                break
+        return (choice.proposal for choice in self._shuffled(ranked) if self._is_worth_asking(choice))
+
+    def _proposals(self, graph: Graph) -> list[Proposal]:
+        proposer, most = Proposer(graph, self._committee, self._rng), max(POOL // len(self._graphs), 20)
+        most = min(most, 20 * len(graph.nodes), POOL // 8)
+        # Under the rules so far it weighs what a plan will; under none, what those may be wrong to refuse.
+        is_cautious = self._evidence.refused and self._rng.random() < 0.5
+        rules = rules_from_settings(rule_settings(self._evidence, self._current_blames())) if is_cautious else None
+        return [*proposer.smallest(), *proposer.searched(rules, most), *proposer.grown(most)]
+
+    def _weighed(
+        self, graph: Graph, proposals: list[Proposal], seconds_per_label: float
+    ) -> Iterator[tuple[float, Choice]]:
+        flow, met = dataflow_of(graph), set[Hashable]()
+        sides = [proposal.groups(flow) for proposal in proposals]
+        rows = self._target.featurize(graph, [group for groups in sides for group in groups])
+        times, end = self._committee.times(rows), 0
+        for proposal, groups in zip(proposals, sides):
+            start, end = end, end + len(groups)
+            makeups = [Makeup(graph, group) for group in groups]
+            kinds = list(map(_kind, rows[start:end], makeups))
+            is_new = np.array([kind not in self._asked for kind in kinds])
+            if not is_new.any() or tuple(kinds) in met or not 0 < _bytes(graph, groups[0]) <= _MOST_BYTES:
+                continue
+            met.add(tuple(kinds))
+            its_times = times[start:end]
+            seconds = seconds_per_label + RUNS_PER_LABEL * 1e-6 * its_times.mean(axis=1)
+            yield _lesson(its_times) / seconds[is_new].sum(), Choice(proposal, Traits(makeups[0]), kinds)
+
+    def _shuffled(self, weighed: list[tuple[float, Choice]]) -> list[Choice]:
+        """The heavier first, on average."""
+        weights = [weight for weight, _ in weighed]
+        usual, introduced = float(np.median(weights or [0])), set[Trait]()
+        for at in sorted(range(len(weighed)), key=lambda at: (len(weighed[at][1].proposal.whole.nodes), -weights[at])):
+            if untried := self._untried(weighed[at][1]) - introduced:
+                introduced |= untried
+                weights[at] = max(weights[at], usual) * _UNTRIED_WEIGHT
+        keys = [self._rng.expovariate(weight) for weight in weights]
+        return [weighed[at][1] for at in sorted(range(len(keys)), key=keys.__getitem__)]
+
+    def _untried(self, choice: Choice) -> set[Trait]:
+        """Pairs of families; but of ops where a library's is one, or where refusals have told ops apart."""
+        untried = set[Trait]()
+        for pairing in choice.traits.makeup.pairings:
+            exact = exact_pair(pairing)
+            is_picky = any(sort.is_library for sort in pairing[1:]) or bool(self._evidence.refused)
+            if exact not in self._tried_pairs and pairing[0] == "edge" and is_picky:
+                untried.add(exact)
+            elif not self._evidence.is_built(exact.general) and exact.general not in self._blames:
+                untried.add(exact.general)
+        return untried
+
+    def _is_worth_asking(self, choice: Choice) -> bool:
+        """The more often a trait was to blame, the less often it gets another chance."""
+        if self._asked.issuperset(choice.kinds) or choice.kinds[0] in self._refused:
+            return False
+        size = len(choice.proposal.whole.nodes)
+        culprits = [trait for trait in self._current_blames() if trait in choice.traits]
+        if size == 1 or (size == 2 and self._untried(choice)):
+            culprits = [trait for trait in culprits if isinstance(trait, Holding) and size > 1]
+        refusals = sum([len(self._blames[trait]) for trait in culprits if not self._evidence.is_built(trait)])
+        return self._rng.random() < (1 + refusals / 2) ** -2
+
+    def _current_blames(self) -> dict[Trait, list[str]]:
+        if len(self._evidence.refused) > 1.05 * self._blamed_on:
+            self._blames, self._blamed_on = self._evidence.blames(), len(self._evidence.refused)
+        return self._blames
+
+
+def _kind(row: Rows, makeup: Makeup) -> Hashable:
+    return hash((row.tobytes(), frozenset(makeup.pairings), frozenset(makeup.sorts)))
+
+
+def _bytes(graph: Graph, group: Group) -> float:
+    flow = dataflow_of(graph)
+    tensors = [graph.tensors[name] for name in (*flow.loads(group), *flow.stores(group))]
+    return sum([tensor.numel * ITEM_BYTES[tensor.dtype] for tensor in tensors])
+
+
+def _lesson(times: Vector) -> float:
+    """From each member's times for the whole and its sides: the doubt of those and of the gain, by their length."""
+    logs = np.log(times)
+    doubt = logs.std(axis=1).mean() + _SURE_DOUBT
+    if len(times) > 1:
+        gains = np.log(times[1:].sum(axis=0)) - logs[0]
+        doubt += gains.std()
+    return float(min(doubt, 1) ** 2 * np.log1p(times.mean(axis=1).max()))

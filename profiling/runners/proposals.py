@@ -1,0 +1,116 @@
+"""The merges of one graph that could be asked about: those that a search weighs, and some that it would not."""
+
+import random
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from fusecost.graph.dataflow import Dataflow, Group, Nodes
+from fusecost.graph.ops.table import UNKNOWN
+from fusecost.graph.types import Graph
+from fusecost.model.scorer import Scorer
+from fusecost.search.legality.loops import loop_through_outside
+from fusecost.search.legality.makeup import sorts_of
+from fusecost.search.merging import greedy
+from fusecost.search.merging.forcing import starting_groups
+from fusecost.search.options import Options
+from fusecost.search.task import DEFAULT_MAX_NODES, Task
+from fusecost.targets.rules import Rules, unlinked_refusal
+
+SEARCH_STEPS = 3000
+MEAN_NODES = 10  # of a group that is grown at random
+_SIBLING_SHARE = 0.1  # of the steps of its growth
+_RECOMPUTING_SHARE = 0.4  # of such groups: they have one result, and compute all that it needs for themselves
+_NEAREST = 8  # readers of a tensor that are looked at
+
+Item = TypeVar("Item")
+
+
+class Proposal(NamedTuple):
+    graph: Graph
+    left: Nodes  # all of them for a single node
+    whole: Group
+
+    def groups(self, flow: Dataflow) -> list[Group]:
+        """The whole, and then its two sides, each with what it must write."""
+        right = tuple(number for number in self.whole.nodes if number not in self.left)
+        if not right:
+            return [self.whole]
+        if self.whole.writes is None:
+            return [self.whole, Group(self.left), Group(right)]
+        needed = self.whole.writes.union(flow.loads(Group(self.left)), flow.loads(Group(right)))
+        made = ([name for number in side for name in flow.nodes[number].outputs] for side in (self.left, right))
+        return [self.whole, *(Group(side, needed.intersection(its)) for side, its in zip((self.left, right), made))]
+
+
+class Proposer:
+    def __init__(self, graph: Graph, scorer: Scorer, rng: random.Random) -> None:
+        self._graph, self._scorer, self._rng = graph, scorer, rng
+        self._task = Task(graph, scorer, Options())
+        self._flow = flow = self._task.flow
+        self._usable = {n for n, op in enumerate(flow.ops) if op is not UNKNOWN and op.name != "control_flow"}
+
+    def smallest(self) -> Iterator[Proposal]:
+        """Each node, and the cheapest edge between each two ops."""
+        sorts, costs = sorts_of(self._graph), self._task.costs_alone
+        yield from (Proposal(self._graph, (number,), Group((number,))) for number in sorted(self._usable))
+        edges = [(producer, number) for number in self._usable for producer in self._flow.producers[number]]
+        covered = set()
+        for edge in sorted(edges, key=lambda edge: (costs[edge[0]] + costs[edge[1]], edge)):
+            if (ops := (sorts[edge[0]], sorts[edge[1]])) not in covered and self._can_run(Group(edge)):
+                covered.add(ops)
+                yield Proposal(self._graph, edge[:1], Group(edge))
+
+    def searched(self, rules: Rules | None, most: int) -> list[Proposal]:
+        """Some of the merges that the greedy search weighs, and cuts of the groups that it ends with."""
+        task = Task(self._graph, self._scorer, Options(rules=rules, budget_steps=SEARCH_STEPS))
+        weighed: list[tuple[Group, Group]] = []
+        planned = [Group(nodes) for nodes, _ in greedy.merge(task, starting_groups(task), weighed) if len(nodes) > 1]
+        merges = [Proposal(self._graph, left.nodes, whole) for left, whole in self._some(weighed, most)]
+        merges += filter(None, map(self._cut, self._some(planned, most)))
+        return [merge for merge in merges if self._usable.issuperset(merge.whole.nodes)]
+
+    def grown(self, count: int) -> Iterator[Proposal]:
+        usable = sorted(self._usable)
+        weights = [self._task.costs_alone[number] ** 0.25 for number in usable]
+        for seed in self._rng.choices(usable, weights, k=count) if usable else ():
+            size = min(2 + int(self._rng.expovariate(1 / (MEAN_NODES - 2))), DEFAULT_MAX_NODES)
+            if proposal := self._cut(self._grow(seed, size)):
+                yield proposal
+
+    def _some(self, items: Sequence[Item], most: int) -> list[Item]:
+        return self._rng.sample(items, min(most, len(items)))
+
+    def _grow(self, seed: int, size: int) -> Group:
+        flow, rng = self._flow, self._rng
+        recomputes = rng.random() < _RECOMPUTING_SHARE
+        group = Group((seed,), frozenset(flow.stores(Group((seed,)))) if recomputes else None)
+        for _ in range(3 * size):
+            member = rng.choice(group.nodes)
+            if recomputes:
+                nearby = [number for number in flow.producers[member] if number not in flow.unrepeatable]
+            elif rng.random() < _SIBLING_SHARE:
+                nearby = [reader for tensor in flow.reads[member] for reader in flow.readers[tensor][:_NEAREST]]
+            else:
+                nearby = [*flow.producers[member], *flow.consumers[member][:_NEAREST]]
+            if fresh := [number for number in nearby if number not in group.nodes]:
+                larger = group._replace(nodes=tuple(sorted((*group.nodes, rng.choice(fresh)))))
+                group = larger if self._can_run(larger) else group
+            if len(group.nodes) == size:
+                break
+        return group
+
+    def _can_run(self, group: Group) -> bool:
+        if not self._usable.issuperset(group.nodes) or self._task.legality.boundary_refusal(group.nodes):
+            return False
+        return not (unlinked_refusal(self._flow, group.nodes) or loop_through_outside(self._flow, group.nodes))
+
+    def _cut(self, whole: Group) -> Proposal | None:
+        """In two linked sides, of which the first needs nothing from the second."""
+        flow, inside = self._flow, set(whole.nodes)
+        for last in self._some(whole.nodes[:-1], 4):
+            left = {last}
+            for number in reversed(whole.nodes):
+                left.update(inside.intersection(flow.producers[number]) if number in left else ())
+            if not unlinked_refusal(flow, sorted(inside - left)):
+                return Proposal(self._graph, tuple(sorted(left)), whole)
+        return None
