@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -36,6 +37,8 @@ assert others == [first] * 7
 
 
 def test_python_declares_each_function_as_the_core_defines_it(tmp_path):
+    for loaded_on_use in ("targets.probe", "compilers.xla.lowering"):
+        import_module(f"fusecost.{loaded_on_use}")
     names = {core.Int: "Int", core.Double: "double", core.HandleOut: "HandleOut", ctypes.c_void_p: "Handle"}
     lines = [f'#include "{unit}"' for unit in build.units()]
     for name, function in core.Function.declared.items():
