@@ -29,11 +29,13 @@ class PlannedGroup:
     block: str = ""  # the body of a loop, or the branch, that it is in
     runs: float = 1  # its times are those of all these runs
     sources: tuple[str, ...] = ()  # the lines that its nodes come from, as FILE:LINE
+    inputs: tuple[str, ...] = ()  # the tensors that it takes from outside, constants too; for a view, the one behind it
+    outputs: tuple[str, ...] = ()  # those that it leaves for later groups, or as the graph's results
 
     def to_json(self) -> dict[str, Any]:
         fields = dict(zip(self.__slots__, attrgetter(*self.__slots__)(self)))
         fields.update(nodes=list(self.nodes), recomputed=list(self.recomputed), unfamiliar=list(self.unfamiliar))
-        fields["sources"] = list(self.sources)
+        fields.update(sources=list(self.sources), inputs=list(self.inputs), outputs=list(self.outputs))
         return fields
 
     @classmethod

@@ -39,6 +39,8 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
                 block=task.flow.block.get(group.nodes[-1], ""),
                 runs=task.flow.runs_of(group.nodes),
                 sources=_places(task, group),
+                inputs=tuple(task.flow.loads(group)),
+                outputs=tuple(task.flow.stores(group)),
             )
         )
         placed.update(own)
