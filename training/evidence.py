@@ -5,7 +5,8 @@ Of the other traits of the refused groups, the one that explains the most refusa
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from itertools import product
 from typing import NamedTuple
 
 from fusecost.search.legality.makeup import COUNT, Makeup, Pairing
@@ -44,18 +45,21 @@ class Reaching(NamedTuple):
 Trait = Pair | Holding | Reaching
 
 
+@lru_cache(maxsize=65536)
 def exact_pair(pairing: Pairing) -> Pair:
     link, *sorts = pairing
     first, second = sorted(sorts, key=lambda sort: (sort.family, sort.op)) if link == "beside" else sorts
     return Pair("beside" if link == "beside" else "leads", first.name, second.name, (first.family, second.family))
 
 
-def _pairs(pairing: Pairing) -> Iterator[Pair]:
+@lru_cache(maxsize=65536)
+def _pairs(pairing: Pairing) -> frozenset[Pair]:
     exact = exact_pair(pairing)
-    for link in (exact.link, "edge") if pairing[0] == "edge" else (exact.link,):
-        for first in (exact.families[0], exact.first):
-            for second in (exact.families[1], exact.second):
-                yield Pair(link, first, second, exact.families)
+    links = (exact.link, "edge") if pairing[0] == "edge" else (exact.link,)
+    firsts, seconds = zip(exact.families, (exact.first, exact.second))
+    return frozenset(
+        Pair(link, first, second, exact.families) for link, first, second in product(links, firsts, seconds)
+    )
 
 
 class Traits:
@@ -63,15 +67,21 @@ class Traits:
 
     def __init__(self, makeup: Makeup) -> None:
         self.makeup = makeup
-        self.facts: set[Trait] = {pair for pairing in makeup.pairings for pair in _pairs(pairing)}
-        self.facts.update(Holding(sort.spelling) for sort in makeup.sorts)
+
+    @cached_property
+    def facts(self) -> set[Trait]:
+        held: set[Trait] = {Holding(sort.spelling) for sort in self.makeup.sorts}
+        return held.union(*map(_pairs, self.makeup.pairings))
+
+    @cached_property
+    def amounts(self) -> dict[tuple[str, str], int]:
+        """By family and measure."""
         counts = Counter[str]()
-        for sort, count in makeup.sorts.items():
+        for sort, count in self.makeup.sorts.items():
             counts[sort.family] += count
-        self.amounts = {(family, COUNT): count for family, count in counts.items()}
-        self.amounts |= {
-            (family, name): amount for family in (ANY, *counts) for name, amount in makeup.measures.items()
-        }
+        measures = self.makeup.measures
+        amounts = {(family, name): measures[name] for family in (ANY, *counts) for name in measures}
+        return amounts | {(family, COUNT): count for family, count in counts.items()}
 
     def __contains__(self, trait: Trait) -> bool:
         if isinstance(trait, Reaching):

@@ -90,7 +90,7 @@ class _Pacing:
         ]
 
 
-def fit_roofline(rows: Rows, times: Vector, guessed: Roofline, fits_paces: bool = False) -> Roofline:
+def fit_roofline(rows: Rows, times: Vector, guessed: Roofline, fits_paces: bool = False, steps: int = 300) -> Roofline:
     guess = np.array([guessed.prices.get(term, 0) for term in schema.TERMS])
     amounts, pace_of_term = csr_array(rows[:, : len(schema.TERMS)] * guess), guessed.pace_of_term()
     blocks = []  # the terms of each resource and pace, with their amounts
@@ -127,7 +127,7 @@ def fit_roofline(rows: Rows, times: Vector, guessed: Roofline, fits_paces: bool 
 
     start = np.concatenate([[guessed.overlap], np.zeros(len(pulls_to_zero))])
     bounds = [(1, 4), *[(-10, 10)] * len(_PULLS), *[(-10, 10) if fits_paces else (0, 0)] * len(pacing.pairs)]
-    x = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 300}).x
+    x = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": steps}).x
     prices = guess * np.exp(_SHARED_FACTORS @ x[1 : 1 + len(_PULLS)])
     paces = pacing.grown(np.exp(x[1 + len(_PULLS) :]))
     return Roofline(dict(zip(schema.TERMS, map(_rounded, prices))), round(float(x[0]), 3), paces)

@@ -116,3 +116,17 @@ def programs():
     from cases.torch_cases import CASES
 
     return {name: partial(public_program, case) for name, case in CASES.items() if not case.mutates_arguments}
+
+
+def judged():
+    return models() | programs()
+
+
+def imported(cases):
+    for name, make in cases.items():
+        try:
+            module, inputs = make()
+        except Exception as error:
+            print(f"{name}: TVM cannot import it: {repr(error)[:100]}", flush=True)
+            continue
+        yield name, module, inputs

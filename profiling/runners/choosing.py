@@ -21,10 +21,11 @@ from fusecost.training.dataset import Refused, Timing
 from fusecost.training.evidence import Evidence, Holding, Trait, Traits, exact_pair
 from fusecost.training.learned_rules import rule_settings
 
-POOL = 4000  # proposals of each source in a round, over all graphs
+POOL = 3  # proposals of each source, for each answer that a round wants
 RUNS_PER_LABEL = 10  # a guess at how often a runner runs a kernel to time it
 _SURE_DOUBT = 0.05  # in log time: what the committee agrees on may still be wrong
 _UNTRIED_WEIGHT = 30  # for the smallest group with a pair that has never been asked about
+_LEAST_PER_GRAPH, _MOST_PER_NODE = 12, 20
 _MOST_BYTES = 2 << 30
 
 
@@ -37,6 +38,7 @@ class Choice(NamedTuple):
 class Chooser:
     def __init__(self, graphs: Sequence[Graph], target: Target) -> None:
         self._graphs, self._target, self._rng = list(graphs), target, random.Random(0)
+        self._breadth = sum([len(graph.nodes) ** 0.5 for graph in graphs]) or 1  # large graphs repeat themselves
         self._timings: list[Timing] = []
         self._committee, self._fitted_on = Committee(target, []), 0
         self._evidence = Evidence()
@@ -67,21 +69,22 @@ class Chooser:
             self._tried_pairs.update(map(exact_pair, makeup.pairings))
         return makeup
 
-    def choices(self, seconds_per_label: float, seconds: float) -> Iterator[Proposal]:
-        """Refits, and looks at graphs for about that long. What is learned meanwhile still prunes the choices."""
+    def choices(self, wanted: int, seconds_per_label: float, seconds: float) -> Iterator[Proposal]:
+        """Refits, and looks at graphs for about `seconds`. What is learned meanwhile still prunes the choices."""
         if len(self._timings) > 1.2 * self._fitted_on:
             self._committee, self._fitted_on = Committee(self._target, self._timings), len(self._timings)
         deadline, ranked = monotonic() + seconds, list[tuple[float, Choice]]()
         self._rng.shuffle(self._graphs)
         for graph in self._graphs:
-            ranked += self._weighed(graph, self._proposals(graph), seconds_per_label)
-            if ranked and monotonic() > deadline:
+            ranked += self._weighed(graph, self._proposals(graph, POOL * wanted), seconds_per_label)
+            if len(ranked) > POOL * wanted and monotonic() > deadline:
                 break
         return (choice.proposal for choice in self._shuffled(ranked) if self._is_worth_asking(choice))
 
-    def _proposals(self, graph: Graph) -> list[Proposal]:
-        proposer, most = Proposer(graph, self._committee, self._rng), max(POOL // len(self._graphs), 20)
-        most = min(most, 20 * len(graph.nodes), POOL // 8)
+    def _proposals(self, graph: Graph, in_all: int) -> list[Proposal]:
+        proposer = Proposer(graph, self._committee, self._rng)
+        share = len(graph.nodes) ** 0.5 / self._breadth
+        most = min(max(round(share * in_all), _LEAST_PER_GRAPH), _MOST_PER_NODE * len(graph.nodes))
         # Under the rules so far it weighs what a plan will; under none, what those may be wrong to refuse.
         is_cautious = self._evidence.refused and self._rng.random() < 0.5
         rules = rules_from_settings(rule_settings(self._evidence, self._current_blames())) if is_cautious else None

@@ -19,7 +19,7 @@ from fusecost.training.roofline_fit import fit_roofline, guessed_roofline
 from fusecost.training.samples import samples_of
 
 MEMBERS = 3
-TREES = 100
+PRICE_STEPS, TREES = 60, 80
 MAX_TIMINGS = 6000  # the latest; more would only slow the choice
 
 
@@ -34,7 +34,7 @@ class Committee:
         kernels = samples.kernels()
         for member in range(MEMBERS if len(np.unique(kernels)) >= 2 * MIN_KERNELS else 0):
             its = samples.select(kernels % MEMBERS != member)
-            roofline = fit_roofline(its.rows, its.times, self._guess)
+            roofline = fit_roofline(its.rows, its.times, self._guess, steps=PRICE_STEPS)
             self._members.append(Predictor(roofline, fit_forest(its, roofline, trees=TREES)))
 
     @property

@@ -30,6 +30,7 @@ from fusecost.training.dataset import Refused, Timing
 FIRST_ROUND, ROUND_GROWTH = 30, 0.5  # answers; and those of a later round, as a share of all before it
 GRACE_SECONDS, FIRST_GRACE_SECONDS = 5, 30  # past the budget, for an answer that is under way
 MAX_FAILURES = 12  # in a row, after which the runner is taken to be broken
+_DREGS = 0.02  # a round that finds so small a share of the timings that it wants is the last
 _SAVING_SECONDS = 2
 
 
@@ -108,13 +109,14 @@ class _Inquiry:
     def run(self) -> Tally:
         round_seconds = 0.0
         while self._may_ask():
-            began, asked = monotonic(), self._asked
-            proposals = self._chooser.choices(median(self._durations or [1]), max(1, round_seconds / 15))
+            began, asked, timed = monotonic(), self._asked, self._counts["timed"]
+            wanted = max(FIRST_ROUND, round(ROUND_GROWTH * len(self._answers)))
+            proposals = self._chooser.choices(wanted, median(self._durations or [1]), max(1, round_seconds / 15))
             choosing_seconds = monotonic() - began
-            self._run_round(proposals, choosing_seconds)
+            self._run_round(proposals, self._asked + wanted, choosing_seconds)
             round_seconds = monotonic() - began
             self.save()
-            if self._asked == asked:
+            if self._asked < asked + wanted and self._counts["timed"] - timed <= _DREGS * wanted:
                 break
         return Tally(self._asked, self._counts["timed"], self._counts["refused"], self._failures, self._is_broken)
 
@@ -130,9 +132,8 @@ class _Inquiry:
         is_first = len(self._answers) < FIRST_ROUND and self._seconds_left() > -GRACE_SECONDS
         return (self._seconds_left() > 0 or is_first) and self._asked < self._labels and not self._is_broken
 
-    def _run_round(self, proposals: Iterator[Proposal], choosing_seconds: float) -> None:
+    def _run_round(self, proposals: Iterator[Proposal], quota: int, choosing_seconds: float) -> None:
         """No runner works while we refit, so that we do not disturb its timings."""
-        quota = self._asked + max(FIRST_ROUND, ROUND_GROWTH * len(self._answers))
         # Where answers come faster than we choose, more of them teach more than better choices.
         earliest_end = monotonic() + (2 * choosing_seconds if self._labels == inf else 0)
         while True:

@@ -1,0 +1,30 @@
+"""Times groups with the example's runner."""
+
+import shlex
+import sys
+from math import inf
+from pathlib import Path
+
+from fusecost.graph.subgraph import extract_group
+from fusecost.model.scorer import Estimate, ModelInfo
+from fusecost.profiling.runners.runner import Runner
+from fusecost.readers.graph_json import graph_to_json
+
+COMMAND = shlex.join([sys.executable, str(Path(__file__).parents[2] / "examples/tvm/runner.py")])
+NEVER_US = 1e9  # for what cannot be built
+
+
+class Measuring:
+    """A scorer."""
+
+    info = ModelInfo("measuring", "", "generic")
+
+    def __init__(self):
+        self.runner = Runner(COMMAND, None, 0)
+
+    def time_us(self, graph, group):
+        return self.runner.ask(graph_to_json(extract_group(graph, group)), inf).time_us
+
+    def estimate(self, graph, groups):
+        times = [self.time_us(graph, group) or NEVER_US for group in groups]
+        return [Estimate(time, time, time, "measured") for time in times]
