@@ -12,9 +12,9 @@ from fusecost.batch.outputs import FORMATS
 from fusecost.graph.types import Graph
 from fusecost.model.storage import ModelFile, parse_model
 from fusecost.readers.foreign import foreign_kind
-from fusecost.search.candidates import check_candidate
+from fusecost.search.candidates import check_candidate, id_of
 from fusecost.search.options import Options
-from fusecost.search.scoring import CandidateScorer
+from fusecost.search.scoring import CandidateScorer, with_id
 from fusecost.support.errors import InputError
 from fusecost.support.json_text import parse_json
 
@@ -79,16 +79,20 @@ class ChunkScorer:
 
     def score(self, chunk: Chunk) -> Scored:
         numbers, candidates, errors = [], [], {}
+        bad_ids: dict[int, Any] = {}
         for number, line in enumerate(chunk.text.splitlines(), start=chunk.first_line):
             if line.strip():
                 numbers.append(number)
+                candidate = None
                 try:
                     check_candidate(candidate := parse_json(line))
                     candidates.append(candidate)
                 except InputError as error:
                     errors[number] = str(error)
+                    bad_ids[number] = id_of(candidate)
         scores = iter(documents := self.scorer.documents(candidates))
-        lines = [(n, {"error": errors[n], "line": n} if n in errors else next(scores)) for n in numbers]
+        failures = {n: with_id({"error": error, "line": n}, bad_ids[n]) for n, error in errors.items()}
+        lines = [(n, failures[n] if n in failures else next(scores)) for n in numbers]
         rendered = best(lines, self.top) if self.top else FORMATS[self.format].render(lines)
         notes = {document["note"] for document in documents} - {None}
         return Scored(len(chunk.text), len(lines), rendered, list(errors.items()), notes)

@@ -10,6 +10,7 @@ Candidate = Mapping[str, Any]
 
 _KINDS = ({"nodes"}, {"left", "right"}, {"groups"})
 _PLAIN_KINDS, _STRINGS = _KINDS[:2], {str}
+MAX_ID_DEPTH = 32  # an id is written out again, by encoders that recurse
 
 
 def check_candidate(candidate: object) -> None:
@@ -40,6 +41,21 @@ def check_candidate(candidate: object) -> None:
             raise InputError("only a candidate with 'nodes' takes 'writes'")
         if not isinstance(writes, list | tuple) or set(map(type, writes)) != {str}:
             raise InputError(f"'writes' must be a list of one or more tensor names, not {show(writes)}")
+    if _is_deeper(candidate.get("id"), MAX_ID_DEPTH):
+        raise InputError(f"'id' is nested deeper than {MAX_ID_DEPTH} levels")
+
+
+def id_of(candidate: object) -> Any:
+    """Even of one that is malformed. None if it has none that can be repeated."""
+    found = candidate.get("id") if isinstance(candidate, Mapping) else None
+    return None if _is_deeper(found, MAX_ID_DEPTH) else found
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, list | dict):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper(item, levels - 1) for item in items)
 
 
 def check_candidates(candidates: Sequence[object]) -> None:

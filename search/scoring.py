@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import filterfalse, islice
 from math import fsum
 from operator import itemgetter
@@ -36,11 +36,13 @@ class Score:
     untimed_ops: tuple[str, ...] = ()
     unfamiliar: tuple[str, ...] = ()
     note: str | None = None
+    id: Any = field(default=None, hash=False)  # its candidate's, if that has one
 
     def to_json(self) -> dict[str, Any]:
         reason = self.reason and {"code": self.reason.code, "message": self.reason.message}
-        fields = {name: getattr(self, name) for name in self.__slots__}
-        return fields | {"reason": reason, "untimed_ops": list(self.untimed_ops), "unfamiliar": list(self.unfamiliar)}
+        fields = {name: getattr(self, name) for name in self.__slots__ if name != "id"}
+        fields.update(reason=reason, untimed_ops=list(self.untimed_ops), unfamiliar=list(self.unfamiliar))
+        return with_id(fields, self.id)
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Score":
@@ -50,6 +52,10 @@ class Score:
         for name in ("untimed_ops", "unfamiliar"):
             fields[name] = tuple(fields.get(name, ()))
         return cls(**fields)
+
+
+def with_id(document: dict[str, Any], candidate_id: Any) -> dict[str, Any]:
+    return document if candidate_id is None else {"id": candidate_id, **document}
 
 
 _ILLEGAL = Score(False).to_json()
@@ -91,14 +97,17 @@ class CandidateScorer:
         """The scores as JSON has them."""
         documents: list[dict[str, Any]] = []
         batch: list[_Comparison | Refusal] = []
+        ids = []
         size = 0
         for candidate in candidates:
+            ids.append(candidate.get("id"))
             batch.append(comparison := self._compare(candidate))
             size += 1 if isinstance(comparison, Refusal) else len(comparison.proposed)
             if size > BATCH:  # a partition holds the whole graph, so memory is bounded by groups, not candidates
                 documents += self._score_batch(batch)
                 batch, size = [], 0
-        return documents + self._score_batch(batch)
+        documents += self._score_batch(batch)
+        return list(map(with_id, documents, ids))
 
     def _score_batch(self, batch: list[_Comparison | Refusal]) -> list[dict[str, Any]]:
         groups: list[Group] = []

@@ -21,7 +21,7 @@ from fusecost.search import planning
 from fusecost.search.candidates import Candidate
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan
-from fusecost.search.scoring import Score, check_one_size
+from fusecost.search.scoring import Score, check_one_size, with_id
 from fusecost.support.errors import InputError, show
 from fusecost.targets.target import Target
 
@@ -71,6 +71,13 @@ def _info_of(served: dict[str, Any]) -> ModelInfo:
         return info
 
 
+def _without_id(candidate: Any) -> Any:
+    """What is no candidate goes as it is, for the service to refuse."""
+    if isinstance(candidate, Mapping):
+        return {key: value for key, value in candidate.items() if key != "id"}
+    return candidate
+
+
 class Client:
     """A request that the service refuses raises InputError."""
 
@@ -101,8 +108,11 @@ class Client:
 
     def score(self, graph: Graph, candidates: Sequence[Candidate], options: Options | None = None) -> list[Score]:
         check_one_size(graph)
-        answer = self._ask("/v1/score", graph, options, model=self._model, candidates=list(candidates))
-        return [Score.from_json(score) for score in answer["scores"]]
+        # Ids stay here, so each comes back as the object that it was, and from a service of any release.
+        candidates = list(candidates)
+        sent = list(map(_without_id, candidates))
+        scores = self._ask("/v1/score", graph, options, model=self._model, candidates=sent)["scores"]
+        return [Score.from_json(with_id(score, given.get("id"))) for score, given in zip(scores, candidates)]
 
     @cached_property
     def info(self) -> ModelInfo:

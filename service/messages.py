@@ -105,7 +105,9 @@ class ExplainRequest(PlanRequest):
 
 
 class ScoreRequest(PlanRequest):
-    candidates: list[Any] = Field(description="Each has `nodes`, or `left` and `right`, or `groups`.")
+    candidates: list[Any] = Field(
+        description="Each has `nodes`, or `left` and `right`, or `groups`. Its `id`, if any, is repeated in its score."
+    )
 
 
 class ModelName(BaseModel):
