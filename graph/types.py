@@ -106,6 +106,8 @@ class Graph:
     folded: tuple[str, ...] = ()  # nodes of its file that are not in `nodes`: computed ahead of time, or never needed
     # Those of them that were calls of functions, each with the nodes that stand in its place.
     inlined: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
+    # By node, constants that its file has as inputs, and that are attributes here: a Reshape's shape, for one.
+    parameters: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     # If its compiler has already fused it: the nodes of each kernel. A node may be in several; one in none is alone.
     fused: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     threads: int = 1  # that its compiler may share one kernel out to

@@ -57,6 +57,8 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
         raise GraphError(f"node {show(min(both))} is in both 'nodes' and 'folded'")
     calls = typed_field(document, "inlined", dict, "the graph", default={})
     inlined = {call: _strings(calls, call, "the graph's 'inlined'") for call in calls}
+    by_node = typed_field(document, "parameters", dict, "the graph", default={})
+    parameters = {node: _strings(by_node, node, "the graph's 'parameters'") for node in by_node}
     fused = _read_fused(typed_field(document, "fused", dict, "the graph", default={}), nodes)
     blocks = _read_blocks(typed_field(document, "blocks", dict, "the graph", default={}), nodes)
     sources = _read_sources(typed_field(document, "sources", dict, "the graph", default={}))
@@ -82,7 +84,7 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
             for tensor, shape in symbolic.items()
         }
         graph = build_graph(name, tensors | bound, nodes, outputs, warnings, compiled_for, folded, inlined)
-        graph = replace(graph, threads=threads, compiler_version=compiler_version)
+        graph = replace(graph, threads=threads, compiler_version=compiler_version, parameters=parameters)
         return replace(graph, fused=fused, blocks=blocks, sources=sources, marks=marks)
 
     symbols = {size for shape in symbolic.values() for size in shape if isinstance(size, str)}
@@ -153,6 +155,7 @@ def graph_to_json(graph: Graph) -> dict[str, Any]:
         "compiled_for": graph.compiled_for,
         "folded": list(graph.folded),
         "inlined": {call: list(names) for call, names in graph.inlined.items()},
+        "parameters": {node: list(names) for node, names in graph.parameters.items()},
         "fused": {kernel: list(names) for kernel, names in graph.fused.items()},
         "threads": graph.threads if graph.threads > 1 else None,
         "compiler_version": graph.compiler_version,

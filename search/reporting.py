@@ -39,7 +39,7 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
                 block=task.flow.block.get(group.nodes[-1], ""),
                 runs=task.flow.runs_of(group.nodes),
                 sources=_places(task, group),
-                inputs=tuple(task.flow.loads(group)),
+                inputs=_inputs(task, group),
                 outputs=tuple(task.flow.stores(group)),
             )
         )
@@ -74,6 +74,15 @@ def _baselines(task: Task) -> list[list[Estimate]]:
         return task.alone
     groups = own_groups(task)
     return [cache.estimate(groups) for cache in task.caches]
+
+
+def _inputs(task: Task, group: Group) -> tuple[str, ...]:
+    """The constants that the reader made attributes of come last."""
+    loads = task.flow.loads(group)
+    if not (parameters := task.graph.parameters):
+        return tuple(loads)
+    constants = [name for number in group.nodes for name in parameters.get(task.flow.nodes[number].name, ())]
+    return tuple(dict.fromkeys(loads + constants))
 
 
 def _places(task: Task, group: Group) -> tuple[str, ...]:

@@ -38,6 +38,7 @@ class Walker:
         self.names: dict[str, None] = {}  # of every node that it has met, in order
         self._nodes: list[Node] = []
         self._inlined: dict[str, list[str]] = {}
+        self._parameters: dict[str, tuple[str, ...]] = {}
         self._tensor_names: set[str] = set()
         self._functions, self._depth = functions, depth
 
@@ -80,7 +81,8 @@ class Walker:
         working = {node.name for node in kept}
         folded = [each for each in self.names if each not in working]
         inlined = {call: tuple(filter(working.__contains__, names)) for call, names in self._inlined.items()}
-        return build_graph(name, tensors, nodes, outputs, self.scope.warnings, folded=folded, inlined=inlined)
+        graph = build_graph(name, tensors, nodes, outputs, self.scope.warnings, folded=folded, inlined=inlined)
+        return replace(graph, parameters={each: names for each, names in self._parameters.items() if each in working})
 
     def _numeric(self, name: str) -> Tensor:
         if (tensor := self.scope.tensors[name]).dtype == NOT_A_NUMBER:
@@ -120,6 +122,8 @@ class Walker:
             is_constant = all(self.scope.tensors[name].constant for name in node.outputs if name)
             return None if is_constant else node
         node = with_attributes(outline, proto, self.scope)
+        if parameters := [name for name in proto.input if name in self.scope.values and name not in node.inputs]:
+            self._parameters[node.name] = tuple(parameters)
         return None if fold(self.scope, proto, node) else node
 
     def _inline_call(self, proto: onnx.NodeProto, outline: Node) -> None:
