@@ -34,6 +34,11 @@ from fusecost.targets.target import Target
 
 def plan(args: Namespace) -> int:
     source = read_file(args.graph)
+    write_onnx = None
+    if args.onnx:
+        from fusecost.cli.onnx_output import onnx_writer
+
+        write_onnx = onnx_writer(source, args)
     graph = bind(source, args)
     model = load_model(args.model or default_model(graph.compiled_for))
     options, comparison = search_options(args), None
@@ -45,6 +50,8 @@ def plan(args: Namespace) -> int:
         comparison = plan_views.write_views(outcome, model, others, args)
     else:
         outcome = planning.search(graph, model, options)
+    if write_onnx:
+        write_onnx(graph, outcome)
     if args.json:
         document = outcome.plan.to_json() | ({"comparison": comparison} if comparison else {})
         sys.stdout.buffer.write(json_bytes(document) + b"\n")

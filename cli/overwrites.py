@@ -71,6 +71,11 @@ def _named_outputs(args: Namespace) -> Iterator[_File]:
             from fusecost.training.libsvm import sidecar
 
             yield _File(sidecar(path), f"{sidecar(path)}, which goes with {flag} {path},")
+        elif name == "onnx":
+            from fusecost.readers.onnx import external_data
+
+            weights = external_data.sidecar(path)
+            yield _File(weights, f"{weights}, which {flag} {path} may write its weights to,")
 
 
 def _inputs(args: Namespace, outputs: list[_File]) -> Iterator[_File]:

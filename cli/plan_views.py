@@ -48,7 +48,10 @@ def other_partition(path: Path, source: GraphSource, graph: Graph) -> list[list[
 
 def compilers_groups(fused: Path, source: GraphSource, graph: Graph) -> list[list[str]]:
     compiled = read_file(fused)
-    groups = compiled.fused_groups(source, graph)
+    try:
+        groups = compiled.fused_groups(source, graph)
+    except InputError as error:
+        raise InputError(f"{fused}: {error}") from None
     if groups is None:
         return _own_kernels_in(fused, compiled, graph)
     if not groups:
@@ -59,7 +62,9 @@ def compilers_groups(fused: Path, source: GraphSource, graph: Graph) -> list[lis
 def _own_kernels_in(path: Path, compiled: GraphSource, graph: Graph) -> list[list[str]]:
     other = compiled.bind() if compiled.assumed.keys() >= {*compiled.symbols} else None
     if other is None or not other.fused:
-        raise InputError(f"{path} is not a GE graph or a module with fusions, so it does not say what was fused")
+        raise InputError(
+            f"{path} is not a GE graph, an ONNX model or a module with fusions, so it does not say what was fused"
+        )
     if dataflow_of(other).number.keys() != dataflow_of(graph).number.keys():
         raise InputError(f"{path} has other nodes than this graph, as optimising rewrites ops; plan {path} itself")
     return list(map(list, other.fused.values()))

@@ -12,6 +12,11 @@ _BINARY = re.compile(rb"\x12([\x80-\xff]?)([\x00-\x7f])")
 _TEXT = re.compile(rb'(?<="location)"[\s,]*+(?:"?value"?)?\s*+:\s*+"([^"\n]++)"')
 
 
+def sidecar(model: Path) -> Path:
+    """Where the weights of a model that we write go, if they need a file."""
+    return Path(f"{model}.data")
+
+
 def external_data_files(model: Path) -> set[Path]:
     """Empty for any other file. A location is from the model's folder, and a link to the model has two of those."""
     if not model.is_file() or not model.stat().st_size:

@@ -96,11 +96,16 @@ def inlined_branch(branch: onnx.GraphProto, call: onnx.NodeProto, taken: set[str
     """Branches may use the same names as each other, and as the nodes that follow them."""
     graph = onnx.GraphProto()
     graph.CopyFrom(branch)
-    _rewrite(graph, {name: f"{name}:{len(taken)}" for name in defined_names(graph) & taken}, "", None)
+    rename_tensors(graph, {name: f"{name}:{len(taken)}" for name in defined_names(graph) & taken})
     for info, output in zip(graph.output, call.output):
         if output:
             graph.node.append(helper.make_node("Identity", [info.name], [output]))
     return graph
+
+
+def rename_tensors(graph: onnx.GraphProto, names: Mapping[str, str]) -> None:
+    """In place, and also where its bodies capture them."""
+    _rewrite(graph, names, "", None)
 
 
 def _rewrite(graph: onnx.GraphProto, names: Mapping[str, str], suffix: str, attributes: _Attributes | None) -> None:

@@ -1,6 +1,6 @@
 """Makes our Node of an ONNX node: its op's spelling, its attributes, and the inputs that are really parameters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +31,18 @@ _PARAMETERS_BY_OP = {
 def op_name(proto: onnx.NodeProto) -> str:
     is_bare = proto.domain in ("", "ai.onnx") or (proto.domain == _RUNTIME and proto.op_type not in _QUALIFIED)
     return str(proto.op_type) if is_bare else f"{proto.domain}.{proto.op_type}"
+
+
+def node_name(proto: onnx.NodeProto) -> str:
+    return str(proto.name or f"{proto.op_type}:{next(filter(None, proto.output), '')}")
+
+
+def with_nested(protos: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """These nodes, and all that are in their bodies."""
+    for proto in protos:
+        yield proto
+        for body in subgraphs(proto).values():
+            yield from with_nested(body.node)
 
 
 def schema_of(scope: Scope, proto: onnx.NodeProto) -> defs.OpSchema | None:

@@ -12,7 +12,8 @@ from fusecost.readers.onnx.functions import local_functions
 from fusecost.readers.onnx.nodes import op_name
 from fusecost.readers.onnx.scope import Scope, opsets_of
 from fusecost.readers.onnx.sequences import MAX_ITEMS
-from fusecost.readers.onnx.walking import Progress, Walker
+from fusecost.readers.onnx.source import OnnxSource
+from fusecost.readers.onnx.walking import Progress, Visit, Walker
 from fusecost.readers.source import Dims, GraphSource
 from fusecost.support.errors import GraphError, show
 
@@ -41,16 +42,21 @@ def _source(model: onnx.ModelProto) -> GraphSource:
     inputs = [_Input(info) for info in model.graph.input if info.name not in weights]
     symbols = tuple(dict.fromkeys(symbol for each in inputs for symbol in each.symbols()))
 
-    def build(dims: Dims) -> Graph:
+    def walk(dims: Dims) -> tuple[Walker, list[Visit]]:
         scope = Scope({"": onnx.defs.onnx_opset_version()} | opsets_of(model.opset_import), dims)
         for each in inputs:
             each.declare(scope)
         walker = Walker(scope, functions, Progress())
-        walker.walk(model.graph)
+        return walker, walker.walk(model.graph)
+
+    def build(dims: Dims) -> Graph:
+        walker, _ = walk(dims)
+        scope = walker.scope
         outputs = scope.flat(info.name for info in model.graph.output)
         return walker.graph(model.graph.name, outputs, scope.flat(each.name for each in inputs), is_whole=True)
 
-    return GraphSource("onnx", model.graph.name, Counter(map(op_name, model.graph.node)), symbols, build)
+    op_counts = Counter(map(op_name, model.graph.node))
+    return OnnxSource("onnx", model.graph.name, op_counts, symbols, build, model=model, walk=walk)
 
 
 class _Input:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import onnx
 
@@ -14,6 +15,7 @@ from fusecost.readers.onnx.functions import MAX_DEPTH, Functions, inlined_branch
 from fusecost.readers.onnx.nodes import (
     captured_tensors,
     defined_names,
+    node_name,
     op_name,
     padded_channels,
     plain_attributes,
@@ -30,6 +32,15 @@ class Progress:
 
     calls: int = 0  # of local functions
     followed_nodes: int = 0  # in loops that were followed trip by trip
+
+
+class Visit(NamedTuple):
+    """A node of the file, under the name that our graph has for it."""
+
+    name: str
+    proto: onnx.NodeProto
+    stand_in: onnx.GraphProto | None = None  # the function's nodes or the branch that took its place,
+    inner: Sequence["Visit"] = ()  # and the visits of those
 
 
 class Walker:
@@ -49,7 +60,7 @@ class Walker:
             scope.adopt(name, self.scope, name)
         return Walker(scope, self._functions, self.progress, self._depth)
 
-    def walk(self, graph: onnx.GraphProto) -> None:
+    def walk(self, graph: onnx.GraphProto) -> list[Visit]:
         if self._depth > MAX_DEPTH:
             raise GraphError(f"functions and bodies are nested deeper than {MAX_DEPTH} levels")
         self._depth += 1
@@ -58,12 +69,15 @@ class Walker:
         outlines = [self._outline(proto) for proto in graph.node]
         protos = {outline.name: proto for outline, proto in zip(outlines, graph.node)}
         channels = padded_channels(graph)
+        visits = []
         for outline in sort_nodes(outlines, self.scope.names, [info.name for info in graph.output]):
             proto = protos[outline.name]
             if outline.op.endswith(".ReorderInput") and outline.outputs and outline.outputs[0] in channels:
                 outline = replace(outline, attrs={"channels": channels[outline.outputs[0]]})
-            self._visit(proto, replace(outline, attrs={**plain_attributes(proto, outline.name), **outline.attrs}))
+            attrs = {**plain_attributes(proto, outline.name), **outline.attrs}
+            visits.append(self._visit(proto, replace(outline, attrs=attrs)))
         self._depth -= 1
+        return visits
 
     def graph(self, name: str, outputs: Sequence[str], inputs: Sequence[str] = (), is_whole: bool = False) -> Graph:
         """What was computed only for its shape is no longer needed."""
@@ -93,13 +107,13 @@ class Walker:
 
     def _outline(self, proto: onnx.NodeProto) -> Node:
         """ONNX lets nodes go without a name or share one."""
-        name = str(proto.name or f"{proto.op_type}:{next(filter(None, proto.output), '')}")
+        name = node_name(proto)
         while name in self.names:
             name += f":{len(self.names)}"
         self.names[name] = None
         return Node(name, op_name(proto), (*proto.input, *dict.fromkeys(captured_tensors(proto))), tuple(proto.output))
 
-    def _visit(self, proto: onnx.NodeProto, outline: Node) -> None:
+    def _visit(self, proto: onnx.NodeProto, outline: Node) -> Visit:
         if key_of(proto) in self._functions:
             return self._inline_call(proto, outline)
         if outline.op == "If" and proto.input and self.scope.integer(proto.input[0]) is not None:
@@ -107,11 +121,11 @@ class Walker:
         node = self._work_of(proto, outline)
         if extra := [name for name in outline.outputs if name and name not in self.scope.names]:
             raise call_of(outline, {}).error(f"its op gives nothing for the output {show(extra[0])}")
-        if node is None:
-            return None
-        if not self.scope.guessed.isdisjoint(node.outputs):
-            node = replace(node, attrs={**node.attrs, ASSUMED_SHAPES: True})
-        return self._nodes.append(node)
+        if node is not None:
+            if not self.scope.guessed.isdisjoint(node.outputs):
+                node = replace(node, attrs={**node.attrs, ASSUMED_SHAPES: True})
+            self._nodes.append(node)
+        return Visit(outline.name, proto)
 
     def _work_of(self, proto: onnx.NodeProto, outline: Node) -> Node | None:
         """None for a node that is folded away."""
@@ -126,24 +140,28 @@ class Walker:
             self._parameters[node.name] = tuple(parameters)
         return None if fold(self.scope, proto, node) else node
 
-    def _inline_call(self, proto: onnx.NodeProto, outline: Node) -> None:
+    def _inline_call(self, proto: onnx.NodeProto, outline: Node) -> Visit:
         function, first, opsets = self._functions[key_of(proto)], len(self._nodes), self.scope.opsets
         self.progress.calls += 1
         suffix = f"__{self.progress.calls}"
         while any(name + suffix in self._tensor_names for inner in function.node for name in inner.output):
             suffix += "_"
         self.scope.opsets = opsets | opsets_of(function.opset_import)
-        self.walk(instance(function, proto, suffix))
+        stand_in = instance(function, proto, suffix)
+        inner = self.walk(stand_in)
         self.scope.opsets = opsets
         self._inlined[outline.name] = [node.name for node in self._nodes[first:]]
+        return Visit(outline.name, proto, stand_in, inner)
 
-    def _inline_branch(self, proto: onnx.NodeProto, outline: Node) -> None:
+    def _inline_branch(self, proto: onnx.NodeProto, outline: Node) -> Visit:
         branches = control_flow.branches(proto, outline)
         taken, other = branches if self.scope.integer(proto.input[0]) else branches[::-1]
-        self.walk(inlined_branch(taken, proto, self._tensor_names))
+        stand_in = inlined_branch(taken, proto, self._tensor_names)
+        inner = self.walk(stand_in)
         self._drop(other)
         if proto.input[0] in self.scope.guessed:
             self.scope.guessed.update(self.scope.flat(proto.output))
+        return Visit(outline.name, proto, stand_in, inner)
 
     def _drop(self, graph: onnx.GraphProto) -> None:
         for proto in graph.node:
