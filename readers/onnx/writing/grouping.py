@@ -123,14 +123,14 @@ class _Grouper:
         return holds_several and len(part.kernel.nodes) > 1
 
     def _homes(self, parts: Sequence[Part]) -> dict[str, int]:
-        """The part that stores a tensor, or else the first that computes it."""
+        """All results of a step come from one part: that which stores any, or else the first that computes it."""
         home: dict[str, int] = {}
         for index, part in enumerate(parts):
             stored = set(part.kernel.outputs)
             for member in part.members:
-                for tensor in self._steps[member].writes:
-                    if tensor in stored or tensor not in home:
-                        home[tensor] = index
+                writes = self._steps[member].writes
+                if not stored.isdisjoint(writes) or home.keys().isdisjoint(writes):
+                    home.update(dict.fromkeys(writes, index))
         return home
 
     def _is_shape_of_unstored(self, step: Step, units: Sequence[Unit], home: dict[str, int]) -> bool:
