@@ -1,1 +1,1 @@
-"""Timings from other people's profilers; see docs/ascend.md."""
+"""Timings from other people's profilers; see docs/existing-timings.md."""

@@ -30,6 +30,8 @@ from fusecost.training.profiles.joining import join
 from fusecost.training.profiles.kernel_tables import ABSENT, is_fusion_table, profile_of, read_kernel_table
 from fusecost.training.profiles.launches import Cells, Launch, Profile
 from fusecost.training.profiles.naming import Naming
+from fusecost.training.profiles.onnx_runtime import joining as onnx_runtime
+from fusecost.training.profiles.onnx_runtime.sessions import Session, is_session, read_session
 from fusecost.training.profiles.signatures import signature
 from fusecost.training.profiles.traces import read_trace
 from fusecost.training.tables import Table
@@ -61,6 +63,7 @@ class Profiled:
     dropped: list[dict[str, Any]]
     warnings: list[str]
     is_compiler_open: bool = False  # nothing says what made the kernels
+    summaries: Sequence[str] = ()  # of how much of each profile was joined
 
     def timings(self) -> list[Timing]:
         return self.measured
@@ -104,7 +107,8 @@ class Profiled:
         return {"dropped": self.dropped, "gains": gains}
 
     def notes(self) -> list[str]:
-        notes = [*map(describe_dropped, self.dropped), *(f"warning: {warning}" for warning in self.warnings)]
+        notes = [*map(describe_dropped, self.dropped), *self.summaries]
+        notes += [f"warning: {warning}" for warning in self.warnings]
         groups = sum(len(each.group.nodes) > 1 for each in self.measured)
         notes.append(f"the profiles give {len(self.measured)} timings, {groups} of them of fused groups")
         if gains := self.report()["gains"]:
@@ -139,6 +143,10 @@ def _read_runs(paths: Sequence[Path]) -> tuple[list[Profile], list[Table]]:
 
 def read_profiles(paths: Sequence[Path], how: Join) -> Profiled:
     profiles, tables = _read_runs(paths)
+    if sessions := [profile for profile in profiles if isinstance(profile, Session)]:
+        if len(sessions) < len(profiles) or tables:
+            raise InputError(f"{sessions[0].path} is ONNX Runtime's profile and others are not; train a model for each")
+        return _of_sessions(sessions, how)
     folders = {profile.path.parent for profile in profiles}
     naming = _naming(how, [table for table in tables if table.path.parent not in folders])
     joined: dict[Group, list[float]] = defaultdict(list)
@@ -157,8 +165,7 @@ def read_profiles(paths: Sequence[Path], how: Join) -> Profiled:
             f"no kernel of the profiles is named by {how.graphs[0]}; with --fused, say which nodes each holds"
         )
     if not timings:
-        why = describe_dropped(max(dropped, key=lambda entry: entry["count"])) if dropped else "they have no rows"
-        raise InputError(f"the profiles give no timings: {why}")
+        raise _no_timings(dropped)
     devices = sorted({profile.device for profile in profiles} - {""})
     warnings = list(naming.graph.warnings) if naming else []
     if len(devices) > 1:
@@ -176,6 +183,23 @@ def read_profiles(paths: Sequence[Path], how: Join) -> Profiled:
         )
     target = _target(compiler or find_compiler(FOR_UNKNOWN), devices)
     return Profiled(target, timings, dropped, warnings, is_compiler_open=compiler is None)
+
+
+def _of_sessions(sessions: list[Session], how: Join) -> Profiled:
+    if how.model_id:
+        raise InputError("--model-id is for Ascend's profiles; ONNX Runtime's are matched to their models by content")
+    joined = onnx_runtime.join_sessions(sessions, how.graphs, how.fused, how.dims)
+    timings = [_timing(graph, group, times) for (graph, group), times in joined.times.items()]
+    dropped = [entry for session in sessions for entry in session.dropped.report()]
+    if not timings:
+        raise _no_timings(dropped)
+    target = _target(find_compiler(how.codegen or FOR_UNKNOWN), []).stating(compiler=onnx_runtime.COMPILER)
+    return Profiled(target, timings, dropped, list(dict.fromkeys(joined.warnings)), summaries=joined.summaries)
+
+
+def _no_timings(dropped: list[dict[str, Any]]) -> InputError:
+    why = describe_dropped(max(dropped, key=lambda entry: entry["count"])) if dropped else "they have no rows"
+    return InputError(f"the profiles give no timings: {why}")
 
 
 def _compiler(profiles: list[Profile], how: Join, naming: Naming | None) -> Compiler | None:
@@ -207,7 +231,7 @@ def _read_file(path: Path) -> Profile | Table:
         document = parse_json(content, allow_repeats=True)  # PyTorch repeats some of an event's arguments
     except (gzip.BadGzipFile, EOFError, zlib.error, InputError) as error:
         raise InputError(f"{path}: {error}") from None
-    return read_trace(path, document)
+    return read_session(path, document) if is_session(document) else read_trace(path, document)
 
 
 def _naming(how: Join, fusion_tables: list[Table]) -> Naming | None:

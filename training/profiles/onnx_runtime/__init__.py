@@ -1,0 +1,1 @@
+"""What only ONNX Runtime's profiler and optimiser do."""
