@@ -81,6 +81,11 @@ def test_a_table_is_read_as_people_write_it(folder, text):
     assert times(read(written(folder / "t.csv", text))) == {"a b": 1500}
 
 
+def test_totals_and_failed_measurements_are_dropped_and_reported(folder):
+    source = read(written(folder / "t.csv", "graph,nodes,time_us\none,a,2\none,b,NaN\ngone,b,\nTotal,,2"))
+    assert (times(source), [entry["lines"] for entry in source.dropped]) == ({"a": 2}, [[3, 4], [5]])
+
+
 def test_a_name_may_hold_a_space(folder):
     table = written(folder / "t.csv", "graph,nodes,time_us\none,c d,1\none,b;c d,2")
     assert times(read(table)) == {"c d": 1, "b c d": 2}
@@ -117,7 +122,7 @@ def test_graphs_are_of_any_format_and_may_be_given_with_their_sizes(cli, folder)
         ("graph,nodes,time_us\none,a,1\ntwo,a,1", "line 3: no file .* 'two'"),
         ("graph,nodes,time_us\none,a,1\n,a,1", "line 3: it names no graph"),
         ("graph,nodes,time_us\none,a;e,1", "has no node 'e'"),
-        ("graph,nodes,time_us\none,,1", "names no node"),
+        ("graph,nodes,time_us\none,,1", "no timings that can be used"),
         ("graph,nodes,time_us\none,a,b,1", "4 cells"),
         ("graph,nodes,time_us\ntwice,a,1", "whole name"),
     ],

@@ -28,7 +28,7 @@ from fusecost.training.dropped import (
     is_possible,
 )
 from fusecost.training.graph_files import GraphFiles
-from fusecost.training.node_tables import node_names, read_node_table
+from fusecost.training.node_tables import node_names, read_node_table, timed_rows
 from fusecost.training.profiles.ascend.communication import has_communication
 from fusecost.training.references import REFERENCES, slowdowns
 from fusecost.training.tables import Table, read_table
@@ -112,6 +112,8 @@ class Dataset:
     @cached_property
     def _timings(self) -> list[Timing]:
         table = read_node_table(self.folder / self.table)
+        if self.files:
+            table = timed_rows(table, self._dropped)
         batches = table.columns.get("batch", [""] * len(table.lines))
         slowdown = slowdowns(self.folder) if self.table == TIMINGS else {}
         measured = self._timed(table, "nodes", checked_times_us(table))
@@ -226,7 +228,7 @@ def read_dataset(
     if not graphs and _json_files(folder, "graphs"):
         return Dataset(folder, target, _listed_graphs(folder, dims), doubts, table.name, is_compiler_open=is_open)
     files = GraphFiles(folder, graphs, dims or {})
-    named = _named_graphs(read_node_table(table), files)
+    named = _named_graphs(timed_rows(read_node_table(table), Dropped()), files)
     doubts += [f"{graph.name}: {warning}" for graph in dict.fromkeys(named.values()) for warning in graph.warnings]
     return Dataset(folder, target, named, doubts, table.name, files, is_open)
 
@@ -263,8 +265,8 @@ def _listed_graphs(folder: Path, dims: Dims | None) -> dict[str, Graph]:
 def _named_graphs(table: Table, files: GraphFiles) -> dict[str, Graph]:
     """By each name that the table has for one."""
     names = _graph_names(table)
-    if len(files.given) == 1 and len(set(names)) == 1:
-        return {names[0]: files.load(files.given[0])}
+    if len(files.given) == 1 and len(set(names)) <= 1:
+        return dict.fromkeys(names, files.load(files.given[0]))
     if "graph" not in table.columns:
         raise InputError(f"{table.path} has no column 'graph'; add one, or give its one graph with --graph")
     graphs: dict[str, Graph] = {}

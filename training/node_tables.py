@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from fusecost.graph.dataflow import Dataflow
+from fusecost.training.dropped import Dropped
 from fusecost.training.tables import Table, find_header, scan_table
-from fusecost.training.time_columns import COUNTS, time_header
+from fusecost.training.time_columns import COUNTS, time_header, times_us
 
 # By our name for each column, the headers that it may have; the best first.
 _ALIASES = {
@@ -27,6 +28,19 @@ def read_node_table(path: Path) -> Table:
     table = scan_table(path, _pick_columns, "the columns graph, nodes, time_us")
     table.refuse_overlong_rows()
     return table
+
+
+def timed_rows(table: Table, dropped: Dropped) -> Table:
+    """A table that was kept by hand may have totals, and measurements that failed."""
+    kept = []
+    for row, (nodes, time_us) in enumerate(zip(table.columns["nodes"], times_us(table))):
+        if nodes and time_us:
+            kept.append(row)
+        else:
+            dropped.add(
+                (table.path, table.lines[row]), "its time is not a positive number" if nodes else "it names no node"
+            )
+    return table.select(kept)
 
 
 def _pick_columns(header: list[str]) -> dict[str, str] | None:

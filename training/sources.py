@@ -142,7 +142,7 @@ def _graph_files_among(planned: Sequence[Path], table: Path) -> list[Path]:
     existing = [path for path in planned if path.is_file()]
     named: set[Path] = set()
     with suppress(InputError):  # which is for the command to raise
-        names = set(read_node_table(table).columns.get("graph", ())) if existing else set()
+        names = set(read_node_table(table).columns.get("graph", ())) - {""} if existing else set()
         named = {path for name in names for path in GraphFiles(table.parent).candidates(name)}
     return [path for path in named if any(map(path.samefile, existing)) and is_graph_file(path)]
 

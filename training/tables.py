@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from math import inf
 from pathlib import Path
@@ -43,6 +43,11 @@ class Table:
         if self.overlong:
             row = min(self.overlong)
             raise self.error(row, f"it has {self.overlong[row]} cells, and the header has {len(self.header)}")
+
+    def select(self, rows: Sequence[int]) -> "Table":
+        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        overlong = {at: self.overlong[row] for at, row in enumerate(rows) if row in self.overlong}
+        return replace(self, columns=columns, lines=[self.lines[row] for row in rows], overlong=overlong)
 
     def times(self, column: str) -> list[float]:
         numbers = self.numbers(column)

@@ -125,7 +125,7 @@ class Meanings:
         return self._flow.nodes[number] if number is not None and self._flow.nodes[number].op == kernel.op else None
 
     def _only_alike(self, kernel: Node) -> Node | None:
-        """The one node that does the same to the same values."""
+        """The one node that does the same to the same values, if no other kernel may be it."""
         inputs = [self.values.first(self.of[name]) if name in self.of else "" for name in self._inputs(kernel)]
         if not inputs or not all(inputs) or kernel.op in _LAYOUT_CHANGES:
             return None
@@ -134,7 +134,10 @@ class Meanings:
             for node in self.values.readers(inputs[0])
             if is_same_op(kernel, node) and list(map(self.values.first, data_inputs(self._original, node))) == inputs
         ]
-        return alike[0] if len(alike) == 1 else None
+        kernels = dataflow_of(self._optimised)
+        rivals = [kernels.nodes[number] for number in kernels.readers[self._inputs(kernel)[0]]]
+        is_alone = sum(each.op == kernel.op and self._inputs(each) == self._inputs(kernel) for each in rivals) == 1
+        return alike[0] if len(alike) == 1 and is_alone else None
 
     def _by_last_weight(self, kernel: Node) -> None:
         position = _LAST_WEIGHT.get(kernel.op, len(kernel.inputs))
