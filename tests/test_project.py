@@ -13,7 +13,7 @@ LAYERS = [
     "model",
     "search",
     "training batch",
-    "report",
+    "frames report",
     "service profiling",
     "tuning",
     "compilers",
@@ -41,6 +41,7 @@ def test_only_compilers_and_readers_ask_which_one_it_is():
         "model",
         "search",
         "training",
+        "frames",
         "report",
         "service",
         "profiling",
@@ -54,7 +55,14 @@ def test_planning_loads_no_heavy_library():
     code = f"import sys, fusecost; fusecost.plan(fusecost.load_graph({str(EXAMPLE)!r})); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split()
     assert "numpy" in loaded
-    assert not {"lightgbm", "sklearn", "scipy", "onnx", "fastapi", "httpx", "torch"}.intersection(loaded)
+    assert not {"lightgbm", "pandas", "sklearn", "scipy", "onnx", "fastapi", "httpx", "torch"}.intersection(loaded)
+
+
+def test_the_plan_command_loads_no_pandas():
+    code = f"import sys; from fusecost.cli.main import main; main(['plan', {str(EXAMPLE)!r}]); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split()
+    assert "fusecost.search.planning" in loaded
+    assert not {"pandas", "pyarrow", "sklearn"}.intersection(loaded)
 
 
 def test_the_python_in_the_docs_runs(monkeypatch):

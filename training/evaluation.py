@@ -1,6 +1,7 @@
 """Measures a model, and three baselines, against a data set."""
 
 from collections.abc import Container, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,31 +56,63 @@ def evaluate(dataset: Dataset | Profiled, model: CostModel, families: Sequence[s
     return tried(dataset, model, families)[1]
 
 
+def compare(dataset: Dataset | Profiled, models: Sequence[CostModel], families: Sequence[str] = ()) -> dict[str, Any]:
+    """Each model's report. All are judged on the same timings, so what is left out for one is left out for all."""
+    if not models:
+        raise InputError("no model was given")
+    models = [on_its_device(model, dataset) for model in models]
+    trial = _trial(dataset, models, families)
+    return {"models": [_report(dataset, trial, model, families) for model in models]}
+
+
+def representative(models: Sequence[CostModel]) -> CostModel | None:
+    """One whose compiler is that of them all, which timings that do not tell theirs are then taken to be of."""
+    return models[0] if len({model.target.compiler.name for model in models}) == 1 else None
+
+
 def tried(dataset: Dataset | Profiled, model: CostModel, families: Sequence[str]) -> tuple[Trial, dict[str, Any]]:
-    """The measures on these families, or on all. Kernels of unseen families that are in training too are left out."""
+    """The measures on these families, or on all."""
     model = on_its_device(model, dataset)
-    everything, trained_on = dataset.timings(), model.data["families"]
-    present = {timing.family for timing in everything}
+    trial = _trial(dataset, [model], families)
+    return trial, _report(dataset, trial, model, families)
+
+
+def _chosen(dataset: Dataset | Profiled, families: Sequence[str]) -> tuple[set[str], list[str]]:
+    """The families to judge on, and the names that match none."""
+    present = {timing.family for timing in dataset.timings()}
     chosen, absent = matching(families, present) if families else (present, [])
     if not chosen:
         raise InputError(f"no timings of {quoted(families)}; the families are {list_families(present)}")
-    timings = [timing for timing in everything if timing.family in chosen]
-    if not chosen.issubset(trained_on) and not present.isdisjoint(trained_on):
-        samples = samples_of(everything, model.target)
-        seen = samples.in_families(trained_on)
-        kept = (seen | samples.unseen(seen)) & samples.in_families(list(chosen))
-        timings = [timing for timing, keep in zip(everything, kept) if keep]
-    trial = Trial.of(dataset, timings, chosen)
+    return chosen, absent
+
+
+def _trial(dataset: Dataset | Profiled, models: Sequence[CostModel], families: Sequence[str]) -> Trial:
+    """Kernels of families that a model has not seen are left out if they were in its training too."""
+    everything = dataset.timings()
+    present = {timing.family for timing in everything}
+    chosen, _ = _chosen(dataset, families)
+    is_kept = np.array([timing.family in chosen for timing in everything], np.bool_)
+    for model in models:
+        trained_on = model.data["families"]
+        if not chosen.issubset(trained_on) and not present.isdisjoint(trained_on):
+            samples = samples_of(everything, model.target)
+            seen = samples.in_families(trained_on)
+            is_kept &= seen | samples.unseen(seen)
+    return Trial.of(dataset, list(compress(everything, is_kept)), chosen)
+
+
+def _report(dataset: Dataset | Profiled, trial: Trial, model: CostModel, families: Sequence[str]) -> dict[str, Any]:
+    chosen, absent = _chosen(dataset, families)
     warnings = [f"there are no timings of {show(name)}" for name in absent]
     warnings += filter(None, [model.info.device_warning])
     kind = "signatures" if isinstance(dataset, Profiled) else "families"
-    if overlap := chosen.intersection(trained_on):
+    if overlap := chosen.intersection(model.data["families"]):
         warnings.append(
             f"the model was trained on {len(overlap)} of these {len(chosen)} {kind}, so the figures flatter it; "
             "train with --hold-out and evaluate with --families"
         )
     info = model.info
-    return trial, {
+    return {
         "model": {"name": info.name, "digest": info.digest},
         "device": info.device,
         **trial.measure(model),
@@ -88,7 +121,7 @@ def tried(dataset: Dataset | Profiled, model: CostModel, families: Sequence[str]
             "fuse_everything": trial.measure(FuseEverything(info), gives_times=False),
             "fuse_nothing": trial.measure(FuseNothing(info), gives_times=False),
         },
-        "counts": {"timings": len(timings), "merges": len(trial.merges), "regions": len(trial.regions)},
+        "counts": {"timings": len(trial.timings), "merges": len(trial.merges), "regions": len(trial.regions)},
         "warnings": warnings + (dataset.warnings if isinstance(dataset, Profiled) else []),
         **(dataset.report() if isinstance(dataset, Profiled) else {"dropped": dataset.dropped}),
     }

@@ -31,6 +31,8 @@ from fusecost.targets.device import Device
 from fusecost.targets.rules import Refusal
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from fusecost.service.client import (
         AuthenticationError,
         Client,
@@ -63,6 +65,7 @@ __all__ = [
     "UnknownModelError",
     "evaluate",
     "explain",
+    "featurize",
     "load_graph",
     "load_model",
     "load_rules",
@@ -100,6 +103,21 @@ def score(
     return _scoring.score(graph, list(candidates), _scorer(graph, model), options or Options())
 
 
+def featurize(
+    graph: Graph,
+    candidates: Sequence[_Candidate],
+    model: CostModel | _Path | None = None,
+    options: Options | None = None,
+) -> "DataFrame":
+    """The feature row that the model scores for each candidate, in order. That of an illegal one is all NaN."""
+    from fusecost.frames.rows import featurize
+
+    model = _default_model(graph.compiled_for) if model is None else model
+    if not isinstance(model, CostModel | str | PathLike):
+        raise InputError(f"featurize takes a CostModel, its name or its path, not a {type(model).__name__}")
+    return featurize(graph, list(candidates), _model(model), options or Options()).to_frame()
+
+
 def train(
     *datasets: _Path,
     name: str | None = None,
@@ -117,18 +135,21 @@ def train(
 
 def evaluate(
     dataset: _Path | Sequence[_Path],
-    model: CostModel | _Path | None = None,
+    model: CostModel | _Path | Sequence[CostModel | _Path] | None = None,
     families: Sequence[str] = (),
     *,
     graph: _Path | None = None,
     fused: Sequence[_Path] = (),
 ) -> dict[str, Any]:
-    """What `fusecost evaluate --json` prints. Only profiles can be several."""
-    from fusecost.training.evaluation import evaluate
+    """What `fusecost evaluate --json` prints. Only profiles can be several. A list of models is compared."""
+    from fusecost.training.evaluation import compare, evaluate, representative
     from fusecost.training.sources import only_one
 
-    given = None if model is None else _model(model)
     paths = [dataset] if isinstance(dataset, str | PathLike) else dataset
+    if isinstance(model, Sequence) and not isinstance(model, str):
+        models = list(map(_model, model))
+        return compare(only_one(_read(paths, graph, fused, representative(models))), models, families)
+    given = None if model is None else _model(model)
     source = only_one(_read(paths, graph, fused, given))
     return evaluate(source, given or load_model(_default_model(source.target)), families)
 

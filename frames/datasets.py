@@ -1,0 +1,85 @@
+"""A data set as DataFrames, one for each of its tables."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.types import Graph
+from fusecost.support.errors import InputError, show
+from fusecost.support.json_text import parse_json
+from fusecost.training import dataset as stored
+
+TIMING_COLUMNS = ("graph", "nodes", "time_us")
+MERGE_COLUMNS = ("graph", "left", "right", "left_us", "right_us", "fused_us")
+REGION_COLUMNS = ("graph", "nodes", "groups")
+
+
+@dataclass(eq=False)
+class Dataset:
+    """The frames have the columns of the files. A `graph` is the Graph itself, and nodes are tuples of names."""
+
+    target: dict[str, Any]  # the content of target.json
+    timings: pd.DataFrame
+    merges: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    regions: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    refusals: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+
+
+def read_dataset(folder: str | os.PathLike[str]) -> Dataset:
+    """The timings are those that `train` would use. Dropped rows go to the `fusecost` logger."""
+    read = stored.read_dataset(Path(folder))
+    timings = _frame(list(map(_timing_row, read.timings())), (*TIMING_COLUMNS, "batch", "family"))
+    merges = _frame(list(map(_merge_row, read.merges())), MERGE_COLUMNS)
+    regions = _frame(list(map(_region_row, read.regions())), REGION_COLUMNS)
+    refusals = pd.DataFrame(_refusals(read.folder / stored.REFUSALS, read.graphs), dtype=object)
+    for note in read.notes():
+        logging.getLogger("fusecost").warning(note)
+    return Dataset(dict(read.target.description), timings, merges, regions, refusals)
+
+
+def node_names(graph: Graph, group: Group) -> tuple[str, ...]:
+    nodes = dataflow_of(graph).nodes
+    return tuple(nodes[number].name for number in group.nodes)
+
+
+def _frame(rows: list[tuple[Any, ...]], columns: tuple[str, ...]) -> pd.DataFrame:
+    frame = pd.DataFrame(rows, columns=list(columns), dtype=object)
+    return frame.astype({column: "float64" for column in columns if column.endswith("_us")})
+
+
+def _timing_row(timing: stored.Timing) -> tuple[Any, ...]:
+    return timing.graph, node_names(timing.graph, timing.group), timing.time_us, timing.batch, timing.family
+
+
+def _merge_row(merge: stored.Merge) -> tuple[Any, ...]:
+    graph = merge.fused.graph
+    sides = node_names(graph, merge.left.group), node_names(graph, merge.right.group)
+    return graph, *sides, merge.left.time_us, merge.right.time_us, merge.fused.time_us
+
+
+def _region_row(region: stored.Region) -> tuple[Any, ...]:
+    groups = [{"nodes": node_names(region.graph, group), "time_us": time} for group, time in region.times.items()]
+    return region.graph, node_names(region.graph, region.whole), groups
+
+
+def _refusals(path: Path, graphs: Mapping[str, Graph]) -> list[dict[str, Any]]:
+    """Each keeps the fields that it has."""
+    refusals = []
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), start=1):
+        if not line.strip():
+            continue
+        try:
+            refusal = parse_json(line)
+            name = refusal.get("graph") if isinstance(refusal, dict) else None
+            if not isinstance(name, str) or name not in graphs:
+                raise InputError(f"the data set has no graph {show(name)}")
+        except InputError as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
+        refusals.append(refusal | {"graph": graphs[name]})
+    return refusals
