@@ -13,6 +13,7 @@ from fusecost.support.errors import InputError
 
 _GRAPH_HELP = "JSON, ONNX, HLO, StableHLO, a GE dump, a composite or a trusted torch.export file"
 _MODEL_HELP = "a shipped model's name, or a model file"
+_TIMINGS_HELP = "data set folders, libsvm rows or profiles"
 _WRITTEN: dict[str, Any] = {"type": Path, "action": StoreOutput}  # overwrites.py keeps it apart from every input
 _FAMILIES: dict[str, Any] = {"type": names, "action": "extend", "default": [], "metavar": "FAMILIES"}
 
@@ -24,6 +25,10 @@ class _Parser(ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see `{self.prog} --help`")
+
+
+def _path_or_standard_input(text: str) -> Path:
+    return Path("/dev/stdin" if text == "-" else text)
 
 
 def _add_search_arguments(plan: ArgumentParser) -> None:
@@ -88,9 +93,9 @@ def build_parser() -> ArgumentParser:
     score = command("score", "scoring", "score candidates, one JSON object per line")
     convert = command("convert", "graph", "write a graph as fusecost's JSON")
     inspect = command("inspect", "inspection", "show what a graph file holds")
-    featurize = command("featurize", "training", "write a data set's timings as libsvm rows")
+    featurize = command("featurize", "training", "write the feature rows of timings, or of a graph's candidates")
     train = command("train", "training", "fit a model to timings")
-    evaluate = command("evaluate", "training", "measure a model and three baselines against a data set")
+    evaluate = command("evaluate", "training", "measure models and three baselines against a data set")
     profile = command("profile", "profiling", "time candidates on this machine, and write a data set")
     rules = command("rules", "rule", "print the rules that a model has learned, as TOML")
     serve = command("serve", "service", "run the HTTP service")
@@ -124,24 +129,38 @@ def build_parser() -> ArgumentParser:
         add_flags(each, Options, TRANS_OPS)
     for each in (featurize, train, evaluate):
         _add_profile_arguments(each)
-    for each in (plan, explain, score):
+    for each in (plan, explain, score, featurize):
         each.add_argument("--model", help=f"{_MODEL_HELP} (default: by the graph's device, else inductor-cpu)")
         add_flags(each, Options, LEGALITY, "--rules also takes a TOML file.")
         add_flags(each, Options, DEVICE, "local or local:THREADS for this machine; or a JSON object, or a file of one.")
-    for each in (featurize, train):
-        each.add_argument("datasets", type=Path, nargs="+", help="data set folders, libsvm rows or profiles")
+    train.add_argument("datasets", type=Path, nargs="+", help=_TIMINGS_HELP)
+    featurize.add_argument(
+        "datasets",
+        type=_path_or_standard_input,
+        nargs="+",
+        metavar="FILE",
+        help=f"{_TIMINGS_HELP}; or a graph, and then its candidates as JSON Lines or - for standard input",
+    )
     for each in (convert, featurize, train):
         each.add_argument("-o", "--output", **_WRITTEN, required=True, help="the file to write")
     for each in (plan, explain, inspect, evaluate):
         each.add_argument("--json", action="store_true", help="print JSON")
 
+    featurize.add_argument(
+        "--format", choices=("libsvm", "csv", "parquet"), help="default: by the file's suffix, else libsvm"
+    )
     featurize.add_argument("--schema", default="fusecost", help="the columns: fusecost (the default) or flex-deployer")
     featurize.add_argument("--skip-unencodable", action="store_true", help="leave out what flex-deployer cannot encode")
     train.add_argument("--from", dest="base", metavar="MODEL", help=f"{_MODEL_HELP} to adapt; needs far fewer timings")
     train.add_argument("--name", help="the model's name (default: the target's)")
     train.add_argument("--hold-out", **_FAMILIES, help="families not to train on: a,b")
     evaluate.add_argument("dataset", type=Path, nargs="+", help="a data set folder, or profiles")
-    evaluate.add_argument("--model", help=f"{_MODEL_HELP} (default: the shipped model for the data set's target)")
+    evaluate.add_argument(
+        "--model",
+        action="append",
+        default=[],
+        help=f"{_MODEL_HELP}; repeat it to compare several (default: the shipped model for the data set's target)",
+    )
     evaluate.add_argument("--families", **_FAMILIES, help="only these families: a,b")
 
     profile.add_argument(

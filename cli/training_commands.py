@@ -3,8 +3,12 @@
 import json
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+from fusecost.cli.candidate_rows import are_graph_and_candidates, write_candidate_rows
+from fusecost.cli.option_flags import given_by_flags
 from fusecost.cli.output import note, print_json, print_table, warn
 from fusecost.features import schema
 from fusecost.model.cost_model import CostModel
@@ -12,12 +16,13 @@ from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model, save_model
 from fusecost.report.evaluation_view import evaluation_view
 from fusecost.report.pages import page
+from fusecost.search.options import Options
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import is_stream, write_whole
 from fusecost.training import evaluation, fitting
 from fusecost.training.libsvm import check_sidecar_is_free, sidecar, write_rows
 from fusecost.training.profiles.reading import Join, Profiled
-from fusecost.training.row_formats import row_formats
+from fusecost.training.row_formats import RowFormat, row_formats
 from fusecost.training.sources import Source, as_samples, notes_on, only_one, read_sources, with_graphs
 
 _FORMATS = {
@@ -28,26 +33,61 @@ _FORMATS = {
     "slower": ("slower", ".1%"),
     "coverage": ("coverage", ".1%"),
 }
+_COUNTS = "\non {timings} timings, {merges} merges and {regions} regions"
 
 
 def featurize(args: Namespace) -> int:
     formats = row_formats()
     if args.schema not in (schema.NAME, *formats):
         raise InputError(f"--schema must be one of {', '.join((schema.NAME, *formats))}, not {show(args.schema)}")
-    check_sidecar_is_free(args.output)
-    sources = _read(args, args.datasets)
-    if args.schema != schema.NAME:
-        timings = [timing for source in sources for timing in with_graphs(source).timings()]
-        skipped = formats[args.schema].write(timings, args.output, args.skip_unencodable)
-        warn(skipped)
-        sidecar(args.output).unlink(missing_ok=True)  # one left by the other schema would misname the columns
-        note(f"wrote {len(timings) - len(skipped)} rows to {args.output}")
-        return 0
-    samples = as_samples(sources)
-    write_rows(samples, args.output)
-    beside = "" if is_stream(args.output) else f", and their column names to {sidecar(args.output)}"
-    note(f"wrote {len(samples.times)} rows to {args.output}{beside}")
+    format_ = _row_file_format(args)
+    if format_ == "libsvm":
+        check_sidecar_is_free(args.output)
+    if are_graph_and_candidates(args.datasets):
+        count = write_candidate_rows(args, format_)
+    elif args.model or given_by_flags(args, Options):
+        raise InputError("--model, --device and the flags for rules are for candidates; timings have their own target")
+    elif args.schema == schema.NAME:
+        count = _write_timed_rows(args, format_)
+    else:
+        count = _write_compilers_rows(args, formats[args.schema])
+    has_sidecar = format_ == "libsvm" and args.schema == schema.NAME and not is_stream(args.output)
+    beside = f", and their column names to {sidecar(args.output)}" if has_sidecar else ""
+    note(f"wrote {count} rows to {args.output}{beside}")
     return 0
+
+
+def _row_file_format(args: Namespace) -> str:
+    suffix = args.output.suffix[1:].lower()
+    format_: str = args.format or (suffix if suffix in ("csv", "parquet") else "libsvm")
+    if args.schema != schema.NAME and format_ != "libsvm":
+        if args.format:
+            raise InputError(f"--schema {args.schema} has no column names, so it is written only as libsvm")
+        warn([f"{args.output} will hold libsvm rows, whatever its suffix; --schema {args.schema} has no other format"])
+        return "libsvm"
+    if format_ == "parquet" and not find_spec("pyarrow"):
+        raise InputError("this needs pyarrow; install fusecost with its `parquet` extra")
+    return format_
+
+
+def _write_timed_rows(args: Namespace, format_: str) -> int:
+    sources = _read(args, args.datasets)
+    samples = as_samples(sources)
+    if format_ == "libsvm":
+        write_rows(samples, args.output)
+    else:
+        from fusecost.frames.tables import timed_rows, write_table
+
+        write_table(timed_rows(samples, sources), args.output, format_)
+    return len(samples.times)
+
+
+def _write_compilers_rows(args: Namespace, row_format: RowFormat) -> int:
+    timings = [timing for source in _read(args, args.datasets) for timing in with_graphs(source).timings()]
+    skipped = row_format.write(timings, args.output, args.skip_unencodable)
+    warn(skipped)
+    sidecar(args.output).unlink(missing_ok=True)  # one left by the other schema would misname the columns
+    return len(timings) - len(skipped)
 
 
 def train(args: Namespace) -> int:
@@ -61,7 +101,10 @@ def train(args: Namespace) -> int:
 
 
 def evaluate(args: Namespace) -> int:
-    model = load_model(args.model) if args.model else None
+    models = {name: load_model(name) for name in args.model}
+    if len(models) > 1:
+        return _compare(args, models)
+    model = next(iter(models.values()), None)
     dataset = only_one(_read(args, args.dataset, model))
     model = evaluation.on_its_device(model or load_model(default_model(dataset.target)), dataset)
     trial, report = evaluation.tried(dataset, model, args.families)
@@ -74,9 +117,47 @@ def evaluate(args: Namespace) -> int:
     else:
         baselines = {name.replace("_", " "): measures for name, measures in report["baselines"].items()}
         _print_measures({f"model {model.info.name}": report} | baselines)
-        print("\non {timings} timings, {merges} merges and {regions} regions".format(**report["counts"]))
+        print(_COUNTS.format(**report["counts"]))
     warn(report["warnings"])
     return 0
+
+
+def _compare(args: Namespace, models: Mapping[str, CostModel]) -> int:
+    """Models go by how they were given, since those of one data set share a name."""
+    if args.html:
+        raise InputError("--html shows one model; give --model once")
+    compared = list(models.values())
+    dataset = only_one(_read(args, args.dataset, evaluation.representative(compared)))
+    comparison = evaluation.compare(dataset, compared, args.families)
+    reports = dict(zip(models, comparison["models"]))
+    if args.json:
+        print_json(comparison)
+    else:
+        _print_measures({f"model {name}": report for name, report in reports.items()} | _baselines(reports))
+        print(_COUNTS.format(**comparison["models"][0]["counts"]))
+    warn(_warnings(reports))
+    return 0
+
+
+def _baselines(reports: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """A baseline follows its model's prices or rules. Where that makes no difference, it is shown once."""
+    rows: dict[str, Any] = {}
+    for baseline, first in next(iter(reports.values()))["baselines"].items():
+        label = baseline.replace("_", " ")
+        by_model = {f"{label}, of {name}": report["baselines"][baseline] for name, report in reports.items()}
+        rows |= {label: first} if all(measures == first for measures in by_model.values()) else by_model
+    return rows
+
+
+def _warnings(reports: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """Each names its model, unless it is of them all."""
+    shared = set.intersection(*(set(report["warnings"]) for report in reports.values()))
+    lines = [
+        warning if warning in shared else f"{name}: {warning}"
+        for name, report in reports.items()
+        for warning in report["warnings"]
+    ]
+    return list(dict.fromkeys(lines))
 
 
 def _read(args: Namespace, paths: Sequence[Path], model: CostModel | None = None) -> list[Source]:

@@ -2,12 +2,15 @@
 
 import io
 import json
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sklearn.datasets import load_svmlight_file
 
 from fusecost.features import schema
+from fusecost.features.featurizer import Rows
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import is_stream, whole_file, write_whole
 from fusecost.support.json_text import parse_json
@@ -15,6 +18,7 @@ from fusecost.targets.target import Target
 from fusecost.training.samples import Samples
 
 VERSION = 1
+_MISSING_ROW = f"0 0:nan {len(schema.COLUMNS) - 1}:nan"
 
 
 def sidecar(path: Path) -> Path:
@@ -35,17 +39,7 @@ def check_sidecar_is_free(path: Path) -> None:
 
 
 def write_rows(samples: Samples, path: Path) -> None:
-    # Each value is written as the double that equals it, so that readers of either precision get the same number.
-    lines = [
-        " ".join([repr(time), *(f"{column}:{value:.17g}" for column, value in enumerate(row.tolist()) if value)])
-        for time, row in zip(samples.times.tolist(), samples.rows)
-    ]
-    description = {
-        "version": VERSION,
-        "schema": schema.describe(samples.target.schema_version),
-        "label": "time_us",
-        "target": samples.target.description,
-        "columns": schema.COLUMNS,
+    description = _description(samples.target, "time_us") | {
         "families": samples.families.tolist(),
         "merges": samples.merges.tolist(),
         "batches": samples.batches.tolist(),
@@ -53,8 +47,37 @@ def write_rows(samples: Samples, path: Path) -> None:
     }
     if others := {source: each for source, each in samples.devices.items() if each != samples.target.device}:
         description["devices"] = {str(source): each.to_json() for source, each in others.items()}
+    _write(map(_line, samples.times.tolist(), samples.rows), description, path)
+
+
+def write_untimed_rows(rows: Rows, target: Target, ids: Sequence[Any] | None, path: Path) -> None:
+    """Each label is 0. A row of NaN keeps its line, which names only the first and the last column."""
+    is_missing = np.isnan(rows[:, 0])
+    description = _description(target, None) | {"illegal": np.flatnonzero(is_missing).tolist()}
+    if ids is not None:
+        description["ids"] = list(ids)
+    lines = (_MISSING_ROW if missing else _line(0, row) for row, missing in zip(rows, is_missing))
+    _write(lines, description, path)
+
+
+def _description(target: Target, label: str | None) -> dict[str, Any]:
+    return {
+        "version": VERSION,
+        "schema": schema.describe(target.schema_version),
+        "label": label,
+        "target": target.description,
+        "columns": schema.COLUMNS,
+    }
+
+
+def _line(label: float, row: Rows) -> str:
+    # Each value is written as the double that equals it, so that readers of either precision get the same number.
+    return " ".join([repr(label), *(f"{column}:{value:.17g}" for column, value in enumerate(row.tolist()) if value)])
+
+
+def _write(lines: Iterable[str], description: dict[str, Any], path: Path) -> None:
     with whole_file(path) as file:  # if either cannot be written, both stay as they were
-        file.write("".join(f"{line}\n" for line in lines).encode())
+        file.writelines(f"{line}\n".encode() for line in lines)
         file.flush()
         if not is_stream(path):
             write_whole(sidecar(path), json.dumps(description).encode())
@@ -66,6 +89,8 @@ def read_rows(path: Path) -> Samples:
         description = parse_json(beside.read_bytes())
         if description["version"] != VERSION or (schema_version := schema.version_of(description["schema"])) is None:
             raise InputError(f"unknown version {show(description['version'])} or schema {show(description['schema'])}")
+        if description.get("label", "time_us") is None:
+            raise InputError("its rows are of candidates, which have no timings")
         columns = [schema.COLUMN_INDEX[name] for name in description["columns"]]
         target = Target(description["target"], schema_version)
         families = np.array(description["families"], np.str_).ravel()
