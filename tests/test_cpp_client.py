@@ -9,6 +9,7 @@ from conftest import free_port, running_service
 from helpers import EXAMPLE, ROOT, shaped_document
 
 import fusecost
+from fusecost.training.dataset import read_dataset
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("cmake") and Path("/usr/include/httplib.h").exists()), reason="needs CMake and cpp-httplib"
@@ -16,10 +17,15 @@ pytestmark = pytest.mark.skipif(
 
 
 @pytest.fixture(scope="module")
-def greedy_pass(tmp_path_factory):
+def build(tmp_path_factory):
     build = tmp_path_factory.mktemp("build")
     subprocess.run(["cmake", "-S", ROOT / "clients/cpp", "-B", build, "-DCMAKE_CXX_FLAGS=-Wall -Werror"], check=True)
     subprocess.run(["cmake", "--build", build], check=True)
+    return build
+
+
+@pytest.fixture(scope="module")
+def greedy_pass(build):
     return lambda *arguments, **env: subprocess.run(
         [build / "greedy_pass", *arguments], capture_output=True, text=True, env=os.environ | env
     )
@@ -45,3 +51,16 @@ def test_it_sends_its_token_and_a_refusal_is_not_an_outage(greedy_pass):
     with running_service(env=os.environ | {"FUSECOST_TOKEN": "sesame"}) as url:
         statuses = [greedy_pass(url, EXAMPLE, FUSECOST_TOKEN=token).returncode for token in ("sesame", "barley")]
     assert statuses == [0, 2]
+
+
+def test_the_example_runner_times_and_refuses(build, cli, tmp_path):
+    nodes = [
+        {"name": op, "op": op, "inputs": [f"t{at}"], "outputs": [f"t{at + 1}"]}
+        for at, op in enumerate(["Neg", "Tanh", "Erf"])
+    ]
+    document = {"tensors": {"t0": {"shape": [64, 100], "dtype": "float32"}}, "nodes": nodes, "outputs": ["t3"]}
+    (graph := tmp_path / "g.json").write_text(json.dumps(document))
+    assert cli("profile", graph, "-o", tmp_path / "d", "--runner", build / "chain_runner")[0] == 0
+    dataset = read_dataset(tmp_path / "d")
+    assert {len(timing.group.nodes) for timing in dataset.timings()} == {1, 2}
+    assert {refused.why for refused in dataset.refusals()} == {'there is no code for "Erf"'}

@@ -123,15 +123,20 @@ def test_the_rules_print_as_toml_that_can_be_edited(models, tmp_path, capsys):
     model = models / "loops.model"
     assert main(["rules", str(model)]) == 0
     text = capsys.readouterr().out
-    assert tomllib.loads(text)["alone"] == ["Erf"]
+    assert [table["op"] for table in tomllib.loads(text)["alone"]] == ["Conv", "Erf"]
     assert tomllib.loads(text)["limits"][0]["outputs"] == 1
     (path := tmp_path / "rules.toml").write_text(text)
     graph = fusecost.load_graph(network(20))
     assert fusecost.plan(graph, model, fusecost.Options(rules=fusecost.load_rules(path))) == fusecost.plan(graph, model)
-    path.write_text(text.replace('["Erf"]', '["Tanh"]'))
+    path.write_text(text.replace('op = "Erf"', 'op = "Tanh"'))
     verdicts = [score(["Relu", op], model, rules=fusecost.load_rules(path)).legal for op in ("Erf", "Tanh")]
     assert verdicts == [True, False]
+
+
+def test_a_model_that_learned_no_rules_says_so():
     assert main(["rules", "inductor-cpu"]) == 2
+    with pytest.raises(fusecost.InputError, match="has learned no rules"):
+        score(["Relu", "Exp"], "inductor-cpu", rules="learned")
 
 
 @pytest.mark.parametrize(
@@ -142,6 +147,7 @@ def test_the_rules_print_as_toml_that_can_be_edited(models, tmp_path, capsys):
         ("[[pairs]]\nfirst = 'Conv'\nsecond = 'Relu'\nlink = 'over'", "link must be one of"),
         ("[[limits]]\nnode = 3", "unknown key 'node'"),
         ("alone = 'Erf'", "must be of type list"),
+        ("[[alone]]\nreason = 'slow'", "needs an op"),
     ],
 )
 def test_a_slip_in_listed_rules_is_named(tmp_path, text, cause):

@@ -36,10 +36,11 @@ def learn_rules(timings: Iterable[Timing], refusals: Sequence[Refused]) -> tuple
 
 
 def rule_settings(evidence: Evidence, blames: Mapping[Trait, list[str]]) -> Table:
+    loners = sorted(trait for trait in blames if isinstance(trait, Holding))
     return {
         "version": VERSION,
         "base": BASE,
-        "alone": sorted(trait.spelling for trait in blames if isinstance(trait, Holding)),
+        "alone": [{"op": trait.spelling, "reason": _reason(blames[trait])} for trait in loners],
         "limits": _limits(evidence, blames),
         "pairs": [*_refused_pairs(blames), *_allowed_pairs(evidence, blames)],
     }
@@ -60,10 +61,14 @@ def _limits(evidence: Evidence, blames: Iterable[Trait]) -> list[Table]:
 
 def _refused_pairs(blames: Mapping[Trait, list[str]]) -> Iterator[Table]:
     for pair in sorted(trait for trait in blames if isinstance(trait, Pair)):
-        [(why, _)] = Counter(blames[pair]).most_common(1)
-        words = " ".join("".join(filter(str.isprintable, word)) for word in why.split())[:_LONGEST_REASON]
-        reason = f"the compiler refused {counted(len(blames[pair]), 'such group')}: {words}"
+        reason = _reason(blames[pair])
         yield {"first": pair.first, "second": pair.second, **_LINKS[pair.link], "merge": False, "reason": reason}
+
+
+def _reason(refusals: list[str]) -> str:
+    [(why, _)] = Counter(refusals).most_common(1)
+    words = " ".join("".join(filter(str.isprintable, word)) for word in why.split())[:_LONGEST_REASON]
+    return f"the compiler refused {counted(len(refusals), 'such group')}: {words}"
 
 
 def _allowed_pairs(evidence: Evidence, blames: Iterable[Trait]) -> Iterator[Table]:

@@ -9,8 +9,8 @@ import subjects
 import tvm
 from fuse_by_cost import fuse_by_cost, fuse_ops, with_groups
 from measuring import Measuring
-from relax_graph import Traced, emit_node, simplified
-from schedules import build, random_inputs
+from relax_graph import Traced, emit_node
+from schedules import are_close, arrays, build, random_inputs
 from tvm import relax
 
 import fusecost
@@ -54,16 +54,6 @@ def by_measuring(measuring, seconds):
     return fuse
 
 
-def arrays(result):
-    return [result.numpy()] if hasattr(result, "numpy") else [array for each in result for array in arrays(each)]
-
-
-def are_close(ours, theirs):
-    """A fused multiply and add rounds once, so the last bits may differ."""
-    ours, theirs = ours.astype(float), theirs.astype(float)
-    return np.allclose(ours, theirs, rtol=1e-3, atol=1e-4 * np.nanmax(np.abs(theirs), initial=0), equal_nan=True)
-
-
 def compare(module, inputs, fuse):
     """FuseOps's time, and its ratio to ours and to a second build of its own."""
     inputs = [tvm.runtime.tensor(np.ascontiguousarray(each)) for each in inputs] if inputs else random_inputs(module)
@@ -92,8 +82,7 @@ def main():
     fuse = fuse_by_cost(args.url) if args.url else by_measuring(Measuring(), args.seconds)
     speedups = []
     print("| Subject | FuseOps, ms | Speedup | Noise | Equal outputs |")
-    for name, module, inputs in subjects.imported({name: known[name] for name in args.names or subjects.judged()}):
-        whole = simplified(module)
+    for name, whole, inputs in subjects.imported({name: known[name] for name in args.names or subjects.judged()}):
         rest = without_products(whole)
         variants = [(name, whole, inputs)] * (rest is None or args.whole)
         for label, variant, given in variants + [(f"{name}, less its products", rest, None)] * (rest is not None):

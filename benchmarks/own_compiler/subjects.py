@@ -123,9 +123,12 @@ def judged():
 
 
 def imported(cases):
+    from relax_graph import simplified
+
     for name, make in cases.items():
         try:
             module, inputs = make()
+            module = simplified(module)
         except Exception as error:
             print(f"{name}: TVM cannot import it: {repr(error)[:100]}", flush=True)
             continue

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import subjects
-from relax_graph import Traced, simplified
+from relax_graph import Traced
 
 
 def main():
@@ -14,8 +14,9 @@ def main():
     folder = parser.parse_args().folder
     for part, cases in (("judged", subjects.judged()), ("profiled", subjects.profiled())):
         (folder / part).mkdir(parents=True, exist_ok=True)
-        for name, module, _ in subjects.imported(cases):
-            (folder / part / f"{name}.json").write_text(json.dumps(Traced(simplified(module)["main"], name).graph))
+        missing = {name: make for name, make in cases.items() if not (folder / part / f"{name}.json").exists()}
+        for name, module, _ in subjects.imported(missing):
+            (folder / part / f"{name}.json").write_text(json.dumps(Traced(module["main"], name).graph))
 
 
 if __name__ == "__main__":

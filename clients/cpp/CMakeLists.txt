@@ -36,4 +36,6 @@ target_link_libraries(fusecost_client INTERFACE httplib::httplib nlohmann_json::
 if(PROJECT_IS_TOP_LEVEL)
   add_executable(greedy_pass example/greedy_pass.cpp)
   target_link_libraries(greedy_pass PRIVATE fusecost::client)
+  add_executable(chain_runner example/chain_runner.cpp)
+  target_link_libraries(chain_runner PRIVATE fusecost::client)
 endif()

@@ -30,3 +30,13 @@ def random_inputs(module):
         )
         arrays.append(tvm.runtime.tensor(np.asarray(numbers, dtype)))
     return arrays
+
+
+def arrays(result):
+    return [result.numpy()] if hasattr(result, "numpy") else [array for each in result for array in arrays(each)]
+
+
+def are_close(ours, theirs):
+    """A fused multiply and add rounds once, so the last bits may differ."""
+    ours, theirs = ours.astype(float), theirs.astype(float)
+    return np.allclose(ours, theirs, rtol=1e-3, atol=1e-4 * np.nanmax(np.abs(theirs), initial=0), equal_nan=True)

@@ -10,15 +10,17 @@ from fusecost.search.legality.demands import demanded
 from fusecost.search.legality.registry import find_rules
 from fusecost.search.legality.rule_files import stored_rules
 from fusecost.search.options import Options
-from fusecost.support.errors import show
+from fusecost.support.errors import InputError, show
 from fusecost.targets.rules import Refusal, Rules, RuleSet, as_rules, unlinked_pair
 from fusecost.targets.target import LEARNED
 
 
 def _chosen_rules(rules: str | RuleSet, model: ModelInfo) -> Rules:
-    if rules == LEARNED and model.target and model.target.learned_rules:
-        return stored_rules(model.target.learned_rules)
-    return find_rules(rules) if isinstance(rules, str) else as_rules(rules)
+    if rules != LEARNED:
+        return find_rules(rules) if isinstance(rules, str) else as_rules(rules)
+    if not (model.target and model.target.learned_rules):
+        raise InputError(f"{show(model.name)} has learned no rules; it has those named {show(model.rules)}")
+    return stored_rules(model.target.learned_rules)
 
 
 class Legality:

@@ -54,7 +54,7 @@ class Limits:
 class ListedRules(Rules):
     listings: Sequence[Listing]
     limits: Sequence[Limits]
-    alone: Sequence[str]
+    alone: Mapping[str, str]  # by op, the reason
     _verdicts: dict[Pairing, Listing | None] = field(default_factory=dict, repr=False)
     looks_only_inside = False
 
@@ -86,6 +86,6 @@ class ListedRules(Rules):
     def _verdict(self, pairing: Pairing) -> Listing | None:
         if pairing not in self._verdicts:
             loners = [name for name in self.alone if any(is_named(sort, name) for sort in pairing[1:])]
-            bans = [Listing(name, (), merge=False, reason=f"{name} runs alone") for name in loners]
+            bans = [Listing(name, (), merge=False, reason=f"{name} runs alone; {self.alone[name]}") for name in loners]
             self._verdicts[pairing] = next(iter(bans or [x for x in self.listings if x.matches(*pairing)]), None)
         return self._verdicts[pairing]

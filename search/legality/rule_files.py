@@ -25,7 +25,8 @@ _ENTRY = {"first": str, "second": str, "merge": bool, "reason": str, "priority":
 _LISTED = {"version": int, "base": str, "alone": list, "limits": list, "pairs": list}
 _LISTING = {"first": str, "second": list, "link": str, "merge": bool, "reason": str}
 _LIMITS: dict[str, type] = {"holding": str} | dict.fromkeys((COUNT, *MEASURES), int)
-_ARRAYS = ("limits", "pairs")
+_LONER = {"op": str, "reason": str}
+_ARRAYS = ("alone", "limits", "pairs")
 
 
 def load_rules(path: str | os.PathLike[str]) -> RuleSet:
@@ -72,7 +73,7 @@ def _doubts(document: dict[str, Any]) -> list[str]:
 
     names = [name for table in document.get("pairs", ()) for name in (table["first"], *_names(table["second"]))]
     names += [table["holding"] for table in document.get("limits", ()) if "holding" in table]
-    ends = dict.fromkeys([*names, *document.get("alone", ())])
+    ends = dict.fromkeys([*names, *(table["op"] for table in document.get("alone", ()))])
     ops = dict.fromkeys(str(pattern) for patterns in document.get("kinds", {}).values() for pattern in patterns)
     doubts = [doubt_about(name, may_be_kind=True) for name in ends]
     doubts += [doubt_about(name, may_be_kind=False) for name in ops]
@@ -129,12 +130,18 @@ def _entry(table: Any, where: str) -> Entry:
 
 
 def _listed_rules(settings: dict[str, Any]) -> Rules:
-    pairs, limits = (enumerate(settings.get(key, ()), start=1) for key in ("pairs", "limits"))
+    alone, limits, pairs = (enumerate(settings.get(key, ()), start=1) for key in _ARRAYS)
     return listed.ListedRules(
         [_listing(table, f"[[pairs]] number {at}") for at, table in pairs],
         [_limits(table, f"[[limits]] number {at}") for at, table in limits],
-        _stripped(settings.get("alone", []), "alone"),
+        dict(_loner(table, f"[[alone]] number {at}") for at, table in alone),
     )
+
+
+def _loner(table: Any, where: str) -> tuple[str, str]:
+    if "op" not in _checked(table, _LONER, where):
+        raise InputError(f"{where} needs an op")
+    return table["op"].strip(), table.get("reason", listed.Listing.reason)
 
 
 def _listing(table: Any, where: str) -> listed.Listing:

@@ -68,6 +68,7 @@ struct Score {
 struct PlannedGroup {
   Names nodes, recomputed;
   double time_us = 0;
+  Names inputs, outputs;  // tensors
 };
 
 struct Plan {
@@ -112,7 +113,8 @@ class Client {
     return read(ask("/v1/plan", graph, {{"options", options}}), [](const Json& answer) {
       Plan plan{{}, answer.at("time_us"), answer.at("baseline_us"), answer.at("warnings").get<Names>()};
       for (const Json& each : answer.at("groups")) {
-        plan.groups.push_back({each.at("nodes").get<Names>(), each.at("recomputed").get<Names>(), each.at("time_us")});
+        plan.groups.push_back({each.at("nodes").get<Names>(), each.at("recomputed").get<Names>(), each.at("time_us"),
+                               each.value("inputs", Names{}), each.value("outputs", Names{})});
       }
       return plan;
     });
