@@ -13,6 +13,8 @@ from fusecost.training.evidence import ANY, Evidence, Holding, Pair, Reaching, T
 
 # A library's routine takes a fixed list of epilogues. After this many different ones, any of their kind will do.
 ENOUGH_OPS = 6
+# If fewer of two families' pairs of ops were refused, those are exceptions, and the untried ones are allowed.
+PICKY_SHARE = 0.1
 _ALWAYS_LIMITED = ("nodes", "inputs", "outputs", "branches")
 _LINKS = {"leads": {}, "edge": {"link": "edge"}, "beside": {"link": "beside"}}
 _LONGEST_REASON = 160
@@ -85,6 +87,8 @@ def _allowed_pairs(evidence: Evidence, blames: Iterable[Trait]) -> Iterator[Tabl
     seconds: dict[tuple[str, str], set[str]] = {}
     for general, pairs in built.items():
         told_apart = [pair for pair in picky if pair.general == general]
+        if len(told_apart) < PICKY_SHARE * len(pairs):
+            told_apart = []
         names_first = general in by_ops or any(pair.first != general.first for pair in told_apart)
         names_second = general in by_ops or any(pair.second != general.second for pair in told_apart)
         for pair in pairs:

@@ -1,5 +1,7 @@
 """Relax's ops and attributes by their ONNX names, which fusecost knows. Any other op is a kernel of its own."""
 
+import tvm
+
 _PLAIN = """
 add:Add subtract:Sub multiply:Mul divide:Div power:Pow negative:Neg abs:Abs sign:Sign maximum:Max minimum:Min
 floor:Floor ceil:Ceil round:Round trunc:Round mod:Mod floor_mod:Mod sqrt:Sqrt rsqrt:Rsqrt square:Square exp:Exp log:Log
@@ -20,6 +22,10 @@ NORMS = {"nn.layer_norm": "LayerNormalization", "nn.rms_norm": "RMSNormalization
 def named(call):
     """The op and its attributes."""
     op, attrs = call.op.name.removeprefix("relax."), call.attrs
+    if op == "power" and isinstance(call.args[1], tvm.ir.Constant) and call.args[1].value.numpy().tolist() == 2:
+        return "Pow", {"exponent": 2}  # a product, where other powers are calls
+    if op == "broadcast_to" and _numbers(call.ty.shape) == _numbers(call.args[0].ty.shape):
+        op = "reshape"
     if op in PLAIN:
         return PLAIN[op], {}
     if op in SHAPED:

@@ -6,6 +6,10 @@ from call_json import call_from_json, call_to_json
 from op_names import named
 from tvm import relax
 
+# TVM builds a constant scalar into the code of these ops. For any other it must be an argument.
+TAKE_SCALARS = {"Add", "Sub", "Mul", "Div", "Pow", "Mod", "Max", "Min"}
+TAKE_SCALARS |= {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
+
 
 def simplified(module):
     """Both the graphs that are profiled and those that are planned go through this."""
@@ -98,7 +102,8 @@ def emit_node(builder, node, call, values):
 
 def emit_kernel(builder, calls, inputs, outputs, values):
     """Calls these (node, call) pairs as one primitive function, which FuseTIR makes into one kernel."""
-    scalars = {name: values[name] for name in inputs if _is_scalar(values[name])}
+    as_tensors = {name for node, _ in calls if node["op"] not in TAKE_SCALARS for name in node["inputs"]}
+    scalars = {name: values[name] for name in inputs if _is_scalar(values[name]) and name not in as_tensors}
     parameters = {name: relax.Var(name, values[name].ty) for name in inputs if name not in scalars}
     inner, known = relax.BlockBuilder(), parameters | scalars
     with inner.function("kernel", list(parameters.values()), attrs={"Primitive": True}, private=True):
@@ -134,5 +139,5 @@ def _stand_in(name, tensor):
     if "value" in tensor:
         text = tensor["value"]
         number = text == "True" if tensor["dtype"] == "bool" else text
-        return relax.const(np.array(number, tensor["dtype"]))
+        return relax.const(np.array(number, tensor["dtype"]), tensor["dtype"])
     return relax.Var(name, relax.TensorType(tensor["shape"], tensor["dtype"]))

@@ -1,11 +1,15 @@
 """Builds a module whose groups are chosen. Every kernel gets the same schedule: what can be inlined, is."""
 
+import platform
+
 import numpy as np
 import tvm
 from tvm import relax, s_tir
 from tvm.s_tir import dlight
 
-TARGET = tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu()})
+# With gathers, LLVM vectorizes the loop around a short one, and kernels take 1.7 times as long on Zen 4.
+FEATURES = ["+prefer-no-gather", "+prefer-no-scatter"] if platform.machine() == "x86_64" else []
+TARGET = tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu(), "mattr": FEATURES})
 
 
 def build(module):
