@@ -29,9 +29,9 @@ PARAMETERS: dict[str, Any] = {
     "seed": 0,
     "verbose": -1,
 }
-# A profile has a few hundred signatures, and only a handful of each op.
-_FOR_PROFILES = {"min_data_in_leaf": 5, "lambda_l2": 10.0}
-_FEW_TIMINGS = 1000
+# A profile, or a slow runner's answers, may have only a handful of timings of each op.
+_FOR_FEW = {"min_data_in_leaf": 5, "lambda_l2": 10.0}
+_FEW_TIMINGS = 2000
 
 
 def fit_forest(samples: Samples, roofline: Roofline, base: Forest | None = None, trees: int = TREES) -> Forest:
@@ -56,9 +56,9 @@ def fit_forest(samples: Samples, roofline: Roofline, base: Forest | None = None,
 
     names = base.feature_names if base else list(INPUT_NAMES)
     inputs = roofline.tree_inputs(samples.rows)[:, [INPUT_NAMES.index(name) for name in names]]
-    is_profile = samples.target.is_split_by_signature
+    is_few = count < _FEW_TIMINGS and (base is None or samples.target.is_split_by_signature)
     booster = lightgbm.train(
-        PARAMETERS | (_FOR_PROFILES if is_profile and count < _FEW_TIMINGS else {}) | {"objective": objective},
+        PARAMETERS | (_FOR_FEW if is_few else {}) | {"objective": objective},
         lightgbm.Dataset(inputs, residuals, feature_name=names),
         num_boost_round=ADDED_TREES if base else trees,
         init_model=lightgbm.Booster(model_str=base.text) if base else None,

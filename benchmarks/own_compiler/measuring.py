@@ -11,7 +11,7 @@ from fusecost.profiling.runners.runner import Runner
 from fusecost.readers.graph_json import graph_to_json
 
 COMMAND = shlex.join([sys.executable, str(Path(__file__).parents[2] / "examples/tvm/runner.py")])
-NEVER_US = 1e9  # for what cannot be built
+NEVER_US = 1e9  # for what cannot be built. It grows faster than a group, so that no merge hides it
 
 
 class Measuring:
@@ -26,5 +26,5 @@ class Measuring:
         return self.runner.ask(graph_to_json(extract_group(graph, group)), inf).time_us
 
     def estimate(self, graph, groups):
-        times = [self.time_us(graph, group) or NEVER_US for group in groups]
+        times = [self.time_us(graph, group) or NEVER_US * len(group.nodes) ** 2 for group in groups]
         return [Estimate(time, time, time, "measured") for time in times]

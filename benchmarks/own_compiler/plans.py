@@ -16,7 +16,7 @@ from tvm import relax
 import fusecost
 
 PRODUCTS = ("MatMul", "Conv")
-SECONDS, LEAST_ROUNDS = 3, 2  # of timing each subject
+SECONDS, LEAST_ROUNDS = 2, 3  # of timing each subject
 
 
 def without_products(module):

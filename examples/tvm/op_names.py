@@ -67,8 +67,6 @@ def _other(op, call):
         case "nn.pad" if call.attrs.pad_mode == "constant":
             widths = _numbers(call.attrs.pad_width)
             return "Pad", {"pads": widths[::2] + widths[1::2]}
-        case "arange":
-            return "Range", dict(zip(("start", "limit", "delta"), (argument.value for argument in call.args)))
         case "tile" if len(call.attrs.repeats) == call.ty.ndim == call.args[0].ty.ndim:
             return "Tile", {"repeats": _numbers(call.attrs.repeats)}
         case "nn.group_norm":

@@ -11,8 +11,20 @@ TAKE_SCALARS = {"Add", "Sub", "Mul", "Div", "Pow", "Mod", "Max", "Min"}
 TAKE_SCALARS |= {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
 
 
+@relax.expr_functor.mutator
+class _RangesAsConstants(relax.PyExprMutator):
+    """TVM does the same later, but a kernel cannot hold a constant."""
+
+    def visit_call_(self, call):
+        if call.op.name != "relax.arange":
+            return self.visit_expr_post_order(call)
+        dtype = str(call.ty.dtype)
+        return relax.const(np.arange(*(argument.value for argument in call.args), dtype=dtype), dtype)
+
+
 def simplified(module):
     """Both the graphs that are profiled and those that are planned go through this."""
+    module["main"] = _RangesAsConstants().visit_expr(module["main"])
     passes = relax.transform
     steps = [passes.DecomposeOpsForInference(), passes.CanonicalizeBindings(), passes.FoldConstant()]
     steps += [passes.EliminateCommonSubexpr(), passes.CanonicalizeBindings(), passes.DeadCodeElimination()]

@@ -13,14 +13,21 @@
 namespace fusecost::reuse {
 
 constexpr std::size_t MAX_USES = 32;  // of one value that are told apart; further ones only add weight
+constexpr Int SHORT_FOLD = 32;  // elements. Such folds overlap, and a compiler may unroll them
 
 // What must run by itself: a result, a reduction or a library's op.
 struct Loop {
   double iterations;
   Int inner;  // the length of its innermost axis
   bool is_fold;
+  Int extent = 1;  // of what it folds
   bool is_ragged = false;  // some access in it does not step evenly through memory
   double cost = 0, loads = 0, strided = 0, calls = 0, branches = 0, stride = 0, rank = 0;
+  double loaded = 0;  // elements
+
+  bool is_short_fold() const { return is_fold && extent <= SHORT_FOLD; }
+  // Such a loop is hard to run in vectors.
+  bool is_scalar() const { return !is_short_fold() && (is_fold || is_ragged || calls > 0 || branches > 0); }
 };
 
 // Where a value is wanted.
@@ -39,6 +46,8 @@ class Walk {
       for (const Use& use : uses_[value]) count_load(*value, use);
     }
     for (const auto& [step, use] : evaluated_) count_work(*step, use);
+    for (const auto& [step, use] : evaluated_) count_scalar_work(*step, use);
+    for (const Loop& loop : loops_) count_loop(loop);
     describe();
   }
 
@@ -65,7 +74,11 @@ class Walk {
   Use open_loop(const Step& step) {
     const bool is_fold = step.to_result && along(step.to_result.axes, 1) == 0;
     const Int row_length = step.outputs.empty() ? 1 : step.outputs.front()->row;
-    loops_.push_back({double(step.size), is_fold ? step.extent : row_length, is_fold});
+    loops_.push_back({double(step.size), is_fold ? step.extent : row_length, is_fold, step.extent});
+    if (step.extent > SHORT_FOLD && any(step.outputs, [](auto* value) { return value->dtype->bytes > 1; })) {
+      row[is_fold ? COLUMN("serial.inner") : COLUMN("serial.outer")] += step.elements();  // sums keep their order
+    }
+    if (step.extent > 1 && step.extent <= SHORT_FOLD) AT("fold.short_rows") += step.elements();
     return {loops_.size() - 1, step.own};
   }
 
@@ -134,6 +147,7 @@ class Walk {
     AT("bytes.overfetched") += move.line_bytes - move.used_bytes;
     AT("code.loads") += 1;
     loop.is_ragged |= is_strided || move.address.irregular;
+    loop.loaded += is_invariant(use) ? 0 : count;
     loop.loads += use.copies * move.copies;
     loop.strided += is_strided;
     loop.inner = std::min(loop.inner, std::max<Int>(run, 1));
@@ -145,8 +159,8 @@ class Walk {
     if (step.form == Form::LIBRARY) return;
     Loop& loop = loops_[use.loop];
     const double count = count_of(use), cost = is_invariant(use) ? 0 : step.cost * count;
-    // Work in such loops is hard to do in vectors.
-    if (loop.is_fold || loop.is_ragged) row[COLUMNS_OF("work.", WORKS, ".scalar")[step.work]] += cost;
+    const auto is_smaller = [&](const Read& read) { return read.value->size < step.size; };
+    if (step.work == SELECT && any(step.reads, is_smaller)) AT("work.branch.scalar") += cost;
     if (step.guard) {
       const bool is_inner = along(workspace_.axes.compose(use.access, step.guard).axes, 1) != 0;
       row[is_inner ? COLUMN("masks.scalar") : COLUMN("masks.uniform")] += count * std::max(step.cost, 1.0);
@@ -154,6 +168,17 @@ class Walk {
     }
     loop.cost += cost;
     loop.calls += step.work >= EXP && cost > 0;
+  }
+
+  void count_scalar_work(const Step& step, const Use& use) {
+    if (step.form == Form::LIBRARY || step.work >= EXP || is_invariant(use) || !loops_[use.loop].is_scalar()) return;
+    row[COLUMNS_OF("work.", WORKS, ".scalar")[step.work]] += step.cost * count_of(use);
+  }
+
+  void count_loop(const Loop& loop) {
+    if (loop.loaded == 0 || !loop.is_scalar()) return;
+    AT("load.scalar") += loop.loaded;
+    if (!loop.is_fold) AT("store.scalar") += loop.iterations;
   }
 
   void describe() {
@@ -171,7 +196,7 @@ class Walk {
     AT("main.strided") = main.strided;
     AT("main.calls") = main.calls;
     AT("main.folds") = main.is_fold;
-    AT("main.scalar") = main.is_ragged;
+    AT("main.scalar") = main.is_scalar();
     AT("main.share") = weight(main) / std::max(sum(loops_, weight), 1.0);
     AT("branches.inner") = main.branches;
   }
