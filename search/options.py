@@ -33,6 +33,7 @@ class Options:
         choices=get_args(Strategy),
     )
     confidence: float = _search("number", 0.9, "the p_gain that an amendment needs", least=0.5, most=1, metavar="P")
+    cautious: bool = _search("switch", False, "keep the graph's `fused` kernels, but where a gain has that confidence")
     rules: str | RuleSet | None = _legality(
         "any", None, "a rule set, such as inductor or ascend; none checks only for loops (default: the model's)"
     )
@@ -60,6 +61,8 @@ class Options:
             raise InputError(f"rules must be a name or a function, not {show(self.rules)}")
         if self.allow_lossy and not self.cancel_trans_ops:
             raise InputError("allow_lossy goes with cancel_trans_ops")
+        if self.cautious and (self.force or self.force_ops):
+            raise InputError("a cautious plan keeps the compiler's own kernels, so it cannot force others")
         if self.device is not None:
             object.__setattr__(self, "device", stated_device(self.device))
 

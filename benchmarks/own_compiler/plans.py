@@ -7,9 +7,11 @@ from time import perf_counter
 import numpy as np
 import subjects
 import tvm
-from fuse_by_cost import fuse_by_cost, fuse_ops, with_groups
+from fuse_by_cost import fuse_by_cost
 from measuring import Measuring
-from relax_graph import Traced, emit_node
+from own_kernels import fuse_ops, own_kernels
+from relax_graph import Traced
+from relax_kernels import emit_node, with_groups
 from schedules import are_close, arrays, build, random_inputs
 from tvm import relax
 
@@ -48,17 +50,18 @@ def without_products(module):
 def by_measuring(measuring, seconds):
     def fuse(module):
         traced = Traced(module["main"])
-        plan = fusecost.plan(fusecost.load_graph(traced.graph), measuring, fusecost.Options(budget_seconds=seconds))
+        graph = fusecost.load_graph(traced.graph | {"fused": own_kernels(module, traced)})
+        plan = fusecost.plan(graph, measuring, fusecost.Options(budget_seconds=seconds))
         return with_groups(module, traced, plan.to_json()["groups"])
 
     return fuse
 
 
-def compare(module, inputs, fuse):
-    """FuseOps's time, and its ratio to ours and to a second build of its own."""
+def compare(module, inputs, passes):
+    """FuseOps's time; its ratios to these passes' and to a second build of its own; and whether all outputs agree."""
     inputs = [tvm.runtime.tensor(np.ascontiguousarray(each)) for each in inputs] if inputs else random_inputs(module)
-    calls = [build(each(module))["main"] for each in (fuse_ops(), fuse, fuse_ops())]
-    theirs, ours, _ = (arrays(call(*inputs)) for call in calls)
+    calls = [build(fuse(module))["main"] for fuse in (fuse_ops(), *passes, fuse_ops())]
+    theirs, *others = (arrays(call(*inputs)) for call in calls)
     rounds, deadline = [], perf_counter() + SECONDS
     while len(rounds) < LEAST_ROUNDS or perf_counter() < deadline:
         times = {}
@@ -67,29 +70,32 @@ def compare(module, inputs, fuse):
             calls[index](*inputs)
             times[index] = perf_counter() - start
         rounds.append(times)
-    speedup, noise = (median(times[0] / times[other] for times in rounds) for other in (1, 2))
-    return median(times[0] for times in rounds), speedup, noise, all(map(are_close, ours, theirs))
+    ratios = [median(times[0] / times[other] for times in rounds) for other in range(1, len(calls))]
+    return median(times[0] for times in rounds), ratios, all(all(map(are_close, ours, theirs)) for ours in others)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="default: all that are judged")
     parser.add_argument("--url", help="of `fusecost serve`")
-    parser.add_argument("--seconds", type=float, default=30, help="of measuring, for each subject")
+    parser.add_argument("--seconds", type=float, default=20, help="of measuring, for each subject")
     parser.add_argument("--whole", action="store_true", help="also time subjects with their matmuls and convolutions")
     args = parser.parse_args()
     known = subjects.judged() | subjects.profiled()
-    fuse = fuse_by_cost(args.url) if args.url else by_measuring(Measuring(), args.seconds)
+    if args.url:
+        passes = {"Cautious": fuse_by_cost(args.url, cautious=True, confidence=0.8), "Free": fuse_by_cost(args.url)}
+    else:
+        passes = {"Measuring": by_measuring(Measuring(), args.seconds)}
     speedups = []
-    print("| Subject | FuseOps, ms | Speedup | Noise | Equal outputs |")
+    print("| Subject | FuseOps, ms |", " | ".join(passes), "| Noise | Equal outputs |")
     for name, whole, inputs in subjects.imported({name: known[name] for name in args.names or subjects.judged()}):
         rest = without_products(whole)
         variants = [(name, whole, inputs)] * (rest is None or args.whole)
         for label, variant, given in variants + [(f"{name}, less its products", rest, None)] * (rest is not None):
-            seconds, speedup, noise, is_equal = compare(variant, given, fuse)
-            print(f"| {label} | {seconds * 1000:.2f} | {speedup:.2f} | {noise:.2f} | {is_equal} |", flush=True)
-        speedups.append(speedup)
-    print(f"without products, the geometric mean is {geometric_mean(speedups):.2f}")
+            seconds, ratios, is_equal = compare(variant, given, passes.values())
+            print(f"| {label} | {seconds * 1000:.2f} |", *(f"{ratio:.2f} |" for ratio in ratios), is_equal, flush=True)
+        speedups.append(ratios)
+    print("geometric means without products:", *(f"{geometric_mean(column):.2f}" for column in zip(*speedups)))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ import json
 
 import onnx
 import tvm
-from fuse_by_cost import fuse_by_cost, fuse_ops
+from fuse_by_cost import fuse_by_cost
+from own_kernels import fuse_ops
 from relax_graph import Traced, simplified
 from schedules import are_close, arrays, build, random_inputs
 from tvm.relax.frontend.onnx import from_onnx
@@ -13,7 +14,7 @@ from tvm.relax.frontend.onnx import from_onnx
 
 def run(module, url):
     inputs, results = random_inputs(module), []
-    for name, fuse in (("FuseOps", fuse_ops()), ("fusecost", fuse_by_cost(url))):
+    for name, fuse in (("FuseOps", fuse_ops()), ("fusecost", fuse_by_cost(url, cautious=True, confidence=0.8))):
         machine = build(fuse(module))
         results.append(arrays(machine["main"](*inputs)))
         seconds = machine.time_evaluator("main", tvm.cpu(), number=1, repeat=10)(*inputs).min

@@ -4,7 +4,7 @@ import json
 import sys
 
 import tvm
-from relax_graph import as_one_kernel
+from relax_kernels import as_one_kernel
 from schedules import build, random_inputs
 
 

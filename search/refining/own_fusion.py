@@ -10,12 +10,15 @@ from fusecost.search.amend import amended_groups
 from fusecost.search.partition import differences, in_running_order
 from fusecost.search.refining.refinement import MIN_GAIN
 from fusecost.search.task import Task
+from fusecost.support.errors import InputError
 
 MAX_NODES = 2000  # of a graph; amending takes about as long as the rest of the search
 
 
 def with_own_fusion(task: Task, groups: list[Group]) -> list[Group]:
     """Both the given groups and the result are in an order in which they can run."""
+    if task.options.cautious and not task.graph.fused:
+        raise InputError("a cautious plan keeps the compiler's own kernels, and the graph has none under 'fused'")
     is_hard_to_predict = len(task.flow.nodes) > MAX_NODES or task.budget.is_set or task.flow.controlled
     if task.forced or (is_hard_to_predict and not task.graph.fused):
         return groups
@@ -26,13 +29,19 @@ def with_own_fusion(task: Task, groups: list[Group]) -> list[Group]:
     exchanges = []
     for our_places, their_places in differences(groups, theirs):
         old, new = [groups[at] for at in our_places], [theirs[at] for at in their_places]
-        if _are_allowed(task, new) and fsum(task.costs(new)) < fsum(task.costs(old)) * (1 - MIN_GAIN):
+        if _are_allowed(task, new) and _prefers_own(task, fsum(task.costs(new)), fsum(task.costs(old))):
             exchanges.append((set(old), new))
     for old_groups, new in exchanges:
         groups = in_running_order(task.flow, [group for group in groups if group not in old_groups] + new) or groups
     if _are_allowed(task, theirs) and fsum(task.costs(theirs)) < fsum(task.costs(groups)) * (1 - MIN_GAIN):
         return theirs  # an exchange would have closed a loop with our other groups
     return groups
+
+
+def _prefers_own(task: Task, own_us: float, searched_us: float) -> bool:
+    if task.options.cautious and min(own_us, searched_us) > 0:
+        return task.model.gain_curve.p_gain(own_us, searched_us) < task.options.confidence
+    return own_us < searched_us * (1 - MIN_GAIN)
 
 
 def _are_allowed(task: Task, groups: list[Group]) -> bool:
