@@ -47,7 +47,7 @@ def plan(args: Namespace) -> int:
 
         others = plan_views.other_partition(args.compare, source, graph) if args.compare else None
         outcome = planning.search(graph, model, options)
-        comparison = plan_views.write_views(outcome, model, others, args)
+        comparison = plan_views.write_views(source, outcome, model, others, args)
     else:
         outcome = planning.search(graph, model, options)
     if write_onnx:
@@ -80,12 +80,8 @@ def convert(args: Namespace) -> int:
 def bind(source: GraphSource, args: Namespace) -> Graph:
     graph = source.bind(dims := dict(args.dim))
     program_of(graph)  # finds the last kinds of fault
-    owners = {name: name.rpartition(":")[0] for name in dims if name not in source.symbols}
-    warn(
-        f"the graph has no symbolic dimension {show(name)}"
-        for name, owner in owners.items()
-        if owner not in graph.tensors and f"{owner}:0" not in graph.tensors
-    )
+    used = source.sizes_used(dims, graph)
+    warn(f"the graph has no symbolic dimension {show(name)}" for name in dims if name not in used)
     return graph
 
 

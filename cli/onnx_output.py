@@ -6,12 +6,9 @@ from collections.abc import Callable
 from fusecost.cli.output import note, warn
 from fusecost.graph.types import Graph
 from fusecost.readers.onnx.source import OnnxSource
-from fusecost.readers.onnx.writing.flattening import flatten
-from fusecost.readers.onnx.writing.grouping import Kernel
-from fusecost.readers.onnx.writing.outlining import outline
 from fusecost.readers.onnx.writing.saving import Destination
-from fusecost.readers.onnx.writing.trans_ops import without_cancelled
 from fusecost.readers.source import GraphSource
+from fusecost.report.onnx_export import as_onnx
 from fusecost.search.planning import Outcome
 from fusecost.support.errors import InputError
 
@@ -23,16 +20,7 @@ def onnx_writer(source: GraphSource, args: Namespace) -> Callable[[Graph, Outcom
     destination = Destination(source.model, args.graph, args.onnx)
 
     def write(graph: Graph, outcome: Outcome) -> None:
-        # A range was planned at its greatest size.
-        dims = {symbol: size if isinstance(size, int) else size[-1] for symbol, size in args.dim}
-        flat = flatten(source, dims)
-        if removed := {removal.node for removal in outcome.plan.removed}:
-            flat = without_cancelled(flat, removed, graph, outcome.task.graph)
-        kernels = [
-            Kernel(group.kernel, (*group.nodes, *group.recomputed), group.inputs, group.outputs)
-            for group in outcome.plan.groups
-        ]
-        model, warnings = outline(source.model, flat, kernels)
+        model, warnings = as_onnx(source, dict(args.dim), graph, outcome)
         if weights := destination.save(model):
             note(f"the weights of {args.onnx} are in {weights}")
         warn(f"{args.onnx}: {warning}" for warning in warnings)

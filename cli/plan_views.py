@@ -13,7 +13,7 @@ from fusecost.readers.source import GraphSource
 from fusecost.report.comparison import compare, groups_named_in
 from fusecost.report.exports import as_dot, as_model_explorer
 from fusecost.report.pages import page
-from fusecost.report.plan_view import plan_view
+from fusecost.report.plan_view import Subject, plan_view
 from fusecost.search.plan import Plan
 from fusecost.search.planning import Outcome
 from fusecost.support.errors import InputError
@@ -22,12 +22,13 @@ from fusecost.support.json_text import json_bytes, parse_json
 
 
 def write_views(
-    outcome: Outcome, model: CostModel, others: list[list[str]] | None, args: Namespace
+    source: GraphSource, outcome: Outcome, model: CostModel, others: list[list[str]] | None, args: Namespace
 ) -> dict[str, Any] | None:
     """Returns the comparison with the other partition, if there is one."""
     comparison = None if others is None else compare(outcome, others, args.compare.name)
     if args.html:
-        write_whole(args.html, page("plan", plan_view(outcome, model, comparison)))
+        subject = Subject.of(args.graph.name, source, dict(args.dim), outcome.task.graph)
+        write_whole(args.html, page("plan", plan_view(outcome, model, subject, comparison)))
     if args.dot:
         write_whole(args.dot, as_dot(outcome))
     if args.model_explorer:

@@ -21,7 +21,7 @@ from fusecost.model.storage import load_model
 from fusecost.native.build import sources_digest
 from fusecost.report.account import account
 from fusecost.report.pages import page
-from fusecost.report.plan_view import plan_view
+from fusecost.report.plan_view import Subject, plan_view
 from fusecost.search import planning
 from fusecost.search.changes import Marks
 from fusecost.search.options import Options
@@ -136,9 +136,7 @@ class Planner:
         if self._pages and outcome.groups:
             name = f"graph-{os.getpid()}-{next(_page_numbers)}"
             try:
-                write_whole(
-                    self._pages / f"{name}.html", page("plan", plan_view(outcome, self._model) | {"name": name})
-                )
+                write_whole(self._pages / f"{name}.html", page("plan", plan_view(outcome, self._model, Subject(name))))
             except OSError as error:
                 warn_once(f"fusecost could not write a page into {self._pages}", error.strerror)
         return outcome.plan

@@ -18,6 +18,8 @@ from fusecost.readers.source import DimsOrRanges, GraphSource
 from fusecost.support.errors import GraphError, InputError
 from fusecost.support.json_text import parse_json
 
+_ARCHIVE = b"PK"
+
 
 def load_graph(source: str | os.PathLike[str] | Mapping[str, Any], dims: DimsOrRanges | None = None) -> Graph:
     """The graph in a file or in a parsed JSON document, with its symbolic dimensions set by `dims`.
@@ -30,7 +32,7 @@ def load_graph(source: str | os.PathLike[str] | Mapping[str, Any], dims: DimsOrR
 def read_file(path: Path) -> GraphSource:
     try:
         content = path.read_bytes()
-        if content.startswith(b"PK"):  # only from a path: these hold pickles, so the service must never open one
+        if content.startswith(_ARCHIVE):  # only from a path: these hold pickles, so the service must never open one
             return _read_archive(content, path.stem)
         return read_content(content)
     except InputError as error:
@@ -92,6 +94,11 @@ def read_content(content: bytes) -> GraphSource:
         return read(content)
     if is_json(content):
         return read_document(parse_json(content))
+    if content.startswith(_ARCHIVE):
+        raise GraphError(
+            "it is an archive, such as a .pt2. That may hold pickles, so only the command line opens it: "
+            "fusecost plan FILE"
+        )
     raise GraphError(refusal_of(content))
 
 

@@ -1,7 +1,7 @@
 """A graph file that has been read, but whose symbolic dimensions are still open."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import log2
@@ -26,6 +26,8 @@ class GraphSource:
     build: Callable[[Dims], Graph]
     assumed: Dims = field(default_factory=dict)  # sizes for symbols that the caller need not give
     compiled_for: str = ""
+    # Of its ops and tensors, where the file has more than its graph does.
+    names: Callable[[], Iterable[str]] = field(default=tuple, kw_only=True)
 
     def bind(self, dims: DimsOrRanges | None = None) -> Graph:
         ranges = {symbol: _as_range(symbol, size) for symbol, size in (dims or {}).items()}
@@ -46,6 +48,19 @@ class GraphSource:
                 with suppress(GraphError):  # a size that we picked may not suit a reshape
                     smaller.append(self._build_like(largest, sample))
         return replace(largest, smaller=tuple(smaller))
+
+    def sizes_used(self, dims: DimsOrRanges, graph: Graph) -> DimsOrRanges:
+        """Of the graph that `bind` made: those assumed, and those given that name something in it."""
+        if not dims:
+            return self.assumed
+        loops = {block.rpartition("/")[0] for block in graph.blocks}
+
+        def is_known(name: str) -> bool:
+            owner, colon, _ = name.rpartition(":")
+            is_owned = owner in graph.tensors or f"{owner}:0" in graph.tensors or owner in loops
+            return name in self.symbols or (bool(colon) and is_owned)
+
+        return {**self.assumed, **{name: size for name, size in dims.items() if is_known(name)}}
 
     def fused_groups(self, unfused: "GraphSource", graph: Graph) -> list[list[str]] | None:
         """What its compiler fused, as groups of the nodes of a graph from before that. None if the file cannot tell."""

@@ -1,18 +1,17 @@
 """Where another partition differs from a plan, and what each difference costs."""
 
-from collections.abc import Sequence
-from math import fsum
+from collections.abc import Iterator, Sequence
+from math import fsum, isclose
 from typing import Any
 
 from fusecost.graph.dataflow import Group
 from fusecost.search.legality.loops import schedule_partition
 from fusecost.search.partition import differences
 from fusecost.search.planning import Outcome
-from fusecost.search.splitting import own_groups
 from fusecost.support.errors import InputError, show
 from fusecost.targets.rules import Refusal
 
-COMPILER_LABEL = "as compiled"
+Places = tuple[list[int], list[int]]  # of the groups that differ, in our plan and in theirs
 
 
 def groups_named_in(document: Any) -> list[list[str]]:
@@ -28,20 +27,32 @@ def groups_named_in(document: Any) -> list[list[str]]:
 
 
 def compare(outcome: Outcome, named: Sequence[Sequence[str]], label: str) -> dict[str, Any]:
-    return _compare(outcome, _scheduled(outcome, named, label), label)
+    """Only other nodes make a difference, since a partition by names says nothing of what a group stores."""
+    theirs = _scheduled(outcome, named, label)
+    return _priced(outcome, theirs, list(differences(outcome.groups, theirs)), label)
 
 
-def compare_with_compiler(outcome: Outcome) -> dict[str, Any]:
-    """For a graph that came with its compiler's own kernels."""
-    return _compare(outcome, own_groups(outcome.task), COMPILER_LABEL)
+def compare_with_groups(outcome: Outcome, theirs: list[Group], label: str) -> dict[str, Any]:
+    found = list(differences(outcome.groups, theirs))
+    return _priced(outcome, theirs, [*found, *_marked_otherwise(outcome, theirs, found)], label)
 
 
-def _compare(outcome: Outcome, theirs: list[Group], label: str) -> dict[str, Any]:
+def _marked_otherwise(outcome: Outcome, theirs: list[Group], found: list[Places]) -> Iterator[Places]:
+    """Groups that both plans have, but which store other values, and so take another time."""
+    covered = {place for our_places, _ in found for place in our_places}
+    their_place = {group.nodes: place for place, group in enumerate(theirs)}
+    estimates = outcome.task.caches[-1].estimate(theirs)
+    for place, (group, planned) in enumerate(zip(outcome.groups, outcome.plan.groups)):
+        if place not in covered and not isclose(planned.time_us, estimates[their_place[group.nodes]].time_us):
+            yield [place], [their_place[group.nodes]]
+
+
+def _priced(outcome: Outcome, theirs: list[Group], differing: list[Places], label: str) -> dict[str, Any]:
     flow, cache = outcome.task.flow, outcome.task.caches[-1]
     sides = {"ours": outcome.groups, "theirs": theirs}
     times = {side: [estimate.time_us for estimate in cache.estimate(groups)] for side, groups in sides.items()}
     found: list[dict[str, Any]] = []
-    for our_places, their_places in differences(outcome.groups, theirs):
+    for our_places, their_places in differing:
         difference: dict[str, Any] = {"places": our_places}
         for side, places in (("ours", our_places), ("theirs", their_places)):
             difference[side] = [[flow.nodes[number].name for number in sides[side][at].nodes] for at in places]

@@ -1,65 +1,87 @@
 """All that the page of an evaluation shows, as one JSON document."""
 
-from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fusecost.model.analytical import Vector
 from fusecost.model.cost_model import CostModel
-from fusecost.report.plan_view import node_views
+from fusecost.report.nodes import node_views
 from fusecost.training import metrics
+from fusecost.training.dataset import Timing
 from fusecost.training.evaluation import Trial, merge_speedups, predicted_table
 
-MAX_POINTS, MAX_FAMILIES, WORST_CASES, MAX_DRAWN_NODES = 3000, 60, 12, 80
+MAX_POINTS, MAX_FAMILIES, MAX_DRAWN_NODES = 3000, 200, 80
+WORST_CASES, WORST_OF_FAMILY = 12, 5
 _CHANCES = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1)
 
 
 def evaluation_view(trial: Trial, model: CostModel, report: dict[str, Any], name: str) -> dict[str, Any]:
     table = predicted_table(model, trial.timings)
-    measured, predicted = table.T[:2]
     # A profile's families are single kernels, so there they go by op.
     families = np.array([each.signature.rpartition("-")[0] or each.family for each in trial.timings], np.str_)
-    decades = np.floor(np.log10(measured))
-    by_family = _errors(table, ((str(family), families == family) for family in np.unique(families)))
-    errors = np.abs(np.log(predicted / measured)) * (measured >= min(metrics.MIN_TIME_US, measured.max(initial=0)))
-    worst = [
-        {
-            "graph": timing.signature or timing.graph.name,
-            "times": table[index].tolist(),
-            "nodes": node_views(timing.graph, timing.group.nodes[:MAX_DRAWN_NODES]),
-        }
-        for index in np.argsort(-errors, kind="stable")[:WORST_CASES]
-        for timing in [trial.timings[index]]
-    ]
+    by_family = [_errors(str(family), table[families == family]) for family in np.unique(families)]
+    by_family.sort(key=lambda each: -(each["error"] or 0))
+    ranked = _worst_first(table)
+
+    def cases(indices: NDArray[np.intp]) -> list[dict[str, Any]]:
+        return [_case(trial.timings[index], table[index]) for index in indices]
+
     step = -(-len(table) // MAX_POINTS) or 1
     return {
         "name": name,
         "report": {key: value for key, value in report.items() if key not in ("dropped", "gains")},
+        "least_us": metrics.MIN_TIME_US,
         "points": [[*row[:2], family] for row, family in zip(table[::step].tolist(), families[::step].tolist())],
-        "families": sorted(by_family, key=lambda each: -each["error"])[:MAX_FAMILIES],
-        "sizes": _errors(
-            table, ((f"{10**d:,.9g} to {10 ** (d + 1):,.9g} µs", decades == d) for d in np.unique(decades))
-        ),
+        "family_count": len(by_family),
+        "families": [
+            each | {"worst": cases(ranked[families[ranked] == each["name"]][:WORST_OF_FAMILY])}
+            for each in by_family[:MAX_FAMILIES]
+        ],
+        "sizes": _errors_by_size(table),
         "chances": _chances(trial, model),
-        "worst": worst,
+        "worst": cases(ranked[:WORST_CASES]),
     }
 
 
-def _errors(table: Vector, masks: Iterable[tuple[str, Any]]) -> list[dict[str, Any]]:
-    found = []
-    for name, mask in masks:
-        measured, predicted, low, high = table[mask].T
-        found.append(
-            {
-                "name": name,
-                "count": len(measured),
-                "error": float(np.abs(predicted / measured - 1).mean()),
-                "bias": float(np.median(predicted / measured)),
-                "coverage": metrics.coverage(measured, low, high),
-            }
-        )
-    return found
+def _worst_first(table: Vector) -> NDArray[np.intp]:
+    """By the factor that a prediction is off. Timings too short to count in the mean error come last."""
+    measured, predicted = table.T[:2]
+    return np.lexsort((-np.abs(np.log(predicted / measured)), measured < metrics.MIN_TIME_US))
+
+
+def _case(timing: Timing, times: Vector) -> dict[str, Any]:
+    return {
+        "graph": timing.signature or timing.graph.name,
+        "times": times.tolist(),
+        "node_count": len(timing.group.nodes),
+        "nodes": node_views(timing.graph, timing.group.nodes[:MAX_DRAWN_NODES]),
+    }
+
+
+def _errors(name: str, table: Vector) -> dict[str, Any]:
+    """The error and the coverage are the report's own measures, of fewer timings."""
+    measured, predicted, low, high = table.T
+    return {
+        "name": name,
+        "count": len(measured),
+        "counted": int((measured >= metrics.MIN_TIME_US).sum()),
+        "error": metrics.mape(measured, predicted),
+        "bias": float(np.median(predicted / measured)),
+        "coverage": metrics.coverage(measured, low, high),
+    }
+
+
+def _errors_by_size(table: Vector) -> list[dict[str, Any]]:
+    measured = table[:, 0]
+    decades = [10**power for power in range(1, int(np.log10(measured.max(initial=1))) + 2)]
+    return [
+        _errors(f"{low:,.9g} to {high:,.9g} µs", table[inside])
+        for low, high in pairwise([0, metrics.MIN_TIME_US, *decades])
+        if (inside := (low <= measured) & (measured < high)).any()
+    ]
 
 
 def _chances(trial: Trial, model: CostModel) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from fusecost.graph.dataflow import Dataflow
 from fusecost.graph.types import Node
-from fusecost.report.plan_view import tensor_text
+from fusecost.report.nodes import tensor_text
 from fusecost.report.verdicts import time_text
 from fusecost.search.planning import Outcome
 

@@ -7,14 +7,18 @@ from pathlib import Path
 from typing import Any
 
 _WEB = Path(__file__).parent / "web"
-_SHARED = ("vendor/dagre.min.js", "elements.js", "drawing.js")
-_SCRIPTS = {"plan": ("plan.js", "plan_details.js"), "evaluation": ("evaluation.js",)}
-_SCRIPTS["front"] = (*_SCRIPTS["plan"], "front.js")
+_FOLDERS = {"plan": ("shared", "plan"), "evaluation": ("shared", "evaluation"), "front": ("shared", "plan", "front")}
+
+
+def _joined(suffix: str, *folders: str) -> str:
+    """A folder's files must work in any order."""
+    paths = (path for folder in folders for path in sorted((_WEB / folder).glob(f"*{suffix}")))
+    return "\n".join(path.read_text("utf-8") for path in paths)
 
 
 def page(kind: str, view: dict[str, Any]) -> bytes:
     """Users' text is only in the JSON, with no `<` in it, and the scripts only ever set it as text."""
-    script = "\n".join((_WEB / name).read_text("utf-8") for name in (*_SHARED, *_SCRIPTS[kind]))
+    script = _joined(".js", "vendor", *_FOLDERS[kind])
     script += f'\nshow{kind.title()}(JSON.parse(document.getElementById("view").textContent), document.body);\n'
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'sha256-{digest}'"
@@ -30,7 +34,7 @@ def page(kind: str, view: dict[str, Any]) -> bytes:
 <title>fusecost</title>
 <!-- Graphs are laid out by dagre.
 {(_WEB / "vendor/dagre.LICENSE").read_text("utf-8")}-->
-<style>{(_WEB / "page.css").read_text("utf-8")}</style>
+<style>{_joined(".css", *_FOLDERS[kind])}</style>
 <body>
 <script type="application/json" id="view">{text}</script>
 <script>{script}</script>

@@ -1,15 +1,17 @@
 """All that the page of a plan shows, as one JSON document."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from fusecost.features.program import program_of
-from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.types import Graph, Tensor
+from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
 from fusecost.model.reach import in_words
 from fusecost.model.scorer import on_device
-from fusecost.report.comparison import compare_with_compiler
+from fusecost.readers.source import DimsOrRanges, GraphSource
+from fusecost.report.comparison_view import comparison_view
+from fusecost.report.findable import findable_names
+from fusecost.report.nodes import node_views, tensor_text
 from fusecost.report.verdicts import Judge
 from fusecost.search.memory.liveness import bytes_of
 from fusecost.search.planning import Outcome
@@ -18,55 +20,64 @@ MAX_NEIGHBOURS = 6  # of a group on each side, the nearest in the order
 _LOOP_REACH = 2000
 
 
-def tensor_text(tensor: Tensor) -> str:
-    text = f"{tensor.dtype}[{', '.join(map(str, tensor.shape))}]"
-    return text if tensor.format == "ND" else f"{text} {tensor.format}"
+class Subject(NamedTuple):
+    """What was planned, as its user knows it."""
+
+    file: str
+    dims: DimsOrRanges | None = None
+    names: Iterable[str] = ()  # in the file
+
+    @classmethod
+    def of(cls, file: str, source: GraphSource, dims: DimsOrRanges, graph: Graph) -> "Subject":
+        return cls(file, source.sizes_used(dims, graph), source.names())
 
 
-def node_views(graph: Graph, numbers: Iterable[int]) -> list[dict[str, Any]]:
-    flow, views = dataflow_of(graph), []
-    for number in numbers:
-        node, producers = flow.nodes[number], flow.producers[number]
-        results = [tensor_text(graph.tensors[name]) for name in node.outputs if name]
-        view = {"id": number, "name": node.name, "op": node.op, "results": results, "from": producers}
-        if source := graph.sources.get(node.name):
-            view |= {"place": source.place, "op_name": source.op_name}
-        views.append(view | ({"after": [p for p in producers if not flow.feeds(p, number)]} if node.after else {}))
+def plan_view(
+    outcome: Outcome, model: CostModel, subject: Subject, comparison: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """Without a comparison, the plan is compared with its compiler's own, where that is known."""
+    graph, plan = outcome.task.graph, outcome.plan
+    stated = on_device(model, plan.device and {"rates": {}} | plan.device)
+    judge = Judge(outcome, stated, with_trees=False, reach=_LOOP_REACH)
+    return plan.to_json() | {
+        "name": graph.name,
+        "file": subject.file,
+        "dims": dict(subject.dims or {}),
+        "device_name": _device_name(model, stated),
+        "nodes": node_views(graph, range(len(judge.flow.nodes))),
+        "groups": _groups(outcome, judge),
+        "verdicts": _verdicts(judge),
+        "comparison": comparison_view(outcome, comparison),
+        "findable": list(map(list, findable_names(graph, plan, subject.names))),
+    }
+
+
+def _device_name(model: CostModel, stated: CostModel) -> str:
+    target = stated.target
+    name = str(model.target.description.get("device", "an unnamed device"))
+    is_its_own = target.device == model.target.device and not target.compiler.paces
+    return name if is_its_own else f"{target.device}, by timings of {name}"
+
+
+def _groups(outcome: Outcome, judge: Judge) -> list[dict[str, Any]]:
+    graph, likenesses, views = outcome.task.graph, dict[tuple[int, float], int](), []
+    structures = program_of(graph).structures(outcome.groups)
+    for place, (planned, group) in enumerate(zip(outcome.plan.groups, outcome.groups)):
+        shown = {
+            "nodes": group.nodes,
+            "likeness": likenesses.setdefault((structures[place], planned.runs), len(likenesses)),
+            "is_library": not judge.flow.library_calls.isdisjoint(group.nodes),
+            "beyond": in_words(planned.unfamiliar),
+            "reads": _tensors(graph, judge.loads[place]),
+            "writes": _tensors(graph, judge.stores[place]),
+            "neighbours": len(judge.sources[place]) + len(judge.followers[place]),
+        }
+        views.append(planned.to_json() | shown)
     return views
 
 
-def plan_view(outcome: Outcome, model: CostModel, comparison: dict[str, Any] | None = None) -> dict[str, Any]:
-    graph, plan = outcome.task.graph, outcome.plan
-    model = on_device(model, plan.device and {"rates": {}} | plan.device)
-    judge, likenesses = Judge(outcome, model, with_trees=False, reach=_LOOP_REACH), dict[tuple[int, float], int]()
-    verdicts = _verdicts(judge)
-    if comparison is None and graph.fused:
-        comparison = compare_with_compiler(outcome)
-
-    def listed(names: list[str]) -> list[list[Any]]:
-        return [[name, tensor_text(graph.tensors[name]), bytes_of(graph, name)] for name in names]
-
-    groups = [
-        planned.to_json()
-        | {
-            "nodes": group.nodes,
-            "likeness": likenesses.setdefault((structure, planned.runs), len(likenesses)),
-            "is_library": not judge.flow.library_calls.isdisjoint(group.nodes),
-            "beyond": in_words(planned.unfamiliar),
-            "reads": listed(loads),
-            "writes": listed(stores),
-        }
-        for planned, group, structure, loads, stores in zip(
-            plan.groups, outcome.groups, program_of(graph).structures(outcome.groups), judge.loads, judge.stores
-        )
-    ]
-    return plan.to_json() | {
-        "name": graph.name,
-        "nodes": node_views(graph, range(len(judge.flow.nodes))),
-        "groups": groups,
-        "verdicts": verdicts,
-        "comparison": comparison,
-    }
+def _tensors(graph: Graph, names: list[str]) -> list[list[Any]]:
+    return [[name, tensor_text(graph.tensors[name]), bytes_of(graph, name)] for name in names]
 
 
 def _verdicts(judge: Judge) -> list[dict[str, Any]]:

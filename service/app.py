@@ -7,20 +7,18 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from importlib.metadata import version
 from typing import Any, cast
 
-from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fusecost.features.program import load_core
-from fusecost.report.pages import page
 from fusecost.service import messages
+from fusecost.service.api_docs import documented_app
 from fusecost.service.backend import Backend
-from fusecost.service.examples import EXAMPLES, read_example
+from fusecost.service.front import front_routes
 from fusecost.service.gate import Gate
 from fusecost.service.hosts import HostPolicy, guarded
 from fusecost.service.inference_protocol import protocol_routes
@@ -29,7 +27,6 @@ from fusecost.service.messages import documented_body
 from fusecost.service.metrics import Observed
 from fusecost.service.problems import FORESEEN, MEDIA_TYPE, answer_error
 from fusecost.service.settings import Settings
-from fusecost.support.json_text import json_bytes, parse_json
 
 MODEL_POLL_SECONDS = 0.5
 
@@ -65,21 +62,6 @@ def _v1_routes(backend: Backend) -> APIRouter:
     async def explain(request: Request) -> Response:
         """Says whether the plan fuses two nodes, and why."""
         return await searched(request, messages.ExplainRequest, await gate.body(request))
-
-    # These two serve the front page alone, and may change with it.
-    @v1.post("/view", include_in_schema=False)
-    async def view(request: Request, model: str = "", dims: str = "{}") -> Response:
-        """The body is the graph's file, since a second request might go to another worker."""
-        graph_id = await backend.upload(await gate.body(request))
-        question = {"graph_id": graph_id, "model": model or None, "options": {"dims": parse_json(dims.encode())}}
-        return await searched(request, messages.ViewRequest, json_bytes(question))
-
-    @v1.get("/examples/{name}", include_in_schema=False)
-    async def example_graph(request: Request, name: str) -> Response:
-        gate.check_token(request)
-        if name not in EXAMPLES:
-            raise HTTPException(404, "there is no such example")
-        return await gate.answer(request, await gate.in_thread(read_example, name, size=0))
 
     @v1.post("/graphs", openapi_extra=documented_body(None, messages.EXAMPLE_GRAPH))
     async def upload(request: Request) -> messages.GraphId:
@@ -161,16 +143,12 @@ def create_app(settings: Settings, token: str | None = None, is_on_loopback: boo
         backend.planners.stop()
         flush_log()
 
-    summary = "What an operator fusion will cost."
-    app = FastAPI(title="fusecost", version=version("fusecost"), summary=summary, lifespan=running)
+    app = documented_app(backend.catalog, running)
     app.include_router(v1 := _v1_routes(backend), responses=_PROBLEMS)
     app.include_router(protocol_routes(backend), responses=_PROBLEMS)
+    app.include_router(front_routes(backend))
     for kind in (*FORESEEN, Exception):
         app.add_exception_handler(kind, answer_error)
-
-    @app.get("/", include_in_schema=False)
-    def front_page() -> Response:
-        return HTMLResponse(page("front", {"examples": {name: label for name, (label, _) in EXAMPLES.items()}}))
 
     @app.get("/healthz")
     @app.get("/readyz")

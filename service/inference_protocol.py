@@ -98,7 +98,7 @@ def protocol_routes(backend: Backend) -> APIRouter:
 
     for path, names in (("/models/{name}", ["name"]), ("/models/{name}/versions/{version}", ["name", "version"])):
         listed = [{"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in names]
-        listed[0]["example"], extra = "inductor-cpu", {"parameters": listed}
+        extra = {"parameters": listed}
         router.post(f"{path}/infer", openapi_extra=extra | documented_body(InferenceRequest, _EXAMPLE))(infer)
         router.get(path, openapi_extra=extra)(model_metadata)
         router.get(f"{path}/ready", openapi_extra=extra)(model_ready)

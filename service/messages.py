@@ -10,6 +10,7 @@ from fusecost.search.options import Options
 from fusecost.search.plan import PlannedGroup, PlannedSize
 from fusecost.search.scoring import Score
 from fusecost.service.planners import Question
+from fusecost.service.showing import Form, Showing
 from fusecost.support.options import Option, options_of
 
 EXAMPLE_GRAPH = {
@@ -91,9 +92,12 @@ class PlanRequest(_Request):
 
 
 class ViewRequest(PlanRequest):
+    form: Form
+    file: str
+
     @property
     def question(self) -> Question:
-        return "view"
+        return Showing(self.form, self.file)
 
 
 class ExplainRequest(PlanRequest):

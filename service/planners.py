@@ -11,17 +11,17 @@ from typing import Literal, NamedTuple
 from fusecost.model.storage import ModelFile, parse_model
 from fusecost.readers.source import DimsOrRanges
 from fusecost.report.explanation import explain
-from fusecost.report.plan_view import plan_view
 from fusecost.search import planning
 from fusecost.search.options import Options
 from fusecost.service.graph_store import GraphStore
 from fusecost.service.problems import out_of_time, overloaded
 from fusecost.service.settings import Settings
+from fusecost.service.showing import Showing, shown
 from fusecost.support.errors import InputError
 from fusecost.support.json_text import json_bytes
 from fusecost.support.workers import Supervisor, Worker, WorkerLostError
 
-Question = Literal["plan", "view"] | tuple[str, str]  # or two nodes to explain
+Question = Literal["plan"] | Showing | tuple[str, str]  # or two nodes to explain
 
 
 class Job(NamedTuple):
@@ -86,8 +86,9 @@ def _plan(job: Job, store: GraphStore) -> bytes | Exception:
         model = parse_model(*job.model)
         if isinstance(job.question, tuple):
             return json_bytes(explain(graph, *job.question, model, job.options))
-        outcome = planning.search(graph, model, job.options)
-        return json_bytes(outcome.plan.to_json() if job.question == "plan" else plan_view(outcome, model))
+        if isinstance(job.question, Showing):
+            return shown(job.question, stored.source, job.dims or {}, graph, model)
+        return json_bytes(planning.plan(graph, model, job.options).to_json())
     except InputError as error:
         return InputError(str(error))
     except MemoryError:

@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 import sys
 
@@ -123,21 +122,3 @@ def test_the_service_takes_a_module(model):
         refused = http.post("/v1/graphs", content=text[:-20])
         assert refused.status_code == 422
         assert "cut short" in refused.json()["detail"]
-
-
-def test_the_page_shows_lines_runs_and_the_modules_own_fusion(answer, tmp_path):
-    sync_api = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Chromium")
-    answer("plan", OPTIMISED, "--max-nodes", 1, "--html", tmp_path / "page.html")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_api.sync_playwright() as playwright:
-        tab, errors = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page(offline=True), []
-        tab.on("pageerror", lambda error: errors.append(error))
-        tab.goto((tmp_path / "page.html").as_uri())
-        assert "as compiled" in tab.locator("body").inner_text()
-        tab.locator(".op", has_text="tanh").first.click()
-        details = tab.locator(".details").inner_text()
-    assert "diffuse.py:8" in details
-    assert "while.5/body" in details
-    assert not errors

@@ -44,6 +44,16 @@ def test_every_openapi_example_runs_and_answers_as_documented(http):
         assert set(answer.raise_for_status().json()) == set(spec["components"]["schemas"][name]["properties"])
 
 
+def test_every_other_route_runs_with_its_examples(http):
+    paths = http.get("/openapi.json").json()["paths"]
+    assert "/v2/models/{name}/versions/{version}/infer" in paths
+    for path, item in paths.items():
+        for method, operation in item.items():
+            examples = {each["name"]: each["example"] for each in operation.get("parameters", ())}
+            body = operation["requestBody"]["content"]["application/json"]["example"] if method == "post" else None
+            assert http.request(method, path.format(**examples), json=body).status_code == 200, path
+
+
 def test_an_uploaded_graph_is_known_by_its_content_and_bound_per_request(http):
     symbolic = document({"x": ["batch", 4096]}, node("y", "Relu", "x"))
     graph_id = http.post("/v1/graphs", json=symbolic).json()["id"]
@@ -72,9 +82,12 @@ def test_an_uploaded_graph_is_known_by_its_content_and_bound_per_request(http):
         ("graphs", SOURCE | {"outputs": ["\ud800"]}, 422, "ud800"),
         ("graphs", "[" * 100_000, 422, "nested"),
         ("graphs", "", 422, "JSON"),
+        ("view?form=pdf", SOURCE, 422, "form"),
+        ("view?form=onnx", SOURCE, 422, "only an ONNX model"),
+        ("graphs", "PK", 422, "only the command line"),
         ("nowhere", {}, 404, "Not Found"),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_errors_are_problem_documents(http, route, body, status, culprit):
     answer = http.post(f"/v1/{route}", content=body if isinstance(body, str) else json.dumps(body))

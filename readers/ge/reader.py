@@ -70,8 +70,11 @@ def read_ge(document: dict[str, Any]) -> GraphSource:
             notes.append(f"the dynamic sizes of {show(guessed)} are guesses; set them with --dim OP:AXIS=SIZE")
         return build_graph(dump.name, tensors, bound, outputs, notes, "ascend")
 
+    def names() -> list[str]:
+        return [name for graph in dump.graphs for op in graph.ops for name in (op.name, *op.originals)]
+
     counts = Counter(op.type for graph in dump.graphs for op in graph.ops)
-    return GeSource("ge", dump.name, counts, tuple(assumed), build, assumed, "ascend", dump=dump)
+    return GeSource("ge", dump.name, counts, tuple(assumed), build, assumed, "ascend", names=names, dump=dump)
 
 
 def _describe_outputs(ops: list[Linked]) -> dict[Linked, dict[int, Tensor]]:

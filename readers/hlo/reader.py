@@ -4,6 +4,7 @@ import io
 import re
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 from fusecost.graph.types import Graph
 from fusecost.readers.hlo import devices
@@ -26,7 +27,13 @@ def source_of(text: str, device: str = "") -> GraphSource:
     module = checked(parse_module(text))
     counts = Counter(each.opcode for computation in module.computations.values() for each in computation.instructions)
     device = device or devices.device_of(module)
-    return GraphSource("hlo", module.name, counts, (), lambda dims: _graph(module, device, dims), compiled_for=device)
+
+    def names() -> list[str]:
+        return [each.name for computation in module.computations.values() for each in computation.instructions]
+
+    return GraphSource(
+        "hlo", module.name, counts, (), partial(_graph, module, device), compiled_for=device, names=names
+    )
 
 
 def _graph(module: Module, device: str, dims: Dims) -> Graph:

@@ -55,8 +55,12 @@ def _source(model: onnx.ModelProto) -> GraphSource:
         outputs = scope.flat(info.name for info in model.graph.output)
         return walker.graph(model.graph.name, outputs, scope.flat(each.name for each in inputs), is_whole=True)
 
+    def names() -> list[str]:
+        made = [name for node in model.graph.node for name in (node.name, *node.output)]
+        return [*(each.name for each in inputs), *sorted(weights), *made]
+
     op_counts = Counter(map(op_name, model.graph.node))
-    return OnnxSource("onnx", model.graph.name, op_counts, symbols, build, model=model, walk=walk)
+    return OnnxSource("onnx", model.graph.name, op_counts, symbols, build, names=names, model=model, walk=walk)
 
 
 class _Input:

@@ -22,7 +22,8 @@ const arrow = (points, kind) => svg("path", { class: `edge ${kind}`, d: curve(po
 const bends = (graph, from, to) => graph.edge(String(from), String(to)).points.slice(1, -1);
 
 const shortShape = (op) => op.results[0]?.replace(/^\w+/, (dtype) => dtype.replace("float", "f").replace("int", "i")).replaceAll(", ", "×") ?? "";
-const opLines = (op) => [shortened(op.name, 30), shortened(`${opName(op.op)}  ${shortShape(op)}`, 40)];
+const opLabel = (op) => `${opName(op.op)}  ${shortShape(op)}`;
+const opLines = (op) => [shortened(op.name, 30), shortened(opLabel(op), 40)];
 
 function arrangeBox(box) {
   const sizes = new Map(box.ops.map((op) => {
@@ -41,7 +42,7 @@ function drawBox(box) {
   box.port = (id, side) => moved({ x: box.sizes.get(id).x, y: box.sizes.get(id).y + (side * OP_HEIGHT) / 2 });
   const ops = box.ops.map((op) => {
     const { x, y } = moved(box.sizes.get(op.id)), { width } = box.sizes.get(op.id), [name, detail] = opLines(op);
-    return svg("g", { class: `op ${op.kind ?? ""}` },
+    return svg("g", { class: `op ${op.kind ?? ""}`, "data-id": op.id },
       svg("title", {}, [op.name, op.op, ...op.results].join("\n")),
       svg("rect", { x: x - width / 2, y: y - OP_HEIGHT / 2, width, height: OP_HEIGHT, rx: 5 }),
       svg("text", { x, y: y - 3 }, name),
@@ -50,10 +51,9 @@ function drawBox(box) {
   const edges = box.edges.map(([from, to]) =>
     arrow([box.port(from, 1), ...bends(box.inside, from, to).slice(1, -1).map(moved), box.port(to, -1)], "inner"));
   const corner = { x: box.x - box.width / 2, y: box.y - box.height / 2 };
-  const onclick = box.onclick ?? (() => {});
   return {
-    frame: svg("g", { class: `box ${box.kind}`, "data-key": box.key, onclick }, svg("rect", { ...corner, width: box.width, height: box.height, rx: 9 })),
-    contents: svg("g", { class: `contents ${box.kind}`, onclick }, svg("text", { x: corner.x + BOX_PADDING, y: corner.y + 16, class: "title" }, box.title), edges, ops),
+    frame: svg("g", { class: `box ${box.kind}`, "data-key": box.key }, svg("rect", { ...corner, width: box.width, height: box.height, rx: 9 })),
+    contents: svg("g", { class: `contents ${box.kind}`, "data-key": box.key }, svg("text", { x: corner.x + BOX_PADDING, y: corner.y + 16, class: "title" }, box.title), edges, ops),
   };
 }
 

@@ -1,0 +1,79 @@
+// What the page of a plan says of the chosen group.
+
+const DETAILS_AT_ONCE = 40;
+
+// Where a name that the drawing does not hold has led.
+const FOUND_TEXTS = {
+  view: () => "is a view, which costs nothing and belongs to no kernel.",
+  tensor: (detail) => `is a tensor${detail && `, ${detail}`}.`,
+  original: () => "is an op that the compiler has fused.",
+  compiled: () => "is one of the compiler's own kernels.",
+  call: () => "is a call of a function, whose nodes stand in its place.",
+  folded: () => "is folded away: it is computed ahead of time or never needed, so it is in no kernel.",
+  idle: () => "is in the file, but nothing of that name is left to run, so it is in no kernel.",
+  removed: (reason) => `was removed before planning, as it ${reason}.`,
+};
+
+const listed = (items, cells) => paged(html("table"), items, DETAILS_AT_ONCE, (item) => tableRow(cells(item)));
+const named = (name, below) => [html("div", { class: "name", title: name }, shortened(name, 120)), html("small", {}, below)];
+const sourceLine = (place) => html("div", { class: "source", title: place }, withoutFolders(place));
+const sourceLines = (places) => paged(html("div"), places, 8, sourceLine);
+
+function foundNote({ found, op }) {
+  return html("p", { class: "found" }, html("b", {}, found.name), ` ${FOUND_TEXTS[found.kind](found.detail)}`, op && ` It leads to ${op.name}.`);
+}
+
+function tensorSection(title, tensors) {
+  if (!tensors.length) return null;
+  const size = total(tensors, ([, , itsSize]) => itsSize);
+  return [html("h3", {}, `${title} · ${bytes(size)}`), listed(tensors, ([name, shape, itsSize]) => [named(name, shape), bytes(itsSize)])];
+}
+
+function opSection(plan, group) {
+  const cells = (op) => [
+    [named(op.name, op.results.join("; ")), op.place && sourceLine(op.place), op.op_name && html("div", { class: "source" }, op.op_name)],
+    opName(op.op) + (group.recomputed.includes(op.name) ? ", again" : ""),
+  ];
+  return [html("h3", {}, count(group.nodes.length, "op")), listed(plan.ops(group), cells)];
+}
+
+function repeatSteps(alike, group, choose) {
+  const at = alike.indexOf(group);
+  const step = (by, text, label) =>
+    html("button", { "aria-label": label, "data-focus": label, onclick: () => choose({ group: alike.at((at + by) % alike.length) }) }, text);
+  return [step(-1, "‹", "Previous repeat"), ` ${at + 1} of ${alike.length} `, step(1, "›", "Next repeat")];
+}
+
+function factTable(plan, group, choose) {
+  const alike = plan.alike.get(group.likeness);
+  const marks = Object.entries(group.marks).map(([tensor, mark]) => `${mark} ${tensor}`);
+  const facts = [
+    ["90% interval", `${time(group.low_us)} to ${time(group.high_us)}`],
+    ["Unfused", time(group.baseline_us)],
+    group.block && ["Runs", `${whole(group.runs)}× in ${group.block}`],
+    group.sources.length && ["From", sourceLines(group.sources)],
+    ["Share of the plan", shareOf(group.time_us, plan.view.time_us)],
+    ["Basis", group.basis === "learned" ? "learned from timings" : `analytical: ${group.note ?? "no timings back it"}`],
+    group.beyond.length && ["Beyond the timings in", group.beyond.join(", ")],
+    marks.length && ["Marks", marks.join(", ")],
+    group.lifted && ["Lifted", "runs as the library's op"],
+    alike.length > 1 && ["Repeats", repeatSteps(alike, group, choose)],
+  ];
+  return table(null, facts.filter(Boolean));
+}
+
+function choiceDetails(plan, choice, choose) {
+  const { group, found } = choice;
+  if (!group) return found && foundNote(choice);
+  const difference = plan.comparison?.byGroup.get(group);
+  return [
+    found && foundNote(choice),
+    html("h2", {}, html("span", {}, group.kernel), html("b", {}, time(group.time_us))),
+    difference && differenceSection(plan.comparison, difference, choose),
+    factTable(plan, group, choose),
+    verdictSection(plan, group, choose),
+    tensorSection("Reads", group.reads),
+    tensorSection("Writes", group.writes),
+    opSection(plan, group),
+  ];
+}

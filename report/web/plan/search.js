@@ -1,0 +1,62 @@
+// Finds whatever the graph's file or the page has a name for.
+
+// What each kind of name is called, where the drawing does not hold it.
+const FINDABLE_KINDS = {
+  view: "view", tensor: "tensor", original: "op that the compiler fused", compiled: "kernel of the compiler's",
+  call: "call of a function", folded: "folded away", removed: "removed", idle: "in no kernel",
+};
+
+// So that what the page shows can be typed on any keyboard.
+const searchable = (text) => text.toLowerCase().replaceAll("×", "x").replace(/[µμ]/g, "u").replace(/\s+/g, " ").trim();
+
+// A find has a `name`, a few words `about` it, and the choice that it leads to. `labels` are its other names.
+function* findsOf(plan) {
+  for (const group of plan.groups) {
+    const labels = [plan.summary(group), boxTitle(group), group.block];
+    yield { name: group.kernel, about: plan.summary(group), labels, choice: { group } };
+  }
+  for (const group of plan.groups) {
+    const again = new Set(group.recomputed);
+    for (const op of plan.ops(group)) {
+      const labels = [op.op, opName(op.op), opLabel(op), ...op.results, op.place, op.op_name];
+      const about = `${group.kernel}${again.has(op.name) ? ", again" : ""} · ${opLabel(op)}`;
+      yield { name: op.name, about, labels, choice: { group, op } };
+    }
+  }
+  for (const [name, kind, detail, id] of plan.view.findable) {
+    const group = plan.holders[id]?.[0];
+    const about = [group?.kernel, FINDABLE_KINDS[kind], detail].filter(Boolean).join(" · ");
+    yield { name, about, labels: [detail], choice: { group, op: plan.view.nodes[id], found: { name, kind, detail } } };
+  }
+}
+
+class Search {
+  constructor(plan) {
+    this.plan = plan;
+  }
+
+  // Made on first use, as a large plan's takes a moment.
+  get index() {
+    this.entries ??= Array.from(findsOf(this.plan), (find) => {
+      const texts = [find.name, ...find.labels].filter(Boolean).map(searchable);
+      return { find, name: searchable(find.name), texts, all: texts.join("\n") };
+    });
+    return this.entries;
+  }
+
+  // The nearest first. Where nothing has the whole query, its words may come in any order, as around a label's "…".
+  matches(typed) {
+    const query = searchable(typed);
+    const words = query.split(/[ …]+/);
+    const found = this.index.filter(({ all }) => all.includes(query));
+    if (!found.length) return this.index.filter(({ all }) => words.every((word) => all.includes(word))).map(({ find }) => find);
+    const distance = ({ find, name, texts }) =>
+      [find.name === typed.trim(), name === query, texts.includes(query), name.endsWith(query), name.startsWith(query), name.includes(query), true].indexOf(true);
+    const ranked = found.map((entry) => ({ find: entry.find, distance: distance(entry) }));
+    return ranked.sort((a, b) => a.distance - b.distance).map(({ find }) => find);
+  }
+
+  choiceNamed(name) {
+    return this.index.find(({ find }) => find.choice.found?.name === name)?.find.choice;
+  }
+}

@@ -1,0 +1,30 @@
+// Why a group was not fused with each of its neighbours.
+
+const CAUSES = { rule: "not allowed", loop: "would loop", slower: "slower fused", tie: "about equal", missed: "faster fused" };
+
+function verdictText({ text, fused_us, apart_us }) {
+  if (fused_us === null) return text.replace(/\S{45,}/g, (name) => shortened(name, 44));
+  return text.replace(/[\d,.]+ us fused, against [\d,.]+ us/, `${time(fused_us)} fused, against ${time(apart_us)}`);
+}
+
+function verdictCard(plan, group, verdict, choose) {
+  const other = plan.groups[verdict.between.find((place) => place !== group.place)];
+  const label = `${other.place < group.place ? "↑" : "↓"} ${other.kernel}: ${plan.summary(other)}`;
+  const reason = ([text, effect]) => html("li", {}, html("b", { class: gainKind(-effect) }, `Fusing ${gainText(-effect)}:`), ` ${text}`);
+  return html("div", { class: "verdict" },
+    // The neighbour has a card for this pair too, which then takes the focus.
+    html("button", { class: "link", title: label, "data-focus": `verdict ${verdict.between}`, onclick: () => choose({ group: other }) }, label),
+    html("span", { class: `tag ${verdict.cause}` }, CAUSES[verdict.cause]),
+    html("p", { title: verdict.text }, verdictText(verdict)),
+    html("ul", {}, verdict.reasons.map(reason)));
+}
+
+function verdictSection(plan, group, choose) {
+  const { verdicts, neighbours } = group;
+  if (!verdicts.length) return null;
+  return [
+    html("h3", {}, "Why not with its neighbours"),
+    verdicts.length < neighbours && html("p", { class: "soft" }, `Only ${whole(verdicts.length)} of its ${whole(neighbours)} neighbours were judged.`),
+    paged(html("div"), verdicts, DETAILS_AT_ONCE, (verdict) => verdictCard(plan, group, verdict, choose)),
+  ];
+}

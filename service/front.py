@@ -1,0 +1,59 @@
+"""The front page, and the routes that serve it alone. Those may change with it."""
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse
+
+from fusecost.report.pages import page
+from fusecost.service import messages
+from fusecost.service.backend import Backend
+from fusecost.service.examples import EXAMPLES, read_example
+from fusecost.service.graph_store import unknown_graph
+from fusecost.support.json_text import json_bytes, parse_json
+
+
+def front_routes(backend: Backend) -> APIRouter:
+    router, gate = APIRouter(include_in_schema=False), backend.gate
+
+    async def sent_graph(request: Request, graph_id: str) -> str:
+        """The page sends the file each time, since another worker may answer. A shared address has only the id."""
+        body = await gate.body(request)
+        return graph_id if graph_id and not body else await backend.upload(body)
+
+    @router.get("/")
+    def front_page() -> Response:
+        labels = {name: label for name, (label, _) in EXAMPLES.items()}
+        return HTMLResponse(page("front", {"examples": labels, "most_bytes": backend.settings.max_body_bytes}))
+
+    @router.get("/v1/examples/{name}")
+    async def example_graph(request: Request, name: str) -> Response:
+        gate.check_token(request)
+        if name not in EXAMPLES:
+            raise HTTPException(404, "there is no such example")
+        return await gate.answer(request, await gate.in_thread(read_example, name, size=0))
+
+    @router.post("/v1/outline")
+    async def outline(request: Request, graph_id: str = "") -> Response:
+        """What the page must know before it asks for a plan. A symbol has its assumed size, if any."""
+        graph_id = await sent_graph(request, graph_id)
+        if (stored := backend.store.find(graph_id)) is None:
+            raise unknown_graph(graph_id)
+        symbols = [[symbol, stored.source.assumed.get(symbol)] for symbol in stored.source.symbols]
+        answer = {"id": graph_id, "format": stored.source.format, "symbols": symbols}
+        return await gate.answer(request, json_bytes(answer))
+
+    @router.post("/v1/view")
+    async def view(
+        request: Request, graph_id: str = "", model: str = "", dims: str = "{}", file: str = "", form: str = "view"
+    ) -> Response:
+        question = {
+            "graph_id": await sent_graph(request, graph_id),
+            "model": model or None,
+            "options": {"dims": parse_json(dims.encode())},
+            "file": file,
+            "form": form,
+        }
+        content = await gate.while_awaited(request, backend.plan(messages.ViewRequest, json_bytes(question)))
+        # No browser is to open a file of users' text as a page of this site.
+        return await gate.answer(request, content, None if form == "view" else {"Content-Disposition": "attachment"})
+
+    return router
