@@ -12,6 +12,8 @@ from helpers import EXAMPLE, HOSTILE_NAMES, chain_of, document, node, shipped_do
 import fusecost
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.report.contributions import contributions
+from fusecost.report.plan_view import Subject, plan_view
+from fusecost.search import planning
 
 SQUARE = {"x": [512, 512]}
 BROADCAST = document({"x": [512, 4096], "b": [4096]}, node("sin", "Sin", "b"), node("mul", "Mul", "x", "sin"))
@@ -121,6 +123,19 @@ def test_a_comparison_prices_each_difference(cli, saved):
     assert cost == pytest.approx(plan["baseline_us"] - plan["time_us"])
     same = json.loads(cli("plan", path, "--compare", saved(plan, "plan.json"), "--json")[1])
     assert same["comparison"]["differences"] == []
+
+
+@pytest.mark.parametrize("strategy", ["greedy", "amend"])
+def test_a_page_has_every_name_and_accounts_for_the_whole_gap_to_inductor(strategy):
+    source = next(each for each in shipped_documents("inductor-cpu") if each["name"].startswith("gpt2"))
+    graph, model = fusecost.load_graph(source), fusecost.load_model("inductor-cpu")
+    view = plan_view(planning.search(graph, model, fusecost.Options(strategy=strategy)), model, Subject("gpt2.json"))
+    found = {name for name, _, _, number in view["findable"] if number is not None}
+    found |= {each["name"] for each in view["nodes"]}
+    assert found >= {name for each in source["nodes"] for name in (each["name"], *each["inputs"]) if name}
+    gains = [each["theirs_us"] - each["ours_us"] for each in view["comparison"]["differences"]]
+    assert gains
+    assert sum(gains) == pytest.approx(view["comparison"]["time_us"] - view["time_us"])
 
 
 @pytest.mark.parametrize(

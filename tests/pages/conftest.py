@@ -1,4 +1,4 @@
-"""Fixtures for the tests of pages. Each test runs in every browser that is installed."""
+"""Fixtures for the tests of pages. They run in Chromium and in Firefox, where those are installed."""
 
 import json
 import shutil

@@ -1,9 +1,12 @@
 """Graphs, and what a user does, for several tests of pages."""
 
+import pytest
 from helpers import document, node
 from playwright.sync_api import expect
 
 TIMES = "\N{MULTIPLICATION SIGN}"
+# To save time, where another test takes Firefox through the same parts of a page.
+in_one_browser = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 
 
 def layers(count, rows=256):

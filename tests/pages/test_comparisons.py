@@ -3,7 +3,7 @@ import re
 from helpers import EXAMPLE, chain_of, document, node
 from playwright.sync_api import expect
 
-from .steps import expect_chosen, kernel_of, layers
+from .steps import expect_chosen, in_one_browser, kernel_of, layers
 
 
 def test_a_compiled_module_opens_on_the_change_with_its_gain_and_lines(show, tab):
@@ -16,12 +16,14 @@ def test_a_compiled_module_opens_on_the_change_with_its_gain_and_lines(show, tab
     expect(tab.locator(".details")).to_contain_text("while.5/body")
 
 
+@in_one_browser
 def test_inductors_own_plan_is_predicted_and_a_mark_is_the_change(show, tab):
     graph = document({"x": [512, 4096], "b": [4096]}, node("sin", "Sin", "b"), node("mul", "Mul", "x", "sin"))
     show("plan", graph | {"sources": {"sin": {"file": "/src/model.py", "line": 7}}}, "--strategy", "amend")
     expect(tab.locator(".largest")).to_contain_text("Store sin at model.py:7, which saves")
 
 
+@in_one_browser
 def test_a_gain_and_a_loss_are_this_plans_in_one_colour_each(show, tab, saved):
     other = saved({"groups": [["tanh0", "neg0"]]}, "other.json")
     plan = show("plan", layers(3), "--compare", other)
@@ -42,6 +44,7 @@ def test_a_refused_partition_is_marked_and_opens_on_its_main_kernel(show, tab, s
     expect_chosen(tab, kernel_of(plan, "tanh0"))
 
 
+@in_one_browser
 def test_a_long_difference_says_how_much_is_left(show, tab, saved):
     show("plan", chain_of([f"n{at}" for at in range(50)]), "--compare", saved({"groups": []}, "other.json"))
     tab.get_by_role("button", name="45 of 50 left").click()

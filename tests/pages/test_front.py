@@ -10,7 +10,7 @@ from helpers import EXAMPLE, document, node
 from onnx import helper, numpy_helper
 from playwright.sync_api import expect
 
-from .steps import expect_chosen, find, layers, open_file
+from .steps import expect_chosen, find, in_one_browser, layers, open_file
 
 # Playwright is not told of Firefox's downloads, so this takes what the page hands to the browser.
 CATCH_DOWNLOAD = """() => {
@@ -144,6 +144,7 @@ def test_each_symbol_has_a_field_that_takes_a_range(front, saved):
     expect(front.get_by_role("status")).to_contain_text("no size called bacth")
 
 
+@in_one_browser
 def test_a_guessed_size_gets_a_field_and_no_flag_is_named(front, tmp_path):
     (path := tmp_path / "loop.hlo").write_text(UNCOUNTED_LOOP)
     open_file(front, path)
@@ -197,6 +198,7 @@ def test_a_token_and_a_limit_are_told_in_the_pages_words(tab, strict_url, saved)
     expect(tab.get_by_role("alert")).to_contain_text("larger than this service takes: 50 kB")
 
 
+@in_one_browser
 def test_the_api_page_loads_nothing_from_elsewhere_and_sends_the_token(tab, strict_url):
     foreign = []
     tab.route(re.compile(f"^(?!{re.escape(strict_url)})http"), lambda route: (foreign.append(route), route.abort()))

@@ -2,7 +2,7 @@ import pytest
 from helpers import HOSTILE_NAMES, chain_of, document, node
 from playwright.sync_api import expect
 
-from .steps import TIMES, expect_chosen, find, kernel_of, layers
+from .steps import TIMES, expect_chosen, find, in_one_browser, kernel_of, layers
 
 MIDDLE_OF_PICTURE = """() => {
   const canvas = document.querySelector(".canvas"), frame = canvas.getBoundingClientRect();
@@ -27,6 +27,7 @@ def test_a_click_shows_a_group_and_the_address_keeps_it(show, tab):
     expect_chosen(tab, "kernel_1")
 
 
+@in_one_browser
 def test_the_head_says_what_was_planned_and_what_backs_it(show, tab):
     graph = layers(1, "batch") | {"folded": ["shape"]}
     plan = show("plan", graph, "--model", "inductor-h200", "--dim", "batch=1..256", "--dim", "unknown=3")
@@ -105,6 +106,7 @@ def test_a_drag_from_a_box_and_a_zoom_keep_the_place(show, tab):
     assert tab.evaluate(MIDDLE_OF_PICTURE) == pytest.approx(dragged, abs=15)
 
 
+@in_one_browser
 def test_a_kernel_too_large_to_show_says_so_and_any_op_of_it_can_be_reached(show, tab):
     names = [f"n{at}" for at in range(280)]
     show("plan", chain_of(names), "--force", ",".join(names), "--max-nodes", 300)
@@ -115,6 +117,7 @@ def test_a_kernel_too_large_to_show_says_so_and_any_op_of_it_can_be_reached(show
     expect(tab.locator(".op.marked")).to_contain_text("n279")
 
 
+@in_one_browser
 def test_every_verdict_can_be_reached(show, tab):
     readers = [node(f"mm{at}", "MatMul", "first", "x") for at in range(50)]
     joined = node("joined", "Sum", *(each["name"] for each in readers))

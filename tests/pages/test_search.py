@@ -2,13 +2,14 @@ import ge_files
 from helpers import document, node, shaped_document
 from playwright.sync_api import expect
 
-from .steps import expect_chosen, find, kernel_of
+from .steps import expect_chosen, find, in_one_browser, kernel_of
 
 LONG = "/encoder/layer.3/attention/output/LayerNorm/"
 
 
+@in_one_browser
 def test_a_node_is_found_among_thousands(show, tab):
-    show("plan", shaped_document(1, 2000))
+    show("plan", shaped_document(1, 1500))
     expect(tab.locator(".extent")).to_contain_text("nearest of")
     find(tab, "N1321")
     expect(tab.locator(".op.marked")).to_contain_text("n1321")
@@ -42,6 +43,7 @@ def test_every_kind_of_name_is_found_and_an_exact_one_is_first(show, tab):
     expect(tab.locator(".list")).to_have_text("Nothing matches.")
 
 
+@in_one_browser
 def test_ops_that_ge_fused_are_found(show, tab):
     plan = show("plan", ge_files.convolutions(fused=True))
     expect(tab.locator(".gap")).to_contain_text("the compiler's own plan")

@@ -78,18 +78,17 @@ class FrontPage {
     return this.subject.file || this.examples[this.subject.example] || "the graph";
   }
 
-  // Enter in a field both changes it and submits it.
+  // Enter in a field both changes it and submits it. Only after a failure are the same sizes worth asking again.
   sizesChanged() {
-    const texts = JSON.stringify(this.sizes.texts);
-    const isUnderWay = this.result.getAttribute("aria-busy") === "true" && texts === this.askedSizes;
-    this.askedSizes = texts;
-    if (!isUnderWay) this.update();
+    const isAnswered = this.page || this.result.getAttribute("aria-busy") === "true";
+    if (!isAnswered || JSON.stringify(this.sizes.texts) !== this.askedSizes) this.update();
   }
 
   async update() {
     this.question?.abort();
     this.question = new AbortController();
     const { signal } = this.question;
+    this.askedSizes = JSON.stringify(this.sizes.texts);
     this.setBusy(true);
     try {
       if (!this.subject) this.showWelcome();
@@ -123,6 +122,7 @@ class FrontPage {
     const { subject } = this;
     signal.throwIfAborted();
     if (!subject.graph) await this.load(subject, signal);
+    this.askedSizes = JSON.stringify(this.sizes.texts); // loading may have filled them in
     if (this.sizes.missing.length) return this.askForSizes();
     const { graph, file = "" } = subject;
     const query = { graph_id: graph.id, file, model: this.modelChoice.value, dims: JSON.stringify(this.sizes.dims) };
