@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from itertools import count
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 WAIT_MS = 60_000
+WINDOW = {"width": 1400, "height": 900}
 _PROGRAMS = {"chromium": ("chromium",), "firefox": ("firefox-esr", "firefox")}
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -27,26 +29,35 @@ def browser(request):
         launched.close()
 
 
+@pytest.fixture(scope="package")
+def shared_tab(browser):
+    """A new one for each test would take longer than most tests do."""
+    tab = browser.new_page()
+    tab.set_default_timeout(WAIT_MS)
+    return tab
+
+
 @pytest.fixture
-def new_tab(browser):
-    """Each is another user's: they share no storage."""
-    tabs, errors = [], []
+def tab(shared_tab):
+    errors = []
 
-    def make():
-        tabs.append(tab := browser.new_page(viewport={"width": 1400, "height": 900}))
-        tab.set_default_timeout(WAIT_MS)
-        tab.on("pageerror", lambda error: errors.append(error))
-        return tab
+    def note(error):
+        errors.append(error)
 
-    yield make
-    for tab in tabs:
-        tab.close()
+    shared_tab.set_viewport_size(WINDOW)
+    shared_tab.on("pageerror", note)
+    yield shared_tab
+    shared_tab.remove_listener("pageerror", note)
     assert not errors
 
 
 @pytest.fixture
-def tab(new_tab):
-    return new_tab()
+def other_tab(browser):
+    """Another user's, with storage of its own."""
+    tab = browser.new_page(viewport=WINDOW)
+    tab.set_default_timeout(WAIT_MS)
+    yield tab
+    tab.close()
 
 
 @pytest.fixture
@@ -61,16 +72,15 @@ def saved(tmp_path):
 @pytest.fixture
 def show(tab, cli, saved, tmp_path):
     """Opens the page that a command writes, and gives what that printed."""
+    numbers = count()
 
     def run(command, subject, *arguments):
-        path, fetched = tmp_path / "page.html", []
+        path = tmp_path / f"page-{next(numbers)}.html"
         subject = saved(subject) if isinstance(subject, dict) else subject
         status, out, err = cli(command, subject, *arguments, "--html", path, "--json")
         assert status == 0, err
-        tab.goto("about:blank")
-        tab.on("request", lambda request: fetched.append(request.url))
         tab.goto(path.as_uri())
-        assert {*fetched} <= {path.as_uri(), "data:,"}
+        assert tab.evaluate("performance.getEntriesByType('resource').length") == 0
         return json.loads(out)
 
     return run

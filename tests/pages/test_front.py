@@ -112,20 +112,20 @@ def test_an_onnx_file_far_over_the_limit_plans_and_a_cut_one_is_refused(front, t
     expect(front.get_by_role("alert")).to_contain_text("cut short")
 
 
-def test_the_address_brings_a_plan_back_here_and_for_another_user(front, new_tab, saved):
+def test_the_address_brings_a_plan_back_here_and_for_another_user(front, other_tab, saved):
     open_file(front, saved(layers(3, "batch")))
     front.get_by_label("batch").fill("8")
     front.get_by_label("Model").select_option("inductor-h200")
     expect_plan(front, "inductor-h200")
     front.locator(".op", has_text="mm1").click()
-    address, other = front.url, new_tab()
+    address = front.url
     front.reload()
-    other.goto(address)
-    for tab in (front, other):
+    other_tab.goto(address)
+    for tab in (front, other_tab):
         expect_plan(tab, "At batch = 8. Predicted by inductor-h200")
         expect_chosen(tab, "kernel_3")
-    other.goto(re.sub(r"graph=\w+", "graph=gone", address))
-    expect(other.get_by_role("alert")).to_contain_text("Open that file")
+    other_tab.goto(re.sub(r"graph=\w+", "graph=gone", address))
+    expect(other_tab.get_by_role("alert")).to_contain_text("Open that file")
 
 
 def test_each_symbol_has_a_field_that_takes_a_range(front, saved):
@@ -199,8 +199,8 @@ def test_a_token_and_a_limit_are_told_in_the_pages_words(tab, strict_url, saved)
 
 
 @in_one_browser
-def test_the_api_page_loads_nothing_from_elsewhere_and_sends_the_token(tab, strict_url):
-    foreign = []
+def test_the_api_page_loads_nothing_from_elsewhere_and_sends_the_token(other_tab, strict_url):
+    tab, foreign = other_tab, []
     tab.route(re.compile(f"^(?!{re.escape(strict_url)})http"), lambda route: (foreign.append(route), route.abort()))
     tab.goto(f"{strict_url}/docs")
     tab.locator(".btn.authorize").click()
