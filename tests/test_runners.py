@@ -8,7 +8,7 @@ import tomllib
 
 import pytest
 from conftest import running_service
-from helpers import ROOT
+from helpers import EXAMPLE, ROOT
 
 import fusecost
 from fusecost.cli.main import main
@@ -225,3 +225,19 @@ def test_a_runner_that_never_works_is_an_error(files, tmp_path, capsys, runner, 
 def test_runners_work_on_ray(files, tmp_path, ray_address):
     assert profile(files, tmp_path / "d", command("loops"), "--labels", 20, "--ray", ray_address, "--workers", 1) == 0
     assert read_dataset(tmp_path / "d").timings()
+
+
+def test_a_cautious_plan_changes_the_compilers_kernels_only_for_a_likely_gain():
+    document = json.loads(EXAMPLE.read_text())
+    free = fusecost.plan(fusecost.load_graph(document), options=fusecost.Options(recompute=False))
+    own = {node["name"]: [node["name"]] for node in document["nodes"]}
+    graph = fusecost.load_graph(document | {"fused": own})
+    bold, timid = (
+        fusecost.plan(graph, options=fusecost.Options(cautious=True, confidence=each, recompute=False))
+        for each in (0.5, 1)
+    )
+    assert bold.time_us == pytest.approx(free.time_us)
+    assert timid.time_us == pytest.approx(timid.baseline_us)
+    assert bold.time_us < timid.time_us
+    with pytest.raises(fusecost.InputError, match="none under 'fused'"):
+        fusecost.plan(fusecost.load_graph(document), options=fusecost.Options(cautious=True))

@@ -24,8 +24,8 @@ def test_from_a_runner_to_an_executed_plan(cli, tmp_path):
     (graph := tmp_path / "gate.json").write_text(example("export"))
     runner = shlex.join([sys.executable, str(FOLDER / "runner.py")])
     assert cli("profile", graph, "-o", tmp_path / "timings", "--runner", runner, "--labels", 50)[0] == 0
-    assert cli("train", tmp_path / "timings", "-o", model := tmp_path / "tvm.model")[0] == 0
-    plan = fusecost.plan(fusecost.load_graph(graph), model)
+    assert cli("train", tmp_path / "timings", "-o", tmp_path / "tvm.model")[0] == 0
+    plan = fusecost.plan(fusecost.load_graph(graph), tmp_path / "tvm.model")
     assert max(len(group.nodes) for group in plan.groups) > 1
     with running_service("--model-dir", tmp_path, "--model", "tvm") as url:
         assert "the results agree" in example("run", "--url", url)
