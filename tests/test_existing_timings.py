@@ -280,6 +280,14 @@ def test_an_optimised_model_of_another_level_or_model_is_refused(tmp_path):
             read(profile, **how)
 
 
+def test_an_old_model_whose_weights_are_inputs_too_is_joined(tmp_path):
+    text = "g (float[64] x, float[64] w) => (float[64] y) { folded = Neg(w)  y = Add(x, folded) }"
+    model = onnx.load(path := saved(tmp_path / "m.onnx", text, w=64))
+    model.ir_version = 3
+    onnx.save(model, path)
+    assert groups(joined(path, LEVELS.ORT_ENABLE_EXTENDED, ones(64))) == {"y"}
+
+
 def test_sizes_come_from_the_profile_and_a_time_is_the_median_after_warming_up(tmp_path):
     model = saved(tmp_path / "m.onnx", "g (float[rows, ?] x) => (float[rows, ?] y) { y = Sin(x) }")
     profile, _ = profiled(model, LEVELS.ORT_DISABLE_ALL, ones(2, 9), ones(5, 7), runs=4)

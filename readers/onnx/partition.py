@@ -26,7 +26,8 @@ class _Matcher:
         self._nodes = {node.name: node for node in graph.nodes}
         self._writers = {tensor: node for node in graph.nodes for tensor in node.outputs if tensor}
         self._folded = set(graph.folded)
-        self._outside_bodies = {node_name(proto) for each in (model.graph, *model.functions) for proto in each.node}
+        in_functions = [proto for function in model.functions for proto in function.node]
+        self._outside_bodies = set(map(node_name, [*model.graph.node, *in_functions]))
 
     def names(self, proto: onnx.NodeProto) -> list[str]:
         """The graph's nodes that this one stands for."""

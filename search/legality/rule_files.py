@@ -25,7 +25,7 @@ _ENTRY = {"first": str, "second": str, "merge": bool, "reason": str, "priority":
 _LISTED = {"version": int, "base": str, "alone": list, "limits": list, "pairs": list}
 _LISTING = {"first": str, "second": list, "link": str, "merge": bool, "reason": str}
 _LIMITS: dict[str, type] = {"holding": str} | dict.fromkeys((COUNT, *MEASURES), int)
-_LONER = {"op": str, "reason": str}
+_LONER: dict[str, type] = {"op": str, "reason": str}
 _ARRAYS = ("alone", "limits", "pairs")
 
 

@@ -46,9 +46,7 @@ def join_sessions(sessions: Sequence[Session], graphs: Sequence[Path], fused: Se
     if not graphs:
         raise InputError(f"{sessions[0].path} is ONNX Runtime's profile; give the model that it ran with --graph")
     originals, optimised = list(map(ModelFile, graphs)), list(map(ModelFile, fused))
-    pairs = [
-        _Pair(file, original) for file in optimised for original in originals if file.interface == original.interface
-    ]
+    pairs = [_Pair(file, original) for file in optimised for original in originals if file.has_interface_of(original)]
     for file in optimised:
         if not any(pair.executed is file for pair in pairs):
             raise InputError(f"{file.path} has other inputs or outputs than any model given with --graph")

@@ -36,15 +36,20 @@ class ModelFile:
             if node.op_type != "Constant"  # which the runtime makes a weight
         ]
         self._is_saved_by_runtime = any(opset.domain == _OWN_DOMAIN for opset in model.opset_import)
-        weights = {tensor.name for tensor in model.graph.initializer}
+        self._weights = {tensor.name for tensor in model.graph.initializer}
         # By input, the symbol of each axis if it is open.
         self._symbols = {
             info.name: [size.dim_param for size in info.type.tensor_type.shape.dim]
             for info in model.graph.input
-            if info.name not in weights
+            if info.name not in self._weights
         }
-        self.interface = set(self._symbols), {info.name for info in model.graph.output}
+        self._outputs = {info.name for info in model.graph.output}
         self._graphs: dict[frozenset[tuple[str, int]], Graph] = {}
+
+    def has_interface_of(self, original: "ModelFile") -> bool:
+        """Up to IR version 3 weights are inputs too, and the runtime still lists those that it has folded away."""
+        inputs = self._symbols.keys() - original._weights
+        return inputs == original._symbols.keys() and self._outputs == original._outputs
 
     def graph(self, dims: Dims) -> Graph:
         """One object for each size, so that the timings of several profiles are of one graph."""
