@@ -64,7 +64,13 @@ def _add_batch_arguments(score: ArgumentParser) -> None:
 
 def _add_profile_arguments(command: ArgumentParser) -> None:
     add = command.add_argument_group("for profiles").add_argument
-    add("--graph", type=Path, help="the graph that was profiled; from before fusion, if you have it")
+    add(
+        "--graph",
+        type=Path,
+        action="append",
+        default=[],
+        help="the graph that was profiled; from before fusion, if you have it (repeatable for tables and ONNX Runtime)",
+    )
     add(
         "--fused",
         type=Path,

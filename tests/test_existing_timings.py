@@ -442,4 +442,6 @@ def test_profiles_of_several_models_and_levels_train_one_model(cli, tmp_path):
     assert (status, "joined 9 of 9 kernels" in notes) == (0, True)
     assert fusecost.load_model(tmp_path / "m").target.description["compiler"] == "ONNX Runtime"
     assert fusecost.evaluate(on, tmp_path / "m", graph=first, fused=[optimised])["counts"]["timings"] == 9
-    assert cli("featurize", on, *how, "-o", tmp_path / "rows.libsvm")[0] == 0
+    both = (*how, "--graph", second, "--fused", other_optimised)
+    status, _, notes = cli("featurize", on, other, *both, "-o", tmp_path / "rows.libsvm")
+    assert (status, notes.count(": joined ")) == (0, 2)

@@ -105,7 +105,7 @@ def test_an_input_is_never_an_output(cli, files, line):
         ("convert g.json -o net.json/new", "net.json/new: cannot write it: Not a directory"),
         ("convert g.json -o /dev/full", "/dev/full: cannot write it: No space"),
         ("score g.json c.jsonl --format parquet -o /dev/full", "/dev/full: cannot write it: No space"),
-        ("train prof --graph g.json --graph net.json -o new", "--graph: takes one value"),
+        ("train prof --graph g.json --graph net.json -o new", "take one --graph"),
         ("plan g.json --model ascend --model m", "--model: takes one value"),
         ("plan g.json --beam 1 --beam 2", "--beam: takes one value"),
         ("convert g.json -o new --output other", "--output: takes one value"),
