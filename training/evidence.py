@@ -12,6 +12,8 @@ from typing import NamedTuple
 from fusecost.search.legality.makeup import COUNT, Makeup, Pairing
 
 ANY = "*"
+_ALWAYS_LIMITED = ("nodes", "inputs", "operands", "outputs", "branches")
+_LIMITED_WITH_LIBRARY = (COUNT, "nodes", "outputs")
 
 
 class Pair(NamedTuple):
@@ -95,11 +97,13 @@ class Evidence:
         self.pairings: set[Pairing] = set()  # that were built
         self.most: dict[tuple[str, str], int] = {}  # by family and measure
         self.refused: list[tuple[Traits, str]] = []
+        self._libraries: set[str] = set()  # families that were built
 
     def add_built(self, makeup: Makeup) -> None:
         traits = Traits(makeup)
         self.built |= traits.facts
         self.pairings.update(makeup.pairings)
+        self._libraries.update(sort.family for sort in makeup.sorts if sort.is_library)
         self.most.update({key: max(amount, self.most.get(key, 0)) for key, amount in traits.amounts.items()})
 
     def add_refused(self, makeup: Makeup, why: str) -> None:
@@ -110,16 +114,41 @@ class Evidence:
             return self.most.get((trait.family, trait.measure), 0) >= trait.amount
         return trait in self.built
 
+    def limited(self) -> list[tuple[str, str]]:
+        """The families and measures that rules hold to the most that was built, even if nothing more was refused."""
+        keys = [(ANY, measure) for measure in _ALWAYS_LIMITED]
+        return keys + list(product(sorted(self._libraries), _LIMITED_WITH_LIBRARY))
+
+    def excesses(self, traits: Traits) -> set[Reaching]:
+        """The least steps past those limits that a group takes."""
+        steps = (Reaching(*key, self.most.get(key, 0) + 1) for key in self.limited())
+        return {step for step in steps if step in traits}
+
     def blames(self) -> dict[Trait, list[str]]:
         """Each culprit, with the compiler's words for the refusals that it explains. Some may have none."""
         suspects = self._suspects()
+        foreseen = {trait for trait in suspects if self._is_ruled_out(trait)}
+        surprises = set(range(len(self.refused))).difference(*map(suspects.__getitem__, foreseen))
         blames: dict[Trait, list[str]] = {}
-        while suspects:
+        # A refusal that the rules foresee anyway is no ground for narrowing them.
+        while suspects := {
+            trait: numbers
+            for trait, numbers in suspects.items()
+            if trait in foreseen or isinstance(trait, Holding) or not numbers.isdisjoint(surprises)
+        }:
             culprit = min(suspects, key=lambda trait: (-len(suspects[trait]), _specificity(trait), trait))
             explained = suspects[culprit]
             blames[culprit] = [self.refused[number][1] for number in sorted(explained)]
             suspects = {trait: left for trait, numbers in suspects.items() if (left := numbers - explained)}
         return blames
+
+    def _is_ruled_out(self, unbuilt: Trait) -> bool:
+        """Whether rules refuse it without any blame. They list a library's partners op by op."""
+        if isinstance(unbuilt, Reaching):
+            return (unbuilt.family, unbuilt.measure) in self.limited()
+        if isinstance(unbuilt, Holding):
+            return False
+        return unbuilt == unbuilt.general or not self._libraries.isdisjoint(unbuilt.families)
 
     def _suspects(self) -> dict[Trait, set[int]]:
         """Each with the refusals that have it."""
@@ -144,5 +173,5 @@ def _specificity(trait: Trait) -> tuple[int, int]:
         return (3, details) if details else (0, 0)
     if isinstance(trait, Holding):
         return 2, 0
-    is_usual = trait.measure in ("nodes", "inputs", "outputs", "branches")
+    is_usual = trait.measure in _ALWAYS_LIMITED
     return (1 if trait.family == ANY else 4) + (0 if is_usual else 4), -trait.amount

@@ -15,7 +15,6 @@ from fusecost.training.evidence import ANY, Evidence, Holding, Pair, Reaching, T
 ENOUGH_OPS = 6
 # If fewer of two families' pairs of ops were refused, those are exceptions, and the untried ones are allowed.
 PICKY_SHARE = 0.1
-_ALWAYS_LIMITED = ("nodes", "inputs", "outputs", "branches")
 _LINKS = {"leads": {}, "edge": {"link": "edge"}, "beside": {"link": "beside"}}
 _LONGEST_REASON = 160
 
@@ -50,9 +49,7 @@ def rule_settings(evidence: Evidence, blames: Mapping[Trait, list[str]]) -> Tabl
 
 def _limits(evidence: Evidence, blames: Iterable[Trait]) -> list[Table]:
     """Each is the most that was built."""
-    libraries = {sort.family for _, *sorts in evidence.pairings for sort in sorts if sort.is_library}
-    keys = [(ANY, measure) for measure in _ALWAYS_LIMITED]
-    keys += [(family, measure) for family in sorted(libraries) for measure in ("count", "nodes", "outputs")]
+    keys = evidence.limited()
     keys += sorted((trait.family, trait.measure) for trait in blames if isinstance(trait, Reaching))
     tables: dict[str, Table] = {}
     for family, measure in filter(evidence.most.__contains__, keys):

@@ -1,6 +1,7 @@
 """Ranks the merges that could be asked about by what their labels would teach, for what they would cost."""
 
 import random
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from time import monotonic
 from typing import NamedTuple
@@ -13,18 +14,22 @@ from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Vector
 from fusecost.profiling.runners.committee import Committee
-from fusecost.profiling.runners.proposals import Proposal, Proposer
-from fusecost.search.legality.makeup import Makeup
+from fusecost.profiling.runners.proposals import PRODUCTS, Proposal, Proposer
+from fusecost.search.legality.makeup import Makeup, sorts_of
+from fusecost.search.legality.pairs import Kind
 from fusecost.search.legality.rule_files import rules_from_settings
+from fusecost.targets.rules import Rules
 from fusecost.targets.target import Target
 from fusecost.training.dataset import Refused, Timing
-from fusecost.training.evidence import Evidence, Holding, Trait, Traits, exact_pair
+from fusecost.training.evidence import Evidence, Pair, Reaching, Trait, Traits, exact_pair
 from fusecost.training.learned_rules import rule_settings
 
 POOL = 3  # proposals of each source, for each answer that a round wants
 RUNS_PER_LABEL = 10  # a guess at how often a runner runs a kernel to time it
 _SURE_DOUBT = 0.05  # in log time: what the committee agrees on may still be wrong
-_UNTRIED_WEIGHT = 30  # for the smallest group with a pair that has never been asked about
+_UNTRIED_WEIGHT = 30  # for the smallest group with a pair that has never been asked about, or past a limit
+_URGENT_WEIGHT = 10  # times that, for what nearly every plan needs: an epilogue, or a group of a usual size
+_USUAL_SIZE = 8  # in nodes or inputs
 _LEAST_PER_GRAPH, _MOST_PER_NODE = 12, 20
 _MOST_BYTES = 2 << 30
 
@@ -39,6 +44,7 @@ class Chooser:
     def __init__(self, graphs: Sequence[Graph], target: Target) -> None:
         self._graphs, self._target, self._rng = list(graphs), target, random.Random(0)
         self._breadth = sum([len(graph.nodes) ** 0.5 for graph in graphs]) or 1  # large graphs repeat themselves
+        self._edges = Counter[Trait](pair for graph in graphs for pair in _edges(graph))
         self._timings: list[Timing] = []
         self._committee, self._fitted_on = Committee(target, []), 0
         self._evidence = Evidence()
@@ -85,10 +91,15 @@ class Chooser:
         proposer = Proposer(graph, self._committee, self._rng)
         share = len(graph.nodes) ** 0.5 / self._breadth
         most = min(max(round(share * in_all), _LEAST_PER_GRAPH), _MOST_PER_NODE * len(graph.nodes))
-        # Under the rules so far it weighs what a plan will; under none, what those may be wrong to refuse.
-        is_cautious = self._evidence.refused and self._rng.random() < 0.5
-        rules = rules_from_settings(rule_settings(self._evidence, self._current_blames())) if is_cautious else None
-        return [*proposer.smallest(), *proposer.searched(rules, most), *proposer.grown(most)]
+        # Under the rules so far it finds what a plan will weigh; under none, what those may be wrong to refuse.
+        rules = self._rules_without_limits() if self._evidence.refused else None
+        searched = proposer.searched(self._rng.choice([rules, None]), most)
+        grown = [*proposer.grown(None, most // 2), *proposer.grown(rules, most // 2)]
+        return [*proposer.smallest(), *proposer.epilogues(), *searched, *grown]
+
+    def _rules_without_limits(self) -> Rules:
+        """A limit rises only when a group past it is asked about."""
+        return rules_from_settings(rule_settings(self._evidence, self._current_blames()) | {"limits": []})
 
     def _weighed(
         self, graph: Graph, proposals: list[Proposal], seconds_per_label: float
@@ -114,9 +125,12 @@ class Chooser:
         weights = [weight for weight, _ in weighed]
         usual, introduced = float(np.median(weights or [0])), set[Trait]()
         for at in sorted(range(len(weighed)), key=lambda at: (len(weighed[at][1].proposal.whole.nodes), -weights[at])):
-            if untried := self._untried(weighed[at][1]) - introduced:
+            choice = weighed[at][1]
+            if untried := (self._untried(choice) | self._past_limits(choice)) - introduced:
                 introduced |= untried
-                weights[at] = max(weights[at], usual) * _UNTRIED_WEIGHT
+                commonness = max(1, *(self._edges[trait] for trait in untried)) ** 0.5
+                weights[at] = max(weights[at], usual) * _UNTRIED_WEIGHT * commonness
+                weights[at] *= _URGENT_WEIGHT if any(map(_is_urgent, untried)) else 1
         keys = [self._rng.expovariate(weight) for weight in weights]
         return [weighed[at][1] for at in sorted(range(len(keys)), key=keys.__getitem__)]
 
@@ -126,27 +140,59 @@ class Chooser:
         for pairing in choice.traits.makeup.pairings:
             exact = exact_pair(pairing)
             is_picky = any(sort.is_library for sort in pairing[1:]) or bool(self._evidence.refused)
-            if exact not in self._tried_pairs and pairing[0] == "edge" and is_picky:
+            is_built = self._evidence.is_built(exact.general)
+            is_by_op = is_picky if pairing[0] == "edge" else is_built and _is_epilogue(exact)
+            if is_by_op and exact not in self._tried_pairs:
                 untried.add(exact)
-            elif not self._evidence.is_built(exact.general) and exact.general not in self._blames:
+            elif not is_built and exact.general not in self._blames:
                 untried.add(exact.general)
         return untried
+
+    def _past_limits(self, choice: Choice) -> set[Trait]:
+        """Its sizes that are past the limits, if nothing else speaks against it."""
+        pairs = [exact_pair(pairing).general for pairing in choice.traits.makeup.pairings]
+        if not pairs or not all(map(self._evidence.is_built, pairs)) or self._culprits(choice):
+            return set()
+        amounts = choice.traits.amounts
+        return {
+            step._replace(amount=amounts[step.family, step.measure]) for step in self._evidence.excesses(choice.traits)
+        }
+
+    def _culprits(self, choice: Choice) -> list[Trait]:
+        blamed = self._current_blames()
+        return [trait for trait in blamed if trait in choice.traits and not self._evidence.is_built(trait)]
 
     def _is_worth_asking(self, choice: Choice) -> bool:
         """The more often a trait was to blame, the less often it gets another chance."""
         if self._asked.issuperset(choice.kinds) or choice.kinds[0] in self._refused:
             return False
-        size = len(choice.proposal.whole.nodes)
-        culprits = [trait for trait in self._current_blames() if trait in choice.traits]
-        if size == 1 or (size == 2 and self._untried(choice)):
-            culprits = [trait for trait in culprits if isinstance(trait, Holding) and size > 1]
-        refusals = sum([len(self._blames[trait]) for trait in culprits if not self._evidence.is_built(trait)])
+        size, pairs = len(choice.proposal.whole.nodes), map(exact_pair, choice.traits.makeup.pairings)
+        if size == 1 or (size == 2 and self._untried(choice) and self._tried_pairs.isdisjoint(pairs)):
+            return True  # an op that was refused with many others may still be built with this one
+        refusals = sum([len(self._blames[trait]) for trait in self._culprits(choice)])
         return self._rng.random() < (1 + refusals / 2) ** -2
 
     def _current_blames(self) -> dict[Trait, list[str]]:
         if len(self._evidence.refused) > 1.05 * self._blamed_on:
             self._blames, self._blamed_on = self._evidence.blames(), len(self._evidence.refused)
         return self._blames
+
+
+def _edges(graph: Graph) -> Iterator[Pair]:
+    sorts = sorts_of(graph)
+    for number, producers in enumerate(dataflow_of(graph).producers):
+        yield from (exact_pair(("edge", sorts[producer], sorts[number])) for producer in producers)
+
+
+def _is_urgent(trait: Trait) -> bool:
+    if isinstance(trait, Reaching):
+        return trait.measure in ("nodes", "inputs") and trait.amount <= _USUAL_SIZE
+    return isinstance(trait, Pair) and _is_epilogue(trait)
+
+
+def _is_epilogue(pair: Pair) -> bool:
+    first, second = pair.families
+    return pair.link != "beside" and first in PRODUCTS and second == Kind.POINTWISE
 
 
 def _kind(row: Rows, makeup: Makeup) -> Hashable:

@@ -111,7 +111,9 @@ class _Inquiry:
         while self._may_ask():
             began, asked, timed = monotonic(), self._asked, self._counts["timed"]
             wanted = max(FIRST_ROUND, round(ROUND_GROWTH * len(self._answers)))
-            proposals = self._chooser.choices(wanted, median(self._durations or [1]), max(1, round_seconds / 15))
+            # Where labels are counted, they are scarcer than time.
+            spare_seconds = round_seconds if self._labels == inf else max(round_seconds, self._seconds_left() / 2)
+            proposals = self._chooser.choices(wanted, median(self._durations or [1]), max(1, spare_seconds / 15))
             choosing_seconds = monotonic() - began
             self._run_round(proposals, self._asked + wanted, choosing_seconds)
             round_seconds = monotonic() - began

@@ -10,13 +10,16 @@ from fusecost.graph.types import Graph
 from fusecost.model.scorer import Scorer
 from fusecost.search.legality.loops import loop_through_outside
 from fusecost.search.legality.makeup import sorts_of
+from fusecost.search.legality.pairs import Kind
 from fusecost.search.merging import greedy
 from fusecost.search.merging.forcing import starting_groups
 from fusecost.search.options import Options
 from fusecost.search.task import DEFAULT_MAX_NODES, Task
 from fusecost.targets.rules import Rules, unlinked_refusal
 
+PRODUCTS = ("matmul", "convolution")  # the families that take epilogues
 SEARCH_STEPS = 3000
+_LONGEST_EPILOGUE = 8
 MEAN_NODES = 10  # of a group that is grown at random
 _SIBLING_SHARE = 0.1  # of the steps of its growth
 _RECOMPUTING_SHARE = 0.4  # of such groups: they have one result, and compute all that it needs for themselves
@@ -60,6 +63,25 @@ class Proposer:
                 covered.add(ops)
                 yield Proposal(self._graph, edge[:1], Group(edge))
 
+    def epilogues(self) -> Iterator[Proposal]:
+        """Each sequence of pointwise ops that follows a product, at each length, after its cheapest product."""
+        sorts, covered = sorts_of(self._graph), set()
+        products = [number for number in sorted(self._usable) if sorts[number].family in PRODUCTS]
+        for product in sorted(products, key=self._task.costs_alone.__getitem__):
+            nodes: Nodes = (product,)
+            while len(nodes) <= _LONGEST_EPILOGUE and (longer := self._with_next_pointwise(nodes)):
+                if (ops := tuple(sorts[number] for number in longer)) not in covered:
+                    covered.add(ops)
+                    yield Proposal(self._graph, nodes, Group(longer))
+                nodes = longer
+
+    def _with_next_pointwise(self, nodes: Nodes) -> Nodes | None:
+        sorts = sorts_of(self._graph)
+        for number in self._flow.consumers[nodes[-1]][:_NEAREST]:
+            if sorts[number].kind is Kind.POINTWISE and self._can_run(Group((*nodes, number))):
+                return (*nodes, number)
+        return None
+
     def searched(self, rules: Rules | None, most: int) -> list[Proposal]:
         """Some of the merges that the greedy search weighs, and cuts of the groups that it ends with."""
         task = Task(self._graph, self._scorer, Options(rules=rules, budget_steps=SEARCH_STEPS))
@@ -69,18 +91,18 @@ class Proposer:
         merges += filter(None, map(self._cut, self._some(planned, most)))
         return [merge for merge in merges if self._usable.issuperset(merge.whole.nodes)]
 
-    def grown(self, count: int) -> Iterator[Proposal]:
+    def grown(self, rules: Rules | None, count: int) -> Iterator[Proposal]:
         usable = sorted(self._usable)
         weights = [self._task.costs_alone[number] ** 0.25 for number in usable]
         for seed in self._rng.choices(usable, weights, k=count) if usable else ():
             size = min(2 + int(self._rng.expovariate(1 / (MEAN_NODES - 2))), DEFAULT_MAX_NODES)
-            if proposal := self._cut(self._grow(seed, size)):
+            if proposal := self._cut(self._grow(seed, size, rules)):
                 yield proposal
 
     def _some(self, items: Sequence[Item], most: int) -> list[Item]:
         return self._rng.sample(items, min(most, len(items)))
 
-    def _grow(self, seed: int, size: int) -> Group:
+    def _grow(self, seed: int, size: int, rules: Rules | None) -> Group:
         flow, rng = self._flow, self._rng
         recomputes = rng.random() < _RECOMPUTING_SHARE
         group = Group((seed,), frozenset(flow.stores(Group((seed,)))) if recomputes else None)
@@ -94,7 +116,8 @@ class Proposer:
                 nearby = [*flow.producers[member], *flow.consumers[member][:_NEAREST]]
             if fresh := [number for number in nearby if number not in group.nodes]:
                 larger = group._replace(nodes=tuple(sorted((*group.nodes, rng.choice(fresh)))))
-                group = larger if self._can_run(larger) else group
+                if not (rules and rules.refusal(self._graph, larger.nodes)) and self._can_run(larger):
+                    group = larger
             if len(group.nodes) == size:
                 break
         return group

@@ -7,16 +7,21 @@ from weakref import WeakKeyDictionary
 
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.ops.dialect import call_of
-from fusecost.graph.ops.kinds import Form
+from fusecost.graph.ops.kinds import Compute, Form, Work
 from fusecost.graph.types import Graph
 from fusecost.search.legality.pairs import Kind, kind_of
 
 # How two nodes of a group lie: one reads the other's result; a longer path leads from one to the other; or neither.
 Link = Literal["edge", "path", "beside"]
 LINKS: tuple[Link, ...] = get_args(Link)
-MEASURES = ("nodes", "inputs", "outputs", "branches", "sizes", "rank", "elements")
+MEASURES = (
+    *("nodes", "slow", "branches", "broadcasts"),  # of its nodes
+    *("inputs", "operands", "outputs", "arguments", "escapes"),  # of what it reads and writes
+    *("shapes", "sizes", "dtypes", "rank", "elements"),
+)
 COUNT = "count"  # a measure too: of the nodes of one kind
 
+_SLOW_WORK = frozenset({Work.DIVIDE, Work.EXP, Work.LOG, Work.TRIG, Work.TANH, Work.ERF, Work.SPECIAL})
 _SORTS: WeakKeyDictionary[Graph, list["Sort"]] = WeakKeyDictionary()
 
 
@@ -85,17 +90,33 @@ class Makeup:
     @cached_property
     def measures(self) -> dict[str, int]:
         flow, group, tensors = self._flow, self._group, self._tensors
-        loaded = [tensors[name] for name in flow.loads(group) if not tensors[name].is_immediate]
+        operands, outputs = [tensors[name] for name in flow.loads(group)], flow.stores(group)
+        read = {name for number in group.nodes for name in flow.reads[number]}
+        loaded = [tensor for tensor in operands if not tensor.is_immediate]
         made = [tensors[name] for number in group.nodes for name in flow.nodes[number].outputs if name]
         return {
             "nodes": len(group.nodes),
-            "inputs": len(loaded),
-            "outputs": len(flow.stores(group)),
+            "slow": sum([flow.ops[number].work in _SLOW_WORK for number in group.nodes]),
             "branches": self._branches(),
+            "broadcasts": self._broadcasts(),
+            "inputs": len(loaded),
+            "operands": len(operands),
+            "outputs": len(outputs),
+            "arguments": len(operands) + len(outputs),
+            "escapes": len(read.intersection(outputs)),
+            "shapes": len({tensors[name].shape for name in outputs}),
             "sizes": len({tensor.numel for tensor in made}),
+            "dtypes": len({tensor.dtype for tensor in loaded + made}),
             "rank": max([len(tensor.shape) for tensor in loaded + made], default=0),
             "elements": max([tensor.numel for tensor in loaded + made], default=0),
         }
+
+    def _broadcasts(self) -> int:
+        """The nodes whose results a larger one broadcasts, with no op that a pair could name."""
+        flow, numbers = self._flow, self._group.nodes
+        sizes = [max([self._tensors[t].numel for t in flow.nodes[n].outputs if t], default=0) for n in numbers]
+        readers = [at for at, number in enumerate(numbers) if flow.ops[number].compute is Compute.ELEMENTWISE]
+        return len({source for at in readers for source in self._sources[at] if sizes[source] < sizes[at]})
 
     def _branches(self) -> int:
         """The parts that no edge links, which only share inputs."""
