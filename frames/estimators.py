@@ -24,10 +24,12 @@ from fusecost.model.shipped import DEFAULT_MODEL
 from fusecost.model.storage import load_model
 from fusecost.support.errors import InputError, show
 from fusecost.targets.recognition import settled
-from fusecost.targets.target import Target
+from fusecost.targets.registry import FOR_UNKNOWN
+from fusecost.targets.target import LEARNED, Target
 from fusecost.training import fitting
 from fusecost.training.dataset import Timing
 from fusecost.training.dropped import IMPOSSIBLE_TIME, is_possible
+from fusecost.training.learned_rules import learn_rules
 from fusecost.training.samples import Samples, samples_of
 from fusecost.training.sources import ReadyRows
 
@@ -93,7 +95,10 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"{base.info.name} reads another version of the features; make it the rows' target")
         if not (self.name is None or isinstance(self.name, str)):
             raise InputError(f"name must be a string, not {show(self.name)}")
-        samples = _samples(target, rows, _checked_times(times), _aligned(timings, X))
+        timed = _aligned(timings, X)
+        if timed and base is None:
+            target = _with_learned_rules(target, timed)
+        samples = _samples(target, rows, _checked_times(times), timed)
         if groups is not None:
             check_consistent_length(rows, groups)
             samples = replace(samples, families=column_or_1d(groups).astype(np.str_))
@@ -187,6 +192,12 @@ def _aligned(timings: pd.DataFrame | None, X: ArrayLike) -> list[Timing] | None:
     if isinstance(X, pd.DataFrame) and not X.index.equals(timings.index):
         raise InputError("X and timings must have the same index, so that their rows go together")
     return read
+
+
+def _with_learned_rules(target: Target, timings: list[Timing]) -> Target:
+    """As `train` learns them, which it cannot do from rows."""
+    rules = learn_rules(timings, ())[0] if target.rules == FOR_UNKNOWN else None
+    return target.stating(rules=LEARNED, learned_rules=rules) if rules else target
 
 
 def _samples(target: Target, rows: Rows, times: Vector, timings: list[Timing] | None) -> Samples:

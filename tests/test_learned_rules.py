@@ -1,5 +1,6 @@
 """What is asked about next, and what is concluded, from a few answers of a made-up compiler."""
 
+import pandas as pd
 import pytest
 from helpers import document, node
 
@@ -8,6 +9,7 @@ from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.profiling.runners.choosing import Chooser
 from fusecost.search.legality.makeup import Makeup
 from fusecost.search.legality.rule_files import rules_from_settings
+from fusecost.sklearn import Featurizer, Regressor
 from fusecost.targets.target import Target
 from fusecost.training.dataset import Refused, Timing
 from fusecost.training.learned_rules import learn_rules
@@ -66,6 +68,20 @@ def test_a_measure_that_alone_explains_the_refusals_becomes_a_limit():
     timings = [built(chain(ops)) for ops in ("Exp Relu Exp Relu", "Exp Exp")]
     settings, warnings = learn_rules(timings, [refused(chain("Exp Exp Exp"))])
     assert (settings["limits"][0]["slow"], warnings) == (2, [])
+
+
+def test_the_regressor_learns_rules_from_its_timings():
+    graphs = [chain(ops, rows) for ops in ("MatMul Add", "Relu") for rows in range(2, 8)]
+    timings = pd.DataFrame({"graph": graphs, "nodes": [[each.name for each in graph.nodes] for graph in graphs]})
+    rows = Featurizer({"codegen": "generic"}).fit_transform(timings)
+    model = Regressor().fit(rows, range(5, 17), timings=timings).model_
+    scores = fusecost.score(chain("MatMul Add Exp"), [{"nodes": ["n1", "n2"]}, {"nodes": ["n2", "n3"]}], model)
+    assert [score.legal for score in scores] == [True, False]
+
+
+def test_limits_without_their_base_ask_for_it():
+    with pytest.raises(fusecost.InputError, match=r"\[\[limits\]\] needs the base 'listed', not 'ascend'"):
+        rules_from_settings({"limits": [{"nodes": 3}]})
 
 
 @pytest.mark.parametrize(

@@ -121,7 +121,7 @@ class Dataset:
         refusals = []
         for place, entry in _json_lines(self.folder, "refusals") if self.table == TIMINGS else ():
             try:
-                refusals.append(Refused(*self._find(entry["graph"], entry["nodes"]), str(entry.get("why", ""))))
+                refusals.append(Refused(*self._find(entry["graph"], entry["nodes"]), str(entry.get("why") or "")))
             except InputError as error:
                 raise _error(place, str(error)) from None
             except (KeyError, TypeError):

@@ -95,6 +95,9 @@ def _checked(table: Any, types: dict[str, type], where: str) -> dict[str, Any]:
 
 def rules_from_settings(document: Any) -> Rules:
     is_listed = isinstance(document, dict) and str(document.get("base")).strip().lower() == listed.BASE
+    if isinstance(document, dict) and not is_listed and (keys := document.keys() & (_LISTED.keys() - _SETTINGS.keys())):
+        base_name = document.get("base", DEFAULT_BASE)
+        raise InputError(f"[[{min(keys)}]] needs the base {listed.BASE!r}, not {show(base_name)}")
     settings = _checked(document, _LISTED if is_listed else _SETTINGS, "the rule set")
     if settings.get("version", VERSION) != VERSION:
         raise InputError(f"unknown version {settings['version']}; this release reads {VERSION}")
