@@ -48,6 +48,7 @@ MEMORY_TERMS = (
     *(f"bytes.{kind}" for kind in ("read", "written", "reread", "overfetched", "transposed", "outer", "unaligned")),
     "bytes.transposed_in_reduction",
     "bytes.narrow_beyond_32M",
+    "bytes.relabelled",
     *(f"bytes.{kind}" for kind in ("beside_split", "partial", "uncoalesced", "narrow_blocks", "mixed")),
     *(f"bytes.beyond_{tier}" for tier in CACHE_TIERS),
 )

@@ -13,7 +13,7 @@ def fuse_ops():
 def own_kernels(module, traced):
     """The nodes of each of its kernels, for the graph's `fused`."""
     nodes = traced.graph["nodes"]
-    apart = with_groups(module, traced, [{"nodes": [node["name"]], "recomputed": []} for node in nodes])
+    apart = with_groups(module, traced, [node | {"nodes": [node["name"]], "recomputed": []} for node in nodes])
     tagger = _Tagger(relax.transform.LegalizeOps()(apart), {node["outputs"][0]: node["name"] for node in nodes})
     fused = fuse_ops()(tagger.tagged())
     kernels = {node["name"]: [node["name"]] for node in nodes}

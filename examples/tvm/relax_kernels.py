@@ -1,5 +1,8 @@
 """Groups of nodes as Relax again, each as one kernel."""
 
+from graphlib import TopologicalSorter
+from heapq import heappop, heappush
+
 import numpy as np
 import tvm
 from call_json import call_from_json
@@ -80,7 +83,7 @@ def with_groups(module, traced, groups):
     builder = relax.BlockBuilder(module)
     with builder.function("planned", module["main"].params):
         with builder.dataflow():
-            for group in groups:
+            for group in _in_source_order(groups, traced):
                 members = {*group["nodes"], *group["recomputed"]}
                 calls = [
                     (node, traced.calls[node["name"]]) for node in traced.graph["nodes"] if node["name"] in members
@@ -95,6 +98,21 @@ def with_groups(module, traced, groups):
     planned["main"] = planned["planned"].with_attr("global_symbol", "main")
     del planned["planned"]
     return planned
+
+
+def _in_source_order(groups, traced):
+    """As far as they can run so. FuseOps keeps that order too, and a program's own is kind to the caches."""
+    place = {name: at for at, name in enumerate(traced.calls)}
+    writer = {name: at for at, group in enumerate(groups) for name in group["outputs"]}
+    needs = {at: [writer[name] for name in group["inputs"] if name in writer] for at, group in enumerate(groups)}
+    sorter, ready = TopologicalSorter(needs), []
+    sorter.prepare()
+    while sorter.is_active():
+        for at in sorter.get_ready():
+            heappush(ready, (max(place[name] for name in groups[at]["nodes"]), at))
+        _, at = heappop(ready)
+        yield groups[at]
+        sorter.done(at)
 
 
 def _nested(names, values):

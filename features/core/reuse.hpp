@@ -13,14 +13,14 @@
 namespace fusecost::reuse {
 
 constexpr std::size_t MAX_USES = 32;  // of one value that are told apart; further ones only add weight
-constexpr Int SHORT_FOLD = 32;  // elements. Such folds overlap, and a compiler may unroll them
+constexpr Int SHORT_FOLD = 32;        // elements. Such folds overlap, and a compiler may unroll them
 
 // What must run by itself: a result, a reduction or a library's op.
 struct Loop {
   double iterations;
   Int inner;  // the length of its innermost axis
   bool is_fold;
-  Int extent = 1;  // of what it folds
+  Int extent = 1;          // of what it folds
   bool is_ragged = false;  // some access in it does not step evenly through memory
   double cost = 0, loads = 0, strided = 0, calls = 0, branches = 0, stride = 0, rank = 0;
   double loaded = 0;  // elements
@@ -213,7 +213,11 @@ class Walk {
 
 inline List<InMemory> count(Row row, const Group& group, Workspace& workspace) {
   const List<InMemory> in_memory = one_kernel::count(row, group, workspace);
-  if (AT("kernels") > 0) Walk(row, group, workspace);
+  if (AT("kernels") > 0) {
+    Walk(row, group, workspace);
+  } else {  // reshapes alone are free for some compilers, and copies for others
+    AT("bytes.relabelled") = sum(group.written, [](auto* value) { return value->bytes(); });
+  }
   return in_memory;
 }
 

@@ -3,10 +3,13 @@
 The compiler splits and recomputes in one step. The search does one after the other, and may not get past the first.
 """
 
+from dataclasses import replace
 from math import fsum
 
 from fusecost.graph.dataflow import Group
 from fusecost.search.amend import amended_groups
+from fusecost.search.legality.checks import Legality
+from fusecost.search.legality.registry import NO_RULES
 from fusecost.search.partition import differences, in_running_order
 from fusecost.search.refining.refinement import MIN_GAIN
 from fusecost.search.task import Task
@@ -26,16 +29,23 @@ def with_own_fusion(task: Task, groups: list[Group]) -> list[Group]:
     if amended is None:
         return groups
     theirs = [Group(group.nodes, group.writes) for group in amended.groups]  # only `amend` gives marks
-    exchanges = []
+    legality, exchanges = _legality_of_own(task), []
     for our_places, their_places in differences(groups, theirs):
         old, new = [groups[at] for at in our_places], [theirs[at] for at in their_places]
-        if _are_allowed(task, new) and _prefers_own(task, fsum(task.costs(new)), fsum(task.costs(old))):
+        if _are_allowed(task, legality, new) and _prefers_own(task, fsum(task.costs(new)), fsum(task.costs(old))):
             exchanges.append((set(old), new))
     for old_groups, new in exchanges:
         groups = in_running_order(task.flow, [group for group in groups if group not in old_groups] + new) or groups
-    if _are_allowed(task, theirs) and fsum(task.costs(theirs)) < fsum(task.costs(groups)) * (1 - MIN_GAIN):
+    if _are_allowed(task, legality, theirs) and fsum(task.costs(theirs)) < fsum(task.costs(groups)) * (1 - MIN_GAIN):
         return theirs  # an exchange would have closed a loop with our other groups
     return groups
+
+
+def _legality_of_own(task: Task) -> Legality:
+    """A model's rules only guess at what compiles, so they cost a cautious plan none of the compiler's kernels."""
+    if task.options.cautious and task.options.rules is None:
+        return Legality(task.graph, replace(task.options, rules=NO_RULES), task.model)
+    return task.legality
 
 
 def _prefers_own(task: Task, own_us: float, searched_us: float) -> bool:
@@ -44,12 +54,12 @@ def _prefers_own(task: Task, own_us: float, searched_us: float) -> bool:
     return own_us < searched_us * (1 - MIN_GAIN)
 
 
-def _are_allowed(task: Task, groups: list[Group]) -> bool:
+def _are_allowed(task: Task, legality: Legality, groups: list[Group]) -> bool:
     numbers = [number for group in groups for number in group.nodes]
     if len(set(numbers)) < len(numbers) and not task.options.recompute:
         return False
     if task.graph.fused:  # it may be far larger than the search would make, but it is known to compile
-        is_each_allowed = not any(len(group.nodes) > 1 and task.legality.refusal(group) for group in groups)
+        is_each_allowed = not any(len(group.nodes) > 1 and legality.refusal(group) for group in groups)
     else:
         is_each_allowed = all(map(task.allows, groups))
     return is_each_allowed and not task.legality.partition_refusal(group.nodes for group in groups)
