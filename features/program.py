@@ -3,15 +3,14 @@
 from array import array
 from collections.abc import Sequence
 from functools import cache, cached_property
-from typing import get_args
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fusecost.features.encoding import Encoder, vocabulary
+from fusecost.features.packed import MARKS, PLAIN, Integers, PackedGroups
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.types import Graph, Mark
+from fusecost.graph.types import Graph
 from fusecost.native.core import Bytes, Function, Handle, HandleOut, Int, Ints, IntsOut
 
 _SET_VOCABULARY = Function("fusecost_set_vocabulary", Bytes)
@@ -19,8 +18,7 @@ _NEW_PROGRAM = Function("fusecost_new_program", Ints, Int, HandleOut)
 _STRUCTURES = Function("fusecost_structures", Handle, Ints, IntsOut)
 
 _LARGEST = 2**62
-_MARKS = {mark: number for number, mark in enumerate(get_args(Mark))}
-_PLAIN = (False, 0, 0)  # a group that names no writes, and has no marks
+_MARK_NUMBERS = {mark: number for number, mark in enumerate(MARKS)}
 
 
 @cache
@@ -29,7 +27,7 @@ def load_core() -> None:
     _SET_VOCABULARY(np.frombuffer(vocabulary().encode(), np.uint8))
 
 
-def _packed(numbers: list[int]) -> NDArray[np.int64]:
+def _as_array(numbers: list[int]) -> Integers:
     try:
         return np.frombuffer(array("q", numbers), np.int64)
     except OverflowError:
@@ -43,33 +41,48 @@ class Program:
         load_core()
         encoder = Encoder(graph)
         self._ids, self.folds = encoder.ids, encoder.folds
-        self.handle = Handle(_NEW_PROGRAM, _packed(encoder.numbers), len(dataflow_of(graph).nodes))
+        self.handle = Handle(_NEW_PROGRAM, _as_array(encoder.numbers), len(dataflow_of(graph).nodes))
 
-    @cached_property
     def tensor_names(self) -> dict[int, str]:
         """By the number that the core knows each by."""
+        return self._names
+
+    @cached_property
+    def _names(self) -> dict[int, str]:
         return {number: name for name, number in self._ids.items()}
 
     def structures(self, groups: Sequence[Group]) -> list[int]:
         """Keys that two groups of this graph share only if they are the same computation."""
+        keys: list[int] = self.structure_keys(groups).tolist()
+        return keys
+
+    def structure_keys(self, groups: Sequence[Group]) -> Integers:
         keys = np.empty(len(groups), np.int64)
         _STRUCTURES(self.handle, self.encoded(groups), keys)
-        return keys.tolist()
+        return keys
 
-    def encoded(self, groups: Sequence[Group]) -> NDArray[np.int64]:
+    def encoded(self, groups: Sequence[Group]) -> Integers:
         """As core/workspace.hpp reads them."""
+        return self.packed(groups).numbers
+
+    def packed(self, groups: Sequence[Group]) -> PackedGroups:
+        if isinstance(groups, PackedGroups) and groups.names in (None, self.tensor_names):
+            return groups
         numbers: list[int] = []
+        starts, names = [0], None
         for nodes, writes, marks in groups:
             numbers.append(len(nodes))
             numbers += nodes
             if writes is None and not marks:
-                numbers += _PLAIN
-                continue
-            written = [self._ids[name] for name in writes or ()]
-            numbers += (writes is not None, len(written), *written, len(marks))
-            for name, mark in marks:
-                numbers += self._ids[name], _MARKS[mark]
-        return _packed(numbers)
+                numbers += PLAIN
+            else:
+                names = self.tensor_names
+                written = [self._ids[name] for name in writes or ()]
+                numbers += (writes is not None, len(written), *written, len(marks))
+                for name, mark in marks:
+                    numbers += self._ids[name], _MARK_NUMBERS[mark]
+            starts.append(len(numbers))
+        return PackedGroups(_as_array(numbers), _as_array(starts), names)
 
 
 _PROGRAMS: WeakKeyDictionary[Graph, Program] = WeakKeyDictionary()

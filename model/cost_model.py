@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import compress
-from math import fsum, inf
+from math import fsum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -158,7 +158,8 @@ class CostModel(HoldsHandles):
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
         rows = self.target.featurize(graph, groups)
         estimates = self.estimate_rows(rows)
-        most = self.data.get("max_nodes", inf)
+        if (most := self.data.get("max_nodes")) is None:
+            return estimates
         if larger := [index for index, group in enumerate(groups) if len(group.nodes) > most]:
             for index, estimate in zip(larger, self._extend(graph, [groups[index] for index in larger], rows[larger])):
                 estimates[index] = estimate

@@ -3,9 +3,11 @@
 // An exported function checks what it is given, and returns null or what went wrong.
 #pragma once
 
+#include <mutex>
 #include <new>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "arithmetic.hpp"
 
@@ -56,7 +58,7 @@ using DoublesOut = Span<double>;
 using FloatsOut = Span<float>;
 using BytesOut = Span<std::uint8_t>;
 
-// An object that Python holds. Several threads may use it at once, so it never changes in a way that they can see.
+// An object that Python holds. Several threads may use it at once, so unless it is Locked they never see it change.
 struct Owned {
   virtual ~Owned() = default;
 };
@@ -70,6 +72,24 @@ const Kind& as(Handle handle) {
   require(found != nullptr, "a handle is of the wrong kind");
   return *found;
 }
+
+// An object that does change. One thread at a time works on it.
+template <class State>
+class Locked : public Owned {
+ public:
+  template <class... Arguments>
+  explicit Locked(Arguments&&... arguments) : state_(std::forward<Arguments>(arguments)...) {}
+
+  template <class Job>
+  void use(Job job) const {
+    const std::lock_guard<std::mutex> lock(turn_);
+    job(state_);
+  }
+
+ private:
+  mutable std::mutex turn_;
+  mutable State state_;
+};
 
 template <class Job>
 const char* guarded(Job job) {

@@ -1,19 +1,59 @@
 """Asks a scorer once per structure, so that repeated layers are free."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+from threading import Lock
+from typing import NamedTuple
 
+import numpy as np
+
+from fusecost.features.packed import Integers, PackedGroups
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
+from fusecost.model.analytical import Vector
 from fusecost.model.scorer import Estimate, Scorer
+from fusecost.native.core import Doubles, DoublesOut, Function, Handle, HandleOut, Ints, IntsOut
 
 MAX_ENTRIES = 50_000
 BATCH = 2048
 _LEAST_RUNS = 1e-30  # what never runs keeps a time above 0, since times are divided and their logarithms taken
+_TIME = itemgetter(0)  # of an Estimate
+
+_NEW_KNOWN_TIMES = Function("fusecost_new_known_times", HandleOut)
+_LOOK_UP = Function("fusecost_look_up_times", Handle, Ints, IntsOut, DoublesOut, IntsOut)
+_ADD = Function("fusecost_add_times", Handle, Ints, Doubles)
 
 
 def weight_of(runs: float) -> float:
     return max(runs, _LEAST_RUNS)
+
+
+class _Found(NamedTuple):
+    places: Integers  # among the known estimates
+    times: Vector
+    unknown: Integers  # the index of the first of each key that has neither
+
+
+class _Known:
+    """Estimates by structure. The core has their keys and their times. Any number of threads may use it at once."""
+
+    def __init__(self) -> None:
+        self.estimates: list[Estimate] = []
+        self._handle, self._adding = Handle(_NEW_KNOWN_TIMES), Lock()
+
+    def look_up(self, keys: Integers) -> _Found:
+        places, times, unknown = np.empty_like(keys), np.empty(len(keys)), np.empty(len(keys) + 1, np.int64)
+        _LOOK_UP(self._handle, keys, places, times, unknown)
+        return _Found(places, times, unknown[: unknown[-1]])
+
+    def add(self, keys: Integers, estimates: Sequence[Estimate]) -> None:
+        if len(estimates) != len(keys):
+            raise ValueError(f"the scorer gave {len(estimates)} estimates for {len(keys)} groups")
+        times = np.fromiter(map(_TIME, estimates), np.float64, len(keys))
+        with self._adding:
+            self.estimates += estimates
+            _ADD(self._handle, keys, times)
 
 
 class EstimateCache:
@@ -21,28 +61,45 @@ class EstimateCache:
 
     def __init__(self, graph: Graph, scorer: Scorer) -> None:
         self._graph, self._scorer, self._program = graph, scorer, program_of(graph)
-        self._flow = dataflow_of(graph)
-        self._known: dict[int, Estimate] = {}
+        self._known, flow = _Known(), dataflow_of(graph)
+        self._weights = np.array([weight_of(flow.runs_of((n,))) for n in range(len(flow.nodes))]) if flow.runs else None
         self.work = 0  # nodes in the groups that the scorer has been asked about
 
     def estimate(self, groups: Sequence[Group]) -> list[Estimate]:
         estimates: list[Estimate] = []
-        for start in range(0, len(groups), BATCH):
-            if len(self._known) > MAX_ENTRIES:
-                self._known = {}  # not cleared, since another thread may be using it
-            batch, known = groups[start : start + BATCH], self._known
-            keys = self._program.structures(batch)
-            if new := {key: group for key, group in zip(keys, batch) if key not in known}:
-                known.update(zip(new, self._scorer.estimate(self._graph, list(new.values())), strict=True))
-                self.work += sum([len(group.nodes) for group in new.values()])
-            estimates += map(known.__getitem__, keys)
-        if self._flow.runs:
-            return [_repeated(each, self._flow.runs_of(group.nodes)) for each, group in zip(estimates, groups)]
+        for batch, known, found in self._batches(groups):
+            once = map(known.estimates.__getitem__, found.places.tolist())
+            if self._weights is None:
+                estimates += once
+            else:
+                estimates += map(_repeated, once, self._weights[batch.last_nodes()].tolist())
         return estimates
 
+    def times(self, groups: Sequence[Group]) -> Vector:
+        """Those of the estimates, with no Python object for a group whose structure is known."""
+        times = [
+            found.times if self._weights is None else found.times * self._weights[batch.last_nodes()]
+            for batch, _, found in self._batches(groups)
+        ]
+        return times[0] if len(times) == 1 else np.concatenate([np.empty(0), *times])
 
-def _repeated(estimate: Estimate, runs: float) -> Estimate:
-    if runs == 1:
+    def _batches(self, groups: Sequence[Group]) -> Iterator[tuple[PackedGroups, _Known, _Found]]:
+        for start in range(0, len(groups), BATCH):
+            if len(self._known.estimates) > MAX_ENTRIES:
+                self._known = _Known()  # not cleared, since another thread may be using it
+            batch, known = self._program.packed(groups[start : start + BATCH]), self._known
+            keys = self._program.structure_keys(batch)
+            found = known.look_up(keys)
+            if len(found.unknown):
+                new = batch if len(found.unknown) == len(batch) else batch.take(found.unknown)
+                known.add(keys[found.unknown], self._scorer.estimate(self._graph, new))
+                self.work += int(new.node_counts().sum())
+                found = known.look_up(keys)
+            yield batch, known, found
+
+
+def _repeated(estimate: Estimate, weight: float) -> Estimate:
+    if weight == 1:
         return estimate
-    weight, (time_us, low_us, high_us, *rest) = weight_of(runs), estimate
+    time_us, low_us, high_us, *rest = estimate
     return Estimate._make((time_us * weight, low_us * weight, high_us * weight, *rest))

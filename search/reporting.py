@@ -5,7 +5,6 @@ from math import fsum
 
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Source
-from fusecost.model.scorer import Estimate
 from fusecost.search.legality.demands import unmatched
 from fusecost.search.memory.liveness import peak_bytes
 from fusecost.search.plan import Plan, PlannedGroup, PlannedSize
@@ -17,7 +16,7 @@ from fusecost.targets.recognition import stored_guess
 
 def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> Plan:
     """A node belongs to the first group that computes it. Of the groups' marks, those on `marked` tensors are shown."""
-    names, alone = [node.name for node in task.flow.nodes], task.alone[-1]
+    names, alone = [node.name for node in task.flow.nodes], task.times_alone[-1]
     estimates = [cache.estimate(groups) for cache in task.caches]
     planned, placed = list[PlannedGroup](), set[int]()
     for group, estimate in zip(groups, estimates[-1]):
@@ -26,7 +25,7 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
             PlannedGroup(
                 nodes=tuple([names[number] for number in own]),
                 time_us=estimate.time_us,
-                baseline_us=fsum([alone[number].time_us for number in own]),
+                baseline_us=fsum([alone[number] for number in own]),
                 low_us=estimate.low_us,
                 high_us=estimate.high_us,
                 basis=estimate.basis,
@@ -49,7 +48,7 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
         PlannedSize(
             dict(graph.dims),
             time_us=fsum(estimate.time_us for estimate in fused),
-            baseline_us=fsum(estimate.time_us for estimate in apart),
+            baseline_us=fsum(apart),
             peak_bytes=peak_bytes(graph, groups),
         )
         for graph, fused, apart in zip(task.sizes, estimates, baselines)
@@ -68,12 +67,12 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
     )
 
 
-def _baselines(task: Task) -> list[list[Estimate]]:
+def _baselines(task: Task) -> list[list[float]]:
     """At each size."""
     if not task.graph.fused:
-        return task.alone
+        return task.times_alone
     groups = own_groups(task)
-    return [cache.estimate(groups) for cache in task.caches]
+    return [cache.times(groups).tolist() for cache in task.caches]
 
 
 def _inputs(task: Task, group: Group) -> tuple[str, ...]:

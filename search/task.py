@@ -6,11 +6,15 @@ from itertools import islice
 from math import fsum, inf
 from time import monotonic
 
+import numpy as np
+
+from fusecost.features.packed import PackedGroups
 from fusecost.features.program import program_of
-from fusecost.graph.dataflow import Group, Nodes, dataflow_of, plain_group
+from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
-from fusecost.model.scorer import Estimate, Scorer
+from fusecost.model.analytical import Vector
+from fusecost.model.scorer import Scorer
 from fusecost.search.cache import EstimateCache
 from fusecost.search.legality.checks import Legality
 from fusecost.search.options import Options
@@ -56,12 +60,12 @@ class Task:
 
         self.sizes = (*graph.smaller, graph)
         self.caches = [EstimateCache(each, scorer) for each in self.sizes]
-        singles = list(map(plain_group, zip(range(len(self.flow.nodes)))))
-        self.alone = [cache.estimate(singles) for cache in self.caches]
+        singles = PackedGroups.of_single_nodes(len(self.flow.nodes))
+        self.times_alone: list[list[float]] = [cache.times(singles).tolist() for cache in self.caches]  # at each size
         # Each size counts in proportion to its own time, or the largest would decide alone.
-        totals = [fsum(estimate.time_us for estimate in estimates) or 1 for estimates in self.alone]
+        totals = [fsum(times) or 1 for times in self.times_alone]
         self._weights = [totals[-1] / total / len(totals) for total in totals]
-        self.costs_alone = self._blend(self.alone)
+        self.costs_alone: list[float] = self._blend(list(map(np.array, self.times_alone))).tolist()
 
     def allows(self, group: Group) -> bool:
         """Loops are not checked."""
@@ -77,7 +81,11 @@ class Task:
 
     def costs(self, groups: Sequence[Group]) -> list[float]:
         """What the search minimises: microseconds, or for a range of sizes a weighted mean of them."""
-        return self._blend([cache.estimate(groups) for cache in self.caches])
+        costs: list[float] = self.cost_array(groups).tolist()
+        return costs
+
+    def cost_array(self, groups: Sequence[Group]) -> Vector:
+        return self._blend([cache.times(groups) for cache in self.caches])
 
     def costs_in_budget(self, groups: Sequence[Group]) -> list[float]:
         """The costs of the first so many."""
@@ -122,8 +130,7 @@ class Task:
         is_left_open = self.options.strategy == "exact" and callable(self.options.rules)
         return is_left_open or not self.legality.kind_refusal((a, b) if a < b else (b, a))
 
-    def _blend(self, by_size: list[list[Estimate]]) -> list[float]:
+    def _blend(self, by_size: list[Vector]) -> Vector:
         if len(by_size) == 1:
-            return [each.time_us for each in by_size[0]]
-        times = [[weight * each.time_us for each in estimates] for weight, estimates in zip(self._weights, by_size)]
-        return list(map(sum, zip(*times)))
+            return by_size[0]
+        return sum([weight * times for weight, times in zip(self._weights, by_size)], np.zeros(len(by_size[0])))

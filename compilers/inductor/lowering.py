@@ -43,5 +43,5 @@ def stored_values(graph: Graph, group: Group, target: Target, is_triton: bool) -
     if count[0] > len(entries):
         entries = np.empty((count[0], len(Stored._fields)), np.int64)
         _STORED(*asked, entries, count)
-    names = program.tensor_names
+    names = program.tensor_names()
     return [Stored(kernel, node, names.get(tensor)) for kernel, node, tensor in entries[: count[0]].tolist()]

@@ -1,0 +1,89 @@
+"""Groups as the core reads and writes them. They become Python objects only for a caller that looks at them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import get_args, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusecost.graph.dataflow import Group, plain_group
+from fusecost.graph.types import Mark
+
+Integers = NDArray[np.int64]
+TensorNames = Callable[[], Mapping[int, str]]
+
+MARKS: tuple[Mark, ...] = get_args(Mark)
+PLAIN = (False, 0, 0)  # after the nodes of a group that names no writes, and has no marks
+PLAIN_NUMBERS = 1 + len(PLAIN)  # that such a group has besides its nodes
+
+
+class PackedGroups(Sequence[Group]):
+    """`starts` has the place of each group in `numbers`, and then their end.
+
+    Groups that name tensors do so by one program's numbers, and come with its names. Plain ones suit any program.
+    """
+
+    def __init__(self, numbers: Integers, starts: Integers, names: TensorNames | None = None) -> None:
+        self.numbers, self.starts, self.names = numbers, starts, names
+
+    @classmethod
+    def of_single_nodes(cls, count: int) -> "PackedGroups":
+        numbers = np.zeros((count, 1 + PLAIN_NUMBERS), np.int64)
+        numbers[:, 0], numbers[:, 1] = 1, np.arange(count)
+        return cls(numbers.ravel(), np.arange(count + 1) * numbers.shape[1])
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __iter__(self) -> Iterator[Group]:
+        return iter(self._groups)
+
+    @overload
+    def __getitem__(self, index: int) -> Group: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "PackedGroups": ...
+
+    def __getitem__(self, index: int | slice) -> "Group | PackedGroups":
+        if not isinstance(index, slice):
+            return self._groups[index]
+        wanted = range(len(self))[index]
+        if wanted.step != 1 or not wanted:
+            return self.take(np.array(wanted, np.int64))
+        if len(wanted) == len(self):
+            return self
+        starts = self.starts[wanted.start : wanted.stop + 1]
+        return PackedGroups(self.numbers[starts[0] : starts[-1]], starts - starts[0], self.names)
+
+    def take(self, indices: Integers) -> "PackedGroups":
+        old_starts = self.starts[indices]
+        lengths = self.starts[indices + 1] - old_starts
+        starts = np.zeros(len(indices) + 1, np.int64)
+        lengths.cumsum(out=starts[1:])
+        places = np.arange(starts[-1]) + (old_starts - starts[:-1]).repeat(lengths)
+        return PackedGroups(self.numbers[places], starts, self.names)
+
+    def node_counts(self) -> Integers:
+        return self.numbers[self.starts[:-1]]
+
+    def last_nodes(self) -> Integers:
+        places: Integers = self.starts[:-1] + self.node_counts()
+        return self.numbers[places]
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        numbers, spans = tuple(self.numbers.tolist()), pairwise(self.starts.tolist())
+        if self.names is None:
+            return [plain_group(numbers[start + 1 : stop - len(PLAIN)]) for start, stop in spans]
+        return [_unpacked(numbers[start:stop], self.names()) for start, stop in spans]
+
+
+def _unpacked(numbers: tuple[int, ...], names: Mapping[int, str]) -> Group:
+    count = numbers[0]
+    names_writes, write_count, *rest = numbers[1 + count :]
+    written, marked = rest[:write_count], rest[write_count + 1 :]
+    writes = frozenset([names[tensor] for tensor in written]) if names_writes else None
+    marks = frozenset([(names[tensor], MARKS[mark]) for tensor, mark in zip(marked[::2], marked[1::2])])
+    return Group(numbers[1 : 1 + count], writes, marks)
