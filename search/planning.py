@@ -8,7 +8,7 @@ from fusecost.graph.dataflow import Group
 from fusecost.graph.trans_ops import cancel_trans_ops
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Scorer, on_device
-from fusecost.search import amend
+from fusecost.search.constraining.amendment import constrained_amendment
 from fusecost.search.memory import cap as memory_cap
 from fusecost.search.merging import greedy
 from fusecost.search.merging.forcing import starting_groups
@@ -29,7 +29,6 @@ from fusecost.support.errors import InputError
 # With no budget and no beam, refining may bring the whole search's effort up to the first. It always gets the second.
 DEFAULT_EFFORT, LEAST_EFFORT = 8000, 1500
 RECOMPUTING_SHARE = 0.25
-_AMEND_OPTIONS = {"strategy", "confidence", "budget_steps", "budget_seconds"}
 
 
 class Outcome(NamedTuple):
@@ -52,30 +51,50 @@ def search(graph: Graph, scorer: Scorer, options: Options) -> Outcome:
         found = search(graph, scorer, replace(options, cancel_trans_ops=False, allow_lossy=False))
         return found._replace(plan=replace(found.plan, removed=tuple(removed)))
     if options.strategy == "amend":
-        return _amend(graph, scorer, options)
+        _check_can_amend(graph, options)
     task = Task(graph, scorer, options)
     memory_cap.check_cap_is_possible(task)
+    if options.strategy == "amend":
+        groups, marks, warnings = constrained_amendment(task, _searched_groups)
+    else:
+        groups, marks, warnings = _searched_groups(task), {}, ()
+    if not memory_cap.excess(task, groups):
+        return Outcome(task, groups, report(task, groups, marks, warnings))
+    if task.budget.is_spent and options.budget_steps is not None and _is_small(task):  # so the work is small too
+        return search(graph, scorer, replace(options, budget_steps=None))
+    raise memory_cap.cap_error(task, groups)
+
+
+def _is_small(task: Task) -> bool:
+    return len(task.flow.nodes) <= MAX_REGION_NODES
+
+
+def _searched_groups(task: Task) -> list[Group]:
+    """They may still be over the cap on memory."""
+    options = task.options
     start = with_runs_merged(task, with_splits_merged(task, starting_groups(task)))
     partition = Partition(task.flow, greedy.merge(task, start))
-    is_small = len(task.flow.nodes) <= MAX_REGION_NODES
-    is_thorough = is_small or task.budget.is_set or options.beam > 1 or options.strategy == "exact"
-    effort = inf if is_thorough else max(DEFAULT_EFFORT - task.caches[-1].work, LEAST_EFFORT)
-    if options.strategy == "exact":
+    effort = inf if _is_small(task) else max(DEFAULT_EFFORT - task.caches[-1].work, LEAST_EFFORT)
+    if not (options.max_memory and task.budget.is_set):
+        is_thorough = task.budget.is_set or options.beam > 1 or options.strategy == "exact"
+        return _improved(task, partition, inf if is_thorough else effort)
+    # Refining could use up the whole budget, so the cap is met first, and speed gets what is left.
+    refine(task, partition, effort)
+    first = _finish(task, partition, effort)
+    return first if task.budget.is_over() else _best(task, [_improved(task, partition, inf), first])
+
+
+def _improved(task: Task, partition: Partition, effort: float) -> list[Group]:
+    if task.options.strategy == "exact":
         solve_regions(task, partition)
     else:
         refine(task, partition, effort)
-        if options.beam > 1:
+        if task.options.beam > 1:
             search_with_beam(task, partition)
             refine(task, partition, effort)
-    groups = _finish(task, _with_lifting(task, partition), effort * RECOMPUTING_SHARE)
+    groups = _finish(task, partition, effort)
     improved = with_own_fusion(task, groups)
-    if not memory_cap.excess(task, improved):
-        groups = improved
-    if not memory_cap.excess(task, groups):
-        return Outcome(task, groups, report(task, groups))
-    if task.budget.is_spent:  # a cap outranks a budget
-        return search(graph, scorer, replace(options, budget_steps=None, budget_seconds=None))
-    raise memory_cap.cap_error(task, groups)
+    return groups if memory_cap.excess(task, improved) else improved
 
 
 def _with_lifting(task: Task, partition: Partition) -> list[Group]:
@@ -87,33 +106,23 @@ def _with_lifting(task: Task, partition: Partition) -> list[Group]:
     return groups
 
 
-def _finish(task: Task, groups: list[Group], effort: float) -> list[Group]:
+def _finish(task: Task, partition: Partition, effort: float) -> list[Group]:
     """Recomputes where that pays, and comes as near to the cap on memory as it can."""
 
     def recomputed(order: list[Group]) -> list[Group]:
-        return recompute(task, order, effort) if task.options.recompute else order
+        return recompute(task, order, effort * RECOMPUTING_SHARE) if task.options.recompute else order
 
-    cap = task.options.max_memory
+    groups, cap = _with_lifting(task, partition), task.options.max_memory
     if cap is None or not memory_cap.excess(task, groups):
         return recomputed(groups)
-    plans = [recomputed(memory_cap.lower_peak(task, groups, cap)), recomputed(groups)]
+    return _best(task, [recomputed(memory_cap.lower_peak(task, groups, cap)), recomputed(groups)])
+
+
+def _best(task: Task, plans: list[list[Group]]) -> list[Group]:
     return min(plans, key=lambda order: (memory_cap.excess(task, order), sum(task.costs(order))))
 
 
-def _amend(graph: Graph, scorer: Scorer, options: Options) -> Outcome:
-    target = scorer.info.target
-    names_own_rules = target is not None and options.rules == target.compiler.rules_name
-    changed = (replace(options, rules=None) if names_own_rules else options).changed()
-    others = [name for name in changed if name not in _AMEND_OPTIONS]
-    if others or graph.smaller:
-        raise InputError(
-            "the amend strategy starts from the compiler's own fusion, so it takes no other rules or limits; "
-            f"drop {', '.join(others) or 'the range of sizes'}"
-        )
-    task = Task(graph, scorer, options)
-    amended = amend.amended_groups(task)
-    if amended is None:
-        raise InputError(
-            "the amend strategy starts from the compiler's own fusion, which is not known for this graph and model"
-        )
-    return Outcome(task, amended.groups, report(task, amended.groups, amended.marks))
+def _check_can_amend(graph: Graph, options: Options) -> None:
+    if options.beam > 1 or graph.smaller:
+        what = "a beam" if options.beam > 1 else "a range of sizes"
+        raise InputError(f"the amend strategy starts from the compiler's own fusion, so it cannot take {what}")

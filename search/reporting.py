@@ -14,7 +14,7 @@ from fusecost.search.warnings import plan_warnings
 from fusecost.targets.recognition import stored_guess
 
 
-def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> Plan:
+def report(task: Task, groups: Sequence[Group], marked: Container[str] = (), warnings: Sequence[str] = ()) -> Plan:
     """A node belongs to the first group that computes it. Of the groups' marks, those on `marked` tensors are shown."""
     names, alone = [node.name for node in task.flow.nodes], task.times_alone[-1]
     estimates = [cache.estimate(groups) for cache in task.caches]
@@ -57,7 +57,7 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = ()) -> 
         task.model.name,
         task.model.digest,
         tuple(planned),
-        (*_of_the_whole(task), *plan_warnings(task.graph, groups, estimates[-1])),
+        (*warnings, *_of_the_whole(task), *plan_warnings(task.graph, groups, estimates[-1])),
         peak_bytes=max(size.peak_bytes for size in sizes),
         stopped_early=task.budget.is_spent,
         sizes=tuple(sizes) if len(sizes) > 1 else (),

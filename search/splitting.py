@@ -26,6 +26,7 @@ LEAST_SHARE = 0.03  # of the kernels that it touches, that a stored value must s
 # A new kernel takes about as long to compile as any other. It must save this share of the mean kernel's time.
 SHARE_OF_MEAN_KERNEL = 0.1
 LEAST_ELEMENTS = 64  # of a stored value
+_FLIPS_AT_ONCE = 64  # between readings of the clock
 _UPDATES = ("slice_scatter", "select_scatter", "scatter")
 
 Kernels = dict[int, Group]  # by the node whose result each stores
@@ -53,15 +54,29 @@ def split_groups(task: Task) -> tuple[list[Group], dict[str, Mark]]:
     kernels, added = dict(plain), set[int]()
     least_gain_us = SHARE_OF_MEAN_KERNEL * _total(task.caches[-1].estimate(groups)) / max(len(groups), 1)
     for cluster in _clusters(task, plain, least_gain_us):
+        if task.budget.is_over():
+            break
         splitter = _Splitter(task, cluster, stored, least_gain_us)
         if splitter.finds_a_sure_gain():
             kernels |= splitter.kernels
             added |= splitter.added
-    marks: dict[str, Mark] = {flow.nodes[number].outputs[0]: "cut" for number in added}
-    for number in added:
-        kernels[number] = kernels[number]._replace(marks=frozenset([(flow.nodes[number].outputs[0], "cut")]))
+    return _with_split(flow, groups, plain, kernels, added), {flow.nodes[number].outputs[0]: "cut" for number in added}
+
+
+def groups_storing(task: Task, added: set[int]) -> list[Group]:
+    """The compiler's kernels once these nodes, which plain ones inline, are stored too."""
+    flow, groups = task.flow, own_groups(task)
+    plain, stored = plain_kernels(flow, groups)
+    stored |= added
+    kernels = {root: kernel_of(flow, root, stored) for root in (*plain, *sorted(added))}
+    return _with_split(flow, groups, plain, kernels, added)
+
+
+def _with_split(flow: Dataflow, groups: list[Group], plain: Kernels, split: Kernels, added: set[int]) -> list[Group]:
+    """The groups, with the split kernels in place of the plain ones."""
+    marked = {n: split[n]._replace(marks=frozenset([(flow.nodes[n].outputs[0], "cut")])) for n in added}
     others = [group for group in groups if plain.get(group.nodes[-1], Group(())).nodes != group.nodes]
-    return in_running_order(flow, [*others, *kernels.values()]) or groups, marks
+    return in_running_order(flow, [*others, *(split | marked).values()]) or groups
 
 
 def plain_kernels(flow: Dataflow, groups: Sequence[Group]) -> tuple[Kernels, set[int]]:
@@ -176,13 +191,19 @@ class _Splitter:
 
     def _sweep(self) -> bool:
         """Tries every flip at once, and then makes the best ones, each if it still gains. Tells whether any did."""
-        flips = list(map(self._flip, self._candidates[: self._task.budget.take(len(self._candidates))]))
-        ranked = sorted(zip(self._gains(flips), flips), key=lambda pair: -pair[0])
+        budget, ranked = self._task.budget, list[tuple[float, _Flip]]()
+        for start in range(0, len(self._candidates), _FLIPS_AT_ONCE):
+            numbers = self._candidates[start : start + _FLIPS_AT_ONCE]
+            flips = list(map(self._flip, numbers[: budget.take(len(numbers))]))
+            ranked += zip(self._gains(flips), flips)
+        ranked.sort(key=lambda pair: -pair[0])
         has_changed = False
         for gain, flip in ranked:
             if gain <= 0:
                 break
             if any([self.kernels.get(root) is not group for root, group in flip.before.items()]):
+                if not budget.take(1):
+                    continue
                 flip = self._flip(flip.node)
                 [gain] = self._gains([flip])
             if gain > 0:

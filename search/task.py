@@ -34,9 +34,14 @@ class Budget:
         self.is_set = options.budget_steps is not None or options.budget_seconds is not None
         self.is_spent = False  # some work has been refused
 
+    def is_late(self) -> bool:
+        """For work that prices nothing, which only time bounds."""
+        is_late = self.is_set and monotonic() >= self._deadline
+        self.is_spent |= is_late
+        return is_late
+
     def is_over(self) -> bool:
-        self.is_spent |= self.is_set and monotonic() >= self._deadline
-        return self.is_spent
+        return self.is_spent or self.is_late()
 
     def take(self, wanted: int) -> int:
         """How many of these steps may be made."""

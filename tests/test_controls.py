@@ -1,7 +1,7 @@
 """Forcing, forbidding, limits, the cap on memory and ranges of sizes."""
 
 import json
-from itertools import permutations
+from itertools import count, permutations
 
 import httpx
 import pytest
@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 import fusecost
 from fusecost import InputError, Options
 from fusecost.graph.dataflow import dataflow_of
+from fusecost.search import task
+from fusecost.search.memory import cap
 
 BLOCK = document(
     {"x": [4096, 1], "b": [4096, 512], "w": [512, 512]},
@@ -84,7 +86,9 @@ def test_a_forced_group_tries_other_ways_to_be_legal():
         ({"force": ["sin", "add"]}, "a list of lists of names"),
         ({"max_memory": 1000}, "inputs and outputs alone take 17,842,176"),
         ({"max_memory": 20 << 20}, "the nearest takes 34,619,392 while"),
-        ({"strategy": "amend", "force": [["sin", "add"]]}, "drop force"),
+        ({"strategy": "amend", "force": [["relu", "skip"]]}, "relu -> mm -> neg -> skip, so all of it"),
+        ({"strategy": "amend", "max_memory": 20 << 20}, "the nearest takes 34,619,392 while"),
+        ({"strategy": "amend", "beam": 2}, "cannot take a beam"),
         ({"budget_seconds": float("nan")}, "budget_seconds cannot be nan"),
         ({"beam": 0}, "beam must be from 1"),
     ],
@@ -177,6 +181,32 @@ def test_a_cap_on_a_real_graph():
     assert capped.peak_bytes <= 0.9 * free.peak_bytes
     assert capped.time_us < 1.05 * free.time_us
     assert fusecost.score(loaded, [as_candidate(capped)], "inductor-h200")[0].time_us == pytest.approx(capped.time_us)
+
+
+@pytest.mark.parametrize("strategy", ["greedy", "exact", "amend"])
+@pytest.mark.parametrize("budget", ["budget_steps", "budget_seconds"])
+def test_a_budget_bounds_the_work_on_a_cap_that_cannot_be_met(monkeypatch, strategy, budget):
+    nodes = [node("n0", "Relu", "x")]
+    for index in range(1, 100):  # every other one is a product, whose operand and result are both live
+        nodes.append(node(f"n{index}", *(("MatMul", "x") if index % 2 else ("Exp",)), f"n{index - 1}"))
+    loaded, clock = graph({"x": [64, 64]}, *nodes), count()
+    monkeypatch.setattr(task, "monotonic", lambda: next(clock))
+    windows = []
+    monkeypatch.setattr(cap, "best_schedule", lambda window, *_: windows.append(window.task.budget.take(1)))
+    with pytest.raises(InputError, match="fits in 40,000 bytes; the nearest"):
+        fusecost.plan(loaded, options=Options(strategy=strategy, max_memory=40_000))
+    unbounded = len(windows)
+    windows.clear()
+    with pytest.raises(InputError, match="fits in 40,000 bytes before the budget ran out; the nearest"):
+        fusecost.plan(loaded, options=Options(strategy=strategy, max_memory=40_000, **{budget: 49}))
+    assert len(windows) <= 50 < 100 < unbounded
+
+
+def test_a_budget_goes_to_the_cap_before_it_goes_to_refining():
+    loaded = fusecost.load_graph(shaped_document(3, 60))
+    most = fusecost.plan(loaded).peak_bytes - 1
+    plan = fusecost.plan(loaded, options=Options(max_memory=most, beam=64, budget_steps=1500))
+    assert (plan.stopped_early, plan.peak_bytes <= most) == (True, True)
 
 
 def test_one_plan_for_a_range_is_the_best_over_its_sizes():

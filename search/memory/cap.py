@@ -1,4 +1,4 @@
-"""Brings a plan under `max_memory`, by other orders and other groups. No budget cuts this short: a cap is a demand.
+"""Brings a plan under `max_memory`, by other orders and other groups.
 
 A stretch of the order is a window with no detours, and what is live in it depends only on which of its nodes have run.
 So the exact solver can order and group a stretch for the least excess, and then for the least time.
@@ -38,21 +38,28 @@ def check_cap_is_possible(task: Task) -> None:
 
 def cap_error(task: Task, groups: Sequence[Group]) -> InputError:
     peak, worst = max(zip(live_bytes(task.graph, groups), groups), key=lambda pair: pair[0])
+    within = " before the budget ran out" if task.budget.is_spent else ""
     return InputError(
-        f"found no plan that fits in {task.options.max_memory:,} bytes; "
+        f"found no plan that fits in {task.options.max_memory:,} bytes{within}; "
         f"the nearest takes {peak:,} while {task.flow.show(worst.nodes)} runs"
     )
 
 
 def lower_peak(task: Task, groups: list[Group], cap: int) -> list[Group]:
-    """The groups must not recompute. The result may still be over the cap."""
+    """The groups must not recompute. Any budget lets them be reordered once. They may end up over the cap."""
     for _ in range(MAX_PASSES):
         before = excess(task, groups)
-        groups = min(frugal_orders(task.graph, groups), key=lambda order: excess(task, order))
+        groups = reordered(task, groups)
+        if task.budget.is_over():
+            break
         groups = _one_pass(task, groups, cap)
-        if excess(task, groups) in (0, before):
+        if task.budget.is_over() or excess(task, groups) in (0, before):
             break
     return groups
+
+
+def reordered(task: Task, groups: list[Group]) -> list[Group]:
+    return min(frugal_orders(task.graph, groups), key=lambda order: excess(task, order))
 
 
 def _one_pass(task: Task, groups: list[Group], cap: int) -> list[Group]:
@@ -68,7 +75,7 @@ def _one_pass(task: Task, groups: list[Group], cap: int) -> list[Group]:
         if not partition.holds(seed):
             continue
         for stretch in _stretches(task, partition, seed):
-            if _rearrange(task, partition, stretch, entering, cap):
+            if task.budget.is_over() or _rearrange(task, partition, stretch, entering, cap):
                 break
     return [Group(part.nodes) for part in partition.parts()]
 
@@ -100,7 +107,7 @@ def _rearrange(task: Task, partition: Partition, stretch: list[Part], entering: 
         groups = possible_groups(window, window.groups, limit) or []
         if task.wide.keys().isdisjoint(window.nodes):
             groups += cuts_and_moves(window, every_cut=True)
-    costs = window.price(groups, in_budget=False)
+    costs = window.price(groups)
     max_states = 2**MAX_REGION_NODES if is_whole else MAX_STATES
     if (best := best_schedule(window, costs, toll, present_toll, max_states)) is None:
         return False

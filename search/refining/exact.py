@@ -25,7 +25,7 @@ class Solution(NamedTuple):
 
 
 def possible_groups(window: Window, blocks: Sequence[NodeSet], limit: int) -> list[NodeSet] | None:
-    """Every linked union of blocks that no path leaves and comes back to; None if there are too many."""
+    """Every linked union of blocks that no path leaves and comes back to; None if there are too many, or no time."""
     links, after = (_by_block(table, blocks) for table in (window.links, window.followers))
     detours = _by_block(window.detours, blocks, keep_own=True)
     for middle in range(len(blocks)):  # Warshall's transitive closure
@@ -43,7 +43,7 @@ def possible_groups(window: Window, blocks: Sequence[NodeSet], limit: int) -> li
                 seen.add(grown)
                 if not union(detours, grown) & grown and sum([sizes[b] for b in bits(grown)]) <= window.task.max_nodes:
                     found.append(grown)
-        if len(found) > limit:
+        if len(found) > limit or window.task.budget.is_late():
             return None
     return [union(blocks, group) for group in found]
 
@@ -55,7 +55,7 @@ def _by_block(table: Sequence[NodeSet], blocks: Sequence[NodeSet], keep_own: boo
 
 
 def best_partition(window: Window, costs: Mapping[NodeSet, float]) -> Solution | None:
-    """Of these groups alone. None if they cannot cover the window, or in too many ways."""
+    """Of these groups alone. None if they cannot cover the window, or in more ways than there is room or time for."""
     best = _solve(window, costs, in_order=False)  # far fewer states, and seldom a loop
     return best if best is None or _can_run(window, best.groups) else _solve(window, costs, in_order=True)
 
@@ -97,6 +97,8 @@ def _solve(
         so_far = best[done]
         if done == window.everything:
             return so_far
+        if window.task.budget.is_late():
+            break
         for first in islice(bits(window.everything & ~done), None if in_order else 1):
             if needs[first] & ~done & (1 << first) - 1:
                 continue

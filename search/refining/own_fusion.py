@@ -29,6 +29,8 @@ def with_own_fusion(task: Task, groups: list[Group]) -> list[Group]:
         if _are_allowed(task, new) and fsum(task.costs(new)) < fsum(task.costs(old)) * (1 - MIN_GAIN):
             exchanges.append((set(old), new))
     for old_groups, new in exchanges:
+        if task.budget.is_late():
+            break
         groups = in_running_order(task.flow, [group for group in groups if group not in old_groups] + new) or groups
     if _are_allowed(task, theirs) and fsum(task.costs(theirs)) < fsum(task.costs(groups)) * (1 - MIN_GAIN):
         return theirs  # an exchange would have closed a loop with our other groups

@@ -18,26 +18,30 @@ MAX_COPIED_NODES = 16
 MAX_READERS = 128
 
 Change = dict[int, Group]  # by place in the order; a group left with no nodes is dropped
+Live = dict[int, int]  # bytes, by the places at which they change
 
 
 def recompute(task: Task, groups: list[Group], effort: float) -> list[Group]:
+    if task.budget.is_over():
+        return groups
     plan, cache = _Plan(task, groups), task.caches[-1]
     effort += cache.work
     # The costliest first; and a tensor whose readers have changed gets another turn.
     pending = sorted(plan.readers, key=lambda name: (task.graph.tensors[name].numel, task.flow.writer[name], name))
-    while pending and (plan.excess or (cache.work < effort and not task.budget.is_over())):
+    while pending and (plan.excess or cache.work < effort) and not task.budget.is_over():
         if (change := plan.copying(name := pending.pop())) is None:
             continue
-        live, excess = plan.memory_after(change)
+        live = plan.live_after(change)
+        excess = plan.excess_with(live)
         lowers = excess < plan.excess
         if excess > plan.excess or not (lowers or cache.work < effort):
             continue
         after = [group for group in change.values() if group.nodes]
-        costs = task.costs(after) if lowers else task.costs_in_budget(after)
+        if len(costs := task.costs_in_budget(after)) < len(after):
+            break
         before = fsum(task.costs([plan.groups[place] for place in change]))
-        if lowers or (len(costs) == len(after) and fsum(costs) < before * (1 - MIN_GAIN)):
-            pending += plan.apply(name, change)
-            plan.live, plan.excess = live, excess
+        if lowers or fsum(costs) < before * (1 - MIN_GAIN):
+            pending += plan.apply(name, change, live)
     return [group for group in plan.groups if group.nodes]
 
 
@@ -51,12 +55,12 @@ class _Plan:
             for name in self._stored_inputs(group):
                 self.readers[name].add(place)
         self._cap = task.options.max_memory
-        self.live = live_bytes(task.graph, groups) if self._cap else []
-        self.excess = bytes_over(self.live, self._cap)
+        self._live = live_bytes(task.graph, groups) if self._cap else []
+        self.excess = bytes_over(self._live, self._cap)
 
-    def memory_after(self, change: Change) -> tuple[list[int], int]:
-        """What would be live, and over the cap: the tensor is gone, but what it is made from is needed for longer."""
-        live = list(self.live)
+    def live_after(self, change: Change) -> Live:
+        """The tensor is gone, but what it is made from is needed for longer."""
+        live: Live = {}
         loads = {place: self._stored_inputs(group) for place, group in change.items()} if self._cap else {}
         touched = {other for place in loads for other in (*self._stored_inputs(self.groups[place]), *loads[place])}
         for other in touched - self._flow.results:
@@ -64,8 +68,12 @@ class _Plan:
             before, after = max(self.readers[other]), max(readers, default=self._home[other] - 1)
             size = bytes_of(self._task.graph, other) * (1 if after > before else -1)
             for place in range(min(before, after) + 1, max(before, after) + 1):
-                live[place] += size
-        return live, bytes_over(live, self._cap)
+                live[place] = live.get(place, self._live[place]) + size
+        return live
+
+    def excess_with(self, live: Live) -> int:
+        before = bytes_over([self._live[place] for place in live], self._cap)
+        return self.excess - before + bytes_over(list(live.values()), self._cap)
 
     def copying(self, name: str) -> Change | None:
         """The groups once the tensor has left memory, if that is allowed."""
@@ -92,8 +100,11 @@ class _Plan:
         remaining = [group for group in change.values() if group.nodes]
         return change if all(task.wide.keys().isdisjoint(g.nodes) and task.allows(g) for g in remaining) else None
 
-    def apply(self, name: str, change: Change) -> list[str]:
+    def apply(self, name: str, change: Change, live: Live) -> list[str]:
         """Returns the tensors that have new readers."""
+        self.excess = self.excess_with(live)
+        for place, total in live.items():
+            self._live[place] = total
         touched: list[str] = []
         for place, group in change.items():
             before, after = self._stored_inputs(self.groups[place]), self._stored_inputs(group)

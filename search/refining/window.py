@@ -91,9 +91,11 @@ class Window:
             reached |= fresh
         return bool(reached & members)
 
-    def price(self, sets: Iterable[NodeSet], in_budget: bool = True) -> dict[NodeSet, float]:
+    def price(self, sets: Iterable[NodeSet]) -> dict[NodeSet, float]:
         """The costs of those that are allowed, as far as the budget goes."""
         costs = {members: part.cost for members, part in zip(self.groups, self.parts)}
+        if self.task.budget.is_late():
+            return costs
         groups = {members: Group(self.nodes_in(members)) for members in sets if members not in costs}
         self.work += sum([len(group.nodes) for group in groups.values()])
         allowed = {
@@ -101,8 +103,7 @@ class Window:
             for members, group in groups.items()
             if self.task.allows(group) or self.task.forced.get(group.nodes[0]) == group.nodes
         }
-        price = self.task.costs_in_budget if in_budget else self.task.costs
-        return costs | dict(zip(allowed, price(list(allowed.values()))))
+        return costs | dict(zip(allowed, self.task.costs_in_budget(list(allowed.values()))))
 
     def priced(self, groups: Iterable[NodeSet], costs: dict[NodeSet, float]) -> list[Priced]:
         return [(self.nodes_in(members), costs[members]) for members in groups]

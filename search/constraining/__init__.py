@@ -1,0 +1,1 @@
+"""Holds the `amend` strategy to a caller's demands, limits and cap on memory."""
