@@ -1,6 +1,7 @@
 """Translates a graph's nodes into steps, and writes those as the integers that core/program.hpp reads."""
 
 from collections.abc import Sequence
+from itertools import chain, count
 
 from fusecost.features import schema
 from fusecost.features.access import ABSENT, innermost_stride, strided
@@ -16,10 +17,10 @@ from fusecost.graph.ops.dialect import call_of
 from fusecost.graph.ops.expansion import expand
 from fusecost.graph.ops.kinds import Form, Work
 from fusecost.graph.ops.table import OPS, Op
-from fusecost.graph.types import Graph, Tensor
+from fusecost.graph.types import Graph, Node, Tensor
 from fusecost.support.errors import GraphError
 
-TENSOR, VIEW, STEP, NODE, INSTEAD = range(5)  # what a record is of
+TENSOR, VIEW, STEP, NODE, INSTEAD, ELEMENTWISE = range(6)  # what a record is of
 
 _OP_NUMBERS = {op: number for number, op in enumerate(OPS.values())}
 _WORK_NUMBERS = {work: number for number, work in enumerate(Work)}
@@ -32,6 +33,8 @@ _CONTROL_FLOW = OPS["control_flow"]
 _NO_PRODUCT = Product("", 0, 0, 0)
 # Enums are slow to look up.
 _POINTWISE, _FILL, _VIEW, _COMPOSITE, _INSERT = Form.POINTWISE, Form.FILL, Form.VIEW, Form.COMPOSITE, Form.INSERT
+
+_Elementwise = tuple[int, int, int, bool]  # a step's op, work and cost, and whether it is wide
 
 
 def vocabulary() -> str:
@@ -52,6 +55,16 @@ def _tensor_record(tensor: Tensor) -> tuple[int, ...]:
     return (*extents, _DTYPE_NUMBERS[tensor.dtype], format_, tensor.is_immediate, *layout)
 
 
+def _elementwise(op: Op, call: Call) -> _Elementwise | None:
+    """None unless its step reads each input."""
+    if op.form is not _POINTWISE or call.meaning.expansion:
+        return None
+    step = translate(op, call)
+    if len(step.reads) != len(call.inputs):
+        return None
+    return _OP_NUMBERS[step.op], _WORK_NUMBERS[step.work], step.cost, step.is_wide
+
+
 class Encoder:
     def __init__(self, graph: Graph) -> None:
         self.numbers: list[int] = []
@@ -60,42 +73,73 @@ class Encoder:
         self.work = 0  # operations and iterations in all, which ranks one graph against another
         self.repeats = 1  # how many times the loops around it run what is being written
         self.repeated_launches = 0  # that have been written for the later trips of loops
-        self._tensor_count = 0
         self._flow = flow = dataflow_of(graph)
-        tensors, ids = graph.tensors, self.ids
-        records: dict[int, tuple[int, ...]] = {}  # by identity, since many names share one description
-        for name, tensor in tensors.items():
-            if (record := records.get(id(tensor))) is None:
-                record = records[id(tensor)] = _tensor_record(tensor)
-            self._define(name, record)
-        in_place = copied_back(flow)
-        copies_back = set(in_place.values())
+        self._tensors, self._in_place = graph.tensors, copied_back(flow)
+        self._copies_back = set(self._in_place.values())
+        self._elementwise: dict[tuple[str, str, int, str], _Elementwise | None] = {}
+        self._define_all()
         for node in graph.nodes:
             self._node = number = flow.number.get(node.name, -1)
-            call = call_of(node, tensors)
             if number < 0:  # a free view
+                call = call_of(node, self._tensors)
                 self.write_call(call.meaning.op, call)
-                continue
-            self.write_call(flow.ops[number], call)
-            if number in copies_back:
-                self.numbers += INSTEAD, number, False
-            elif number in in_place or number in flow.library_calls:
-                self._offer_loop(flow.ops[number], call, number in in_place)
-            elif flow.ops[number].form is _INSERT and call.get("updates_in_place"):
-                self._offer_loop(flow.ops[number], call, True)
-            reads = flow.reads[number]
-            offers = [*filter(None, node.outputs)] if "" in node.outputs else node.outputs
-            self.numbers += (NODE, number, len(reads), *map(ids.__getitem__, reads), len(offers))
-            for name in offers:
-                self.numbers += ids[name], name in flow.results
+            elif node.attrs or not self._write_elementwise(node, number):
+                self._write_node(node, number)
+
+    def _define_all(self) -> None:
+        identities = list(map(id, self._tensors.values()))  # many names share one description
+        distinct = dict(zip(identities, self._tensors.values()))
+        records = {identity: (TENSOR, *_tensor_record(tensor)) for identity, tensor in distinct.items()}
+        self.numbers += chain.from_iterable(map(records.__getitem__, identities))
+        self.ids.update(zip(self._tensors, count()))
+        self._tensor_count = len(identities)
 
     def define(self, name: str, tensor: Tensor) -> None:
-        self._define(name, _tensor_record(tensor))
-
-    def _define(self, name: str, record: tuple[int, ...]) -> None:
         self.ids[name] = self._tensor_count
-        self.numbers += (TENSOR, *record)
+        self.numbers += (TENSOR, *_tensor_record(tensor))
         self._tensor_count += 1
+
+    def _write_node(self, node: Node, number: int) -> None:
+        flow, ids, call = self._flow, self.ids, call_of(node, self._tensors)
+        self.write_call(flow.ops[number], call)
+        if number in self._copies_back:
+            self.numbers += INSTEAD, number, False
+        elif number in self._in_place or number in flow.library_calls:
+            self._offer_loop(flow.ops[number], call, number in self._in_place)
+        elif flow.ops[number].form is _INSERT and call.get("updates_in_place"):
+            self._offer_loop(flow.ops[number], call, True)
+        reads = flow.reads[number]
+        offers = [*filter(None, node.outputs)] if "" in node.outputs else node.outputs
+        self.numbers += (NODE, number, len(reads), *map(ids.__getitem__, reads), len(offers))
+        for name in offers:
+            self.numbers += ids[name], name in flow.results
+
+    def _write_elementwise(self, node: Node, number: int) -> bool:
+        """A short way for a node with no attributes, if its tensors are alike. Its step then follows from its op."""
+        inputs, tensors, flow, ids = node.inputs, self._tensors, self._flow, self.ids
+        if len(node.outputs) != 1 or inputs != flow.reads[number] or node.bodies or number in flow.controlled:
+            return False
+        [output] = node.outputs
+        if (result := tensors.get(output)) is None or not (size := result.numel):
+            return False
+        for name in inputs:
+            if tensors[name] is not result and tensors[name].shape != result.shape:
+                return False
+            if tensors[name].dtype != result.dtype:
+                return False
+        key = node.op, node.dialect, len(inputs), result.dtype
+        if key not in self._elementwise:
+            self._elementwise[key] = _elementwise(flow.ops[number], call_of(node, tensors))
+        if (step := self._elementwise[key]) is None:
+            return False
+        op, work, cost, is_wide = step
+        self.work += size + size * cost
+        numbers = self.numbers
+        numbers += ELEMENTWISE, number, op, work, cost, is_wide, len(inputs)
+        for name in inputs:
+            numbers.append(ids[name])
+        numbers += 1, ids[output], output in flow.results
+        return True
 
     def write_call(self, op: Op, call: Call) -> None:
         form, outputs = op.form, call.node.outputs

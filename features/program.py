@@ -1,6 +1,6 @@
 """A whole graph as steps in the compiled core. It is made once, so that a candidate costs only its own size."""
 
-from array import array
+import struct
 from collections.abc import Sequence
 from functools import cache, cached_property
 from weakref import WeakKeyDictionary
@@ -28,10 +28,12 @@ def load_core() -> None:
 
 
 def _as_array(numbers: list[int]) -> Integers:
+    array = np.empty(len(numbers), np.int64)
     try:
-        return np.frombuffer(array("q", numbers), np.int64)
-    except OverflowError:
-        return np.array([max(-_LARGEST, min(number, _LARGEST)) for number in numbers], np.int64)
+        struct.Struct(f"{len(numbers)}q").pack_into(array.data, 0, *numbers)  # twice as fast as NumPy's own ways
+    except struct.error:
+        array[:] = [max(-_LARGEST, min(number, _LARGEST)) for number in numbers]
+    return array
 
 
 class Program:

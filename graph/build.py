@@ -5,12 +5,12 @@ from dataclasses import replace
 from operator import attrgetter
 
 from fusecost.graph.ops.call import Call, UndeterminedError
-from fusecost.graph.ops.dialect import call_of, is_free_view, op_of
+from fusecost.graph.ops.dialect import call_of, is_free_view, meaning_of, op_of
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.order import LoopError, describe_path, producers_first
 from fusecost.graph.overwrites import with_overwrites_ordered
-from fusecost.graph.types import Graph, Node, Shape, Tensor
+from fusecost.graph.types import INPUT_FORMATS, INPUT_SHAPES, Graph, Node, Shape, Tensor
 from fusecost.support.errors import GraphError, show
 
 MAX_ELEMENTS, MAX_RANK = 2**56, 1024
@@ -75,8 +75,11 @@ def build_graph(
         _check_shape(tensor_name, shape)
     warnings, any_overwrites = list(warnings), False
     for node in sorted_nodes:
+        meaning = meaning_of(node.op, node.dialect)
+        any_overwrites = any_overwrites or meaning.implied["overwrites"]
+        if meaning.op.keeps_floats and _passes_on_floats(node, complete):  # half of most graphs
+            continue
         call = call_of(node, complete)
-        any_overwrites = any_overwrites or call.meaning.implied["overwrites"]
         if node.bodies:
             warnings += _check_bodies(call)
             continue
@@ -128,20 +131,23 @@ def _check_shape(name: str, shape: Shape) -> None:
             raise GraphError(f"tensor {show(name)} has {problem} in its shape {show(list(shape))}")
 
 
-def _sole_plain_float(call: Call) -> Tensor | None:
-    """What all the inputs are, if that is one row-major tensor of floats."""
-    first = call.inputs[0] if call.inputs else None
+def _passes_on_floats(node: Node, tensors: dict[str, Tensor]) -> bool:
+    """If all the inputs are one row-major tensor of floats, describes the result as that too."""
+    if not node.inputs or len(node.outputs) != 1 or node.bodies or INPUT_SHAPES in node.attrs:
+        return False
+    first = tensors.get(node.inputs[0])
     if first is None or first.strides or first.constant or first.origin or first.format != "ND":
-        return None
-    return first if "float" in first.dtype and call.inputs.count(first) == len(call.inputs) else None
+        return False
+    for name in node.inputs:
+        if tensors.get(name) is not first and tensors.get(name) != first:
+            return False
+    [result] = node.outputs
+    is_plain = "float" in first.dtype and INPUT_FORMATS not in node.attrs
+    return is_plain and (not result or tensors.setdefault(result, first) is first)
 
 
 def _infer_outputs(call: Call, tensors: dict[str, Tensor]) -> None:
     op = call.meaning.op
-    if op.keeps_floats and len(call.outputs) == 1 and (source := _sole_plain_float(call)):  # half of most graphs
-        name = call.node.outputs[0]
-        if not name or tensors.setdefault(name, source) is source:
-            return
     all_declared = _all_declared(call)
     if all_declared and (not any(call.outputs) or call.meaning.dialect.trusts(call)):
         return
@@ -156,6 +162,9 @@ def _infer_outputs(call: Call, tensors: dict[str, Tensor]) -> None:
         if name and not declared:
             if not inferred:
                 raise call.error(f"output {show(name)} is not in `tensors` and cannot be inferred")
+            if call.inputs and (first := call.inputs[0]) == inferred:  # shared, so that it is encoded once
+                tensors[name] = first
+                continue
             _check_shape(name, inferred.shape)
             tensors[name] = inferred
         elif declared and inferred and not _agree(declared.shape, inferred.shape, op.form, position):

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import lru_cache
+from itertools import chain, repeat
 from math import isfinite
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, get_args
 
 from fusecost.graph.build import build_graph, sort_nodes
@@ -19,6 +19,7 @@ from fusecost.readers.onnx.dialect import ONNX
 from fusecost.readers.source import Dims, GraphSource
 from fusecost.support.errors import GraphError, show
 from fusecost.support.json_text import REQUIRED, objects, typed_field
+from fusecost.support.records import from_columns
 
 VERSION = 1
 MAX_ATTRIBUTE_DEPTH = 16
@@ -27,8 +28,7 @@ MAX_THREADS = 4096
 
 _TENSOR_FIELDS = ("shape", "dtype", "strides", "format", "constant", "value", "origin_shape", "origin_format")
 _NODE_FIELDS = ("name", "op", "inputs", "outputs", "attrs", "after", "bodies")
-_REQUIRED_OF_NODE = itemgetter(*_NODE_FIELDS[:4])
-_NO_ATTRIBUTES: dict[str, Any] = {}
+_ATTRS_TYPES = {dict, type(None)}
 _INTEGERS = {int}
 _FORMAT = re.compile("|".join([*PLAIN_FORMATS, r".*C0.*|FRAC.*"]))
 
@@ -50,8 +50,7 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
     outputs = _strings(document, "outputs", "the graph")
     dialect, compiled_for = (str(document.get(key) or "").strip().lower() for key in ("dialect", "compiled_for"))
     stated = dialect if dialect in _statable_dialects() else ""
-    listed = enumerate(typed_field(document, "nodes", list, "the graph"))
-    nodes = sort_nodes([_read_node(index, entry, stated, depth) for index, entry in listed], tensors, outputs)
+    nodes = sort_nodes(_read_nodes(typed_field(document, "nodes", list, "the graph"), stated, depth), tensors, outputs)
     folded = tuple(dict.fromkeys(_strings(document, "folded", "the graph", default=[])))
     if folded and (both := {node.name for node in nodes}.intersection(folded)):
         raise GraphError(f"node {show(min(both))} is in both 'nodes' and 'folded'")
@@ -89,7 +88,7 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
 
     symbols = {size for shape in symbolic.values() for size in shape if isinstance(size, str)}
     return GraphSource(
-        "json", name, Counter(node.op for node in nodes), tuple(sorted(symbols)), build, compiled_for=compiled_for
+        "json", name, Counter(map(attrgetter("op"), nodes)), tuple(sorted(symbols)), build, compiled_for=compiled_for
     )
 
 
@@ -180,6 +179,10 @@ def plain_attribute(value: Any, where: str, depth: int = 0) -> Any:
 def _misspellings(entries: Iterable[dict[str, Any]], known: tuple[str, ...]) -> tuple[str, ...]:
     """Fields of one's own are allowed, but one that looks like ours was probably meant to be."""
     unknown = sorted(set().union(*entries).difference(known))
+    if not unknown:
+        return ()
+    from difflib import get_close_matches
+
     alike = {key: get_close_matches(key.lower(), known, 1, 0.65) for key in unknown[:100]}
     return tuple(f"the field {show(key)} is ignored; did you mean {ours[0]!r}?" for key, ours in alike.items() if ours)
 
@@ -230,17 +233,42 @@ def _read_tensor(name: str, entry: Any) -> Tensor:
     return Tensor(tuple(shape), dtype, strides, format_, constant, origin, value if type(value) is str else "")
 
 
+def _read_nodes(entries: list[Any], dialect: str, depth: int) -> list[Node]:
+    """A field at a time, if all are well formed. Otherwise one by one, which names the fault."""
+    try:
+        nodes = _plain_nodes(entries, dialect)
+    except (KeyError, TypeError):
+        return [_read_node(index, entry, dialect, depth) for index, entry in enumerate(entries)]
+    for index, entry in enumerate(entries):
+        if "after" in entry or "bodies" in entry:
+            nodes[index] = _read_node(index, entry, dialect, depth)
+    return nodes
+
+
+def _plain_nodes(entries: list[Any], dialect: str) -> list[Node]:
+    """Without their control edges and bodies."""
+    names, ops, outputs = (list(map(itemgetter(key), entries)) for key in ("name", "op", "outputs"))
+    inputs: list[Any] = list(map(dict.get, entries, repeat("inputs"), repeat([])))
+    attrs = list(map(dict.get, entries, repeat("attrs")))
+    if not (all(names) and {*map(type, inputs), *map(type, outputs)} <= {list} and {*map(type, attrs)} <= _ATTRS_TYPES):
+        raise TypeError
+    "".join(chain(names, chain.from_iterable(inputs), chain.from_iterable(outputs)))  # only strings join
+    spellings = {op: str.strip(op) for op in set(ops)}
+    return from_columns(
+        Node,
+        len(entries),
+        name=names,
+        op=map(spellings.__getitem__, ops),
+        inputs=map(tuple, inputs),
+        outputs=map(tuple, outputs),
+        attrs=[plain_attribute(its, f"node {show(name)}") if its else {} for name, its in zip(names, attrs)],
+        after=repeat(()),
+        dialect=repeat(dialect),
+        bodies=repeat(()),
+    )
+
+
 def _read_node(index: int, entry: Any, dialect: str, depth: int) -> Node:
-    try:  # most nodes pass these few checks; the ones below name the fault of the others
-        name, op, inputs, outputs = _REQUIRED_OF_NODE(entry)
-        attrs = entry.get("attrs", _NO_ATTRIBUTES)
-        is_plain = "after" not in entry and "bodies" not in entry
-        if name and type(inputs) is type(outputs) is list and type(attrs) is dict and is_plain:
-            "".join([name, *inputs, *outputs])  # only strings join
-            attrs = plain_attribute(attrs, f"node {show(name)}") if attrs else {}
-            return Node(name, op.strip(), tuple(inputs), tuple(outputs), attrs, (), dialect)
-    except (KeyError, TypeError, AttributeError):
-        pass
     if not isinstance(entry, dict):
         raise GraphError(f"nodes[{index}] must be an object, not {show(entry)}")
     name = typed_field(entry, "name", str, f"nodes[{index}]")

@@ -77,11 +77,17 @@ class EstimateCache:
 
     def times(self, groups: Sequence[Group]) -> Vector:
         """Those of the estimates, with no Python object for a group whose structure is known."""
-        times = [
-            found.times if self._weights is None else found.times * self._weights[batch.last_nodes()]
-            for batch, _, found in self._batches(groups)
-        ]
+        times = [self._weighed(found.times, batch) for batch, _, found in self._batches(groups)]
         return times[0] if len(times) == 1 else np.concatenate([np.empty(0), *times])
+
+    def known_times(self, groups: Sequence[Group]) -> Vector:
+        """NaN for those that the scorer would have to be asked about."""
+        packed = self._program.packed(groups)
+        found = self._known.look_up(self._program.structure_keys(packed))
+        return self._weighed(np.where(found.places < 0, np.nan, found.times), packed)
+
+    def _weighed(self, times: Vector, groups: PackedGroups) -> Vector:
+        return times if self._weights is None else times * self._weights[groups.last_nodes()]
 
     def _batches(self, groups: Sequence[Group]) -> Iterator[tuple[PackedGroups, _Known, _Found]]:
         for start in range(0, len(groups), BATCH):

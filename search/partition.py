@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, starmap
 
 from fusecost.graph.dataflow import Dataflow, Group, Nodes
 from fusecost.graph.order import LoopError, producers_first
@@ -13,8 +14,8 @@ Priced = tuple[Nodes, float]
 class Part:
     nodes: Nodes
     cost: float
-    readers: list[int]  # the nodes outside it that read its results
     start: int = 0  # how many nodes run before it
+    readers: list[int] | None = None  # once its partition has been asked for them
 
 
 def differences(ours: Sequence[Group], theirs: Sequence[Group]) -> Iterator[tuple[list[int], list[int]]]:
@@ -59,14 +60,21 @@ class Partition:
     def __init__(self, flow: Dataflow, groups: Iterable[Priced]) -> None:
         """The groups come in an order in which they can run."""
         self._flow = flow
-        self.part_of: dict[int, Part] = {}
-        self._running: dict[int, Part] = {}  # by the place of each node in the order
-        self._lay_out([self._new_part(*group) for group in groups], 0)
+        parts = list(starmap(Part, groups))
+        self._running: list[Part] = []  # by the place of each node in the order
+        self._lay_out(parts, 0)
+        self.part_of = dict(zip(chain.from_iterable([part.nodes for part in parts]), self._running))
 
     def parts(self, start: int = 0, stop: int | None = None) -> list[Part]:
         """In order, those that hold the nodes from one place in the order to another."""
-        stop = len(self._running) if stop is None else min(stop, len(self._running))
-        return list(dict.fromkeys(map(self._running.__getitem__, range(max(start, 0), stop))))
+        return list(dict.fromkeys(self._running[max(start, 0) : stop]))
+
+    def readers(self, part: Part) -> list[int]:
+        """The nodes outside it that read its results."""
+        if part.readers is None:
+            readers = {reader for number in part.nodes for reader in self._flow.consumers[number]}
+            part.readers = list(readers.difference(part.nodes))
+        return part.readers
 
     def holds(self, part: Part) -> bool:
         return self.part_of[part.nodes[0]] is part
@@ -80,20 +88,20 @@ class Partition:
         index_of = {part: index for index, part in enumerate(stretch)}
         sources: list[list[int]] = [[] for _ in stretch]
         for index, part in enumerate(stretch):
-            for reader in map(self.part_of.__getitem__, part.readers):
+            for reader in map(self.part_of.__getitem__, self.readers(part)):
                 if reader in index_of:
                     sources[index_of[reader]].append(index)
         self._lay_out([stretch[index] for index in producers_first(sources, range(len(stretch)))], start)
         return new
 
     def _new_part(self, nodes: Nodes, cost: float) -> Part:
-        readers = {reader for number in nodes for reader in self._flow.consumers[number]}.difference(nodes)
-        part = Part(nodes, cost, list(readers))
+        part = Part(nodes, cost)
         self.part_of.update(dict.fromkeys(nodes, part))
         return part
 
     def _lay_out(self, parts: list[Part], start: int) -> None:
+        running: list[Part] = []
         for part in parts:
-            part.start = start
-            start += len(part.nodes)
-            self._running.update(dict.fromkeys(range(part.start, start), part))
+            part.start = start + len(running)
+            running += [part] * len(part.nodes)
+        self._running[start : start + len(running)] = running

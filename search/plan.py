@@ -33,10 +33,25 @@ class PlannedGroup:
     outputs: tuple[str, ...] = ()  # those that it leaves for later groups, or as the graph's results
 
     def to_json(self) -> dict[str, Any]:
-        fields = dict(zip(self.__slots__, attrgetter(*self.__slots__)(self)))
-        fields.update(nodes=list(self.nodes), recomputed=list(self.recomputed), unfamiliar=list(self.unfamiliar))
-        fields.update(sources=list(self.sources), inputs=list(self.inputs), outputs=list(self.outputs))
-        return fields
+        return {
+            "nodes": [*self.nodes],
+            "time_us": self.time_us,
+            "baseline_us": self.baseline_us,
+            "low_us": self.low_us,
+            "high_us": self.high_us,
+            "basis": self.basis,
+            "recomputed": [*self.recomputed],
+            "marks": self.marks,
+            "unfamiliar": [*self.unfamiliar],
+            "lifted": self.lifted,
+            "kernel": self.kernel,
+            "note": self.note,
+            "block": self.block,
+            "runs": self.runs,
+            "sources": [*self.sources],
+            "inputs": [*self.inputs],
+            "outputs": [*self.outputs],
+        }
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "PlannedGroup":
@@ -73,7 +88,7 @@ class Plan:
 
     @property
     def time_us(self) -> float:
-        return fsum(group.time_us for group in self.groups)
+        return fsum(map(attrgetter("time_us"), self.groups))
 
     @property
     def baseline(self) -> Literal["unfused", "compiler"]:
@@ -86,7 +101,7 @@ class Plan:
 
     @property
     def unfused_us(self) -> float:
-        return fsum(group.baseline_us for group in self.groups)
+        return fsum(map(attrgetter("baseline_us"), self.groups))
 
     @property
     def backed_share(self) -> float:

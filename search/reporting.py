@@ -1,57 +1,45 @@
 """Turns the groups that a search chose into a Plan."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
+from itertools import accumulate, chain, filterfalse, pairwise, repeat
 from math import fsum
+from operator import attrgetter
+from typing import TypeVar
 
-from fusecost.graph.dataflow import Group
-from fusecost.graph.types import Source
+from fusecost.features.boundaries import Boundaries, boundaries_of
+from fusecost.features.program import program_of
+from fusecost.graph.dataflow import Group, Nodes
+from fusecost.graph.types import Mark, Source
+from fusecost.model.scorer import Estimate
 from fusecost.search.legality.demands import unmatched
 from fusecost.search.memory.liveness import peak_bytes
 from fusecost.search.plan import Plan, PlannedGroup, PlannedSize
 from fusecost.search.splitting import own_groups
 from fusecost.search.task import Task
 from fusecost.search.warnings import plan_warnings
+from fusecost.support.records import from_columns
 from fusecost.targets.recognition import stored_guess
+
+Item = TypeVar("Item")
+
+_OF_ESTIMATE = ("time_us", "low_us", "high_us", "basis", "unfamiliar", "note")  # a planned group's fields
 
 
 def report(task: Task, groups: Sequence[Group], marked: Container[str] = (), warnings: Sequence[str] = ()) -> Plan:
     """A node belongs to the first group that computes it. Of the groups' marks, those on `marked` tensors are shown."""
-    names, alone = [node.name for node in task.flow.nodes], task.times_alone[-1]
-    estimates = [cache.estimate(groups) for cache in task.caches]
-    planned, placed = list[PlannedGroup](), set[int]()
-    for group, estimate in zip(groups, estimates[-1]):
-        own = [number for number in group.nodes if number not in placed]
-        planned.append(
-            PlannedGroup(
-                nodes=tuple([names[number] for number in own]),
-                time_us=estimate.time_us,
-                baseline_us=fsum([alone[number] for number in own]),
-                low_us=estimate.low_us,
-                high_us=estimate.high_us,
-                basis=estimate.basis,
-                recomputed=tuple([names[number] for number in group.nodes if number in placed]),
-                marks={tensor: mark for tensor, mark in sorted(group.marks) if tensor in marked},
-                unfamiliar=estimate.unfamiliar,
-                lifted=task.legality.is_lifted(group.nodes),
-                kernel=f"kernel_{len(planned) + 1}",
-                note=estimate.note,
-                block=task.flow.block.get(group.nodes[-1], ""),
-                runs=task.flow.runs_of(group.nodes),
-                sources=_places(task, group),
-                inputs=_inputs(task, group),
-                outputs=tuple(task.flow.stores(group)),
-            )
-        )
-        placed.update(own)
+    packed = program_of(task.graph).packed(groups)
+    by_size = [groups] * len(task.graph.smaller) + [packed]
+    estimates = [cache.estimate(its) for cache, its in zip(task.caches, by_size)]
+    planned = _planned_groups(task, groups, boundaries_of(task.graph, packed), estimates[-1], marked)
     baselines = _baselines(task)
     sizes = [
         PlannedSize(
             dict(graph.dims),
-            time_us=fsum(estimate.time_us for estimate in fused),
+            time_us=fsum([estimate.time_us for estimate in fused]),
             baseline_us=fsum(apart),
-            peak_bytes=peak_bytes(graph, groups),
+            peak_bytes=peak_bytes(graph, its),
         )
-        for graph, fused, apart in zip(task.sizes, estimates, baselines)
+        for graph, its, fused, apart in zip(task.sizes, by_size, estimates, baselines)
     ]
     return Plan(
         task.model.name,
@@ -67,6 +55,50 @@ def report(task: Task, groups: Sequence[Group], marked: Container[str] = (), war
     )
 
 
+def _planned_groups(
+    task: Task, groups: Sequence[Group], boundaries: Boundaries, estimates: list[Estimate], marked: Container[str]
+) -> list[PlannedGroup]:
+    flow, graph, members = task.flow, task.graph, [group.nodes for group in groups]
+    own, recomputed = _own_and_recomputed(members, len(flow.nodes))
+    names, loads = [node.name for node in flow.nodes], boundaries.loads.names(graph)
+    return from_columns(
+        PlannedGroup,
+        len(groups),
+        **{field: map(attrgetter(field), estimates) for field in _OF_ESTIMATE},
+        nodes=_by_group(names, own),
+        baseline_us=map(fsum, _by_group(task.times_alone[-1], own)),
+        recomputed=_by_group(names, recomputed) if any(recomputed) else recomputed,
+        marks=[_shown(group.marks, marked) if group.marks else {} for group in groups],
+        lifted=map(task.legality.is_lifted, members) if task.legality.may_lift else repeat(False),
+        kernel=[f"kernel_{number}" for number in range(1, len(groups) + 1)],
+        block=[flow.block.get(nodes[-1], "") for nodes in members] if flow.block else repeat(""),
+        runs=map(flow.runs_of, members) if flow.runs else repeat(1),
+        sources=[_places(task, nodes) for nodes in members] if graph.sources else repeat(()),
+        inputs=[_with_constants(task, *pair) for pair in zip(members, loads)] if graph.parameters else loads,
+        outputs=boundaries.stores.names(graph),
+    )
+
+
+def _own_and_recomputed(members: list[Nodes], count: int) -> tuple[list[Nodes], list[Nodes]]:
+    if sum(map(len, members)) == count:
+        return members, [()] * len(members)
+    own, recomputed, placed = list[Nodes](), list[Nodes](), set[int]()
+    for nodes in members:
+        own.append(tuple(filterfalse(placed.__contains__, nodes)))
+        recomputed.append(tuple(filter(placed.__contains__, nodes)))
+        placed.update(nodes)
+    return own, recomputed
+
+
+def _by_group(by_node: list[Item], members: list[Nodes]) -> list[tuple[Item, ...]]:
+    items = tuple(map(by_node.__getitem__, chain.from_iterable(members)))
+    return [items[start:stop] for start, stop in pairwise(accumulate(map(len, members), initial=0))]
+
+
+def _shown(marks: Iterable[tuple[str, Mark]], marked: Container[str]) -> dict[str, Mark]:
+    return {tensor: mark for tensor, mark in sorted(marks) if tensor in marked}
+
+
 def _baselines(task: Task) -> list[list[float]]:
     """At each size."""
     if not task.graph.fused:
@@ -75,19 +107,14 @@ def _baselines(task: Task) -> list[list[float]]:
     return [cache.times(groups).tolist() for cache in task.caches]
 
 
-def _inputs(task: Task, group: Group) -> tuple[str, ...]:
-    """The constants that the reader made attributes of come last."""
-    loads = task.flow.loads(group)
-    if not (parameters := task.graph.parameters):
-        return tuple(loads)
-    constants = [name for number in group.nodes for name in parameters.get(task.flow.nodes[number].name, ())]
-    return tuple(dict.fromkeys(loads + constants))
+def _with_constants(task: Task, nodes: Nodes, loads: tuple[str, ...]) -> tuple[str, ...]:
+    """Those that the reader made attributes of."""
+    constants = [name for number in nodes for name in task.graph.parameters.get(task.flow.nodes[number].name, ())]
+    return tuple(dict.fromkeys([*loads, *constants]))
 
 
-def _places(task: Task, group: Group) -> tuple[str, ...]:
-    if not (sources := task.graph.sources):
-        return ()
-    found = {sources.get(task.flow.nodes[number].name, Source()) for number in group.nodes}
+def _places(task: Task, nodes: Nodes) -> tuple[str, ...]:
+    found = {task.graph.sources.get(task.flow.nodes[number].name, Source()) for number in nodes}
     return tuple(dict.fromkeys(source.place for source in sorted(found) if source.file))
 
 

@@ -57,9 +57,12 @@ class Task:
         self.model = scorer.info
         self.legality = Legality(graph, options, scorer.info)
         self.max_nodes = options.max_nodes or DEFAULT_MAX_NODES
-        widths = (len(node.inputs) + len(node.outputs) for node in self.flow.nodes)
+        widths = [len(node.inputs) + len(node.outputs) for node in self.flow.nodes]
         self.wide = {number: width for number, width in enumerate(widths) if width > WIDE_NODE_TENSORS}
-        self.unknown = {number for number, op in enumerate(self.flow.ops) if op is UNKNOWN}
+        self.unknown = {number for number in self.flow.library_calls if self.flow.ops[number] is UNKNOWN}
+        loners = self.legality.loners()
+        self.loners = self.unknown.union(loners or ())
+        self.allows_all_else = loners is not None  # any other linked nodes, up to `max_nodes`
         self.forced: dict[int, Nodes] = {}  # by node, the nodes that it must stay with
         self._links: dict[int, list[int]] = {}
 
@@ -79,6 +82,12 @@ class Task:
             size <= self.max_nodes and self.unknown.isdisjoint(group.nodes) and not self.legality.refusal(group)
         )
 
+    def allows_linked(self, nodes: Nodes) -> bool:
+        """For several nodes that edges link."""
+        if self.allows_all_else:
+            return len(nodes) <= self.max_nodes and self.loners.isdisjoint(nodes)
+        return self.allows(Group(nodes))
+
     def unknown_op_refusal(self, nodes: Nodes) -> Refusal | None:
         """No plan fuses an unknown op, whatever the rules."""
         unknown = self.unknown.intersection(nodes)
@@ -91,6 +100,10 @@ class Task:
 
     def cost_array(self, groups: Sequence[Group]) -> Vector:
         return self._blend([cache.times(groups) for cache in self.caches])
+
+    def known_costs(self, groups: Sequence[Group]) -> Vector:
+        """NaN where the scorer would have to be asked."""
+        return self._blend([cache.known_times(groups) for cache in self.caches])
 
     def costs_in_budget(self, groups: Sequence[Group]) -> list[float]:
         """The costs of the first so many."""
@@ -129,8 +142,10 @@ class Task:
             yield readers[at + 1 : at + 1 + _SCANNED_READERS]
 
     def _may_pair(self, a: int, b: int) -> bool:
-        if a in self.unknown or b in self.unknown:
+        if a in self.loners or b in self.loners:
             return False
+        if self.allows_all_else:
+            return True
         # A caller's rules may allow a whole pattern, but none of its parts.
         is_left_open = self.options.strategy == "exact" and callable(self.options.rules)
         return is_left_open or not self.legality.kind_refusal((a, b) if a < b else (b, a))

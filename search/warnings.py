@@ -11,7 +11,7 @@ from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
 from fusecost.model.notes import Reason, taken_apart
 from fusecost.model.reach import in_words
-from fusecost.model.scorer import Estimate
+from fusecost.model.scorer import BACKED, Estimate
 from fusecost.search import reader_warnings
 from fusecost.support.errors import show
 from fusecost.support.prose import counted, listed, quoted
@@ -61,12 +61,12 @@ def _time_of(estimates: Iterable[Estimate]) -> float:
 
 
 def _unknown_ops(flow: Dataflow) -> str | None:
+    if UNKNOWN not in flow.ops:
+        return None
     nodes: dict[str, list[str]] = {}
     for node, op in zip(flow.nodes, flow.ops):
         if op is UNKNOWN:
             nodes.setdefault(node.op, []).append(node.name)
-    if not nodes:
-        return None
     ops = listed(f"{show(op)} (at {quoted(names, MAX_PLACES)})" for op, names in nodes.items())
     if len(nodes) == 1:
         return f"unknown op {ops} stays a kernel of its own, at a guessed cost"
@@ -98,7 +98,7 @@ def _time_affected(
 
 
 def _of_estimates(estimates: Sequence[Estimate]) -> Iterator[_Weighed]:
-    unbacked = [estimate for estimate in estimates if not estimate.is_backed]
+    unbacked = [estimate for estimate in estimates if estimate.basis not in BACKED]
     yield from _folded_notes((note, estimate.time_us) for estimate in unbacked if (note := _note_of(estimate)))
     if by_analogy := [estimate for estimate in estimates if estimate.untimed_ops and estimate.is_backed]:
         ops = listed(sorted({name for estimate in by_analogy for name in estimate.untimed_ops}))

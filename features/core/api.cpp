@@ -1,5 +1,6 @@
 // What features/ calls.
 
+#include "boundaries.hpp"
 #include "reuse.hpp"
 
 using namespace fusecost;
@@ -48,6 +49,15 @@ EXPORTED fusecost_structures(Handle program, Ints groups, IntsOut keys) {
                                           [&](Workspace& workspace, Int index, const Group& group) {
                                             keys[index] = Int(structure_of(group, workspace));
                                           });
+  });
+}
+
+EXPORTED fusecost_boundaries(Handle program, Ints groups, IntsOut load_starts, IntsOut loads, IntsOut store_starts,
+                             IntsOut stores) {
+  return guarded([&] {
+    BoundaryFinder finder(as<SharedProgram>(program).program());
+    TensorLists load_lists(load_starts, loads), store_lists(store_starts, stores);
+    for (Numbers next(groups); next.has_more();) finder.add_group(next, load_lists, store_lists);
   });
 }
 

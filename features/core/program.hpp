@@ -8,12 +8,20 @@
 
 namespace fusecost {
 
+// Of a tensor as the graph has it. Several can be one value, where a composite's result is a view.
+struct Use {
+  Int readers = 0;
+  bool is_result = false;
+};
+
 struct Program {
   AxesTable axes;
   std::deque<Value> values;
   std::deque<Step> steps;
   std::vector<Node> nodes;
-  std::vector<Read> places;  // each tensor, as a value seen through views
+  std::vector<Read> places;       // each tensor, as a value seen through views
+  std::vector<Use> uses;          // by tensor
+  std::vector<Int> node_tensors;  // those that each node takes, and then those that it offers
 };
 
 class ProgramReader {
@@ -29,7 +37,7 @@ class ProgramReader {
   }
 
  private:
-  enum Record { TENSOR, VIEW, STEP, NODE, INSTEAD, RECORDS };
+  enum Record { TENSOR, VIEW, STEP, NODE, INSTEAD, ELEMENTWISE, RECORDS };
 
   ProgramReader(Ints numbers, Program& program) : next_(numbers), program_(program) {}
 
@@ -46,11 +54,14 @@ class ProgramReader {
         return read_node();
       case INSTEAD:
         return read_instead();
+      case ELEMENTWISE:
+        return read_elementwise();
     }
   }
 
-  Read& read_place() { return program_.places[next_.index(program_.places.size())]; }
-  Value& read_value() { return program_.values[read_place().value->id]; }
+  std::size_t read_tensor_number() { return next_.index(program_.places.size()); }
+  Read& read_place() { return program_.places[read_tensor_number()]; }
+  Value& value_of(std::size_t tensor) { return program_.values[program_.places[tensor].value->id]; }
 
   Access read_optional_access() {
     if (!next_.flag()) return {};
@@ -73,7 +84,10 @@ class ProgramReader {
 
   Read read_through_views(bool is_view) {
     const Read& place = read_place();
-    Access access = read_access();
+    return through_views(place, read_access(), is_view);
+  }
+
+  Read through_views(const Read& place, Access access, bool is_view) {
     if (place.access != place.value->own) access = program_.axes.compose(access, place.access);
     const bool overlaps = is_view && access.distinct() > std::max<Int>(place.value->size, 1);
     return {place.value, access, place.repeated || access.axes->is_broadcast || overlaps};
@@ -93,6 +107,7 @@ class ProgramReader {
     const Access layout = read_optional_access();
     value.layout = layout ? layout : value.own;
     program_.places.push_back({&value, value.own});
+    program_.uses.emplace_back();
   }
 
   void read_view() {
@@ -112,7 +127,8 @@ class ProgramReader {
     if (next_.flag()) steps.push_back(&read_fields(node, Form(next_.index(FORMS.size()))));
   }
 
-  const Step& read_fields(std::size_t node, std::optional<Form> form) {
+  // As far as its cost.
+  Step& read_op(std::size_t node, std::optional<Form> form) {
     Step& step = program_.steps.emplace_back();
     step.id = Int(program_.steps.size()) - 1;
     step.node = Int(node);
@@ -121,12 +137,17 @@ class ProgramReader {
     step.form = form.value_or(step.op->form);
     step.work = WORK_BY_NUMBER[next_.index(WORK_BY_NUMBER.size())];
     step.cost = double(next_.amount());
+    return step;
+  }
+
+  const Step& read_fields(std::size_t node, std::optional<Form> form) {
+    Step& step = read_op(node, form);
     step.size = next_.amount();
     step.own = program_.axes.identity(step.size);
     step.own.copies = next_.amount();
     step.is_wide = next_.flag();
     step.outputs.resize(next_.count());
-    for (const Value*& value : step.outputs) value = &read_value();
+    for (const Value*& value : step.outputs) value = &value_of(read_tensor_number());
     step.reads.resize(next_.count());
     for (Read& read : step.reads) read = read_through_views(step.form == Form::VIEW);
     if (step.form != Form::POINTWISE) read_loop(step);
@@ -151,18 +172,47 @@ class ProgramReader {
 
   void read_node() {
     Node& node = program_.nodes[next_.index(program_.nodes.size())];
+    read_tensors_of(node);
+    node.signature = signature_of(node);
+  }
+
+  void read_tensors_of(Node& node) {
+    node.first_tensor = program_.node_tensors.size();
     node.takes.resize(next_.count());
     for (const Value*& taken : node.takes) {
-      Value& value = read_value();
-      ++value.readers;
-      taken = &value;
+      const std::size_t tensor = read_tensor_number();
+      program_.node_tensors.push_back(Int(tensor));
+      ++program_.uses[tensor].readers;
+      ++value_of(tensor).readers;
+      taken = &value_of(tensor);
     }
     node.offers.resize(next_.count());
     for (const Value*& offered : node.offers) {
-      Value& value = read_value();
-      value.is_result = next_.flag();
-      offered = &value;
+      const std::size_t tensor = read_tensor_number();
+      program_.node_tensors.push_back(Int(tensor));
+      program_.uses[tensor].is_result = next_.flag();
+      value_of(tensor).is_result = program_.uses[tensor].is_result;
+      offered = &value_of(tensor);
     }
+  }
+
+  // A node with its one step, which reads each of its tensors whole, and has the size of its result.
+  void read_elementwise() {
+    const std::size_t number = next_.index(program_.nodes.size());
+    Node& node = program_.nodes[number];
+    Step& step = read_op(number, Form::POINTWISE);
+    step.is_wide = next_.flag();
+    read_tensors_of(node);
+    require(node.offers.size() == 1, "an elementwise node needs one result");
+    step.outputs = node.offers;
+    step.size = node.offers[0]->size;
+    step.own = node.offers[0]->own;
+    step.reads.reserve(node.takes.size());
+    for (std::size_t at = 0; at < node.takes.size(); ++at) {
+      const Read& place = program_.places[program_.node_tensors[node.first_tensor + at]];
+      step.reads.push_back(through_views(place, step.own, false));
+    }
+    node.steps.push_back(&step);
     node.signature = signature_of(node);
   }
 

@@ -65,7 +65,8 @@ struct Node {
   // For a compiler that generates a loop in their place; see generated_loops.py.
   std::optional<std::vector<const Step*>> instead;
   std::vector<const Value*> takes, offers;
-  Hash signature = 0;  // equal for nodes that are the same computation
+  std::size_t first_tensor = 0;  // where the program lists the tensors of those
+  Hash signature = 0;            // equal for nodes that are the same computation
 
   const std::vector<const Step*>& steps_for(bool generates_loops) const {
     return generates_loops && instead ? *instead : steps;

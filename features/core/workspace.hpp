@@ -178,6 +178,8 @@ class SharedProgram : public Owned {
  public:
   explicit SharedProgram(std::unique_ptr<const Program> program) : program_(std::move(program)) {}
 
+  const Program& program() const { return *program_; }
+
   // Calls `job` with the workspace, each group's index, and the group. There must be `count` groups.
   template <class Job>
   void for_groups(Ints groups, Int count, bool generates_loops, Job job) const {

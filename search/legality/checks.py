@@ -26,6 +26,7 @@ class Legality:
         self._rules = _chosen_rules(model.rules if options.rules is None else options.rules, model)
         self.looks_only_inside = self._rules.looks_only_inside
         self.has_priorities = type(self._rules).merge_priority is not Rules.merge_priority
+        self.may_lift = type(self._rules).is_lifted is not Rules.is_lifted
         self._graph, self._flow, self._options = graph, dataflow_of(graph), options
         self._has_boundaries = bool(self._flow.block or self._flow.updates_in_place)
         self.forced = demanded(self._flow, "force", options.force, options.force_ops)

@@ -7,9 +7,13 @@ writes until its last reader ends. What a compiler stores within a group is not 
 import heapq
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import filterfalse
 from math import ceil, prod
+from weakref import WeakKeyDictionary
 
+import numpy as np
+
+from fusecost.features.boundaries import boundaries_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.types import Graph
@@ -21,21 +25,42 @@ def bytes_of(graph: Graph, name: str) -> int:
     return ceil(elements * ITEM_BYTES[tensor.dtype])
 
 
+class _Tensors:
+    """A graph's, by their places in its `tensors`."""
+
+    def __init__(self, graph: Graph) -> None:
+        flow, identities = dataflow_of(graph), list(map(id, graph.tensors.values()))  # many share one description
+        by_identity = {key: bytes_of(graph, name) for key, name in dict(zip(identities, graph.tensors)).items()}
+        sizes = list(map(by_identity.__getitem__, identities))
+        self.sizes = np.array(sizes, np.int64 if sum(sizes) < 2**63 else object)
+        self.is_result = np.fromiter(map(flow.results.__contains__, graph.tensors), np.bool_, len(sizes))
+        unwritten = filterfalse(flow.writer.__contains__, graph.tensors)
+        self.input_bytes = sum([bytes_of(graph, n) for n in unwritten if n in flow.readers or n in flow.results])
+
+
+_TENSORS: WeakKeyDictionary[Graph, _Tensors] = WeakKeyDictionary()
+
+
+def _tensors_of(graph: Graph) -> _Tensors:
+    if (tensors := _TENSORS.get(graph)) is None:
+        tensors = _TENSORS[graph] = _Tensors(graph)
+    return tensors
+
+
 def input_bytes(graph: Graph) -> int:
-    flow = dataflow_of(graph)
-    return sum([bytes_of(graph, name) for name in (flow.readers.keys() | flow.results) - flow.writer.keys()])
+    return _tensors_of(graph).input_bytes
 
 
 def live_bytes(graph: Graph, groups: Sequence[Group]) -> list[int]:
-    flow = dataflow_of(graph)
-    last_read = {name: step for step, group in enumerate(groups) for name in flow.loads(group)}
-    changes = [input_bytes(graph)] + [0] * len(groups)
-    for step, group in enumerate(groups):
-        for name in flow.stores(group):
-            size = bytes_of(graph, name)
-            changes[step] += size
-            changes[-1 if name in flow.results else last_read.get(name, step) + 1] -= size
-    return list(accumulate(changes[:-1]))
+    tensors, (loads, stores) = _tensors_of(graph), boundaries_of(graph, groups)
+    last_read = np.where(tensors.is_result, len(groups) - 1, -1)
+    np.maximum.at(last_read, loads.tensors, loads.groups())
+    written_at, sizes = stores.groups(), tensors.sizes[stores.tensors]
+    changes = np.zeros(len(groups) + 1, sizes.dtype)
+    np.add.at(changes, written_at, sizes)
+    np.subtract.at(changes, np.maximum(last_read[stores.tensors], written_at) + 1, sizes)
+    live: list[int] = (changes[:-1].cumsum() + tensors.input_bytes).tolist()
+    return live
 
 
 def bytes_over(live: Sequence[int], cap: int | None) -> int:
@@ -53,8 +78,9 @@ def frugal_orders(graph: Graph, groups: Sequence[Group]) -> list[list[Group]]:
 
 def _list_schedule(graph: Graph, groups: Sequence[Group], keep_order: bool) -> list[Group]:
     flow = dataflow_of(graph)
-    loads = [[name for name in flow.loads(group) if name in flow.writer] for group in groups]
-    stores = list(map(flow.stores, groups))
+    all_loads, stores = (side.names(graph) for side in boundaries_of(graph, groups))
+    loads = [[name for name in names if name in flow.writer] for names in all_loads]
+    sizes = dict(zip(graph.tensors, _tensors_of(graph).sizes.tolist()))
     readers: dict[str, dict[int, None]] = {}  # that have yet to run
     for index, names in enumerate(loads):
         for name in names:
@@ -69,7 +95,7 @@ def _list_schedule(graph: Graph, groups: Sequence[Group], keep_order: bool) -> l
 
     def entry(index: int) -> tuple[int, int]:
         freed = [name for name in loads[index] if len(readers[name]) == 1 and name not in flow.results]
-        growth = sum([bytes_of(graph, name) for name in stores[index]]) - sum([bytes_of(graph, n) for n in freed])
+        growth = sum([sizes[name] for name in stores[index]]) - sum([sizes[name] for name in freed])
         return min(growth, 0) if keep_order else growth, index
 
     ready, order = sorted(entry(index) for index in missing if not missing[index]), dict[int, None]()

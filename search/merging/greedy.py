@@ -17,18 +17,17 @@ WIDE_NODE_BUDGET = 32768  # a very wide node is priced only so often: this many 
 
 def merge(task: Task, start: list[Nodes], scored: list[tuple[Group, Group]] | None = None) -> list[Priced]:
     """Groups come and go in an order in which they can run. `scored` gains one side and the union of each pair."""
-    loners = task.legality.loners()
     merger = Merger(
         task.flow.producers,
         start,
         _starting_costs(task, start),
         max_nodes=task.max_nodes,
         siblings=_siblings(task) if task.options.horizontal else [],
-        loners=task.unknown.union(loners or ()),
+        loners=task.loners,
         tries={number: WIDE_NODE_BUDGET // width for number, width in task.wide.items()},
     )
     while pairs := merger.advance(may_propose=not task.budget.is_spent):
-        legal = _allowed(task, pairs) if loners is None else np.arange(len(pairs.unions))
+        legal = np.arange(len(pairs.unions)) if task.allows_all_else else _allowed(task, pairs)
         if scored is not None:
             scored += [(Group(pairs.sides(index)[0]), pairs.unions[index]) for index in legal.tolist()]
         priced, costs = _priced(task, pairs, legal)

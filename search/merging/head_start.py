@@ -2,7 +2,7 @@
 
 from math import fsum
 
-from fusecost.graph.dataflow import Group, Nodes
+from fusecost.graph.dataflow import Group, Nodes, plain_group
 from fusecost.graph.ops.kinds import Category, Form
 from fusecost.search.task import Task
 
@@ -11,6 +11,8 @@ MIN_NODES = 500  # in the graph
 
 def with_splits_merged(task: Task, start: list[Nodes]) -> list[Nodes]:
     """A wide node takes the readers that the rules want first. They read no other node, so no loop can close."""
+    if not task.wide:
+        return start
     flow, legality, merged = task.flow, task.legality, {}
     for number in sorted(task.wide.keys() - task.forced.keys()):
         readers = (n for n in flow.consumers[number] if flow.producers[n] == (number,) and n not in task.forced)
@@ -25,22 +27,10 @@ def with_splits_merged(task: Task, start: list[Nodes]) -> list[Nodes]:
 
 def with_runs_merged(task: Task, start: list[Nodes]) -> list[Nodes]:
     """Only a run's last node is read outside it, so it takes that node's place in the order and closes no loop."""
-    flow, tensors = task.flow, task.graph.tensors
-    if len(flow.nodes) < MIN_NODES:
+    if len(task.flow.nodes) < MIN_NODES:
         return start
-    taken = {number for nodes in start if len(nodes) > 1 for number in nodes}
-    shapes = {
-        number: (result.shape, result.strides)
-        for number, (node, op) in enumerate(zip(flow.nodes, flow.ops))
-        if op.form is Form.POINTWISE and op.category is Category.SIMPLE and number not in taken
-        if len(node.outputs) == 1 and (result := tensors.get(node.outputs[0]))
-    }
-    runs = {number: [number] for number in shapes}
-    for number, shape in shapes.items():
-        reader, *others = flow.consumers[number] or [-1]
-        if not others and shapes.get(reader) == shape and flow.nodes[number].outputs[0] in flow.nodes[reader].inputs:
-            runs[reader] += runs.pop(number)
-    groups = [group for run in runs.values() if len(run) > 2 and task.allows(group := Group(tuple(sorted(run))))]
+    runs = _runs(task, taken={number for nodes in start if len(nodes) > 1 for number in nodes})
+    groups = [plain_group(nodes) for nodes in runs if task.allows_linked(nodes)]
     merged = {
         group.nodes[-1]: group.nodes
         for group, cost in zip(groups, task.costs_in_budget(groups))
@@ -48,3 +38,26 @@ def with_runs_merged(task: Task, start: list[Nodes]) -> list[Nodes]:
     }
     absorbed = {number for nodes in merged.values() for number in nodes[:-1]}
     return [merged.get(nodes[0], nodes) for nodes in start if nodes[0] not in absorbed]
+
+
+def _runs(task: Task, taken: set[int]) -> list[Nodes]:
+    """Of three nodes or more."""
+    flow, tensors = task.flow, task.graph.tensors
+    cheap = {op for op in set(flow.ops) if op.form is Form.POINTWISE and op.category is Category.SIMPLE}
+    results = {
+        number: result
+        for number, (node, op) in enumerate(zip(flow.nodes, flow.ops))
+        if op in cheap and number not in taken and len(node.outputs) == 1 and (result := tensors.get(node.outputs[0]))
+    }
+    behind: dict[int, list[int]] = {}  # by the last node of each run, the others
+    for number, result in results.items():
+        readers = flow.consumers[number]
+        if len(readers) != 1 or (following := results.get(readers[0])) is None:
+            continue
+        is_alike = following is result or (following.shape, following.strides) == (result.shape, result.strides)
+        if is_alike and flow.nodes[number].outputs[0] in flow.nodes[readers[0]].inputs:
+            run = behind.pop(number, [])
+            run.append(number)
+            if (other := behind.setdefault(readers[0], run)) is not run:
+                other += run
+    return [(*sorted(behind[last]), last) for last in sorted(behind) if len(behind[last]) > 1]

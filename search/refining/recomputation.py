@@ -7,9 +7,15 @@ A tensor is either in memory, written by one group, or computed in every group t
 """
 
 from collections.abc import Iterable
+from itertools import compress
 from math import fsum
 
-from fusecost.graph.dataflow import Group
+import numpy as np
+
+from fusecost.features.boundaries import Boundaries, boundaries_of
+from fusecost.features.program import program_of
+from fusecost.graph.dataflow import Group, plain_group
+from fusecost.model.analytical import Vector
 from fusecost.search.memory.liveness import bytes_of, bytes_over, live_bytes
 from fusecost.search.refining.refinement import MIN_GAIN
 from fusecost.search.task import Task
@@ -22,14 +28,16 @@ Live = dict[int, int]  # bytes, by the places at which they change
 
 
 def recompute(task: Task, groups: list[Group], effort: float) -> list[Group]:
+    """The groups must not recompute yet."""
     if task.budget.is_over():
         return groups
     plan, cache = _Plan(task, groups), task.caches[-1]
     effort += cache.work
     # The costliest first; and a tensor whose readers have changed gets another turn.
-    pending = sorted(plan.readers, key=lambda name: (task.graph.tensors[name].numel, task.flow.writer[name], name))
+    tensors, writer = task.graph.tensors, task.flow.writer
+    pending = sorted(plan.home.keys() - task.flow.results, key=lambda name: (tensors[name].numel, writer[name], name))
     while pending and (plan.excess or cache.work < effort) and not task.budget.is_over():
-        if (change := plan.copying(name := pending.pop())) is None:
+        if plan.is_known_to_lose(name := pending.pop()) or (change := plan.copying(name)) is None:
             continue
         live = plan.live_after(change)
         excess = plan.excess_with(live)
@@ -45,18 +53,58 @@ def recompute(task: Task, groups: list[Group], effort: float) -> list[Group]:
     return [group for group in plan.groups if group.nodes]
 
 
+def _losing_merges(
+    task: Task, groups: list[Group], costs: Vector, boundaries: Boundaries
+) -> dict[str, tuple[int, int]]:
+    """To copy a group's one result into its one reader is to merge the two, which merging has mostly priced already.
+
+    By tensor, the places of the two, where that is known to gain nothing.
+    """
+    loads, stores = boundaries
+    sole_reader = np.full(len(task.graph.tensors), -1)
+    sole_reader[loads.tensors] = loads.groups()
+    sole_reader[np.bincount(loads.tensors, minlength=len(sole_reader)) > 1] = -1
+    homes = np.flatnonzero(np.diff(stores.starts) == 1)
+    homes = homes[sole_reader[stores.tensors[stores.starts[homes]]] >= 0]
+    tensors = stores.tensors[stores.starts[homes]]
+    readers = sole_reader[tensors]
+    places = list(zip(homes.tolist(), readers.tolist()))
+    unions = [plain_group(tuple(sorted(groups[home].nodes + groups[reader].nodes))) for home, reader in places]
+    loses = task.known_costs(unions) >= (costs[homes] + costs[readers]) * (1 - MIN_GAIN)
+    names = map(list(task.graph.tensors).__getitem__, tensors.tolist())
+    return dict(compress(zip(names, places), loses.tolist()))
+
+
+class _Readers(dict[str, set[int]]):
+    """By tensor in memory, the places of the groups that load it. Each is found when it is first asked for."""
+
+    def __init__(self, task: Task, groups: list[Group]) -> None:
+        self._flow = task.flow
+        self._place_of = {number: place for place, group in enumerate(groups) for number in group.nodes}
+
+    def __missing__(self, name: str) -> set[int]:
+        places = {self._place_of[reader] for reader in self._flow.readers.get(name, ())}
+        self[name] = places - {self._place_of[self._flow.writer[name]]}
+        return self[name]
+
+
 class _Plan:
     def __init__(self, task: Task, groups: list[Group]) -> None:
         self._task, self._flow = task, task.flow
-        self.groups = [Group(group.nodes, frozenset(task.flow.stores(group))) for group in groups]
-        self._home = {name: place for place, group in enumerate(self.groups) for name in group.writes or ()}
-        self.readers: dict[str, set[int]] = {name: set() for name in self._home}
-        for place, group in enumerate(self.groups):
-            for name in self._stored_inputs(group):
-                self.readers[name].add(place)
+        self.groups = list(groups)
+        packed = program_of(task.graph).packed(groups)
+        _, stores = boundaries = boundaries_of(task.graph, packed)
+        names = list(task.graph.tensors)
+        self.home = dict(zip(map(names.__getitem__, stores.tensors.tolist()), stores.groups().tolist()))
+        self.readers = _Readers(task, groups)
+        self._losing = _losing_merges(task, groups, task.known_costs(packed), boundaries)
+        self._changed: set[int] = set()  # places
         self._cap = task.options.max_memory
         self._live = live_bytes(task.graph, groups) if self._cap else []
         self.excess = bytes_over(self._live, self._cap)
+
+    def is_known_to_lose(self, name: str) -> bool:
+        return not self.excess and name in self._losing and self._changed.isdisjoint(self._losing[name])
 
     def live_after(self, change: Change) -> Live:
         """The tensor is gone, but what it is made from is needed for longer."""
@@ -65,7 +113,7 @@ class _Plan:
         touched = {other for place in loads for other in (*self._stored_inputs(self.groups[place]), *loads[place])}
         for other in touched - self._flow.results:
             readers = (self.readers[other] - loads.keys()) | {place for place in loads if other in loads[place]}
-            before, after = max(self.readers[other]), max(readers, default=self._home[other] - 1)
+            before, after = max(self.readers[other]), max(readers, default=self.home[other] - 1)
             size = bytes_of(self._task.graph, other) * (1 if after > before else -1)
             for place in range(min(before, after) + 1, max(before, after) + 1):
                 live[place] = live.get(place, self._live[place]) + size
@@ -78,10 +126,10 @@ class _Plan:
     def copying(self, name: str) -> Change | None:
         """The groups once the tensor has left memory, if that is allowed."""
         task, flow, writer = self._task, self._flow, self._flow.writer[name]
-        stored = [output for output in flow.nodes[writer].outputs if output in self._home]
+        stored = [output for output in flow.nodes[writer].outputs if output in self.home]
         if stored != [name] or name in flow.results or len(self.readers[name]) > MAX_READERS:
             return None
-        home = self._home[name]
+        home = self.home[name]
         source = self.groups[home]
         copied = self._behind([writer], source)
         if len(copied) > MAX_COPIED_NODES or any(n in task.forced or n in flow.controlled for n in copied):
@@ -90,13 +138,14 @@ class _Plan:
             return None
         if any(writer not in task.links(reader) for reader in flow.readers[name][:MAX_READERS]):
             return None
-        if any(output in self._home for n in copied - {writer} for output in flow.nodes[n].outputs):
+        if any(output in self.home for n in copied - {writer} for output in flow.nodes[n].outputs):
             return None  # a node with several results, of which another is in memory
-        writes = (source.writes or frozenset()) - {name}
+        writes = frozenset(flow.stores(source)) - {name}
         roots = [flow.writer[output] for output in writes] + [n for n in source.nodes if n not in copied]
         change = {home: Group(tuple(sorted(self._behind(roots, source, through=name))), writes)}
         for place in sorted(self.readers[name]):
-            change[place] = self.groups[place]._replace(nodes=tuple(sorted(copied.union(self.groups[place].nodes))))
+            reader = self.groups[place]
+            change[place] = Group(tuple(sorted(copied.union(reader.nodes))), frozenset(flow.stores(reader)))
         remaining = [group for group in change.values() if group.nodes]
         return change if all(task.wide.keys().isdisjoint(g.nodes) and task.allows(g) for g in remaining) else None
 
@@ -105,6 +154,7 @@ class _Plan:
         self.excess = self.excess_with(live)
         for place, total in live.items():
             self._live[place] = total
+        self._changed.update(change)
         touched: list[str] = []
         for place, group in change.items():
             before, after = self._stored_inputs(self.groups[place]), self._stored_inputs(group)
@@ -114,11 +164,11 @@ class _Plan:
                 self.readers[other].add(place)
             touched += [other for other in after if other not in before]
             self.groups[place] = group
-        del self._home[name], self.readers[name]
+        del self.home[name], self.readers[name]
         return list(dict.fromkeys(touched))
 
     def _stored_inputs(self, group: Group) -> list[str]:
-        return [name for name in self._flow.loads(group) if name in self._home]
+        return [name for name in self._flow.loads(group) if name in self.home]
 
     def _behind(self, numbers: Iterable[int], group: Group, through: str = "") -> set[int]:
         """These nodes, and those of the group that they need for what is not in memory."""
@@ -127,7 +177,7 @@ class _Plan:
         while pending:
             for name in self._flow.reads[pending.pop()]:
                 writer = self._flow.writer.get(name, -1)
-                if (name == through or name not in self._home) and writer in group.nodes and writer not in found:
+                if (name == through or name not in self.home) and writer in group.nodes and writer not in found:
                     found.add(writer)
                     pending.append(writer)
         return found

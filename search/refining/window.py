@@ -110,18 +110,19 @@ class Window:
 
     def _find_detours(self) -> list[NodeSet]:
         part_of, last = self._partition.part_of, max([part.start for part in self.parts])
+        readers_of = self._partition.readers
         reach: dict[Part, NodeSet] = {}  # of the parts on the way, the window's nodes that each leads to
-        pending = [reader for part in self.parts for reader in part.readers]
+        pending = [reader for part in self.parts for reader in readers_of(part)]
         while pending:
             if (number := pending.pop()) not in self._bit and (part := part_of[number]).start < last:
                 if part not in reach:
-                    pending += part.readers
+                    pending += readers_of(part)
                 reach[part] = 0
         self.work += len(reach) / 2
         if not reach:
             return [0] * len(self.nodes)
         for part in sorted(reach, key=lambda part: -part.start):
-            for reader in part.readers:
+            for reader in readers_of(part):
                 reach[part] |= self._bit.get(reader) or reach.get(part_of[reader], 0)
         detours = [0] * len(self.nodes)
         for index, number in enumerate(self.nodes):
