@@ -20,13 +20,11 @@ from fusecost.readers.loading import read_file
 from fusecost.readers.source import GraphSource
 from fusecost.search import planning
 from fusecost.search.legality.registry import built_in_rule_names
-from fusecost.search.legality.rule_files import load_rules
 from fusecost.search.options import Options
-from fusecost.search.plan import Plan, PlannedGroup
+from fusecost.search.plan import Plan, PlannedGroup, plan_bytes
 from fusecost.search.warnings import graph_warnings
 from fusecost.support.errors import show
 from fusecost.support.files import write_whole
-from fusecost.support.json_text import json_bytes
 from fusecost.support.prose import counted
 from fusecost.targets.device import Device
 from fusecost.targets.target import Target
@@ -53,8 +51,8 @@ def plan(args: Namespace) -> int:
     if write_onnx:
         write_onnx(graph, outcome)
     if args.json:
-        document = outcome.plan.to_json() | ({"comparison": comparison} if comparison else {})
-        sys.stdout.buffer.write(json_bytes(document) + b"\n")
+        more = {"comparison": comparison} if comparison else {}
+        sys.stdout.buffer.writelines([plan_bytes(outcome.plan, **more), b"\n"])
     else:
         _print_plan(outcome.plan, _device_text(model.target, outcome.plan, options))
         if comparison:
@@ -93,6 +91,8 @@ def search_options(args: Namespace) -> Options:
     given = given_by_flags(args, Options)
     rules = given.get("rules")
     if rules and (Path(rules).is_file() or rules.endswith(".toml")) and rules not in built_in_rule_names():
+        from fusecost.search.legality.rule_files import load_rules
+
         given["rules"] = load_rules(rules)
     if (device := given.get("device", "")).endswith(".json"):
         given["device"] = Path(device).read_text(errors="replace")

@@ -1,14 +1,15 @@
 """The nodes that do work, numbered, and the edges between them. Free views are looked through."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import accumulate, chain, count, filterfalse, pairwise, repeat
+from operator import attrgetter
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from fusecost.graph.ops.call import Call
-from fusecost.graph.ops.dialect import meaning_of, op_of
+from fusecost.graph.ops.dialect import SPELLING, meaning_of, ops_of
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.ops.table import UPDATES, Op
 from fusecost.graph.order import producers_first
@@ -136,56 +137,31 @@ def dataflow_of(graph: Graph) -> Dataflow:
 
 
 def _trace(graph: Graph) -> Dataflow:
-    base: dict[str, str] = {}
-    position: dict[str, int] = {}  # of each tensor's writer among the working nodes
-    working, views, reads, earlier = list[Node](), set(), list[tuple[str, ...]](), list[list[int]]()
-    for node in graph.nodes:
-        if meaning_of(node.op, node.dialect).is_free_view:
-            views.add(node.name)
-            base.update((view, base.get(source, source)) for view in node.outputs if view for source in node.inputs[:1])
-            continue
-        names = tuple(map(base.get, node.inputs, node.inputs)) if base else node.inputs
-        if len(names) > 2 or "" in names or (len(names) == 2 and names[0] == names[1]):
-            names = tuple(filter(None, dict.fromkeys(names)))
-        reads.append(names)
-        earlier.append([position[name] for name in names if name in position])
-        for name in node.outputs:
-            position[name] = len(working)
-        working.append(node)
+    working, views, base = _without_views(graph.nodes)
+    inputs = [tuple(map(base.get, node.inputs, node.inputs)) if base else node.inputs for node in working]
+    reads = [names if len(names) == 1 and names[0] else _distinct(names) for names in inputs]
+    writer = {name: index for index, node in enumerate(working) for name in node.outputs if name}
+    earlier = _writers(reads, writer)
     results = [base.get(tensor, tensor) for tensor in graph.outputs]
-    index_of = {node.name: index for index, node in enumerate(working)}
-    waiting = [node for node in working if node.after]
-    for node in waiting:
-        earlier[index_of[node.name]] += [index_of[name] for name in sorted(node.after)]
-    roots = [position[tensor] for tensor in results if tensor in position]
-    order = producers_first(earlier, roots)
-    if len(order) < len(working):  # some lead to no output
-        order = producers_first(earlier, [*roots, *map(index_of.__getitem__, sorted(index_of))])
-    nodes, reads = [*map(working.__getitem__, order)], [*map(reads.__getitem__, order)]
-    renumbered = dict(zip(order, count()))
-    writer = {tensor: renumbered[index] for tensor, index in position.items() if tensor}
-
-    producers: list[tuple[int, ...]] = []
+    order = _depth_first(working, earlier, [writer[tensor] for tensor in results if tensor in writer])
+    nodes = [*map(working.__getitem__, order)]
+    if order != sorted(order):
+        number_at = sorted(range(len(order)), key=order.__getitem__)
+        reads = [*map(reads.__getitem__, order)]
+        earlier = [tuple(map(number_at.__getitem__, earlier[index])) for index in order]
+        writer = dict(zip(writer, map(number_at.__getitem__, writer.values())))
     consumers: list[list[int]] = [[] for _ in nodes]
-    readers: dict[str, list[int]] = {}
-    for number, index in enumerate(order):
-        sources = [*map(renumbered.__getitem__, earlier[index])]
-        producers.append(tuple(dict.fromkeys(sources) if len(sources) > 1 else sources))
-        for producer in producers[-1]:
+    for number, sources in enumerate(earlier):
+        for producer in sources:
             consumers[producer].append(number)
-        for tensor in reads[number]:
-            readers.setdefault(tensor, []).append(number)
-    wanted = set(results)
-    for number in {writer[tensor] for tensor in writer.keys() - readers.keys()}:
-        if readers.keys().isdisjoint(outputs := nodes[number].outputs) and wanted.isdisjoint(outputs):
-            wanted.update(filter(None, outputs))
-    number_of = {node.name: number for number, node in enumerate(nodes)}
+    readers = _readers(reads)
+    number_of = dict(zip(map(attrgetter("name"), nodes), count()))
     block = {number_of[name]: key for key, its in graph.blocks.items() for name in its.nodes if name in number_of}
     return Dataflow(
         nodes=nodes,
-        ops=list(map(op_of, nodes)),
+        ops=ops_of(nodes),
         number=number_of,
-        views=frozenset(views.union(graph.folded)),
+        views=frozenset([*views, *graph.folded]),
         inlined={
             call: tuple(sorted(number_of[name] for name in names if name in number_of))
             for call, names in graph.inlined.items()
@@ -193,10 +169,76 @@ def _trace(graph: Graph) -> Dataflow:
         reads=reads,
         writer=writer,
         readers=readers,
-        results=frozenset(wanted),
-        producers=producers,
+        results=_with_dead_ends(results, nodes, writer, readers),
+        producers=earlier,
         consumers=consumers,
-        controlled=frozenset(number_of[name] for node in waiting for name in (node.name, *node.after)),
+        controlled=frozenset(number_of[name] for node in nodes if node.after for name in (node.name, *node.after)),
         block=block,
         runs={number: graph.blocks[key].runs for number, key in block.items()},
     )
+
+
+def _without_views(nodes: Sequence[Node]) -> tuple[Sequence[Node], list[str], dict[str, str]]:
+    """The nodes that do work, the names of the others, and the tensor behind each view."""
+    free = {spelling for spelling in set(map(SPELLING, nodes)) if meaning_of(*spelling).is_free_view}
+    if not free:
+        return nodes, [], {}
+    working, views, base = list[Node](), list[str](), dict[str, str]()
+    for node in nodes:
+        if SPELLING(node) in free:
+            views.append(node.name)
+            base.update((view, base.get(source, source)) for view in node.outputs if view for source in node.inputs[:1])
+        else:
+            working.append(node)
+    return working, views, base
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(names) == 2 and "" not in names and names[0] != names[1]:
+        return names
+    return tuple(filter(None, dict.fromkeys(names)))
+
+
+def _writers(reads: list[tuple[str, ...]], writer: dict[str, int]) -> list[Nodes]:
+    """For each node, the others that write what it reads, each once."""
+    found = tuple(map(writer.get, chain.from_iterable(reads), repeat(-1)))
+    each = [found[start:stop] for start, stop in pairwise(accumulate(map(len, reads), initial=0))]
+    return [_distinct_writers(its) if len(its) != 1 or its[0] < 0 else its for its in each]
+
+
+def _distinct_writers(indices: Nodes) -> Nodes:
+    if len(indices) == 2 and indices[0] != indices[1] and -1 not in indices:
+        return indices
+    return tuple([index for index in dict.fromkeys(indices) if index >= 0])
+
+
+def _depth_first(nodes: Sequence[Node], earlier: list[Nodes], roots: list[int]) -> list[int]:
+    """From the roots, and then from the others by name. It adds the control edges to `earlier`."""
+    if waiting := [index for index, node in enumerate(nodes) if node.after]:
+        index_of = {node.name: index for index, node in enumerate(nodes)}
+        for index in waiting:
+            earlier[index] = _distinct_writers(
+                (*earlier[index], *map(index_of.__getitem__, sorted(nodes[index].after)))
+            )
+    order = producers_first(earlier, roots)
+    if len(order) < len(nodes):  # some lead to no output
+        order = producers_first(earlier, [*roots, *sorted(range(len(nodes)), key=lambda index: nodes[index].name)])
+    return order
+
+
+def _readers(reads: list[tuple[str, ...]]) -> dict[str, list[int]]:
+    readers: dict[str, list[int]] = {}
+    for number, names in enumerate(reads):
+        for name in names:
+            readers.setdefault(name, []).append(number)
+    return readers
+
+
+def _with_dead_ends(
+    results: list[str], nodes: list[Node], writer: dict[str, int], readers: dict[str, list[int]]
+) -> frozenset[str]:
+    wanted = set(results)
+    for tensor in filterfalse(wanted.__contains__, filterfalse(readers.__contains__, writer)):
+        if readers.keys().isdisjoint(outputs := nodes[writer[tensor]].outputs) and wanted.isdisjoint(outputs):
+            wanted.update(filter(None, outputs))
+    return frozenset(wanted)

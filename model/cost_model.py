@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import compress
+from itertools import compress, repeat
 from math import fsum
 from typing import Any, NamedTuple
 
@@ -52,6 +52,7 @@ _PREDICT = Function("fusecost_predict", Handle, Handle, Floats, DoublesOut)
 _ESTIMATE = Function("fusecost_estimate", Handle, Handle, Handle, Floats, DoublesOut, BytesOut)
 _KERNELS, _LIBRARY = schema.COLUMN_INDEX["kernels"], schema.COLUMN_INDEX["kernels.library"]
 _TELLING = np.array([schema.COLUMN_INDEX[name] for name in TELLING_COLUMNS])
+_AS_LEARNED = Estimate(0, 0, 0, "learned")[3:]  # all that follows the times
 _new_estimate: Callable[[tuple[Any, ...]], Estimate] = partial(tuple.__new__, Estimate)  # twice as fast as Estimate()
 
 
@@ -189,15 +190,14 @@ class CostModel(HoldsHandles):
         rows, times, stands_out = checked(rows), np.empty((len(rows), 4)), np.empty(len(rows), np.uint8)
         handles = self.predictor.roofline.handle, self.predictor.forest.handle, self._confidence
         _ESTIMATE(*handles, rows, times, stands_out)
-        estimates = []
-        judged = zip(times.tolist(), stands_out.tolist(), rows[:, _KERNELS].tolist())
-        for index, ((analytical, time_us, low, high), is_odd, kernels) in enumerate(judged):
-            if not kernels:  # memory is only relabelled
-                estimates.append(unmeasured(analytical))
-            elif is_odd:
-                estimates.append(self._doubted(rows[index], analytical, time_us, low, high))
-            else:
-                estimates.append(_new_estimate((time_us, low, high, "learned", (), (), None)))
+        learned = times.T[1:].tolist()
+        estimates = list(map(_new_estimate, zip(*learned, *map(repeat, _AS_LEARNED))))
+        for index in np.flatnonzero((stands_out != 0) | (rows[:, _KERNELS] == 0)).tolist():
+            analytical, time_us, low, high = times[index].tolist()
+            if rows[index, _KERNELS]:
+                estimates[index] = self._doubted(rows[index], analytical, time_us, low, high)
+            else:  # memory is only relabelled
+                estimates[index] = unmeasured(analytical)
         return estimates
 
     def _doubted(self, row: Rows, analytical: float, time_us: float, low: float, high: float) -> Estimate:

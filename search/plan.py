@@ -8,6 +8,7 @@ from typing import Any, Literal
 from fusecost.graph.trans_ops import Removal
 from fusecost.graph.types import Mark
 from fusecost.model.scorer import BACKED, Basis
+from fusecost.support.json_text import json_bytes
 
 VERSION = 1
 
@@ -33,25 +34,10 @@ class PlannedGroup:
     outputs: tuple[str, ...] = ()  # those that it leaves for later groups, or as the graph's results
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "nodes": [*self.nodes],
-            "time_us": self.time_us,
-            "baseline_us": self.baseline_us,
-            "low_us": self.low_us,
-            "high_us": self.high_us,
-            "basis": self.basis,
-            "recomputed": [*self.recomputed],
-            "marks": self.marks,
-            "unfamiliar": [*self.unfamiliar],
-            "lifted": self.lifted,
-            "kernel": self.kernel,
-            "note": self.note,
-            "block": self.block,
-            "runs": self.runs,
-            "sources": [*self.sources],
-            "inputs": [*self.inputs],
-            "outputs": [*self.outputs],
-        }
+        fields = dict(zip(self.__slots__, attrgetter(*self.__slots__)(self)))
+        fields.update(nodes=list(self.nodes), recomputed=list(self.recomputed), unfamiliar=list(self.unfamiliar))
+        fields.update(sources=list(self.sources), inputs=list(self.inputs), outputs=list(self.outputs))
+        return fields
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "PlannedGroup":
@@ -111,11 +97,14 @@ class Plan:
         return backed_us / total_us if total_us else 1.0
 
     def to_json(self) -> dict[str, Any]:
+        return self._document() | {"groups": [group.to_json() for group in self.groups]}
+
+    def _document(self) -> dict[str, Any]:
         return {
             "version": VERSION,
             "model": {"name": self.model_name, "digest": self.model_digest},
             "device": self.device,
-            "groups": [group.to_json() for group in self.groups],
+            "groups": self.groups,
             "time_us": self.time_us,
             "baseline": self.baseline,
             "baseline_us": self.baseline_us,
@@ -145,3 +134,8 @@ class Plan:
             document["baseline_us"] if document.get("baseline") == "compiler" else None,
             document.get("device"),
         )
+
+
+def plan_bytes(plan: Plan, **more: Any) -> bytes:
+    """Its JSON, with more entries. The encoder reads the groups as they are, which saves a copy of each."""
+    return json_bytes(plan._document() | more)

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
 import orjson
@@ -25,10 +26,11 @@ def parse_json(text: str | bytes, allow_repeats: bool = False) -> Any:
 
 
 def json_bytes(document: Any) -> bytes:
+    """A dataclass is written as an object."""
     try:
         return orjson.dumps(document)
     except TypeError:  # a name may hold half a surrogate pair, which only an escape can carry
-        return json.dumps(document).encode()
+        return json.dumps(document, default=asdict).encode()
 
 
 def typed_field(entry: dict[str, Any], key: str, kind: type, where: str, default: Any = REQUIRED) -> Any:

@@ -4,10 +4,11 @@ A node keeps its own spelling, so that files, messages and users' rules see what
 translation, which is made once for each spelling. The readers register their dialects.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from math import prod
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fusecost.graph.ops.call import Call
@@ -88,6 +89,8 @@ class Meaning:
 
 DIALECTS: dict[str, Dialect] = {}  # by name; "" is that of a graph that states none
 _CONTROL_FLOW = OPS["control_flow"]
+_DEPENDING_ON_NODE = (_CONTROL_FLOW, OPS["dropout"])
+SPELLING = attrgetter("op", "dialect")  # of a node, as `meaning_of` takes it
 
 
 def register(*dialects: Dialect) -> None:
@@ -159,6 +162,13 @@ def op_of(node: Node) -> Op:
     if meaning.op.name == "dropout" and Call(node, meaning, [], []).get("is_training"):
         return OPS["random"]
     return UNKNOWN if meaning.op is _CONTROL_FLOW and not meaning.implied["is_boundary"] else meaning.op
+
+
+def ops_of(nodes: Sequence[Node]) -> list[Op]:
+    """Most follow from their spelling alone."""
+    spellings = list(map(SPELLING, nodes))
+    plain = {spelling: op for spelling in set(spellings) if (op := meaning_of(*spelling).op) not in _DEPENDING_ON_NODE}
+    return [op_of(node) if op is None or node.bodies else op for node, op in zip(nodes, map(plain.get, spellings))]
 
 
 def _op_of_bodies(node: Node) -> Op:

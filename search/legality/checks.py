@@ -8,7 +8,6 @@ from fusecost.graph.types import Graph
 from fusecost.model.scorer import ModelInfo
 from fusecost.search.legality.demands import demanded
 from fusecost.search.legality.registry import find_rules
-from fusecost.search.legality.rule_files import stored_rules
 from fusecost.search.options import Options
 from fusecost.support.errors import show
 from fusecost.targets.rules import Refusal, Rules, RuleSet, as_rules, unlinked_pair
@@ -17,6 +16,8 @@ from fusecost.targets.target import LEARNED
 
 def _chosen_rules(rules: str | RuleSet, model: ModelInfo) -> Rules:
     if rules == LEARNED and model.target and model.target.learned_rules:
+        from fusecost.search.legality.rule_files import stored_rules  # most plans do not wait for it to load
+
         return stored_rules(model.target.learned_rules)
     return find_rules(rules) if isinstance(rules, str) else as_rules(rules)
 

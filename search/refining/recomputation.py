@@ -7,6 +7,7 @@ A tensor is either in memory, written by one group, or computed in every group t
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import compress
 from math import fsum
 
@@ -33,9 +34,11 @@ def recompute(task: Task, groups: list[Group], effort: float) -> list[Group]:
         return groups
     plan, cache = _Plan(task, groups), task.caches[-1]
     effort += cache.work
+    names, tensors, writer = plan.home.keys() - task.flow.results, task.graph.tensors, task.flow.writer
+    if all(map(plan.is_known_to_lose, names)):
+        return groups
     # The costliest first; and a tensor whose readers have changed gets another turn.
-    tensors, writer = task.graph.tensors, task.flow.writer
-    pending = sorted(plan.home.keys() - task.flow.results, key=lambda name: (tensors[name].numel, writer[name], name))
+    pending = sorted(names, key=lambda name: (tensors[name].numel, writer[name], name))
     while pending and (plan.excess or cache.work < effort) and not task.budget.is_over():
         if plan.is_known_to_lose(name := pending.pop()) or (change := plan.copying(name)) is None:
             continue
@@ -79,8 +82,11 @@ class _Readers(dict[str, set[int]]):
     """By tensor in memory, the places of the groups that load it. Each is found when it is first asked for."""
 
     def __init__(self, task: Task, groups: list[Group]) -> None:
-        self._flow = task.flow
-        self._place_of = {number: place for place, group in enumerate(groups) for number in group.nodes}
+        self._flow, self._groups = task.flow, groups
+
+    @cached_property
+    def _place_of(self) -> dict[int, int]:
+        return {number: place for place, group in enumerate(self._groups) for number in group.nodes}
 
     def __missing__(self, name: str) -> set[int]:
         places = {self._place_of[reader] for reader in self._flow.readers.get(name, ())}

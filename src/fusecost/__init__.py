@@ -21,7 +21,6 @@ from fusecost.readers.loading import load_graph
 from fusecost.search import planning as _planning
 from fusecost.search import scoring as _scoring
 from fusecost.search.candidates import Candidate as _Candidate
-from fusecost.search.legality.rule_files import load_rules
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan
 from fusecost.search.scoring import Score
@@ -33,6 +32,7 @@ from fusecost.targets.rules import Refusal
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from fusecost.search.legality.rule_files import load_rules
     from fusecost.service.client import (
         AuthenticationError,
         Client,
@@ -179,7 +179,9 @@ def _model(model: CostModel | _Path) -> CostModel:
 
 
 def __getattr__(name: str) -> Any:
-    """The client loads on first use: planning in process should not wait for an HTTP library."""
+    """These load on first use: planning in process should not wait for an HTTP library, or for rule files."""
+    if name == "load_rules":
+        return import_module("fusecost.search.legality.rule_files").load_rules
     if name in __all__:
         return getattr(import_module("fusecost.service.client"), name)
     raise AttributeError(f"module 'fusecost' has no attribute {name!r}")
