@@ -1,7 +1,6 @@
 """What `Dataflow.loads` and `stores` give, for all the groups of a plan at once."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
 from fusecost.native.core import Function, Handle, Ints, IntsOut
+from fusecost.support.records import split_up
 
 _BOUNDARIES = Function("fusecost_boundaries", Handle, Ints, IntsOut, IntsOut, IntsOut, IntsOut)
 
@@ -27,7 +27,7 @@ class TensorLists(NamedTuple):
 
     def names(self, graph: Graph) -> list[tuple[str, ...]]:
         names = tuple(map(list(graph.tensors).__getitem__, self.tensors.tolist()))
-        return [names[start:stop] for start, stop in pairwise(self.starts.tolist())]
+        return split_up(names, np.diff(self.starts).tolist())
 
 
 class Boundaries(NamedTuple):

@@ -29,10 +29,10 @@ class PackedGroups(Sequence[Group]):
         self.numbers, self.starts, self.names = numbers, starts, names
 
     @classmethod
-    def of_single_nodes(cls, count: int) -> "PackedGroups":
-        numbers = np.zeros((count, 1 + PLAIN_NUMBERS), np.int64)
-        numbers[:, 0], numbers[:, 1] = 1, np.arange(count)
-        return cls(numbers.ravel(), np.arange(count + 1) * numbers.shape[1])
+    def of_single_nodes(cls, nodes: Integers) -> "PackedGroups":
+        numbers = np.zeros((len(nodes), 1 + PLAIN_NUMBERS), np.int64)
+        numbers[:, 0], numbers[:, 1] = 1, nodes
+        return cls(numbers.ravel(), np.arange(len(nodes) + 1) * numbers.shape[1])
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -59,11 +59,18 @@ class PackedGroups(Sequence[Group]):
 
     def take(self, indices: Integers) -> "PackedGroups":
         old_starts = self.starts[indices]
-        lengths = self.starts[indices + 1] - old_starts
-        starts = np.zeros(len(indices) + 1, np.int64)
+        return PackedGroups(*self._stretches(old_starts, self.starts[indices + 1] - old_starts), self.names)
+
+    def all_nodes(self) -> Integers:
+        """Those of each group follow those of the one before."""
+        return self._stretches(self.starts[:-1] + 1, self.node_counts())[0]
+
+    def _stretches(self, firsts: Integers, lengths: Integers) -> tuple[Integers, Integers]:
+        """Some of the numbers, and where each stretch starts among those."""
+        starts = np.zeros(len(firsts) + 1, np.int64)
         lengths.cumsum(out=starts[1:])
-        places = np.arange(starts[-1]) + (old_starts - starts[:-1]).repeat(lengths)
-        return PackedGroups(self.numbers[places], starts, self.names)
+        places = np.arange(starts[-1]) + (firsts - starts[:-1]).repeat(lengths)
+        return self.numbers[places], starts
 
     def node_counts(self) -> Integers:
         return self.numbers[self.starts[:-1]]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, chain, count, filterfalse, pairwise, repeat
+from itertools import chain, count, filterfalse, repeat
 from operator import attrgetter
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -16,6 +16,7 @@ from fusecost.graph.order import producers_first
 from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import Graph, Mark, Node
 from fusecost.support.errors import show
+from fusecost.support.records import split_up
 
 Nodes = tuple[int, ...]  # by their numbers in the Dataflow, in rising order
 _NO_MARKS: frozenset[tuple[str, Mark]] = frozenset()
@@ -202,8 +203,9 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
 def _writers(reads: list[tuple[str, ...]], writer: dict[str, int]) -> list[Nodes]:
     """For each node, the others that write what it reads, each once."""
     found = tuple(map(writer.get, chain.from_iterable(reads), repeat(-1)))
-    each = [found[start:stop] for start, stop in pairwise(accumulate(map(len, reads), initial=0))]
-    return [_distinct_writers(its) if len(its) != 1 or its[0] < 0 else its for its in each]
+    return [
+        its if len(its) == 1 and its[0] >= 0 else _distinct_writers(its) for its in split_up(found, map(len, reads))
+    ]
 
 
 def _distinct_writers(indices: Nodes) -> Nodes:

@@ -1,7 +1,7 @@
 """Turns the groups that a search chose into a Plan."""
 
 from collections.abc import Container, Iterable, Sequence
-from itertools import accumulate, chain, filterfalse, pairwise, repeat
+from itertools import chain, filterfalse, repeat
 from math import fsum
 from operator import attrgetter
 from typing import TypeVar
@@ -17,7 +17,7 @@ from fusecost.search.plan import Plan, PlannedGroup, PlannedSize
 from fusecost.search.splitting import own_groups
 from fusecost.search.task import Task
 from fusecost.search.warnings import plan_warnings
-from fusecost.support.records import from_columns
+from fusecost.support.records import from_columns, split_up
 from fusecost.targets.recognition import stored_guess
 
 Item = TypeVar("Item")
@@ -91,8 +91,7 @@ def _own_and_recomputed(members: list[Nodes], count: int) -> tuple[list[Nodes], 
 
 
 def _by_group(by_node: list[Item], members: list[Nodes]) -> list[tuple[Item, ...]]:
-    items = tuple(map(by_node.__getitem__, chain.from_iterable(members)))
-    return [items[start:stop] for start, stop in pairwise(accumulate(map(len, members), initial=0))]
+    return split_up(tuple(map(by_node.__getitem__, chain.from_iterable(members))), map(len, members))
 
 
 def _shown(marks: Iterable[tuple[str, Mark]], marked: Container[str]) -> dict[str, Mark]:

@@ -1,8 +1,9 @@
 """Scores candidates: whether each is legal, what it costs, and what it gains."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import filterfalse, islice
 from math import fsum
 from operator import itemgetter
@@ -16,10 +17,12 @@ from fusecost.search.candidates import Candidate, check_candidates
 from fusecost.search.legality.checks import Legality
 from fusecost.search.legality.loops import loop_through_outside, schedule_partition
 from fusecost.search.options import Options
+from fusecost.search.screening import Screen
 from fusecost.support.errors import InputError, show
 from fusecost.targets.rules import Refusal
 
 _TIME = itemgetter(0)  # of an Estimate
+_LEAST_SCREENED = 16  # fewer candidates are faster one by one
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +82,7 @@ class CandidateScorer:
     def __init__(self, graph: Graph, model: Scorer, options: Options) -> None:
         check_one_size(graph)
         model = on_device(model, options.device_fields)
-        self.model = model.info
+        self.model, self._graph = model.info, graph
         self._flow, self._gain_curve, self._options = dataflow_of(graph), model.info.gain_curve, options
         if options.max_memory:
             raise InputError("max_memory is a cap on a plan; a score has no order to work a peak out from")
@@ -93,21 +96,42 @@ class CandidateScorer:
     def score(self, candidates: Iterable[Candidate]) -> list[Score]:
         return [Score.from_json(document) for document in self.documents(candidates)]
 
-    def documents(self, candidates: Iterable[Candidate]) -> list[dict[str, Any]]:
-        """The scores as JSON has them."""
+    def documents(
+        self, candidates: Iterable[Candidate], check_time: Callable[[], None] = lambda: None
+    ) -> list[dict[str, Any]]:
+        """The scores as JSON has them. `check_time` is called between short pieces of work, and may raise."""
         documents: list[dict[str, Any]] = []
+        unread = iter(candidates)
+        while batch := list(islice(unread, BATCH)):
+            check_time()
+            screened = self._screened(batch)
+            others = self._one_by_one([each for at, each in enumerate(batch) if at not in screened], check_time)
+            in_order = [screened.get(at) or next(others) for at in range(len(batch))]
+            documents += map(with_id, in_order, [candidate.get("id") for candidate in batch])
+        return documents
+
+    def _screened(self, candidates: list[Candidate]) -> dict[int, dict[str, Any]]:
+        if len(candidates) < _LEAST_SCREENED or self._screen is None:
+            return {}
+        p_gain, scored = self._gain_curve.p_gain, self._screen.scored(candidates)
+        return {at: _legal(fused, apart_us, p_gain(apart_us, fused.time_us)) for at, fused, apart_us in scored}
+
+    @cached_property
+    def _screen(self) -> Screen | None:
+        loners = self._legality.loners() if self._options.horizontal else None
+        return None if loners is None else Screen(self._graph, self._cache, loners, self._options.max_nodes)
+
+    def _one_by_one(self, candidates: list[Candidate], check_time: Callable[[], None]) -> Iterator[dict[str, Any]]:
         batch: list[_Comparison | Refusal] = []
-        ids = []
         size = 0
         for candidate in candidates:
-            ids.append(candidate.get("id"))
+            check_time()
             batch.append(comparison := self._compare(candidate))
             size += 1 if isinstance(comparison, Refusal) else len(comparison.proposed)
             if size > BATCH:  # a partition holds the whole graph, so memory is bounded by groups, not candidates
-                documents += self._score_batch(batch)
+                yield from self._score_batch(batch)
                 batch, size = [], 0
-        documents += self._score_batch(batch)
-        return list(map(with_id, documents, ids))
+        yield from self._score_batch(batch)
 
     def _score_batch(self, batch: list[_Comparison | Refusal]) -> list[dict[str, Any]]:
         groups: list[Group] = []
@@ -131,22 +155,7 @@ class CandidateScorer:
         if unchanged:
             whole += map(self._alone.__getitem__, unchanged)
             apart += map(self._time_alone.__getitem__, unchanged)
-        time_us, low_us, high_us, basis, untimed, unfamiliar, note = whole[0] if len(whole) == 1 else _total(whole)
-        baseline_us = fsum(apart)
-        return {
-            "legal": True,
-            "reason": None,
-            "time_us": time_us,
-            "baseline_us": baseline_us,
-            "gain_us": baseline_us - time_us,
-            "p_gain": p_gain,
-            "low_us": low_us,
-            "high_us": high_us,
-            "basis": basis,
-            "untimed_ops": sorted(untimed) if untimed else [],
-            "unfamiliar": sorted(unfamiliar) if unfamiliar else [],
-            "note": note,
-        }
+        return _legal(whole[0] if len(whole) == 1 else _total(whole), fsum(apart), p_gain)
 
     def _numbers(self, names: Sequence[str]) -> Nodes | Refusal:
         """Without the views."""
@@ -207,6 +216,24 @@ class CandidateScorer:
         unchanged = {group.nodes[0] for group in groups if len(group.nodes) == 1 and group.writes is None}
         proposed = [group for group in groups if len(group.nodes) > 1 or group.writes is not None]
         return _Comparison(proposed, [], [node for node in everything if node not in unchanged], list(unchanged))
+
+
+def _legal(estimate: Estimate, baseline_us: float, p_gain: float) -> dict[str, Any]:
+    time_us, low_us, high_us, basis, untimed, unfamiliar, note = estimate
+    return {
+        "legal": True,
+        "reason": None,
+        "time_us": time_us,
+        "baseline_us": baseline_us,
+        "gain_us": baseline_us - time_us,
+        "p_gain": p_gain,
+        "low_us": low_us,
+        "high_us": high_us,
+        "basis": basis,
+        "untimed_ops": sorted(untimed) if untimed else [],
+        "unfamiliar": sorted(unfamiliar) if unfamiliar else [],
+        "note": note,
+    }
 
 
 def _refused(refusal: Refusal) -> dict[str, Any]:

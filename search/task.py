@@ -68,7 +68,7 @@ class Task:
 
         self.sizes = (*graph.smaller, graph)
         self.caches = [EstimateCache(each, scorer) for each in self.sizes]
-        singles = PackedGroups.of_single_nodes(len(self.flow.nodes))
+        singles = PackedGroups.of_single_nodes(np.arange(len(self.flow.nodes)))
         self.times_alone: list[list[float]] = [cache.times(singles).tolist() for cache in self.caches]  # at each size
         # Each size counts in proportion to its own time, or the largest would decide alone.
         totals = [fsum(times) or 1 for times in self.times_alone]

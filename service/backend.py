@@ -1,7 +1,7 @@
 """What one worker holds, and the work behind its routes."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -106,18 +106,16 @@ class Backend:
                 bound.scorers.clear()
             scorer = bound.scorers[key] = CandidateScorer(bound.graph, model, self._options(request))
         check_candidates(request.candidates)
-        scores = scorer.documents(request.candidates if deadline is None else self._until(deadline, request.candidates))
+        scores = scorer.documents(request.candidates, partial(self._check_time, deadline))
         self.metrics.candidates.inc(len(scores))
         notes = sorted({score["note"] for score in scores} - {None})
         name = {"name": model.info.name, "digest": model.info.digest}
         warnings = [*filter(None, [scorer.model.device_warning]), *bound.warnings, *notes]
         return json_bytes({"model": name, "device": scorer.model.device, "scores": scores, "warnings": warnings})
 
-    def _until(self, deadline: float, candidates: Iterable[Any]) -> Iterator[Any]:
-        for candidate in candidates:
-            if monotonic() > deadline:
-                raise out_of_time(self.settings.max_seconds)
-            yield candidate
+    def _check_time(self, deadline: float | None) -> None:
+        if deadline is not None and monotonic() > deadline:
+            raise out_of_time(self.settings.max_seconds)
 
 
 def _is_short(request: messages.ScoreRequest, nodes: int) -> bool:

@@ -1,11 +1,12 @@
-"""Makes many instances of one frozen dataclass."""
+"""Makes many small objects at once, with no Python code to run for each."""
 
 from collections import deque
 from collections.abc import Iterable
-from itertools import repeat
+from itertools import accumulate, pairwise, repeat
 from typing import Any, TypeVar
 
 Record = TypeVar("Record")
+Item = TypeVar("Item")
 
 
 def from_columns(kind: type[Record], count: int, **columns: Iterable[Any]) -> list[Record]:
@@ -16,3 +17,7 @@ def from_columns(kind: type[Record], count: int, **columns: Iterable[Any]) -> li
     for name, values in columns.items():
         deque(map(vars(kind)[name].__set__, records, values), maxlen=0)
     return records
+
+
+def split_up(items: tuple[Item, ...], sizes: Iterable[int]) -> list[tuple[Item, ...]]:
+    return [items[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]

@@ -8,7 +8,11 @@ from helpers import FIXTURES, ROOT, graph, node, random_document, shaped_documen
 
 import fusecost
 from fusecost import Options
+from fusecost.features.boundaries import boundaries_of
+from fusecost.features.program import program_of
+from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.ops.dialect import is_free_view
+from fusecost.search import planning
 
 STRATEGIES = pytest.mark.parametrize("options", [Options(), Options(strategy="amend"), Options(recompute=False)])
 
@@ -65,3 +69,15 @@ def test_a_recomputed_value_is_neither_an_input_nor_an_output():
 def test_a_plan_stored_without_them_still_opens():
     stored = fusecost.Plan.from_json(json.loads((FIXTURES / "plan-v1.json").read_text()))
     assert {(group.inputs, group.outputs) for group in stored.groups} == {((), ())}
+
+
+@pytest.mark.parametrize("target", ["inductor-cpu", "xla-cpu"])
+def test_the_core_and_the_dataflow_agree_on_what_groups_load_and_store(target):
+    for loaded in map(fusecost.load_graph, islice(shipped_documents(target), 0, 60, 12)):
+        flow = dataflow_of(loaded)
+        for strategy in ("greedy", "amend"):
+            groups = planning.search(loaded, fusecost.load_model(target), Options(strategy=strategy)).groups
+            loads, stores = boundaries_of(loaded, groups)
+            assert loads.names(loaded) == [tuple(flow.loads(group)) for group in groups]
+            assert stores.names(loaded) == [tuple(flow.stores(group)) for group in groups]
+            assert list(program_of(loaded).packed(groups)) == groups

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from helpers import dependencies, graph, is_loop_free, node, random_document
 from hypothesis import given
@@ -151,3 +153,20 @@ def test_a_candidate_far_from_the_timings_says_so_and_is_less_certain():
     plan = fusecost.plan(graph({"x": [2**32]}, node("y", "Relu", "x")))
     assert plan.groups[0].unfamiliar == huge.unfamiliar
     assert "fall far short" in plan.warnings[0]
+
+
+@pytest.mark.parametrize("options", [{}, {"max_nodes": 3}, {"rules": "none"}, {"horizontal": False}])
+def test_candidates_score_together_as_each_does_alone(options):
+    rng, options = random.Random(0), fusecost.Options(**options)
+    loaded = fusecost.load_graph(random_document(5, 120))
+    names = [f"n{index}" for index in range(120)] + ["absent"]
+    candidates = []
+    for start in rng.choices(range(len(names) - 4), k=300):
+        nodes = rng.choices(names[start : start + rng.choice([3, 5, 90])], k=rng.randint(0, 5))
+        cut = rng.randint(0, len(nodes))
+        candidates += [{"nodes": nodes, "id": start}, {"left": nodes[:cut], "right": nodes[cut:]}]
+    together = fusecost.score(loaded, candidates, options=options)
+    assert together == [fusecost.score(loaded, [each], options=options)[0] for each in candidates]
+    assert {None, "cycle", "overlap", "empty", "unknown_node"} <= {
+        each.reason and each.reason.code for each in together
+    }

@@ -10,6 +10,7 @@ namespace fusecost {
 
 // Of a tensor as the graph has it. Several can be one value, where a composite's result is a view.
 struct Use {
+  Int writer = -1;  // none, for an input
   Int readers = 0;
   bool is_result = false;
 };
@@ -190,6 +191,7 @@ class ProgramReader {
     for (const Value*& offered : node.offers) {
       const std::size_t tensor = read_tensor_number();
       program_.node_tensors.push_back(Int(tensor));
+      program_.uses[tensor].writer = &node - program_.nodes.data();
       program_.uses[tensor].is_result = next_.flag();
       value_of(tensor).is_result = program_.uses[tensor].is_result;
       offered = &value_of(tensor);

@@ -1,8 +1,9 @@
 // What search/ calls.
 
-#include "../../features/core/numbers.hpp"
+#include "../../features/core/workspace.hpp"
 #include "greedy.hpp"
 #include "known_times.hpp"
+#include "screening.hpp"
 
 using namespace fusecost;
 using namespace fusecost::search;
@@ -30,7 +31,8 @@ class GroupWriter {
   GroupWriter(IntsOut numbers, IntsOut starts) : numbers_(numbers), starts_(starts) { starts_[0] = 0; }
 
   // The union of two sides. Returns the place of its first node among the numbers.
-  Int write(const Vertices& left, const Vertices& right) {
+  template <class Nodes>
+  Int write(const Nodes& left, const Nodes& right) {
     const Int start = starts_[count_], size = Int(left.size() + right.size());
     require(start + size + PLAIN_NUMBERS <= numbers_.size, "the groups do not fit");
     numbers_[start] = size;
@@ -123,6 +125,29 @@ EXPORTED fusecost_merged_groups(Handle merging, IntsOut numbers, IntsOut starts,
         costs[count[0]++] = greedy.cost(group);
       }
     });
+  });
+}
+
+// Writes each list of nodes as a plain group, and says whether that is plainly legal. A negative node is unknown.
+EXPORTED fusecost_screen_groups(Handle program, Ints sizes, Ints nodes, Bytes is_loner, Int max_nodes, IntsOut numbers,
+                                IntsOut starts, BytesOut passes) {
+  return guarded([&] {
+    const Program& its = as<SharedProgram>(program).program();
+    require(is_loner.size == Int(its.nodes.size()), "the arrays differ in length");
+    const auto may_join = [&](Int node) { return node >= 0 && !is_loner[node]; };
+    Screen screen(its);
+    GroupWriter writer(numbers, starts);
+    Numbers next(nodes);
+    std::vector<Int> group;
+    for (Int index = 0; index < sizes.size; ++index) {
+      require(0 <= sizes[index] && sizes[index] <= nodes.size, "a list is longer than all of them");
+      group.resize(sizes[index]);
+      for (Int& node : group) node = next.integer();
+      std::sort(group.begin(), group.end());
+      writer.write(group, {});
+      const bool fits = sizes[index] <= max_nodes && std::all_of(group.begin(), group.end(), may_join);
+      passes[index] = fits && screen.passes({group.data(), sizes[index]});
+    }
   });
 }
 
