@@ -1,11 +1,14 @@
 """The commands that take data sets or profiles."""
 
 import json
+import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+from tqdm import tqdm
 
 from fusecost.cli.candidate_rows import are_graph_and_candidates, write_candidate_rows
 from fusecost.cli.option_flags import given_by_flags
@@ -93,7 +96,15 @@ def _write_compilers_rows(args: Namespace, row_format: RowFormat) -> int:
 def train(args: Namespace) -> int:
     base = load_model(args.base) if args.base else None
     note("reading the timings")
-    model = fitting.train(_read(args, args.datasets, base), args.name, args.hold_out, base, note)
+    sources = _read(args, args.datasets, base)
+    layout = "training: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    with tqdm(total=1, bar_format=layout, smoothing=0, mininterval=0, miniters=0, disable=None) as bar:
+
+        def tell(message: str) -> None:
+            with bar.external_write_mode(sys.stderr):
+                note(message)
+
+        model = fitting.train(sources, args.name, args.hold_out, base, tell, lambda share: bar.update(share - bar.n))
     save_model(model, args.output)
     note(f"wrote {args.output}")
     _print_measures({f"cross-validated by {model.data['split']}": model.scores})

@@ -155,6 +155,7 @@ def create_app(settings: Settings, token: str | None = None, is_on_loopback: boo
         watcher = asyncio.create_task(_watch_models(backend)) if settings.model or settings.model_dir else None
         _close_on_signals(backend.gate)
         gc.freeze()  # what is loaded by now stays, so no collection need scan it
+        gc.set_threshold(20_000)  # over what a request makes, or its objects would age, and set off scans of the graphs
         yield
         if watcher:
             watcher.cancel()

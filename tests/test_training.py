@@ -12,7 +12,7 @@ from sklearn.datasets import load_svmlight_file
 import fusecost
 from fusecost.graph.dataflow import Group
 from fusecost.model.tree_inputs import INPUT_NAMES
-from fusecost.training import metrics
+from fusecost.training import fitting, metrics, thinning
 from fusecost.training.dataset import Region, read_dataset
 from fusecost.training.drift import without_drift
 from fusecost.training.regions import optimum_us, splits
@@ -184,3 +184,17 @@ def test_a_changed_model_file_is_refused(trained, tmp_path, change, cause):
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(fusecost.ModelError, match="damaged"):
         fusecost.load_model(path)
+
+
+def test_of_very_many_timings_only_the_final_trees_see_all(monkeypatch):
+    samples = read_samples([DATASET])
+    monkeypatch.setattr(thinning, "ENOUGH", 60)
+    some = thinning.thinned(samples)
+    assert len(some.times) == 60
+    assert 0 < len(some.merges) < len(samples.merges)
+    seen, shares, fit_forest = [], [], fitting.fit_forest
+    monkeypatch.setattr(fitting, "fit_forest", lambda its, *rest: seen.append(len(its.times)) or fit_forest(its, *rest))
+    assert fitting.fit(samples, advance=shares.append).data["timings"] == len(samples.times)
+    assert [count for count in seen if count > 60] == [len(samples.times)]
+    assert shares == sorted(shares)
+    assert 0 < shares[0] < shares[-1] == 1

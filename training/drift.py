@@ -12,6 +12,7 @@ from scipy.optimize import least_squares
 from fusecost.model.analytical import Roofline, Vector
 from fusecost.training.roofline_fit import fit_roofline
 from fusecost.training.samples import Samples
+from fusecost.training.thinning import thinned
 
 # How many timings' worth of belief there is that a kernel is as predicted, and that a batch had no drift.
 KERNEL_PRIOR, BATCH_PRIOR = 0.5, 8.0
@@ -25,7 +26,8 @@ def without_drift(samples: Samples, guess: Roofline, fits_paces: bool = False) -
     first = samples.on_scale()
     if first.all() and (samples.batches < 0).all():
         return samples
-    roofline = fit_roofline(samples.rows[first], samples.times[first], guess, fits_paces)
+    some = thinned(samples, first)
+    roofline = fit_roofline(some.rows, some.times, guess, fits_paces)
     breakdown = roofline.break_down(samples.rows)
     errors, drift = np.log(samples.times / breakdown.total), np.zeros(len(samples.times))
     for source in np.unique(samples.sources[~first]):

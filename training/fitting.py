@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold
 
 from fusecost.features import schema
@@ -33,6 +34,7 @@ from fusecost.training.learned_rules import learn_rules
 from fusecost.training.roofline_fit import fit_roofline, guessed_roofline, refit_roofline, with_guessed_paces
 from fusecost.training.samples import Mask, Samples, list_families, matching
 from fusecost.training.sources import Source, as_samples
+from fusecost.training.thinning import ENOUGH, thinned
 
 FOLDS = 4
 MIN_KERNELS = 8
@@ -40,10 +42,26 @@ MIN_ON_SCALE = 1000  # timings of the first data set, for it alone to give the s
 ENOUGH_NODES = 8  # in a timed group, for the timings to back larger groups too
 
 Progress = Callable[[str], object]
+Advance = Callable[[float], object]  # hears what share of the fitting is done
 
 
-def _quiet(message: str) -> None:
+def _quiet(_: object) -> None:
     pass
+
+
+class _Fits:
+    """Makes a model's several fits, and tells of each. One takes about as long as it has timings."""
+
+    def __init__(self, base: CostModel | None, timings: int, progress: Progress, advance: Advance) -> None:
+        self._base, self._progress, self._advance = base, progress, advance
+        self._done, self._total = 0, timings
+
+    def make(self, samples: Samples, what: str) -> Predictor:
+        self._progress(f"fitting {what}")
+        predictor = fit_predictor(samples, self._base)
+        self._done += len(samples.times)
+        self._advance(min(self._done / self._total, 1))
+        return predictor
 
 
 def train(
@@ -52,6 +70,7 @@ def train(
     hold_out: Sequence[str],
     base: CostModel | None,
     progress: Progress = _quiet,
+    advance: Advance = _quiet,
 ) -> CostModel:
     samples = as_samples(sources, base.target.schema_version if base else schema.VERSION)
     if samples.target.rules != LEARNED:
@@ -64,7 +83,7 @@ def train(
     samples = samples.select(~samples.in_families(sorted(held_out)))
     if samples.target.rules == FOR_UNKNOWN and (rules := _learned_rules(sources, held_out, base, progress)):
         samples = replace(samples, target=samples.target.stating(rules=LEARNED, learned_rules=rules))
-    return fit(samples, name, base, progress)
+    return fit(samples, name, base, progress, advance=advance)
 
 
 def _learned_rules(
@@ -90,6 +109,7 @@ def fit(
     base: CostModel | None = None,
     progress: Progress = _quiet,
     measures_widening: bool = True,
+    advance: Advance = _quiet,
 ) -> CostModel:
     """Cross-validates, for the scores and the calibration, and then fits all the samples."""
     if (count := len(np.unique(samples.kernels()))) < MIN_KERNELS:
@@ -102,15 +122,16 @@ def fit(
 
     predicted, unseen = np.empty(len(samples.times)), np.zeros(len(samples.times), np.bool_)
     tests = folds(samples, by_family)
+    in_folds = sum(min(int((~test).sum()), ENOUGH) for test in tests) * (2 if measures_widening else 1)
+    fits = _Fits(base, in_folds + len(samples.times), progress, advance)
     for number, test in enumerate(tests, start=1):
-        progress(f"fitting fold {number} of {FOLDS}")
-        predicted[test] = fit_predictor(samples.select(~test), base).predict(samples.rows[test])[1]
+        fold = fits.make(thinned(samples, ~test), f"fold {number} of {FOLDS}")
+        predicted[test] = fold.predict(samples.rows[test])[1]
         unseen |= samples.unseen(~test)
     if not unseen.any():
         raise InputError("every family holds the same kernels, so none can be held out")
 
-    progress(f"fitting all {len(samples.times)} timings")
-    predictor, reach = fit_predictor(samples, base), Reach.of(samples.rows)
+    predictor, reach = fits.make(samples, f"all {len(samples.times)} timings"), Reach.of(samples.rows)
     data = _record(samples, by_family, base)
     backing = Backing.stored(data, reach, predictor.roofline.prices)
     is_learned = _is_learned(samples.rows, backing)
@@ -124,8 +145,9 @@ def fit(
     speedups = metrics.speedups(samples.times[merges]), metrics.speedups(predicted[merges])
     calibration = fit_calibration(samples.times[unseen], predicted[unseen], library[unseen], *speedups)
     if measures_widening:
-        far, far_predicted = _beyond_reach(samples, tests, is_learned, base, progress)
+        far, far_predicted = _beyond_reach(samples, tests, is_learned, fits)
         calibration = with_widening(calibration, samples.times[far], far_predicted, library[far])
+    advance(1)
 
     judged = unseen & ~library if (unseen & ~library).any() else unseen  # no plan depends on a library call's time
     scores = {
@@ -140,7 +162,7 @@ def fit(
 
 def _record(samples: Samples, by_family: bool, base: CostModel | None) -> dict[str, Any]:
     """A model's `data`."""
-    timed = Kinds.union(map(Kinds.of_row, set(_present_columns(samples.rows))))
+    timed = Kinds.union(map(Kinds.of_row, _present_columns(samples.rows)[0]))
     split = "signature" if samples.target.is_split_by_signature else "family"
     ops = timed.ops - {UNKNOWN.name}  # one unknown op tells nothing of another
     data: dict[str, Any] = {
@@ -160,27 +182,26 @@ def _record(samples: Samples, by_family: bool, base: CostModel | None) -> dict[s
     return data
 
 
-def _present_columns(rows: Rows) -> list[tuple[str, ...]]:
-    is_present = rows[:, [schema.COLUMN_INDEX[name] for name in TELLING_COLUMNS]] != 0
-    return [tuple(compress(TELLING_COLUMNS, flags)) for flags in is_present.tolist()]
+def _present_columns(rows: Rows) -> tuple[list[tuple[str, ...]], NDArray[np.intp]]:
+    """The different sets of telling columns that the rows have, and which of those each row has."""
+    is_present = (rows != 0)[:, [schema.COLUMN_INDEX[name] for name in TELLING_COLUMNS]]
+    _, firsts, which = np.unique(np.packbits(is_present, axis=1), axis=0, return_index=True, return_inverse=True)
+    return [tuple(compress(TELLING_COLUMNS, flags)) for flags in is_present[firsts].tolist()], which.ravel()
 
 
 def _is_learned(rows: Rows, backing: Backing) -> Mask:
-    present = _present_columns(rows)
-    is_backed = {columns: backing.gap(columns) is None for columns in set(present)}
-    return np.array([is_backed[columns] for columns in present])
+    present, which = _present_columns(rows)
+    return np.array([backing.gap(columns) is None for columns in present])[which]
 
 
-def _beyond_reach(
-    samples: Samples, tests: list[Mask], is_learned: Mask, base: CostModel | None, progress: Progress
-) -> tuple[Mask, Vector]:
+def _beyond_reach(samples: Samples, tests: list[Mask], is_learned: Mask, fits: _Fits) -> tuple[Mask, Vector]:
     """Held-out timings that are unfamiliar to a model which also lacks the extremes, and its predictions for them."""
     splits = [(kept, far & is_learned) for kept, far in extreme_splits(samples.rows, tests)]
     is_far, predicted = np.zeros(len(samples.times), np.bool_), np.empty(len(samples.times))
     if sum(far.sum() for _, far in splits) >= MIN_UNFAMILIAR:
         for number, (kept, far) in enumerate(splits, start=1):
-            progress(f"fitting fold {number} of {FOLDS} without its extremes")
-            predicted[far] = fit_predictor(samples.select(kept), base).predict(samples.rows[far])[1]
+            fold = fits.make(thinned(samples, kept), f"fold {number} of {FOLDS} without its extremes")
+            predicted[far] = fold.predict(samples.rows[far])[1]
             is_far |= far
     return is_far, predicted[is_far]
 
@@ -198,7 +219,8 @@ def fit_predictor(samples: Samples, base: CostModel | None = None) -> Predictor:
     if base is None:
         guess = with_guessed_paces(guessed_roofline(samples.target.compiler), samples.target.compiler, samples.rows)
         samples = without_drift(samples, guess, fits_paces=True)
-        roofline = fit_roofline(samples.rows, samples.times, guess, fits_paces=True)
+        some = thinned(samples)
+        roofline = fit_roofline(some.rows, some.times, guess, fits_paces=True)
         return Predictor(roofline, fit_forest(samples, roofline))
     guess = base.predictor.roofline
     if not samples.probed().any():  # nothing says how this machine's rates compare with another's

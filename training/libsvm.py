@@ -18,6 +18,7 @@ from fusecost.targets.target import Target
 from fusecost.training.samples import Samples
 
 VERSION = 1
+_ROWS_AT_ONCE = 4096
 _MISSING_ROW = f"0 0:nan {len(schema.COLUMNS) - 1}:nan"
 
 
@@ -113,8 +114,9 @@ def read_rows(path: Path) -> Samples:
     if len(times) != len(families) or ((merges < 0) | (merges >= len(times))).any():
         raise InputError(f"{path} has {len(times)} rows, but {beside.name} describes {len(families)}")
     rows = np.zeros((len(times), len(schema.COLUMNS)), np.float32)
-    rows[:, columns] = sparse.toarray()
-    whole = (rows[:, -1] == schema_version) & (np.isfinite(rows) & (rows >= 0)).all(axis=1)
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        rows[start : start + _ROWS_AT_ONCE, columns] = sparse[start : start + _ROWS_AT_ONCE].toarray()
+    whole = (rows[:, -1] == schema_version) & (rows.min(axis=1) >= 0) & np.isfinite(rows.max(axis=1))
     if len(bad := np.flatnonzero(~(whole & np.isfinite(times) & (times > 0)))):
         raise InputError(f"{path}, row {bad[0] + 1}: it is cut short, has a bad value, or its time is not positive")
     return Samples(target, rows, times, families, merges, batches, sources, devices=devices)

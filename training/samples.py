@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ Mask = NDArray[np.bool_]
 
 _OP_COLUMNS = [index for index, name in enumerate(schema.COLUMNS) if name.startswith("op.")]
 _PROBED = schema.COLUMN_INDEX["device.probed"]
+_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Samples:
     devices: Mapping[int, Device] = field(default_factory=dict, kw_only=True)  # by source; else the target's
 
     def select(self, keep: Mask) -> "Samples":
+        if keep.all():
+            return self
         merges = (np.cumsum(keep) - 1)[self.merges[keep[self.merges].all(axis=1)]]
         rows, times, families = self.rows[keep], self.times[keep], self.families[keep]
         nodes = None if self.nodes is None else self.nodes[keep]
@@ -65,20 +69,28 @@ class Samples:
 
     def kernels(self) -> NDArray[np.intp]:
         """A number for each row, which equal rows share."""
-        numbers: dict[bytes, int] = {}
-        return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in self.rows], np.intp)
+        return self._kernels
+
+    @cached_property
+    def _kernels(self) -> NDArray[np.intp]:
+        numbers: dict[bytes, int] = {}  # by digest, since the rows themselves may take gigabytes
+        digests = (hashlib.sha256(row.tobytes()).digest() for row in self.rows)
+        return np.array([numbers.setdefault(digest, len(numbers)) for digest in digests], np.intp)
 
     def unseen(self, trained_on: Mask) -> Mask:
         """The rows that are not trained on, and are not the same kernel as one that is."""
-        seen = {row.tobytes() for row in self.rows[trained_on]}
-        return np.array([row.tobytes() not in seen for row in self.rows], dtype=np.bool_)
+        return ~np.isin(self._kernels, self._kernels[trained_on])
 
     def in_families(self, names: Sequence[str]) -> Mask:
         return np.isin(self.families, list(names))
 
     def digest(self) -> str:
         """Unused columns are left out, so that a new op in the table changes no digest."""
-        return hashlib.sha256(self.rows[:, self.rows.any(axis=0)].tobytes() + self.times.tobytes()).hexdigest()
+        digest, used = hashlib.sha256(), self.rows.any(axis=0)
+        for start in range(0, len(self.rows), _ROWS_AT_ONCE):
+            digest.update(self.rows[start : start + _ROWS_AT_ONCE, used].tobytes())
+        digest.update(self.times.tobytes())
+        return digest.hexdigest()
 
 
 def matching(patterns: Sequence[str], families: Iterable[str]) -> tuple[set[str], list[str]]:
@@ -131,7 +143,7 @@ def join(parts: Sequence[Samples]) -> Samples:
     sources = np.concatenate([part.sources + start for part, start in zip(parts, starts)])
     return Samples(
         first,
-        np.concatenate([part.rows for part in parts]),
+        np.concatenate([part.rows for part in parts]) if len(parts) > 1 else parts[0].rows,
         np.concatenate([part.times for part in parts]),
         np.concatenate([part.families for part in parts]),
         np.concatenate([part.merges + start for part, start in zip(parts, starts)]),

@@ -35,10 +35,10 @@ def simple_rule(graph) -> Splits:
 
 
 class Variants:
-    def __init__(self, function: Callable, arguments: list, model: Path) -> None:
+    def __init__(self, function: Callable, arguments: list, model: Path | str, clock: Callable = perf_counter) -> None:
         self._lowered = jax.jit(function).lower(*arguments)
         self._planner = Planner(model)
-        self._serials = count(1000)
+        self._clock, self._serials = clock, count(1000)
 
     def stock(self) -> Compiled:
         return self._compile()
@@ -56,16 +56,16 @@ class Variants:
         in_pass = []
 
         def timed(proto: bytes) -> bytes | None:
-            begun = perf_counter()
+            begun = self._clock()
             rewritten = rewrite.rewrite(proto)
-            in_pass.append(perf_counter() - begun)
+            in_pass.append(self._clock() - begun)
             return rewritten
 
         options["xla_dump_max_hlo_modules"] = next(self._serials)  # has no effect, but keeps JAX from reusing a compile
         if rewrite:
             xla.register_hlo_module_transformation(timed, name="benchmark", platforms="cpu")
-        start = perf_counter()
+        start = self._clock()
         try:
-            return Compiled(self._lowered.compile(options), perf_counter() - start, sum(in_pass))
+            return Compiled(self._lowered.compile(options), self._clock() - start, sum(in_pass))
         finally:
             xla.clear_hlo_module_transformation("benchmark", platforms="cpu")

@@ -88,25 +88,24 @@ class Workspace {
   std::size_t place_of(const Step* step) const { return steps_[step->id].place; }
 
   const Move* move(const Value* value, const Access& access) {
-    const Move*& whole = values_[value->id].whole;
-    const bool is_whole = access == value->own;
-    if (is_whole && whole) return whole;
+    if (access == value->own) {
+      const Move*& whole = values_[value->id].whole;
+      if (!whole) whole = &whole_moves_.emplace_back(new_move(value, access));
+      return whole;
+    }
     const auto [entry, is_new] = moves_.try_emplace(mixed(access.hash(), value->id));
     if (is_new) entry->second = new_move(value, access);
-    if (is_whole) whole = &entry->second;
     return &entry->second;
   }
 
   const Evaluation* evaluation(const Step* step, const Access& access) {
-    const Evaluation*& in_place = steps_[step->id].in_place;
-    const bool is_in_place = access == step->own;
-    if (is_in_place && in_place) return in_place;
-    const auto [entry, is_new] = evaluations_.try_emplace(mixed(access.hash(), step->id));
-    if (is_new) {
-      const Access mask = step->guard ? axes.compose(access, step->guard) : Access{};
-      entry->second = {step, access, mask, double(access.copies), step->cost * double(access.copies)};
+    if (access == step->own) {
+      const Evaluation*& in_place = steps_[step->id].in_place;
+      if (!in_place) in_place = &evaluations_in_place_.emplace_back(new_evaluation(step, access));
+      return in_place;
     }
-    if (is_in_place) in_place = &entry->second;
+    const auto [entry, is_new] = evaluations_.try_emplace(mixed(access.hash(), step->id));
+    if (is_new) entry->second = new_evaluation(step, access);
     return &entry->second;
   }
 
@@ -148,8 +147,15 @@ class Workspace {
     return {value, access, address, double(access.copies), used, lines};
   }
 
+  Evaluation new_evaluation(const Step* step, const Access& access) {
+    const Access mask = step->guard ? axes.compose(access, step->guard) : Access{};
+    return {step, access, mask, double(access.copies), step->cost * double(access.copies)};
+  }
+
   std::vector<OfValue> values_;
   std::vector<OfStep> steps_;
+  std::deque<Move> whole_moves_;  // most are of these two kinds, which need no look-up
+  std::deque<Evaluation> evaluations_in_place_;
   std::unordered_map<Hash, Move> moves_;
   std::unordered_map<Hash, Evaluation> evaluations_;
   Int group_ = 0, places_ = 0;
