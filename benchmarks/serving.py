@@ -29,7 +29,7 @@ from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.model.tree_inputs import INPUT_NAMES
 
 ROUNDS, BATCH = 7, 256
-SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]
+SERVER_CORE, CLIENT_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 
 
 def free_port():
@@ -38,9 +38,9 @@ def free_port():
 
 
 @contextmanager
-def running(command, port, ready, cores=(SERVER_CORE,)):
+def running(command, port, ready, cores=(SERVER_CORE,), env=None):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, preexec_fn=lambda: os.sched_setaffinity(0, cores), **quiet) as process:
+    with subprocess.Popen(command, env=env, preexec_fn=lambda: os.sched_setaffinity(0, cores), **quiet) as process:
         try:
             while process.poll() is None:
                 try:

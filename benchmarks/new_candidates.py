@@ -1,0 +1,58 @@
+"""New candidates scored over HTTP, for each second of the server's processor time, beside another checkout.
+
+python benchmarks/new_candidates.py PEER
+"""
+
+import os
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+import graphs
+import httpx
+from processes import environment
+from serving import BATCH, CLIENT_CORE, ROUNDS, candidate, free_port, latencies, new_groups, request, running
+
+import fusecost
+
+REQUESTS = 40  # in a round
+
+
+def processor_seconds(process):
+    user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def start_server(stack, checkout, document):
+    """Returns what scores some batches on it, and gives the candidates a second."""
+    port = free_port()
+    command = [sys.executable, "-m", "fusecost", "serve", "--port", str(port)]
+    process = stack.enter_context(running(command, port, "/readyz", env=environment(checkout)))
+    graph_id = httpx.post(f"http://127.0.0.1:{port}/v1/graphs", json=document, timeout=60).json()["id"]
+
+    def rate(batches):
+        before = processor_seconds(process)
+        latencies(port, [request("/v1/score", {"graph_id": graph_id, "candidates": batch}) for batch in batches])
+        return sum(map(len, batches)) / (processor_seconds(process) - before)
+
+    return rate
+
+
+def main(peer):
+    document = graphs.layers(40_000)
+    graph = fusecost.load_graph(document)
+    unseen, rounds = iter(new_groups(graph)), []
+    with ExitStack() as stack:
+        servers = [start_server(stack, checkout, document) for checkout in (None, peer)]
+        os.sched_setaffinity(0, [CLIENT_CORE])
+        for _ in range(ROUNDS + 1):
+            batches = [[candidate(graph, next(unseen)) for _ in range(BATCH)] for _ in range(REQUESTS)]
+            rounds.append([rate(batches) for rate in servers])
+    ours, peers = map(median, zip(*rounds[1:]))
+    ratio = median(our / its for our, its in rounds[1:])
+    print(f"{ours:,.0f} a second, {ratio:.1f}x the peer's {peers:,.0f}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
