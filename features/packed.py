@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import get_args, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fusecost.graph.dataflow import Group, plain_group
+from fusecost.graph.dataflow import Group, Nodes, plain_groups
 from fusecost.graph.types import Mark
+from fusecost.support.records import split_up
 
 Integers = NDArray[np.int64]
 TensorNames = Callable[[], Mapping[int, str]]
@@ -79,12 +79,15 @@ class PackedGroups(Sequence[Group]):
         places: Integers = self.starts[:-1] + self.node_counts()
         return self.numbers[places]
 
+    def members(self) -> list[Nodes]:
+        return split_up(tuple(self.all_nodes().tolist()), self.node_counts().tolist())
+
     @cached_property
     def _groups(self) -> list[Group]:
-        numbers, spans = tuple(self.numbers.tolist()), pairwise(self.starts.tolist())
         if self.names is None:
-            return [plain_group(numbers[start + 1 : stop - len(PLAIN)]) for start, stop in spans]
-        return [_unpacked(numbers[start:stop], self.names()) for start, stop in spans]
+            return plain_groups(self.members())
+        each = split_up(tuple(self.numbers.tolist()), np.diff(self.starts).tolist())
+        return [_unpacked(numbers, self.names()) for numbers in each]
 
 
 def _unpacked(numbers: tuple[int, ...], names: Mapping[int, str]) -> Group:

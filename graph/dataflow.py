@@ -36,6 +36,10 @@ def plain_group(nodes: Nodes) -> Group:
     return tuple.__new__(Group, (nodes, None, _NO_MARKS))
 
 
+def plain_groups(members: Iterable[Nodes]) -> list[Group]:
+    return list(map(tuple.__new__, repeat(Group), zip(members, repeat(None), repeat(_NO_MARKS))))
+
+
 @dataclass(frozen=True, eq=False)
 class Dataflow:
     """Producers have the lower numbers. The numbers do not depend on the order of the nodes in the file."""

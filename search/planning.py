@@ -4,7 +4,7 @@ from dataclasses import replace
 from math import inf
 from typing import NamedTuple
 
-from fusecost.graph.dataflow import Group, plain_group
+from fusecost.graph.dataflow import Group, plain_groups
 from fusecost.graph.trans_ops import cancel_trans_ops
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Scorer, on_device
@@ -100,7 +100,7 @@ def _improved(task: Task, partition: Partition, effort: float) -> list[Group]:
 def _with_lifting(task: Task, partition: Partition) -> list[Group]:
     """A lifted group is no kernel: each of its nodes runs as the library's op."""
     if not task.legality.may_lift:
-        return [plain_group(part.nodes) for part in partition.parts()]
+        return plain_groups([part.nodes for part in partition.parts()])
     groups: list[Group] = []
     for nodes in (part.nodes for part in partition.parts()):
         is_undone = task.legality.is_lifted(nodes) and task.forced.keys().isdisjoint(nodes)

@@ -1,8 +1,8 @@
 """What every phase of one search shares: which groups are allowed, what they cost, and how much budget is left."""
 
 from bisect import bisect_left
-from collections.abc import Hashable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import filterfalse, islice
 from math import fsum, inf
 from time import monotonic
 
@@ -124,11 +124,13 @@ class Task:
 
     def links(self, number: int) -> list[int]:
         """The neighbours that a node could share a group with, other things allowing."""
+        if number in self.loners:
+            return []
         if number not in self._links:
             most = _SCANNED_READERS if self.options.strategy == "exact" else NEAREST_READERS
-            linked = [other for other in self.flow.producers[number] if self._may_pair(number, other)]
+            linked = list(self._partners(number, self.flow.producers[number]))
             for readers in self._readers_near(number):
-                linked += islice((other for other in readers if self._may_pair(number, other)), most)
+                linked += islice(self._partners(number, readers), most)
             self._links[number] = list(dict.fromkeys(linked))
         return self._links[number]
 
@@ -141,14 +143,14 @@ class Task:
             yield readers[max(at - _SCANNED_READERS, 0) : at][::-1]
             yield readers[at + 1 : at + 1 + _SCANNED_READERS]
 
-    def _may_pair(self, a: int, b: int) -> bool:
-        if a in self.loners or b in self.loners:
-            return False
-        if self.allows_all_else:
-            return True
+    def _partners(self, number: int, others: Iterable[int]) -> Iterator[int]:
+        others = filterfalse(self.loners.__contains__, others)
         # A caller's rules may allow a whole pattern, but none of its parts.
         is_left_open = self.options.strategy == "exact" and callable(self.options.rules)
-        return is_left_open or not self.legality.kind_refusal((a, b) if a < b else (b, a))
+        if self.allows_all_else or is_left_open:
+            return others
+        refusal = self.legality.kind_refusal
+        return (other for other in others if not refusal((number, other) if number < other else (other, number)))
 
     def _blend(self, by_size: list[Vector]) -> Vector:
         if len(by_size) == 1:

@@ -45,10 +45,10 @@ EXPORTED fusecost_new_program(Ints numbers, Int node_count, HandleOut program) {
 
 EXPORTED fusecost_structures(Handle program, Ints groups, IntsOut keys) {
   return guarded([&] {
-    as<SharedProgram>(program).for_groups(groups, keys.size, false,
-                                          [&](Workspace& workspace, Int index, const Group& group) {
-                                            keys[index] = Int(structure_of(group, workspace));
-                                          });
+    as<SharedProgram>(program).for_groups_without_steps(groups, keys.size,
+                                                        [&](Workspace& workspace, Int index, const Group& group) {
+                                                          keys[index] = Int(structure_of(group, workspace));
+                                                        });
   });
 }
 

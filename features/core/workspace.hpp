@@ -53,13 +53,13 @@ class Workspace {
   explicit Workspace(const Program& its_program)
       : program(its_program), axes(&program.axes), values_(program.values.size()), steps_(program.steps.size()) {}
 
-  // Forgets the group before it, and frees that one's scratch memory.
-  Group read_group(Numbers& next, bool generates_loops) {
+  // Forgets the group before it, and frees that one's scratch memory. It has no steps yet.
+  Group read_group(Numbers& next) {
     Scratch::mine().reset();
     ++group_;
     places_ = 0;
     Group group;
-    read_nodes(next, group, generates_loops);
+    read_nodes(next, group);
     const bool names_writes = next.flag();  // or else it writes what is used outside it
     for (std::size_t left = next.count(); left > 0; --left) role(read_value(next)).is_written = true;
     for (std::size_t left = next.count(); left > 0; --left) {
@@ -74,6 +74,16 @@ class Workspace {
       }
     }
     return group;
+  }
+
+  void add_steps(Group& group, bool generates_loops) {
+    group.steps.reserve(group.nodes.size());
+    for (const Int number : group.nodes) {
+      for (const Step* step : program.nodes[number].steps_for(generates_loops)) {
+        steps_[step->id].place = group.steps.size();
+        group.steps.push_back(step);
+      }
+    }
   }
 
   Role& role(const Value* value) {
@@ -122,19 +132,14 @@ class Workspace {
 
   const Value* read_value(Numbers& next) const { return program.places[next.index(program.places.size())].value; }
 
-  void read_nodes(Numbers& next, Group& group, bool generates_loops) {
+  void read_nodes(Numbers& next, Group& group) {
     group.nodes.resize(next.count());
-    group.steps.reserve(group.nodes.size());
     group.written.reserve(group.nodes.size());
     Int previous = -1;
     for (Int& number : group.nodes) {
       number = Int(next.index(program.nodes.size()));
       require(number > previous, "a group's nodes do not rise");
       previous = number;
-      for (const Step* step : program.nodes[number].steps_for(generates_loops)) {
-        steps_[step->id].place = group.steps.size();
-        group.steps.push_back(step);
-      }
       for (const Value* value : program.nodes[number].takes) ++role(value).readers;
     }
   }
@@ -189,9 +194,17 @@ class SharedProgram : public Owned {
   // Calls `job` with the workspace, each group's index, and the group. There must be `count` groups.
   template <class Job>
   void for_groups(Ints groups, Int count, bool generates_loops, Job job) const {
+    for_groups_without_steps(groups, count, [&](Workspace& workspace, Int index, Group group) {
+      workspace.add_steps(group, generates_loops);
+      job(workspace, index, group);
+    });
+  }
+
+  template <class Job>
+  void for_groups_without_steps(Ints groups, Int count, Job job) const {
     std::unique_ptr<Workspace> workspace = borrow();
     Numbers next(groups);
-    for (Int index = 0; index < count; ++index) job(*workspace, index, workspace->read_group(next, generates_loops));
+    for (Int index = 0; index < count; ++index) job(*workspace, index, workspace->read_group(next));
     require(!next.has_more(), "there are more groups than results");
     const std::lock_guard<std::mutex> lock(lending_);
     idle_.push_back(std::move(workspace));

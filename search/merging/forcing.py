@@ -17,7 +17,7 @@ def starting_groups(task: Task) -> list[Nodes]:
     """In an order in which they can run. A forced group also takes in what lies between its nodes, or links them."""
     demands = [nodes for nodes in task.legality.forced if len(nodes) > 1]
     if not demands:
-        return [(number,) for number in range(len(task.flow.nodes))]
+        return list(zip(range(len(task.flow.nodes))))
     demanded = {number for nodes in demands for number in nodes}
     bridges: list[Nodes] = []
     avoided: set[int] = set()  # nodes through which a bridge has led nowhere

@@ -6,7 +6,7 @@ from operator import itemgetter
 import numpy as np
 
 from fusecost.features.packed import Integers
-from fusecost.graph.dataflow import Group, Nodes, plain_group
+from fusecost.graph.dataflow import Group, Nodes, plain_groups
 from fusecost.model.analytical import Vector
 from fusecost.search.merging.merger import Merger, Pairs
 from fusecost.search.partition import Priced
@@ -38,7 +38,7 @@ def merge(task: Task, start: list[Nodes], scored: list[tuple[Group, Group]] | No
 def _starting_costs(task: Task, start: list[Nodes]) -> Vector:
     costs = np.array(task.costs_alone)[np.fromiter(map(itemgetter(0), start), np.int64, len(start))]
     several = [place for place, nodes in enumerate(start) if len(nodes) > 1]
-    costs[several] = task.costs([plain_group(start[place]) for place in several])
+    costs[several] = task.costs(plain_groups([start[place] for place in several]))
     return costs
 
 

@@ -2,7 +2,7 @@
 
 from math import fsum
 
-from fusecost.graph.dataflow import Group, Nodes, plain_group
+from fusecost.graph.dataflow import Group, Nodes, plain_groups
 from fusecost.graph.ops.kinds import Category, Form
 from fusecost.search.task import Task
 
@@ -30,7 +30,7 @@ def with_runs_merged(task: Task, start: list[Nodes]) -> list[Nodes]:
     if len(task.flow.nodes) < MIN_NODES:
         return start
     runs = _runs(task, taken={number for nodes in start if len(nodes) > 1 for number in nodes})
-    groups = [plain_group(nodes) for nodes in runs if task.allows_linked(nodes)]
+    groups = plain_groups(filter(task.allows_linked, runs))
     merged = {
         group.nodes[-1]: group.nodes
         for group, cost in zip(groups, task.costs_in_budget(groups))

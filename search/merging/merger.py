@@ -78,7 +78,7 @@ class Merger:
         costs, count = np.empty(most), np.empty(1, np.int64)
         _MERGED(self._handle, numbers, starts, costs, count)
         groups = PackedGroups(numbers[: starts[count[0]]], starts[: count[0] + 1])
-        return [(group.nodes, cost) for group, cost in zip(groups, costs.tolist())]
+        return list(zip(groups.members(), costs.tolist()))
 
 
 def _flat(lists: Sequence[Sequence[int]]) -> tuple[Integers, Integers]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from fusecost.features.boundaries import Boundaries, boundaries_of
 from fusecost.features.program import program_of
-from fusecost.graph.dataflow import Group, plain_group
+from fusecost.graph.dataflow import Group, plain_groups
 from fusecost.model.analytical import Vector
 from fusecost.search.memory.liveness import bytes_of, bytes_over, live_bytes
 from fusecost.search.refining.refinement import MIN_GAIN
@@ -72,7 +72,7 @@ def _losing_merges(
     tensors = stores.tensors[stores.starts[homes]]
     readers = sole_reader[tensors]
     places = list(zip(homes.tolist(), readers.tolist()))
-    unions = [plain_group(tuple(sorted(groups[home].nodes + groups[reader].nodes))) for home, reader in places]
+    unions = plain_groups([tuple(sorted(groups[home].nodes + groups[reader].nodes)) for home, reader in places])
     loses = task.known_costs(unions) >= (costs[homes] + costs[readers]) * (1 - MIN_GAIN)
     names = map(list(task.graph.tensors).__getitem__, tensors.tolist())
     return dict(compress(zip(names, places), loses.tolist()))
