@@ -20,7 +20,8 @@ class Contraction {
 
   // Merges `absorbed` into `kept`, unless that would close a loop: then nothing changes.
   bool merge(Vertex kept, Vertex absorbed) {
-    detours_.forget_depths();
+    detours_.learn_if_it_pays();
+    detours_.expect_change();
     if (has_detour(kept, absorbed)) return false;
     if (!make_room(kept)) {
       spread_ranks();

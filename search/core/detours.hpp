@@ -6,16 +6,15 @@
 // It searches from both ends in turn, between their ranks, and stops as soon as either end has nowhere left to go.
 #pragma once
 
-#include "longest_paths.hpp"
+#include <optional>
+
+#include "landmarks.hpp"
 
 namespace fusecost::search {
 
 class DetourSearch {
  public:
-  explicit DetourSearch(Dag& dag)
-      : dag_(dag),
-        ends_{End(dag.size()), End(dag.size())},
-        paths_{LongestPaths(dag.size()), LongestPaths(dag.size())} {}
+  explicit DetourSearch(Dag& dag) : dag_(dag), ends_{End(dag.size()), End(dag.size())} {}
 
   // `first` must not have the higher rank.
   bool finds(Vertex first, Vertex last) {
@@ -28,19 +27,16 @@ class DetourSearch {
     return false;
   }
 
-  // Once searching has cost as much as the longest paths do, it finds those again.
+  // Once searching has cost as much as landmarks do, it makes new ones.
   void learn_if_it_pays() {
-    if (has_depths_ || work_ < WORK_PER_NODE * dag_.size()) return;
-    Vertices order = dag_.order();
-    paths_[FORWARD] = LongestPaths(dag_, FORWARD, order);
-    std::reverse(order.begin(), order.end());
-    paths_[BACKWARD] = LongestPaths(dag_, BACKWARD, order);
-    has_depths_ = true;
+    if (is_unchanged_ || work_ < WORK_PER_NODE * dag_.size()) return;
+    landmarks_.emplace(dag_);
+    is_unchanged_ = true;
     work_ = 0;
   }
 
-  // For when the graph is about to change. From then on, a search leaves out no vertex between the two ranks.
-  void forget_depths() { has_depths_ = false; }
+  // From then on, a search leaves out no vertex between the two ranks.
+  void expect_change() { is_unchanged_ = false; }
 
   // After a search that found nothing, goes on from one end until that has reached over `most` vertices.
   void go_on(Way way, std::size_t most) {
@@ -54,7 +50,7 @@ class DetourSearch {
   bool has_reached(Way way, Vertex vertex) const { return ends_[way].seen.has(vertex); }
 
  private:
-  static constexpr std::size_t WORK_PER_NODE = 4;  // in edges
+  static constexpr std::size_t WORK_PER_NODE = 6;  // in edges
 
   struct End {
     Vertices reached;
@@ -89,7 +85,7 @@ class DetourSearch {
       if (vertex == goal && is_start) continue;
       if (has_reached(opposite(way), vertex)) return true;
       if (!may_lead(way, vertex, goal) || !end.seen.add(vertex)) continue;
-      if (paths_[way].surely_leads(vertex, goal)) return true;
+      if (landmarks_ && landmarks_->surely_leads(way, vertex, goal)) return true;
       end.reached.push_back(vertex);
     }
     return false;
@@ -97,14 +93,14 @@ class DetourSearch {
 
   bool may_lead(Way way, Vertex from, Vertex to) const {
     if (dag_.progress(way, from) > dag_.progress(way, to)) return false;
-    return !has_depths_ || (paths_[way].may_lead(from, to) && paths_[opposite(way)].may_lead(to, from));
+    return !is_unchanged_ || landmarks_->may_lead(way, from, to);
   }
 
   Dag& dag_;
-  std::array<End, 2> ends_;            // by the way that each goes
-  std::array<LongestPaths, 2> paths_;  // by way
-  bool has_depths_ = false;
-  std::size_t work_ = 0;  // since the paths were found
+  std::array<End, 2> ends_;  // by the way that each goes
+  std::optional<Landmarks> landmarks_;
+  bool is_unchanged_ = false;  // the graph, since those were made
+  std::size_t work_ = 0;       // since then
 };
 
 }  // namespace fusecost::search

@@ -10,9 +10,6 @@ namespace fusecost::search {
 
 class LongestPaths {
  public:
-  // It knows of no path.
-  explicit LongestPaths(std::size_t size) : labels_(size) {}
-
   // `order` has every vertex, along the way.
   LongestPaths(Dag& dag, Way way, const Vertices& order) : labels_(dag.size()) {
     Vertices parent(dag.size(), ROOT);
@@ -25,6 +22,8 @@ class LongestPaths {
     }
     number_subtrees(order, parent);
   }
+
+  Vertex depth(Vertex vertex) const { return labels_[vertex].depth; }
 
   // It stays true whatever is merged later.
   bool surely_leads(Vertex from, Vertex to) const {
