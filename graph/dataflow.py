@@ -1,22 +1,21 @@
 """The nodes that do work, numbered, and the edges between them. Free views are looked through."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count, filterfalse, repeat
+from itertools import count, repeat
 from operator import attrgetter
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from fusecost.graph import tracing
 from fusecost.graph.ops.call import Call
-from fusecost.graph.ops.dialect import SPELLING, meaning_of, ops_of
+from fusecost.graph.ops.dialect import meaning_of, ops_of
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.ops.table import UPDATES, Op
-from fusecost.graph.order import producers_first
 from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import Graph, Mark, Node
 from fusecost.support.errors import show
-from fusecost.support.records import split_up
 
 Nodes = tuple[int, ...]  # by their numbers in the Dataflow, in rising order
 _NO_MARKS: frozenset[tuple[str, Mark]] = frozenset()
@@ -142,13 +141,12 @@ def dataflow_of(graph: Graph) -> Dataflow:
 
 
 def _trace(graph: Graph) -> Dataflow:
-    working, views, base = _without_views(graph.nodes)
-    inputs = [tuple(map(base.get, node.inputs, node.inputs)) if base else node.inputs for node in working]
-    reads = [names if len(names) == 1 and names[0] else _distinct(names) for names in inputs]
+    working, views, base = tracing.without_views(graph.nodes)
+    reads = tracing.reads_by_node(working, base)
     writer = {name: index for index, node in enumerate(working) for name in node.outputs if name}
-    earlier = _writers(reads, writer)
+    earlier = tracing.writers_by_node(reads, writer)
     results = [base.get(tensor, tensor) for tensor in graph.outputs]
-    order = _depth_first(working, earlier, [writer[tensor] for tensor in results if tensor in writer])
+    order = tracing.depth_first(working, earlier, [writer[tensor] for tensor in results if tensor in writer])
     nodes = [*map(working.__getitem__, order)]
     if order != sorted(order):
         number_at = sorted(range(len(order)), key=order.__getitem__)
@@ -159,7 +157,7 @@ def _trace(graph: Graph) -> Dataflow:
     for number, sources in enumerate(earlier):
         for producer in sources:
             consumers[producer].append(number)
-    readers = _readers(reads)
+    readers = tracing.readers_by_tensor(reads)
     number_of = dict(zip(map(attrgetter("name"), nodes), count()))
     block = {number_of[name]: key for key, its in graph.blocks.items() for name in its.nodes if name in number_of}
     return Dataflow(
@@ -174,77 +172,10 @@ def _trace(graph: Graph) -> Dataflow:
         reads=reads,
         writer=writer,
         readers=readers,
-        results=_with_dead_ends(results, nodes, writer, readers),
+        results=tracing.with_dead_ends(results, nodes, writer, readers),
         producers=earlier,
         consumers=consumers,
         controlled=frozenset(number_of[name] for node in nodes if node.after for name in (node.name, *node.after)),
         block=block,
         runs={number: graph.blocks[key].runs for number, key in block.items()},
     )
-
-
-def _without_views(nodes: Sequence[Node]) -> tuple[Sequence[Node], list[str], dict[str, str]]:
-    """The nodes that do work, the names of the others, and the tensor behind each view."""
-    free = {spelling for spelling in set(map(SPELLING, nodes)) if meaning_of(*spelling).is_free_view}
-    if not free:
-        return nodes, [], {}
-    working, views, base = list[Node](), list[str](), dict[str, str]()
-    for node in nodes:
-        if SPELLING(node) in free:
-            views.append(node.name)
-            base.update((view, base.get(source, source)) for view in node.outputs if view for source in node.inputs[:1])
-        else:
-            working.append(node)
-    return working, views, base
-
-
-def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
-    if len(names) == 2 and "" not in names and names[0] != names[1]:
-        return names
-    return tuple(filter(None, dict.fromkeys(names)))
-
-
-def _writers(reads: list[tuple[str, ...]], writer: dict[str, int]) -> list[Nodes]:
-    """For each node, the others that write what it reads, each once."""
-    found = tuple(map(writer.get, chain.from_iterable(reads), repeat(-1)))
-    return [
-        its if len(its) == 1 and its[0] >= 0 else _distinct_writers(its) for its in split_up(found, map(len, reads))
-    ]
-
-
-def _distinct_writers(indices: Nodes) -> Nodes:
-    if len(indices) == 2 and indices[0] != indices[1] and -1 not in indices:
-        return indices
-    return tuple([index for index in dict.fromkeys(indices) if index >= 0])
-
-
-def _depth_first(nodes: Sequence[Node], earlier: list[Nodes], roots: list[int]) -> list[int]:
-    """From the roots, and then from the others by name. It adds the control edges to `earlier`."""
-    if waiting := [index for index, node in enumerate(nodes) if node.after]:
-        index_of = {node.name: index for index, node in enumerate(nodes)}
-        for index in waiting:
-            earlier[index] = _distinct_writers(
-                (*earlier[index], *map(index_of.__getitem__, sorted(nodes[index].after)))
-            )
-    order = producers_first(earlier, roots)
-    if len(order) < len(nodes):  # some lead to no output
-        order = producers_first(earlier, [*roots, *sorted(range(len(nodes)), key=lambda index: nodes[index].name)])
-    return order
-
-
-def _readers(reads: list[tuple[str, ...]]) -> dict[str, list[int]]:
-    readers: dict[str, list[int]] = {}
-    for number, names in enumerate(reads):
-        for name in names:
-            readers.setdefault(name, []).append(number)
-    return readers
-
-
-def _with_dead_ends(
-    results: list[str], nodes: list[Node], writer: dict[str, int], readers: dict[str, list[int]]
-) -> frozenset[str]:
-    wanted = set(results)
-    for tensor in filterfalse(wanted.__contains__, filterfalse(readers.__contains__, writer)):
-        if readers.keys().isdisjoint(outputs := nodes[writer[tensor]].outputs) and wanted.isdisjoint(outputs):
-            wanted.update(filter(None, outputs))
-    return frozenset(wanted)

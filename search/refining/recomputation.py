@@ -8,16 +8,13 @@ A tensor is either in memory, written by one group, or computed in every group t
 
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import compress
 from math import fsum
 
-import numpy as np
-
-from fusecost.features.boundaries import Boundaries, boundaries_of
+from fusecost.features.boundaries import boundaries_of
 from fusecost.features.program import program_of
-from fusecost.graph.dataflow import Group, plain_groups
-from fusecost.model.analytical import Vector
+from fusecost.graph.dataflow import Group
 from fusecost.search.memory.liveness import bytes_of, bytes_over, live_bytes
+from fusecost.search.refining.known_merges import losing_merges
 from fusecost.search.refining.refinement import MIN_GAIN
 from fusecost.search.task import Task
 
@@ -56,28 +53,6 @@ def recompute(task: Task, groups: list[Group], effort: float) -> list[Group]:
     return [group for group in plan.groups if group.nodes]
 
 
-def _losing_merges(
-    task: Task, groups: list[Group], costs: Vector, boundaries: Boundaries
-) -> dict[str, tuple[int, int]]:
-    """To copy a group's one result into its one reader is to merge the two, which merging has mostly priced already.
-
-    By tensor, the places of the two, where that is known to gain nothing.
-    """
-    loads, stores = boundaries
-    sole_reader = np.full(len(task.graph.tensors), -1)
-    sole_reader[loads.tensors] = loads.groups()
-    sole_reader[np.bincount(loads.tensors, minlength=len(sole_reader)) > 1] = -1
-    homes = np.flatnonzero(np.diff(stores.starts) == 1)
-    homes = homes[sole_reader[stores.tensors[stores.starts[homes]]] >= 0]
-    tensors = stores.tensors[stores.starts[homes]]
-    readers = sole_reader[tensors]
-    places = list(zip(homes.tolist(), readers.tolist()))
-    unions = plain_groups([tuple(sorted(groups[home].nodes + groups[reader].nodes)) for home, reader in places])
-    loses = task.known_costs(unions) >= (costs[homes] + costs[readers]) * (1 - MIN_GAIN)
-    names = map(list(task.graph.tensors).__getitem__, tensors.tolist())
-    return dict(compress(zip(names, places), loses.tolist()))
-
-
 class _Readers(dict[str, set[int]]):
     """By tensor in memory, the places of the groups that load it. Each is found when it is first asked for."""
 
@@ -103,7 +78,7 @@ class _Plan:
         names = list(task.graph.tensors)
         self.home = dict(zip(map(names.__getitem__, stores.tensors.tolist()), stores.groups().tolist()))
         self.readers = _Readers(task, groups)
-        self._losing = _losing_merges(task, groups, task.known_costs(packed), boundaries)
+        self._losing = losing_merges(task, groups, task.known_costs(packed), boundaries)
         self._changed: set[int] = set()  # places
         self._cap = task.options.max_memory
         self._live = live_bytes(task.graph, groups) if self._cap else []
