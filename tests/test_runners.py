@@ -8,7 +8,7 @@ import tomllib
 
 import pytest
 from conftest import running_service
-from helpers import ROOT
+from helpers import EXAMPLE, ROOT
 
 import fusecost
 from fusecost.cli.main import main
@@ -123,15 +123,20 @@ def test_the_rules_print_as_toml_that_can_be_edited(models, tmp_path, capsys):
     model = models / "loops.model"
     assert main(["rules", str(model)]) == 0
     text = capsys.readouterr().out
-    assert tomllib.loads(text)["alone"] == ["Erf"]
+    assert [table["op"] for table in tomllib.loads(text)["alone"]] == ["Conv", "Erf"]
     assert tomllib.loads(text)["limits"][0]["outputs"] == 1
     (path := tmp_path / "rules.toml").write_text(text)
     graph = fusecost.load_graph(network(20))
     assert fusecost.plan(graph, model, fusecost.Options(rules=fusecost.load_rules(path))) == fusecost.plan(graph, model)
-    path.write_text(text.replace('["Erf"]', '["Tanh"]'))
+    path.write_text(text.replace('op = "Erf"', 'op = "Tanh"'))
     verdicts = [score(["Relu", op], model, rules=fusecost.load_rules(path)).legal for op in ("Erf", "Tanh")]
     assert verdicts == [True, False]
+
+
+def test_a_model_that_learned_no_rules_says_so():
     assert main(["rules", "inductor-cpu"]) == 2
+    with pytest.raises(fusecost.InputError, match="has learned no rules"):
+        score(["Relu", "Exp"], "inductor-cpu", rules="learned")
 
 
 @pytest.mark.parametrize(
@@ -142,6 +147,7 @@ def test_the_rules_print_as_toml_that_can_be_edited(models, tmp_path, capsys):
         ("[[pairs]]\nfirst = 'Conv'\nsecond = 'Relu'\nlink = 'over'", "link must be one of"),
         ("[[limits]]\nnode = 3", "unknown key 'node'"),
         ("alone = 'Erf'", "must be of type list"),
+        ("[[alone]]\nreason = 'slow'", "needs an op"),
     ],
 )
 def test_a_slip_in_listed_rules_is_named(tmp_path, text, cause):
@@ -219,3 +225,19 @@ def test_a_runner_that_never_works_is_an_error(files, tmp_path, capsys, runner, 
 def test_runners_work_on_ray(files, tmp_path, ray_address):
     assert profile(files, tmp_path / "d", command("loops"), "--labels", 20, "--ray", ray_address, "--workers", 1) == 0
     assert read_dataset(tmp_path / "d").timings()
+
+
+def test_a_cautious_plan_changes_the_compilers_kernels_only_for_a_likely_gain():
+    document = json.loads(EXAMPLE.read_text())
+    free = fusecost.plan(fusecost.load_graph(document), options=fusecost.Options(recompute=False))
+    own = {node["name"]: [node["name"]] for node in document["nodes"]}
+    graph = fusecost.load_graph(document | {"fused": own})
+    bold, timid = (
+        fusecost.plan(graph, options=fusecost.Options(cautious=True, confidence=each, recompute=False))
+        for each in (0.5, 1)
+    )
+    assert bold.time_us == pytest.approx(free.time_us)
+    assert timid.time_us == pytest.approx(timid.baseline_us)
+    assert bold.time_us < timid.time_us
+    with pytest.raises(fusecost.InputError, match="none under 'fused'"):
+        fusecost.plan(fusecost.load_graph(document), options=fusecost.Options(cautious=True))

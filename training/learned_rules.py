@@ -13,6 +13,8 @@ from fusecost.training.evidence import ANY, Evidence, Holding, Pair, Reaching, T
 
 # A library's routine takes a fixed list of epilogues. After this many different ones, any of their kind will do.
 ENOUGH_OPS = 6
+# If fewer of two families' pairs of ops were refused, those are exceptions, and the untried ones are allowed.
+PICKY_SHARE = 0.1
 _ALWAYS_LIMITED = ("nodes", "inputs", "outputs", "branches")
 _LINKS = {"leads": {}, "edge": {"link": "edge"}, "beside": {"link": "beside"}}
 _LONGEST_REASON = 160
@@ -36,10 +38,11 @@ def learn_rules(timings: Iterable[Timing], refusals: Sequence[Refused]) -> tuple
 
 
 def rule_settings(evidence: Evidence, blames: Mapping[Trait, list[str]]) -> Table:
+    loners = sorted(trait for trait in blames if isinstance(trait, Holding))
     return {
         "version": VERSION,
         "base": BASE,
-        "alone": sorted(trait.spelling for trait in blames if isinstance(trait, Holding)),
+        "alone": [{"op": trait.spelling, "reason": _reason(blames[trait])} for trait in loners],
         "limits": _limits(evidence, blames),
         "pairs": [*_refused_pairs(blames), *_allowed_pairs(evidence, blames)],
     }
@@ -60,10 +63,14 @@ def _limits(evidence: Evidence, blames: Iterable[Trait]) -> list[Table]:
 
 def _refused_pairs(blames: Mapping[Trait, list[str]]) -> Iterator[Table]:
     for pair in sorted(trait for trait in blames if isinstance(trait, Pair)):
-        [(why, _)] = Counter(blames[pair]).most_common(1)
-        words = " ".join("".join(filter(str.isprintable, word)) for word in why.split())[:_LONGEST_REASON]
-        reason = f"the compiler refused {counted(len(blames[pair]), 'such group')}: {words}"
+        reason = _reason(blames[pair])
         yield {"first": pair.first, "second": pair.second, **_LINKS[pair.link], "merge": False, "reason": reason}
+
+
+def _reason(refusals: list[str]) -> str:
+    [(why, _)] = Counter(refusals).most_common(1)
+    words = " ".join("".join(filter(str.isprintable, word)) for word in why.split())[:_LONGEST_REASON]
+    return f"the compiler refused {counted(len(refusals), 'such group')}: {words}"
 
 
 def _allowed_pairs(evidence: Evidence, blames: Iterable[Trait]) -> Iterator[Table]:
@@ -80,6 +87,8 @@ def _allowed_pairs(evidence: Evidence, blames: Iterable[Trait]) -> Iterator[Tabl
     seconds: dict[tuple[str, str], set[str]] = {}
     for general, pairs in built.items():
         told_apart = [pair for pair in picky if pair.general == general]
+        if len(told_apart) < PICKY_SHARE * len(pairs):
+            told_apart = []
         names_first = general in by_ops or any(pair.first != general.first for pair in told_apart)
         names_second = general in by_ops or any(pair.second != general.second for pair in told_apart)
         for pair in pairs:
