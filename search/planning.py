@@ -92,7 +92,11 @@ def _improved(task: Task, partition: Partition, effort: float) -> list[Group]:
         if task.options.beam > 1:
             search_with_beam(task, partition)
             refine(task, partition, effort)
-    groups = _finish(task, partition, effort)
+    return _finish(task, partition, effort)
+
+
+def _finish(task: Task, partition: Partition, effort: float) -> list[Group]:
+    groups = _recomputed_under_cap(task, partition, effort)
     improved = with_own_fusion(task, groups)
     return groups if memory_cap.excess(task, improved) else improved
 
@@ -108,7 +112,7 @@ def _with_lifting(task: Task, partition: Partition) -> list[Group]:
     return groups
 
 
-def _finish(task: Task, partition: Partition, effort: float) -> list[Group]:
+def _recomputed_under_cap(task: Task, partition: Partition, effort: float) -> list[Group]:
     """Recomputes where that pays, and comes as near to the cap on memory as it can."""
 
     def recomputed(order: list[Group]) -> list[Group]:
@@ -125,6 +129,6 @@ def _best(task: Task, plans: list[list[Group]]) -> list[Group]:
 
 
 def _check_can_amend(graph: Graph, options: Options) -> None:
-    if options.beam > 1 or graph.smaller:
-        what = "a beam" if options.beam > 1 else "a range of sizes"
-        raise InputError(f"the amend strategy starts from the compiler's own fusion, so it cannot take {what}")
+    given = {"a beam": options.beam > 1, "cautious": options.cautious, "a range of sizes": bool(graph.smaller)}
+    if others := [name for name, is_given in given.items() if is_given]:
+        raise InputError(f"the amend strategy starts from the compiler's own fusion, so it cannot take {others[0]}")

@@ -14,7 +14,8 @@ from fusecost.search.constraining.marking import MAX_ROUNDS, Marker
 from fusecost.search.memory import cap as memory_cap
 from fusecost.search.memory.liveness import live_bytes
 from fusecost.search.merging.forcing import starting_groups
-from fusecost.search.partition import differences, in_running_order
+from fusecost.search.partition import differences
+from fusecost.search.refining.own_fusion import all_exchanged, with_exchanges
 from fusecost.search.task import Task
 from fusecost.support.errors import InputError
 from fusecost.support.prose import counted
@@ -80,18 +81,8 @@ def _mixed(task: Task, limits: Limits, amended: list[Group], searched: list[Grou
         if limits.are_met_by(new := [amended[at] for at in amended_places]):
             exchanges.append(({searched[at] for at in searched_places}, new))
     same = {group.nodes: group for group in amended if limits.allow(group)}
-    everywhere = {group for old, _ in exchanges for group in old}, [group for _, new in exchanges for group in new]
-    groups = _exchanged(task, searched, *everywhere)
-    if groups is None:
-        groups = searched
-        for old, new in exchanges:
-            if not task.budget.is_late():
-                groups = _exchanged(task, groups, old, new) or groups
+    groups = all_exchanged(task, searched, exchanges) or with_exchanges(task, searched, exchanges)
     return [_like(task, group, same.get(group.nodes, group)) for group in groups]
-
-
-def _exchanged(task: Task, groups: list[Group], old: set[Group], new: list[Group]) -> list[Group] | None:
-    return in_running_order(task.flow, [group for group in groups if group not in old] + new)
 
 
 def _like(task: Task, ours: Group, theirs: Group) -> Group:

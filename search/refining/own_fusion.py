@@ -14,6 +14,8 @@ from fusecost.support.errors import InputError
 
 MAX_NODES = 2000  # of a graph; amending takes about as long as the rest of the search
 
+Exchange = tuple[set[Group], list[Group]]  # some of a plan's groups, and others of the same nodes
+
 
 def with_own_fusion(task: Task, groups: list[Group]) -> list[Group]:
     """Both the given groups and the result are in an order in which they can run."""
@@ -31,13 +33,26 @@ def with_own_fusion(task: Task, groups: list[Group]) -> list[Group]:
         old, new = [groups[at] for at in our_places], [theirs[at] for at in their_places]
         if _are_allowed(task, new) and _prefers_own(task, fsum(task.costs(new)), fsum(task.costs(old))):
             exchanges.append((set(old), new))
-    for old_groups, new in exchanges:
-        if task.budget.is_late():
-            break
-        groups = in_running_order(task.flow, [group for group in groups if group not in old_groups] + new) or groups
+    groups = with_exchanges(task, groups, exchanges)
     if _are_allowed(task, theirs) and fsum(task.costs(theirs)) < fsum(task.costs(groups)) * (1 - MIN_GAIN):
         return theirs  # an exchange would have closed a loop with our other groups
     return groups
+
+
+def with_exchanges(task: Task, groups: list[Group], exchanges: list[Exchange]) -> list[Group]:
+    """Those that close no loop. Once time is up, the rest are tried only all together."""
+    for done, (old, new) in enumerate(exchanges):
+        if task.budget.is_late():
+            return all_exchanged(task, groups, exchanges[done:]) or groups
+        groups = all_exchanged(task, groups, [(old, new)]) or groups
+    return groups
+
+
+def all_exchanged(task: Task, groups: list[Group], exchanges: list[Exchange]) -> list[Group] | None:
+    """None if that closes a loop."""
+    gone = {group for old, _ in exchanges for group in old}
+    added = [group for _, new in exchanges for group in new]
+    return in_running_order(task.flow, [group for group in groups if group not in gone] + added)
 
 
 def _prefers_own(task: Task, own_us: float, searched_us: float) -> bool:
