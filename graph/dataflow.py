@@ -59,6 +59,11 @@ class Dataflow:
     runs: dict[int, float]
 
     @cached_property
+    def feeders(self) -> list[tuple[int, ...]]:
+        """The producers without the control edges."""
+        return tracing.writers_by_node(self.reads, self.writer) if self.controlled else self.producers
+
+    @cached_property
     def library_calls(self) -> frozenset[int]:
         library = Form.LIBRARY
         return frozenset([number for number, op in enumerate(self.ops) if op.form is library])
@@ -122,10 +127,10 @@ def _updates_in_place(node: Node) -> bool:
 def inlined_into(flow: Dataflow, numbers: Iterable[int], boundary: Collection[int]) -> set[int]:
     """These nodes and all whose results they need, short of the boundary."""
     found = set(numbers)
-    pending = list(found)
-    while pending:
-        for producer in map(flow.writer.get, flow.reads[pending.pop()]):
-            if producer is not None and producer not in found and producer not in boundary:
+    pending, feeders = list(found), flow.feeders
+    for number in pending:  # grows as it goes
+        for producer in feeders[number]:
+            if producer not in found and producer not in boundary:
                 found.add(producer)
                 pending.append(producer)
     return found

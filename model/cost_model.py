@@ -192,7 +192,7 @@ class CostModel(HoldsHandles):
         _ESTIMATE(*handles, rows, times, stands_out)
         learned = times.T[1:].tolist()
         estimates = list(map(_new_estimate, zip(*learned, *map(repeat, _AS_LEARNED))))
-        for index in np.flatnonzero((stands_out != 0) | (rows[:, _KERNELS] == 0)).tolist():
+        for index in np.logical_or(stands_out, rows[:, _KERNELS] == 0).nonzero()[0].tolist():
             analytical, time_us, low, high = times[index].tolist()
             if rows[index, _KERNELS]:
                 estimates[index] = self._doubted(rows[index], analytical, time_us, low, high)

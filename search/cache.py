@@ -19,6 +19,7 @@ MAX_ENTRIES = 50_000
 BATCH = 2048
 _LEAST_RUNS = 1e-30  # what never runs keeps a time above 0, since times are divided and their logarithms taken
 _TIME = itemgetter(0)  # of an Estimate
+_NONE = np.empty(0, np.int64)
 
 _NEW_KNOWN_TIMES = Function("fusecost_new_known_times", HandleOut)
 _LOOK_UP = Function("fusecost_look_up_times", Handle, Ints, IntsOut, DoublesOut, IntsOut)
@@ -43,17 +44,19 @@ class _Known:
         self._handle, self._adding = Handle(_NEW_KNOWN_TIMES), Lock()
 
     def look_up(self, keys: Integers) -> _Found:
-        places, times, unknown = np.empty_like(keys), np.empty(len(keys)), np.empty(len(keys) + 1, np.int64)
+        places, times, unknown = np.empty(len(keys), np.int64), np.empty(len(keys)), np.empty(len(keys) + 1, np.int64)
         _LOOK_UP(self._handle, keys, places, times, unknown)
         return _Found(places, times, unknown[: unknown[-1]])
 
-    def add(self, keys: Integers, estimates: Sequence[Estimate]) -> None:
+    def add(self, keys: Integers, estimates: Sequence[Estimate]) -> _Found:
         if len(estimates) != len(keys):
             raise ValueError(f"the scorer gave {len(estimates)} estimates for {len(keys)} groups")
         times = np.fromiter(map(_TIME, estimates), np.float64, len(keys))
         with self._adding:
+            first = len(self.estimates)
             self.estimates += estimates
             _ADD(self._handle, keys, times)
+        return _Found(np.arange(first, first + len(keys)), times, _NONE)
 
 
 class EstimateCache:
@@ -96,12 +99,16 @@ class EstimateCache:
             batch, known = self._program.packed(groups[start : start + BATCH]), self._known
             keys = self._program.structure_keys(batch)
             found = known.look_up(keys)
-            if len(found.unknown):
-                new = batch if len(found.unknown) == len(batch) else batch.take(found.unknown)
-                known.add(keys[found.unknown], self._scorer.estimate(self._graph, new))
-                self.work += int(new.node_counts().sum())
+            if len(found.unknown) == len(keys):
+                found = known.add(keys, self._ask(batch))
+            elif len(found.unknown):
+                known.add(keys[found.unknown], self._ask(batch.take(found.unknown)))
                 found = known.look_up(keys)
             yield batch, known, found
+
+    def _ask(self, groups: PackedGroups) -> list[Estimate]:
+        self.work += sum(groups.node_counts().tolist())
+        return self._scorer.estimate(self._graph, groups)
 
 
 def _repeated(estimate: Estimate, weight: float) -> Estimate:
