@@ -51,7 +51,7 @@ def print_runs(name, rounds):
     """Each round has our runs and the peer's, by name."""
     seconds, megabytes = map(median, zip(*(ours[name] for ours, _ in rounds)))
     usual = f"{name.split()[0]} {USUAL_NODES}"
-    other = usual if usual != name and usual in rounds[0][0] else "importing NumPy"
+    other = usual if name.startswith(usual) and name != usual else "importing NumPy"
     ratio = median(ours[name].seconds / ours[other].seconds for ours, _ in rounds)
     print(f"{name}: {seconds:.2f} s, {megabytes:.0f} MB, {ratio:.1f}x {other}")
     if name in rounds[0][1]:

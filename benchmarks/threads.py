@@ -9,7 +9,7 @@ import graphs
 
 import fusecost
 
-NODES, ROUNDS = 10_000, 5
+NODES, ROUNDS = 5000, 5
 
 
 def plan(graph, _):
@@ -21,6 +21,7 @@ def score(graph, candidates):
 
 
 def work(job, barrier, graph, candidates):
+    job(graph, candidates)  # or a forked process would be timed copying its pages
     barrier.wait()
     job(graph, candidates)
     barrier.wait()

@@ -1,8 +1,7 @@
 """How far a device is from those that a model's timings were taken on."""
 
 from collections.abc import Iterable
-from math import exp, log, sqrt
-from statistics import fmean
+from math import exp, fsum, log, sqrt
 from typing import NamedTuple
 
 from fusecost.targets.device import Device
@@ -46,5 +45,5 @@ def _between(device: Device, timed: Device) -> Distance:
     # What a barrier takes varies severalfold on one machine, with the cores that the threads are given.
     if names := [name for name in device.rates if name != "barrier"]:
         squares = [log(device.rates[name] / timed.rates[name]) ** 2 for name in names]
-        ways.append(Distance(sqrt(fmean(squares)), "its rates"))
+        ways.append(Distance(sqrt(fsum(squares) / len(squares)), "its rates"))
     return max(ways)

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+import orjson
 
 from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.native.core import Doubles, Function, Handle, HandleOut, HoldsHandles, Int, Ints
@@ -41,7 +42,7 @@ class Forest(HoldsHandles):
 
     def _read_tree(self, tree: int, fields: dict[str, str]) -> list[tuple[int, float, int, int]]:
         """Stores its leaves in order, and returns its splits as (feature, threshold, tree, leaves not ruled out)."""
-        values, thresholds = (list(map(float, fields[key].split())) for key in ("leaf_value", "threshold"))
+        values, thresholds = _floats(fields["leaf_value"]), _floats(fields["threshold"])
         lefts, rights, features = (list(map(int, fields[key].split())) for key in _INTEGER_FIELDS)
         decisions = fields["decision_type"].split()
         if len(values) > MAX_LEAVES or set(decisions) - {"0", "2"}:
@@ -67,6 +68,13 @@ class Forest(HoldsHandles):
             raise InputError("a tree has leaves that nothing leads to")
         self._leaves[tree, : len(leaves)] = leaves
         return splits
+
+
+def _floats(text: str) -> list[float]:
+    try:
+        return list(map(float, orjson.loads(f"[{text.replace(' ', ',')}]")))  # several times as fast at 17 digits
+    except ValueError:
+        return list(map(float, text.split()))
 
 
 def _fields(block: str) -> dict[str, str]:
