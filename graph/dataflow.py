@@ -3,15 +3,16 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import count, repeat
+from operator import attrgetter
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from fusecost.graph import tracing
 from fusecost.graph.ops.call import Call
-from fusecost.graph.ops.dialect import meaning_of, op_of
+from fusecost.graph.ops.dialect import meaning_of, ops_of
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.ops.table import UPDATES, Op
-from fusecost.graph.order import producers_first
 from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import Graph, Mark, Node
 from fusecost.support.errors import show
@@ -34,6 +35,10 @@ def plain_group(nodes: Nodes) -> Group:
     return tuple.__new__(Group, (nodes, None, _NO_MARKS))
 
 
+def plain_groups(members: Iterable[Nodes]) -> list[Group]:
+    return list(map(tuple.__new__, repeat(Group), zip(members, repeat(None), repeat(_NO_MARKS))))
+
+
 @dataclass(frozen=True, eq=False)
 class Dataflow:
     """Producers have the lower numbers. The numbers do not depend on the order of the nodes in the file."""
@@ -52,6 +57,11 @@ class Dataflow:
     controlled: frozenset[int]  # the nodes at either end of a control edge
     block: dict[int, str]  # these two have only the nodes that are in a block
     runs: dict[int, float]
+
+    @cached_property
+    def feeders(self) -> list[tuple[int, ...]]:
+        """The producers without the control edges."""
+        return tracing.writers_by_node(self.reads, self.writer) if self.controlled else self.producers
 
     @cached_property
     def library_calls(self) -> frozenset[int]:
@@ -117,10 +127,10 @@ def _updates_in_place(node: Node) -> bool:
 def inlined_into(flow: Dataflow, numbers: Iterable[int], boundary: Collection[int]) -> set[int]:
     """These nodes and all whose results they need, short of the boundary."""
     found = set(numbers)
-    pending = list(found)
-    while pending:
-        for producer in map(flow.writer.get, flow.reads[pending.pop()]):
-            if producer is not None and producer not in found and producer not in boundary:
+    pending, feeders = list(found), flow.feeders
+    for number in pending:  # grows as it goes
+        for producer in feeders[number]:
+            if producer not in found and producer not in boundary:
                 found.add(producer)
                 pending.append(producer)
     return found
@@ -136,56 +146,30 @@ def dataflow_of(graph: Graph) -> Dataflow:
 
 
 def _trace(graph: Graph) -> Dataflow:
-    base: dict[str, str] = {}
-    position: dict[str, int] = {}  # of each tensor's writer among the working nodes
-    working, views, reads, earlier = list[Node](), set(), list[tuple[str, ...]](), list[list[int]]()
-    for node in graph.nodes:
-        if meaning_of(node.op, node.dialect).is_free_view:
-            views.add(node.name)
-            base.update((view, base.get(source, source)) for view in node.outputs if view for source in node.inputs[:1])
-            continue
-        names = tuple(map(base.get, node.inputs, node.inputs)) if base else node.inputs
-        if len(names) > 2 or "" in names or (len(names) == 2 and names[0] == names[1]):
-            names = tuple(filter(None, dict.fromkeys(names)))
-        reads.append(names)
-        earlier.append([position[name] for name in names if name in position])
-        for name in node.outputs:
-            position[name] = len(working)
-        working.append(node)
+    working, views, base = tracing.without_views(graph.nodes)
+    reads = tracing.reads_by_node(working, base)
+    writer = {name: index for index, node in enumerate(working) for name in node.outputs if name}
+    earlier = tracing.writers_by_node(reads, writer)
     results = [base.get(tensor, tensor) for tensor in graph.outputs]
-    index_of = {node.name: index for index, node in enumerate(working)}
-    waiting = [node for node in working if node.after]
-    for node in waiting:
-        earlier[index_of[node.name]] += [index_of[name] for name in sorted(node.after)]
-    roots = [position[tensor] for tensor in results if tensor in position]
-    order = producers_first(earlier, roots)
-    if len(order) < len(working):  # some lead to no output
-        order = producers_first(earlier, [*roots, *map(index_of.__getitem__, sorted(index_of))])
-    nodes, reads = [*map(working.__getitem__, order)], [*map(reads.__getitem__, order)]
-    renumbered = dict(zip(order, count()))
-    writer = {tensor: renumbered[index] for tensor, index in position.items() if tensor}
-
-    producers: list[tuple[int, ...]] = []
+    order = tracing.depth_first(working, earlier, [writer[tensor] for tensor in results if tensor in writer])
+    nodes = [*map(working.__getitem__, order)]
+    if order != sorted(order):
+        number_at = sorted(range(len(order)), key=order.__getitem__)
+        reads = [*map(reads.__getitem__, order)]
+        earlier = [tuple(map(number_at.__getitem__, earlier[index])) for index in order]
+        writer = dict(zip(writer, map(number_at.__getitem__, writer.values())))
     consumers: list[list[int]] = [[] for _ in nodes]
-    readers: dict[str, list[int]] = {}
-    for number, index in enumerate(order):
-        sources = [*map(renumbered.__getitem__, earlier[index])]
-        producers.append(tuple(dict.fromkeys(sources) if len(sources) > 1 else sources))
-        for producer in producers[-1]:
+    for number, sources in enumerate(earlier):
+        for producer in sources:
             consumers[producer].append(number)
-        for tensor in reads[number]:
-            readers.setdefault(tensor, []).append(number)
-    wanted = set(results)
-    for number in {writer[tensor] for tensor in writer.keys() - readers.keys()}:
-        if readers.keys().isdisjoint(outputs := nodes[number].outputs) and wanted.isdisjoint(outputs):
-            wanted.update(filter(None, outputs))
-    number_of = {node.name: number for number, node in enumerate(nodes)}
+    readers = tracing.readers_by_tensor(reads)
+    number_of = dict(zip(map(attrgetter("name"), nodes), count()))
     block = {number_of[name]: key for key, its in graph.blocks.items() for name in its.nodes if name in number_of}
     return Dataflow(
         nodes=nodes,
-        ops=list(map(op_of, nodes)),
+        ops=ops_of(nodes),
         number=number_of,
-        views=frozenset(views.union(graph.folded)),
+        views=frozenset([*views, *graph.folded]),
         inlined={
             call: tuple(sorted(number_of[name] for name in names if name in number_of))
             for call, names in graph.inlined.items()
@@ -193,10 +177,10 @@ def _trace(graph: Graph) -> Dataflow:
         reads=reads,
         writer=writer,
         readers=readers,
-        results=frozenset(wanted),
-        producers=producers,
+        results=tracing.with_dead_ends(results, nodes, writer, readers),
+        producers=earlier,
         consumers=consumers,
-        controlled=frozenset(number_of[name] for node in waiting for name in (node.name, *node.after)),
+        controlled=frozenset(number_of[name] for node in nodes if node.after for name in (node.name, *node.after)),
         block=block,
         runs={number: graph.blocks[key].runs for number, key in block.items()},
     )

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from fusecost.graph.trans_ops import Removal
 from fusecost.graph.types import Mark
 from fusecost.model.scorer import BACKED, Basis
+from fusecost.support.json_text import json_bytes
 
 VERSION = 1
 
@@ -73,7 +74,7 @@ class Plan:
 
     @property
     def time_us(self) -> float:
-        return fsum(group.time_us for group in self.groups)
+        return fsum(map(attrgetter("time_us"), self.groups))
 
     @property
     def baseline(self) -> Literal["unfused", "compiler"]:
@@ -86,7 +87,7 @@ class Plan:
 
     @property
     def unfused_us(self) -> float:
-        return fsum(group.baseline_us for group in self.groups)
+        return fsum(map(attrgetter("baseline_us"), self.groups))
 
     @property
     def backed_share(self) -> float:
@@ -96,11 +97,14 @@ class Plan:
         return backed_us / total_us if total_us else 1.0
 
     def to_json(self) -> dict[str, Any]:
+        return self._document() | {"groups": [group.to_json() for group in self.groups]}
+
+    def _document(self) -> dict[str, Any]:
         return {
             "version": VERSION,
             "model": {"name": self.model_name, "digest": self.model_digest},
             "device": self.device,
-            "groups": [group.to_json() for group in self.groups],
+            "groups": self.groups,
             "time_us": self.time_us,
             "baseline": self.baseline,
             "baseline_us": self.baseline_us,
@@ -130,3 +134,8 @@ class Plan:
             document["baseline_us"] if document.get("baseline") == "compiler" else None,
             document.get("device"),
         )
+
+
+def plan_bytes(plan: Plan, **more: Any) -> bytes:
+    """Its JSON, with more entries. The encoder reads the groups as they are, which saves a copy of each."""
+    return json_bytes(plan._document() | more)

@@ -1,16 +1,20 @@
 """What every phase of one search shares: which groups are allowed, what they cost, and how much budget is left."""
 
 from bisect import bisect_left
-from collections.abc import Hashable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import filterfalse, islice
 from math import fsum, inf
 from time import monotonic
 
+import numpy as np
+
+from fusecost.features.packed import PackedGroups
 from fusecost.features.program import program_of
-from fusecost.graph.dataflow import Group, Nodes, dataflow_of, plain_group
+from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
-from fusecost.model.scorer import Estimate, Scorer
+from fusecost.model.analytical import Vector
+from fusecost.model.scorer import Scorer
 from fusecost.search.cache import EstimateCache
 from fusecost.search.legality.checks import Legality
 from fusecost.search.options import Options
@@ -30,9 +34,14 @@ class Budget:
         self.is_set = options.budget_steps is not None or options.budget_seconds is not None
         self.is_spent = False  # some work has been refused
 
+    def is_late(self) -> bool:
+        """For work that prices nothing, which only time bounds."""
+        is_late = self.is_set and monotonic() >= self._deadline
+        self.is_spent |= is_late
+        return is_late
+
     def is_over(self) -> bool:
-        self.is_spent |= self.is_set and monotonic() >= self._deadline
-        return self.is_spent
+        return self.is_spent or self.is_late()
 
     def take(self, wanted: int) -> int:
         """How many of these steps may be made."""
@@ -48,20 +57,23 @@ class Task:
         self.model = scorer.info
         self.legality = Legality(graph, options, scorer.info)
         self.max_nodes = options.max_nodes or DEFAULT_MAX_NODES
-        widths = (len(node.inputs) + len(node.outputs) for node in self.flow.nodes)
+        widths = [len(node.inputs) + len(node.outputs) for node in self.flow.nodes]
         self.wide = {number: width for number, width in enumerate(widths) if width > WIDE_NODE_TENSORS}
-        self.unknown = {number for number, op in enumerate(self.flow.ops) if op is UNKNOWN}
+        self.unknown = {number for number in self.flow.library_calls if self.flow.ops[number] is UNKNOWN}
+        loners = self.legality.loners()
+        self.loners = self.unknown.union(loners or ())
+        self.allows_all_else = loners is not None  # any other linked nodes, up to `max_nodes`
         self.forced: dict[int, Nodes] = {}  # by node, the nodes that it must stay with
         self._links: dict[int, list[int]] = {}
 
         self.sizes = (*graph.smaller, graph)
         self.caches = [EstimateCache(each, scorer) for each in self.sizes]
-        singles = list(map(plain_group, zip(range(len(self.flow.nodes)))))
-        self.alone = [cache.estimate(singles) for cache in self.caches]
+        singles = PackedGroups.of_single_nodes(np.arange(len(self.flow.nodes)))
+        self.times_alone: list[list[float]] = [cache.times(singles).tolist() for cache in self.caches]  # at each size
         # Each size counts in proportion to its own time, or the largest would decide alone.
-        totals = [fsum(estimate.time_us for estimate in estimates) or 1 for estimates in self.alone]
+        totals = [fsum(times) or 1 for times in self.times_alone]
         self._weights = [totals[-1] / total / len(totals) for total in totals]
-        self.costs_alone = self._blend(self.alone)
+        self.costs_alone: list[float] = self._blend(list(map(np.array, self.times_alone))).tolist()
 
     def allows(self, group: Group) -> bool:
         """Loops are not checked."""
@@ -70,6 +82,12 @@ class Task:
             size <= self.max_nodes and self.unknown.isdisjoint(group.nodes) and not self.legality.refusal(group)
         )
 
+    def allows_linked(self, nodes: Nodes) -> bool:
+        """For several nodes that edges link."""
+        if self.allows_all_else:
+            return len(nodes) <= self.max_nodes and self.loners.isdisjoint(nodes)
+        return self.allows(Group(nodes))
+
     def unknown_op_refusal(self, nodes: Nodes) -> Refusal | None:
         """No plan fuses an unknown op, whatever the rules."""
         unknown = self.unknown.intersection(nodes)
@@ -77,7 +95,15 @@ class Task:
 
     def costs(self, groups: Sequence[Group]) -> list[float]:
         """What the search minimises: microseconds, or for a range of sizes a weighted mean of them."""
-        return self._blend([cache.estimate(groups) for cache in self.caches])
+        costs: list[float] = self.cost_array(groups).tolist()
+        return costs
+
+    def cost_array(self, groups: Sequence[Group]) -> Vector:
+        return self._blend([cache.times(groups) for cache in self.caches])
+
+    def known_costs(self, groups: Sequence[Group]) -> Vector:
+        """NaN where the scorer would have to be asked."""
+        return self._blend([cache.known_times(groups) for cache in self.caches])
 
     def costs_in_budget(self, groups: Sequence[Group]) -> list[float]:
         """The costs of the first so many."""
@@ -98,11 +124,13 @@ class Task:
 
     def links(self, number: int) -> list[int]:
         """The neighbours that a node could share a group with, other things allowing."""
+        if number in self.loners:
+            return []
         if number not in self._links:
             most = _SCANNED_READERS if self.options.strategy == "exact" else NEAREST_READERS
-            linked = [other for other in self.flow.producers[number] if self._may_pair(number, other)]
+            linked = list(self._partners(number, self.flow.producers[number]))
             for readers in self._readers_near(number):
-                linked += islice((other for other in readers if self._may_pair(number, other)), most)
+                linked += islice(self._partners(number, readers), most)
             self._links[number] = list(dict.fromkeys(linked))
         return self._links[number]
 
@@ -115,15 +143,16 @@ class Task:
             yield readers[max(at - _SCANNED_READERS, 0) : at][::-1]
             yield readers[at + 1 : at + 1 + _SCANNED_READERS]
 
-    def _may_pair(self, a: int, b: int) -> bool:
-        if a in self.unknown or b in self.unknown:
-            return False
+    def _partners(self, number: int, others: Iterable[int]) -> Iterator[int]:
+        others = filterfalse(self.loners.__contains__, others)
         # A caller's rules may allow a whole pattern, but none of its parts.
         is_left_open = self.options.strategy == "exact" and callable(self.options.rules)
-        return is_left_open or not self.legality.kind_refusal((a, b) if a < b else (b, a))
+        if self.allows_all_else or is_left_open:
+            return others
+        refusal = self.legality.kind_refusal
+        return (other for other in others if not refusal((number, other) if number < other else (other, number)))
 
-    def _blend(self, by_size: list[list[Estimate]]) -> list[float]:
+    def _blend(self, by_size: list[Vector]) -> Vector:
         if len(by_size) == 1:
-            return [each.time_us for each in by_size[0]]
-        times = [[weight * each.time_us for each in estimates] for weight, estimates in zip(self._weights, by_size)]
-        return list(map(sum, zip(*times)))
+            return by_size[0]
+        return sum([weight * times for weight, times in zip(self._weights, by_size)], np.zeros(len(by_size[0])))

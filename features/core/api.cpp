@@ -1,5 +1,6 @@
 // What features/ calls.
 
+#include "boundaries.hpp"
 #include "reuse.hpp"
 
 using namespace fusecost;
@@ -44,10 +45,19 @@ EXPORTED fusecost_new_program(Ints numbers, Int node_count, HandleOut program) {
 
 EXPORTED fusecost_structures(Handle program, Ints groups, IntsOut keys) {
   return guarded([&] {
-    as<SharedProgram>(program).for_groups(groups, keys.size, false,
-                                          [&](Workspace& workspace, Int index, const Group& group) {
-                                            keys[index] = Int(structure_of(group, workspace));
-                                          });
+    as<SharedProgram>(program).for_groups_without_steps(groups, keys.size,
+                                                        [&](Workspace& workspace, Int index, const Group& group) {
+                                                          keys[index] = Int(structure_of(group, workspace));
+                                                        });
+  });
+}
+
+EXPORTED fusecost_boundaries(Handle program, Ints groups, IntsOut load_starts, IntsOut loads, IntsOut store_starts,
+                             IntsOut stores) {
+  return guarded([&] {
+    BoundaryFinder finder(as<SharedProgram>(program).program());
+    TensorLists load_lists(load_starts, loads), store_lists(store_starts, stores);
+    for (Numbers next(groups); next.has_more();) finder.add_group(next, load_lists, store_lists);
   });
 }
 

@@ -4,16 +4,25 @@
 #include <deque>
 
 #include "numbers.hpp"
-#include "steps.hpp"
+#include "signature.hpp"
 
 namespace fusecost {
+
+// Of a tensor as the graph has it. Several can be one value, where a composite's result is a view.
+struct Use {
+  Int writer = -1;  // none, for an input
+  Int readers = 0;
+  bool is_result = false;
+};
 
 struct Program {
   AxesTable axes;
   std::deque<Value> values;
   std::deque<Step> steps;
   std::vector<Node> nodes;
-  std::vector<Read> places;  // each tensor, as a value seen through views
+  std::vector<Read> places;       // each tensor, as a value seen through views
+  std::vector<Use> uses;          // by tensor
+  std::vector<Int> node_tensors;  // those that each node takes, and then those that it offers
 };
 
 class ProgramReader {
@@ -29,7 +38,7 @@ class ProgramReader {
   }
 
  private:
-  enum Record { TENSOR, VIEW, STEP, NODE, INSTEAD, RECORDS };
+  enum Record { TENSOR, VIEW, STEP, NODE, INSTEAD, ELEMENTWISE, RECORDS };
 
   ProgramReader(Ints numbers, Program& program) : next_(numbers), program_(program) {}
 
@@ -46,11 +55,14 @@ class ProgramReader {
         return read_node();
       case INSTEAD:
         return read_instead();
+      case ELEMENTWISE:
+        return read_elementwise();
     }
   }
 
-  Read& read_place() { return program_.places[next_.index(program_.places.size())]; }
-  Value& read_value() { return program_.values[read_place().value->id]; }
+  std::size_t read_tensor_number() { return next_.index(program_.places.size()); }
+  Read& read_place() { return program_.places[read_tensor_number()]; }
+  Value& value_of(std::size_t tensor) { return program_.values[program_.places[tensor].value->id]; }
 
   Access read_optional_access() {
     if (!next_.flag()) return {};
@@ -73,7 +85,10 @@ class ProgramReader {
 
   Read read_through_views(bool is_view) {
     const Read& place = read_place();
-    Access access = read_access();
+    return through_views(place, read_access(), is_view);
+  }
+
+  Read through_views(const Read& place, Access access, bool is_view) {
     if (place.access != place.value->own) access = program_.axes.compose(access, place.access);
     const bool overlaps = is_view && access.distinct() > std::max<Int>(place.value->size, 1);
     return {place.value, access, place.repeated || access.axes->is_broadcast || overlaps};
@@ -93,6 +108,7 @@ class ProgramReader {
     const Access layout = read_optional_access();
     value.layout = layout ? layout : value.own;
     program_.places.push_back({&value, value.own});
+    program_.uses.emplace_back();
   }
 
   void read_view() {
@@ -112,7 +128,8 @@ class ProgramReader {
     if (next_.flag()) steps.push_back(&read_fields(node, Form(next_.index(FORMS.size()))));
   }
 
-  const Step& read_fields(std::size_t node, std::optional<Form> form) {
+  // As far as its cost.
+  Step& read_op(std::size_t node, std::optional<Form> form) {
     Step& step = program_.steps.emplace_back();
     step.id = Int(program_.steps.size()) - 1;
     step.node = Int(node);
@@ -121,12 +138,17 @@ class ProgramReader {
     step.form = form.value_or(step.op->form);
     step.work = WORK_BY_NUMBER[next_.index(WORK_BY_NUMBER.size())];
     step.cost = double(next_.amount());
+    return step;
+  }
+
+  const Step& read_fields(std::size_t node, std::optional<Form> form) {
+    Step& step = read_op(node, form);
     step.size = next_.amount();
     step.own = program_.axes.identity(step.size);
     step.own.copies = next_.amount();
     step.is_wide = next_.flag();
     step.outputs.resize(next_.count());
-    for (const Value*& value : step.outputs) value = &read_value();
+    for (const Value*& value : step.outputs) value = &value_of(read_tensor_number());
     step.reads.resize(next_.count());
     for (Read& read : step.reads) read = read_through_views(step.form == Form::VIEW);
     if (step.form != Form::POINTWISE) read_loop(step);
@@ -151,51 +173,49 @@ class ProgramReader {
 
   void read_node() {
     Node& node = program_.nodes[next_.index(program_.nodes.size())];
-    node.takes.resize(next_.count());
-    for (const Value*& taken : node.takes) {
-      Value& value = read_value();
-      ++value.readers;
-      taken = &value;
-    }
-    node.offers.resize(next_.count());
-    for (const Value*& offered : node.offers) {
-      Value& value = read_value();
-      value.is_result = next_.flag();
-      offered = &value;
-    }
+    read_tensors_of(node);
     node.signature = signature_of(node);
   }
 
-  static Hash signature_of(const Node& node) {
-    Hash hash = hash_of(node.takes.size(), node.offers.size());
-    Map<const Value*, std::size_t> order;  // in which the node first names each
-    const auto add_value = [&](const Value* value) {
-      const std::size_t place = order.try_emplace(value, order.size()).first->second;
-      const Int traits = (value->dtype - DTYPES.data()) << 20 | value->format_column << 1 | value->is_immediate;
-      hash =
-          hash_of(hash, place, value->size, value->row, value->rows, value->ends_in_one, value->layout.hash(), traits);
-    };
-    const auto add_read = [&](const Read& read) {
-      add_value(read.value);
-      hash = hash_of(hash, read.access.hash(), read.repeated);
-    };
-    std::for_each(node.takes.begin(), node.takes.end(), add_value);
-    std::for_each(node.offers.begin(), node.offers.end(), add_value);
-    const auto add_step = [&](const Step* step) {
-      hash = hash_of(hash, step->op->column, step->own.hash(), step->work, step->cost, step->extent);
-      hash = hash_of(hash, step->to_result.hash(), step->guard.hash(), step->operations, step->product);
-      for (const double size : step->product_sizes) hash = hash_of(hash, size);
-      for (const Access& place : step->places) hash = mixed(hash, place.hash());
-      std::for_each(step->reads.begin(), step->reads.end(), add_read);
-      std::for_each(step->pieces.begin(), step->pieces.end(), add_read);
-      std::for_each(step->outputs.begin(), step->outputs.end(), add_value);
-    };
-    std::for_each(node.steps.begin(), node.steps.end(), add_step);
-    if (node.instead) {
-      hash = mixed(hash, node.instead->size());
-      std::for_each(node.instead->begin(), node.instead->end(), add_step);
+  void read_tensors_of(Node& node) {
+    node.first_tensor = program_.node_tensors.size();
+    node.takes.resize(next_.count());
+    for (const Value*& taken : node.takes) {
+      const std::size_t tensor = read_tensor_number();
+      program_.node_tensors.push_back(Int(tensor));
+      ++program_.uses[tensor].readers;
+      ++value_of(tensor).readers;
+      taken = &value_of(tensor);
     }
-    return hash;
+    node.offers.resize(next_.count());
+    for (const Value*& offered : node.offers) {
+      const std::size_t tensor = read_tensor_number();
+      program_.node_tensors.push_back(Int(tensor));
+      program_.uses[tensor].writer = &node - program_.nodes.data();
+      program_.uses[tensor].is_result = next_.flag();
+      value_of(tensor).is_result = program_.uses[tensor].is_result;
+      offered = &value_of(tensor);
+    }
+  }
+
+  // A node with its one step, which reads each of its tensors whole, and has the size of its result.
+  void read_elementwise() {
+    const std::size_t number = next_.index(program_.nodes.size());
+    Node& node = program_.nodes[number];
+    Step& step = read_op(number, Form::POINTWISE);
+    step.is_wide = next_.flag();
+    read_tensors_of(node);
+    require(node.offers.size() == 1, "an elementwise node needs one result");
+    step.outputs = node.offers;
+    step.size = node.offers[0]->size;
+    step.own = node.offers[0]->own;
+    step.reads.reserve(node.takes.size());
+    for (std::size_t at = 0; at < node.takes.size(); ++at) {
+      const Read& place = program_.places[program_.node_tensors[node.first_tensor + at]];
+      step.reads.push_back(through_views(place, step.own, false));
+    }
+    node.steps.push_back(&step);
+    node.signature = signature_of(node);
   }
 
   Numbers next_;

@@ -53,13 +53,13 @@ class Workspace {
   explicit Workspace(const Program& its_program)
       : program(its_program), axes(&program.axes), values_(program.values.size()), steps_(program.steps.size()) {}
 
-  // Forgets the group before it, and frees that one's scratch memory.
-  Group read_group(Numbers& next, bool generates_loops) {
+  // Forgets the group before it, and frees that one's scratch memory. It has no steps yet.
+  Group read_group(Numbers& next) {
     Scratch::mine().reset();
     ++group_;
     places_ = 0;
     Group group;
-    read_nodes(next, group, generates_loops);
+    read_nodes(next, group);
     const bool names_writes = next.flag();  // or else it writes what is used outside it
     for (std::size_t left = next.count(); left > 0; --left) role(read_value(next)).is_written = true;
     for (std::size_t left = next.count(); left > 0; --left) {
@@ -76,6 +76,16 @@ class Workspace {
     return group;
   }
 
+  void add_steps(Group& group, bool generates_loops) {
+    group.steps.reserve(group.nodes.size());
+    for (const Int number : group.nodes) {
+      for (const Step* step : program.nodes[number].steps_for(generates_loops)) {
+        steps_[step->id].place = group.steps.size();
+        group.steps.push_back(step);
+      }
+    }
+  }
+
   Role& role(const Value* value) {
     Role& found = values_[value->id].role;
     if (found.group != group_) found = {group_, places_++};
@@ -88,25 +98,24 @@ class Workspace {
   std::size_t place_of(const Step* step) const { return steps_[step->id].place; }
 
   const Move* move(const Value* value, const Access& access) {
-    const Move*& whole = values_[value->id].whole;
-    const bool is_whole = access == value->own;
-    if (is_whole && whole) return whole;
+    if (access == value->own) {
+      const Move*& whole = values_[value->id].whole;
+      if (!whole) whole = &whole_moves_.emplace_back(new_move(value, access));
+      return whole;
+    }
     const auto [entry, is_new] = moves_.try_emplace(mixed(access.hash(), value->id));
     if (is_new) entry->second = new_move(value, access);
-    if (is_whole) whole = &entry->second;
     return &entry->second;
   }
 
   const Evaluation* evaluation(const Step* step, const Access& access) {
-    const Evaluation*& in_place = steps_[step->id].in_place;
-    const bool is_in_place = access == step->own;
-    if (is_in_place && in_place) return in_place;
-    const auto [entry, is_new] = evaluations_.try_emplace(mixed(access.hash(), step->id));
-    if (is_new) {
-      const Access mask = step->guard ? axes.compose(access, step->guard) : Access{};
-      entry->second = {step, access, mask, double(access.copies), step->cost * double(access.copies)};
+    if (access == step->own) {
+      const Evaluation*& in_place = steps_[step->id].in_place;
+      if (!in_place) in_place = &evaluations_in_place_.emplace_back(new_evaluation(step, access));
+      return in_place;
     }
-    if (is_in_place) in_place = &entry->second;
+    const auto [entry, is_new] = evaluations_.try_emplace(mixed(access.hash(), step->id));
+    if (is_new) entry->second = new_evaluation(step, access);
     return &entry->second;
   }
 
@@ -123,19 +132,14 @@ class Workspace {
 
   const Value* read_value(Numbers& next) const { return program.places[next.index(program.places.size())].value; }
 
-  void read_nodes(Numbers& next, Group& group, bool generates_loops) {
+  void read_nodes(Numbers& next, Group& group) {
     group.nodes.resize(next.count());
-    group.steps.reserve(group.nodes.size());
     group.written.reserve(group.nodes.size());
     Int previous = -1;
     for (Int& number : group.nodes) {
       number = Int(next.index(program.nodes.size()));
       require(number > previous, "a group's nodes do not rise");
       previous = number;
-      for (const Step* step : program.nodes[number].steps_for(generates_loops)) {
-        steps_[step->id].place = group.steps.size();
-        group.steps.push_back(step);
-      }
       for (const Value* value : program.nodes[number].takes) ++role(value).readers;
     }
   }
@@ -148,8 +152,15 @@ class Workspace {
     return {value, access, address, double(access.copies), used, lines};
   }
 
+  Evaluation new_evaluation(const Step* step, const Access& access) {
+    const Access mask = step->guard ? axes.compose(access, step->guard) : Access{};
+    return {step, access, mask, double(access.copies), step->cost * double(access.copies)};
+  }
+
   std::vector<OfValue> values_;
   std::vector<OfStep> steps_;
+  std::deque<Move> whole_moves_;  // most are of these two kinds, which need no look-up
+  std::deque<Evaluation> evaluations_in_place_;
   std::unordered_map<Hash, Move> moves_;
   std::unordered_map<Hash, Evaluation> evaluations_;
   Int group_ = 0, places_ = 0;
@@ -178,12 +189,22 @@ class SharedProgram : public Owned {
  public:
   explicit SharedProgram(std::unique_ptr<const Program> program) : program_(std::move(program)) {}
 
+  const Program& program() const { return *program_; }
+
   // Calls `job` with the workspace, each group's index, and the group. There must be `count` groups.
   template <class Job>
   void for_groups(Ints groups, Int count, bool generates_loops, Job job) const {
+    for_groups_without_steps(groups, count, [&](Workspace& workspace, Int index, Group group) {
+      workspace.add_steps(group, generates_loops);
+      job(workspace, index, group);
+    });
+  }
+
+  template <class Job>
+  void for_groups_without_steps(Ints groups, Int count, Job job) const {
     std::unique_ptr<Workspace> workspace = borrow();
     Numbers next(groups);
-    for (Int index = 0; index < count; ++index) job(*workspace, index, workspace->read_group(next, generates_loops));
+    for (Int index = 0; index < count; ++index) job(*workspace, index, workspace->read_group(next));
     require(!next.has_more(), "there are more groups than results");
     const std::lock_guard<std::mutex> lock(lending_);
     idle_.push_back(std::move(workspace));

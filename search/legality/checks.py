@@ -8,7 +8,6 @@ from fusecost.graph.types import Graph
 from fusecost.model.scorer import ModelInfo
 from fusecost.search.legality.demands import demanded
 from fusecost.search.legality.registry import find_rules
-from fusecost.search.legality.rule_files import stored_rules
 from fusecost.search.options import Options
 from fusecost.support.errors import InputError, show
 from fusecost.targets.rules import Refusal, Rules, RuleSet, as_rules, unlinked_pair
@@ -20,6 +19,8 @@ def _chosen_rules(rules: str | RuleSet, model: ModelInfo) -> Rules:
         return find_rules(rules) if isinstance(rules, str) else as_rules(rules)
     if not (model.target and model.target.learned_rules):
         raise InputError(f"{show(model.name)} has learned no rules; it has those named {show(model.rules)}")
+    from fusecost.search.legality.rule_files import stored_rules  # most plans do not wait for it to load
+
     return stored_rules(model.target.learned_rules)
 
 
@@ -27,6 +28,8 @@ class Legality:
     def __init__(self, graph: Graph, options: Options, model: ModelInfo) -> None:
         self._rules = _chosen_rules(model.rules if options.rules is None else options.rules, model)
         self.looks_only_inside = self._rules.looks_only_inside
+        self.has_priorities = type(self._rules).merge_priority is not Rules.merge_priority
+        self.may_lift = type(self._rules).is_lifted is not Rules.is_lifted
         self._graph, self._flow, self._options = graph, dataflow_of(graph), options
         self._has_boundaries = bool(self._flow.block or self._flow.updates_in_place)
         self.forced = demanded(self._flow, "force", options.force, options.force_ops)

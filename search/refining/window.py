@@ -91,9 +91,11 @@ class Window:
             reached |= fresh
         return bool(reached & members)
 
-    def price(self, sets: Iterable[NodeSet], in_budget: bool = True) -> dict[NodeSet, float]:
+    def price(self, sets: Iterable[NodeSet]) -> dict[NodeSet, float]:
         """The costs of those that are allowed, as far as the budget goes."""
         costs = {members: part.cost for members, part in zip(self.groups, self.parts)}
+        if self.task.budget.is_late():
+            return costs
         groups = {members: Group(self.nodes_in(members)) for members in sets if members not in costs}
         self.work += sum([len(group.nodes) for group in groups.values()])
         allowed = {
@@ -101,26 +103,26 @@ class Window:
             for members, group in groups.items()
             if self.task.allows(group) or self.task.forced.get(group.nodes[0]) == group.nodes
         }
-        price = self.task.costs_in_budget if in_budget else self.task.costs
-        return costs | dict(zip(allowed, price(list(allowed.values()))))
+        return costs | dict(zip(allowed, self.task.costs_in_budget(list(allowed.values()))))
 
     def priced(self, groups: Iterable[NodeSet], costs: dict[NodeSet, float]) -> list[Priced]:
         return [(self.nodes_in(members), costs[members]) for members in groups]
 
     def _find_detours(self) -> list[NodeSet]:
         part_of, last = self._partition.part_of, max([part.start for part in self.parts])
+        readers_of = self._partition.readers
         reach: dict[Part, NodeSet] = {}  # of the parts on the way, the window's nodes that each leads to
-        pending = [reader for part in self.parts for reader in part.readers]
+        pending = [reader for part in self.parts for reader in readers_of(part)]
         while pending:
             if (number := pending.pop()) not in self._bit and (part := part_of[number]).start < last:
                 if part not in reach:
-                    pending += part.readers
+                    pending += readers_of(part)
                 reach[part] = 0
         self.work += len(reach) / 2
         if not reach:
             return [0] * len(self.nodes)
         for part in sorted(reach, key=lambda part: -part.start):
-            for reader in part.readers:
+            for reader in readers_of(part):
                 reach[part] |= self._bit.get(reader) or reach.get(part_of[reader], 0)
         detours = [0] * len(self.nodes)
         for index, number in enumerate(self.nodes):
