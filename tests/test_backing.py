@@ -190,8 +190,11 @@ def test_unfamiliar_intervals_are_as_wide_as_the_errors_beyond_the_timings(noise
         errors = np.where(powers > 34, noise, 0.05) * rng.normal(size=len(sizes))
         return made_up([loop(size=int(size)) for size in sizes], (2 + sizes / 1e4) * np.exp(errors), target)
 
-    model, test = fitting.fit(drawn(rng.uniform(10, 40, 550))), drawn(rng.uniform(42, 44, 300))
-    estimates = model.estimate_rows(test.rows)
-    assert all(estimate.unfamiliar for estimate in estimates)
-    _, low, high = np.array([estimate[:3] for estimate in estimates]).T
-    assert 0.83 < metrics.coverage(test.times, low, high) < 0.97
+    def coverage():
+        model, test = fitting.fit(drawn(rng.uniform(10, 40, 550))), drawn(rng.uniform(42, 44, 300))
+        estimates = model.estimate_rows(test.rows)
+        assert all(estimate.unfamiliar for estimate in estimates)
+        _, low, high = np.array([estimate[:3] for estimate in estimates]).T
+        return metrics.coverage(test.times, low, high)
+
+    assert 0.83 < np.mean([coverage() for _ in range(3)]) < 0.97  # one draw is off by 4 points either way

@@ -59,7 +59,7 @@ def test_the_example_runner_times_and_refuses(build, cli, tmp_path):
         for at, op in enumerate(["Neg", "Tanh", "Erf"])
     ]
     document = {"tensors": {"t0": {"shape": [64, 100], "dtype": "float32"}}, "nodes": nodes, "outputs": ["t3"]}
-    (graph := tmp_path / "g.json").write_text(json.dumps(document))
+    (graph := tmp_path / "g.json").write_text(json.dumps({"version": 1} | document))
     assert cli("profile", graph, "-o", tmp_path / "d", "--runner", build / "chain_runner")[0] == 0
     dataset = read_dataset(tmp_path / "d")
     assert {len(timing.group.nodes) for timing in dataset.timings()} == {1, 2}
