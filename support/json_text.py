@@ -11,13 +11,10 @@ from fusecost.support.errors import GraphError, InputError, show
 
 REQUIRED = object()
 _TYPE_NAMES = {dict: "an object", list: "a list", str: "a string", bool: "true or false"}
-_SHORT_BYTES = 512  # the strict parser is as fast on these
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 def parse_json(text: str | bytes, allow_repeats: bool = False) -> Any:
-    if isinstance(text, bytes) and len(text) > _SHORT_BYTES and (document := _parsed_quickly(text)) is not None:
-        return document
+    """Not by orjson, which is faster, but ends the process if memory runs out."""
     try:
         text = text.decode(json.detect_encoding(text), "surrogatepass") if isinstance(text, bytes) else text
         return json.loads(text) if allow_repeats else _STRICT.decode(text)
@@ -27,18 +24,6 @@ def parse_json(text: str | bytes, allow_repeats: bool = False) -> Any:
         raise InputError("the JSON is nested too deeply") from None
     except ValueError as error:
         raise InputError(f"not valid JSON: {error}") from None
-
-
-def _parsed_quickly(text: bytes) -> Any:
-    """None unless orjson reads it as the strict parser would. It rounds huge integers, and overlooks repeated names."""
-    digits = text.translate(_DIGITS_AS_ZEROS)
-    if b"0" * 20 in digits or b"-" + b"0" * 19 in digits or rb"\u003" in text:  # the last may be an escaped colon
-        return None
-    try:
-        document = orjson.loads(text)
-        return document if orjson.dumps(document).count(b":") == text.count(b":") else None
-    except (ValueError, TypeError):
-        return None
 
 
 def json_bytes(document: Any) -> bytes:
