@@ -3,13 +3,10 @@
 from argparse import Namespace
 
 from fusecost.model.storage import load_model
+from fusecost.search.legality.checks import learned_settings
 from fusecost.search.legality.rule_files import as_toml
-from fusecost.support.errors import InputError, show
 
 
 def rules(args: Namespace) -> int:
-    model = load_model(args.model)
-    if model.target.learned_rules is None:
-        raise InputError(f"{show(model.info.name)} has learned no rules; it has those named {show(model.info.rules)}")
-    print(as_toml(model.target.learned_rules), end="")
+    print(as_toml(learned_settings(load_model(args.model).info)), end="")
     return 0

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import filterfalse, islice
 from math import fsum, inf
 from time import monotonic
@@ -17,6 +18,7 @@ from fusecost.model.analytical import Vector
 from fusecost.model.scorer import Scorer
 from fusecost.search.cache import EstimateCache
 from fusecost.search.legality.checks import Legality
+from fusecost.search.legality.registry import NO_RULES
 from fusecost.search.options import Options
 from fusecost.targets.rules import Refusal, unknown_op_refusal
 
@@ -74,6 +76,10 @@ class Task:
         totals = [fsum(times) or 1 for times in self.times_alone]
         self._weights = [totals[-1] / total / len(totals) for total in totals]
         self.costs_alone: list[float] = self._blend(list(map(np.array, self.times_alone))).tolist()
+
+    def legality_without_rules(self) -> Legality:
+        """The caller's demands and limits alone, for groups that the compiler is known to build."""
+        return Legality(self.graph, replace(self.options, rules=NO_RULES), self.model)
 
     def allows(self, group: Group) -> bool:
         """Loops are not checked."""

@@ -11,7 +11,7 @@ from fuse_by_cost import fuse_by_cost
 from measuring import Measuring
 from own_kernels import fuse_ops, own_kernels
 from relax_graph import Traced
-from relax_kernels import emit_node, with_groups
+from relax_kernels import emit_node, with_groups, with_main
 from schedules import are_close, arrays, build, random_inputs
 from tvm import relax
 
@@ -33,18 +33,14 @@ def without_products(module):
     values = traced.inputs | added
     wanted = [*traced.graph["outputs"], *(name for node in products for name in node["inputs"])]
     outputs = [name for name in dict.fromkeys(wanted) if name not in values]
-    builder = relax.BlockBuilder(module)
-    with builder.function("rest", [*module["main"].params, *added.values()]):
-        with builder.dataflow():
-            for node in nodes:
-                if node["op"] not in PRODUCTS:
-                    emit_node(builder, node, traced.calls[node["name"]], values)
-            result = builder.emit_output(relax.Tuple([values[name] for name in outputs]))
-        builder.emit_func_output(result)
-    rest = builder.get()
-    rest["main"] = rest["rest"].with_attr("global_symbol", "main")
-    del rest["rest"]
-    return rest
+
+    def emit_rest(builder):
+        for node in nodes:
+            if node["op"] not in PRODUCTS:
+                emit_node(builder, node, traced.calls[node["name"]], values)
+        return relax.Tuple([values[name] for name in outputs])
+
+    return with_main(module, [*module["main"].params, *added.values()], emit_rest)
 
 
 def by_measuring(measuring, seconds):

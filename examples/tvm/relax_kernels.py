@@ -78,26 +78,32 @@ def _stand_in(name, tensor):
     return relax.Var(name, relax.TensorType(tensor["shape"], tensor["dtype"]))
 
 
-def with_groups(module, traced, groups):
-    values = dict(traced.inputs)
+def with_main(module, parameters, emit_body):
+    """The module with another `main`. `emit_body` takes a builder, and returns the result."""
     builder = relax.BlockBuilder(module)
-    with builder.function("planned", module["main"].params):
+    with builder.function("new_main", parameters):
         with builder.dataflow():
-            for group in _in_source_order(groups, traced):
-                members = {*group["nodes"], *group["recomputed"]}
-                calls = [
-                    (node, traced.calls[node["name"]]) for node in traced.graph["nodes"] if node["name"] in members
-                ]
-                if len(calls) == 1:
-                    emit_node(builder, *calls[0], values)
-                else:
-                    emit_kernel(builder, calls, group["inputs"], group["outputs"], values)
-            result = builder.emit_output(_nested(traced.result, values))
+            result = builder.emit_output(emit_body(builder))
         builder.emit_func_output(result)
-    planned = builder.get()
-    planned["main"] = planned["planned"].with_attr("global_symbol", "main")
-    del planned["planned"]
-    return planned
+    changed = builder.get()
+    changed["main"] = changed["new_main"].with_attr("global_symbol", "main")
+    del changed["new_main"]
+    return changed
+
+
+def with_groups(module, traced, groups):
+    def emit_groups(builder):
+        values = dict(traced.inputs)
+        for group in _in_source_order(groups, traced):
+            members = {*group["nodes"], *group["recomputed"]}
+            calls = [(node, traced.calls[node["name"]]) for node in traced.graph["nodes"] if node["name"] in members]
+            if len(calls) == 1:
+                emit_node(builder, *calls[0], values)
+            else:
+                emit_kernel(builder, calls, group["inputs"], group["outputs"], values)
+        return _nested(traced.result, values)
+
+    return with_main(module, module["main"].params, emit_groups)
 
 
 def _in_source_order(groups, traced):

@@ -37,10 +37,6 @@ class Committee:
             roofline = fit_roofline(its.rows, its.times, self._guess, steps=PRICE_STEPS)
             self._members.append(Predictor(roofline, fit_forest(its, roofline, trees=TREES)))
 
-    @property
-    def is_fitted(self) -> bool:
-        return bool(self._members)
-
     def times(self, rows: Rows) -> Vector:
         """A column for each member."""
         guesses = [member.predict(rows)[1] for member in self._members] or [self._guess.break_down(rows).total]

@@ -89,7 +89,7 @@ class _Inquiry:
         self._chooser, self._recording, self._pool, self._bar = chooser, recording, pool, bar
         self._start, self._seconds, self._labels = monotonic(), seconds, labels
         self._idle = list(runners)
-        self._running: dict[Future[Answer], tuple[AnyRunner, _Merge, str, float]] = {}
+        self._running: dict[Future[Answer], tuple[AnyRunner, str, float]] = {}
         self._open: list[_Merge] = []  # some of whose answers are yet to come
         self._unsaved: list[_Merge] = []
         self._saved_at = self._start
@@ -157,7 +157,7 @@ class _Inquiry:
                 if (proposal := next(proposals, None)) is None:
                     break
                 self._open.append(merge := _merge_of(proposal))
-            under_way = {key for _, _, key, _ in self._running.values()}
+            under_way = {key for _, key, _ in self._running.values()}
             for key in [key for key in self._needed(merge) if key not in under_way][: len(self._idle)]:
                 if self._asked < self._labels:
                     self._ask(merge, key)
@@ -171,11 +171,11 @@ class _Inquiry:
     def _ask(self, merge: _Merge, key: str) -> None:
         runner, question = self._idle.pop(), graph_to_json(merge.questions[merge.keys.index(key)])
         seconds = max(self._seconds_left(), 0) + (GRACE_SECONDS if self._durations else FIRST_GRACE_SECONDS)
-        self._running[self._pool.submit(runner.ask, question, seconds)] = runner, merge, key, monotonic()
+        self._running[self._pool.submit(runner.ask, question, seconds)] = runner, key, monotonic()
         self._asked += 1
 
     def _receive(self, future: Future[Answer]) -> None:
-        runner, _, key, began = self._running.pop(future)
+        runner, key, began = self._running.pop(future)
         answer = self._answers[key] = future.result()
         self._idle.append(runner)
         if answer.failed:

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fusecost.graph.dataflow import Group
-from fusecost.search.legality.checks import Legality
-from fusecost.search.legality.registry import NO_RULES
 from fusecost.search.task import Task
 
 _UNBINDING = {"strategy", "confidence", "budget_steps", "budget_seconds"}
@@ -21,7 +19,7 @@ class Limits:
         self._recompute = options.recompute
         self._legality = task.legality
         if self.are_set and options.rules is None:
-            self._legality = Legality(task.graph, replace(options, rules=NO_RULES), task.model)
+            self._legality = task.legality_without_rules()
         self._forced_with: dict[int, set[int]] = {}
         for nodes in self._legality.forced:
             for number in nodes:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.types import Graph
@@ -14,14 +15,18 @@ from fusecost.targets.rules import Refusal, Rules, RuleSet, as_rules, unlinked_p
 from fusecost.targets.target import LEARNED
 
 
+def learned_settings(model: ModelInfo) -> dict[str, Any]:
+    if not (model.target and model.target.learned_rules):
+        raise InputError(f"{show(model.name)} has learned no rules; it has those named {show(model.rules)}")
+    return model.target.learned_rules
+
+
 def _chosen_rules(rules: str | RuleSet, model: ModelInfo) -> Rules:
     if rules != LEARNED:
         return find_rules(rules) if isinstance(rules, str) else as_rules(rules)
-    if not (model.target and model.target.learned_rules):
-        raise InputError(f"{show(model.name)} has learned no rules; it has those named {show(model.rules)}")
     from fusecost.search.legality.rule_files import stored_rules  # most plans do not wait for it to load
 
-    return stored_rules(model.target.learned_rules)
+    return stored_rules(learned_settings(model))
 
 
 class Legality:

@@ -3,13 +3,11 @@
 The compiler splits and recomputes in one step. The search does one after the other, and may not get past the first.
 """
 
-from dataclasses import replace
 from math import fsum
 
 from fusecost.graph.dataflow import Group
 from fusecost.search.amend import amended_groups
 from fusecost.search.legality.checks import Legality
-from fusecost.search.legality.registry import NO_RULES
 from fusecost.search.partition import differences, in_running_order
 from fusecost.search.refining.refinement import MIN_GAIN
 from fusecost.search.task import Task
@@ -45,7 +43,7 @@ def with_own_fusion(task: Task, groups: list[Group]) -> list[Group]:
 def _legality_of_own(task: Task) -> Legality:
     """A model's rules only guess at what compiles, so they cost a cautious plan none of the compiler's kernels."""
     if task.options.cautious and task.options.rules is None:
-        return Legality(task.graph, replace(task.options, rules=NO_RULES), task.model)
+        return task.legality_without_rules()
     return task.legality
 
 
