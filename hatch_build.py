@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-BUILD = runpy.run_path(str(Path(__file__).parent / "src" / "fusecost" / "native" / "build.py"))
+BUILD = runpy.run_path(str(Path(__file__).parent / "src" / "fusecost" / "support" / "native" / "build.py"))
 
 
 class CompileCore(BuildHookInterface):
@@ -16,6 +16,6 @@ class CompileCore(BuildHookInterface):
     def initialize(self, version, build_data):
         library = BUILD["build"]()
         if version != "editable":
-            build_data["force_include"][str(library)] = f"fusecost/native/{library.name}"
+            build_data["force_include"][str(library)] = f"fusecost/support/native/{library.name}"
             platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
             build_data.update(pure_python=False, tag=f"py3-none-{platform}")

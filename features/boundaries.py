@@ -9,7 +9,7 @@ from fusecost.features.packed import Integers
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
-from fusecost.native.core import Function, Handle, Ints, IntsOut
+from fusecost.support.native.core import Function, Handle, Ints, IntsOut
 from fusecost.support.records import split_up
 
 _BOUNDARIES = Function("fusecost_boundaries", Handle, Ints, IntsOut, IntsOut, IntsOut, IntsOut)

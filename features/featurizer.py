@@ -9,7 +9,7 @@ from fusecost.features import schema
 from fusecost.features.program import load_core, program_of
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
-from fusecost.native.core import Doubles, FloatsOut, Function, Handle, HandleOut, Int, Ints
+from fusecost.support.native.core import Doubles, FloatsOut, Function, Handle, HandleOut, Int, Ints
 
 Rows = NDArray[np.float32]  # single precision, which every libsvm reader keeps exactly
 

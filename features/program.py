@@ -11,7 +11,7 @@ from fusecost.features.encoding import Encoder, vocabulary
 from fusecost.features.packed import MARKS, PLAIN, Integers, PackedGroups
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
-from fusecost.native.core import Bytes, Function, Handle, HandleOut, Int, Ints, IntsOut
+from fusecost.support.native.core import Bytes, Function, Handle, HandleOut, Int, Ints, IntsOut
 
 _SET_VOCABULARY = Function("fusecost_set_vocabulary", Bytes)
 _NEW_PROGRAM = Function("fusecost_new_program", Ints, Int, HandleOut)

@@ -16,6 +16,7 @@ from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.model.calibration import GainCurve
 from fusecost.model.scorer import Estimate, ModelInfo
+from fusecost.model.targets.target import Target
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.search import planning
 from fusecost.search.candidates import Candidate
@@ -23,7 +24,6 @@ from fusecost.search.options import Options
 from fusecost.search.plan import Plan
 from fusecost.search.scoring import Score, check_one_size, with_id
 from fusecost.support.errors import InputError, show
-from fusecost.targets.target import Target
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 2.0  # between attempts
 

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import settings
 
 from fusecost.cli.main import main
+from fusecost.model.targets.registry import find_compiler
 from fusecost.search.legality.registry import find_rules
-from fusecost.targets.registry import find_compiler
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for child processes too
 

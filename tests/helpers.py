@@ -10,7 +10,7 @@ import fusecost
 from fusecost.features import schema
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.ops.dialect import DIALECTS
-from fusecost.targets.target import Target
+from fusecost.model.targets.target import Target
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"

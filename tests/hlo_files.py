@@ -5,8 +5,8 @@ from helpers import FIXTURES, ROOT
 
 import fusecost
 from fusecost.graph.dataflow import dataflow_of
+from fusecost.model.targets.target import Target
 from fusecost.readers.loading import read_content
-from fusecost.targets.target import Target
 from fusecost.training.roofline_fit import guessed_roofline
 
 PROGRAM = ROOT / "examples" / "diffuse.py"

@@ -7,16 +7,14 @@ from helpers import EXAMPLE, ROOT
 PACKAGE = ROOT / "src" / "fusecost"
 # A part imports only from those in earlier lines.
 LAYERS = [
-    "support native",
+    "support",
     "graph",
     "readers features",
-    "targets",
     "model",
     "search",
-    "training batch",
-    "frames report",
-    "service profiling",
-    "tuning",
+    "training",
+    "report",
+    "service measure",
     "compilers",
     "cli",
 ]
@@ -33,19 +31,7 @@ def test_imports_point_one_way():
 
 def test_only_compilers_and_readers_ask_which_one_it_is():
     asking = re.compile(r'is_gpu|is_aten|\.(dialect|compiler\.name|codegen|op) (==|!=|in) \(?"')
-    for part in (
-        "graph",
-        "features",
-        "targets",
-        "model",
-        "search",
-        "training",
-        "frames",
-        "report",
-        "service",
-        "profiling",
-        "tuning",
-    ):
+    for part in LAYER_OF.keys() - {"readers", "compilers", "cli", "support"}:
         for path in (PACKAGE / part).rglob("*.py"):
             assert not asking.search(path.read_text()), path
 

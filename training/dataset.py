@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
+from fusecost.model.targets.recognition import settled, states_no_compiler
+from fusecost.model.targets.target import Target
 from fusecost.readers.loading import read_document
 from fusecost.readers.source import Dims
-from fusecost.search.legality.loops import loop_through_outside
+from fusecost.search.legality.cycles import cycle_through_outside
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import parse_json
-from fusecost.targets.recognition import settled, states_no_compiler
-from fusecost.targets.target import Target
 from fusecost.training.dropped import (
     COMMUNICATION,
     IMPOSSIBLE_TIME,
@@ -211,7 +211,7 @@ class Dataset:
             raise InputError("it names no node")
         nodes = flow.named(names)
         group = Group(nodes, marks=frozenset(pair for pair in graph.marks.items() if flow.writer.get(pair[0]) in nodes))
-        if group.nodes and (loop := loop_through_outside(flow, group.nodes)):
+        if group.nodes and (loop := cycle_through_outside(flow, group.nodes)):
             raise InputError(f"these nodes cannot have run as one group: {loop.message}")
         return graph, group
 

@@ -20,10 +20,10 @@ from fusecost.model.kinds import TELLING_COLUMNS, Kinds
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import ModelInfo
 from fusecost.model.storage import with_digest
+from fusecost.model.targets.target import LEARNED
 from fusecost.search.legality.registry import find_rules
 from fusecost.support.errors import InputError
 from fusecost.support.prose import quoted
-from fusecost.targets.target import LEARNED
 from fusecost.training import metrics
 from fusecost.training.boosting import fit_forest
 from fusecost.training.calibration_fit import MIN_UNFAMILIAR, fit_calibration, with_widening

@@ -11,10 +11,10 @@ from sklearn.datasets import load_svmlight_file
 
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows
+from fusecost.model.targets.target import Target
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import is_stream, whole_file, write_whole
 from fusecost.support.json_text import parse_json
-from fusecost.targets.target import Target
 from fusecost.training.samples import Samples
 
 VERSION = 1

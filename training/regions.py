@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import inf
 
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.order import LoopError, producers_first
+from fusecost.graph.order import CycleError, producers_first
 from fusecost.graph.subgraph import extract
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Scorer
@@ -61,6 +61,6 @@ def _can_run(graph: Graph, groups: list[Group]) -> bool:
     ]
     try:
         producers_first(needs, range(len(groups)))
-    except LoopError:
+    except CycleError:
         return False
     return True

@@ -10,9 +10,9 @@ from fusecost.features import schema
 from fusecost.features.featurizer import Rows
 from fusecost.model.analytical import Roofline, Vector
 from fusecost.model.backing import WIDE_TERM_OF
+from fusecost.model.targets.compiler import Compiler
+from fusecost.model.targets.paces import Pace
 from fusecost.model.tree_inputs import RESOURCES
-from fusecost.targets.compiler import Compiler
-from fusecost.targets.paces import Pace
 
 _TOLERANCE = 0.1  # errors in log time beyond this count linearly
 _PACE_PULL = 2.0

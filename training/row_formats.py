@@ -5,7 +5,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-from fusecost.targets.registry import built_in_compilers
+from fusecost.model.targets.registry import built_in_compilers
 from fusecost.training.dataset import Timing
 from fusecost.training.samples import Samples
 

@@ -14,9 +14,9 @@ from fusecost.features import schema
 from fusecost.features.featurizer import Rows, empty_rows
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Vector
+from fusecost.model.targets.device import Device
+from fusecost.model.targets.target import Target
 from fusecost.support.errors import InputError, show
-from fusecost.targets.device import Device
-from fusecost.targets.target import Target
 from fusecost.training.dataset import Timing
 
 Mask = NDArray[np.bool_]

@@ -2,9 +2,9 @@
 
 from collections.abc import Container, Sequence
 
+from fusecost.model.targets.registry import FOR_UNKNOWN
+from fusecost.model.targets.target import LEARNED, Target
 from fusecost.support.errors import show
-from fusecost.targets.registry import FOR_UNKNOWN
-from fusecost.targets.target import LEARNED, Target
 from fusecost.training.dataset import Dataset, Refused, Timing, family
 from fusecost.training.learned_rules import learn_rules
 from fusecost.training.prohibitions import Table, has_prohibitions, with_prohibitions

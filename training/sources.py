@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from fusecost.features import schema
+from fusecost.model.targets.recognition import stored_guess
 from fusecost.readers.loading import is_json
 from fusecost.support.errors import InputError
-from fusecost.targets.recognition import stored_guess
 from fusecost.training.dataset import FILES, TIMINGS, Dataset, read_dataset
 from fusecost.training.dropped import IMPOSSIBLE_TIME, Dropped, describe_dropped, is_possible
 from fusecost.training.graph_files import GraphFiles, is_graph_file

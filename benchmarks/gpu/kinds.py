@@ -16,10 +16,10 @@ from torch.nn import functional as F
 
 from fusecost.compilers.inductor.timing.lowering import run_passes
 from fusecost.graph.types import Graph
+from fusecost.measure import campaign
+from fusecost.measure.bench import Bench
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
-from fusecost.profiling import campaign
-from fusecost.profiling.bench import Bench
 from fusecost.readers.torch.fx import read_fx
 from fusecost.support.errors import InputError
 

@@ -16,15 +16,15 @@ from timing_step import run_step
 
 from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.types import Graph
+from fusecost.measure.bench import Bench
+from fusecost.measure.campaign import built_in_suite
+from fusecost.measure.recording import Recording
+from fusecost.measure.tuning.proposals import Proposal, Proposer
+from fusecost.measure.tuning.trials import Trials
 from fusecost.model.cost_model import CostModel
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
-from fusecost.profiling.bench import Bench
-from fusecost.profiling.campaign import built_in_suite
-from fusecost.profiling.recording import Recording
 from fusecost.search.changes import MarkedGraph, Structures
-from fusecost.tuning.proposals import Proposal, Proposer
-from fusecost.tuning.trials import Trials
 
 BOLDEST, AT_RANDOM = 3, 4  # changes of each program: those that the model likes best, and others to keep it honest
 MAX_NODES, MAX_BYTES = 96, 2 << 30  # of one change's kernels

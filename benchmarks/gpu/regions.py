@@ -14,8 +14,8 @@ from timing_step import run_step
 
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.subgraph import extract
+from fusecost.measure.bench import Bench, Outcome
 from fusecost.model.shipped import default_model
-from fusecost.profiling.bench import Bench, Outcome
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.loading import read_document
 from fusecost.support.errors import InputError

@@ -36,7 +36,15 @@ def all_steps(args: argparse.Namespace) -> list[Step]:
         command = [python, HERE / f"{name}.py", args.folder / name, "--device", args.device, "--workers", args.workers]
         return Step(name, [*command, "--keep-going"] if args.keep_going else command, minutes * MINUTE)
 
-    tests = [python, "-m", "pytest", ROOT / "tests/test_on_device.py", "--noconftest", "--show-capture=no", "-q"]
+    tests = [
+        python,
+        "-m",
+        "pytest",
+        ROOT / "tests/compilers/inductor/test_on_device.py",
+        "--noconftest",
+        "--show-capture=no",
+        "-q",
+    ]
     return [
         Step("tests", tests if args.keep_going else [*tests, "--exitfirst"]),
         benchmark("forward", 7),

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from fusecost.profiling.bench import Bench
+from fusecost.measure.bench import Bench
+from fusecost.model.targets.registry import compiler_for_device
 from fusecost.support.errors import InputError
-from fusecost.targets.registry import compiler_for_device
 
 
 def run_step(work: Callable[[argparse.Namespace, list[Bench]], None], description: str | None) -> None:

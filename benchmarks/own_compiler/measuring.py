@@ -6,8 +6,8 @@ from math import inf
 from pathlib import Path
 
 from fusecost.graph.subgraph import extract_group
+from fusecost.measure.runner import Runner
 from fusecost.model.scorer import Estimate, ModelInfo
-from fusecost.profiling.runners.runner import Runner
 from fusecost.readers.graph_json import graph_to_json
 
 COMMAND = shlex.join([sys.executable, str(Path(__file__).parents[2] / "examples/tvm/runner.py")])

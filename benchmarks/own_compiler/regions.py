@@ -12,17 +12,17 @@ from measuring import Measuring
 import fusecost
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.subgraph import anonymous, extract
-from fusecost.profiling.runners.inquiry import key_of
+from fusecost.measure.runners.inquiry import key_of
+from fusecost.model.targets.rules import unlinked_pair
 from fusecost.readers.graph_json import graph_to_json
-from fusecost.search.legality.loops import loop_through_outside
-from fusecost.targets.rules import unlinked_pair
+from fusecost.search.legality.cycles import cycle_through_outside
 
 NODES = range(4, 7)
 ELEMENTS = range(10_000, 4_000_001)  # of a region's largest tensor
 
 
 def can_run(flow, nodes):
-    return not unlinked_pair(flow, nodes, by_shared_inputs=False) and not loop_through_outside(flow, nodes)
+    return not unlinked_pair(flow, nodes, by_shared_inputs=False) and not cycle_through_outside(flow, nodes)
 
 
 def some_region(graph, rng):

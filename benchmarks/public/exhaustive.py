@@ -2,10 +2,10 @@
 
 from time import monotonic
 
+from fusecost.measure.tuning.belief import LEAST_SPEEDUP
+from fusecost.measure.tuning.climbing import Climbed
+from fusecost.measure.tuning.proposals import Proposer
 from fusecost.search.changes import MarkedGraph, changed
-from fusecost.tuning.belief import LEAST_SPEEDUP
-from fusecost.tuning.climbing import Climbed
-from fusecost.tuning.proposals import Proposer
 
 BATCH = 16
 PATIENCE_SECONDS = 120

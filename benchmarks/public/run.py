@@ -13,9 +13,9 @@ from unittest.mock import patch
 from cases import Unavailable
 from exhaustive import Exhaustive
 
-from fusecost.targets.host import cpu_name
-from fusecost.tuning import tuner
-from fusecost.tuning.climbing import Climb
+from fusecost.measure.tuning import tuner
+from fusecost.measure.tuning.climbing import Climb
+from fusecost.support.host import cpu_name
 
 
 def searched(variants, search, seconds: float):
@@ -32,7 +32,7 @@ def searched(variants, search, seconds: float):
 
     with (
         TemporaryDirectory() as cache,
-        patch("fusecost.tuning.records.cache_folder", lambda: Path(cache)),
+        patch("fusecost.measure.tuning.records.cache_folder", lambda: Path(cache)),
         patch.object(tuner, "Climb", Counted),
     ):
         return variants.tuned(seconds), effort

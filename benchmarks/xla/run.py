@@ -15,7 +15,7 @@ from held_out import model_without
 from programs import PROGRAMS, Unavailable
 from variants import Compiled, Variants
 
-from fusecost.targets.host import cpu_name
+from fusecost.support.host import cpu_name
 
 ROUNDS, LEAST_ROUNDS, SECONDS = 31, 9, 3  # it takes fewer rounds of a program that has used up the seconds
 SAMPLE_SECONDS = 0.004  # a short program is called again until this has passed

@@ -7,8 +7,8 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "native/arithmetic.hpp"
-#include "native/scratch.hpp"
+#include "support/native/arithmetic.hpp"
+#include "support/native/scratch.hpp"
 
 namespace fusecost {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "columns.hpp"
-#include "native/boundary.hpp"
+#include "support/native/boundary.hpp"
 
 namespace fusecost {
 

@@ -17,6 +17,9 @@ from fusecost.model.scorer import Scorer
 from fusecost.model.shipped import DEFAULT_MODEL as DEFAULT_MODEL
 from fusecost.model.shipped import default_model as _default_model
 from fusecost.model.storage import ModelError, load_model, save_model
+from fusecost.model.targets.compiler import Compiler
+from fusecost.model.targets.device import Device
+from fusecost.model.targets.rules import Refusal
 from fusecost.readers.loading import load_graph
 from fusecost.search import planning as _planning
 from fusecost.search import scoring as _scoring
@@ -25,9 +28,6 @@ from fusecost.search.options import Options
 from fusecost.search.plan import Plan
 from fusecost.search.scoring import Score
 from fusecost.support.errors import GraphError, InputError
-from fusecost.targets.compiler import Compiler
-from fusecost.targets.device import Device
-from fusecost.targets.rules import Refusal
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -110,7 +110,7 @@ def featurize(
     options: Options | None = None,
 ) -> "DataFrame":
     """The feature row that the model scores for each candidate, in order. That of an illegal one is all NaN."""
-    from fusecost.frames.rows import featurize
+    from fusecost.training.frames.rows import featurize
 
     model = _default_model(graph.compiled_for) if model is None else model
     if not isinstance(model, CostModel | str | PathLike):

@@ -7,9 +7,9 @@ from typing import Any
 
 from fusecost.compilers.planner import Cpu, Planner
 from fusecost.compilers.xla import Xla
+from fusecost.measure.tuning.racing import Comparison
 from fusecost.search.options import Options
 from fusecost.support.errors import InputError, show
-from fusecost.tuning.racing import Comparison
 
 __all__ = ["Comparison", "compare", "disable", "enable", "tune"]
 

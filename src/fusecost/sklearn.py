@@ -1,5 +1,5 @@
 """The featurizer and the training recipe as scikit-learn estimators. See docs/data-science.md."""
 
-from fusecost.frames.estimators import Featurizer, Regressor
+from fusecost.training.frames.estimators import Featurizer, Regressor
 
 __all__ = ["Featurizer", "Regressor"]

@@ -9,7 +9,7 @@ from torch.utils import _pytree as pytree
 from fusecost.compilers.inductor import backend
 from fusecost.compilers.inductor.contest import contest
 from fusecost.compilers.inductor.copies import deep_copy
-from fusecost.tuning.racing import Comparison
+from fusecost.measure.tuning.racing import Comparison
 
 __all__ = ["Comparison", "aoti_compile_and_package", "compare"]
 

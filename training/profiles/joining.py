@@ -10,7 +10,7 @@ from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.layouts import tiled_shape
 from fusecost.graph.types import Graph
 from fusecost.readers.ge.dump import unsliced
-from fusecost.search.legality.loops import loop_through_outside
+from fusecost.search.legality.cycles import cycle_through_outside
 from fusecost.support.errors import InputError, show
 from fusecost.training.dropped import COMMUNICATION, VIEWS_ALONE
 from fusecost.training.profiles.ascend.cells import recorded_outputs
@@ -46,7 +46,7 @@ def join(profile: Profile, naming: Naming, model: str | None) -> tuple[dict[Grou
             _drop(profile, launches, COMMUNICATION)
         elif len(set(program_of(naming.graph).structures(groups))) > 1:
             _drop(profile, launches, "groups of different shapes share its name, so its time is that of none")
-        elif loop_through_outside(flow, groups[0].nodes, groups[0].writes):
+        elif cycle_through_outside(flow, groups[0].nodes, groups[0].writes):
             _drop(profile, launches, "a path leaves its nodes and comes back, so they are not all that it holds")
         else:
             kernels_of[groups[0]].append(kernel)

@@ -8,6 +8,7 @@ from typing import Any
 
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.types import Graph
+from fusecost.model.targets.rules import Refusal
 from fusecost.readers.ge.dump import unsliced
 from fusecost.readers.ge.mapping import NodeFinder
 from fusecost.readers.ge.relations import fusion_groups
@@ -15,10 +16,9 @@ from fusecost.readers.ge.source import dump_of
 from fusecost.readers.ge.text import is_ge_text
 from fusecost.readers.loading import is_json, read_file
 from fusecost.readers.source import GraphSource
-from fusecost.search.legality.loops import schedule_partition
+from fusecost.search.legality.cycles import schedule_partition
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import objects, parse_json, typed_field
-from fusecost.targets.rules import Refusal
 from fusecost.training.profiles.kernel_tables import is_fusion_table, model_id, read_kernel_table
 from fusecost.training.tables import Table
 

@@ -14,13 +14,13 @@ from typing import Any
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.ops.kinds import Compute
 from fusecost.graph.types import Graph
+from fusecost.model.targets.compiler import Compiler
+from fusecost.model.targets.registry import FOR_UNKNOWN, compiler_for_device, find_compiler
+from fusecost.model.targets.target import Target
 from fusecost.readers.loading import is_json, read_file
 from fusecost.readers.source import Dims
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import parse_json
-from fusecost.targets.compiler import Compiler
-from fusecost.targets.registry import FOR_UNKNOWN, compiler_for_device, find_compiler
-from fusecost.targets.target import Target
 from fusecost.training.dataset import Region, Timing
 from fusecost.training.dropped import describe_dropped
 from fusecost.training.profiles.ascend.cells import graph_of

@@ -71,7 +71,7 @@ class GreedyPass {
     }
     std::sort(ranked.begin(), ranked.end());
     for (const auto& [loss, pair] : ranked) {
-      if (!closes_loop(pair)) return merge(pair), true;
+      if (!closes_cycle(pair)) return merge(pair), true;
     }
     return false;
   }
@@ -92,7 +92,7 @@ class GreedyPass {
   }
 
   // The service sees loops through nodes. Those through the pass's other groups are for the pass to find.
-  bool closes_loop(Pair pair) const {
+  bool closes_cycle(Pair pair) const {
     std::multimap<std::size_t, std::size_t> readers;
     for (const auto& [producer, reader] : edges_) readers.emplace(group_of_[producer], group_of_[reader]);
     std::set<std::size_t> reached{pair.first};

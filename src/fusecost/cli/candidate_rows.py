@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from fusecost.batch.chunks import arriving_chunks
+from fusecost.cli.batch.chunks import arriving_chunks
 from fusecost.cli.graph_commands import bind, search_options
 from fusecost.cli.output import warn
 from fusecost.features import schema
@@ -38,8 +38,8 @@ def are_graph_and_candidates(paths: Sequence[Path]) -> bool:
 
 def write_candidate_rows(args: Namespace, format_: str) -> int:
     """Returns how many."""
-    from fusecost.frames.rows import featurize
-    from fusecost.frames.tables import write_table
+    from fusecost.training.frames.rows import featurize
+    from fusecost.training.frames.tables import write_table
 
     _check_flags(args)
     graph_path, candidates_path = args.datasets

@@ -14,6 +14,8 @@ from fusecost.graph.trans_ops import Removal, cancel_trans_ops
 from fusecost.graph.types import Graph
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
+from fusecost.model.targets.device import Device
+from fusecost.model.targets.target import Target
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.loading import read_file
 from fusecost.readers.source import GraphSource
@@ -25,8 +27,6 @@ from fusecost.search.warnings import backed_text, graph_warnings, share_text
 from fusecost.support.errors import show
 from fusecost.support.files import write_whole
 from fusecost.support.prose import counted
-from fusecost.targets.device import Device
-from fusecost.targets.target import Target
 
 
 def plan(args: Namespace) -> int:

@@ -10,12 +10,12 @@ from fusecost.cli.output import note, warn
 from fusecost.graph.types import Graph
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
+from fusecost.model.targets.compiler import Compiler
+from fusecost.model.targets.registry import compiler_for_device, find_compiler
 from fusecost.readers.loading import load_graph
 from fusecost.support.errors import InputError, show
+from fusecost.support.host import cores_at_once
 from fusecost.support.prose import counted
-from fusecost.targets.compiler import Compiler
-from fusecost.targets.host import cores_at_once
-from fusecost.targets.registry import compiler_for_device, find_compiler
 
 
 def _compiler(args: Namespace) -> Compiler:
@@ -49,8 +49,8 @@ def profile(args: Namespace) -> int:
         raise InputError("--timeout and --labels go with --runner")
     compiler = _compiler(args)
     _require(compiler.timer_needs.extra)
-    from fusecost.profiling import campaign
-    from fusecost.profiling.bench import Bench
+    from fusecost.measure import campaign
+    from fusecost.measure.bench import Bench
 
     shipped = default_model(compiler.device_kind)
     model = load_model(args.model or shipped)
@@ -58,7 +58,7 @@ def profile(args: Namespace) -> int:
     with ExitStack() as stack:
         benches: Sequence[campaign.AnyBench]
         if args.ray:
-            from fusecost.profiling.cluster import remote_benches
+            from fusecost.measure.cluster import remote_benches
 
             benches = stack.enter_context(remote_benches(args.ray, compiler, args.threads, args.workers))
         else:
@@ -74,8 +74,8 @@ def profile(args: Namespace) -> int:
 
 
 def _profile_by_runner(args: Namespace) -> int:
-    from fusecost.profiling.runners import inquiry
-    from fusecost.profiling.runners.runner import Runner, split_command
+    from fusecost.measure.runner import Runner, split_command
+    from fusecost.measure.runners import inquiry
     from fusecost.training.dataset import REFUSALS
 
     if stated := [f"--{name}" for name in ("compiler", "device", "model") if getattr(args, name)]:
@@ -87,7 +87,7 @@ def _profile_by_runner(args: Namespace) -> int:
     with ExitStack() as stack:
         runners: Sequence[inquiry.AnyRunner]
         if args.ray:
-            from fusecost.profiling.cluster import remote_runners
+            from fusecost.measure.cluster import remote_runners
 
             runners = stack.enter_context(
                 remote_runners(args.ray, args.runner, args.timeout, args.threads, args.workers)

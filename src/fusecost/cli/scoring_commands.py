@@ -13,9 +13,9 @@ from typing import Any, cast
 
 from tqdm import tqdm
 
-from fusecost.batch.chunks import ChunkScorer, Numbered, Scored, arriving_chunks, best
-from fusecost.batch.outputs import FORMATS, format_of
-from fusecost.batch.pools import ALONE_BYTES, in_order, local_pool
+from fusecost.cli.batch.chunks import ChunkScorer, Numbered, Scored, arriving_chunks, best
+from fusecost.cli.batch.outputs import FORMATS, format_of
+from fusecost.cli.batch.pools import ALONE_BYTES, in_order, local_pool
 from fusecost.cli.graph_commands import bind, search_options
 from fusecost.cli.interrupts import unwinding
 from fusecost.cli.output import note, print_json, warn
@@ -30,7 +30,7 @@ from fusecost.search.scoring import CandidateScorer
 from fusecost.search.warnings import graph_warnings
 from fusecost.support.errors import InputError
 from fusecost.support.files import has_input, whole_file
-from fusecost.targets.host import cores_at_once
+from fusecost.support.host import cores_at_once
 
 
 def score(args: Namespace) -> int:
@@ -85,7 +85,7 @@ def _score_lines(scorer: ChunkScorer, args: Namespace) -> int:
         output = stack.enter_context(whole_file(args.output)) if args.output else sys.stdout.buffer
         size = status.st_size if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode) else None
         if args.ray:
-            from fusecost.batch.cluster import ray_pool
+            from fusecost.cli.batch.cluster import ray_pool
 
             pool = stack.enter_context(ray_pool(scorer, args.ray, args.workers))
         else:

@@ -84,7 +84,7 @@ def _write_timed_rows(args: Namespace, format_: str) -> int:
     if format_ == "libsvm":
         write_rows(samples, args.output)
     else:
-        from fusecost.frames.tables import timed_rows, write_table
+        from fusecost.training.frames.tables import timed_rows, write_table
 
         write_table(timed_rows(samples, sources), args.output, format_)
     return len(samples.times)

@@ -18,7 +18,6 @@ import fusecost
 from fusecost.graph.types import Graph, Mark
 from fusecost.model.local import Local, for_this_cpu
 from fusecost.model.storage import load_model
-from fusecost.native.build import sources_digest
 from fusecost.report.account import account
 from fusecost.report.pages import page
 from fusecost.report.plan_view import Subject, plan_view
@@ -28,11 +27,12 @@ from fusecost.search.options import Options
 from fusecost.search.plan import Plan
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import write_whole
+from fusecost.support.native.build import sources_digest
 from fusecost.support.warning import warn_once
 
 if TYPE_CHECKING:
-    from fusecost.tuning.records import Tuned
-    from fusecost.tuning.tuner import Tuner
+    from fusecost.measure.tuning.records import Tuned
+    from fusecost.measure.tuning.tuner import Tuner
 
 OPTIONS = ("model", "confidence", "url", "timeout", "token", "html", "report")
 RETRY_AFTER_SECONDS = 60  # so that a model of many graphs waits for a dead service only once
@@ -89,7 +89,7 @@ class Planner:
         return None if self._url else self._model.target.compiler.name
 
     def tuner(self, seconds: float, threads: int) -> "Tuner":
-        from fusecost.tuning.tuner import Tuner  # it imports the profiler
+        from fusecost.measure.tuning.tuner import Tuner  # it imports the profiler
 
         if self._url:
             raise InputError("tuning needs the model in this process, so it cannot go with 'url'")

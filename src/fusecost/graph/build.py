@@ -8,7 +8,7 @@ from fusecost.graph.ops.call import Call, UndeterminedError
 from fusecost.graph.ops.dialect import call_of, is_free_view, meaning_of, op_of
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.ops.table import UNKNOWN
-from fusecost.graph.order import LoopError, describe_path, producers_first
+from fusecost.graph.order import CycleError, describe_path, producers_first
 from fusecost.graph.overwrites import with_overwrites_ordered
 from fusecost.graph.types import INPUT_FORMATS, INPUT_SHAPES, Graph, Node, Shape, Tensor
 from fusecost.support.errors import GraphError, show
@@ -55,7 +55,7 @@ def sort_nodes(nodes: Sequence[Node], declared: Collection[str], outputs: Sequen
     ]
     try:
         return [nodes[position] for position in producers_first(producers, range(len(nodes)))]
-    except LoopError as loop:
+    except CycleError as loop:
         path = describe_path([nodes[position].name for position in loop.path])
         raise GraphError(f"the graph has a cycle: {path}") from None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 _ON_TRAIL, _DONE = 1, 2
 
 
-class LoopError(Exception):
+class CycleError(Exception):
     def __init__(self, path: list[int]) -> None:
         self.path = path  # in the direction of the edges, and back to its start
 
@@ -26,7 +26,7 @@ def producers_first(producers: Sequence[Iterable[int]], roots: Iterable[int]) ->
                     pending.append(iter(producers[producer]))
                     break
                 if state[producer] == _ON_TRAIL:
-                    raise LoopError([producer, *reversed(trail[trail.index(producer) :])])
+                    raise CycleError([producer, *reversed(trail[trail.index(producer) :])])
             else:
                 pending.pop()
                 state[trail[-1]] = _DONE
@@ -34,7 +34,7 @@ def producers_first(producers: Sequence[Iterable[int]], roots: Iterable[int]) ->
     return order
 
 
-def disjoint_loops(producers: Sequence[Iterable[int]]) -> list[set[int]]:
+def disjoint_cycles(producers: Sequence[Iterable[int]]) -> list[set[int]]:
     """Loops that share no vertex, and without which there is none."""
     loops = []
     state = bytearray(len(producers))

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows
+from fusecost.model.targets.paces import Pace
 from fusecost.model.tree_inputs import COUNT_COLUMNS, INPUT_NAMES, RESOURCES
-from fusecost.native.core import (
+from fusecost.support.native.core import (
     Double,
     Doubles,
     DoublesOut,
@@ -23,7 +24,6 @@ from fusecost.native.core import (
     Int,
     Ints,
 )
-from fusecost.targets.paces import Pace
 
 Vector = NDArray[np.float64]
 

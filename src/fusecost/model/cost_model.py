@@ -23,8 +23,11 @@ from fusecost.model.devices import Distance, distance
 from fusecost.model.kinds import TELLING_COLUMNS
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import Estimate, ModelInfo
+from fusecost.model.targets.device import Device
+from fusecost.model.targets.target import Target
 from fusecost.model.trees import Forest
-from fusecost.native.core import (
+from fusecost.support.errors import InputError
+from fusecost.support.native.core import (
     BytesOut,
     Doubles,
     DoublesOut,
@@ -36,10 +39,7 @@ from fusecost.native.core import (
     Int,
     Ints,
 )
-from fusecost.support.errors import InputError
 from fusecost.support.prose import counted
-from fusecost.targets.device import Device
-from fusecost.targets.target import Target
 
 UNMEASURED_SPREAD = 4.0  # a guess: there are no timings to calibrate an analytical estimate's interval on
 _MOST_REMEMBERED = 4096

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from math import exp, fsum, log, sqrt
 from typing import NamedTuple
 
-from fusecost.targets.device import Device
+from fusecost.model.targets.device import Device
 
 _FAR = log(1.5)
 _THREADS_WEIGHT = 0.5  # the features follow the threads, so those count for less than the rates

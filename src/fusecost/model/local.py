@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fusecost.model.cost_model import CostModel
-from fusecost.targets import host
-from fusecost.targets.device import Device
-from fusecost.targets.local import local_device
+from fusecost.model.targets.device import Device
+from fusecost.model.targets.local import local_device
+from fusecost.support import host
 
 
 class Local(NamedTuple):

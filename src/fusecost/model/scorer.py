@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
 from fusecost.model.calibration import GainCurve
+from fusecost.model.targets.target import Target
 from fusecost.support.errors import InputError
-from fusecost.targets.target import Target
 
 Basis = Literal["measured", "learned", "analytical", "mixed"]
 BACKED: tuple[Basis, ...] = ("measured", "learned")  # timings stand behind these

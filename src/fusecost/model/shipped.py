@@ -4,9 +4,9 @@ import logging
 from functools import lru_cache
 from pathlib import Path
 
+from fusecost.model.targets.registry import compiler_for_device
+from fusecost.model.targets.target import Target
 from fusecost.support.errors import show
-from fusecost.targets.registry import compiler_for_device
-from fusecost.targets.target import Target
 
 SHIPPED = Path(__file__).parent.parent / "data" / "models"
 SUFFIX = ".model"

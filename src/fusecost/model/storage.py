@@ -19,13 +19,13 @@ from fusecost.model.cost_model import CostModel, Predictor
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import ModelInfo
 from fusecost.model.shipped import DEFAULT_MODEL, SHIPPED, SUFFIX, shipped_names
+from fusecost.model.targets.paces import Pace
+from fusecost.model.targets.target import Target
 from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.model.trees import Forest
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import write_whole
 from fusecost.support.json_text import parse_json
-from fusecost.targets.paces import Pace
-from fusecost.targets.target import Target
 
 FORMAT = "fusecost-model"
 VERSION = 2

@@ -6,8 +6,8 @@ import numpy as np
 import orjson
 
 from fusecost.model.tree_inputs import INPUT_NAMES
-from fusecost.native.core import Doubles, Function, Handle, HandleOut, HoldsHandles, Int, Ints
 from fusecost.support.errors import InputError
+from fusecost.support.native.core import Doubles, Function, Handle, HandleOut, HoldsHandles, Int, Ints
 
 MAX_LEAVES = 32
 _MOST_CORRECTION = 500  # of a time, in logs; more would overflow

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from fusecost.features.packed import MARKS
 from fusecost.graph.dataflow import Dataflow, Group
 from fusecost.graph.types import Mark
-from fusecost.search.legality.loops import schedule_partition
+from fusecost.model.targets.rules import Refusal
+from fusecost.search.legality.cycles import schedule_partition
 from fusecost.search.partition import differences
 from fusecost.search.planning import Outcome
 from fusecost.support.errors import InputError, show
-from fusecost.targets.rules import Refusal
 
 Places = tuple[list[int], list[int]]  # of the groups that differ, in our plan and in theirs
 

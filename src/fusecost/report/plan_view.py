@@ -18,7 +18,7 @@ from fusecost.search.planning import Outcome
 from fusecost.search.warnings import backed_text, share_text
 
 MAX_NEIGHBOURS = 6  # of a group on each side, the nearest in the order
-_LOOP_REACH = 2000
+_CYCLE_REACH = 2000
 
 
 class Subject(NamedTuple):
@@ -39,7 +39,7 @@ def plan_view(
     """Without a comparison, the plan is compared with its compiler's own, where that is known."""
     graph, plan = outcome.task.graph, outcome.plan
     stated = on_device(model, plan.device and {"rates": {}} | plan.device)
-    judge = Judge(outcome, stated, with_trees=False, reach=_LOOP_REACH)
+    judge = Judge(outcome, stated, with_trees=False, reach=_CYCLE_REACH)
     return plan.to_json() | {
         "name": graph.name,
         "file": subject.file,

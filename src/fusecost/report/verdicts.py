@@ -9,9 +9,9 @@ from typing import Any
 from fusecost.graph.dataflow import Group
 from fusecost.graph.order import describe_path
 from fusecost.model.cost_model import CostModel
+from fusecost.model.targets.rules import Refusal
 from fusecost.report.reasons import reasons
 from fusecost.search.planning import Outcome
-from fusecost.targets.rules import Refusal
 
 _UNLINKED = ("disconnected", "horizontal")
 _TIE = 0.02  # far below any model's error

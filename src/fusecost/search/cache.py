@@ -13,7 +13,7 @@ from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Vector
 from fusecost.model.scorer import Estimate, Scorer
-from fusecost.native.core import Doubles, DoublesOut, Function, Handle, HandleOut, Ints, IntsOut
+from fusecost.support.native.core import Doubles, DoublesOut, Function, Handle, HandleOut, Ints, IntsOut
 
 MAX_ENTRIES = 50_000
 BATCH = 2048

@@ -7,10 +7,10 @@ from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.own_kernels import own_kernels
 from fusecost.graph.types import Graph, Mark, Tensor
+from fusecost.model.targets.target import Target
 from fusecost.search.amend import UNMARKABLE
 from fusecost.search.splitting import LEAST_ELEMENTS, kernel_of, may_store, plain_kernels
 from fusecost.support.errors import InputError
-from fusecost.targets.target import Target
 
 MAX_CONTEXT_NODES = 64
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, Literal, cast, get_args
 
+from fusecost.model.targets.device import Device
+from fusecost.model.targets.rules import RuleSet
+from fusecost.model.targets.stated import stated_device
 from fusecost.support.errors import InputError, show
 from fusecost.support.options import check_options, option
-from fusecost.targets.device import Device
-from fusecost.targets.rules import RuleSet
-from fusecost.targets.stated import stated_device
 
 Strategy = Literal["greedy", "exact", "amend"]
 Demands = Sequence[Sequence[str]]

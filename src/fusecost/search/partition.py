@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, starmap
 
 from fusecost.graph.dataflow import Dataflow, Group, Nodes
-from fusecost.graph.order import LoopError, producers_first
+from fusecost.graph.order import CycleError, producers_first
 
 Priced = tuple[Nodes, float]
 
@@ -58,7 +58,7 @@ def in_running_order(flow: Dataflow, groups: Sequence[Group]) -> list[Group] | N
             needs[place] += awaited - {place}
     try:
         return [groups[place] for place in producers_first(needs, range(len(groups)))]
-    except LoopError:
+    except CycleError:
         return None
 
 

@@ -11,6 +11,7 @@ from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, Nodes
 from fusecost.graph.types import Source
 from fusecost.model.scorer import Estimate
+from fusecost.model.targets.recognition import stored_guess
 from fusecost.search.legality.demands import unmatched
 from fusecost.search.memory.liveness import peak_bytes
 from fusecost.search.plan import Plan, PlannedGroup, PlannedSize
@@ -18,7 +19,6 @@ from fusecost.search.splitting import own_groups
 from fusecost.search.task import Task
 from fusecost.search.warnings import plan_warnings, unplanned_nodes
 from fusecost.support.records import from_columns, split_up
-from fusecost.targets.recognition import stored_guess
 
 Item = TypeVar("Item")
 

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of, plain_group
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Basis, Estimate, Scorer, on_device
+from fusecost.model.targets.rules import Refusal
 from fusecost.search.cache import BATCH, EstimateCache
 from fusecost.search.candidates import Candidate, check_candidates
 from fusecost.search.legality.checks import Legality
-from fusecost.search.legality.loops import loop_through_outside, schedule_partition
+from fusecost.search.legality.cycles import cycle_through_outside, schedule_partition
 from fusecost.search.options import Options
 from fusecost.search.screening import Screen
 from fusecost.support.errors import InputError, show
-from fusecost.targets.rules import Refusal
 
 _TIME = itemgetter(0)  # of an Estimate
 _LEAST_SCREENED = 16  # fewer candidates are faster one by one
@@ -190,7 +190,7 @@ class CandidateScorer:
             group = Group(union, frozenset(writes) or None, frozenset(marks.items() if len(union) > 1 else ()))
         if len(union) == 1:
             return _Comparison([group], [group], ())
-        if refusal := loop_through_outside(self._flow, union, group.writes) or self._legality.refusal(group):
+        if refusal := cycle_through_outside(self._flow, union, group.writes) or self._legality.refusal(group):
             return refusal
         if len(parts) == 1:
             return _Comparison([group], [], union)

@@ -13,9 +13,9 @@ from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Vector
 from fusecost.model.scorer import Estimate
-from fusecost.native.core import Bytes, BytesOut, Function, Handle, Int, Ints, IntsOut
 from fusecost.search.cache import EstimateCache
 from fusecost.search.candidates import Candidate
+from fusecost.support.native.core import Bytes, BytesOut, Function, Handle, Int, Ints, IntsOut
 from fusecost.support.records import split_up
 
 _SCREEN = Function("fusecost_screen_groups", Handle, Ints, Ints, Bytes, Int, IntsOut, IntsOut, BytesOut)

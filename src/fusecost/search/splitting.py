@@ -13,11 +13,11 @@ from fusecost.graph.ops.kinds import Category, Form
 from fusecost.graph.own_kernels import own_kernels
 from fusecost.graph.types import Mark
 from fusecost.model.scorer import Estimate
-from fusecost.search.legality.loops import schedule_partition
+from fusecost.model.targets.rules import Refusal
+from fusecost.search.legality.cycles import schedule_partition
 from fusecost.search.partition import in_running_order
 from fusecost.search.task import Task
 from fusecost.support.errors import InputError
-from fusecost.targets.rules import Refusal
 
 MAX_SWEEPS = 4
 MAX_KERNEL_NODES = 2000

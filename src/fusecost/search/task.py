@@ -16,11 +16,11 @@ from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Vector
 from fusecost.model.scorer import Scorer
+from fusecost.model.targets.rules import Refusal, unknown_op_refusal
 from fusecost.search.cache import EstimateCache
 from fusecost.search.legality.checks import Legality
 from fusecost.search.legality.registry import NO_RULES
 from fusecost.search.options import Options
-from fusecost.targets.rules import Refusal, unknown_op_refusal
 
 DEFAULT_MAX_NODES = 64  # the largest group ever timed
 WIDE_NODE_TENSORS = 40  # pricing a group costs as much as its nodes have tensors

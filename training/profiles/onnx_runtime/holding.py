@@ -12,7 +12,7 @@ from math import prod
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.ops.kinds import Compute
 from fusecost.graph.types import Graph, Node
-from fusecost.search.legality.loops import loop_through_outside
+from fusecost.search.legality.cycles import cycle_through_outside
 from fusecost.training.profiles.onnx_runtime.meanings import REORDERS, Meanings, is_same_op
 from fusecost.training.profiles.onnx_runtime.model_files import FileNode
 from fusecost.training.profiles.onnx_runtime.sessions import IN_CONTROL_FLOW, Kernel, Recorded
@@ -121,7 +121,7 @@ class Holdings:
         group = Group(tuple(sorted(numbers)))
         if len(numbers) > 1 and set(self._flow.stores(group)) != written:  # other kernels compute the rest again
             group = group._replace(writes=frozenset(written))
-        return UNSURE if loop_through_outside(self._flow, group.nodes, group.writes) else group
+        return UNSURE if cycle_through_outside(self._flow, group.nodes, group.writes) else group
 
     def _is_plausible(self, node: Node, numbers: set[int]) -> bool:
         """Asked where a tensor's meaning was worked out, and not read from its name."""

@@ -8,10 +8,10 @@ from fusecost.compilers.ascend.strategies import ascend_rules
 from fusecost.features.featurizer import Rows, one_kernel_rows
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
-from fusecost.targets.compiler import Compiler
-from fusecost.targets.device import Device
-from fusecost.targets.rules import RuleSet
-from fusecost.targets.target import Target
+from fusecost.model.targets.compiler import Compiler
+from fusecost.model.targets.device import Device
+from fusecost.model.targets.rules import RuleSet
+from fusecost.model.targets.target import Target
 
 
 class Ascend(Compiler):

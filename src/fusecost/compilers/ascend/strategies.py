@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 
+from fusecost.model.targets.rules import Refusal
 from fusecost.search.legality.pairs import Kind, Link, Member, Pair, Priority, Scene, Strategy
 from fusecost.search.legality.pairwise import PairwiseRules
-from fusecost.targets.rules import Refusal
 
 DEFAULT_MAX_NODES = 200  # as in MindSpore; GE publishes none
 

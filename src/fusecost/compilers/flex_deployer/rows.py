@@ -11,9 +11,9 @@ from sklearn.datasets import load_svmlight_file
 from fusecost.compilers.flex_deployer import FlexDeployer, outlines
 from fusecost.features.featurizer import as_rows
 from fusecost.graph.dataflow import dataflow_of
+from fusecost.model.targets.target import Target
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import write_whole
-from fusecost.targets.target import Target
 from fusecost.training.dataset import Timing
 from fusecost.training.row_formats import RowFormat
 from fusecost.training.samples import Samples

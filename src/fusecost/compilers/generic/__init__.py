@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from fusecost.features.featurizer import Rows, generic_rows
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
-from fusecost.targets.compiler import Compiler
-from fusecost.targets.rules import LinkedLoops, RuleSet
-from fusecost.targets.target import Target
+from fusecost.model.targets.compiler import Compiler
+from fusecost.model.targets.rules import LinkedLoops, RuleSet
+from fusecost.model.targets.target import Target
 
 
 class Generic(Compiler):

@@ -11,12 +11,12 @@ from fusecost.features.featurizer import Rows
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import Graph, Mark
-from fusecost.targets.compiler import Compiler
-from fusecost.targets.device import Device
-from fusecost.targets.paces import cpu_paces
-from fusecost.targets.rules import LinkedLoops, RuleSet
-from fusecost.targets.target import Target
-from fusecost.targets.timing import Timer, TimerNeeds
+from fusecost.model.targets.compiler import Compiler
+from fusecost.model.targets.device import Device
+from fusecost.model.targets.paces import cpu_paces
+from fusecost.model.targets.rules import LinkedLoops, RuleSet
+from fusecost.model.targets.target import Target
+from fusecost.model.targets.timing import Timer, TimerNeeds
 
 _NAMES = re.compile(r"inductor|torch\.compile")
 # These mean Inductor too, unless another compiler that PyTorch can drive is named with them.

@@ -8,7 +8,7 @@ from torch.utils import _pytree as pytree
 
 from fusecost.compilers.inductor.copies import TensorCopies
 from fusecost.compilers.inductor.variation import vary
-from fusecost.tuning.racing import Comparison, are_close, race, seconds_of, tolerance
+from fusecost.measure.tuning.racing import Comparison, are_close, race, seconds_of, tolerance
 
 Compiled = Callable[[list[Any]], Any]  # it may empty the list
 

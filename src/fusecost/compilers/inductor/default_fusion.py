@@ -13,9 +13,9 @@ from itertools import chain
 
 from fusecost.compilers.inductor.lowering import GENERATED, Stored
 from fusecost.graph.dataflow import Dataflow, Group, inlined_into
-from fusecost.graph.order import LoopError, disjoint_loops, producers_first
+from fusecost.graph.order import CycleError, disjoint_cycles, producers_first
 from fusecost.graph.types import Mark
-from fusecost.targets.rules import unlinked_pair
+from fusecost.model.targets.rules import unlinked_pair
 
 Part = set[int]  # the nodes of a group that are in no other
 
@@ -70,8 +70,8 @@ class _Parts:
             needs = _needs(self._flow, members)
             try:
                 return [(self._parts[index], members[index]) for index in producers_first(needs, range(len(needs)))]
-            except LoopError:
-                self._untangle(disjoint_loops(needs))
+            except CycleError:
+                self._untangle(disjoint_cycles(needs))
 
     def _untangle(self, loops: list[set[int]]) -> None:
         """Many at once, since each round looks at the whole graph."""

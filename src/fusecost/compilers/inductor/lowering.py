@@ -9,8 +9,8 @@ from fusecost.features.featurizer import Rows, empty_rows
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
-from fusecost.native.core import DoublesOut, FloatsOut, Function, Handle, Int, Ints, IntsOut
-from fusecost.targets.target import Target
+from fusecost.model.targets.target import Target
+from fusecost.support.native.core import DoublesOut, FloatsOut, Function, Handle, Int, Ints, IntsOut
 
 _ROWS = Function("fusecost_inductor_rows", Handle, Ints, Handle, Int, FloatsOut)
 _STORED = Function("fusecost_inductor_stored", Handle, Ints, Handle, Int, IntsOut, IntsOut)

@@ -1,6 +1,6 @@
 """Guessed prices for Inductor's code, in microseconds, by the start of a term's name."""
 
-from fusecost.targets.prices import by_term
+from fusecost.model.targets.prices import by_term
 
 # For C++ on a CPU, and for Triton on a GPU.
 _GUESSES = {

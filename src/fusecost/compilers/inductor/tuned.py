@@ -19,14 +19,14 @@ from fusecost.compilers.inductor.updates import in_place
 from fusecost.compilers.inductor.variation import variable_inputs
 from fusecost.compilers.planner import Planner, code_digest
 from fusecost.graph.types import Graph
+from fusecost.measure.tuning.records import Tuned, digest_of
+from fusecost.measure.tuning.tuner import Tuner
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.torch.fx import read_fx, with_sources
 from fusecost.report.account import MOST_PLACES
 from fusecost.search.changes import Marks
 from fusecost.support.prose import counted, listed
 from fusecost.support.warning import warn_once
-from fusecost.tuning.records import Tuned, digest_of
-from fusecost.tuning.tuner import Tuner
 
 # The finalist may take so many times as long to compile as Inductor's own plan, and so much more.
 MOST_COMPILE_FACTOR, SPARE_COMPILE_SECONDS = 2, 20

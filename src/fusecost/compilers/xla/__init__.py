@@ -9,10 +9,10 @@ from fusecost.compilers.xla.prices import prior_prices
 from fusecost.features.featurizer import Rows
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
-from fusecost.targets.compiler import Compiler
-from fusecost.targets.rules import LinkedLoops, RuleSet
-from fusecost.targets.target import Target
-from fusecost.targets.timing import Timer, TimerNeeds
+from fusecost.model.targets.compiler import Compiler
+from fusecost.model.targets.rules import LinkedLoops, RuleSet
+from fusecost.model.targets.target import Target
+from fusecost.model.targets.timing import Timer, TimerNeeds
 
 
 class Xla(Compiler):

@@ -14,7 +14,7 @@ from jax._src.lax.lax import _convert_element_type
 from numpy.typing import NDArray
 
 from fusecost.compilers.xla.calls import Calls
-from fusecost.tuning.racing import are_close, tolerance
+from fusecost.measure.tuning.racing import are_close, tolerance
 
 NUDGE_ULPS = 2  # by which inputs are moved, to see what rounding does to a result
 MOST_NUDGES = 8  # times that, which two versions may differ by on random inputs

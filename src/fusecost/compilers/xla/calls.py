@@ -9,8 +9,8 @@ from jax._src.core import InternalMutableArrayEffect, NamedAxisEffect
 from jax._src.state.types import RefEffect
 
 from fusecost.compilers.xla.steering import innermost, steering_inputs
+from fusecost.measure.tuning.racing import seconds_of
 from fusecost.support.errors import InputError
-from fusecost.tuning.racing import seconds_of
 
 _HARMLESS = (RefEffect, InternalMutableArrayEffect, NamedAxisEffect)  # a Ref gets a copy to write into
 

@@ -21,8 +21,8 @@ from fusecost.readers.hlo import text
 from fusecost.readers.hlo.nodes import Scope
 from fusecost.search.changes import Marks
 from fusecost.search.splitting import kernel_of
+from fusecost.support.host import usable_cores
 from fusecost.support.warning import warn_once
-from fusecost.targets.host import usable_cores
 
 
 class Splits(NamedTuple):

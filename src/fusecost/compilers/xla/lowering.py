@@ -8,8 +8,8 @@ from fusecost.features.featurizer import Rows, empty_rows
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
-from fusecost.native.core import DoublesOut, FloatsOut, Function, Handle, Int, Ints, IntsOut
-from fusecost.targets.target import Target
+from fusecost.model.targets.target import Target
+from fusecost.support.native.core import DoublesOut, FloatsOut, Function, Handle, Int, Ints, IntsOut
 
 _ROWS = Function("fusecost_xla_rows", Handle, Ints, Handle, Int, Int, FloatsOut)
 _PARTS = Function("fusecost_xla_parts", Handle, Ints, Int, Int, IntsOut)

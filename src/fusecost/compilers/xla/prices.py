@@ -1,6 +1,6 @@
 """Guessed prices for XLA's code on one core, in microseconds, by the start of a term's name."""
 
-from fusecost.targets.prices import by_term
+from fusecost.model.targets.prices import by_term
 
 _GUESSES = {
     "calls": 0.01,

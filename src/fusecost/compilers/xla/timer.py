@@ -27,10 +27,10 @@ from fusecost.compilers.xla.writing import KernelWriter
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import is_floating
 from fusecost.graph.types import Graph
+from fusecost.model.targets.timing import Comparison, Progress
 from fusecost.support.errors import InputError
-from fusecost.targets.host import cpu_name, usable_cores
-from fusecost.targets.pinning import take_cores
-from fusecost.targets.timing import Comparison, Progress
+from fusecost.support.host import cpu_name, usable_cores
+from fusecost.support.pinning import take_cores
 
 RUNS, ROUNDS = 3, 5  # of a heat, and of each run
 SLOW_US = 2000  # a kernel that takes longer is in only the last round of a run

@@ -15,10 +15,10 @@ from fusecost.compilers.xla.hook import Pass, Splits, available_threads
 from fusecost.compilers.xla.registration import MOST_CONSTANT_BYTES, constant_bytes
 from fusecost.compilers.xla.versions import contest, version_of
 from fusecost.graph.types import Graph
+from fusecost.measure.tuning.records import digest_of
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.search.changes import Marks
 from fusecost.support.warning import warn_once
-from fusecost.tuning.records import digest_of
 
 _CALLBACK = re.compile(r"custom_call @\w*callback")
 

@@ -10,7 +10,7 @@ from fusecost.compilers.planner import Planner
 from fusecost.compilers.xla.agreement import agree
 from fusecost.compilers.xla.calls import Calls
 from fusecost.compilers.xla.switch import Rewrite, rewrite_apart
-from fusecost.tuning.racing import Comparison, race
+from fusecost.measure.tuning.racing import Comparison, race
 
 _PREFIX = "fusecost_version_"
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <vector>
 
-#include "native/boundary.hpp"
+#include "support/native/boundary.hpp"
 
 namespace fusecost {
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from fusecost.graph.order import LoopError, describe_path, producers_first
+from fusecost.graph.order import CycleError, describe_path, producers_first
 from fusecost.readers.ge.dump import Dump, GeGraph, GeOp, unsliced
 from fusecost.support.errors import GraphError, show
 
@@ -107,6 +107,6 @@ def _in_order(ops: list[Linked]) -> list[Linked]:
     position = {each: index for index, each in enumerate(ops)}
     try:
         order = producers_first([[position[other] for other in _sources(each)] for each in ops], range(len(ops)))
-    except LoopError as loop:
+    except CycleError as loop:
         raise GraphError(f"the graph has a cycle: {describe_path([ops[index].name for index in loop.path])}") from None
     return [ops[index] for index in order]

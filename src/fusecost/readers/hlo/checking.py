@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from fusecost.graph.order import LoopError, describe_path, producers_first
+from fusecost.graph.order import CycleError, describe_path, producers_first
 from fusecost.readers.hlo.attributes import names_in, parse_attributes
 from fusecost.readers.hlo.calls import callees, stage_of, synchronous
 from fusecost.readers.hlo.dialect import FOLDS
@@ -94,7 +94,7 @@ def _in_order(computation: Computation) -> Computation:
     place = {instruction.name: at for at, instruction in enumerate(instructions)}
     try:
         order = producers_first([[place[name] for name in _needs(each)] for each in instructions], place.values())
-    except LoopError as loop:
+    except CycleError as loop:
         path = describe_path([instructions[at].name for at in loop.path])
         raise instructions[loop.path[0]].error(f"depends on itself: {path}") from None
     return replace(computation, instructions=[instructions[at] for at in order])
@@ -117,7 +117,7 @@ def _check_calls(module: Module) -> None:
     calls = [_calls_in(computation, signatures) for computation in computations]
     try:
         order = producers_first([[place[name] for _, name in its] for its in calls], [place[module.entry.name]])
-    except LoopError as loop:
+    except CycleError as loop:
         raise calls[loop.path[0]][0][0].error(
             f"is in {show(computations[loop.path[0]].name)}, which calls itself"
         ) from None

@@ -6,7 +6,7 @@
 #include <array>
 #include <vector>
 
-#include "native/boundary.hpp"
+#include "support/native/boundary.hpp"
 
 namespace fusecost::search {
 

@@ -14,7 +14,7 @@
 #include <tuple>
 
 #include "contraction.hpp"
-#include "native/key_table.hpp"
+#include "support/native/key_table.hpp"
 
 namespace fusecost::search {
 

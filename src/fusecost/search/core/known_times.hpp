@@ -1,8 +1,8 @@
 // The times that a scorer has given, by the structure of their groups. Each has a place, in the order of their coming.
 #pragma once
 
-#include "native/boundary.hpp"
-#include "native/key_table.hpp"
+#include "support/native/boundary.hpp"
+#include "support/native/key_table.hpp"
 
 namespace fusecost::search {
 

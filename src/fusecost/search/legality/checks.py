@@ -7,12 +7,12 @@ from typing import Any
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import ModelInfo
+from fusecost.model.targets.rules import Refusal, Rules, RuleSet, as_rules, unlinked_pair
+from fusecost.model.targets.target import LEARNED
 from fusecost.search.legality.demands import demanded
 from fusecost.search.legality.registry import find_rules
 from fusecost.search.options import Options
 from fusecost.support.errors import InputError, show
-from fusecost.targets.rules import Refusal, Rules, RuleSet, as_rules, unlinked_pair
-from fusecost.targets.target import LEARNED
 
 
 def learned_settings(model: ModelInfo) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from fusecost.graph.dataflow import Dataflow
 from fusecost.graph.ops.call import Call
 from fusecost.graph.ops.kinds import Compute, Form
 from fusecost.graph.ops.table import Op
+from fusecost.model.targets.rules import Refusal
 from fusecost.support.errors import show
-from fusecost.targets.rules import Refusal
 
 
 class Kind(StrEnum):

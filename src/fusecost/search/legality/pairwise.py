@@ -11,10 +11,10 @@ from fusecost.graph.dataflow import Nodes, dataflow_of
 from fusecost.graph.ops.dialect import call_of
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
+from fusecost.model.targets.rules import Refusal, Rules, unknown_op_refusal, unlinked_refusal
 from fusecost.search.legality.demands import is_op_match
 from fusecost.search.legality.pairs import Kind, Link, Member, Pair, Priority, Scene, Strategy, kind_of
 from fusecost.support.errors import show
-from fusecost.targets.rules import Refusal, Rules, unknown_op_refusal, unlinked_refusal
 
 MAX_PAIRS = 200_000  # that are looked at in one group
 

@@ -2,10 +2,10 @@
 
 from functools import cache
 
+from fusecost.model.targets.registry import BUILT_IN, built_in_compilers, compiler_names, find_compiler
+from fusecost.model.targets.rules import Rules, as_rules
 from fusecost.support.errors import InputError, show
 from fusecost.support.plugins import installed_names, load_installed
-from fusecost.targets.registry import BUILT_IN, built_in_compilers, compiler_names, find_compiler
-from fusecost.targets.rules import Rules, as_rules
 
 ENTRY_POINTS = "fusecost.rules"
 NO_RULES = "none"  # only the loop check

@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from fusecost.model.targets.rules import Rules, RuleSet
 from fusecost.search.legality import listed
 from fusecost.search.legality.facts import parse_fact
 from fusecost.search.legality.makeup import COUNT, LINKS, MEASURES
@@ -16,7 +17,6 @@ from fusecost.search.legality.pairs import Kind, Strategy
 from fusecost.search.legality.pairwise import Entry, PairwiseRules
 from fusecost.search.legality.registry import built_in_rule_names, find_rules
 from fusecost.support.errors import InputError, show
-from fusecost.targets.rules import Rules, RuleSet
 
 VERSION = 2
 WITHOUT_CONDITIONS = 1  # the version of rules that earlier releases read rightly

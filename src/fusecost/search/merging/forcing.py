@@ -4,10 +4,10 @@ from collections import deque
 
 from fusecost.graph.dataflow import Group, Nodes
 from fusecost.graph.order import condense
-from fusecost.search.legality.loops import loop_through_outside
+from fusecost.model.targets.rules import Refusal
+from fusecost.search.legality.cycles import cycle_through_outside
 from fusecost.search.task import NEAREST_READERS, Task
 from fusecost.support.errors import InputError
-from fusecost.targets.rules import Refusal
 
 MAX_ATTEMPTS = 16
 MAX_SUPERSETS = 2048  # that are tried around one forced group, where no single path makes it legal
@@ -67,7 +67,7 @@ def _legal_superset(task: Task, nodes: Nodes) -> Nodes:
             grown = tuple(sorted((*group, other)))
             if grown in seen:
                 continue
-            if not loop_through_outside(task.flow, grown) and not _refusal(task, grown):
+            if not cycle_through_outside(task.flow, grown) and not _refusal(task, grown):
                 return nodes[0], *grown
             if len(supersets) >= MAX_SUPERSETS:
                 return ()
@@ -87,7 +87,7 @@ def _neighbours(task: Task, nodes: Nodes) -> list[int]:
 
 def _error(task: Task, nodes: Nodes, demanded: set[int], refusal: Refusal) -> InputError:
     asked, why = [number for number in nodes if number in demanded], refusal.message
-    if loop := loop_through_outside(task.flow, asked):
+    if loop := cycle_through_outside(task.flow, asked):
         why = f"{loop.message}, so all of it would have to join, but {why}"
     elif added := [number for number in nodes if number not in demanded]:
         why = f"they cannot be one by themselves, and with {task.flow.show(added)}, {why}"

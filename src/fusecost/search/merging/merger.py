@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from fusecost.features.packed import PLAIN_NUMBERS, Integers, PackedGroups
 from fusecost.graph.dataflow import Nodes
 from fusecost.model.analytical import Vector
-from fusecost.native.core import BytesOut, Doubles, DoublesOut, Function, Handle, HandleOut, Int, Ints, IntsOut
 from fusecost.search.partition import Priced
+from fusecost.support.native.core import BytesOut, Doubles, DoublesOut, Function, Handle, HandleOut, Int, Ints, IntsOut
 
 _NEW = Function("fusecost_new_merging", Ints, Ints, Ints, Ints, Ints, Ints, Doubles, Ints, Ints, Int, HandleOut)
 _ADVANCE = Function("fusecost_advance_merging", Handle, Int, IntsOut)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from fusecost.graph.order import LoopError, producers_first
+from fusecost.graph.order import CycleError, producers_first
 from fusecost.search.refining.window import NodeSet, Window, bits, union
 
 MAX_STATES = 20_000
@@ -70,7 +70,7 @@ def best_schedule(
 def _can_run(window: Window, groups: Sequence[NodeSet]) -> bool:
     try:
         producers_first([list(bits(later)) for later in _by_block(window.followers, groups)], range(len(groups)))
-    except LoopError:
+    except CycleError:
         return False
     return True
 

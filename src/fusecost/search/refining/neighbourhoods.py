@@ -97,7 +97,7 @@ def cuts_and_moves(window: Window, every_cut: bool = False) -> list[NodeSet]:
         others = [other for other in window.groups if other != group and union(window.links, other) & group]
         for pieces in _cuts(window, group):
             joined = [piece | other for other in others for piece in pieces if union(window.links, other) & piece]
-            joined = [members for members in joined if not window.closes_loop(members)]
+            joined = [members for members in joined if not window.closes_cycle(members)]
             if joined or every_cut:
                 found += joined + pieces
     return found

@@ -83,7 +83,7 @@ class Window:
             yield piece
             members ^= piece
 
-    def closes_loop(self, members: NodeSet) -> bool:
+    def closes_cycle(self, members: NodeSet) -> bool:
         """Whether a path leaves the set and comes back."""
         reached = fresh = union(self.followers, members) & ~members | union(self.detours, members)
         while fresh:

@@ -15,8 +15,8 @@ from torch._inductor.codecache import CppPythonBindingsCodeCache
 from torch._inductor.cpp_builder import get_cpp_compiler
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
-from fusecost.targets.host import cpu_name
-from fusecost.targets.local import local_device
+from fusecost.model.targets.local import local_device
+from fusecost.support.host import cpu_name
 
 ROUNDS = range(5, 16)
 SECONDS_PER_COMPARISON = 0.05  # rounds beyond the fewest run only within this

@@ -10,7 +10,7 @@ from fusecost.compilers.inductor.timing.inputs import make_inputs
 from fusecost.compilers.inductor.timing.lowering import generate
 from fusecost.compilers.inductor.timing.reference import reference_graph
 from fusecost.graph.types import Graph
-from fusecost.targets.timing import Comparison, Progress
+from fusecost.model.targets.timing import Comparison, Progress
 
 Built = Callable[[list[torch.Tensor]], object]
 

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fusecost.graph.order import LoopError, producers_first
+from fusecost.graph.order import CycleError, producers_first
 from fusecost.readers.onnx.writing.flattening import Step
 from fusecost.support.errors import show
 
@@ -64,7 +64,7 @@ def lay_out(steps: Sequence[Step], kernels: Sequence[Kernel], results: Sequence[
         try:
             order = producers_first(producers, [index for index, unit in enumerate(units) if unit.body])
             break
-        except LoopError as loop:
+        except CycleError as loop:
             index, pieces = _split_on(loop.path, steps, units, home)
             split[parts[index].kernel.name] = None
             parts[index : index + 1] = pieces

@@ -1,0 +1,98 @@
+"""Cuts a stream of JSON Lines into chunks, and scores one."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from heapq import nsmallest
+from io import BufferedIOBase
+from typing import Any, NamedTuple
+
+from fusecost.cli.batch.outputs import FORMATS
+from fusecost.graph.types import Graph
+from fusecost.model.storage import ModelFile, parse_model
+from fusecost.readers.foreign import foreign_kind
+from fusecost.search.candidates import check_candidate, id_of
+from fusecost.search.options import Options
+from fusecost.search.scoring import CandidateScorer, with_id
+from fusecost.support.errors import InputError
+from fusecost.support.json_text import parse_json
+
+CHUNK_BYTES = 2**17
+_OPENS_AN_OBJECT = re.compile(rb'\s*+\{\s*+"')  # in UTF-8; the names in it may then look like anything
+
+Numbered = tuple[int, dict[str, Any]]  # a line's number, and its score or its error
+
+
+class Chunk(NamedTuple):
+    first_line: int
+    text: bytes
+
+
+class Scored(NamedTuple):
+    size: int  # of its text
+    lines: int
+    rendered: Any  # as the output's format has it; or, for a ranking, its best lines
+    errors: list[tuple[int, str]]
+    notes: set[str]
+
+
+def arriving_chunks(file: BufferedIOBase, name: str) -> Iterator[Chunk]:
+    """Whole lines, as far as they have arrived: a file goes fast, and a pipe is answered at once."""
+    pending, line = bytearray(), 1
+    while (arrived := file.read1(CHUNK_BYTES)) or pending:
+        pending += arrived
+        if arrived and b"\n" not in arrived:
+            continue
+        end = pending.rfind(b"\n") + 1 if arrived else len(pending)
+        text = bytes(pending[:end])
+        if line == 1 and not _OPENS_AN_OBJECT.match(text) and (kind := foreign_kind(text)):
+            raise InputError(f"{name}: {kind}")
+        yield Chunk(line, text)
+        del pending[:end]
+        line += text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
+
+
+def best(scores: list[Numbered], count: int) -> list[Numbered]:
+    """By gain, which for partitions of one graph is by time. The earlier line wins a tie."""
+    return nsmallest(
+        count, (each for each in scores if each[1].get("legal")), lambda each: (-each[1]["gain_us"], each[0])
+    )
+
+
+@dataclass
+class ChunkScorer:
+    """It can be sent to another process."""
+
+    graph: Graph
+    model: ModelFile
+    options: Options
+    format: str
+    top: int | None
+
+    @cached_property
+    def scorer(self) -> CandidateScorer:
+        return CandidateScorer(self.graph, parse_model(*self.model), self.options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "scorer"}
+
+    def score(self, chunk: Chunk) -> Scored:
+        numbers, candidates, errors = [], [], {}
+        bad_ids: dict[int, Any] = {}
+        for number, line in enumerate(chunk.text.splitlines(), start=chunk.first_line):
+            if line.strip():
+                numbers.append(number)
+                candidate = None
+                try:
+                    check_candidate(candidate := parse_json(line))
+                    candidates.append(candidate)
+                except InputError as error:
+                    errors[number] = str(error)
+                    bad_ids[number] = id_of(candidate)
+        scores = iter(documents := self.scorer.documents(candidates))
+        failures = {n: with_id({"error": error, "line": n}, bad_ids[n]) for n, error in errors.items()}
+        lines = [(n, failures[n] if n in failures else next(scores)) for n in numbers]
+        rendered = best(lines, self.top) if self.top else FORMATS[self.format].render(lines)
+        notes = {document["note"] for document in documents} - {None}
+        return Scored(len(chunk.text), len(lines), rendered, list(errors.items()), notes)

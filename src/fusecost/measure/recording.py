@@ -1,0 +1,133 @@
+"""A data set that grows batch by batch, and is whole on disk whenever it is interrupted."""
+
+import gzip
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from fusecost.graph.dataflow import dataflow_of
+from fusecost.graph.types import Graph
+from fusecost.measure.selection import Comparison, key_of
+from fusecost.readers.graph_json import graph_to_json
+from fusecost.support.errors import InputError, show
+from fusecost.support.files import write_whole
+from fusecost.training.dataset import REFUSALS, VERSION, Dataset, Refused, Timing, read_dataset
+from fusecost.training.references import REFERENCE_COLUMNS, REFERENCES
+from fusecost.training.tables import read_table
+
+_HEADERS = {"timings.csv": "graph,nodes,time_us,batch\n", "merges.csv": "graph,left,right,left_us,right_us,fused_us\n"}
+_GRAPHS = "graphs.jsonl.gz"
+_MACHINE = ("compiler", "device", "threads", "codegen", "runner")
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / ".lock", timeout=0):
+            yield
+    except Timeout:
+        raise InputError(f"another `profile` is writing to {folder}") from None
+
+
+class Recording:
+    def __init__(self, folder: Path, target: dict[str, Any]) -> None:
+        self._folder = folder
+        self.done: set[str] = set()  # comparisons that have timings
+        self._stored: set[str] = set()  # names of graphs
+        self.labels = 0  # added now
+        self._resumed: Dataset | None = None
+        if (folder / "target.json").exists():
+            self._resume(target)
+            return
+        for path in (folder / name for name in (*_HEADERS, _GRAPHS, "graphs.jsonl")):
+            if path.exists() and path.read_bytes() != _HEADERS.get(path.name, "").encode():
+                raise InputError(f"{folder} holds {path.name} but no target.json; profile into another folder")
+        self._append(dict.fromkeys((*_HEADERS, _GRAPHS), b""))
+        description = {"version": VERSION, "name": folder.resolve().name, "profiled": True} | target
+        write_whole(folder / "target.json", json.dumps(description).encode())
+
+    def earlier(self) -> tuple[list[Timing], list[Refused]]:
+        """What the folder held when this began."""
+        if self._resumed is None:
+            return [], []
+        return self._resumed.timings() if self.done else [], self._resumed.refusals()
+
+    def add(
+        self,
+        results: Sequence[tuple[Comparison, list[float | None]]],
+        references: Sequence[float | None] = (),
+        is_one_batch: bool = True,
+    ) -> None:
+        """`references` has the reference kernel's time beside each result, if there was one."""
+        graphs, timings, merges = [], [], []
+        batch = str(len(self.done) + 1) if is_one_batch else ""
+        self._add_references([comparison for comparison, _ in results], references, batch)
+        for (graph, groups), times in results:
+            lists = [" ".join(group) for group in groups]
+            if not any(times):
+                continue  # the cause may pass, so a later run tries again
+            if graph.name not in self._stored:
+                self._stored.add(graph.name)
+                graphs.append(json.dumps(graph_to_json(graph)) + "\n")
+            timings += [f"{graph.name},{nodes},{time:.3f},{batch}\n" for nodes, time in zip(lists, times) if time]
+            if all(times) and len(groups) > 1:
+                merges.append(",".join([graph.name, *lists[:2], *(f"{time:.3f}" for time in times)]) + "\n")
+            self.done.add(key_of(graph.name))
+        self.labels += len(timings)
+        packed = gzip.compress("".join(graphs).encode())
+        self._append(
+            {_GRAPHS: packed, "timings.csv": "".join(timings).encode(), "merges.csv": "".join(merges).encode()}
+        )
+
+    def add_refusals(self, refusals: Sequence[tuple[Graph, Sequence[str], str]]) -> None:
+        """Each is a graph, some of its nodes, and why they were not built as one."""
+        new = {graph.name: graph for graph, _, _ in refusals if graph.name not in self._stored}
+        self._stored.update(new)
+        graphs = "".join(json.dumps(graph_to_json(graph)) + "\n" for graph in new.values())
+        lines = [json.dumps({"graph": graph.name, "nodes": nodes, "why": why}) + "\n" for graph, nodes, why in refusals]
+        if lines:
+            self._append({_GRAPHS: gzip.compress(graphs.encode()), REFUSALS: "".join(lines).encode()})
+
+    def _add_references(self, comparisons: list[Comparison], times: Sequence[float | None], batch: str) -> None:
+        rows = [f"{graph.name},{batch},{time:.3f}\n" for (graph, _), time in zip(comparisons, times) if time]
+        if rows:
+            header = "" if (self._folder / REFERENCES).exists() else ",".join(REFERENCE_COLUMNS) + "\n"
+            self._append({REFERENCES: "".join([header, *rows]).encode()})
+
+    def add_whole(self, timed: Sequence[tuple[Graph, float]]) -> None:
+        """Graphs that were each timed as one group, all in one batch."""
+        batch = len(self.done) + 1
+        new = {graph.name: (graph, time) for graph, time in timed if graph.name not in self._stored}
+        graphs, timings = [], []
+        for name, (graph, time) in new.items():
+            graphs.append(json.dumps(graph_to_json(graph)) + "\n")
+            timings.append(f"{name},{' '.join(node.name for node in dataflow_of(graph).nodes)},{time:.3f},{batch}\n")
+        self._stored.update(new)
+        self.done.update(map(key_of, new))
+        self._append({_GRAPHS: gzip.compress("".join(graphs).encode()), "timings.csv": "".join(timings).encode()})
+
+    def _append(self, additions: dict[str, bytes]) -> None:
+        """Graphs go first, so that no table ever names a graph that is not there."""
+        for name, addition in additions.items():
+            path = self._folder / name
+            write_whole(path, (path.read_bytes() if path.exists() else _HEADERS.get(name, "").encode()) + addition)
+
+    def _resume(self, target: dict[str, Any]) -> None:
+        for name, header in _HEADERS.items():
+            path = self._folder / name
+            content = path.read_bytes() if path.exists() else header.encode()
+            if not (content.startswith(header.encode()) and content.endswith(b"\n")):
+                raise InputError(f"{path} is not as `profile` writes it; profile into another folder")
+        dataset = self._resumed = read_dataset(self._folder)
+        if not dataset.target.description.get("profiled") or not (self._folder / _GRAPHS).exists():
+            raise InputError(f"{self._folder} was not written by `profile`; profile into another folder")
+        for key in _MACHINE:
+            if (before := dataset.target.description.get(key)) != target.get(key):
+                raise InputError(f"{self._folder} was measured with {key} {show(before)}, not {show(target.get(key))}")
+        self._stored = set(dataset.graphs)
+        self.done = set(map(key_of, read_table(self._folder / "timings.csv", ["graph"]).columns["graph"]))

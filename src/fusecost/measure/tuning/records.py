@@ -1,0 +1,110 @@
+"""What tuning keeps on disk: a result for each graph, and a data set of all its timings."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field, PositiveFloat, ValidationError
+
+from fusecost.graph.types import Graph, Mark
+from fusecost.measure.recording import Recording
+from fusecost.measure.tuning.racing import Comparison
+from fusecost.search.changes import Marks, Structures, Timed
+from fusecost.support.errors import InputError
+from fusecost.support.files import write_whole
+from fusecost.support.user_cache import cache_folder
+from fusecost.support.warning import warn_once
+
+VERSION = 2  # of a result's file. Those with none could hold unsafe plans, and are never used
+
+
+@dataclass(frozen=True)
+class Tuned:
+    finalist: Marks  # the best that the search found
+    timed: Mapping[Structures, Timed]
+    seconds: float | None  # the budget that ended the search, if one did
+    comparison: Comparison | None = None  # of the whole graph, once it has run
+
+    @property
+    def is_settled(self) -> bool:
+        return not self.finalist or self.comparison is not None
+
+    @property
+    def marks(self) -> Marks:
+        return self.finalist if self.comparison and self.comparison.wins else {}
+
+
+class _Stored(BaseModel, strict=True, allow_inf_nan=False):
+    version: Annotated[int, Field(ge=VERSION, le=VERSION)]
+    finalist: dict[str, Mark]
+    timed: list[tuple[int, int, PositiveFloat, PositiveFloat]]
+    seconds: float | None
+    comparison: Comparison | None
+
+
+def digest_of(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def load(key: str) -> Tuned | None:
+    """A file that cannot be read is only a result that must be measured again."""
+    try:
+        stored = _Stored.model_validate_json(_path(key).read_bytes())
+    except (OSError, ValidationError):
+        return None
+    timed = {(before, after): Timed(before_us, after_us) for before, after, before_us, after_us in stored.timed}
+    return Tuned(stored.finalist, timed, stored.seconds, stored.comparison)
+
+
+def save(key: str, tuned: Tuned) -> None:
+    stored = {
+        "version": VERSION,
+        "finalist": tuned.finalist,
+        "timed": [[*structures, *times] for structures, times in tuned.timed.items()],
+        "seconds": tuned.seconds,
+        "comparison": tuned.comparison and asdict(tuned.comparison),
+    }
+    with _if_possible():
+        write_whole(_path(key), json.dumps(stored).encode())
+
+
+def add_timings(target: dict[str, Any], batches: Sequence[Sequence[tuple[Graph, float]]]) -> None:
+    """Each compiler, device and count of threads has a data set of its own."""
+    machine = digest_of([target.get(key) for key in ("compiler", "device", "threads")])[:8]
+    with _if_possible():
+        recording = Recording(cache_folder() / "timings" / f"{target['codegen']}-{machine}", target)
+        for batch in batches:
+            recording.add_whole(batch)
+
+
+@contextmanager
+def measuring_alone() -> Iterator[None]:
+    """Processes take turns, since each would spoil the others' timings."""
+    with ExitStack() as held:
+        with _if_possible():
+            cache_folder().mkdir(parents=True, exist_ok=True)
+            lock = FileLock(cache_folder() / "tuning.lock", is_singleton=True)  # one thread may take it again
+            try:
+                held.enter_context(lock.acquire(timeout=0))
+            except Timeout:
+                print("fusecost is waiting for its turn to measure", file=sys.stderr)
+                held.enter_context(lock)
+        yield
+
+
+@contextmanager
+def _if_possible() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, InputError) as error:
+        warn_once(f"fusecost cannot keep what it measures in {cache_folder()}", str(error))
+
+
+def _path(key: str) -> Path:
+    return cache_folder() / "tuned" / f"{key}.json"

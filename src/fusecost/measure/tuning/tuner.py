@@ -1,0 +1,104 @@
+"""Tuning as a backend uses it: recall a graph's result, or else search, and confirm the finalist on the whole graph."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from math import inf
+
+from tqdm import tqdm
+
+from fusecost.graph.types import Graph
+from fusecost.measure.bench import Bench
+from fusecost.measure.tuning import records
+from fusecost.measure.tuning.climbing import Climb
+from fusecost.measure.tuning.racing import Comparison
+from fusecost.measure.tuning.records import Tuned
+from fusecost.measure.tuning.trials import Trials
+from fusecost.model.cost_model import CostModel
+from fusecost.search.amend import amended_groups
+from fusecost.search.changes import Marks
+from fusecost.search.options import Options
+from fusecost.search.planning import plan
+from fusecost.search.task import Task
+from fusecost.support.errors import InputError, show
+from fusecost.support.host import cpu_name
+from fusecost.support.warning import warn_once
+
+EVEN_ODDS = 0.5  # the confidence of the model's boldest plan
+
+
+class Tuner:
+    def __init__(self, model: CostModel, options: Options, seconds: float, threads: int) -> None:
+        if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds < inf:
+            raise InputError(f"tuning needs a number of seconds above 0, not {show(seconds)}")
+        self._model, self._options, self._seconds, self._threads = model, options, seconds, threads
+
+    def key(self, *program: object) -> str:
+        """Given all that tells the program, its compiler and our own code from others."""
+        return records.digest_of(program, cpu_name(), self._threads, self._model.info.digest)
+
+    def recall(self, key: str) -> Tuned | None:
+        """A search that ran out of a smaller budget does not count."""
+        tuned = records.load(key)
+        return tuned if tuned and (tuned.seconds is None or tuned.seconds >= self._seconds) else None
+
+    def predicted_us(self, graph: Graph) -> float:
+        """Under the model's own plan."""
+        return plan(graph, self._model, self._options).time_us
+
+    def search(self, key: str, graph: Graph, given: Marks | None = None) -> Tuned:
+        """`given` are marks that have made the graph what it is. The finalist has them too."""
+        with records.measuring_alone():
+            if tuned := self.recall(key):  # another process was first
+                return tuned
+            try:
+                tuned = self._climb(key, graph)
+            except Exception as error:  # nothing of ours may fail a compile
+                warn_once("fusecost could not tune a graph, so the compiler's own fusion stands", repr(error))
+                return Tuned({}, {}, seconds=0)
+            tuned = replace(tuned, finalist={**tuned.finalist, **(given or {})})
+            records.save(key, tuned)
+            return tuned
+
+    def confirm(self, key: str, tuned: Tuned, race: Callable[[], Comparison]) -> Tuned:
+        with records.measuring_alone():
+            if (theirs := self.recall(key)) and theirs.is_settled and theirs.finalist == tuned.finalist:
+                return theirs
+            try:
+                tuned = replace(tuned, comparison=race())
+            except Exception as error:
+                self.give_up(key, tuned, repr(error))
+                return tuned
+            records.save(key, tuned)
+            return tuned
+
+    def give_up(self, key: str, tuned: Tuned, cause: str) -> None:
+        """For a finalist that cannot be used. Only a run with a larger budget tries again."""
+        warn_once("fusecost cannot use a tuned plan, so the compiler's own fusion stands", cause)
+        with records.measuring_alone():
+            if not ((theirs := self.recall(key)) and theirs.is_settled):
+                records.save(key, replace(tuned, finalist={}, seconds=self._seconds))
+
+    def _climb(self, key: str, graph: Graph) -> Tuned:
+        plans = [self._planned(graph, confidence) for confidence in (self._options.confidence, EVEN_ODDS)]
+        layout = "{desc} {bar} {n:.0f} of {total:g} s{postfix}"
+        with (
+            closing(Bench(self._model.target.compiler.name, self._threads)) as bench,
+            tqdm(desc="fusecost is tuning", total=self._seconds, bar_format=layout, leave=False) as bar,
+        ):
+
+            def show_progress(seconds: float, changes: int) -> None:
+                bar.n = min(seconds, self._seconds)
+                bar.set_postfix_str(f"changes timed: {changes}")
+
+            trials = Trials(graph, bench, family=f"tuned_{key[:8]}")
+            try:
+                climbed = Climb(graph, self._model, plans, trials).run(self._seconds, show_progress)
+            finally:  # also after Ctrl-C
+                if any(trials.batches):
+                    records.add_timings(trials.target, trials.batches)
+        return Tuned(climbed.marks, climbed.timed, None if climbed.is_finished else self._seconds)
+
+    def _planned(self, graph: Graph, confidence: float) -> Marks:
+        amended = amended_groups(Task(graph, self._model, replace(self._options, confidence=confidence)))
+        return amended.marks if amended else {}

@@ -1,0 +1,85 @@
+"""The featurizer's loops against Inductor's own, by way of benchmarks/loop_agreement.py."""
+
+from collections import defaultdict
+from importlib import import_module
+
+import pytest
+from helpers import EXAMPLE, ROOT, graph, node
+
+import fusecost
+from fusecost.graph.subgraph import extract
+from fusecost.model.targets.target import Target
+from fusecost.training.dataset import read_dataset
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.skipif(not torch.__version__.startswith("2.13."), reason="the featurizer follows torch 2.13")
+
+AVX2 = Target({"codegen": "cpp", "device_spec": {"vector_bytes": 32, "threads": 1}})
+GROUPS_PER_KIND = 10
+# How many of them must agree in their kernels, stored values and main loop. Raise these as the featurizer improves.
+LEAST_AGREEING = {
+    "pointwise": (10, 10, 10),
+    "window or lookup": (9, 6, 9),
+    "concatenation or update": (8, 10, 8),
+    "other reduction": (9, 10, 10),
+    "mean or variance": (0, 9, 9),
+    "library call, scan or scatter": (9, 10, 9),
+}
+
+
+@pytest.fixture(scope="module")
+def benchmark():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(ROOT / "benchmarks")
+        return import_module("loop_agreement")
+
+
+@pytest.fixture(scope="module")
+def groups_by_kind(benchmark):
+    dataset = read_dataset(benchmark.TIMINGS / "inductor-cpu-workloads")
+    by_kind = defaultdict(list)
+    for whole, group, _ in benchmark.sample_groups([dataset], count=500, seed=0):
+        by_kind[benchmark.kind_of(extract(whole, group.nodes))].append((whole, group))
+    return by_kind
+
+
+@pytest.mark.parametrize("kind", LEAST_AGREEING)
+def test_agreement_does_not_drop(benchmark, groups_by_kind, kind):
+    comparisons = [benchmark.compare_group(*each, AVX2) for each in groups_by_kind[kind][:GROUPS_PER_KIND]]
+    shares = benchmark.agreement(comparisons)
+    agreeing = [round(share * len(comparisons)) for share in (shares.kernels, shares.stored, shares.main_loop)]
+    benchmark.print_disagreements(comparisons)
+    assert all(count >= least for count, least in zip(agreeing, LEAST_AGREEING[kind])), agreeing
+
+
+def test_the_example_is_predicted_as_a_whole(benchmark):
+    _, predicted, generated = benchmark.compare_whole(fusecost.load_graph(EXAMPLE), AVX2)
+    assert predicted.stored == generated.stored
+    assert predicted.main_loop == generated.main_loop
+    assert generated.kernels - predicted.kernels in (0, 1)  # the mean's division is a nest of its own
+
+
+def test_an_inlined_value_is_told_from_a_stored_one(benchmark):
+    def code_under_a_broadcast(op):
+        nodes = node("inner", op, "column"), node("sum", "aten.add.Tensor", "inner", "x")
+        return benchmark.generated_code(graph({"column": [64, 1], "x": [64, 64]}, *nodes), AVX2)
+
+    assert code_under_a_broadcast("aten.sin.default") == (1, {"sum"}, "vector")
+    assert code_under_a_broadcast("aten.exp.default") == (2, {"inner", "sum"}, "vector")
+
+
+@pytest.mark.parametrize(
+    ("view", "shape", "mode"),
+    [
+        (node("view", "aten.permute.default", "x", dims=[0, 1]), [64, 64], "vector"),
+        (node("view", "aten.permute.default", "x", dims=[1, 0]), [64, 64], "tiled"),
+        (node("view", "aten.select.int", "x", dim=2, index=0), [64, 64, 4], "scalar"),
+    ],
+)
+def test_the_mode_is_that_of_the_source(benchmark, view, shape, mode):
+    added = graph({"x": shape, "y": [64, 64]}, view, node("sum", "aten.add.Tensor", "y", "view"))
+    assert benchmark.generated_code(added, AVX2).main_loop == mode
+    with benchmark.compiling_for(AVX2.device):
+        source = benchmark.generate(added, "cpu")
+    assert ("Vectorized" in source) == (mode != "scalar")
+    assert ("transpose_mxn" in source) == (mode == "tiled")

@@ -1,0 +1,126 @@
+"""Tuning, reports and comparisons under XLA. Where the machine's verdict would matter, the test gives it."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+
+import fusecost.jax
+from fusecost.measure.tuning import racing
+from fusecost.measure.tuning.climbing import Climb, Climbed
+
+jax = pytest.importorskip("jax")
+
+from jax import numpy as jnp  # noqa: E402
+from test_jax import DONATES, assert_same, diffuse  # noqa: E402
+
+from fusecost.compilers.xla import versions  # noqa: E402
+
+FIELD = np.random.default_rng(0).normal(size=(256, 256)).astype(np.float32)
+
+
+@pytest.fixture(autouse=True)
+def fresh_process(monkeypatch, tmp_path):
+    monkeypatch.setenv("FUSECOST_CACHE", str(tmp_path))
+    monkeypatch.setattr("fusecost.support.warning._warned_of", set())
+    monkeypatch.setattr(racing, "MOST_ROUNDS", 3)
+    yield
+    fusecost.jax.disable()
+
+
+@pytest.fixture
+def verdict(monkeypatch):
+    """The search keeps the model's plan. Each race is run, and then gets this speedup."""
+    given = {"speedup": 2, "low": 2, "high": 2}
+    monkeypatch.setattr(Climb, "run", lambda self, *_: Climbed(self._marked.marks, {}, is_finished=True))
+    monkeypatch.setattr(versions, "race", lambda *arguments: replace(racing.race(*arguments), **given))
+    return given
+
+
+def is_split(function, *arguments):
+    return "_stored" in function.lower(*arguments).compile().as_text()
+
+
+def test_a_second_run_measures_nothing_and_the_timings_train(tmp_path, monkeypatch, capsys):
+    assert_same(fusecost.jax.tune(diffuse, FIELD, seconds=5, report=True)(FIELD), diffuse(FIELD))
+    first = capsys.readouterr().err
+    [folder] = (tmp_path / "timings").iterdir()
+    assert fusecost.evaluate(folder)["counts"]["timings"] > 1
+
+    monkeypatch.setattr("fusecost.measure.tuning.tuner.Tuner.search", pytest.fail)
+    monkeypatch.setattr(versions, "race", pytest.fail)
+    assert_same(fusecost.jax.tune(diffuse, FIELD, seconds=5, report=True)(FIELD), diffuse(FIELD))
+    assert first.endswith(capsys.readouterr().err)
+
+
+def test_a_tuned_function_is_called_as_the_plain_one_is(verdict):
+    fast = fusecost.jax.tune(diffuse, FIELD)
+    jax.clear_caches()
+    assert is_split(fast, FIELD)
+    assert not is_split(fast, FIELD[:128])
+    assert not is_split(jax.jit(diffuse), FIELD)
+    assert_same((fast(field=FIELD), fast(FIELD[:128])), (diffuse(FIELD), diffuse(FIELD[:128])))
+    assert_same(*(jax.grad(lambda field, f=f: f(field).sum())(FIELD[:8]) for f in (fast, diffuse)))
+
+
+def test_a_loser_is_xlas_own_code_even_with_the_pass_on(verdict):
+    verdict.update(speedup=0.9, low=0.8, high=1)
+    fusecost.jax.enable()
+    assert not is_split(fusecost.jax.tune(diffuse, FIELD), FIELD)
+
+
+def test_static_and_donated_arguments_stay_so_and_tuning_deletes_none(verdict):
+    @partial(jax.jit, static_argnums=1, donate_argnums=0)
+    def step(state, name):
+        return {name: diffuse(state[name])}
+
+    state = {"field": jnp.array(FIELD)}
+    fast = fusecost.jax.tune(step, state, "field")
+    np.testing.assert_array_equal(state["field"], FIELD)
+    assert is_split(fast, state, "field") == DONATES
+    assert_same(fast(state, "field"), {"field": diffuse(FIELD)})
+    assert state["field"].is_deleted()
+
+
+@pytest.mark.parametrize("call_back", [jax.debug.callback, lambda note, value: jax.pure_callback(note, value, value)])
+def test_a_function_with_callbacks_is_not_run(verdict, caplog, call_back):
+    calls = []
+
+    def noisy(field):
+        return diffuse(field), call_back(lambda value: calls.append(value) or value, field[0, 0])
+
+    fusecost.jax.tune(noisy, FIELD)
+    jax.effects_barrier()
+    assert not calls
+    assert "side effects" in caplog.text
+
+
+def test_a_jitted_method_keeps_its_object(verdict):
+    class Solver:
+        @partial(jax.jit, static_argnums=0)
+        def step(self, field):
+            return diffuse(field)
+
+    assert_same(fusecost.jax.tune(Solver().step, FIELD)(FIELD), diffuse(FIELD))
+
+
+def test_a_function_with_nothing_to_split_is_only_jitted(monkeypatch):
+    monkeypatch.setattr("fusecost.measure.tuning.tuner.Tuner.search", pytest.fail)
+    assert fusecost.jax.tune(lambda x: x + 1, 2.0)(2.0) == 3
+
+
+def test_a_report_names_the_line(capsys):
+    fusecost.jax.enable(report=True)
+    jax.jit(partial(diffuse))(FIELD)
+    report = capsys.readouterr().err
+    assert f"test_jax.py:{diffuse.__code__.co_firstlineno + 3} (cut " in report
+    assert "predicted" in report
+
+
+def test_one_call_compares_with_stock(capsys):
+    comparison = fusecost.jax.compare(diffuse, FIELD, report=True)
+    assert "fusecost made" in capsys.readouterr().err
+    assert comparison.same_results
+    assert comparison.low <= comparison.speedup <= comparison.high
+    assert not is_split(jax.jit(partial(diffuse)), FIELD)
