@@ -1,11 +1,12 @@
-"""Strict JSON, for everything that users send."""
+"""Reads and writes all our JSON. The standard library does the work: faster parsers end the process when memory runs
+out, and refuse half a surrogate pair, which a name may hold."""
 
+import hashlib
 import json
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
-
-import orjson
 
 from fusecost.support.errors import GraphError, InputError, show
 
@@ -14,9 +15,9 @@ _TYPE_NAMES = {dict: "an object", list: "a list", str: "a string", bool: "true o
 
 
 def parse_json(text: str | bytes, allow_repeats: bool = False) -> Any:
-    """Not by orjson, which is faster, but ends the process if memory runs out."""
+    """Raises InputError, which is a ValueError, for anything but JSON."""
     try:
-        text = text.decode(json.detect_encoding(text), "surrogatepass") if isinstance(text, bytes) else text
+        text = decoded(text) if isinstance(text, bytes) else text
         return json.loads(text) if allow_repeats else _STRICT.decode(text)
     except InputError:
         raise
@@ -26,12 +27,30 @@ def parse_json(text: str | bytes, allow_repeats: bool = False) -> Any:
         raise InputError(f"not valid JSON: {error}") from None
 
 
+def decoded(content: bytes, errors: str = "surrogatepass") -> str:
+    """JSON may come in UTF-8, UTF-16 or UTF-32."""
+    return content.decode(json.detect_encoding(content), errors)
+
+
+def json_text(
+    document: Any, sort_keys: bool = False, ensure_ascii: bool = True, default: Callable[[Any], Any] | None = None
+) -> str:
+    """The form of stored files, which `parse_json` reads back exactly. Digests rest on it, so it must never change."""
+    return json.dumps(document, sort_keys=sort_keys, ensure_ascii=ensure_ascii, default=default)
+
+
+def json_digest(document: Any, sort_keys: bool = False) -> str:
+    return hashlib.sha256(json_text(document, sort_keys).encode()).hexdigest()
+
+
 def json_bytes(document: Any) -> bytes:
-    """A dataclass is written as an object."""
+    """The form of answers, which any parser reads: compact UTF-8, with null for a number that is not finite. A
+    dataclass is written as an object."""
     try:
-        return orjson.dumps(document)
-    except TypeError:  # a name may hold half a surrogate pair, which only an escape can carry
-        return json.dumps(document, default=asdict).encode()
+        text = _COMPACT.encode(document)
+    except ValueError:
+        text = _COMPACT.encode(json.loads(json_text(document, default=asdict), parse_constant=lambda _: None))
+    return text.encode(errors="backslashreplace")  # half a surrogate pair becomes its JSON escape
 
 
 def typed_field(entry: dict[str, Any], key: str, kind: type, where: str, default: Any = REQUIRED) -> Any:
@@ -62,3 +81,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _STRICT = json.JSONDecoder(object_pairs_hook=_without_repeats)
+_COMPACT = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, allow_nan=False, separators=(",", ":"), default=asdict
+)
