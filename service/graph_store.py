@@ -18,6 +18,7 @@ from fusecost.search.scoring import CandidateScorer
 from fusecost.search.warnings import graph_warnings
 from fusecost.service.problems import ProblemError
 from fusecost.service.settings import Settings
+from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import GraphError, show
 from fusecost.support.json_text import parse_json
 
@@ -83,9 +84,11 @@ class GraphStore:
             graph, most = source.bind(dims), self._settings.max_rank
             used = source.sizes_used(dims or {}, graph)
             if unused := [
-                f"the graph has no symbolic dimension {show(name)}" for name in dims or () if name not in used
+                Diagnostic("unused_dim", f"the graph has no symbolic dimension {show(name)}", (name,))
+                for name in dims or ()
+                if name not in used
             ]:
-                graph = replace(graph, warnings=(*graph.warnings, *unused))
+                graph = replace(graph, diagnostics=(*graph.diagnostics, *unused))
             bound = Bound(graph)
             for name, tensor in graph.tensors.items():
                 if len(tensor.shape) > most:

@@ -140,7 +140,7 @@ def test_dynamic_sizes_follow_from_those_of_the_inputs():
     assert "x:0=8" in fusecost.load_graph(document).warnings[0]
     graph = fusecost.load_graph(document, {"x:0": 4, "x:2": 224, "x:3": 100})
     assert (graph.tensors["conv:0"].shape, graph.tensors["flat:0"].shape) == ((4, 2, 112, 50, 16), (4 * 112 * 50, 32))
-    assert ["['odd'] are guesses" in warning for warning in graph.warnings] == [True]
+    assert ["'odd' are guesses" in warning for warning in graph.warnings] == [True]
     graph = fusecost.load_graph(document, {"x:0": (1, 4), "x:2": 8, "x:3": 8, "odd:0": 7})
     assert (graph.tensors["odd:0"].shape, graph.warnings) == ((7,), ())
     assert len(fusecost.plan(graph).sizes) == 3

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -8,14 +9,16 @@ from helpers import EXAMPLE, FIXTURES, document, graph, node
 import fusecost
 from fusecost.model.notes import Reason
 from fusecost.model.reach import WATCHED
+from fusecost.readers.graph_json import graph_to_json
 from fusecost.search.warnings import graph_warnings, note_warnings, share_text
+from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.prose import listed, quoted
 
 
 def warned(*warnings, sizes=(64, 64)):
     nodes = node("a", "Relu", "x"), node("b", "Relu", "z")
     source = document({"x": [sizes[0]], "z": [sizes[1]]}, *nodes, outputs=["a", "b"])
-    return fusecost.load_graph(source | {"warnings": list(warnings)})
+    return replace(fusecost.load_graph(source), diagnostics=warnings)
 
 
 def test_a_plan_says_what_share_of_its_time_is_backed():
@@ -46,18 +49,35 @@ def test_warnings_are_ranked_by_the_time_that_they_affect(side, length, first):
 
 @pytest.mark.parametrize(("sizes", "first"), [((2**20, 8), "'a'"), ((8, 2**20), "'b'")])
 def test_a_readers_warnings_are_ranked_by_the_nodes_that_they_name(sizes, first):
-    loaded = warned("node 'a' is odd", "node 'b' is strange", sizes=sizes)
+    loaded = warned(
+        Diagnostic("odd", "'a' is odd", ("a",)), Diagnostic("strange", "'b' is strange", ("b",)), sizes=sizes
+    )
     assert first in fusecost.plan(loaded, options=fusecost.Options(horizontal=False)).warnings[0]
 
 
 def test_like_warnings_are_folded():
-    guesses = [f"the shape of 't{n}' is assumed to be [{n + 1}, 30]. Set it with --dim t{n}:1=SIZE" for n in range(40)]
-    folded = (
-        "the shape of 't0' is assumed to be 1 x 30. Set it with --dim t0:1=SIZE; "
-        "likewise for the shape of 't1', 't2', 't3', 't4' and 35 more"
-    )
-    assert graph_warnings(warned(*guesses, "another matter")) == [folded, "another matter"]
+    guesses = [Diagnostic("guess", f"'t{n}' is a guess", (f"t{n}",), f"Set t{n}") for n in range(40)]
+    folded = "'t0' is a guess. Set t0; likewise for 't1', 't2', 't3', 't4' and 35 more"
+    others = [Diagnostic("other", "another matter"), Diagnostic("other", "and a third")]
+    assert graph_warnings(warned(*guesses, *others)) == [folded, "another matter; and 1 more like it"]
     assert folded in fusecost.plan(warned(*guesses)).warnings
+
+
+def test_a_stored_graph_keeps_the_codes_and_subjects_of_its_warnings():
+    ours = warned(Diagnostic("guess", "a guess", ("a", "b"), "Set it", ("a:0",)), Diagnostic("", "only text"))
+    stored = json.loads(json.dumps(graph_to_json(ours)))
+    assert stored["warnings"] == ["a guess. Set it", "only text"]
+    assert fusecost.load_graph(stored).diagnostics == ours.diagnostics
+    assert fusecost.load_graph(stored | {"warnings": ["only text"]}).diagnostics == ours.diagnostics[1:]
+    with pytest.raises(fusecost.InputError, match="a diagnostic needs"):
+        fusecost.load_graph(stored | {"reader_diagnostics": [{"code": "guess", "message": "", "subjects": "a"}]})
+
+
+def test_warnings_that_were_stored_as_text_alone_are_kept_whole():
+    texts = ["the shape of 't0' is [1, 30]", "the shape of 't1' is [2, 30]"]
+    stored = graph_to_json(warned()) | {"warnings": texts}
+    assert graph_to_json(fusecost.load_graph(stored)) == stored
+    assert fusecost.plan(fusecost.load_graph(stored)).warnings == tuple(texts)
 
 
 def test_every_unknown_op_is_named_in_one_warning():
@@ -66,19 +86,6 @@ def test_every_unknown_op_is_named_in_one_warning():
     [warning] = fusecost.plan(graph({name: [8] for name in names}, *nodes)).warnings
     assert all(f"'Odd{n}'" in warning for n in range(10))
     assert "[" not in warning
-
-
-@pytest.mark.parametrize(
-    ("written", "worded"),
-    [
-        ("the sizes of ['a', \"b's\", 'c', ...] are guesses", "the sizes of 'a', \"b's\", 'c' and more are guesses"),
-        ("the file's ['x:0=8'] is the model's", "the file's 'x:0=8' is the model's"),
-        ("'layers[0]' and 'of [1, 2]' stay", "'layers[0]' and 'of [1, 2]' stay"),
-        ("an open ['list and 'quote", "an open ['list and 'quote"),
-    ],
-)
-def test_lists_are_put_in_words_and_names_are_left_alone(written, worded):
-    assert graph_warnings(warned(written)) == [worded]
 
 
 def test_no_warning_has_a_columns_name():

@@ -11,6 +11,7 @@ from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.order import CycleError, describe_path, producers_first
 from fusecost.graph.overwrites import with_overwrites_ordered
 from fusecost.graph.types import INPUT_FORMATS, INPUT_SHAPES, Graph, Node, Shape, Tensor
+from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import GraphError, show
 
 MAX_ELEMENTS, MAX_RANK = 2**56, 1024
@@ -65,7 +66,7 @@ def build_graph(
     tensors: Mapping[str, Tensor],
     sorted_nodes: Sequence[Node],
     outputs: Sequence[str],
-    warnings: Sequence[str] = (),
+    warnings: Sequence[Diagnostic] = (),
     compiled_for: str = "",
     folded: Sequence[str] = (),
     inlined: Mapping[str, tuple[str, ...]] | None = None,
@@ -88,17 +89,19 @@ def build_graph(
         except GraphError as error:
             if not _all_declared(call) or not call.meaning.dialect.forgives(call):
                 raise
-            warnings.append(f"{error}; it is costed by its declared shapes")
+            warnings.append(
+                Diagnostic("declared_shapes", f"{error}; it is costed by its declared shapes", (node.name,))
+            )
     if any_overwrites:
         sorted_nodes = with_overwrites_ordered(sorted_nodes)
-    notes = tuple(dict.fromkeys(warnings))
-    graph = Graph(name, complete, tuple(sorted_nodes), tuple(outputs), notes, compiled_for=compiled_for)
+    diagnostics = tuple(dict.fromkeys(warnings))
+    graph = Graph(name, complete, tuple(sorted_nodes), tuple(outputs), diagnostics, compiled_for=compiled_for)
     return replace(graph, folded=tuple(folded), inlined=inlined or {})
 
 
-def _check_bodies(call: Call) -> list[str]:
+def _check_bodies(call: Call) -> list[Diagnostic]:
     """Returns the warnings that come out of them."""
-    node, warnings = call.node, list[str]()
+    node, warnings = call.node, list[Diagnostic]()
     if call.meaning.is_free_view:
         raise call.error("a view cannot have a body")
     if not _all_declared(call):
@@ -110,9 +113,10 @@ def _check_bodies(call: Call) -> list[str]:
             raise call.error(f"its body has no tensor {show(min(missing))}")
         if written := {name for inner in body.graph.nodes for name in inner.outputs if name}.intersection(body.inputs):
             raise call.error(f"its body writes {show(min(written))}, which is one of its inputs")
-        warnings += body.graph.warnings
-        unknown = sorted({inner.op for inner in body.graph.nodes if op_of(inner) is UNKNOWN})
-        warnings += [f"unknown op {show(op)} is costed by its sizes alone, inside {show(node.name)}" for op in unknown]
+        warnings += body.graph.diagnostics
+        for op in sorted({inner.op for inner in body.graph.nodes if op_of(inner) is UNKNOWN}):
+            message = f"unknown op {show(op)} is costed by its sizes alone, inside {show(node.name)}"
+            warnings.append(Diagnostic("unknown_op_in_body", message, (op, node.name)))
     return warnings
 
 

@@ -6,6 +6,8 @@ from functools import lru_cache
 from math import prod
 from typing import Any, Literal, NamedTuple
 
+from fusecost.support.diagnostics import Diagnostic
+
 Shape = tuple[int, ...]
 # inline: computed again inside each reader, where the compiler can. store: computed once, but it may share a loop
 # with its readers. cut: written to memory, and never in one loop with its readers.
@@ -107,7 +109,7 @@ class Graph:
     tensors: Mapping[str, Tensor] = field(repr=False)
     nodes: tuple[Node, ...] = field(repr=False)
     outputs: tuple[str, ...]
-    warnings: tuple[str, ...] = ()  # what its reader had to assume
+    diagnostics: tuple[Diagnostic, ...] = ()  # what its reader had to assume
     # Set only for a range of sizes: this is the graph at the largest of them, and `smaller` has it at the others.
     dims: Mapping[str, int] = field(default_factory=dict)
     smaller: tuple["Graph", ...] = field(default=(), repr=False)
@@ -125,6 +127,10 @@ class Graph:
     blocks: Mapping[str, Block] = field(default_factory=dict, repr=False)  # a node that is in none runs once
     sources: Mapping[str, Source] = field(default_factory=dict, repr=False)  # by node
     marks: Mapping[str, Mark] = field(default_factory=dict, repr=False)  # by tensor, those that it is timed under
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(diagnostic.text for diagnostic in self.diagnostics)
 
 
 @lru_cache(maxsize=4096)

@@ -30,11 +30,13 @@ from fusecost.graph.types import (
 from fusecost.readers.onnx.dialect import ONNX
 from fusecost.readers.originals import original_to_json, read_original
 from fusecost.readers.source import Dims, GraphSource
+from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import GraphError, show
 from fusecost.support.json_text import REQUIRED, objects, typed_field
 from fusecost.support.records import from_columns
 
 VERSION = 1
+DIAGNOSTICS = "reader_diagnostics"  # the field that has the records of those `warnings` that have a code
 MAX_ATTRIBUTE_DEPTH = 16
 MAX_BODY_DEPTH = 32
 MAX_THREADS = 4096
@@ -45,6 +47,7 @@ _NODE_FIELDS = ("name", "op", "inputs", "outputs", "attrs", "after", "bodies")
 _GRAPH_FIELDS = (
     *("version", "name", "tensors", "nodes", "outputs", "warnings", "dialect", "compiled_for", "folded", "inlined"),
     *("parameters", "original", "fused", "threads", "compiler_version", "blocks", "sources", "timed_marks"),
+    DIAGNOSTICS,
 )
 _BLOCK_FIELDS, _BODY_FIELDS = ("nodes", "runs"), ("graph", "inputs", "outputs", "trips")
 _ATTRS_TYPES = {dict, type(None)}
@@ -86,16 +89,16 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
     if type(threads) is not int or not 1 <= threads <= MAX_THREADS:
         raise GraphError(f"the graph's 'threads' must be a whole number from 1 to {MAX_THREADS}, not {show(threads)}")
     compiler_version = str(document.get("compiler_version") or "")
-    warnings = _strings(document, "warnings", "the graph", default=[])
+    warnings = _read_warnings(document)
     warnings += _misspellings(entries.values(), _TENSOR_FIELDS) + _misspellings(document["nodes"], _NODE_FIELDS)
     warnings += _misspellings([document], _GRAPH_FIELDS)
     warnings += _misspellings(document["blocks"].values() if blocks else (), _BLOCK_FIELDS)
     warnings += _misspellings([body for node in document["nodes"] for body in node.get("bodies") or ()], _BODY_FIELDS)
     if dialect not in (*DIALECTS, ONNX.name):
         known = " and ".join(map(repr, _statable_dialects()))
-        warnings += (f"the dialect {show(dialect)} is ignored; there are {known}",)
+        warnings += (Diagnostic("unknown_dialect", f"the dialect {show(dialect)} is ignored; there are {known}"),)
     warnings += tuple(
-        f"unknown format {show(name)}"
+        Diagnostic("unknown_format", f"unknown format {show(name)}", (name,))
         for name in sorted({t.format for t in tensors.values()})
         if not _FORMAT.fullmatch(name)
     )
@@ -113,6 +116,12 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
     return GraphSource(
         "json", name, Counter(map(attrgetter("op"), nodes)), tuple(sorted(symbols)), build, compiled_for=compiled_for
     )
+
+
+def _read_warnings(document: dict[str, Any]) -> tuple[Diagnostic, ...]:
+    records = {each.text: each for each in map(Diagnostic.from_json, objects(document, DIAGNOSTICS, "the graph"))}
+    texts = _strings(document, "warnings", "the graph", default=[])
+    return tuple(records.get(text, Diagnostic("", text)) for text in texts)
 
 
 def _read_original(entry: dict[str, Any], tensors: dict[str, Any]) -> Original:
@@ -184,6 +193,7 @@ def graph_to_json(graph: Graph) -> dict[str, Any]:
     dialect = next((node.dialect for node in graph.nodes), "")
     optional = {
         "warnings": list(graph.warnings),
+        DIAGNOSTICS: [each.to_json() for each in graph.diagnostics if each.code],
         "dialect": dialect,
         "compiled_for": graph.compiled_for,
         "folded": list(graph.folded),
@@ -211,7 +221,7 @@ def plain_attribute(value: Any, where: str, depth: int = 0) -> Any:
     return str(value) if isinstance(value, float) and not isfinite(value) else value
 
 
-def _misspellings(entries: Iterable[dict[str, Any]], known: tuple[str, ...]) -> tuple[str, ...]:
+def _misspellings(entries: Iterable[dict[str, Any]], known: tuple[str, ...]) -> tuple[Diagnostic, ...]:
     """Fields of one's own are allowed, but one that looks like ours was probably meant to be."""
     unknown = sorted(set().union(*entries).difference(known))
     if not unknown:
@@ -219,7 +229,11 @@ def _misspellings(entries: Iterable[dict[str, Any]], known: tuple[str, ...]) -> 
     from difflib import get_close_matches
 
     alike = {key: get_close_matches(key.lower(), known, 1, 0.65) for key in unknown[:100]}
-    return tuple(f"the field {show(key)} is ignored; did you mean {ours[0]!r}?" for key, ours in alike.items() if ours)
+    return tuple(
+        Diagnostic("misspelt_field", f"the field {show(key)} is ignored; did you mean {ours[0]!r}?", (key,))
+        for key, ours in alike.items()
+        if ours
+    )
 
 
 def _strings(entry: dict[str, Any], key: str, where: str, default: Any = REQUIRED) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from fusecost.graph.types import Graph
 from fusecost.model.notes import Reason, taken_apart
 from fusecost.model.reach import in_words
 from fusecost.model.scorer import BACKED, Estimate
-from fusecost.search import reader_warnings
+from fusecost.support.diagnostics import by_kind, folded_text
 from fusecost.support.errors import show
 from fusecost.support.prose import counted, listed, quoted
 
@@ -27,7 +27,7 @@ class _Weighed(NamedTuple):
 def graph_warnings(graph: Graph) -> list[str]:
     """Those that need no model."""
     unknown = _unknown_ops(dataflow_of(graph))
-    return [each.text for each in reader_warnings.fold(graph.warnings)] + ([unknown] if unknown else [])
+    return list(map(folded_text, by_kind(graph.diagnostics))) + ([unknown] if unknown else [])
 
 
 def note_warnings(notes: Iterable[tuple[str | None, float | None]]) -> list[str]:
@@ -85,12 +85,13 @@ def _unknown_ops(flow: Dataflow) -> str | None:
 
 def _of_graph(graph: Graph, groups: Sequence[Group], estimates: Sequence[Estimate]) -> Iterator[_Weighed]:
     flow = dataflow_of(graph)
-    if graph.warnings:
+    if graph.diagnostics:
         place_of = {number: place for place, group in enumerate(groups) for number in group.nodes}
         times = [estimate.time_us for estimate in estimates]
         times_from = [*accumulate(reversed(times), initial=0.0)][::-1]
-        for text, names in reader_warnings.fold(graph.warnings):
-            yield _Weighed(text, _time_affected(names, flow, place_of, times, times_from))
+        for alike in by_kind(graph.diagnostics):
+            names = {name for diagnostic in alike for name in diagnostic.subjects}
+            yield _Weighed(folded_text(alike), _time_affected(names, flow, place_of, times, times_from))
     if unknown := _unknown_ops(flow):
         held = (any(flow.ops[number] is UNKNOWN for number in group.nodes) for group in groups)
         yield _Weighed(unknown, _time_of(estimate for estimate, holds in zip(estimates, held) if holds))

@@ -16,7 +16,9 @@ from fusecost.readers.ge.source import GeSource
 from fusecost.readers.ge.text import parse_text
 from fusecost.readers.graph_json import plain_attribute
 from fusecost.readers.source import Dims, GraphSource
+from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import GraphError, show
+from fusecost.support.prose import quoted
 
 MAX_LED_ROUND = 32  # control edges through an op that does no work; with more, it stays as a barrier
 
@@ -50,25 +52,27 @@ def read_ge(document: dict[str, Any]) -> GraphSource:
     }
     warnings = []
     if len(dump.graphs) > 1:
-        warnings.append(
-            f"the file has {len(dump.graphs)} graphs; each counts once, however often a branch or loop runs"
-        )
-    if sliced := [each.name for each in ops if each.op.name != unsliced(each.op.name)]:
-        warnings.append(f"ops that are cut into slices are costed by the shapes of their first slice: {show(sliced)}")
-    if unshaped := [each.name for each in ops if _lacks_shapes(each, described)]:
-        warnings.append(
-            f"{show(unshaped)} make scalars of tensors; if this dump is from before shape inference, use a later one"
-        )
+        message = f"the file has {len(dump.graphs)} graphs; each counts once, however often a branch or loop runs"
+        warnings.append(Diagnostic("several_graphs", message))
+    if sliced := tuple(each.name for each in ops if each.op.name != unsliced(each.op.name)):
+        message = f"ops that are cut into slices are costed by the shapes of their first slice: {quoted(sliced)}"
+        warnings.append(Diagnostic("sliced_ops", message, sliced))
+    if unshaped := tuple(each.name for each in ops if _lacks_shapes(each, described)):
+        advice = "if this dump is from before shape inference, use a later one"
+        warnings.append(Diagnostic("missing_shapes", f"{quoted(unshaped)} make scalars of tensors; {advice}", unshaped))
 
     def build(dims: Dims) -> Graph:
         tensors, bound, guessed = _bind(ops, described, nodes, {**assumed, **dims})
-        notes = list(warnings)
-        if unset := {symbol: size for symbol, size in assumed.items() if symbol not in dims}:
-            listed = show([f"{symbol}={size}" for symbol, size in unset.items()])
-            notes.append(f"dynamic dimensions are assumed to be {listed}; set them with --dim NAME=SIZE or `dims`")
+        diagnostics = list(warnings)
+        if unset := tuple(symbol for symbol in assumed if symbol not in dims):
+            message = "dynamic dimensions are assumed to be " + quoted(f"{name}={assumed[name]}" for name in unset)
+            diagnostics.append(
+                Diagnostic("assumed_dims", message, (), "Set them with --dim NAME=SIZE or `dims`", unset)
+            )
         if guessed:
-            notes.append(f"the dynamic sizes of {show(guessed)} are guesses; set them with --dim OP:AXIS=SIZE")
-        graph = build_graph(dump.name, tensors, bound, outputs, notes, "ascend")
+            message, advice = f"the dynamic sizes of {quoted(guessed)} are guesses", "Set them with --dim OP:AXIS=SIZE"
+            diagnostics.append(Diagnostic("guessed_sizes", message, tuple(guessed), advice, ("OP:AXIS",)))
+        graph = build_graph(dump.name, tensors, bound, outputs, diagnostics, "ascend")
         return replace(graph, original=_original(ops, bound))
 
     def names() -> list[str]:

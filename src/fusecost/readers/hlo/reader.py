@@ -12,6 +12,7 @@ from fusecost.readers.hlo.checking import checked
 from fusecost.readers.hlo.text import Module, parse_module
 from fusecost.readers.hlo.walking import Walker
 from fusecost.readers.source import Dims, GraphSource
+from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import show
 
 _DEVICE_NAMES = {devices.GPU: "a GPU", devices.TPU: "a TPU"}
@@ -41,13 +42,16 @@ def _graph(module: Module, device: str, dims: Dims) -> Graph:
     graph = Walker(module, is_optimised).graph(dims)
     warnings = []
     if device in _DEVICE_NAMES:
-        warnings.append(
+        message = (
             f"the module is for {_DEVICE_NAMES[device]}, where no shipped model has timed XLA's kernels; "
             "unless the model is your own, the times are those of another compiler or device"
         )
+        warnings.append(Diagnostic("untimed_device", message))
     if not module.names_entry and len(module.computations) > 1:
-        warnings.append(f"the module has no ENTRY, so its last computation, {show(module.entry.name)}, is taken for it")
+        message = f"the module has no ENTRY, so its last computation, {show(module.entry.name)}, is taken for it"
+        warnings.append(Diagnostic("assumed_entry", message))
     if not is_optimised and (partitioned := _PARTITIONED.search(module.attributes)):
-        warnings.append(f"the module is yet to be split over {partitioned[1]} devices, and is costed as if on one")
+        message = f"the module is yet to be split over {partitioned[1]} devices, and is costed as if on one"
+        warnings.append(Diagnostic("unpartitioned", message))
     threads = devices.threads_of(module)
-    return replace(graph, compiled_for=device, threads=threads, warnings=(*warnings, *graph.warnings))
+    return replace(graph, compiled_for=device, threads=threads, diagnostics=(*warnings, *graph.diagnostics))

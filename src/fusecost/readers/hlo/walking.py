@@ -17,6 +17,7 @@ from fusecost.readers.hlo.trips import Loop, TripCounter
 from fusecost.readers.hlo.updates import updates_in_place
 from fusecost.readers.hlo.verifying import sizes_of
 from fusecost.readers.source import Dims
+from fusecost.support.diagnostics import Diagnostic, assumed_count
 from fusecost.support.errors import show
 
 _REARRANGING = frozenset(VIEWS.split()) - {"bitcast", "reshape"}
@@ -54,9 +55,9 @@ class Walker:
             in_place = updates_in_place(self._ledger, self._donated(arguments), untouchable)
         blocks, warnings = self._counted_blocks(dims)
         graph = self._finished(outputs, in_place)
-        warnings = list(dict.fromkeys([*graph.warnings, *warnings]))
+        diagnostics = tuple(dict.fromkeys([*graph.diagnostics, *warnings]))
         return replace(
-            graph, blocks=blocks, warnings=tuple(warnings), folded=tuple(self._inlined), inlined=self._inlined
+            graph, blocks=blocks, diagnostics=diagnostics, folded=tuple(self._inlined), inlined=self._inlined
         )
 
     def _enter(self, computation: Computation) -> tuple[list[Value], list[str]]:
@@ -80,7 +81,7 @@ class Walker:
         listed = "".join([str(attributes.get(key, "")) for key in ("input_output_alias", "buffer_donor")])
         return {name for at in map(int, _DONATED.findall(listed)) for name in leaves(tuple(arguments[at : at + 1]))}
 
-    def _counted_blocks(self, dims: Dims) -> tuple[dict[str, Block], list[str]]:
+    def _counted_blocks(self, dims: Dims) -> tuple[dict[str, Block], list[Diagnostic]]:
         counter, warnings = TripCounter(self._maker.tensors, self._ledger.writer, self._passed), []
         for block in self._blocks.values():
             trips: int | None = 0
@@ -88,8 +89,8 @@ class Walker:
                 name = block.loop.instruction.name
                 trips = dims.get(key := f"{name}:trips", counter.trips(block.loop))
                 if trips is None:
-                    unknown = f"the number of trips of {show(name)} is not known before it runs"
-                    warnings.append(f"{unknown}; assumed 1. Set it with --dim {key}=COUNT")
+                    what = f"the number of trips of {show(name)}"
+                    warnings.append(assumed_count("assumed_trips", what, name, 1, key))
             runs = block.runs + (1 if trips is None else min(trips, MOST_RUNS))
             block.total = min(runs * (block.outer.total if block.outer else 1.0), MOST_RUNS)
         blocks = {name: Block(tuple(each.members), each.total) for name, each in self._blocks.items() if each.members}

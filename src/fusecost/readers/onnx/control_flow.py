@@ -119,7 +119,8 @@ def _assume_outputs(scope: Scope, inner: Scope, proto: onnx.NodeProto) -> None:
         scope.declare(name, shape, inner.element_types[name])
     inner.warnings.clear()
     if len(scope.warnings) == warned:
-        scope.warnings.append(f"the work that gives {show(proto.output[0])} depends on values, and is a guess")
+        result = proto.output[0]
+        scope.warn("guessed_work", f"the work that gives {show(result)} depends on values, and is a guess", result)
 
 
 def _if(walker: "Walker", proto: onnx.NodeProto, outline: Node) -> Node:
@@ -136,7 +137,9 @@ def _if(walker: "Walker", proto: onnx.NodeProto, outline: Node) -> Node:
         runs.append(_Run(inner, inputs, [info.name for info in branch.output]))
     if not runs:
         raise errors[0]
-    walker.scope.warnings += [f"a branch of {show(outline.name)} is left out, since {error}" for error in errors]
+    for cause in errors:
+        message = f"a branch of {show(outline.name)} is left out, since {cause}"
+        walker.scope.warn("branch_left_out", message, outline.name)
     for position, name in enumerate(proto.output):
         if name:
             _adopt_either(walker.scope, name, [(run.scope, run.outputs[position]) for run in runs])
@@ -157,7 +160,7 @@ def _adopt_either(scope: Scope, name: str, choices: list[tuple[Scope, str]]) -> 
     if first == last:
         return
     if name in scope.sequences or len(first) != len(last):
-        scope.warnings.append(f"the branches give {show(name)} different shapes; assumed the larger")
+        scope.warn("branches_differ", f"the branches give {show(name)} different shapes; assumed the larger", name)
         scope.guessed.update((name, *scope.flat([name])))
         return
     known = [one if one == other else None for one, other in zip(*first, *last)]
@@ -191,10 +194,11 @@ class _Loop:
         last = self._followed[-1] if self._followed else any_trip
         is_followed = len(self._followed) == trips
         if not is_followed and not is_steady:
-            self._scope.warnings.append(
+            message = (
                 f"only {len(self._followed):,} of the {trips:,} trips of {show(self._outline.name)} were followed, "
                 "and the shapes that it gives are those of the last of them"
             )
+            self._scope.warn("trips_not_followed", message, self._outline.name)
         for position, (name, its_name) in enumerate(zip(self._outline.outputs, last.outputs)):
             if not name:
                 continue
@@ -221,8 +225,9 @@ class _Loop:
         if is_sure and not never_stops:
             trips, is_sure = self._follow_until_it_stops(trips)
         if not is_sure or trips is None:
+            likely, is_sure = trips or len(self._followed) or 1, False
             what = f"the number of trips of {show(self._outline.name)}"
-            trips, is_sure = self._scope.assume_count(self._key, what, trips or len(self._followed) or 1), False
+            trips = self._scope.assume_count("assumed_trips", what, self._outline.name, likely, self._key)
             del self._followed[trips:]
         while not is_steady and len(self._followed) < trips and self._follow():
             pass

@@ -13,6 +13,7 @@ from fusecost.graph.build import MAX_RANK
 from fusecost.graph.types import Shape, Tensor
 from fusecost.readers.onnx.dialect import ONNX_DTYPES
 from fusecost.readers.source import Dims
+from fusecost.support.diagnostics import Diagnostic, assumed_count
 from fusecost.support.errors import GraphError, show
 
 MAX_VALUE_ELEMENTS = 4096  # values matter only where they can decide a shape
@@ -38,7 +39,7 @@ class Scope:
         self.empty_optionals: set[str] = set()  # these are among the sequences
         self.recorded: dict[str, onnx.TypeProto] = {}
         self.guessed: set[str] = set()
-        self.warnings: list[str] = []
+        self.warnings: list[Diagnostic] = []
 
     @property
     def names(self) -> Collection[str]:
@@ -128,19 +129,28 @@ class Scope:
         self.guessed.add(name)
         if None in sizes or (known is None and not given and f"{name}:rank" not in self.dims):
             axis = sizes.index(None) if None in sizes else "AXIS"
-            about_rank = f", and its rank with --dim {name}:rank=RANK" if known is None else ""
-            self.warnings.append(
-                f"the shape of {show(name)} is not known before it runs; assumed {list(shape)}, "
-                f"which all that follows it depends on. Set a size with --dim {name}:{axis}=SIZE{about_rank}"
-            )
+            self.warnings.append(_assumed_shape(name, shape, f"{name}:{axis}", knows_rank=known is not None))
         return shape
 
     def given_axes(self, name: str) -> dict[int, int]:
         suffixes = {key.removeprefix(f"{name}:"): size for key, size in self.dims.items() if key.startswith(f"{name}:")}
         return {int(axis): size for axis, size in suffixes.items() if axis.isdecimal() and len(axis) < 10}
 
-    def assume_count(self, key: str, what: str, likely: int) -> int:
-        """Of a loop's trips, or of the items in a sequence."""
-        if key not in self.dims:
-            self.warnings.append(f"{what} is not known before it runs; assumed {likely}. Set it with --dim {key}=COUNT")
-        return self.dims.get(key, likely)
+    def warn(self, code: str, message: str, subject: str) -> None:
+        self.warnings.append(Diagnostic(code, message, (subject,)))
+
+    def assume_count(self, code: str, what: str, subject: str, likely: int, dim: str) -> int:
+        if dim not in self.dims:
+            self.warnings.append(assumed_count(code, what, subject, likely, dim))
+        return self.dims.get(dim, likely)
+
+
+def _assumed_shape(name: str, shape: Shape, dim: str, knows_rank: bool) -> Diagnostic:
+    message = (
+        f"the shape of {show(name)} is not known before it runs; assumed {' x '.join(map(str, shape)) or '()'}, "
+        "which all that follows it depends on"
+    )
+    advice, rank = f"Set a size with --dim {dim}=SIZE", f"{name}:rank"
+    if knows_rank:
+        return Diagnostic("assumed_shape", message, (name,), advice, (dim,))
+    return Diagnostic("assumed_rank", message, (name,), f"{advice}, and its rank with --dim {rank}=RANK", (dim, rank))

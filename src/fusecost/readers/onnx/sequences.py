@@ -57,7 +57,8 @@ def _position(scope: Scope, node: Node, at: int, items: list[str], last: int) ->
         raise _error(node, f"position {position or 0} is out of range for a sequence of {len(items)}")
     involved = [*items, *scope.flat(node.inputs[1:at])]
     if _input(node, at) and len({scope.tensors[item].shape for item in involved if item}) > 1:
-        scope.warnings.append(f"the position that {show(node.name)} takes is not known before it runs; assumed {last}")
+        message = f"the position that {show(node.name)} takes is not known before it runs; assumed {last}"
+        scope.warn("assumed_position", message, node.name)
         scope.guessed.add(node.outputs[0])
     return last
 
@@ -131,7 +132,7 @@ def _piece_sizes(scope: Scope, node: Node, length: int) -> list[int]:
     if value is None:
         likely = scope.tensors[split].numel if split in scope.tensors else 1
         what = f"how {show(node.name)} splits its input, and so the number of even pieces,"
-        count = scope.assume_count(f"{node.outputs[0]}:length", what, likely)
+        count = scope.assume_count("assumed_length", what, node.name, likely, f"{node.outputs[0]}:length")
         _check_count(node, count)
         return [(length + index) // count for index in range(count)]
     if value.dtype.kind not in "iu" or value.ndim > 1 or (value.ndim == 0 and value < 1):

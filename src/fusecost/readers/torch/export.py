@@ -13,7 +13,10 @@ from fusecost.graph.types import Graph
 from fusecost.readers.source import Dims, GraphSource
 from fusecost.readers.torch.fx import GUESSED_SIZE, hint, read_fx
 from fusecost.readers.torch.program import Program, load_program
+from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import GraphError, show
+
+_GUESSED_SIZES = Diagnostic("guessed_sizes", f"some sizes depend on the data, and are guessed to be {GUESSED_SIZE}")
 
 
 def read_export(document: Any, name: str) -> GraphSource:
@@ -25,10 +28,10 @@ def read_export(document: Any, name: str) -> GraphSource:
         except Exception as error:  # PyTorch raises any kind for a malformed program
             raise GraphError(f"not a program that torch {torch.__version__} can read: {_cause(error)}") from None
         op_counts = Counter(str(node.target) for node in program.exported.graph.nodes if node.op == "call_function")
-        graph, notes = _decomposed(program)
-    notes += [
-        f"this machine has no {kind} device, so the program is read as for a CPU" for kind in program.absent_devices
-    ]
+        graph, diagnostics = _decomposed(program)
+    for kind in program.absent_devices:
+        message = f"this machine has no {kind} device, so the program is read as for a CPU"
+        diagnostics.append(Diagnostic("absent_device", message, (kind,)))
     inputs = [node.meta.get("val") for node in graph.nodes if node.op == "placeholder"]
     sizes: list[Any] = [size for value in inputs if isinstance(value, torch.Tensor) for size in value.shape]
     symbols = {str(s): s for size in sizes if isinstance(size, torch.SymInt) for s in size.node.expr.free_symbols}
@@ -41,16 +44,16 @@ def read_export(document: Any, name: str) -> GraphSource:
             if value.is_Integer:
                 return int(value)
             if isinstance(size, torch.SymInt) and size.node.hint is None:
-                guesses.add(f"some sizes depend on the data, and are guessed to be {GUESSED_SIZE}")
+                guesses.add(_GUESSED_SIZES)
             return hint(size)
 
         ours = read_fx(graph, name, resolve)
-        return replace(ours, warnings=(*ours.warnings, *notes, *guesses))
+        return replace(ours, diagnostics=(*ours.diagnostics, *diagnostics, *guesses))
 
     return GraphSource("torch.export", name, op_counts, tuple(sorted(symbols)), build)
 
 
-def _decomposed(program: Program) -> tuple[fx.Graph, list[str]]:
+def _decomposed(program: Program) -> tuple[fx.Graph, list[Diagnostic]]:
     """Into the ops that Inductor would see, which the models were trained on. Or else as it is, with a warning."""
     if program.untraceable:  # decomposing calls each op
         problem = f"this program is not decomposed, since calling {show(program.untraceable[0])} may not be safe"
@@ -61,7 +64,9 @@ def _decomposed(program: Program) -> tuple[fx.Graph, list[str]]:
             return program.exported.run_decompositions(table).graph, []
         except Exception as error:  # an op that cannot be traced, or an API that has moved
             problem = f"torch {torch.__version__} cannot decompose this program as Inductor would ({_cause(error)})"
-    return program.exported.graph, [f"{problem}, so its ops are costed as they were exported"]
+    return program.exported.graph, [
+        Diagnostic("not_decomposed", f"{problem}, so its ops are costed as they were exported")
+    ]
 
 
 def _cause(error: BaseException) -> str:
