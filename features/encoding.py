@@ -11,12 +11,12 @@ from fusecost.features.steps import Product, Step
 from fusecost.features.translation import approximate, translate, view_accesses
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.dtypes import ITEM_BYTES
-from fusecost.graph.ops.call import Call, UndeterminedError
+from fusecost.graph.ops.call import Call, Op, UndeterminedError
 from fusecost.graph.ops.decompositions import decompose
-from fusecost.graph.ops.dialect import call_of
+from fusecost.graph.ops.dialect import call_of, dialect_of
 from fusecost.graph.ops.expansion import expand
 from fusecost.graph.ops.kinds import Form, Work
-from fusecost.graph.ops.table import OPS, Op
+from fusecost.graph.ops.table import OPS
 from fusecost.graph.types import Graph, Node, Tensor
 from fusecost.support.errors import GraphError
 
@@ -57,7 +57,7 @@ def _tensor_record(tensor: Tensor) -> tuple[int, ...]:
 
 def _elementwise(op: Op, call: Call) -> _Elementwise | None:
     """None unless its step reads each input."""
-    if op.form is not _POINTWISE or call.meaning.expansion:
+    if op.form is not _POINTWISE or call.meaning.is_expanded:
         return None
     step = translate(op, call)
     if len(step.reads) != len(call.inputs):
@@ -156,7 +156,7 @@ class Encoder:
         if op is _CONTROL_FLOW:  # a boundary, which does no work
             return None
         try:
-            if call.meaning.expansion:
+            if call.meaning.is_expanded:
                 return self._write_parts(call, expand(call, self._wanted(call)))
             if form is _COMPOSITE:
                 return self._write_parts(call, decompose(op, call))
@@ -164,7 +164,7 @@ class Encoder:
                 return self._view(op, call)
             return self.write_step(translate(op, call), call, outputs)
         except GraphError as error:
-            if not isinstance(error, UndeterminedError) and not call.meaning.dialect.forgives(call):
+            if not isinstance(error, UndeterminedError) and not dialect_of(call.meaning).forgives(call):
                 raise
             del self.numbers[written:]
             self._tensor_count = defined
@@ -174,7 +174,7 @@ class Encoder:
         return None
 
     def _offer_loop(self, op: Op, call: Call, is_in_place: bool) -> None:
-        if call.node.bodies or call.meaning.expansion:
+        if call.node.bodies or call.meaning.is_expanded:
             return
         try:
             loop = generated_loop(op, call, is_in_place)

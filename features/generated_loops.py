@@ -9,10 +9,10 @@ from fusecost.features.steps import Step
 from fusecost.graph.dataflow import Dataflow
 from fusecost.graph.dtypes import is_floating
 from fusecost.graph.ops import geometry
-from fusecost.graph.ops.call import Call
+from fusecost.graph.ops.call import Call, Op
 from fusecost.graph.ops.dialect import op_of
 from fusecost.graph.ops.kinds import Form, Work
-from fusecost.graph.ops.table import UPDATES, Op
+from fusecost.graph.ops.table import UPDATES
 from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import row_major
 

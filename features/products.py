@@ -4,10 +4,9 @@ from math import isqrt, prod
 
 from fusecost.features.steps import Product
 from fusecost.graph.layouts import from_fractal_nz, lettered
-from fusecost.graph.ops.call import Call
+from fusecost.graph.ops.call import Call, Op
 from fusecost.graph.ops.inference import matrices
 from fusecost.graph.ops.kinds import Category
-from fusecost.graph.ops.table import Op
 from fusecost.graph.types import PLAIN_FORMATS, Shape, Tensor
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fusecost.features.access import ABSENT, Access
+from fusecost.graph.ops.call import Op
 from fusecost.graph.ops.kinds import Work
-from fusecost.graph.ops.table import Op
 
 Read = tuple[int, Access]  # an input of the call, by position, and the map from the step's iterations to its elements
 

@@ -10,9 +10,9 @@ from fusecost.features.products import library_work
 from fusecost.features.steps import Step
 from fusecost.graph.dtypes import ITEM_BYTES, is_floating
 from fusecost.graph.ops import geometry, views
-from fusecost.graph.ops.call import Call, UndeterminedError
+from fusecost.graph.ops.call import Call, Op, UndeterminedError
 from fusecost.graph.ops.kinds import Form, Work
-from fusecost.graph.ops.table import OPS, Op
+from fusecost.graph.ops.table import OPS
 from fusecost.graph.types import Shape, row_major
 
 # Reductions and pooling windows up to these sizes become pointwise steps. The sizes are those that PyTorch unrolls.

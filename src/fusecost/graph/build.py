@@ -5,7 +5,7 @@ from dataclasses import replace
 from operator import attrgetter
 
 from fusecost.graph.ops.call import Call, UndeterminedError
-from fusecost.graph.ops.dialect import call_of, is_free_view, meaning_of, op_of
+from fusecost.graph.ops.dialect import call_of, dialect_of, is_free_view, meaning_of, op_of
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.order import CycleError, describe_path, producers_first
@@ -87,7 +87,7 @@ def build_graph(
         try:
             _infer_outputs(call, complete)
         except GraphError as error:
-            if not _all_declared(call) or not call.meaning.dialect.forgives(call):
+            if not _all_declared(call) or not dialect_of(call.meaning).forgives(call):
                 raise
             warnings.append(
                 Diagnostic("declared_shapes", f"{error}; it is costed by its declared shapes", (node.name,))
@@ -153,7 +153,7 @@ def _passes_on_floats(node: Node, tensors: dict[str, Tensor]) -> bool:
 def _infer_outputs(call: Call, tensors: dict[str, Tensor]) -> None:
     op = call.meaning.op
     all_declared = _all_declared(call)
-    if all_declared and (not any(call.outputs) or call.meaning.dialect.trusts(call)):
+    if all_declared and (not any(call.outputs) or dialect_of(call.meaning).trusts(call)):
         return
     try:
         results = call.infer()

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from fusecost.graph import tracing
-from fusecost.graph.ops.call import Call
+from fusecost.graph.ops.call import Call, Op
 from fusecost.graph.ops.dialect import meaning_of, ops_of
 from fusecost.graph.ops.kinds import Form
-from fusecost.graph.ops.table import UPDATES, Op
+from fusecost.graph.ops.table import UPDATES
 from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import Graph, Mark, Node
 from fusecost.support.errors import show

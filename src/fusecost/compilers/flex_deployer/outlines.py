@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import ITEM_BYTES
+from fusecost.graph.ops.call import Op
 from fusecost.graph.ops.dialect import call_of, find_op
 from fusecost.graph.ops.geometry import convolution_kernel
 from fusecost.graph.ops.kinds import Category, Form
-from fusecost.graph.ops.table import Op
 from fusecost.graph.types import Graph, Node, Tensor
 from fusecost.support.errors import GraphError, InputError, show
 

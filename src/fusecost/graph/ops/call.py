@@ -1,14 +1,50 @@
-"""A node with its tensors, and checked access to its parameters under our own names for them."""
+"""A Call is a node with its tensors, and checked access to its parameters under our own names for them.
 
+It knows its op, whose rules in turn take a Call, so the two are defined together.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fusecost.graph.dtypes import canonical_dtype
+from fusecost.graph.ops.kinds import Category, Compute, Form, Lookup, View, Work
 from fusecost.graph.types import Node, Shape, Tensor
 from fusecost.support.errors import GraphError, show
 
-if TYPE_CHECKING:
-    from fusecost.graph.ops.dialect import Meaning
+Rule = Callable[["Call"], list[Tensor]]  # gives its results
+ViewRule = Callable[["Call"], list[View]]
+LookupRule = Callable[["Call"], Lookup]
+Source = str | Callable[["Call"], Any]  # an attribute's name, or what reads the value from several; None is unset
+Implied = Mapping[str, Any]  # by parameter, a value or a function of the Call
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Op:
+    name: str
+    form: Form
+    compute: Compute
+    category: Category
+    infer: Rule
+    work: Work = Work.SIMPLE
+    cost: int = 1
+    view: ViewRule | None = None
+    lookup: LookupRule | None = None
+    keeps_floats: bool = False  # given floating tensors that are all alike, it gives another such
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Meaning:
+    """What one spelling of an op stands for."""
+
+    op: Op
+    sources: Mapping[str, tuple[Source, ...]]  # these two have every parameter
+    implied: Implied
+    dialect: str = ""  # by name
+    rule: Callable[["Call"], Rule | None] = lambda call: None  # its dialect's
+    is_free_view: bool = False  # it costs nothing, and belongs to no group
+    short_names: tuple[str, ...] = ()  # its spelling without a namespace or an overload
+    is_expanded: bool = False  # its dialect has an Expansion for it
 
 
 class UndeterminedError(GraphError):
@@ -18,7 +54,7 @@ class UndeterminedError(GraphError):
 @dataclass(slots=True)
 class Call:
     node: Node
-    meaning: "Meaning"
+    meaning: Meaning
     inputs: list[Tensor | None]
     outputs: list[Tensor | None]  # None until declared or inferred
     depth: int = 0  # how many decompositions it is a part of
@@ -38,7 +74,7 @@ class Call:
 
     def infer(self) -> list[Tensor]:
         """Its results, by its dialect's rule or else by the op table's."""
-        rule = self.meaning.dialect.rule(self) or self.meaning.op.infer
+        rule = self.meaning.rule(self) or self.meaning.op.infer
         return rule(self)
 
     def error(self, problem: str) -> GraphError:

@@ -6,12 +6,11 @@ Only the shape of the computation matters here, so scalar operands are not alway
 from collections.abc import Callable
 from math import prod
 
-from fusecost.graph.ops.call import Call
+from fusecost.graph.ops.call import Call, Op
 from fusecost.graph.ops.emitter import Emitter, Value
 from fusecost.graph.ops.geometry import named_axes, reduced_axes
 from fusecost.graph.ops.indexing_decompositions import INDEXING
 from fusecost.graph.ops.inference import normalized_axes
-from fusecost.graph.ops.table import Op
 from fusecost.graph.types import Shape
 
 EPSILON = 1e-5

@@ -9,28 +9,22 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from math import prod
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from fusecost.graph.ops.call import Call
-from fusecost.graph.ops.inference import Rule
+from fusecost.graph.ops.call import Call, Implied, Meaning, Op, Rule, Source
+from fusecost.graph.ops.emitter import Emitter, Results
 from fusecost.graph.ops.kinds import Category, Compute, Form
 from fusecost.graph.ops.parameters import PARAMETERS
-from fusecost.graph.ops.table import OPS, UNKNOWN, Op
+from fusecost.graph.ops.table import OPS, UNKNOWN
 from fusecost.graph.types import ASSUMED_SHAPES, INPUT_FORMATS, INPUT_SHAPES, PLAIN_FORMATS, Node, Tensor
 from fusecost.support.errors import show
-
-if TYPE_CHECKING:
-    from fusecost.graph.ops.emitter import Emitter, Results
-
-Source = str | Callable[[Call], Any]  # an attribute's name, or what reads the value from several; None is unset
-Implied = Mapping[str, Any]  # by parameter, a value or a function of the Call
 
 
 class Expansion(NamedTuple):
     """An op that is several of ours. It stays one node, whose results and cost are those of its parts."""
 
     op: str  # the one that rules take it for
-    emit: Callable[["Emitter"], "Results"]
+    emit: Callable[[Emitter], Results]
 
 
 def has_doubtful_shapes(call: Call) -> bool:
@@ -40,7 +34,7 @@ def has_doubtful_shapes(call: Call) -> bool:
 
 
 def _is_library_or_doubtful(call: Call) -> bool:
-    is_library = call.meaning.op.form is Form.LIBRARY and not call.meaning.expansion
+    is_library = call.meaning.op.form is Form.LIBRARY and not call.meaning.is_expanded
     return is_library or has_doubtful_shapes(call)
 
 
@@ -76,17 +70,6 @@ class Dialect:
         return {parameter: value for entry in entries for parameter, value in entry.items()}
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Meaning:
-    op: Op
-    dialect: Dialect
-    sources: Mapping[str, tuple[Source, ...]]  # these two have every parameter
-    implied: Implied
-    is_free_view: bool = False  # it costs nothing, and belongs to no group
-    short_names: tuple[str, ...] = ()  # its spelling without a namespace or an overload
-    expansion: Expansion | None = None
-
-
 DIALECTS: dict[str, Dialect] = {}  # by name; "" is that of a graph that states none
 _CONTROL_FLOW = OPS["control_flow"]
 _DEPENDING_ON_NODE = (_CONTROL_FLOW, OPS["dropout"])
@@ -110,7 +93,7 @@ def meaning_of(spelling: str, stated: str = "") -> Meaning:
             return replace(meaning, is_free_view=name in dialect.free_views.split(), short_names=names)
     dialect = DIALECTS.get(stated, DIALECTS[""])
     if expansion := dialect.expansion(spelling):
-        return replace(_meaning(OPS[expansion.op], dialect, dialect.implied_by(spelling)), expansion=expansion)
+        return replace(_meaning(OPS[expansion.op], dialect, dialect.implied_by(spelling)), is_expanded=True)
     op, implied = _look_up_bare(spelling, dialect)
     return replace(_meaning(op, dialect, implied), is_free_view=spelling in dialect.free_views.split())
 
@@ -139,7 +122,7 @@ def _with_those_that_mix(own: Dialect) -> list[Dialect]:
 
 def _meaning(op: Op, dialect: Dialect, by_name: Implied) -> Meaning:
     implied = {**dict.fromkeys(PARAMETERS), **dialect.conventions, **dialect.defaults.get(op.name, {}), **by_name}
-    return Meaning(op, dialect, _sources(dialect), implied)
+    return Meaning(op, _sources(dialect), implied, dialect.name, dialect.rule)
 
 
 @lru_cache
@@ -149,6 +132,10 @@ def _sources(own: Dialect) -> dict[str, tuple[Source, ...]]:
         parameter: tuple(dict.fromkeys(source for each in dialects for source in each.attributes.get(parameter, ())))
         for parameter in PARAMETERS
     }
+
+
+def dialect_of(meaning: Meaning) -> Dialect:
+    return DIALECTS[meaning.dialect]
 
 
 def find_op(spelling: str) -> Op:

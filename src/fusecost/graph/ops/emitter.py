@@ -6,19 +6,18 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from fusecost.graph.dtypes import HALF
-from fusecost.graph.ops.call import Call
-from fusecost.graph.ops.dialect import Dialect, Meaning
+from fusecost.graph.ops.call import Call, Meaning
 from fusecost.graph.ops.parameters import PARAMETERS
 from fusecost.graph.ops.table import OPS
 from fusecost.graph.types import Node, Shape, Tensor
 
-_OURS = Dialect(name="", ops={}, attributes={parameter: (parameter,) for parameter in PARAMETERS})
+_SOURCES = {parameter: (parameter,) for parameter in PARAMETERS}
 _CONVENTIONS = dict.fromkeys(("promotes_to_float", "widens_integers", "keeps_strides", "allows_zero"), True)
 
 
 @cache
 def _meaning(op: str, is_free_view: bool) -> Meaning:
-    return Meaning(OPS[op], _OURS, _OURS.attributes, dict.fromkeys(PARAMETERS) | _CONVENTIONS, is_free_view)
+    return Meaning(OPS[op], _SOURCES, dict.fromkeys(PARAMETERS) | _CONVENTIONS, is_free_view=is_free_view)
 
 
 class Value(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import takewhile
 
 from fusecost.graph.ops.call import Call
+from fusecost.graph.ops.dialect import dialect_of
 from fusecost.graph.ops.emitter import Emitter, Results
 from fusecost.graph.types import Tensor
 
@@ -26,5 +27,6 @@ def expand(call: Call, wanted: Iterable[str]) -> list[Call]:
 
 
 def _run(emit: Emitter) -> Results:
-    assert emit.call.meaning.expansion
-    return emit.call.meaning.expansion.emit(emit)
+    expansion = dialect_of(emit.call.meaning).expansion(emit.call.node.op)
+    assert expansion
+    return expansion.emit(emit)

@@ -1,11 +1,12 @@
 """Which elements a broadcast, reduction, window or lookup combines. Inference and the featurizer both ask."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from math import isqrt, prod
 from typing import NamedTuple
 
 from fusecost.graph.layouts import device_axes, lettered
 from fusecost.graph.ops.call import Call
+from fusecost.graph.ops.kinds import Lookup
 from fusecost.graph.types import Shape
 from fusecost.support.errors import show
 
@@ -132,21 +133,6 @@ def convolution_kernel(call: Call) -> Shape | None:
         side = isqrt(weights.shape[0] // max(source.shape[1], 1))  # its first axis is blocks of channels by window
         return (side, side) if side * side * source.shape[1] == weights.shape[0] else None
     return None
-
-
-class Lookup(NamedTuple):
-    """The result walks the axes `before` of input 0, then `found`, whose elements are looked up, then `after`."""
-
-    before: Shape
-    found: Shape
-    after: Shape
-    taps: int = 1  # elements of input 0 behind each result
-
-    def shape(self, source: Shape) -> Shape:
-        return (*(source[axis] for axis in self.before), *self.found, *(source[axis] for axis in self.after))
-
-
-LookupRule = Callable[[Call], Lookup]
 
 
 def take(call: Call) -> Lookup:

@@ -1,18 +1,16 @@
 """Rules that give an op's results (shape, dtype, format) from its inputs and attributes."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from math import ceil, isfinite
 
 from fusecost.graph.dtypes import is_floating, promote
 from fusecost.graph.ops import geometry
-from fusecost.graph.ops.call import Call
-from fusecost.graph.ops.views import View, ViewRule, permute
+from fusecost.graph.ops.call import Call, LookupRule, Rule, ViewRule
+from fusecost.graph.ops.kinds import View
+from fusecost.graph.ops.views import permute
 from fusecost.graph.types import Shape, Tensor, row_major
 from fusecost.support.errors import show
-
-Rule = Callable[[Call], list[Tensor]]
 
 _PERMUTED_FORMATS: dict[tuple[str, Shape], str] = {("NCHW", (0, 2, 3, 1)): "NHWC", ("NHWC", (0, 3, 1, 2)): "NCHW"}
 
@@ -118,7 +116,7 @@ def _shared_strides(call: Call, view: View) -> Shape | None:
     return tuple(actual.get(stride, stride) for _, stride in view.axes)
 
 
-def looked_up(rule: geometry.LookupRule) -> Rule:
+def looked_up(rule: LookupRule) -> Rule:
     return lambda call: [_like(call.input(), rule(call).shape(call.input().shape))]
 
 

@@ -1,6 +1,9 @@
-"""The classes that the op table sorts ops into."""
+"""The classes that the op table sorts ops into, and the two ways in which an op picks elements of its input."""
 
 from enum import StrEnum, auto
+from typing import NamedTuple
+
+from fusecost.graph.types import Shape
 
 
 class Compute(StrEnum):
@@ -55,3 +58,21 @@ class Form(StrEnum):
     COMPOSITE = auto()  # costs what its decomposition costs
     LIBRARY = auto()  # no generated loop computes it
     SCATTER = auto()  # of a step alone: it writes only some elements of its result
+
+
+class View(NamedTuple):
+    shape: Shape
+    axes: tuple[tuple[int, int], ...]  # (size, stride), outermost first; they walk the result in row-major order
+    offset: int = 0
+
+
+class Lookup(NamedTuple):
+    """The result walks the axes `before` of input 0, then `found`, whose elements are looked up, then `after`."""
+
+    before: Shape
+    found: Shape
+    after: Shape
+    taps: int = 1  # elements of input 0 behind each result
+
+    def shape(self, source: Shape) -> Shape:
+        return (*(source[axis] for axis in self.before), *self.found, *(source[axis] for axis in self.after))

@@ -3,30 +3,15 @@
 Costs are per element, in additions; they only weigh ops within a work class, whose price is fitted.
 """
 
-from dataclasses import dataclass
-
 from fusecost.graph.ops import geometry, indexing_rules, views
 from fusecost.graph.ops import inference as infer
+from fusecost.graph.ops.call import LookupRule, Op, Rule, ViewRule
 from fusecost.graph.ops.kinds import Category, Compute, Form, Work
 
 _CHEAP = (Work.SIMPLE, Work.COMPARE, Work.SELECT, Work.CONVERT, Work.INDEX)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Op:
-    name: str
-    form: Form
-    compute: Compute
-    category: Category
-    infer: infer.Rule
-    work: Work = Work.SIMPLE
-    cost: int = 1
-    view: views.ViewRule | None = None
-    lookup: geometry.LookupRule | None = None
-    keeps_floats: bool = False  # given floating tensors that are all alike, it gives another such
-
-
-def _pointwise(name: str, work: Work = Work.SIMPLE, cost: int = 1, rule: infer.Rule | None = None) -> Op:
+def _pointwise(name: str, work: Work = Work.SIMPLE, cost: int = 1, rule: Rule | None = None) -> Op:
     is_cheap = work in _CHEAP
     if rule is None and work is Work.COMPARE:
         rule = infer.predicate
@@ -37,44 +22,44 @@ def _pointwise(name: str, work: Work = Work.SIMPLE, cost: int = 1, rule: infer.R
     return Op(name, Form.POINTWISE, Compute.ELEMENTWISE, category, rule, work, cost, keeps_floats=keeps_floats)
 
 
-def _view(name: str, rule: views.ViewRule, compute: Compute, category: Category) -> Op:
+def _view(name: str, rule: ViewRule, compute: Compute, category: Category) -> Op:
     return Op(name, Form.VIEW, compute, category, infer.viewed(rule), cost=0, view=rule)
 
 
-def _reshape(name: str, rule: views.ViewRule) -> Op:
+def _reshape(name: str, rule: ViewRule) -> Op:
     return _view(name, rule, Compute.RESHAPE, Category.RESHAPE)
 
 
-def _slice(name: str, rule: views.ViewRule) -> Op:
+def _slice(name: str, rule: ViewRule) -> Op:
     return _view(name, rule, Compute.OPAQUE, Category.CONCAT_SLICE)
 
 
-def _placing(name: str, form: Form, rule: infer.Rule) -> Op:
+def _placing(name: str, form: Form, rule: Rule) -> Op:
     return Op(name, form, Compute.OPAQUE, Category.CONCAT_SLICE, rule, Work.SELECT)
 
 
-def _lookup(name: str, rule: geometry.LookupRule, shapes: infer.Rule | None = None) -> Op:
+def _lookup(name: str, rule: LookupRule, shapes: Rule | None = None) -> Op:
     shapes = shapes or infer.looked_up(rule)
     return Op(name, Form.LOOKUP, Compute.OPAQUE, Category.COMPLEX, shapes, Work.INDEX, 2, lookup=rule)
 
 
-def _reduce(name: str, rule: infer.Rule = infer.reduce, cost: int = 1) -> Op:
+def _reduce(name: str, rule: Rule = infer.reduce, cost: int = 1) -> Op:
     return Op(name, Form.REDUCE, Compute.REDUCE, Category.REDUCE, rule, cost=cost)
 
 
-def _accumulate(name: str, form: Form, rule: infer.Rule, cost: int = 1) -> Op:
+def _accumulate(name: str, form: Form, rule: Rule, cost: int = 1) -> Op:
     return Op(name, form, Compute.OPAQUE, Category.ACCUMULATE, rule, cost=cost)
 
 
-def _activation(name: str, rule: infer.Rule = infer.same) -> Op:
+def _activation(name: str, rule: Rule = infer.same) -> Op:
     return Op(name, Form.COMPOSITE, Compute.ELEMENTWISE, Category.COMPLEX, rule)
 
 
-def _normalization(name: str, rule: infer.Rule = infer.same) -> Op:
+def _normalization(name: str, rule: Rule = infer.same) -> Op:
     return Op(name, Form.COMPOSITE, Compute.REDUCE, Category.COMPLEX, rule)
 
 
-def _library(name: str, category: Category, rule: infer.Rule = infer.declared, cost: int = 1) -> Op:
+def _library(name: str, category: Category, rule: Rule = infer.declared, cost: int = 1) -> Op:
     return Op(name, Form.LIBRARY, Compute.OPAQUE, category, rule, cost=cost)
 
 

@@ -1,21 +1,12 @@
 """Ops that only pick and rearrange elements. Each rule says where its results lie in a row-major input."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
-from typing import NamedTuple
 
 from fusecost.graph.ops.call import Call
+from fusecost.graph.ops.kinds import View
 from fusecost.graph.types import Shape, row_major
 from fusecost.support.errors import show
-
-
-class View(NamedTuple):
-    shape: Shape
-    axes: tuple[tuple[int, int], ...]  # (size, stride), outermost first; they walk the result in row-major order
-    offset: int = 0
-
-
-ViewRule = Callable[[Call], list[View]]
 
 
 def _strided(shape: Iterable[int], strides: Iterable[int], offset: int = 0) -> View:

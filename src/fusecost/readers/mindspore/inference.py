@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from fusecost.graph import layouts
 from fusecost.graph.ops import geometry
-from fusecost.graph.ops.call import Call
-from fusecost.graph.ops.inference import Rule, matrices
+from fusecost.graph.ops.call import Call, Rule
+from fusecost.graph.ops.inference import matrices
 from fusecost.graph.ops.kinds import Form, Work
 from fusecost.graph.types import PLAIN_FORMATS, Tensor
 from fusecost.support.errors import show

@@ -29,7 +29,7 @@ _Reading = Callable[["Walker", onnx.NodeProto, Node], Node]
 def reading_of(scope: Scope, proto: onnx.NodeProto, outline: Node) -> _Reading | None:
     if outline.op in _READINGS:
         return _READINGS[outline.op]
-    if outline.op in ONNX.op_by_name or meaning_of(outline.op).expansion or not (schema := schema_of(scope, proto)):
+    if outline.op in ONNX.op_by_name or meaning_of(outline.op).is_expanded or not (schema := schema_of(scope, proto)):
         return None
     function = defining_function(scope, proto, schema)
     return partial(_function, function=function) if function else None

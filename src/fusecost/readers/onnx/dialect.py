@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fusecost.graph.ops.call import Call
+from fusecost.graph.ops.call import Call, Rule
 from fusecost.graph.ops.dialect import Dialect, Expansion, has_doubtful_shapes
 from fusecost.graph.ops.expansion import expanded_results
-from fusecost.graph.ops.inference import Rule, declared
+from fusecost.graph.ops.inference import declared
 from fusecost.graph.types import Shape, Tensor
 from fusecost.support.errors import show
 
@@ -181,7 +181,7 @@ _RULES = {"Resize": _resized, "Upsample": _resized, "STFT": _spectrogram}
 
 
 def _rule(call: Call) -> Rule | None:
-    return expanded_results if call.meaning.expansion else _RULES.get(call.node.op)
+    return expanded_results if call.meaning.is_expanded else _RULES.get(call.node.op)
 
 
 def _expansion(spelling: str) -> Expansion | None:
@@ -192,7 +192,7 @@ def _expansion(spelling: str) -> Expansion | None:
 
 def _forgives(call: Call) -> bool:
     """ONNX Runtime gives its ops new forms with each release, and a declared result may be of one."""
-    return bool(call.meaning.expansion) or has_doubtful_shapes(call)
+    return bool(call.meaning.is_expanded) or has_doubtful_shapes(call)
 
 
 ONNX = Dialect(

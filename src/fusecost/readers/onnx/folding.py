@@ -167,6 +167,6 @@ def _infer_with_table(call: Call, guessing: bool) -> list[Tensor]:
     try:
         return call.infer()
     except GraphError as error:
-        if guessing or isinstance(error, UndeterminedError) or call.meaning.expansion:
+        if guessing or isinstance(error, UndeterminedError) or call.meaning.is_expanded:
             return []
         raise

@@ -1,8 +1,8 @@
 """ATen, PyTorch's ops."""
 
-from fusecost.graph.ops.call import Call
+from fusecost.graph.ops.call import Call, Rule
 from fusecost.graph.ops.dialect import Dialect
-from fusecost.graph.ops.inference import Rule, same
+from fusecost.graph.ops.inference import same
 from fusecost.graph.types import Shape, Tensor
 from fusecost.readers.torch import names
 

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from fusecost.features.program import Program
 from fusecost.graph.dataflow import Dataflow
-from fusecost.graph.ops.call import Call
+from fusecost.graph.ops.call import Call, Op
 from fusecost.graph.ops.kinds import Compute, Form
-from fusecost.graph.ops.table import Op
 from fusecost.model.targets.rules import Refusal
 from fusecost.support.errors import show
 

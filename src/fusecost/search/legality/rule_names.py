@@ -3,7 +3,7 @@
 import fnmatch
 from difflib import get_close_matches
 
-from fusecost.graph.ops.dialect import DIALECTS, meaning_of
+from fusecost.graph.ops.dialect import DIALECTS, dialect_of, meaning_of
 from fusecost.graph.ops.table import OPS, UNKNOWN
 from fusecost.search.legality.pairs import Kind
 from fusecost.support.errors import show
@@ -28,7 +28,7 @@ def _is_known_in_its_namespace(pattern: str) -> bool:
     meaning = meaning_of(pattern)
     if meaning.op is not UNKNOWN:
         return True
-    return any(fnmatch.filter(meaning.dialect.op_by_name, short) for short in meaning.short_names)
+    return any(fnmatch.filter(dialect_of(meaning).op_by_name, short) for short in meaning.short_names)
 
 
 def _op_names() -> list[str]:

@@ -35,7 +35,7 @@ def run_other(call: Call, inputs: list[Any], device: str) -> list[Any]:
     with torch.device(device):
         if op.name == "einsum" and "equation" in call.node.attrs:
             result = torch.einsum(call.node.attrs["equation"], *inputs)
-        elif call.meaning.expansion:
+        elif call.meaning.is_expanded:
             result = _run_parts(call, expand(call, call.node.outputs), inputs, device)
         elif runner:
             result = runner(call, *inputs)

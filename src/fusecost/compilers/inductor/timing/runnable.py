@@ -46,7 +46,7 @@ def _evaluate(graph: Graph, inputs: dict[str, Any], device: str) -> dict[str, An
         call, operands = call_of(node, graph.tensors), [values.get(name) for name in node.inputs]
         if node.bodies:
             result = _run_function(call, operands, device)
-        elif call.meaning.dialect is ATEN:
+        elif call.meaning.dialect == ATEN.name:
             result = run_aten(call, operands, device)
         else:
             result = run_other(call, operands, device)
