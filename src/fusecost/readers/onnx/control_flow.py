@@ -1,9 +1,9 @@
 """Nodes that run a body: Ifs, Loops, Scans, and the ops that ONNX defines by a function. Each stays one node."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -13,20 +13,16 @@ from fusecost.graph.ops.dialect import call_of, meaning_of
 from fusecost.graph.types import Body, Node, Shape
 from fusecost.readers.onnx.dialect import ONNX
 from fusecost.readers.onnx.functions import defining_function, instance
-from fusecost.readers.onnx.nodes import schema_of, subgraphs
+from fusecost.readers.onnx.nodes import branches, schema_of, subgraph_named
 from fusecost.readers.onnx.scope import Scope, opsets_of
+from fusecost.readers.onnx.walking import BodyReading, Walker
 from fusecost.support.errors import GraphError, show
-
-if TYPE_CHECKING:
-    from fusecost.readers.onnx.walking import Walker
 
 MAX_FOLLOWED_NODES = 10_000  # in all of a model's loops that have to be followed trip by trip
 _NO_LIMIT = 2**31 - 1  # exporters write a limit of at least this for a loop that has none
 
-_Reading = Callable[["Walker", onnx.NodeProto, Node], Node]
 
-
-def reading_of(scope: Scope, proto: onnx.NodeProto, outline: Node) -> _Reading | None:
+def reading_of(scope: Scope, proto: onnx.NodeProto, outline: Node) -> BodyReading | None:
     if outline.op in _READINGS:
         return _READINGS[outline.op]
     if outline.op in ONNX.op_by_name or meaning_of(outline.op).is_expanded or not (schema := schema_of(scope, proto)):
@@ -39,17 +35,6 @@ def _error(outline: Node, problem: str) -> GraphError:
     return call_of(outline, {}).error(problem)
 
 
-def _subgraph(proto: onnx.NodeProto, outline: Node, name: str, inputs: int, outputs: int) -> onnx.GraphProto:
-    graph = subgraphs(proto).get(name)
-    if graph is None or len(graph.input) != inputs or len(graph.output) < outputs:
-        raise _error(outline, f"it needs a {name!r} with {inputs} inputs and {outputs} outputs")
-    return graph
-
-
-def branches(proto: onnx.NodeProto, outline: Node) -> list[onnx.GraphProto]:
-    return [_subgraph(proto, outline, name, 0, len(proto.output)) for name in ("then_branch", "else_branch")]
-
-
 def _captured(proto: onnx.NodeProto, outline: Node) -> tuple[str, ...]:
     return outline.inputs[len(proto.input) :]
 
@@ -57,7 +42,7 @@ def _captured(proto: onnx.NodeProto, outline: Node) -> tuple[str, ...]:
 class _Run(NamedTuple):
     """One walk through a body, with its names for the node's inputs and outputs."""
 
-    walker: "Walker"
+    walker: Walker
     inputs: Sequence[str]
     outputs: Sequence[str]
     condition: str = ""  # of a Loop's next trip
@@ -93,7 +78,7 @@ def _paired(outer: Scope, names: Sequence[str], inner: Scope, its_names: Sequenc
     return tuple(paired)
 
 
-def _function(walker: "Walker", proto: onnx.NodeProto, outline: Node, function: onnx.FunctionProto) -> Node:
+def _function(walker: Walker, proto: onnx.NodeProto, outline: Node, function: onnx.FunctionProto) -> Node:
     inner = walker.nested(filter(None, outline.inputs))
     inner.scope.opsets = inner.scope.opsets | opsets_of(function.opset_import)
     try:
@@ -123,7 +108,7 @@ def _assume_outputs(scope: Scope, inner: Scope, proto: onnx.NodeProto) -> None:
         scope.warn("guessed_work", f"the work that gives {show(result)} depends on values, and is a guess", result)
 
 
-def _if(walker: "Walker", proto: onnx.NodeProto, outline: Node) -> Node:
+def _if(walker: Walker, proto: onnx.NodeProto, outline: Node) -> Node:
     """A branch that does not suit these shapes is never the one that runs."""
     runs, errors = [], []
     for branch in branches(proto, outline):
@@ -174,13 +159,15 @@ class _Loop:
     Otherwise it is followed trip by trip, with the values of its constants, and the middle trip stands for them all.
     """
 
-    def __init__(self, walker: "Walker", proto: onnx.NodeProto, outline: Node) -> None:
+    def __init__(self, walker: Walker, proto: onnx.NodeProto, outline: Node) -> None:
         self._walker, self._scope, self._outline = walker, walker.scope, outline
         if len(proto.input) < 2 or not all(proto.input[2:]) or not any(proto.output):
             raise _error(outline, "it needs a trip count and a condition, which may be '', and an output")
         self._limit, self._condition, *self._initial = proto.input
         self._captured = _captured(proto, outline)
-        self._body = _subgraph(proto, outline, "body", len(proto.input), 1 + max(len(proto.output), len(self._initial)))
+        self._body = subgraph_named(
+            proto, outline, "body", len(proto.input), 1 + max(len(proto.output), len(self._initial))
+        )
         self._key = f"{next(filter(None, proto.output))}:trips"
         self._followed: list[_Run] = []
 
@@ -285,13 +272,13 @@ def _declare_gathered(scope: Scope, name: str, inner: Scope, its_name: str, trip
         scope.guessed.add(name)
 
 
-def _scan(walker: "Walker", proto: onnx.NodeProto, outline: Node) -> Node:
+def _scan(walker: Walker, proto: onnx.NodeProto, outline: Node) -> Node:
     """In opset 8 it has the sequences' lengths as its first input, and a batch axis on all else."""
     scope, call = walker.scope, call_of(outline, walker.scope.tensors)
     is_batched = scope.opsets.get("", 9) < 9
     first = 1 if is_batched else 0
     positions = range(first, len(proto.input))
-    body = _subgraph(proto, outline, "body", len(positions), len(proto.output))
+    body = subgraph_named(proto, outline, "body", len(positions), len(proto.output))
     scanned = sum(call.attribute_integers("num_scan_inputs"))
     if not 0 < scanned <= len(positions):
         raise call.error(f"it cannot scan {scanned} of its {len(positions)} inputs")
@@ -318,7 +305,7 @@ def _scan(walker: "Walker", proto: onnx.NodeProto, outline: Node) -> Node:
     return _with_bodies(scope, outline, [run], trips * (batch[0] if batch else 1))
 
 
-_READINGS: dict[str, _Reading] = {
+_READINGS: dict[str, BodyReading] = {
     "If": _if,
     "Loop": lambda walker, proto, outline: _Loop(walker, proto, outline).read(),
     "Scan": _scan,

@@ -7,6 +7,7 @@ from typing import Any
 import onnx
 from onnx import defs, helper
 
+from fusecost.graph.ops.dialect import call_of
 from fusecost.graph.types import Node
 from fusecost.readers.graph_json import plain_attribute
 from fusecost.readers.onnx.scope import Scope
@@ -127,3 +128,14 @@ def padded_channels(graph: onnx.GraphProto) -> dict[str, int]:
             groups = next((attribute.i for attribute in proto.attribute if attribute.name == "group"), 1)
             found[proto.input[0]] = weights[proto.input[1]][1] * groups
     return found
+
+
+def subgraph_named(proto: onnx.NodeProto, outline: Node, name: str, inputs: int, outputs: int) -> onnx.GraphProto:
+    graph = subgraphs(proto).get(name)
+    if graph is None or len(graph.input) != inputs or len(graph.output) < outputs:
+        raise call_of(outline, {}).error(f"it needs a {name!r} with {inputs} inputs and {outputs} outputs")
+    return graph
+
+
+def branches(proto: onnx.NodeProto, outline: Node) -> list[onnx.GraphProto]:
+    return [subgraph_named(proto, outline, name, 0, len(proto.output)) for name in ("then_branch", "else_branch")]

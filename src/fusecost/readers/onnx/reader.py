@@ -7,7 +7,7 @@ import onnx
 
 from fusecost.graph.build import MAX_RANK
 from fusecost.graph.types import Graph
-from fusecost.readers.onnx import parsing
+from fusecost.readers.onnx import control_flow, parsing
 from fusecost.readers.onnx.functions import local_functions
 from fusecost.readers.onnx.nodes import op_name
 from fusecost.readers.onnx.scope import Scope, opsets_of
@@ -46,7 +46,7 @@ def _source(model: onnx.ModelProto) -> GraphSource:
         scope = Scope({"": onnx.defs.onnx_opset_version()} | opsets_of(model.opset_import), dims)
         for each in inputs:
             each.declare(scope)
-        walker = Walker(scope, functions, Progress())
+        walker = Walker(scope, functions, control_flow.reading_of, Progress())
         return walker, walker.walk(model.graph)
 
     def build(dims: Dims) -> Graph:

@@ -1,6 +1,6 @@
 """Goes through an ONNX graph in order, and keeps the nodes that do work."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,10 +9,11 @@ import onnx
 from fusecost.graph.build import build_graph, sort_nodes
 from fusecost.graph.ops.dialect import call_of
 from fusecost.graph.types import ASSUMED_SHAPES, Graph, Node, Tensor
-from fusecost.readers.onnx import control_flow, sequences
+from fusecost.readers.onnx import sequences
 from fusecost.readers.onnx.folding import fold
 from fusecost.readers.onnx.functions import MAX_DEPTH, Functions, inlined_branch, instance, key_of
 from fusecost.readers.onnx.nodes import (
+    branches,
     captured_tensors,
     defined_names,
     node_name,
@@ -25,6 +26,9 @@ from fusecost.readers.onnx.nodes import (
 from fusecost.readers.onnx.originals import original_of
 from fusecost.readers.onnx.scope import NOT_A_NUMBER, Scope, opsets_of
 from fusecost.support.errors import GraphError, show
+
+BodyReading = Callable[["Walker", onnx.NodeProto, Node], Node]  # of a node that runs a body, which it walks in turn
+FindReading = Callable[[Scope, onnx.NodeProto, Node], BodyReading | None]
 
 
 @dataclass
@@ -45,7 +49,9 @@ class Visit(NamedTuple):
 
 
 class Walker:
-    def __init__(self, scope: Scope, functions: Functions, progress: Progress, depth: int = 0) -> None:
+    def __init__(
+        self, scope: Scope, functions: Functions, find_reading: FindReading, progress: Progress, depth: int = 0
+    ) -> None:
         self.scope, self.progress = scope, progress
         self.names: dict[str, None] = {}  # of every node that it has met, in order
         self._nodes: list[Node] = []
@@ -54,14 +60,14 @@ class Walker:
         self._protos: dict[str, onnx.NodeProto] = {}  # of the nodes that do work
         self._opsets = dict(scope.opsets)  # with those of the functions that were inlined
         self._tensor_names: set[str] = set()
-        self._functions, self._depth = functions, depth
+        self._functions, self._find_reading, self._depth = functions, find_reading, depth
 
     def nested(self, captured: Iterable[str]) -> "Walker":
         """For a body, which sees these of our tensors."""
         scope = Scope(self.scope.opsets, self.scope.dims)
         for name in captured:
             scope.adopt(name, self.scope, name)
-        return Walker(scope, self._functions, self.progress, self._depth)
+        return Walker(scope, self._functions, self._find_reading, self.progress, self._depth)
 
     def walk(self, graph: onnx.GraphProto) -> list[Visit]:
         if self._depth > MAX_DEPTH:
@@ -137,7 +143,7 @@ class Walker:
         """None for a node that is folded away."""
         if read := sequences.reading_of(self.scope, outline):
             return read(self.scope, outline)
-        if enclose := control_flow.reading_of(self.scope, proto, outline):
+        if enclose := self._find_reading(self.scope, proto, outline):
             node = enclose(self, proto, outline)
             is_constant = all(self.scope.tensors[name].constant for name in node.outputs if name)
             return None if is_constant else node
@@ -161,8 +167,8 @@ class Walker:
         return Visit(outline.name, proto, stand_in, inner)
 
     def _inline_branch(self, proto: onnx.NodeProto, outline: Node) -> Visit:
-        branches = control_flow.branches(proto, outline)
-        taken, other = branches if self.scope.integer(proto.input[0]) else branches[::-1]
+        both = branches(proto, outline)
+        taken, other = both if self.scope.integer(proto.input[0]) else both[::-1]
         stand_in = inlined_branch(taken, proto, self._tensor_names)
         inner = self.walk(stand_in)
         self._drop(other)
