@@ -38,21 +38,23 @@ def fit_forest(samples: Samples, roofline: Roofline, base: Forest | None = None,
     """With a base, its trees stay and a few more follow them."""
     breakdown = roofline.break_down(samples.rows)
     residuals = np.log(samples.times / breakdown.total)
-    merges, count = samples.merges, len(residuals)
-    measured_gains = np.log(speedups(samples.times[merges]))
+    count = len(residuals)
+    measured_gains = [np.log(speedups(samples.times[rows])) for rows in samples.decisions]
 
     def objective(corrections: Vector, _: lightgbm.Dataset) -> tuple[Vector, Vector]:
-        """A robust loss on each time, plus one on each merge's speedup: that is what plans depend on."""
+        """A robust loss on each time, plus one on each merge's and pair's speedup: that is what plans depend on."""
         error = corrections - residuals
-        weight = TOLERANCE / np.hypot(error, TOLERANCE)
-        times = (breakdown.total * np.exp(corrections))[merges]
-        gain_error = np.log(speedups(times)) - measured_gains
-        gain_weight = TOLERANCE / np.hypot(gain_error, TOLERANCE)
-        slopes = times / times[:, :2].sum(axis=1, keepdims=True)
-        slopes[:, 2] = -1
-        gradient = np.bincount(merges.ravel(), ((gain_weight * gain_error)[:, None] * slopes).ravel(), count)
-        hessian = np.bincount(merges.ravel(), (gain_weight[:, None] * slopes**2).ravel(), count)
-        return weight * error + gradient, weight + hessian
+        hessian = TOLERANCE / np.hypot(error, TOLERANCE)
+        gradient = hessian * error
+        for rows, measured in zip(samples.decisions, measured_gains):
+            times = (breakdown.total * np.exp(corrections))[rows]
+            gain_error = np.log(speedups(times)) - measured
+            gain_weight = TOLERANCE / np.hypot(gain_error, TOLERANCE)
+            slopes = times / times[:, :-1].sum(axis=1, keepdims=True)
+            slopes[:, -1] = -1
+            gradient += np.bincount(rows.ravel(), ((gain_weight * gain_error)[:, None] * slopes).ravel(), count)
+            hessian += np.bincount(rows.ravel(), (gain_weight[:, None] * slopes**2).ravel(), count)
+        return gradient, hessian
 
     names = base.feature_names if base else list(INPUT_NAMES)
     inputs = roofline.tree_inputs(samples.rows)[:, [INPUT_NAMES.index(name) for name in names]]

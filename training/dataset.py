@@ -7,9 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from fusecost.graph.dataflow import Group, dataflow_of
+from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError
+
+from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.model.targets.recognition import settled, states_no_compiler
 from fusecost.model.targets.target import Target
@@ -37,6 +39,8 @@ from fusecost.training.time_columns import checked_times_us
 VERSION = 1
 TIMINGS = "timings.csv"
 REFUSALS = "refusals.jsonl"
+PAIRS = "pairs.jsonl"
+PAIR_VERSION = 1
 # All that a data set is read from.
 FILES = (
     "target.json",
@@ -44,6 +48,8 @@ FILES = (
     "merges.csv",
     REFERENCES,
     REFUSALS,
+    PAIRS,
+    "pairs.jsonl.gz",
     "graphs.jsonl",
     "graphs.jsonl.gz",
     "regions.jsonl",
@@ -67,6 +73,42 @@ class Merge(NamedTuple):
     left: Timing
     right: Timing
     fused: Timing
+
+
+Edit = tuple[str, str]  # the name of a kind of change, and that of the tensor in the program which it is made on
+
+
+class TimedPair(NamedTuple):
+    """The kernels that a change to a program touches, before it and after it, timed together."""
+
+    before: Timing
+    after: Timing
+    program: Graph
+    edits: tuple[Edit, ...]
+    runs: float  # of these kernels and their like, in one run of the program
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "version": PAIR_VERSION,
+            "program": self.program.name,
+            "edits": self.edits,
+            "runs": self.runs,
+            "before": self.before.graph.name,
+            "after": self.after.graph.name,
+            "before_us": round(self.before.time_us, 3),
+            "after_us": round(self.after.time_us, 3),
+        }
+
+
+class _StoredPair(BaseModel, strict=True, allow_inf_nan=False):
+    program: str
+    edits: list[Annotated[list[str], Field(min_length=2, max_length=2)]]
+    runs: NonNegativeFloat = 1
+    before: str
+    after: str
+    before_us: PositiveFloat
+    after_us: PositiveFloat
+    batch: str = ""
 
 
 class Refused(NamedTuple):
@@ -93,7 +135,7 @@ class Dataset:
     target: Target
     graphs: dict[str, Graph]
     doubts: Sequence[str] = ()  # about its compiler, and what the readers of its graphs had to assume
-    table: str = TIMINGS  # a table by another name stands alone: the folder's merges and regions are not its own
+    table: str = TIMINGS  # a table by another name stands alone: the folder's merges, pairs and regions are not its own
     files: GraphFiles | None = None  # where it has no graphs.jsonl
     is_compiler_open: bool = False  # it states none
     _dropped: Dropped = field(default_factory=Dropped, init=False, compare=False)
@@ -103,16 +145,23 @@ class Dataset:
 
     @property
     def dropped(self) -> list[dict[str, Any]]:
-        for read in (self.timings, self.merges, self.regions):
+        for read in (self.timings, self.merges, self.pairs, self.regions):
             with suppress(InputError):  # which is for the command that needs that file to raise
                 read()
         return self._dropped.report()
 
     def timings(self) -> list[Timing]:
-        return list(self._timings)
+        """The table's, and then the sides of the pairs. A side that several pairs of one batch share counts once."""
+        sides = dict.fromkeys(side for pair in self._pairs for side in (pair.before, pair.after))
+        if not (timings := [*self._timings, *sides]):
+            raise InputError(f"{self.folder / self.table} has no timings that can be used")
+        return timings
 
     def merges(self) -> list[Merge]:
         return list(self._merges)
+
+    def pairs(self) -> list[TimedPair]:
+        return list(self._pairs)
 
     def regions(self) -> list[Region]:
         return list(self._regions)
@@ -130,20 +179,19 @@ class Dataset:
 
     @cached_property
     def _timings(self) -> list[Timing]:
+        if not (self.folder / self.table).exists():  # it has only pairs
+            return []
         table = read_node_table(self.folder / self.table)
         if self.files:
             table = timed_rows(table, self._dropped)
         batches = table.columns.get("batch", [""] * len(table.lines))
         slowdown = slowdowns(self.folder) if self.table == TIMINGS else {}
         measured = self._timed(table, "nodes", checked_times_us(table))
-        timings = [
+        return [
             timing._replace(batch=batch, time_us=timing.time_us / slowdown.get((graph_name, batch), 1))
             for line, timing, graph_name, batch in zip(table.lines, measured, _graph_names(table), batches)
             if self._keeps((table.path, line), [timing])
         ]
-        if not timings:
-            raise InputError(f"{table.path} has no timings that can be used")
-        return timings
 
     @cached_property
     def _merges(self) -> list[Merge]:
@@ -157,6 +205,38 @@ class Dataset:
             for (left, right), fused in zip(sides, table.times("fused_us"))
         ]
         return [merge for line, merge in zip(table.lines, merges) if self._keeps((path, line), merge)]
+
+    @cached_property
+    def _pairs(self) -> list[TimedPair]:
+        pairs = []
+        for place, entry in _json_lines(self.folder, "pairs") if self.table == TIMINGS else ():
+            if isinstance(entry, dict) and "marks" in entry and "version" not in entry:
+                continue  # a benchmark once kept such notes here, on kernels whose timings are in the table
+            try:
+                pair = self._pair(entry, batch=f"the pair in line {place[1]}")
+            except InputError as error:
+                raise _error(place, str(error)) from None
+            if self._keeps(place, (pair.before, pair.after)):
+                pairs.append(pair)
+        return pairs
+
+    def _pair(self, entry: Any, batch: str) -> TimedPair:
+        if (version := entry.get("version") if isinstance(entry, dict) else None) != PAIR_VERSION:
+            raise InputError(f"this release reads pairs whose 'version' is {PAIR_VERSION}, not {show(version)}")
+        try:
+            stored = _StoredPair.model_validate(entry)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise InputError(f"the pair's {show(problem['loc'][0])} is wrong: {problem['msg'].lower()}") from None
+        program, batch = self._graph(stored.program), stored.batch or batch
+        before = whole_timing(self._graph(stored.before), stored.before_us, batch)
+        after = whole_timing(self._graph(stored.after), stored.after_us, batch)
+        if before.family != after.family:
+            raise InputError(f"both sides must be of one family, not {show(before.family)} and {show(after.family)}")
+        for _, tensor in stored.edits:
+            if tensor not in program.tensors:
+                raise InputError(f"the program {show(program.name)} has no tensor {show(tensor)}")
+        return TimedPair(before, after, program, tuple((kind, tensor) for kind, tensor in stored.edits), stored.runs)
 
     @cached_property
     def _regions(self) -> list[Region]:
@@ -209,11 +289,20 @@ class Dataset:
             raise InputError(f"graph {show(graph.name)} has no node {show(unknown)}")
         if not names:
             raise InputError("it names no node")
-        nodes = flow.named(names)
-        group = Group(nodes, marks=frozenset(pair for pair in graph.marks.items() if flow.writer.get(pair[0]) in nodes))
+        group = _marked(graph, flow.named(names))
         if group.nodes and (loop := cycle_through_outside(flow, group.nodes)):
             raise InputError(f"these nodes cannot have run as one group: {loop.message}")
         return graph, group
+
+
+def whole_timing(graph: Graph, time_us: float, batch: str = "") -> Timing:
+    """Of all of a graph, as one group."""
+    return Timing(graph, _marked(graph, tuple(range(len(dataflow_of(graph).nodes)))), time_us, batch)
+
+
+def _marked(graph: Graph, nodes: Nodes) -> Group:
+    writer = dataflow_of(graph).writer
+    return Group(nodes, marks=frozenset(mark for mark in graph.marks.items() if writer.get(mark[0]) in nodes))
 
 
 def _reason_to_drop(timing: Timing) -> str | None:
@@ -239,7 +328,7 @@ def read_dataset(
 ) -> Dataset:
     """A folder with timings.csv, or a table by itself. `codegen` takes the place of a compiler that we do not know."""
     table = folder if folder.is_file() else folder / TIMINGS
-    if not table.is_file():
+    if not table.is_file() and not (_json_files(folder, "pairs") and _json_files(folder, "graphs")):
         raise InputError(f"{folder} is not a data set (a folder with {TIMINGS} and its graphs), nor a profile")
     folder = table.parent
     name = folder.resolve().name if table.name == TIMINGS else table.stem

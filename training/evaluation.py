@@ -26,13 +26,14 @@ class Trial(NamedTuple):
     """What scorers are judged on."""
 
     timings: Sequence[Timing]
-    merges: Sequence[Sequence[Timing]]  # the parts, and then the whole
+    merges: Sequence[Sequence[Timing]]  # the parts, and then the whole; or a pair's sides
     regions: Sequence[tuple[Region, float]]  # with the measured time of the best partition
 
     @classmethod
     def of(cls, dataset: Dataset | Profiled, timings: Sequence[Timing], families: Container[str]) -> "Trial":
         regions = [region for region in dataset.regions() if family(region.graph) in families]
         merges: list[Sequence[Timing]] = [merge for merge in dataset.merges() if merge[-1].family in families]
+        merges += [(pair.before, pair.after) for pair in dataset.pairs() if pair.after.family in families]
         merges += [merge for region in regions for merge in splits(region)]
         return cls(
             timings, merges, [(region, optimum_us(region)) for region in regions if region.whole in region.times]

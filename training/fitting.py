@@ -129,8 +129,10 @@ def fit(
     on_scale = unseen & ~library & samples.on_scale()
     if on_scale.sum() >= MIN_ON_SCALE:  # the others have drifted from the scale that the model predicts on
         unseen &= on_scale | library
-    merges = samples.merges[~library[samples.merges].any(axis=1)]
-    speedups = metrics.speedups(samples.times[merges]), metrics.speedups(predicted[merges])
+    decisions = [each[~library[each].any(axis=1)] for each in samples.decisions]
+    speedups = [
+        np.hstack([metrics.speedups(times[each]) for each in decisions]) for times in (samples.times, predicted)
+    ]
     calibration = fit_calibration(samples.times[unseen], predicted[unseen], library[unseen], *speedups)
     if measures_widening:
         far, far_predicted = _beyond_reach(samples, tests, is_learned, fits)

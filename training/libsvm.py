@@ -46,6 +46,8 @@ def write_rows(samples: Samples, path: Path) -> None:
         "batches": samples.batches.tolist(),
         "sources": samples.sources.tolist(),
     }
+    if len(samples.pairs):
+        description["pairs"] = samples.pairs.tolist()
     if others := {source: each for source, each in samples.devices.items() if each != samples.target.device}:
         description["devices"] = {str(source): each.to_json() for source, each in others.items()}
     _write(map(_line, samples.times.tolist(), samples.rows), description, path)
@@ -96,6 +98,7 @@ def read_rows(path: Path) -> Samples:
         target = Target(description["target"], schema_version)
         families = np.array(description["families"], np.str_).ravel()
         merges = np.array(description["merges"], np.intp).reshape(-1, 3)
+        pairs = np.array(description.get("pairs", []), np.intp).reshape(-1, 2)
         batches, sources = (
             np.array(description.get(key, [absent] * len(families)), np.intp).reshape(len(families))
             for key, absent in (("batches", -1), ("sources", 0))
@@ -111,7 +114,7 @@ def read_rows(path: Path) -> Samples:
         sparse, times = load_svmlight_file(text, n_features=len(columns), dtype=np.float32, zero_based=True)
     except (ValueError, OverflowError) as error:
         raise InputError(f"{path} does not hold libsvm rows: {show(str(error))}") from None
-    if len(times) != len(families) or ((merges < 0) | (merges >= len(times))).any():
+    if len(times) != len(families) or any(((each < 0) | (each >= len(times))).any() for each in (merges, pairs)):
         raise InputError(f"{path} has {len(times)} rows, but {beside.name} describes {len(families)}")
     rows = np.zeros((len(times), len(schema.COLUMNS)), np.float32)
     for start in range(0, len(rows), _ROWS_AT_ONCE):
@@ -119,4 +122,4 @@ def read_rows(path: Path) -> Samples:
     whole = (rows[:, -1] == schema_version) & (rows.min(axis=1) >= 0) & np.isfinite(rows.max(axis=1))
     if len(bad := np.flatnonzero(~(whole & np.isfinite(times) & (times > 0)))):
         raise InputError(f"{path}, row {bad[0] + 1}: it is cut short, has a bad value, or its time is not positive")
-    return Samples(target, rows, times, families, merges, batches, sources, devices=devices)
+    return Samples(target, rows, times, families, merges, batches, sources, pairs=pairs, devices=devices)

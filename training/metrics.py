@@ -25,9 +25,9 @@ def coverage(measured: Vector, low: Vector, high: Vector) -> float | None:
     return float(((low <= measured) & (measured <= high)).mean()) if len(measured) else None
 
 
-def speedups(merge_times: Vector) -> Vector:
-    """Time apart over time fused, for rows of (left, right, fused) times."""
-    return (merge_times[:, 0] + merge_times[:, 1]) / merge_times[:, 2]
+def speedups(times: Vector) -> Vector:
+    """For rows of (left, right, fused) times, or of (before, after) times."""
+    return times[:, :-1].sum(axis=1) / times[:, -1]
 
 
 def balanced_accuracy(measured_speedups: Vector, predicted_speedups: Vector) -> float | None:

@@ -17,7 +17,7 @@ from fusecost.model.analytical import Vector
 from fusecost.model.targets.device import Device
 from fusecost.model.targets.target import Target
 from fusecost.support.errors import InputError, show
-from fusecost.training.dataset import Timing
+from fusecost.training.dataset import TimedPair, Timing
 
 Mask = NDArray[np.bool_]
 
@@ -35,17 +35,26 @@ class Samples:
     merges: NDArray[np.intp]  # (left, right, fused) row numbers of groups that were timed apart and together
     batches: NDArray[np.intp]  # equal for rows that were timed together; -1 where that is not known
     sources: NDArray[np.intp]  # which of the joined data sets each row is from
+    # (before, after) row numbers of the kernels of a change, which were timed together
+    pairs: NDArray[np.intp] = field(default_factory=lambda: np.empty((0, 2), np.intp), kw_only=True)
     nodes: NDArray[np.intp] | None = field(default=None, kw_only=True)  # how many each row's group has, if known
     devices: Mapping[int, Device] = field(default_factory=dict, kw_only=True)  # by source; else the target's
+
+    @property
+    def decisions(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The merges and the pairs. In each, the last row is weighed against the sum of those before it."""
+        return self.merges, self.pairs
 
     def select(self, keep: Mask) -> "Samples":
         if keep.all():
             return self
-        merges = (np.cumsum(keep) - 1)[self.merges[keep[self.merges].all(axis=1)]]
+        merges, pairs = ((np.cumsum(keep) - 1)[each[keep[each].all(axis=1)]] for each in self.decisions)
         rows, times, families = self.rows[keep], self.times[keep], self.families[keep]
         nodes = None if self.nodes is None else self.nodes[keep]
         batches, sources = self.batches[keep], self.sources[keep]
-        return Samples(self.target, rows, times, families, merges, batches, sources, nodes=nodes, devices=self.devices)
+        return Samples(
+            self.target, rows, times, families, merges, batches, sources, pairs=pairs, nodes=nodes, devices=self.devices
+        )
 
     def probed(self) -> Mask:
         """The rows whose device states its rates."""
@@ -105,7 +114,8 @@ def list_families(families: Iterable[str], most: int = 100) -> str:
     return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
 
 
-def samples_of(timings: Sequence[Timing], target: Target) -> Samples:
+def samples_of(timings: Sequence[Timing], target: Target, pairs: Sequence[TimedPair] = ()) -> Samples:
+    """The sides of the `pairs` are among the timings."""
     rows = empty_rows(len(timings))
     merges = []
     for graph, indices in by_graph(timings).items():
@@ -117,7 +127,9 @@ def samples_of(timings: Sequence[Timing], target: Target) -> Samples:
     batches = np.array([numbers.setdefault(timing.batch, len(numbers) - 1) for timing in timings], np.intp)
     triples = np.array(merges, np.intp).reshape(-1, 3)
     nodes = np.array([len(timing.group.nodes) for timing in timings], np.intp)
-    return Samples(target, rows, times, families, triples, batches, np.zeros_like(batches), nodes=nodes)
+    row_of = {timing: row for row, timing in enumerate(timings)} if pairs else {}
+    sides = np.array([(row_of[pair.before], row_of[pair.after]) for pair in pairs], np.intp).reshape(-1, 2)
+    return Samples(target, rows, times, families, triples, batches, np.zeros_like(batches), pairs=sides, nodes=nodes)
 
 
 def by_graph(timings: Sequence[Timing]) -> dict[Graph, list[int]]:
@@ -149,6 +161,7 @@ def join(parts: Sequence[Samples]) -> Samples:
         np.concatenate([part.merges + start for part, start in zip(parts, starts)]),
         np.concatenate([np.where(part.batches < 0, -1, part.batches + start) for part, start in zip(parts, starts)]),
         np.zeros_like(sources) if first.compiler.rows_tell_settings_apart else sources,
+        pairs=np.concatenate([part.pairs + start for part, start in zip(parts, starts)]),
         nodes=np.concatenate([part.node_counts() for part in parts]),
         devices={
             int(start) + source: part.devices.get(source, part.target.device)

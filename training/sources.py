@@ -15,7 +15,7 @@ from fusecost.features import schema
 from fusecost.model.targets.recognition import stored_guess
 from fusecost.readers.loading import is_json
 from fusecost.support.errors import InputError
-from fusecost.training.dataset import FILES, TIMINGS, Dataset, read_dataset
+from fusecost.training.dataset import FILES, PAIRS, TIMINGS, Dataset, read_dataset
 from fusecost.training.dropped import IMPOSSIBLE_TIME, Dropped, describe_dropped, is_possible
 from fusecost.training.graph_files import GraphFiles, is_graph_file
 from fusecost.training.libsvm import read_rows, sidecar
@@ -91,7 +91,7 @@ def _start_of(path: Path) -> bytes:
 def _table_of(source: Path) -> Path | None:
     """Its table of nodes and times, if it has or is one."""
     if not source.is_file():
-        return source / TIMINGS if (source / TIMINGS).exists() else None
+        return source / TIMINGS if (source / TIMINGS).exists() or any(source.glob(f"{PAIRS}*")) else None
     return source if not is_json(_start_of(source)) and is_node_table(source) else None
 
 
@@ -163,7 +163,7 @@ def as_samples(sources: Sequence[Source], schema_version: int = schema.VERSION) 
         if isinstance(source, Samples):
             parts.append(replace(source, target=target))
         else:
-            parts.append(samples_of(source.timings(), replace(target, schema_version=schema_version)))
+            parts.append(samples_of(source.timings(), replace(target, schema_version=schema_version), source.pairs()))
     joined = join(parts)
     if any(target.device != unprobed[0].device for target in ready if not target.device.rates):
         raise InputError("the rows were counted for different 'device_spec's; train on their data sets instead")

@@ -25,7 +25,7 @@ def searched(variants, search, seconds: float):
     class Counted(search):
         def run(self, *arguments):
             start, climbed = monotonic(), super().run(*arguments)
-            effort["built"] += sum(map(len, self._trials.batches))
+            effort["built"] += self._trials.built
             effort["is_finished"] &= climbed.is_finished
             effort["seconds"] += monotonic() - start
             return climbed

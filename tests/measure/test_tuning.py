@@ -182,6 +182,9 @@ def test_the_timings_gather_in_a_data_set_with_their_marks(machine, tmp_path):
     timings = read_dataset(folder).timings()
     assert {timing.family for timing in timings} == {"tuned_first", "tuned_second"}
     assert {(len(timing.group.marks), timing.time_us) for timing in timings} >= {(0, 5000), (1, 2500)}
+    won = [pair for pair in read_dataset(folder).pairs() if pair.edits == (("cut", "log0"),)]
+    assert [(pair.before.time_us, pair.after.time_us, pair.runs) for pair in won] == [(5000, 2500, 1), (5000, 2500, 2)]
+    assert [len(pair.program.nodes) for pair in won] == [3, 6]
 
 
 @pytest.mark.parametrize("marks", [{"x": "cut"}, {"y": "fuse"}, {"y": []}, []])

@@ -21,7 +21,7 @@ from fusecost.readers.loading import is_json, read_file
 from fusecost.readers.source import Dims
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import parse_json
-from fusecost.training.dataset import Region, Timing
+from fusecost.training.dataset import Region, TimedPair, Timing
 from fusecost.training.dropped import describe_dropped
 from fusecost.training.profiles.ascend.cells import graph_of
 from fusecost.training.profiles.ascend.exports import exported_tables
@@ -67,6 +67,9 @@ class Profiled:
 
     def timings(self) -> list[Timing]:
         return self.measured
+
+    def pairs(self) -> list[TimedPair]:
+        return []
 
     def regions(self) -> list[Region]:
         return []

@@ -1,21 +1,23 @@
 """A data set that grows batch by batch, and is whole on disk whenever it is interrupted."""
 
 import gzip
+import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.measure.selection import Comparison, key_of
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import write_whole
-from fusecost.training.dataset import REFUSALS, VERSION, Dataset, Refused, Timing, read_dataset
+from fusecost.training.dataset import PAIRS, REFUSALS, VERSION, Dataset, Refused, TimedPair, Timing, read_dataset
 from fusecost.training.references import REFERENCE_COLUMNS, REFERENCES
 from fusecost.training.tables import read_table
 
@@ -34,11 +36,17 @@ def sole_writer(folder: Path) -> Iterator[None]:
         raise InputError(f"another `profile` is writing to {folder}") from None
 
 
+def named_by_content(graph: Graph, family: str) -> Graph:
+    digest = hashlib.sha256(json.dumps(graph_to_json(graph)).encode()).hexdigest()[:16]
+    return replace(graph, name=f"{family}.{digest}")
+
+
 class Recording:
     def __init__(self, folder: Path, target: dict[str, Any]) -> None:
         self._folder = folder
         self.done: set[str] = set()  # comparisons that have timings
-        self._stored: set[str] = set()  # names of graphs
+        self.stored: set[str] = set()  # names of graphs
+        self._pair_count, self._lock = 0, Lock()
         self.labels = 0  # added now
         self._resumed: Dataset | None = None
         if (folder / "target.json").exists():
@@ -71,27 +79,22 @@ class Recording:
             lists = [" ".join(group) for group in groups]
             if not any(times):
                 continue  # the cause may pass, so a later run tries again
-            if graph.name not in self._stored:
-                self._stored.add(graph.name)
-                graphs.append(json.dumps(graph_to_json(graph)) + "\n")
+            graphs.append(graph)
             timings += [f"{graph.name},{nodes},{time:.3f},{batch}\n" for nodes, time in zip(lists, times) if time]
             if all(times) and len(groups) > 1:
                 merges.append(",".join([graph.name, *lists[:2], *(f"{time:.3f}" for time in times)]) + "\n")
             self.done.add(key_of(graph.name))
         self.labels += len(timings)
-        packed = gzip.compress("".join(graphs).encode())
+        packed = self._packed(graphs)
         self._append(
             {_GRAPHS: packed, "timings.csv": "".join(timings).encode(), "merges.csv": "".join(merges).encode()}
         )
 
     def add_refusals(self, refusals: Sequence[tuple[Graph, Sequence[str], str]]) -> None:
         """Each is a graph, some of its nodes, and why they were not built as one."""
-        new = {graph.name: graph for graph, _, _ in refusals if graph.name not in self._stored}
-        self._stored.update(new)
-        graphs = "".join(json.dumps(graph_to_json(graph)) + "\n" for graph in new.values())
         lines = [json.dumps({"graph": graph.name, "nodes": nodes, "why": why}) + "\n" for graph, nodes, why in refusals]
         if lines:
-            self._append({_GRAPHS: gzip.compress(graphs.encode()), REFUSALS: "".join(lines).encode()})
+            self._append({_GRAPHS: self._packed(graph for graph, _, _ in refusals), REFUSALS: "".join(lines).encode()})
 
     def _add_references(self, comparisons: list[Comparison], times: Sequence[float | None], batch: str) -> None:
         rows = [f"{graph.name},{batch},{time:.3f}\n" for (graph, _), time in zip(comparisons, times) if time]
@@ -99,17 +102,20 @@ class Recording:
             header = "" if (self._folder / REFERENCES).exists() else ",".join(REFERENCE_COLUMNS) + "\n"
             self._append({REFERENCES: "".join([header, *rows]).encode()})
 
-    def add_whole(self, timed: Sequence[tuple[Graph, float]]) -> None:
-        """Graphs that were each timed as one group, all in one batch."""
-        batch = len(self.done) + 1
-        new = {graph.name: (graph, time) for graph, time in timed if graph.name not in self._stored}
-        graphs, timings = [], []
-        for name, (graph, time) in new.items():
-            graphs.append(json.dumps(graph_to_json(graph)) + "\n")
-            timings.append(f"{name},{' '.join(node.name for node in dataflow_of(graph).nodes)},{time:.3f},{batch}\n")
-        self._stored.update(new)
-        self.done.update(map(key_of, new))
-        self._append({_GRAPHS: gzip.compress("".join(graphs).encode()), "timings.csv": "".join(timings).encode()})
+    def add_pairs(self, pairs: Sequence[TimedPair]) -> None:
+        """They are one batch. Several threads may call it."""
+        with self._lock:
+            graphs = [graph for pair in pairs for graph in (pair.program, pair.before.graph, pair.after.graph)]
+            batch = f"pairs {self._pair_count + 1}"
+            lines = "".join(json.dumps(pair.to_json() | {"batch": batch}) + "\n" for pair in pairs)
+            self._append({_GRAPHS: self._packed(graphs), PAIRS: lines.encode()})
+            self._pair_count += len(pairs)
+
+    def _packed(self, graphs: Iterable[Graph]) -> bytes:
+        """Those that are yet to be stored."""
+        new = {graph.name: graph for graph in graphs if graph.name not in self.stored}
+        self.stored.update(new)
+        return gzip.compress("".join(json.dumps(graph_to_json(graph)) + "\n" for graph in new.values()).encode())
 
     def _append(self, additions: dict[str, bytes]) -> None:
         """Graphs go first, so that no table ever names a graph that is not there."""
@@ -129,5 +135,5 @@ class Recording:
         for key in _MACHINE:
             if (before := dataset.target.description.get(key)) != target.get(key):
                 raise InputError(f"{self._folder} was measured with {key} {show(before)}, not {show(target.get(key))}")
-        self._stored = set(dataset.graphs)
+        self.stored, self._pair_count = set(dataset.graphs), len(dataset.pairs())
         self.done = set(map(key_of, read_table(self._folder / "timings.csv", ["graph"]).columns["graph"]))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fusecost.graph.types import Graph, Mark
 from fusecost.measure.tuning.belief import LEAST_SPEEDUP, Belief
 from fusecost.measure.tuning.proposals import LEAST_SHARE, Proposal, Proposer
-from fusecost.measure.tuning.trials import Trials
+from fusecost.measure.tuning.trials import Trial, Trials
 from fusecost.model.cost_model import CostModel
 from fusecost.search.changes import MarkedGraph, Marks, Structures, Timed, changed, structures_of
 
@@ -100,7 +100,7 @@ class Climb:
 
     def _try(self, batch: list[Proposal], seconds: float) -> None:
         start = monotonic()
-        for proposal, timed in zip(batch, self._trials.time(batch, seconds)):
+        for proposal, timed in zip(batch, self._trials.time(list(map(trial_of, batch)), seconds)):
             if timed is None:
                 self._failed.add(proposal.structures)
             else:
@@ -127,6 +127,11 @@ class Climb:
         if touched:
             self._move_to(marks, {name: mark for name, mark in runners_up.items() if name not in self._won})
         return bool(touched)
+
+
+def trial_of(proposal: Proposal) -> Trial:
+    change = proposal.changes[0]
+    return Trial(change.before, change.after, [(mark, name) for name, mark in change.marks.items()], proposal.runs)
 
 
 def _cost(proposal: Proposal) -> int:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, PositiveFloat, ValidationError
 
-from fusecost.graph.types import Graph, Mark
+from fusecost.graph.types import Mark
 from fusecost.measure.recording import Recording
 from fusecost.measure.tuning.racing import Comparison
 from fusecost.search.changes import Marks, Structures, Timed
@@ -70,24 +70,21 @@ def save(key: str, tuned: Tuned) -> None:
         "seconds": tuned.seconds,
         "comparison": tuned.comparison and asdict(tuned.comparison),
     }
-    with _if_possible():
+    with if_possible():
         write_whole(_path(key), json.dumps(stored).encode())
 
 
-def add_timings(target: dict[str, Any], batches: Sequence[Sequence[tuple[Graph, float]]]) -> None:
+def cached_recording(target: dict[str, Any]) -> Recording:
     """Each compiler, device and count of threads has a data set of its own."""
     machine = digest_of([target.get(key) for key in ("compiler", "device", "threads")])[:8]
-    with _if_possible():
-        recording = Recording(cache_folder() / "timings" / f"{target['codegen']}-{machine}", target)
-        for batch in batches:
-            recording.add_whole(batch)
+    return Recording(cache_folder() / "timings" / f"{target['codegen']}-{machine}", target)
 
 
 @contextmanager
 def measuring_alone() -> Iterator[None]:
     """Processes take turns, since each would spoil the others' timings."""
     with ExitStack() as held:
-        with _if_possible():
+        with if_possible():
             cache_folder().mkdir(parents=True, exist_ok=True)
             lock = FileLock(cache_folder() / "tuning.lock", is_singleton=True)  # one thread may take it again
             try:
@@ -99,7 +96,7 @@ def measuring_alone() -> Iterator[None]:
 
 
 @contextmanager
-def _if_possible() -> Iterator[None]:
+def if_possible() -> Iterator[None]:
     try:
         yield
     except (OSError, InputError) as error:

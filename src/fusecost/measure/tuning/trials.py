@@ -1,51 +1,84 @@
-"""Times changes beside the kernels that they would replace, in the profiler's process."""
+"""Times changes to one program, each beside the kernels that it would replace, and stores them as pairs."""
 
-import hashlib
-import json
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 from fusecost.graph.dataflow import Group
 from fusecost.graph.subgraph import anonymous, extract_group
 from fusecost.graph.types import Graph
 from fusecost.measure.bench import Jobs
 from fusecost.measure.campaign import AnyBench
-from fusecost.measure.tuning.proposals import Proposal
+from fusecost.measure.recording import Recording, named_by_content
+from fusecost.measure.tuning import records
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.search.changes import Timed
+from fusecost.training.dataset import Edit, TimedPair, whole_timing
+
+
+class Trial(NamedTuple):
+    """The kernels that a change touches, each side as one group of the program with its marks."""
+
+    before: Group
+    after: Group
+    edits: Sequence[Edit]
+    runs: float  # of these kernels and their like, in one run of the program
 
 
 class Trials:
-    def __init__(self, graph: Graph, bench: AnyBench, family: str) -> None:
-        self._graph, self._bench, self._family = graph, bench, family
-        self.target: dict[str, Any] = {}  # of the timings, once the process has started
-        self.batches: list[list[tuple[Graph, float]]] = []  # all that was timed
+    def __init__(self, graph: Graph, runner: AnyBench, family: str, recording: Recording | None = None) -> None:
+        """With no `recording`, the pairs go to this machine's data set in the cache, if that can be written."""
+        self._graph, self._runner, self._family, self._recording = graph, runner, family, recording
+        self.built = 0  # graphs that were timed
+
+    @cached_property
+    def program(self) -> Graph:
+        """As the data set has it."""
+        return named_by_content(self._graph, self._family)
 
     def start(self) -> None:
-        self.target = self._bench.target()
+        """So that the runner's start does not count against the first trials."""
+        self._runner.target()
 
-    def time(self, proposals: Sequence[Proposal], seconds: float) -> list[Timed | None]:
+    def time(self, trials: Sequence[Trial], seconds: float) -> list[Timed | None]:
         """None for one that cannot be built, or not within the seconds."""
-        parts: dict[int, Graph] = {}  # by structure
-        rivals: dict[int, list[int]] = {}  # by the structure that they would replace, which comes first
-        for proposal in proposals:
-            (before, after), change = proposal.structures, proposal.changes[0]
-            parts |= {before: self.part(change.before), after: self.part(change.after)}
-            rivals.setdefault(before, [before]).append(after)
-        pairs = [(before, structure) for before, structures in rivals.items() for structure in structures]
-        job_of = {pair: job for job, pair in enumerate(pairs)}
-        jobs: Jobs = [
-            [(job_of[before, structure], graph_to_json(parts[structure])) for structure in structures]
-            for before, structures in rivals.items()
-        ]
-        times = self._bench.time(jobs, seconds).times
-        self.batches.append([(parts[pairs[job][1]], times[job]) for job in job_of.values() if job in times])
-        sides = [(job_of[before, before], job_of[before, after]) for before, after in (p.structures for p in proposals)]
-        return [Timed(times[old], times[new]) if old in times and new in times else None for old, new in sides]
+        sides = [(self._part(trial.before), self._part(trial.after)) for trial in trials]
+        times = self._times(sides, seconds)
+        pairs, results = [], list[Timed | None]()
+        for trial, (before, after) in zip(trials, sides):
+            before_us, after_us = (times.get((before.name, side.name)) for side in (before, after))
+            if before_us and after_us:
+                timings = whole_timing(before, before_us), whole_timing(after, after_us)
+                pairs.append(TimedPair(*timings, self.program, tuple(trial.edits), trial.runs))
+            results.append(Timed(before_us, after_us) if before_us and after_us else None)
+        if pairs:
+            self._store(pairs)
+        return results
 
-    def part(self, group: Group) -> Graph:
-        """As a data set names it: its family, and then a hash of its content."""
-        part = anonymous(extract_group(self._graph, group))
-        digest = hashlib.sha256(json.dumps(graph_to_json(part)).encode()).hexdigest()[:16]
-        return replace(part, name=f"{self._family}.{digest}")
+    def _times(self, sides: Sequence[tuple[Graph, Graph]], seconds: float) -> dict[tuple[str, str], float]:
+        """By the names of a `before` and of a graph timed with it. Changes to the same kernels share their `before`."""
+        rivals: dict[str, dict[str, Graph]] = {}
+        for before, after in sides:
+            rivals.setdefault(before.name, {before.name: before})[after.name] = after
+        keys = [(before, name) for before, graphs in rivals.items() for name in graphs]
+        jobs: Jobs = [
+            [(keys.index((before, name)), graph_to_json(graph)) for name, graph in graphs.items()]
+            for before, graphs in rivals.items()
+        ]
+        times = self._runner.time(jobs, seconds).times
+        self.built += len(times)
+        return {keys[job]: time_us for job, time_us in times.items()}
+
+    def _part(self, group: Group) -> Graph:
+        return named_by_content(anonymous(extract_group(self._graph, group)), self._family)
+
+    def _store(self, pairs: Sequence[TimedPair]) -> None:
+        if self._recording:
+            self._recording.add_pairs(pairs)
+        else:
+            with records.if_possible():
+                self._cached.add_pairs(pairs)
+
+    @cached_property
+    def _cached(self) -> Recording:
+        return records.cached_recording(self._runner.target())

@@ -92,11 +92,7 @@ class Tuner:
                 bar.set_postfix_str(f"changes timed: {changes}")
 
             trials = Trials(graph, bench, family=f"tuned_{key[:8]}")
-            try:
-                climbed = Climb(graph, self._model, plans, trials).run(self._seconds, show_progress)
-            finally:  # also after Ctrl-C
-                if any(trials.batches):
-                    records.add_timings(trials.target, trials.batches)
+            climbed = Climb(graph, self._model, plans, trials).run(self._seconds, show_progress)
         return Tuned(climbed.marks, climbed.timed, None if climbed.is_finished else self._seconds)
 
     def _planned(self, graph: Graph, confidence: float) -> Marks:

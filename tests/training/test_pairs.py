@@ -1,0 +1,74 @@
+"""The fixture is of the first version of pairs.jsonl, with made-up times. Never regenerate it."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import DATASET, FIXTURES
+
+import fusecost
+from fusecost.cli.main import main
+from fusecost.training import fitting
+from fusecost.training.dataset import read_dataset
+from fusecost.training.sources import read_samples
+
+PAIRED = FIXTURES / "dataset-v1-pairs"
+
+
+def test_stored_pairs_open_whole():
+    dataset = read_dataset(PAIRED)
+    first, second, *_, last = dataset.pairs()
+    assert (second.edits, second.before.time_us, second.after.time_us, last.runs) == ((("cut", "log"),), 16, 8, 4)
+    assert [node.name for node in second.program.nodes] == ["exp", "log", "tanh"]
+    assert (len(second.before.group.marks), len(second.after.group.marks)) == (0, 1)
+    assert first.before == second.before
+    assert first.before.batch == first.after.batch != last.after.batch
+    assert len(dataset.timings()) == 12
+
+
+def test_pairs_keep_their_rows_through_joining_selecting_and_libsvm(tmp_path):
+    assert main(["featurize", str(PAIRED), "-o", str(tmp_path / "rows")]) == 0
+    joined = read_samples([PAIRED, tmp_path / "rows"])
+    some = joined.select(joined.in_families(["b"]))
+    assert some.times[some.pairs].tolist() == [[32, 40], [32, 16]] * 2
+    assert len(np.unique(some.pairs)) == 6
+
+
+def test_a_data_set_of_only_pairs_trains_and_its_pairs_are_decisions():
+    model = fusecost.train(PAIRED)
+    report = fusecost.evaluate(PAIRED, model)
+    assert report["counts"]["merges"] == 8
+    assert None not in (report["balanced_accuracy"], model.scores["balanced_accuracy"])
+    samples = read_samples([PAIRED])
+    unpaired = fitting.fit(replace(samples, pairs=samples.pairs[:0]))
+    assert unpaired.calibration.gain_slope != model.calibration.gain_slope
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ({"version": 2}, "'version' is 1, not 2"),
+        ({"after_us": 0}, "after_us"),
+        ({"before_us": "16"}, "before_us"),
+        ({"before_us": True}, "before_us"),
+        ({"runs": float("nan")}, "runs"),
+        ({"edits": [["cut"]]}, "edits"),
+        ({"edits": [["cut", "sin"]]}, "no tensor 'sin'"),
+        ({"program": "lost"}, "no graph 'lost'"),
+        ({"after": json.loads((PAIRED / "pairs.jsonl").read_text().splitlines()[-1])["after"]}, "one family"),
+    ],
+)
+def test_a_bad_pair_is_refused_with_its_line(tmp_path, fault, cause):
+    path = shutil.copytree(PAIRED, tmp_path / "set") / "pairs.jsonl"
+    first = path.read_text().splitlines()[0]
+    path.write_text(f"{first}\n{json.dumps(json.loads(first) | fault)}\n")
+    with pytest.raises(fusecost.InputError, match=f"line 2: .*{cause}"):
+        read_dataset(path.parent).timings()
+
+
+def test_the_notes_that_a_benchmark_kept_under_that_name_change_nothing(tmp_path):
+    folder = shutil.copytree(DATASET, tmp_path / "set")
+    (folder / "pairs.jsonl").write_text('{"program": "p", "marks": {"x": "cut"}, "before": "a", "after": "b"}\n')
+    assert len(read_dataset(folder).timings()) == len(read_dataset(DATASET).timings())
