@@ -1,6 +1,5 @@
 """The Python client. It is also a scorer, so the search can run here and ask a service for its costs."""
 
-import json
 import random
 import time
 from collections.abc import Mapping, Sequence
@@ -24,6 +23,7 @@ from fusecost.search.options import Options
 from fusecost.search.plan import Plan
 from fusecost.search.scoring import Score, check_one_size, with_id
 from fusecost.support.errors import InputError, show
+from fusecost.support.json_text import json_text, parse_json
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 2.0  # between attempts
 
@@ -62,12 +62,12 @@ _JITTER = random.SystemRandom()  # so that callers do not come back together; it
 
 
 def _info_of(served: dict[str, Any]) -> ModelInfo:
-    """It has no target if the service is of an earlier release, or its compiler is not installed here."""
+    """It has no target if its compiler is not installed here."""
     info = ModelInfo(served["name"], served["digest"], served["rules"])
     try:
         target = Target(served["target"], served["schema_version"])
         return replace(info, target=target, gain_curve=GainCurve(**served["gain_curve"]))
-    except (KeyError, InputError):
+    except InputError:
         return info
 
 
@@ -108,7 +108,7 @@ class Client:
 
     def score(self, graph: Graph, candidates: Sequence[Candidate], options: Options | None = None) -> list[Score]:
         check_one_size(graph)
-        # Ids stay here, so each comes back as the object that it was, and from a service of any release.
+        # Ids stay here, so each comes back as the object that it was.
         candidates = list(candidates)
         sent = list(map(_without_id, candidates))
         scores = self._ask("/v1/score", graph, options, model=self._model, candidates=sent)["scores"]
@@ -155,8 +155,8 @@ class Client:
                 score["high_us"],
                 score["basis"],
                 untimed_ops=tuple(score["untimed_ops"]),
-                unfamiliar=tuple(score.get("unfamiliar", ())),
-                note=score.get("note"),
+                unfamiliar=tuple(score["unfamiliar"]),
+                note=score["note"],
             )
             for score in answer["scores"]
         ]
@@ -174,7 +174,7 @@ class Client:
 
     def _request(self, method: str, route: str, body: Any = None) -> Any:
         """Every request is safe to repeat. One that was too slow is not repeated, as it would be again."""
-        content = body and json.dumps(body)
+        content = body and json_text(body)
         for attempt in range(self._retries):
             try:
                 return self._attempt(method, route, content)
@@ -189,7 +189,7 @@ class Client:
         try:
             response = self._http.request(method, route, content=content)
             is_problem = response.headers.get("content-type") == "application/problem+json"
-            answer = response.json() if response.is_success or is_problem else None
+            answer = parse_json(response.content, allow_repeats=True) if response.is_success or is_problem else None
         except (httpx.HTTPError, ValueError) as error:
             kind = ServiceTimeoutError if isinstance(error, httpx.TimeoutException) else ServiceUnavailableError
             raise kind(f"no answer from {self._http.base_url}: {error}") from error

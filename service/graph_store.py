@@ -1,7 +1,6 @@
 """The graphs that a process has been sent, in a bounded cache."""
 
 import hashlib
-import json
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,7 +19,7 @@ from fusecost.service.problems import ProblemError
 from fusecost.service.settings import Settings
 from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import GraphError, show
-from fusecost.support.json_text import parse_json
+from fusecost.support.json_text import json_text, parse_json
 
 NODE_BYTES = 3000  # about what a node takes once its graph is ready to score
 _TEXT_GROWTH = 8  # objects take more room than text
@@ -63,7 +62,7 @@ class GraphStore:
     def add_document(self, document: Any) -> tuple[str, Stored]:
         if isinstance(document, dict) and isinstance(nodes := document.get("nodes"), list):
             self._check_nodes(len(nodes))
-        text = json.dumps(document, sort_keys=True).encode()
+        text = json_text(document, sort_keys=True).encode()
         graph_id = hashlib.sha256(text).hexdigest()
         return graph_id, self.find(graph_id) or self._add(
             graph_id, read_document(document), text, _TEXT_GROWTH * len(text)
@@ -112,7 +111,7 @@ class GraphStore:
 
 
 def _key(graph_id: str, dims: DimsOrRanges | None) -> Hashable:
-    return (graph_id, json.dumps(dims, sort_keys=True)) if dims else graph_id
+    return (graph_id, json_text(dims, sort_keys=True)) if dims else graph_id
 
 
 def _size(graph: Graph) -> int:

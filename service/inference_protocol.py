@@ -16,7 +16,6 @@ from fusecost.features.featurizer import Rows
 from fusecost.model.cost_model import CostModel
 from fusecost.service.backend import Backend
 from fusecost.service.messages import documented_body
-from fusecost.service.row_layouts import columns_by_width
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import json_bytes, parse_json
 
@@ -170,9 +169,12 @@ def _rows(request: InferenceRequest, raw: memoryview) -> Rows:
 
 def _columns(named: Any, width: int) -> Sequence[str]:
     if named is None:
-        if width not in columns_by_width():
-            raise InputError(f"a row must have each of {len(schema.COLUMNS)} columns; the model's metadata lists them")
-        return columns_by_width()[width]
+        if width != len(schema.COLUMNS):
+            raise InputError(
+                f"a row must have each of {len(schema.COLUMNS)} columns, not {width}; the model's metadata lists them. "
+                "To send others, such as an earlier release's, name them in the parameter 'columns'"
+            )
+        return schema.COLUMNS
     names = str(named).replace(" ", "").split(",")
     if unknown := [name for name in names if name not in schema.COLUMN_INDEX]:
         raise InputError(f"there is no column {show(unknown[0])}; the model's metadata lists them")

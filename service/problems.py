@@ -1,6 +1,5 @@
 """Turns errors into RFC 9457 problem documents."""
 
-import json
 import logging
 import traceback
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from fusecost.service.logs import log
 from fusecost.support.errors import InputError
+from fusecost.support.json_text import json_bytes
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -41,7 +41,7 @@ def problem(
     if request.scope["path"].startswith("/v2"):
         body["error"] = detail  # as the Open Inference Protocol has it
     request.scope["problem"] = detail
-    return Response(json.dumps(body), status, {"Retry-After": "1"} if kind == "overloaded" else headers, MEDIA_TYPE)
+    return Response(json_bytes(body), status, {"Retry-After": "1"} if kind == "overloaded" else headers, MEDIA_TYPE)
 
 
 FORESEEN = (InputError, ValidationError, ProblemError, MemoryError, ClientDisconnect, HTTPException)

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import json
 import logging
 import os
 import secrets
@@ -26,6 +25,7 @@ from fusecost.service.logs import log, start_logging
 from fusecost.service.metrics import FOLDER_VARIABLE
 from fusecost.service.settings import Settings
 from fusecost.support.errors import InputError
+from fusecost.support.json_text import json_text, parse_json
 from fusecost.support.signals import blocked, send_to_self, starting_children, unblock
 
 TOKEN_VARIABLE = "FUSECOST_TOKEN"
@@ -46,7 +46,7 @@ def serve(settings: Settings) -> None:
     except (OSError, UnicodeError) as error:
         raise InputError(f"cannot listen on {host}:{port}: {getattr(error, 'strerror', error)}") from None
     _check(settings, is_on_loopback)
-    os.environ[_SETTINGS_VARIABLE] = json.dumps([asdict(settings), is_on_loopback])
+    os.environ[_SETTINGS_VARIABLE] = json_text([asdict(settings), is_on_loopback])
     start_logging(settings.log_level)
     if settings.make_token and not (os.environ.get(TOKEN_VARIABLE) or settings.no_auth):
         _make_token()
@@ -106,7 +106,7 @@ def _stop_with_supervisor() -> None:
 
 
 def worker_app() -> ASGIApp:
-    given, is_on_loopback = json.loads(os.environ[_SETTINGS_VARIABLE])
+    given, is_on_loopback = parse_json(os.environ[_SETTINGS_VARIABLE])
     settings = Settings(**given)
     unblock(signal.SIGINT)
     start_logging(settings.log_level)

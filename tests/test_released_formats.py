@@ -4,10 +4,11 @@ import json
 
 import numpy as np
 import pytest
-from helpers import DATASET, FIXTURES, ROOT
+from helpers import DATASET, FIXTURES
 
 import fusecost
 from fusecost.features import schema
+from fusecost.support.json_text import json_digest
 from fusecost.training.sources import read_samples
 
 RELEASES = pytest.mark.parametrize(("suffix", "schema_version"), [("v1", 1), ("v1-schema2", 2), ("v1-schema3", 3)])
@@ -62,9 +63,11 @@ def test_a_stored_model_backs_what_it_did_when_it_was_stored():
     assert 0 < stored.backed_share == document["backed_share"] < 1
 
 
-def test_todays_columns_are_on_record_for_later_releases():
-    record = ROOT / "service" / "released_columns" / f"{len(schema.COLUMNS)}.txt"
-    assert tuple(record.read_text().split()) == schema.COLUMNS
+def test_other_columns_come_with_another_width():
+    """Only its width tells the service that a row without names is not today's. So never reuse one; add a line."""
+    digest_by_width = {402: "94aee098d43321ac"}
+    assert json_digest(schema.COLUMNS).startswith(digest_by_width[len(schema.COLUMNS)])
+    assert len(schema.COLUMNS) == max(digest_by_width)
 
 
 def test_a_stored_model_with_paces_gives_the_stored_plan_for_its_stated_device():

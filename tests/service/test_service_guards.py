@@ -17,7 +17,6 @@ from onnx import helper, numpy_helper
 import fusecost
 from fusecost.features import schema
 from fusecost.model.storage import with_digest
-from fusecost.service import row_layouts
 from fusecost.service.catalog import Catalog
 from fusecost.service.hosts import HostPolicy
 from fusecost.service.problems import ProblemError
@@ -173,13 +172,14 @@ def test_an_onnx_model_whose_weights_are_over_the_limit_is_planned_without_them(
     assert fusecost.Plan.from_json(answer.json()) == expected
 
 
-# /v2 came after the first schema, whose rows it has never taken unnamed.
-@pytest.mark.parametrize("stored", sorted(FIXTURES.glob("rows-*-schema*.libsvm")), ids=lambda path: path.name)
-def test_unnamed_rows_may_have_the_columns_of_any_release(url, stored):
+@pytest.mark.parametrize("stored", sorted(FIXTURES.glob("rows-*.libsvm")), ids=lambda path: path.name)
+def test_rows_of_an_earlier_release_are_refused_until_their_columns_are_named(url, stored):
     columns = json.loads(stored.with_name(f"{stored.name}.json").read_text())["columns"]
-    assert columns in [path.read_text().split() for path in row_layouts._RELEASED.iterdir()]
     rows = read_samples([stored]).rows[:20]
     sent = rows[:, [schema.COLUMN_INDEX[name] for name in columns]]
-    tensor = {"name": "features", "shape": sent.shape, "datatype": "FP32", "data": sent.tolist()}
-    answer = httpx.post(f"{url}/v2/models/inductor-cpu/infer", json={"inputs": [tensor]}).json()
+    request = {"inputs": [{"name": "features", "shape": sent.shape, "datatype": "FP32", "data": sent.tolist()}]}
+    refused = httpx.post(route := f"{url}/v2/models/inductor-cpu/infer", json=request)
+    assert refused.status_code == 422
+    assert "name them in the parameter 'columns'" in refused.json()["error"]
+    answer = httpx.post(route, json=request | {"parameters": {"columns": ",".join(columns)}}).json()
     assert answer["outputs"][0]["data"] == [each.time_us for each in fusecost.load_model().estimate_rows(rows)]

@@ -1,6 +1,5 @@
 """The commands that plan a graph or convert it."""
 
-import json
 import re
 import sys
 from argparse import Namespace
@@ -22,10 +21,11 @@ from fusecost.readers.source import GraphSource
 from fusecost.search import planning
 from fusecost.search.legality.registry import built_in_rule_names
 from fusecost.search.options import Options
-from fusecost.search.plan import Plan, PlannedGroup, plan_bytes
+from fusecost.search.plan import Plan, PlannedGroup
 from fusecost.search.warnings import backed_text, graph_warnings, share_text
 from fusecost.support.errors import show
 from fusecost.support.files import write_whole
+from fusecost.support.json_text import json_bytes, json_text
 from fusecost.support.prose import counted
 
 
@@ -51,7 +51,7 @@ def plan(args: Namespace) -> int:
         write_onnx(graph, outcome)
     if args.json:
         more = {"comparison": comparison} if comparison else {}
-        sys.stdout.buffer.writelines([plan_bytes(outcome.plan, **more), b"\n"])
+        sys.stdout.buffer.writelines([json_bytes(outcome.plan.to_json() | more), b"\n"])
     else:
         _print_plan(outcome.plan, _device_text(model.target, outcome.plan, options))
         if comparison:
@@ -67,7 +67,7 @@ def convert(args: Namespace) -> int:
     if (options := search_options(args)).cancel_trans_ops:
         graph, removed = cancel_trans_ops(graph, options.allow_lossy)
         _note_removals(removed)
-    write_whole(args.output, json.dumps(graph_to_json(graph)).encode() + b"\n")
+    write_whole(args.output, json_text(graph_to_json(graph)).encode() + b"\n")
     if args.output.suffix.lower() not in ("", ".json", ".jsonl"):
         warn([f"{args.output} holds fusecost's graph JSON, whatever its suffix; `convert` writes no other format"])
     warn(graph_warnings(graph))

@@ -1,10 +1,11 @@
 """Results go to standard output, and everything else to standard error."""
 
-import json
 import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+
+from fusecost.support.json_text import json_text
 
 
 def printable(text: str) -> str:
@@ -38,7 +39,7 @@ def showing_logged_warnings() -> Iterator[None]:
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(document))
+    print(json_text(document))
 
 
 def print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:

@@ -2,9 +2,10 @@
 
 import base64
 import hashlib
-import json
 from pathlib import Path
 from typing import Any
+
+from fusecost.support.json_text import json_bytes
 
 _WEB = Path(__file__).parent / "web"
 _FOLDERS = {"plan": ("shared", "plan"), "evaluation": ("shared", "evaluation"), "front": ("shared", "plan", "front")}
@@ -24,7 +25,7 @@ def page(kind: str, view: dict[str, Any]) -> bytes:
     policy = f"default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src 'sha256-{digest}'"
     if kind == "front":
         policy += "; connect-src 'self'"
-    text = json.dumps(view, separators=(",", ":")).replace("<", "\\u003c")
+    text = json_bytes(view).decode().replace("<", "\\u003c")
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

@@ -8,7 +8,6 @@ from typing import Any, Literal
 from fusecost.graph.trans_ops import Removal
 from fusecost.graph.types import Mark
 from fusecost.model.scorer import BACKED, Basis
-from fusecost.support.json_text import json_bytes
 
 VERSION = 1
 
@@ -104,14 +103,11 @@ class Plan:
         return unplanned_us / self.time_us if unplanned_us else 0.0
 
     def to_json(self) -> dict[str, Any]:
-        return self._document() | {"groups": [group.to_json() for group in self.groups]}
-
-    def _document(self) -> dict[str, Any]:
         return {
             "version": VERSION,
             "model": {"name": self.model_name, "digest": self.model_digest},
             "device": self.device,
-            "groups": self.groups,
+            "groups": [group.to_json() for group in self.groups],
             "time_us": self.time_us,
             "baseline": self.baseline,
             "baseline_us": self.baseline_us,
@@ -142,8 +138,3 @@ class Plan:
             document["baseline_us"] if document.get("baseline") == "compiler" else None,
             document.get("device"),
         )
-
-
-def plan_bytes(plan: Plan, **more: Any) -> bytes:
-    """Its JSON, with more entries. The encoder reads the groups as they are, which saves a copy of each."""
-    return json_bytes(plan._document() | more)
