@@ -74,7 +74,7 @@ def verdict(model, inputs, outputs, with_parameters):
     except fusecost.GraphError:
         return "refused"
     if len(model.graph.node) == 1:  # the others are the same ops again, spelled out
-        assert isfinite(fusecost.score(graph, [{"groups": []}], MODEL)[0].time_us or 0)
+        assert isfinite(fusecost.score(graph, [{"groups": []}], MODEL)[0].time_us)
     found = [(graph.tensors[name].shape, graph.tensors[name].dtype) for name in graph.outputs]
     notes = graph_warnings(graph)
     if found == expected_tensors(outputs):

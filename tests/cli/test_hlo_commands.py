@@ -67,7 +67,7 @@ def test_a_plan_is_compared_with_the_modules_own_fusion(answer):
 )
 def test_only_the_same_optimised_module_can_be_compared(cli, model, graph, other, cause):
     status, _, err = cli("plan", graph, "--compare", other, "--model", model)
-    assert status
+    assert status == 2
     assert cause in err
 
 

@@ -163,7 +163,7 @@ def test_damaged_kinds_are_refused_on_loading(timed, tmp_path):
     damaged = replace(CPU, data=dict(CPU.data))
     damaged.data["timed"] = timed
     fusecost.save_model(damaged, tmp_path / "model")
-    with pytest.raises(fusecost.ModelError):
+    with pytest.raises(fusecost.ModelError, match="is damaged"):
         fusecost.load_model(tmp_path / "model")
 
 

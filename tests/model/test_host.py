@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from math import inf
+from types import SimpleNamespace
 
 import pytest
 
@@ -68,10 +69,11 @@ def test_the_probe_keeps_within_a_quota(machine, monkeypatch):
         ({"cgroup": V1, "memory/memory.limit_in_bytes": 9, "memory/memory.usage_in_bytes": 10}, 0),
     ],
 )
-def test_a_containers_free_memory(machine, files, free):
+def test_a_containers_free_memory(machine, files, free, monkeypatch):
     machine(files)
+    monkeypatch.setattr(host.psutil, "virtual_memory", lambda: SimpleNamespace(available=100))
     assert quotas.free_bytes() == free
-    assert host.free_bytes() <= free
+    assert host.free_bytes() == min(free, 100)
 
 
 def test_the_memory_rate_is_taken_beyond_the_caches_of_all_threads(machine, monkeypatch):

@@ -85,6 +85,7 @@ def test_a_reduction_of_each_row_is_hoisted_out_of_the_loop_along_that_row():
 def test_timings_of_inlined_reductions_are_recorded():
     timed = Kinds.of_row({"op.sum", "dtype.float32", "reduction.broadcast"})
     assert Kinds.from_json(timed.to_json()).lacks_patterns(timed) == []
+    assert len(Kinds.of_row({"op.sum", "dtype.float32"}).lacks_patterns(timed)) == 1
 
 
 @pytest.mark.parametrize(("model", "basis"), [("xla-cpu", "analytical"), ("inductor-cpu", "learned")])

@@ -65,7 +65,7 @@ def fused(plan):
 
 @pytest.fixture
 def rewrite(cli, tmp_path):
-    """Gives the plan, the written model and its warnings. Without any, the model must read back as the plan."""
+    """Gives the plan, the written model and its warnings. Without any about it, the model must read back as the plan."""
 
     def write(model, *flags, n=8):
         original, written = tmp_path / "model.onnx", tmp_path / "fused.onnx"
@@ -77,7 +77,7 @@ def rewrite(cli, tmp_path):
         assert_same_outputs(original, written)
         status, compared, error = cli(*command, "--compare", written)
         assert status == 0, error
-        assert err or json.loads(compared)["comparison"]["differences"] == []
+        assert str(written) in err or json.loads(compared)["comparison"]["differences"] == []
         return json.loads(out), onnx.load(written), err
 
     return write

@@ -60,7 +60,7 @@ def test_baselines():
     group = score({"nodes": ["a", "view", "b", "c"]})
     assert group.baseline_us == pytest.approx(time_of("a") + time_of("b") + time_of("c"))
     assert group.gain_us == group.baseline_us - group.time_us
-    assert group.low_us < group.time_us < group.high_us
+    assert 0.5 < group.low_us / group.time_us < 0.99 < 1.01 < group.high_us / group.time_us < 2
     merge = score({"left": ["a"], "right": ["b", "c"]})
     assert (merge.time_us, merge.baseline_us) == (group.time_us, pytest.approx(time_of("a") + time_of("b", "c")))
     partition = score({"groups": [["a", "b", "c"], ["view"], ["mm"]]})

@@ -37,7 +37,7 @@ assert others == [first] * 7
 
 
 def test_python_declares_each_function_as_the_core_defines_it(tmp_path):
-    for loaded_on_use in ("targets.probe", "compilers.xla.lowering"):
+    for loaded_on_use in ("model.targets.probe", "compilers.xla.lowering"):
         import_module(f"fusecost.{loaded_on_use}")
     names = {core.Int: "Int", core.Double: "double", core.HandleOut: "HandleOut", ctypes.c_void_p: "Handle"}
     lines = [f'#include "{unit}"' for unit in build.units()]
@@ -54,7 +54,7 @@ def test_wrong_arrays_and_handles_are_refused():
     groups, rows = its.encoded([Group((0, 1))]), featurizer.empty_rows(1)
     read_only = np.frombuffer(rows.tobytes(), np.float32)
     for wrong in (rows.astype(np.float64), featurizer.empty_rows(2)[:, ::2], read_only, rows.tolist(), None):
-        with pytest.raises(ctypes.ArgumentError):
+        with pytest.raises(ctypes.ArgumentError, match="argument 4"):
             featurizer._ONE_KERNEL_ROWS(its.handle, groups, TARGET.handle, wrong)
     for arguments, problem in [
         ((TARGET.handle, groups, TARGET.handle, rows), "wrong kind"),

@@ -395,7 +395,7 @@ def test_a_transpose_that_was_moved_is_not_charged_to_another_kernel(tmp_path):
     with_more = saved(tmp_path / "n.onnx", "g (float[4] x) => (float[4] z) { z = Sin(x) }")
     other, _ = profiled(with_more, LEVELS.ORT_DISABLE_ALL, ones(4))
     source = read(profile, other, graph=[model, with_more], fused=[optimised])
-    assert groups(source) <= sets("r, y, z")
+    assert {"z"} <= groups(source) <= sets("r, y, z")
     assert "could not be joined" in source.warnings[0]
 
 

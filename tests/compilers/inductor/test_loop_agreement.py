@@ -16,14 +16,15 @@ pytestmark = pytest.mark.skipif(not torch.__version__.startswith("2.13."), reaso
 
 AVX2 = Target({"codegen": "cpp", "device_spec": {"vector_bytes": 32, "threads": 1}})
 GROUPS_PER_KIND = 10
-# How many of them must agree in their kernels, stored values and main loop. Raise these as the featurizer improves.
-LEAST_AGREEING = {
-    "pointwise": (10, 10, 10),
-    "window or lookup": (9, 6, 9),
-    "concatenation or update": (8, 10, 8),
-    "other reduction": (9, 10, 10),
-    "mean or variance": (0, 9, 9),
-    "library call, scan or scatter": (9, 10, 9),
+# The kernels by which they may miss in all, and how many may differ in their stored values and in their main loop.
+# Lower these as the featurizer improves.
+MOST_MISSES = {
+    "pointwise": (0, 0, 0),
+    "window or lookup": (1, 4, 1),
+    "concatenation or update": (3, 0, 2),
+    "other reduction": (1, 0, 0),
+    "mean or variance": (25, 1, 1),
+    "library call, scan or scatter": (1, 0, 1),
 }
 
 
@@ -43,13 +44,17 @@ def groups_by_kind(benchmark):
     return by_kind
 
 
-@pytest.mark.parametrize("kind", LEAST_AGREEING)
+@pytest.mark.parametrize("kind", MOST_MISSES)
 def test_agreement_does_not_drop(benchmark, groups_by_kind, kind):
     comparisons = [benchmark.compare_group(*each, AVX2) for each in groups_by_kind[kind][:GROUPS_PER_KIND]]
-    shares = benchmark.agreement(comparisons)
-    agreeing = [round(share * len(comparisons)) for share in (shares.kernels, shares.stored, shares.main_loop)]
     benchmark.print_disagreements(comparisons)
-    assert all(count >= least for count, least in zip(agreeing, LEAST_AGREEING[kind])), agreeing
+    misses = (
+        sum(abs(ours.kernels - theirs.kernels) for _, ours, theirs in comparisons),
+        sum(ours.stored != theirs.stored for _, ours, theirs in comparisons),
+        sum(ours.main_loop != theirs.main_loop for _, ours, theirs in comparisons),
+    )
+    assert len(comparisons) == GROUPS_PER_KIND
+    assert all(count <= most for count, most in zip(misses, MOST_MISSES[kind])), misses
 
 
 def test_the_example_is_predicted_as_a_whole(benchmark):

@@ -137,7 +137,7 @@ def test_no_plan_can_store_an_update_or_what_it_overwrites(op):
         return jnp.exp(jax.lax.dynamic_update_slice(jnp.tanh(field), field[:8] * 2, (start, 0))) + field
 
     proto, _ = seen_by_the_hook(update, FIELD, 3)
-    with pytest.raises(UnsafePlanError):
+    with pytest.raises(UnsafePlanError, match="overwrite or update in place"):
         pass_that_stores(lambda node: node.op == op).rewrite(proto)
 
 
