@@ -6,29 +6,27 @@ from typing import Any
 
 import pandas as pd
 
-from fusecost.search.scoring import Score
+from fusecost.search.scoring import LIST_COLUMNS, NUMBER_COLUMNS, TEXT_COLUMNS, Score, as_cells
 from fusecost.support.errors import InputError, show
 from fusecost.training.frames.cells import Record, is_missing, names_in, read_records
 from fusecost.training.frames.ids import ID, index_of
 
-_NUMBERS = ("time_us", "baseline_us", "gain_us", "p_gain", "low_us", "high_us")
-_LISTS = ("untimed_ops", "unfamiliar")
-_COLUMNS = ("legal", *_NUMBERS, "basis", *_LISTS, "note", "reason_code", "reason_message")
+_COLUMNS = ("legal", *NUMBER_COLUMNS, *TEXT_COLUMNS)
 
 
 def scores_to_frame(scores: Iterable[Score | Mapping[str, Any]]) -> pd.DataFrame:
     """A row for each Score, or for each score's JSON. The index is that of `fusecost.featurize`."""
     documents = [_document(position, score) for position, score in enumerate(scores)]
-    records = list(map(_flattened, documents))
+    records = [list(map(as_cells(document).get, _COLUMNS)) for document in documents]
     frame = pd.DataFrame(records, index=index_of(documents), columns=list(_COLUMNS), dtype=object)
-    return frame.astype({"legal": "bool"} | dict.fromkeys(_NUMBERS, "float64"))
+    return frame.astype({"legal": "bool"} | dict.fromkeys(NUMBER_COLUMNS, "float64"))
 
 
 def scores_from_frame(frame: pd.DataFrame) -> list[Score]:
     """Also of a table that `fusecost score` wrote."""
     if isinstance(frame, pd.DataFrame) and frame.index.name == ID and ID not in frame.columns:
         frame = frame.assign(**{ID: pd.Series(frame.index, index=frame.index, dtype=object)})
-    return read_records(frame, "the scores", ("legal", *_NUMBERS), _score)
+    return read_records(frame, "the scores", ("legal", *NUMBER_COLUMNS), _score)
 
 
 def _document(position: int, score: object) -> Mapping[str, Any]:
@@ -38,22 +36,15 @@ def _document(position: int, score: object) -> Mapping[str, Any]:
     return document
 
 
-def _flattened(document: Mapping[str, Any]) -> list[Any]:
-    reason = document.get("reason") or {}
-    cells = dict(document, reason_code=reason.get("code"), reason_message=reason.get("message"))
-    cells |= {column: tuple(document.get(column, ())) for column in _LISTS}
-    return [cells.get(column) for column in _COLUMNS]
-
-
 def _score(record: Record) -> Score:
     document = {column: cell for column, cell in record.items() if not is_missing(cell)}
     if "error" in document:
         raise InputError(f"it holds no score, but the error {show(document['error'])}")
     if not isinstance(document.get("legal"), bool):
         raise InputError(f"'legal' must be true or false, not {show(record['legal'])}")
-    for column in _NUMBERS if document["legal"] else ():
+    for column in NUMBER_COLUMNS if document["legal"] else ():
         if not isinstance(document.get(column), Real):
             raise InputError(f"{column!r} of a legal candidate must be a number, not {show(record[column])}")
-    document |= {column: names_in(document, column) for column in _LISTS if column in document}
+    document |= {column: names_in(document, column) for column in LIST_COLUMNS if column in document}
     reason = {"code": document.get("reason_code"), "message": document.get("reason_message", "")}
     return Score.from_json(document | {"reason": reason if reason["code"] else None})

@@ -1,23 +1,18 @@
 """Writes feature rows as CSV or Parquet."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fusecost.cli.batch.outputs import _FORMULA_STARTS
+from fusecost.support.cells import encodable, id_text, inert
 from fusecost.support.files import whole_file
-from fusecost.support.json_text import json_bytes
 from fusecost.training.frames.datasets import node_names
 from fusecost.training.frames.ids import ID
 from fusecost.training.frames.rows import frame_of_rows
 from fusecost.training.samples import Samples
 from fusecost.training.sources import Source
-
-_NEGATIVE_NUMBER = re.compile(r"-[0-9.]+")  # as an id may be
 
 
 def timed_rows(samples: Samples, sources: Sequence[Source]) -> pd.DataFrame:
@@ -43,20 +38,14 @@ def write_table(frame: pd.DataFrame, path: Path, format_: str) -> None:
     """An index of ids becomes the first column."""
     table = frame.reset_index(drop=True)
     if frame.index.name == ID:
-        table.insert(0, ID, _id_column(frame.index.tolist()))
+        table.insert(0, ID, pd.Series(list(map(id_text, frame.index.tolist())), dtype=object))
     write = _write_csv if format_ == "csv" else _write_parquet
     write(table, path)
 
 
-def _id_column(ids: list[Any]) -> "pd.Series[Any]":
-    """Text, with JSON for what is not a string: as in a table of scores, so that the two join."""
-    texts = [each if each is None or isinstance(each, str) else json_bytes(each).decode() for each in ids]
-    return pd.Series(texts, dtype=object)
-
-
 def _write_csv(table: pd.DataFrame, path: Path) -> None:
     for column in _text_columns(table):
-        table[column] = table[column].map(_encodable, na_action="ignore").map(_inert, na_action="ignore")
+        table[column] = table[column].map(encodable, na_action="ignore").map(inert, na_action="ignore")
     # Each value is written as the double that equals it, so that readers of either precision get the same number.
     doubles = {column: np.float64 for column, dtype in table.dtypes.items() if dtype == np.float32}
     with whole_file(path) as file:
@@ -65,21 +54,10 @@ def _write_csv(table: pd.DataFrame, path: Path) -> None:
 
 def _write_parquet(table: pd.DataFrame, path: Path) -> None:
     for column in _text_columns(table):
-        table[column] = table[column].map(_encodable, na_action="ignore")
+        table[column] = table[column].map(encodable, na_action="ignore")
     with whole_file(path) as file:
         file.write(table.to_parquet(index=False))  # given the file, pandas would open it again by its name
 
 
 def _text_columns(table: pd.DataFrame) -> list[str]:
     return [column for column in table.columns if not pd.api.types.is_numeric_dtype(table[column])]
-
-
-def _encodable(text: str) -> str:
-    """A name from JSON may hold half a surrogate pair."""
-    return text.encode(errors="backslashreplace").decode()
-
-
-def _inert(text: str) -> str:
-    """Or a spreadsheet would run it."""
-    is_formula = text.startswith(_FORMULA_STARTS) and not _NEGATIVE_NUMBER.fullmatch(text)
-    return f"'{text}" if is_formula else text

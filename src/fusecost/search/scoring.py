@@ -1,7 +1,7 @@
 """Scores candidates: whether each is legal, what it costs, and what it gains."""
 
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import filterfalse, islice
@@ -23,6 +23,11 @@ from fusecost.support.errors import InputError, show
 
 _TIME = itemgetter(0)  # of an Estimate
 _LEAST_SCREENED = 16  # fewer candidates are faster one by one
+
+# Of a table of scores, after `legal`.
+NUMBER_COLUMNS = ("time_us", "baseline_us", "gain_us", "p_gain", "low_us", "high_us")
+LIST_COLUMNS = ("untimed_ops", "unfamiliar")
+TEXT_COLUMNS = ("basis", *LIST_COLUMNS, "note", "reason_code", "reason_message")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +57,17 @@ class Score:
         reason = document["reason"] and Refusal(document["reason"]["code"], document["reason"]["message"])
         fields = {name: document[name] for name in cls.__slots__ if name in document}
         fields["reason"] = reason
-        for name in ("untimed_ops", "unfamiliar"):
-            fields[name] = tuple(fields.get(name, ()))
-        return cls(**fields)
+        return cls(**fields | _lists(document))
+
+
+def _lists(document: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(document.get(name, ())) for name in LIST_COLUMNS}
+
+
+def as_cells(document: Mapping[str, Any]) -> dict[str, Any]:
+    """A score's JSON, by the columns of a table."""
+    reason = document.get("reason") or {}
+    return dict(document, **_lists(document), reason_code=reason.get("code"), reason_message=reason.get("message"))
 
 
 def with_id(document: dict[str, Any], candidate_id: Any) -> dict[str, Any]:
@@ -64,7 +77,7 @@ def with_id(document: dict[str, Any], candidate_id: Any) -> dict[str, Any]:
 _ILLEGAL = Score(False).to_json()
 
 
-class _Comparison(NamedTuple):
+class _Proposal(NamedTuple):
     proposed: list[Group]
     sides: list[Group]  # the baseline is these,
     apart: Sequence[int]  # or else these nodes alone
@@ -122,18 +135,18 @@ class CandidateScorer:
         return None if loners is None else Screen(self._graph, self._cache, loners, self._options.max_nodes)
 
     def _one_by_one(self, candidates: list[Candidate], check_time: Callable[[], None]) -> Iterator[dict[str, Any]]:
-        batch: list[_Comparison | Refusal] = []
+        batch: list[_Proposal | Refusal] = []
         size = 0
         for candidate in candidates:
             check_time()
-            batch.append(comparison := self._compare(candidate))
-            size += 1 if isinstance(comparison, Refusal) else len(comparison.proposed)
+            batch.append(proposal := self._proposal(candidate))
+            size += 1 if isinstance(proposal, Refusal) else len(proposal.proposed)
             if size > BATCH:  # a partition holds the whole graph, so memory is bounded by groups, not candidates
                 yield from self._score_batch(batch)
                 batch, size = [], 0
         yield from self._score_batch(batch)
 
-    def _score_batch(self, batch: list[_Comparison | Refusal]) -> list[dict[str, Any]]:
+    def _score_batch(self, batch: list[_Proposal | Refusal]) -> list[dict[str, Any]]:
         groups: list[Group] = []
         singles: set[int] = set()
         for item in batch:
@@ -146,8 +159,8 @@ class CandidateScorer:
             self._time_alone[number], self._alone[number] = estimate.time_us, estimate
         return [_refused(item) if isinstance(item, Refusal) else self._summarize(item, estimates) for item in batch]
 
-    def _summarize(self, comparison: _Comparison, estimates: Iterator[Estimate]) -> dict[str, Any]:
-        proposed, sides, alone, unchanged = comparison
+    def _summarize(self, proposal: _Proposal, estimates: Iterator[Estimate]) -> dict[str, Any]:
+        proposed, sides, alone, unchanged = proposal
         whole = [*islice(estimates, len(proposed))]
         apart = [*map(_TIME, islice(estimates, len(sides)))] if sides else [*map(self._time_alone.__getitem__, alone)]
         fused_us = whole[0][0] if len(whole) == 1 else fsum(map(_TIME, whole))
@@ -166,7 +179,7 @@ class CandidateScorer:
                 return Refusal("unknown_node", f"the graph has no node {show(unknown)}")
             return self._flow.named(names)
 
-    def _compare(self, candidate: Candidate) -> _Comparison | Refusal:
+    def _proposal(self, candidate: Candidate) -> _Proposal | Refusal:
         fields = ("nodes",) if "nodes" in candidate else ("left", "right") if "left" in candidate else ()
         parts = []
         for names in map(candidate.__getitem__, fields) if fields else candidate["groups"]:
@@ -174,7 +187,7 @@ class CandidateScorer:
                 return part
             parts.append(part)
         if not fields:
-            return self._compare_partition([part for part in parts if part])
+            return self._partition_proposal([part for part in parts if part])
         if not all(parts):
             return Refusal("empty", f"{fields[parts.index(())]!r} names no node that does work")
         if len(parts) == 2 and (shared := set(parts[0]).intersection(parts[1])):
@@ -189,14 +202,14 @@ class CandidateScorer:
                     return Refusal("unknown_tensor", f"no node of the group writes the tensor {show(tensor)}")
             group = Group(union, frozenset(writes) or None, frozenset(marks.items() if len(union) > 1 else ()))
         if len(union) == 1:
-            return _Comparison([group], [group], ())
+            return _Proposal([group], [group], ())
         if refusal := cycle_through_outside(self._flow, union, group.writes) or self._legality.refusal(group):
             return refusal
         if len(parts) == 1:
-            return _Comparison([group], [], union)
-        return _Comparison([group], [*map(plain_group, parts)], ())
+            return _Proposal([group], [], union)
+        return _Proposal([group], [*map(plain_group, parts)], ())
 
-    def _compare_partition(self, parts: list[tuple[int, ...]]) -> _Comparison | Refusal:
+    def _partition_proposal(self, parts: list[tuple[int, ...]]) -> _Proposal | Refusal:
         listed: set[int] = set()
         for part in parts:
             if not self._options.recompute and (again := listed.intersection(part)):
@@ -215,7 +228,7 @@ class CandidateScorer:
             return parted
         unchanged = {group.nodes[0] for group in groups if len(group.nodes) == 1 and group.writes is None}
         proposed = [group for group in groups if len(group.nodes) > 1 or group.writes is not None]
-        return _Comparison(proposed, [], [node for node in everything if node not in unchanged], list(unchanged))
+        return _Proposal(proposed, [], [node for node in everything if node not in unchanged], list(unchanged))
 
 
 def _legal(estimate: Estimate, baseline_us: float, p_gain: float) -> dict[str, Any]:

@@ -2,20 +2,18 @@
 
 import csv
 import io
-import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from fusecost.search.scoring import LIST_COLUMNS, NUMBER_COLUMNS, TEXT_COLUMNS, as_cells
+from fusecost.support.cells import encodable, id_text, inert
 from fusecost.support.json_text import json_bytes
 
 Lines = list[tuple[int, dict[str, Any]]]
 
-_NUMBERS = ("time_us", "baseline_us", "gain_us", "p_gain", "low_us", "high_us")
-_TEXTS = ("basis", "untimed_ops", "unfamiliar", "note", "reason_code", "reason_message", "error", "id")
-COLUMNS = ("line", "legal", *_NUMBERS, *_TEXTS)
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_NEGATIVE_NUMBER = re.compile(r"-[0-9.]+")  # as an id may be
+_TEXTS = (*TEXT_COLUMNS, "error", "id")
+COLUMNS = ("line", "legal", *NUMBER_COLUMNS, *_TEXTS)
 _ROW_GROUP = 2**16
 
 
@@ -24,18 +22,11 @@ class Format(NamedTuple):
     write: Callable[[Iterable[Any], BinaryIO], None]
 
 
-def _id_text(score: dict[str, Any]) -> str | None:
-    """A column has one type, and is declared before any id is seen. So any id but a string is there as its JSON."""
-    given = score.get("id")
-    return given if given is None or isinstance(given, str) else json_bytes(given).decode()
-
-
 def _row(number: int, score: dict[str, Any]) -> list[Any]:
-    reason = score.get("reason") or {}
-    lists = (" ".join(score.get(name, ())) or None for name in ("untimed_ops", "unfamiliar"))
-    texts = (score.get("note"), reason.get("code"), reason.get("message"), score.get("error"), _id_text(score))
-    plain = (text and text.encode(errors="backslashreplace").decode() for text in texts)
-    return [number, score.get("legal"), *map(score.get, _NUMBERS), score.get("basis"), *lists, *plain]
+    cells = as_cells(score) | {"id": id_text(score.get("id"))}
+    cells |= {column: " ".join(cells[column]) or None for column in LIST_COLUMNS}
+    texts = (text and encodable(text) for text in map(cells.get, _TEXTS))
+    return [number, cells.get("legal"), *map(cells.get, NUMBER_COLUMNS), *texts]
 
 
 def _render_jsonl(lines: Lines) -> bytes:
@@ -49,11 +40,8 @@ def _write_bytes(chunks: Iterable[bytes], file: BinaryIO) -> None:
 
 
 def _render_csv(lines: Lines) -> bytes:
-    def inert(cell: Any) -> Any:
-        is_formula = type(cell) is str and cell.startswith(_FORMULA_STARTS) and not _NEGATIVE_NUMBER.fullmatch(cell)
-        return f"'{cell}" if is_formula else cell
-
-    csv.writer(text := io.StringIO()).writerows(map(inert, _row(*line)) for line in lines)
+    rows = ([inert(cell) if type(cell) is str else cell for cell in _row(*line)] for line in lines)
+    csv.writer(text := io.StringIO()).writerows(rows)
     return text.getvalue().encode()
 
 
@@ -65,7 +53,7 @@ def _write_csv(chunks: Iterable[bytes], file: BinaryIO) -> None:
 def _parquet_schema() -> Any:
     import pyarrow as pa
 
-    types = [pa.int64(), pa.bool_(), *[pa.float64()] * len(_NUMBERS), *[pa.string()] * len(_TEXTS)]
+    types = [pa.int64(), pa.bool_(), *[pa.float64()] * len(NUMBER_COLUMNS), *[pa.string()] * len(_TEXTS)]
     return pa.schema(list(zip(COLUMNS, types)))
 
 
