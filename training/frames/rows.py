@@ -9,7 +9,7 @@ import pandas as pd
 
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows, empty_rows
-from fusecost.graph.dataflow import Group, plain_group
+from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import on_device
@@ -36,24 +36,15 @@ class Featurized(NamedTuple):
         return frame_of_rows(self.rows, self.target, self.ids)
 
 
-class _Grouper(CandidateScorer):
-    def groups(self, candidate: Candidate) -> list[Group] | Refusal:
-        """Those whose times make up the `time_us` of its score."""
-        comparison = self._compare(candidate)
-        if isinstance(comparison, Refusal):
-            return comparison
-        return [*comparison.proposed, *map(plain_group, zip(comparison.unchanged))]
-
-
 def featurize(graph: Graph, candidates: Sequence[Candidate], model: CostModel, options: Options) -> Featurized:
     check_candidates(candidates)
-    grouper = _Grouper(graph, model, options)
+    scorer = CandidateScorer(graph, model, options)
     target = on_device(model, options.device_fields).target
     rows = empty_rows(len(candidates))
     refusals = {}
     single_groups = {}
     for position, candidate in enumerate(candidates):
-        groups = grouper.groups(candidate)
+        groups = scorer.groups_of(candidate)
         if isinstance(groups, Refusal):
             refusals[position] = groups
             rows[position] = np.nan

@@ -123,6 +123,13 @@ class CandidateScorer:
             documents += map(with_id, in_order, [candidate.get("id") for candidate in batch])
         return documents
 
+    def groups_of(self, candidate: Candidate) -> list[Group] | Refusal:
+        """Those whose times make up the `time_us` of its score."""
+        proposal = self._proposal(candidate)
+        if isinstance(proposal, Refusal):
+            return proposal
+        return [*proposal.proposed, *map(plain_group, zip(proposal.unchanged))]
+
     def _screened(self, candidates: list[Candidate]) -> dict[int, dict[str, Any]]:
         if len(candidates) < _LEAST_SCREENED or self._screen is None:
             return {}
