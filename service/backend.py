@@ -111,7 +111,8 @@ class Backend:
         notes = sorted({score["note"] for score in scores} - {None})
         name = {"name": model.info.name, "digest": model.info.digest}
         warnings = [*filter(None, [scorer.model.device_warning]), *bound.warnings, *notes]
-        return json_bytes({"model": name, "device": scorer.model.device, "scores": scores, "warnings": warnings})
+        answer = {"model": name, "device": scorer.model.device, "scores": scores, "warnings": warnings}
+        return json_bytes(answer | {"notes": [scorer.notes[text].to_json() for text in notes]})
 
     def _check_time(self, deadline: float | None) -> None:
         if deadline is not None and monotonic() > deadline:

@@ -22,6 +22,7 @@ from fusecost.search.candidates import Candidate
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan
 from fusecost.search.scoring import Score, check_one_size, with_id
+from fusecost.support.diagnostics import diagnostics_of
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import json_text, parse_json
 
@@ -148,6 +149,7 @@ class Client:
         # By digest, so that one search never mixes two models.
         options = Options(rules="none", device=self._device)
         answer = self._ask("/v1/score", graph, options, model=self.info.digest, candidates=candidates)
+        notes = diagnostics_of(filter(None, [score["note"] for score in answer["scores"]]), answer.get("notes", ()))
         return [
             Estimate(
                 score["time_us"],
@@ -156,7 +158,7 @@ class Client:
                 score["basis"],
                 untimed_ops=tuple(score["untimed_ops"]),
                 unfamiliar=tuple(score["unfamiliar"]),
-                note=score["note"],
+                note=notes.get(score["note"]),
             )
             for score in answer["scores"]
         ]

@@ -137,6 +137,7 @@ class Scores(BaseModel):
     device: dict[str, Any] = Field(description=_DEVICE)
     scores: list[Score]
     warnings: list[str]
+    notes: list[dict[str, Any]] = Field(description="Each `note` of a score: its `message`, `code` and `subjects`.")
 
 
 class PlanAnswer(BaseModel):

@@ -1,6 +1,6 @@
 """A plan in each of the forms that the front page shows or saves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from fusecost.graph.types import Graph
@@ -11,8 +11,10 @@ from fusecost.report.pages import page
 from fusecost.report.plan_view import Subject, plan_view
 from fusecost.search import planning
 from fusecost.search.options import Options
+from fusecost.support.diagnostics import MAX_NAMED, Diagnostic, by_kind
 from fusecost.support.errors import InputError
 from fusecost.support.json_text import json_bytes
+from fusecost.support.prose import listed
 
 Form = Literal["view", "page", "json", "dot", "model-explorer", "onnx"]
 
@@ -25,11 +27,16 @@ class Showing:
 
 def shown(showing: Showing, source: GraphSource, dims: DimsOrRanges, graph: Graph, model: CostModel) -> bytes:
     """The graph is the source at these sizes."""
+    if showing.form == "view" and graph.diagnostics:
+        graph = replace(graph, diagnostics=tuple(map(_with_advice_for_the_page, graph.diagnostics)))
     outcome = planning.search(graph, model, Options())
     match showing.form:
         case "view" | "page":
             view = plan_view(outcome, model, Subject.of(showing.file, source, dims, graph))
-            return json_bytes(view) if showing.form == "view" else page("plan", view)
+            if showing.form == "page":
+                return page("plan", view)
+            guessed = [name for first, *_ in by_kind(graph.diagnostics) for name in first.dims]
+            return json_bytes(view | {"guessed_dims": guessed})
         case "json":
             return json_bytes(outcome.plan.to_json())
         case "dot":
@@ -38,6 +45,12 @@ def shown(showing: Showing, source: GraphSource, dims: DimsOrRanges, graph: Grap
             return json_bytes(as_model_explorer(outcome))
         case "onnx":
             return _as_onnx(source, dims, graph, outcome)
+
+
+def _with_advice_for_the_page(diagnostic: Diagnostic) -> Diagnostic:
+    """The page has fields where the command line has flags."""
+    dims = diagnostic.dims
+    return diagnostic._replace(advice=f"Set it under Sizes, as {listed(dims, MAX_NAMED)}") if dims else diagnostic
 
 
 def _as_onnx(source: GraphSource, dims: DimsOrRanges, graph: Graph, outcome: planning.Outcome) -> bytes:

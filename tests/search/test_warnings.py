@@ -9,8 +9,9 @@ from helpers import EXAMPLE, FIXTURES, document, graph, node
 import fusecost
 from fusecost.model.notes import Reason
 from fusecost.model.reach import WATCHED
+from fusecost.model.scorer import Estimate
 from fusecost.readers.graph_json import graph_to_json
-from fusecost.search.warnings import graph_warnings, note_warnings, share_text
+from fusecost.search.warnings import graph_warnings, plan_warnings, share_text
 from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.prose import listed, quoted
 
@@ -96,10 +97,14 @@ def test_no_warning_has_a_columns_name():
     assert not re.search(r"\[|footprint|" + "|".join(re.escape(c) for c in WATCHED if "." in c), plan.warnings[0])
 
 
-def test_the_notes_of_scores_are_folded_with_the_costliest_first():
-    small, large = Reason.UNTIMED.about(["sort", "tanh"]), Reason.UNTIMED.about(["matmul in int8"])
-    notes = [(small, 1.0), ("another", 50.0), (large, 60.0), (None, 5.0), (None, None), (small, 1.0)]
-    assert note_warnings(notes) == [Reason.UNTIMED.about(["matmul in int8", "sort", "tanh"]), "another"]
+def test_the_notes_of_estimates_are_folded_with_the_costliest_first():
+    small, large = Reason.UNTIMED.about(["sort", "tanh"]), Reason.UNTIMED.about(["gathers, and scatters"])
+    notes = [(small, 1.0), (Diagnostic("", "another"), 30.0), (large, 60.0), (None, 8.0), (small, 1.0)]
+    estimates = [Estimate(time_us, 0, 0, "analytical", note=note) for note, time_us in notes]
+    assert plan_warnings(warned(), [], estimates) == [
+        "the model has no timings of gathers, and scatters, sort and tanh; the cost is a guess (62% of the time)",
+        "another (30% of the time)",
+    ]
 
 
 def test_prose():

@@ -5,7 +5,7 @@ import socket
 import httpx
 import pytest
 from conftest import free_port, running_service
-from helpers import EXAMPLE, FIXTURES, document, node, shipped_documents
+from helpers import EXAMPLE, FIXTURES, document, graph, node, shipped_documents
 
 import fusecost
 
@@ -23,6 +23,14 @@ def test_plans_are_the_same_in_process_over_http_and_scored_over_http(url, model
     graph = fusecost.load_graph(next(each for each in shipped_documents(model) if each["name"].startswith("gpt2")))
     with fusecost.Client(url, model=model) as client:
         assert fusecost.plan(graph, model) == fusecost.plan(graph, client) == client.plan(graph)
+
+
+def test_notes_that_come_over_http_are_folded_by_their_codes(url):
+    tensors = {"x": [512, 512], "h": {"shape": [8, 8], "dtype": "float16"}}
+    products = graph(tensors, node("p", "MatMul", "x", "x"), node("q", "MatMul", "h", "h"), outputs=["p", "q"])
+    with fusecost.Client(url, model="inductor-h200") as client:
+        [warning] = fusecost.plan(products, client).warnings
+    assert "no timings of matmul in float32 and matmul in float16" in warning
 
 
 def test_scores_are_the_same_in_process_and_over_http(url):

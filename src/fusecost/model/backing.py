@@ -17,6 +17,7 @@ from fusecost.model.analytical import Roofline, Vector
 from fusecost.model.kinds import PATTERNS, Kinds, in_float32, product_name, widest_operand
 from fusecost.model.notes import Reason
 from fusecost.model.reach import Reach
+from fusecost.support.diagnostics import Diagnostic
 
 # A narrow product that costs this many times a float32 one runs a library's fallback, whose speed is erratic.
 EMULATION_SLOWDOWN = 3
@@ -31,7 +32,7 @@ _USUAL_DTYPES = frozenset({"bool", "int64", *HALF, "float32"})
 class Gap(NamedTuple):
     """What keeps timings from backing a row."""
 
-    note: str
+    note: Diagnostic
     keeps_trees: bool = False  # they know a loop by its work, so their guess is kept. Of a library they know nothing
     # For a product that was never timed in its dtype: what its arithmetic costs, at most, over that in float32.
     float32_factor: float | None = None

@@ -26,6 +26,7 @@ from fusecost.model.scorer import Estimate, ModelInfo
 from fusecost.model.targets.device import Device
 from fusecost.model.targets.target import Target
 from fusecost.model.trees import Forest
+from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import InputError
 from fusecost.support.native.core import (
     BytesOut,
@@ -173,9 +174,10 @@ class CostModel(HoldsHandles):
         roofline, most = self.predictor.roofline, self.data["max_nodes"]
         alone = dict(zip(numbers, self.estimate_rows(single_rows)))
         analytical = dict(zip(numbers, roofline.break_down(single_rows).total.tolist()))
-        note = (
+        note = Diagnostic(
+            "larger_than_timed",
             f"no fused measurement backs the times of groups of over {counted(most, 'node')}: "
-            "they are an analytical extension of measured single-op times"
+            "they are an analytical extension of measured single-op times",
         )
         estimates = []
         for group, fused in zip(groups, roofline.break_down(rows).total.tolist()):

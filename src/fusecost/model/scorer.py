@@ -8,6 +8,7 @@ from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
 from fusecost.model.calibration import GainCurve
 from fusecost.model.targets.target import Target
+from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import InputError
 
 Basis = Literal["measured", "learned", "analytical", "mixed"]
@@ -23,7 +24,7 @@ class Estimate(NamedTuple):
     basis: Basis
     untimed_ops: tuple[str, ...] = ()  # ops in it that the model has no timings of
     unfamiliar: tuple[str, ...] = ()  # features in which it is far beyond anything timed
-    note: str | None = None  # why no timings back it
+    note: Diagnostic | None = None  # why no timings back it
 
     @property
     def is_backed(self) -> bool:

@@ -30,7 +30,7 @@ from fusecost.graph.types import (
 from fusecost.readers.onnx.dialect import ONNX
 from fusecost.readers.originals import original_to_json, read_original
 from fusecost.readers.source import Dims, GraphSource
-from fusecost.support.diagnostics import Diagnostic
+from fusecost.support.diagnostics import Diagnostic, diagnostics_of
 from fusecost.support.errors import GraphError, show
 from fusecost.support.json_text import REQUIRED, objects, typed_field
 from fusecost.support.records import from_columns
@@ -89,7 +89,8 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
     if type(threads) is not int or not 1 <= threads <= MAX_THREADS:
         raise GraphError(f"the graph's 'threads' must be a whole number from 1 to {MAX_THREADS}, not {show(threads)}")
     compiler_version = str(document.get("compiler_version") or "")
-    warnings = _read_warnings(document)
+    texts = _strings(document, "warnings", "the graph", default=[])
+    warnings = tuple(diagnostics_of(texts, objects(document, DIAGNOSTICS, "the graph")).values())
     warnings += _misspellings(entries.values(), _TENSOR_FIELDS) + _misspellings(document["nodes"], _NODE_FIELDS)
     warnings += _misspellings([document], _GRAPH_FIELDS)
     warnings += _misspellings(document["blocks"].values() if blocks else (), _BLOCK_FIELDS)
@@ -116,12 +117,6 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
     return GraphSource(
         "json", name, Counter(map(attrgetter("op"), nodes)), tuple(sorted(symbols)), build, compiled_for=compiled_for
     )
-
-
-def _read_warnings(document: dict[str, Any]) -> tuple[Diagnostic, ...]:
-    records = {each.text: each for each in map(Diagnostic.from_json, objects(document, DIAGNOSTICS, "the graph"))}
-    texts = _strings(document, "warnings", "the graph", default=[])
-    return tuple(records.get(text, Diagnostic("", text)) for text in texts)
 
 
 def _read_original(entry: dict[str, Any], tensors: dict[str, Any]) -> Original:

@@ -92,6 +92,7 @@ def _verdicts(judge: Judge) -> list[dict[str, Any]]:
     for pair in sorted(pairs):
         verdict = judge.on_groups(*pair)
         reasons = [[reason["text"], reason["effect_us"]] for reason in verdict.get("reasons", ())]
-        shown = {key: verdict.get(key) for key in ("cause", "text", "apart_us", "fused_us")}
+        shown = {key: verdict.get(key) for key in ("cause", "apart_us", "fused_us")}
+        shown["text"] = verdict.get("remark", verdict["text"])
         verdicts.append(shown | {"between": pair, "reasons": reasons})
     return verdicts

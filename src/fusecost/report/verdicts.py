@@ -137,23 +137,24 @@ class Judge:
     def _priced(self, sides: list[Group], whole: Group, is_fused: bool) -> dict[str, Any]:
         *parts, fused = estimates = self.task.caches[-1].estimate([*sides, whole])
         apart_us = fsum(part.time_us for part in parts)
-        text = f"the predicted time is {time_text(fused.time_us)} fused, against {time_text(apart_us)} apart"
-        if (runs := self.flow.runs_of(whole.nodes)) != 1:
-            text += f", over {runs_text(runs)} runs"
+        runs = self.flow.runs_of(whole.nodes)
+        remark = f", over {runs_text(runs)} runs" if runs != 1 else ""
         if (fused.time_us < apart_us) == is_fused:
             cause = "faster" if is_fused else "slower"
         elif abs(fused.time_us - apart_us) <= _TIE * apart_us:
-            cause, text = "tie", f"{text}, which is too close to matter"
+            cause, remark = "tie", f"{remark}, which is too close to matter"
         else:
-            cause, text = "missed", f"{text}, but {self._why_missed('part' if is_fused else 'merge')}"
+            cause, remark = "missed", f"{remark}, but {self._why_missed('part' if is_fused else 'merge')}"
+        times = f"the predicted time is {time_text(fused.time_us)} fused, against {time_text(apart_us)} apart"
         return {
             "cause": cause,
-            "text": text,
+            "text": times + remark,
+            "remark": remark,  # for the page, which writes times in its own way
             "apart_us": apart_us,
             "fused_us": fused.time_us,
             "p_gain": self.model.calibration.p_gain(apart_us, fused.time_us),
             "basis": fused.basis,
-            "note": fused.note,
+            "note": fused.note and fused.note.text,
             "reasons": reasons(self.task.graph, self.model, [*sides, whole], estimates, self.with_trees),
         }
 

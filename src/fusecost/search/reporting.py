@@ -22,7 +22,7 @@ from fusecost.support.records import from_columns, split_up
 
 Item = TypeVar("Item")
 
-_OF_ESTIMATE = ("time_us", "low_us", "high_us", "basis", "unfamiliar", "note")  # a planned group's fields
+_OF_ESTIMATE = ("time_us", "low_us", "high_us", "basis", "unfamiliar")  # a planned group's fields
 
 
 def report(task: Task, groups: Sequence[Group], warnings: Sequence[str] = ()) -> Plan:
@@ -66,6 +66,7 @@ def _planned_groups(
         PlannedGroup,
         len(groups),
         **{field: map(attrgetter(field), estimates) for field in _OF_ESTIMATE},
+        note=[estimate.note and estimate.note.text for estimate in estimates],
         nodes=_by_group(names, own),
         baseline_us=map(fsum, _by_group(task.times_alone[-1], own)),
         recomputed=_by_group(names, recomputed) if any(recomputed) else recomputed,

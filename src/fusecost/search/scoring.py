@@ -19,6 +19,7 @@ from fusecost.search.legality.checks import Legality
 from fusecost.search.legality.cycles import cycle_through_outside, schedule_partition
 from fusecost.search.options import Options
 from fusecost.search.screening import Screen
+from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import InputError, show
 
 _TIME = itemgetter(0)  # of an Estimate
@@ -103,6 +104,7 @@ class CandidateScorer:
             raise InputError("cancel_trans_ops changes the graph, so it is for a plan; convert the graph to score it")
         self._legality = Legality(graph, options, model.info)
         self._cache = EstimateCache(graph, model)
+        self.notes: dict[str, Diagnostic] = {}  # those of its scores so far, by their texts
         self._alone: dict[int, Estimate] = {}
         self._time_alone = array("d", bytes(8 * len(self._flow.nodes)))  # the same times, closer together in memory
 
@@ -134,7 +136,7 @@ class CandidateScorer:
         if len(candidates) < _LEAST_SCREENED or self._screen is None:
             return {}
         p_gain, scored = self._gain_curve.p_gain, self._screen.scored(candidates)
-        return {at: _legal(fused, apart_us, p_gain(apart_us, fused.time_us)) for at, fused, apart_us in scored}
+        return {at: self._legal(fused, apart_us, p_gain(apart_us, fused.time_us)) for at, fused, apart_us in scored}
 
     @cached_property
     def _screen(self) -> Screen | None:
@@ -175,7 +177,26 @@ class CandidateScorer:
         if unchanged:
             whole += map(self._alone.__getitem__, unchanged)
             apart += map(self._time_alone.__getitem__, unchanged)
-        return _legal(whole[0] if len(whole) == 1 else _total(whole), fsum(apart), p_gain)
+        return self._legal(whole[0] if len(whole) == 1 else _total(whole), fsum(apart), p_gain)
+
+    def _legal(self, estimate: Estimate, baseline_us: float, p_gain: float) -> dict[str, Any]:
+        time_us, low_us, high_us, basis, untimed, unfamiliar, note = estimate
+        if note:
+            self.notes[note.text] = note
+        return {
+            "legal": True,
+            "reason": None,
+            "time_us": time_us,
+            "baseline_us": baseline_us,
+            "gain_us": baseline_us - time_us,
+            "p_gain": p_gain,
+            "low_us": low_us,
+            "high_us": high_us,
+            "basis": basis,
+            "untimed_ops": sorted(untimed) if untimed else [],
+            "unfamiliar": sorted(unfamiliar) if unfamiliar else [],
+            "note": note and note.text,
+        }
 
     def _numbers(self, names: Sequence[str]) -> Nodes | Refusal:
         """Without the views."""
@@ -236,24 +257,6 @@ class CandidateScorer:
         unchanged = {group.nodes[0] for group in groups if len(group.nodes) == 1 and group.writes is None}
         proposed = [group for group in groups if len(group.nodes) > 1 or group.writes is not None]
         return _Proposal(proposed, [], [node for node in everything if node not in unchanged], list(unchanged))
-
-
-def _legal(estimate: Estimate, baseline_us: float, p_gain: float) -> dict[str, Any]:
-    time_us, low_us, high_us, basis, untimed, unfamiliar, note = estimate
-    return {
-        "legal": True,
-        "reason": None,
-        "time_us": time_us,
-        "baseline_us": baseline_us,
-        "gain_us": baseline_us - time_us,
-        "p_gain": p_gain,
-        "low_us": low_us,
-        "high_us": high_us,
-        "basis": basis,
-        "untimed_ops": sorted(untimed) if untimed else [],
-        "unfamiliar": sorted(unfamiliar) if unfamiliar else [],
-        "note": note,
-    }
 
 
 def _refused(refusal: Refusal) -> dict[str, Any]:

@@ -9,10 +9,10 @@ from fusecost.graph.dataflow import Dataflow, Group, dataflow_of
 from fusecost.graph.ops.dialect import is_boundary
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
-from fusecost.model.notes import Reason, taken_apart
+from fusecost.model.notes import Reason, joined_text
 from fusecost.model.reach import in_words
 from fusecost.model.scorer import BACKED, Estimate
-from fusecost.support.diagnostics import by_kind, folded_text
+from fusecost.support.diagnostics import Diagnostic, by_kind, folded_text
 from fusecost.support.errors import show
 from fusecost.support.prose import counted, listed, quoted
 
@@ -28,11 +28,6 @@ def graph_warnings(graph: Graph) -> list[str]:
     """Those that need no model."""
     unknown = _unknown_ops(dataflow_of(graph))
     return list(map(folded_text, by_kind(graph.diagnostics))) + ([unknown] if unknown else [])
-
-
-def note_warnings(notes: Iterable[tuple[str | None, float | None]]) -> list[str]:
-    """For an answer with scores, from the note and the time of each."""
-    return _ranked(_folded_notes((note, time_us) for note, time_us in notes if note and time_us))
 
 
 def plan_warnings(graph: Graph, groups: Sequence[Group], estimates: Sequence[Estimate]) -> list[str]:
@@ -129,7 +124,7 @@ def _of_estimates(estimates: Sequence[Estimate]) -> Iterator[_Weighed]:
         yield _Weighed(f"the model's timings fall far short of {counted(len(far), 'group')}, in {ways}", _time_of(far))
 
 
-def _note_of(estimate: Estimate) -> str | None:
+def _note_of(estimate: Estimate) -> Diagnostic | None:
     """Not every scorer gives notes. An unknown op has a warning of its own."""
     untimed = [name for name in estimate.untimed_ops if name != UNKNOWN.name]
     if estimate.untimed_ops and not untimed:
@@ -137,15 +132,11 @@ def _note_of(estimate: Estimate) -> str | None:
     return estimate.note or (Reason.UNTIMED.about(untimed) if untimed else None)
 
 
-def _folded_notes(notes: Iterable[tuple[str, float]]) -> Iterator[_Weighed]:
+def _folded_notes(notes: Iterable[tuple[Diagnostic, float]]) -> Iterator[_Weighed]:
     """One for each reason, with its costliest subjects first."""
-    by_note: dict[str, list[float]] = {}
+    times: dict[Diagnostic, list[float]] = {}
     for note, time_us in notes:
-        by_note.setdefault(note, []).append(time_us)
-    by_reason: dict[Reason | str, list[_Weighed]] = {}
-    for note, times in by_note.items():
-        by_reason.setdefault(taken_apart(note)[0] or note, []).append(_Weighed(note, fsum(times)))
-    for reason, its in by_reason.items():
-        subjects = dict.fromkeys(subject for note in _ranked(its) for subject in taken_apart(note)[1])
-        text = reason.about(subjects) if isinstance(reason, Reason) else reason
-        yield _Weighed(text, fsum([note.time_us for note in its]))
+        times.setdefault(note, []).append(time_us)
+    for alike in by_kind(times):
+        time_of = {note: fsum(times[note]) for note in alike}
+        yield _Weighed(joined_text(sorted(alike, key=lambda note: -time_of[note])), fsum(time_of.values()))

@@ -32,6 +32,12 @@ class Diagnostic(NamedTuple):
         raise InputError(f"a diagnostic needs a 'code' and a 'message', and lists of names, not {show(entry)}")
 
 
+def diagnostics_of(texts: Iterable[str], entries: Iterable[dict[str, Any]]) -> dict[str, Diagnostic]:
+    """By text. Files and answers have the texts, and beside them the records of those whose writer knew a code."""
+    records = {each.text: each for each in map(Diagnostic.from_json, entries)}
+    return {text: records.get(text, Diagnostic("", text)) for text in texts}
+
+
 def assumed_count(code: str, what: str, subject: str, count: int, dim: str) -> Diagnostic:
     """Of a loop's trips, or of the items in a sequence."""
     message = f"{what} is not known before it runs; assumed {count}"

@@ -52,7 +52,7 @@ def _array(element: str, sizes: str, layout: str, text: str) -> Tensor:
     if dtype is None:
         raise GraphError(f"the shape {show(text)} has an unknown type")
     if "?" in sizes:
-        raise GraphError(f"the shape {show(text)} has an open size; bring the StableHLO, and set it with --dim")
+        raise GraphError(f"the shape {show(text)} has an open size; bring the StableHLO, in which that size can be set")
     shape = tuple(_numbers(sizes.replace("<=", ""), text))  # a dynamic size counts as its bound
     minor_first = _numbers(layout, text) or list(reversed(range(len(shape))))
     if sorted(minor_first) != list(range(len(shape))):

@@ -84,9 +84,7 @@ class _Input:
         rank = len(self._tensor.shape.dim) if has_rank else self._count(scope, "rank", MAX_RANK)
         sizes = self._sizes(rank)
         if missing := [size for size in sizes if isinstance(size, str) and size not in scope.dims]:
-            raise GraphError(
-                f"the dimensions {show(missing)} have no size; give each one with --dim NAME=SIZE or `dims`"
-            )
+            raise GraphError(f"{show(self.name)} is given rank {rank}, so give the sizes {show(missing)} too")
         shape = tuple(scope.dims[size] if isinstance(size, str) else size for size in sizes)
         if self._is_sequence:
             scope.new_sequence(self.name, self._count(scope, "length", MAX_ITEMS))
@@ -96,7 +94,7 @@ class _Input:
 
     def _count(self, scope: Scope, what: str, most: int) -> int:
         if (count := scope.dims[f"{self.name}:{what}"]) > most:
-            raise GraphError(f"--dim gives {show(self.name)} {what} {count}, and the limit is {most:,}")
+            raise GraphError(f"{show(self.name)} is given {what} {count}, and the limit is {most:,}")
         return count
 
     def _sizes(self, rank: int) -> list[int | str]:

@@ -122,7 +122,7 @@ class Scope:
         sizes = list(known) if known is not None else [None] * len(likely)
         rank = self.dims.get(f"{name}:rank", max(len(sizes), max(given, default=-1) + 1))
         if rank > MAX_RANK:
-            raise GraphError(f"--dim gives {show(name)} rank {rank}, and the limit is {MAX_RANK}")
+            raise GraphError(f"{show(name)} is given rank {rank}, and the limit is {MAX_RANK}")
         sizes = [given.get(axis, size) for axis, size in enumerate((sizes + [None] * rank)[:rank])]
         defaults = (*likely, *(1,) * rank)
         shape = tuple(default if size is None else size for size, default in zip(sizes, defaults))

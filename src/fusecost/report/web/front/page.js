@@ -136,9 +136,9 @@ class FrontPage {
     const unknown = Object.keys(this.sizes.texts).filter((name) => !Object.hasOwn(view.dims, name));
     this.shown = shown;
     this.saveMenu.offer(shown.graph);
-    this.sizes.addGuessed(view.warnings);
+    this.sizes.addGuessed(view.guessed_dims);
     this.recordQuestion();
-    this.page = new PlanPage({ ...view, warnings: view.warnings.map(inPageWords) }, this.result);
+    this.page = new PlanPage(view, this.result);
     this.page.open(place);
     this.report(unknown.length ? `The graph has no size called ${unknown.join(" or ")}, so that has no effect.` : "", "worse");
   }

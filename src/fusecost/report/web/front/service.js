@@ -1,13 +1,5 @@
 // Asks the service, and says what went wrong in the words of the page.
 
-// The service's messages tell programs and commands what to do. The page has fields for that.
-function inPageWords(text) {
-  return text
-    .replace(/with --dim NAME=SIZE or `dims`|with --dim$/g, "under Sizes")
-    .replace(/with --dim (.+?)=(?:SIZE|COUNT|RANK)/g, "under Sizes, as $1")
-    .replace(/^--dim gives|(?<=: )--dim gives/, "Sizes gives");
-}
-
 const tooLarge = (mostBytes) =>
   `it is larger than this service takes: ${bytes(mostBytes)}, not counting an ONNX model's weights. The command line plans a file of any size`;
 
@@ -54,6 +46,6 @@ class Service {
     if (type === "urn:fusecost:foreign-host") return "the service does not accept this page's address; whoever runs it can allow that name";
     if (type === "urn:fusecost:out-of-time") return `${detail}; the command line has no such limit`;
     if (status === 413) return "it is larger than this service takes. The command line plans a file of any size";
-    return detail ? inPageWords(detail) : `the service answered with status ${status}`;
+    return detail || `the service answered with status ${status}`;
   }
 }

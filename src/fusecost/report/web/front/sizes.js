@@ -1,8 +1,6 @@
 // A field for each size that a graph leaves open.
 
 const SIZE_OR_RANGE = /^(\d{1,15})(?:\s*(?:\.\.\.?|…|[-–:]|to)\s*(\d{1,15}))?$/;
-const SIZE_IN_WARNING = /--dim (.+?)=(?:SIZE|COUNT|RANK)/g;
-const PLACEHOLDER = /^NAME$|:AXIS$/; // where a warning names no one size
 
 class Sizes {
   constructor(onchange) {
@@ -42,10 +40,10 @@ class Sizes {
   }
 
   // For the sizes that the reader had to guess, such as a loop's trips.
-  addGuessed(warnings) {
-    for (const [, name] of warnings.flatMap((warning) => [...warning.matchAll(SIZE_IN_WARNING)])) {
-      if (!PLACEHOLDER.test(name)) this.add(name);
-      else if (name !== "NAME") this.newName.hidden = this.element.hidden = false;
+  addGuessed(names) {
+    for (const name of names) {
+      if (name.endsWith(":AXIS")) this.newName.hidden = this.element.hidden = false; // it stands for several
+      else this.add(name);
     }
   }
 

@@ -2,20 +2,21 @@
 
 const CAUSES = { rule: "not allowed", loop: "would loop", slower: "slower fused", tie: "about equal", missed: "faster fused" };
 
+// Where there are times, the text is what follows them.
 function verdictText({ text, fused_us, apart_us }) {
-  if (fused_us === null) return text.replace(/\S{45,}/g, (name) => shortened(name, 44));
-  return text.replace(/[\d,.]+ us fused, against [\d,.]+ us/, `${time(fused_us)} fused, against ${time(apart_us)}`);
+  return fused_us === null ? text : `the predicted time is ${time(fused_us)} fused, against ${time(apart_us)} apart${text}`;
 }
 
 function verdictCard(plan, group, verdict, choose) {
   const other = plan.groups[verdict.between.find((place) => place !== group.place)];
   const label = `${other.place < group.place ? "↑" : "↓"} ${other.kernel}: ${plan.summary(other)}`;
-  const reason = ([text, effect]) => html("li", {}, html("b", { class: gainKind(-effect) }, `Fusing ${gainText(-effect)}:`), ` ${text}`);
+  const text = verdictText(verdict);
+  const reason = ([why, effect]) => html("li", {}, html("b", { class: gainKind(-effect) }, `Fusing ${gainText(-effect)}:`), ` ${why}`);
   return html("div", { class: "verdict" },
     // The neighbour has a card for this pair too, which then takes the focus.
     html("button", { class: "link", title: label, "data-focus": `verdict ${verdict.between}`, onclick: () => choose({ group: other }) }, label),
     html("span", { class: `tag ${verdict.cause}` }, CAUSES[verdict.cause]),
-    html("p", { title: verdict.text }, verdictText(verdict)),
+    html("p", { title: text }, text.replace(/\S{45,}/g, (name) => shortened(name, 44))),
     html("ul", {}, verdict.reasons.map(reason)));
 }
 
