@@ -65,7 +65,7 @@ def fused(plan):
 
 @pytest.fixture
 def rewrite(cli, tmp_path):
-    """Gives the plan, the written model and its warnings. Without any about it, the model must read back as the plan."""
+    """Gives the plan, the written model and its warnings. Unless warned of, it must read back as the plan."""
 
     def write(model, *flags, n=8):
         original, written = tmp_path / "model.onnx", tmp_path / "fused.onnx"
