@@ -56,8 +56,8 @@ def sort_nodes(nodes: Sequence[Node], declared: Collection[str], outputs: Sequen
     ]
     try:
         return [nodes[position] for position in producers_first(producers, range(len(nodes)))]
-    except CycleError as loop:
-        path = describe_path([nodes[position].name for position in loop.path])
+    except CycleError as cycle:
+        path = describe_path([nodes[position].name for position in cycle.path])
         raise GraphError(f"the graph has a cycle: {path}") from None
 
 

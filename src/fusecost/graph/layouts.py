@@ -1,8 +1,9 @@
-"""Ascend's tiled formats: how a tensor's origin shape lies on the device, padding included."""
+"""How a tensor lies in memory: the order of its axes, and Ascend's tiled formats with their padding."""
 
+from collections.abc import Sequence
 from math import prod
 
-from fusecost.graph.types import PLAIN_FORMATS, Shape, Tensor
+from fusecost.graph.types import PLAIN_FORMATS, Shape, Tensor, row_major
 
 TILE = 16
 # For each letter of an origin format, the device axes that it becomes.
@@ -10,6 +11,18 @@ _DEVICE_AXES = {
     "NC1HWC0": {"N": (0,), "C": (1, 4), "H": (2,), "W": (3,)},
     "NDC1HWC0": {"N": (0,), "D": (1,), "C": (2, 5), "H": (3,), "W": (4,)},
 }
+
+
+def memory_order(tensor: Tensor) -> Shape:
+    """Its axes, the outermost in memory first."""
+    strides = tensor.strides or row_major(tensor.shape)
+    return tuple(sorted(range(len(strides)), key=lambda axis: -strides[axis]))
+
+
+def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
+    """Of a tensor whose axes lie in this order, the outermost first."""
+    strides = dict(zip(order, row_major(tuple(shape[axis] for axis in order))))
+    return tuple(strides[axis] for axis in range(len(shape)))
 
 
 def canonical_format(spelling: str) -> str:

@@ -1,6 +1,6 @@
-"""Topological order of numbered vertices."""
+"""Topological order, cycles and components of numbered vertices."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 _ON_TRAIL, _DONE = 1, 2
 
@@ -10,8 +10,13 @@ class CycleError(Exception):
         self.path = path  # in the direction of the edges, and back to its start
 
 
-def producers_first(producers: Sequence[Iterable[int]], roots: Iterable[int]) -> list[int]:
-    """All that `roots` depend on, depth first. Roots that are in order already stay in it."""
+def producers_first(
+    producers: Sequence[Iterable[int]], roots: Iterable[int], cycles: list[set[int]] | None = None
+) -> list[int]:
+    """All that `roots` depend on, depth first. Roots that are in order already stay in it.
+
+    A cycle is an error, unless there is a list of `cycles`. It is then added to that, and left out of the order.
+    """
     order: list[int] = []
     state = bytearray(len(producers))
     for root in roots:
@@ -26,7 +31,14 @@ def producers_first(producers: Sequence[Iterable[int]], roots: Iterable[int]) ->
                     pending.append(iter(producers[producer]))
                     break
                 if state[producer] == _ON_TRAIL:
-                    raise CycleError([producer, *reversed(trail[trail.index(producer) :])])
+                    start = trail.index(producer)
+                    if cycles is None:
+                        raise CycleError([producer, *reversed(trail[start:])])
+                    cycles.append(set(trail[start:]))
+                    for vertex in trail[start:]:
+                        state[vertex] = _DONE
+                    del trail[start:], pending[start:]
+                    break
             else:
                 pending.pop()
                 state[trail[-1]] = _DONE
@@ -35,29 +47,32 @@ def producers_first(producers: Sequence[Iterable[int]], roots: Iterable[int]) ->
 
 
 def disjoint_cycles(producers: Sequence[Iterable[int]]) -> list[set[int]]:
-    """Loops that share no vertex, and without which there is none."""
-    loops = []
-    state = bytearray(len(producers))
-    for root in range(len(producers)):
-        trail, pending = list[int](), [iter([root])]
-        while pending:
-            vertex = next((each for each in pending[-1] if state[each] != _DONE), None)
-            if vertex is not None and not state[vertex]:
-                state[vertex] = _ON_TRAIL
-                trail.append(vertex)
-                pending.append(iter(producers[vertex]))
-                continue
-            left = trail[-1:] if vertex is None else trail[trail.index(vertex) :]
-            if vertex is not None:
-                loops.append(set(left))
-            for each in left:
-                state[each] = _DONE
-            del trail[len(trail) - len(left) :], pending[-max(len(left), 1) :]
-    return loops
+    """Cycles that share no vertex, and without which there is none."""
+    cycles: list[set[int]] = []
+    producers_first(producers, range(len(producers)), cycles)
+    return cycles
+
+
+def components(vertices: Collection[int], links: Iterable[tuple[int, int]]) -> list[list[int]]:
+    """The sets that the links join, by union-find. The sets and their members keep the order of `vertices`."""
+    parent = dict(zip(vertices, vertices))
+
+    def root(vertex: int) -> int:
+        while parent[vertex] != vertex:
+            parent[vertex] = parent[parent[vertex]]
+            vertex = parent[vertex]
+        return vertex
+
+    for one, other in links:
+        parent[root(one)] = root(other)
+    members: dict[int, list[int]] = {}
+    for vertex in vertices:
+        members.setdefault(root(vertex), []).append(vertex)
+    return list(members.values())
 
 
 def condense(producers: Sequence[Iterable[int]], joined: Iterable[Sequence[int]]) -> list[tuple[int, ...]]:
-    """The smallest loop-free groups that keep each of the joined sets together, producers first."""
+    """The smallest groups without a cycle that keep each of the joined sets together, producers first."""
     from scipy.sparse import coo_array, csgraph  # slow to import
 
     edges = [(producer, vertex) for vertex, sources in enumerate(producers) for producer in sources]

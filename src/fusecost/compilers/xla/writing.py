@@ -7,11 +7,12 @@ from math import prod
 from typing import NamedTuple
 
 from fusecost.graph.dataflow import dataflow_of
+from fusecost.graph.layouts import memory_order
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.types import Graph, Node, Tensor
 from fusecost.readers.hlo.attributes import attributes_text
 from fusecost.readers.hlo.dialect import FOLDS, IN_PLACE, PREFIX
-from fusecost.readers.hlo.shapes import memory_order, shape_text
+from fusecost.readers.hlo.shapes import shape_text
 from fusecost.support.errors import InputError, show
 
 _OUR_ATTRIBUTES = (IN_PLACE, "exponent")

@@ -15,7 +15,7 @@ from fusecost.support.errors import GraphError, show
 Rule = Callable[["Call"], list[Tensor]]  # gives its results
 ViewRule = Callable[["Call"], list[View]]
 LookupRule = Callable[["Call"], Lookup]
-Source = str | Callable[["Call"], Any]  # an attribute's name, or what reads the value from several; None is unset
+AttributeSource = str | Callable[["Call"], Any]  # its name, or what reads a value from several; None is unset
 Implied = Mapping[str, Any]  # by parameter, a value or a function of the Call
 
 
@@ -38,7 +38,7 @@ class Meaning:
     """What one spelling of an op stands for."""
 
     op: Op
-    sources: Mapping[str, tuple[Source, ...]]  # these two have every parameter
+    sources: Mapping[str, tuple[AttributeSource, ...]]  # these two have every parameter
     implied: Implied
     dialect: str = ""  # by name
     rule: Callable[["Call"], Rule | None] = lambda call: None  # its dialect's

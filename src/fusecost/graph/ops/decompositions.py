@@ -8,9 +8,8 @@ from math import prod
 
 from fusecost.graph.ops.call import Call, Op
 from fusecost.graph.ops.emitter import Emitter, Value
-from fusecost.graph.ops.geometry import named_axes, reduced_axes
-from fusecost.graph.ops.indexing_decompositions import INDEXING
-from fusecost.graph.ops.inference import normalized_axes
+from fusecost.graph.ops.geometry import diagonal_order, named_axes, reduced_axes
+from fusecost.graph.ops.inference import diagonal, normalized_axes
 from fusecost.graph.types import Shape
 
 EPSILON = 1e-5
@@ -18,7 +17,8 @@ EPSILON = 1e-5
 
 def decompose(op: Op, call: Call) -> list[Call]:
     emit = Emitter(call)
-    results = _DECOMPOSITIONS[op.name](emit, emit.input() if op.name in _EXACT else emit.widened(emit.input()))
+    x = emit.input()
+    results = _EXACT[op.name](emit, x) if op.name in _EXACT else _WIDENED[op.name](emit, emit.widened(x))
     return emit.finish([results] if isinstance(results, Value) else results)
 
 
@@ -165,18 +165,17 @@ def _log_softmax(emit: Emitter, x: Value) -> Value:
     return emit("sub", shifted, emit("log", emit("sum", emit("exp", shifted), axes=_last_axis(emit), keeps_axes=True)))
 
 
-def _logsumexp(emit: Emitter, x: Value) -> Value:
+def _softmax_statistics(emit: Emitter, x: Value) -> list[Value]:
     axes = reduced_axes(emit.call)
-    if emit.call.get("skips_exp"):
-        return emit("log", emit("sum", x, axes=axes))
     peak = emit("extremum", x, axes=axes, keeps_axes=True)
-    return emit("add", emit("log", emit("sum", emit("exp", emit("sub", x, peak)), axes=axes, keeps_axes=True)), peak)
+    return [peak, emit("sum", emit("exp", emit("sub", x, peak)), axes=axes, keeps_axes=True)]
 
 
-def _standardize(emit: Emitter, x: Value, axes: Shape) -> list[Value]:
-    variance, mean = emit.several("var_mean", x, axes=axes, keeps_axes=True)
-    scale = emit("rsqrt", emit("add", variance, EPSILON))
-    return [emit("mul", emit("sub", x, mean), scale), mean, scale]
+def _logsumexp(emit: Emitter, x: Value) -> Value:
+    if emit.call.get("skips_exp"):
+        return emit("log", emit("sum", x, axes=reduced_axes(emit.call)))
+    peak, total = _softmax_statistics(emit, x)
+    return emit("add", emit("log", total), peak)
 
 
 def _affine(emit: Emitter, x: Value, first: int) -> Value:
@@ -186,28 +185,24 @@ def _affine(emit: Emitter, x: Value, first: int) -> Value:
     return x
 
 
-def _layer_norm(emit: Emitter, x: Value) -> list[Value]:
-    standard, *statistics = _standardize(emit, x, normalized_axes(emit.call))
-    return [_affine(emit, standard, 1), *statistics]
+def _layer_norm(emit: Emitter, x: Value, weight_at: int = 1) -> list[Value]:
+    variance, mean = emit.several("var_mean", x, axes=normalized_axes(emit.call), keeps_axes=True)
+    scale = emit("rsqrt", emit("add", variance, EPSILON))
+    return [_affine(emit, emit("mul", emit("sub", x, mean), scale), weight_at), mean, scale]
 
 
-def _inverse_rms(emit: Emitter, x: Value) -> Value:
+def _rms_norm(emit: Emitter, x: Value, weight_at: int = 1) -> list[Value]:
     mean_square = emit("mean", emit("pow", x, exponent=2), axes=normalized_axes(emit.call), keeps_axes=True)
-    return emit("rsqrt", emit("add", mean_square, EPSILON))
-
-
-def _rms_norm(emit: Emitter, x: Value) -> list[Value]:
-    scale = _inverse_rms(emit, x)
-    return [_affine(emit, emit("mul", x, scale), 1), scale]
+    scale = emit("rsqrt", emit("add", mean_square, EPSILON))
+    return [_affine(emit, emit("mul", x, scale), weight_at), scale]
 
 
 def _skip_norm(emit: Emitter, x: Value) -> list[Value]:
     x = emit("add", x, emit.input(1))
     if emit.call.get("skips_mean"):
-        scale = _inverse_rms(emit, x)
-        return [_affine(emit, emit("mul", x, scale), 2), scale, scale, x]
-    standard, *statistics = _standardize(emit, x, normalized_axes(emit.call))
-    return [_affine(emit, standard, 2), *statistics, x]
+        normalized, scale = _rms_norm(emit, x, weight_at=2)
+        return [normalized, scale, scale, x]
+    return [*_layer_norm(emit, x, weight_at=2), x]
 
 
 def _group_norm(emit: Emitter, x: Value) -> list[Value]:
@@ -231,9 +226,80 @@ def _length(emit: Emitter, x: Value, axes: Shape) -> Value:
     return squares if emit.call.get("skips_root") else emit("pow", squares, exponent=0.5)
 
 
-_EXACT = {"stack", "triangle", "bias_add", "threshold", "dropout", *INDEXING}  # these need no wider dtype
-_DECOMPOSITIONS: dict[str, Callable[[Emitter, Value], Value | list[Value]]] = {
-    **INDEXING,
+def _diagonal(emit: Emitter, x: Value) -> Value:
+    """Every so many elements of each matrix, laid out flat."""
+    matrices = emit("permute", x, order=diagonal_order(emit.call))
+    *others, rows, columns = matrices.tensor.shape
+    offset, length = emit.call.integer("offset", default=0), diagonal(emit.call)[0].shape[-1]
+    start = offset if offset > 0 else -offset * columns
+    flat = emit.view(matrices, (*others, rows * columns))
+    return emit("slice", flat, axes=-1, starts=start, ends=start + length * (columns + 1), steps=columns + 1)
+
+
+def _diagonal_scatter(emit: Emitter, x: Value) -> Value:
+    order = diagonal_order(emit.call)
+    matrices = emit("permute", x, order=order)
+    rows, columns = (emit("iota", length=length) for length in matrices.tensor.shape[-2:])
+    is_on_it = emit("compare", columns, emit("unsqueeze", rows, axes=-1))
+    inserted = emit("unsqueeze", emit("take", emit.input(1, min_rank=1), columns, axis=-1), axes=-2)
+    return emit("permute", emit("where", is_on_it, inserted, matrices), order=[*map(order.index, range(len(order)))])
+
+
+def _masked_index(emit: Emitter, x: Value) -> Value:
+    indices = [emit.optional(position) for position in range(2, len(emit.call.inputs))]
+    return emit("where", emit.input(1), emit("index", x, *indices), 0)
+
+
+def _binary_search(emit: Emitter, _: Value) -> Value:
+    """A lookup and a comparison for each halving."""
+    searched = emit.call.integer("searched_input")
+    edges = emit.input(searched, min_rank=1)
+    sought = emit.optional(1 - searched) or emit("fill", shape=(), dtype=edges.tensor.dtype)
+    flat, low = emit.view(edges, (edges.tensor.numel,)), emit("fill", shape=sought.tensor.shape, dtype="int64")
+    for _halving in range(edges.tensor.shape[-1].bit_length()):
+        middle = emit("add", low, 1)
+        low = emit("where", emit("compare", emit("take", flat, middle), sought), middle, low)
+    return low
+
+
+def _glu(emit: Emitter, x: Value) -> Value:
+    axis = emit.call.axis(len(emit.call.input(min_rank=1).shape))
+    half = x.tensor.shape[axis] // 2
+    first = emit("slice", x, axes=axis, starts=0, ends=half)
+    second = emit("slice", x, axes=axis, starts=half, ends=2 * half)
+    return emit("mul", emit.widened(first), emit("sigmoid", emit.widened(second)))
+
+
+def _foreach(emit: Emitter, _: Value) -> list[Value]:
+    """Its inputs are some lists as long as its outputs, and perhaps one tensor that every member takes."""
+    call, count = emit.call, len(emit.call.outputs)
+    lists = len(call.inputs) // count
+    first = 1 if call.get("unread_input") == 0 and lists > 1 else 0
+    results = []
+    for member in range(count):
+        positions = [*range(member + first * count, lists * count, count), *range(lists * count, len(call.inputs))[:1]]
+        results.append(emit(call.get("applies"), *map(emit.input, positions), exponent=call.get("exponent")))
+    return results
+
+
+_Decomposition = Callable[[Emitter, Value], Value | list[Value]]
+
+# These start from their input as it is. The others widen half precision first.
+_EXACT: dict[str, _Decomposition] = {
+    "threshold": lambda emit, x: emit("where", emit("compare", emit.optional(1) or x, 0), 0, x),
+    "dropout": lambda emit, x: x,
+    "triangle": _triangle,
+    "bias_add": _bias_add,
+    "stack": _stack,
+    "diagonal": _diagonal,
+    "diagonal_scatter": _diagonal_scatter,
+    "masked_index": _masked_index,
+    "binary_search": _binary_search,
+    "glu": _glu,
+    "softmax_statistics": _softmax_statistics,
+    "foreach": _foreach,
+}
+_WIDENED: dict[str, _Decomposition] = {
     "gelu": _gelu,
     "silu": _silu,
     "mish": lambda emit, x: emit("mul", x, emit("tanh", _softplus(emit, x))),
@@ -241,20 +307,15 @@ _DECOMPOSITIONS: dict[str, Callable[[Emitter, Value], Value | list[Value]]] = {
     "softsign": lambda emit, x: emit("div", x, emit("add", emit("abs", x), 1)),
     "elu": _elu,
     "leaky_relu": _leaky_relu,
-    "threshold": lambda emit, x: emit("where", emit("compare", emit.optional(1) or x, 0), 0, x),
-    "dropout": lambda emit, x: x,
     "clamp": _clamp,
     "hardsigmoid": lambda emit, x: emit("div", _gate(emit, x), 6),
     "hardswish": lambda emit, x: emit("div", emit("mul", x, _gate(emit, x)), 6),
-    "triangle": _triangle,
-    "bias_add": _bias_add,
     "batch_norm": _batch_norm,
     "quantize": _quantize,
     "dequantize": _dequantize,
     "dynamic_quantize": _dynamic_quantize,
     "one_hot": _one_hot,
     "rotary": _rotary,
-    "stack": _stack,
     "softmax": _softmax,
     "log_softmax": _log_softmax,
     "logsumexp": _logsumexp,

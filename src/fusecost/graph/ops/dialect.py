@@ -11,7 +11,7 @@ from math import prod
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from fusecost.graph.ops.call import Call, Implied, Meaning, Op, Rule, Source
+from fusecost.graph.ops.call import AttributeSource, Call, Implied, Meaning, Op, Rule
 from fusecost.graph.ops.emitter import Emitter, Results
 from fusecost.graph.ops.kinds import Category, Compute, Form
 from fusecost.graph.ops.parameters import PARAMETERS
@@ -44,7 +44,7 @@ class Dialect:
 
     name: str  # as a graph states it
     ops: Mapping[str, str]  # by our op, its names
-    attributes: Mapping[str, tuple[Source, ...]]  # by parameter, where to look for it
+    attributes: Mapping[str, tuple[AttributeSource, ...]]  # by parameter, where to look for it
     conventions: Implied = field(default_factory=dict)  # for all its ops
     defaults: Mapping[str, Implied] = field(default_factory=dict)  # by our op
     implied: Mapping[str, Implied] = field(default_factory=dict)  # by its names: what the name alone says
@@ -126,7 +126,7 @@ def _meaning(op: Op, dialect: Dialect, by_name: Implied) -> Meaning:
 
 
 @lru_cache
-def _sources(own: Dialect) -> dict[str, tuple[Source, ...]]:
+def _sources(own: Dialect) -> dict[str, tuple[AttributeSource, ...]]:
     dialects = _with_those_that_mix(own)
     return {
         parameter: tuple(dict.fromkeys(source for each in dialects for source in each.attributes.get(parameter, ())))

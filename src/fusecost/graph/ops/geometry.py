@@ -56,6 +56,20 @@ def reduced_axes(call: Call) -> Shape:
     return tuple(axes)
 
 
+def reduced_shape(call: Call, keeps_axes: bool) -> Shape:
+    shape, axes = call.input().shape, reduced_axes(call)
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keeps_axes or axis not in axes)
+
+
+def diagonal_order(call: Call) -> Shape:
+    """The input's axes, with the two of the diagonal last."""
+    rank = len(call.input(min_rank=2).shape)
+    pair = tuple(call.wrap(axis, rank) for axis in call.integers("diagonal_axes"))
+    if len(set(pair)) != 2 or len(pair) != 2:
+        raise call.error("a diagonal needs two different axes")
+    return (*(axis for axis in range(rank) if axis not in pair), *pair)
+
+
 class Window(NamedTuple):
     """A window sliding over the last axes of a tensor."""
 

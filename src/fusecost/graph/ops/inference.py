@@ -5,6 +5,7 @@ from functools import lru_cache
 from math import ceil, isfinite
 
 from fusecost.graph.dtypes import is_floating, promote
+from fusecost.graph.layouts import dense_strides, memory_order
 from fusecost.graph.ops import geometry
 from fusecost.graph.ops.call import Call, LookupRule, Rule, ViewRule
 from fusecost.graph.ops.kinds import View
@@ -20,13 +21,11 @@ def _like(source: Tensor, shape: Shape, dtype: str | None = None) -> Tensor:
 
 
 @lru_cache(maxsize=4096)
-def _dense_strides(tensor: Tensor) -> Shape | None:
+def _strides_like(tensor: Tensor) -> Shape | None:
     """The strides of a new tensor whose axes lie in memory in the order of this one's."""
     if tensor.strides is None or 0 in tensor.strides:
         return None
-    order = sorted(range(len(tensor.shape)), key=tensor.strides.__getitem__, reverse=True)
-    strides = dict(zip(order, row_major(tuple(tensor.shape[axis] for axis in order))))
-    return tuple(strides[axis] for axis in range(len(order)))
+    return dense_strides(tensor.shape, memory_order(tensor))
 
 
 def declared(call: Call) -> list[Tensor]:
@@ -35,11 +34,12 @@ def declared(call: Call) -> list[Tensor]:
 
 def same(call: Call) -> list[Tensor]:
     source = call.input()
-    return [Tensor(source.shape, source.dtype, _dense_strides(source), source.format)]
+    return [Tensor(source.shape, source.dtype, _strides_like(source), source.format)]
 
 
-def with_mask(call: Call) -> list[Tensor]:
-    return [*same(call), Tensor(call.input().shape, "bool")]
+def with_second(dtype: str) -> Rule:
+    """A result like the input, and another of that shape, such as a mask."""
+    return lambda call: [*same(call), Tensor(call.input().shape, dtype)]
 
 
 def pointwise(call: Call) -> list[Tensor]:
@@ -50,7 +50,7 @@ def pointwise(call: Call) -> list[Tensor]:
     if not is_floating(dtype):
         floating_scalars = [tensor.dtype for tensor in operands if is_floating(tensor.dtype)]
         dtype = promote(floating_scalars or ["float32" if call.get("has_fraction") else dtype])
-    strides = next((_dense_strides(tensor) for tensor in operands if tensor.shape == shape), None)
+    strides = next((_strides_like(tensor) for tensor in operands if tensor.shape == shape), None)
     return [Tensor(shape, dtype, strides, next((tensor.format for tensor in operands if tensor.format != "ND"), "ND"))]
 
 
@@ -154,10 +154,7 @@ def pad(call: Call) -> list[Tensor]:
 
 
 def reduce(call: Call) -> list[Tensor]:
-    source, axes = call.input(), geometry.reduced_axes(call)
-    keep = call.get("keeps_axes")
-    shape = tuple(1 if axis in axes else size for axis, size in enumerate(source.shape) if keep or axis not in axes)
-    return [Tensor(shape, call.dtype(source.dtype))]
+    return [Tensor(geometry.reduced_shape(call, call.get("keeps_axes")), call.dtype(call.input().dtype))]
 
 
 def accumulated(rule: Rule) -> Rule:
@@ -235,3 +232,37 @@ def attention(call: Call) -> list[Tensor]:
     width = value.shape[-1] if len(query.shape) == 4 else query.shape[-1]
     result = Tensor((*query.shape[:-1], width), query.dtype)
     return [result, Tensor(query.shape[:-1], "float32")] if call.get("gives_logsumexp") else [result]
+
+
+def diagonal(call: Call) -> list[Tensor]:
+    source, offset = call.input(), call.integer("offset", default=0)
+    *others, rows, columns = (source.shape[axis] for axis in geometry.diagonal_order(call))
+    length = min(rows + min(offset, 0), columns - max(offset, 0))
+    return [Tensor((*others, max(length, 0)), source.dtype)]
+
+
+def masked_index(call: Call) -> list[Tensor]:
+    """Its inputs are the data, a mask, and then the indices."""
+    source = call.input()
+    lookup = geometry.index(replace(call, inputs=[source, *call.inputs[2:]]))
+    return [Tensor(lookup.shape(source.shape), source.dtype)]
+
+
+def positions(call: Call) -> list[Tensor]:
+    """Of the values of one input among the sorted ones of the other."""
+    sought = 1 - call.integer("searched_input")
+    return [Tensor(call.input(sought).shape if call.has_input(sought) else (), "int64")]
+
+
+def halved(call: Call) -> list[Tensor]:
+    source = call.input(min_rank=1)
+    axis = call.axis(len(source.shape))
+    return [Tensor((*source.shape[:axis], source.shape[axis] // 2, *source.shape[axis + 1 :]), source.dtype)]
+
+
+def softmax_statistics(call: Call) -> list[Tensor]:
+    return 2 * [Tensor(geometry.reduced_shape(call, keeps_axes=True), call.input().dtype)]
+
+
+def each_of_first_list(call: Call) -> list[Tensor]:
+    return [same(replace(call, inputs=[call.input(position)]))[0] for position in range(len(call.node.outputs))]

@@ -3,7 +3,7 @@
 Costs are per element, in additions; they only weigh ops within a work class, whose price is fitted.
 """
 
-from fusecost.graph.ops import geometry, indexing_rules, views
+from fusecost.graph.ops import geometry, views
 from fusecost.graph.ops import inference as infer
 from fusecost.graph.ops.call import LookupRule, Op, Rule, ViewRule
 from fusecost.graph.ops.kinds import Category, Compute, Form, Work
@@ -157,7 +157,7 @@ _TABLE = (
     _activation("clamp"),
     _activation("hardsigmoid"),
     _activation("hardswish"),
-    _activation("dropout", infer.with_mask),
+    _activation("dropout", infer.with_second("bool")),
     _activation("triangle"),
     _activation("bias_add"),
     _activation("batch_norm"),
@@ -165,13 +165,13 @@ _TABLE = (
     _activation("dequantize", infer.declared),
     _activation("one_hot", infer.declared),
     _activation("rotary"),
-    _activation("glu", indexing_rules.halved),
-    _activation("foreach", indexing_rules.each_of_first_list),
-    _placing("diagonal", Form.COMPOSITE, indexing_rules.diagonal),
+    _activation("glu", infer.halved),
+    _activation("foreach", infer.each_of_first_list),
+    _placing("diagonal", Form.COMPOSITE, infer.diagonal),
     _placing("diagonal_scatter", Form.COMPOSITE, infer.same),
-    _placing("masked_index", Form.COMPOSITE, indexing_rules.masked_index),
-    _placing("binary_search", Form.COMPOSITE, indexing_rules.positions),
-    _normalization("softmax_statistics", indexing_rules.softmax_statistics),
+    _placing("masked_index", Form.COMPOSITE, infer.masked_index),
+    _placing("binary_search", Form.COMPOSITE, infer.positions),
+    _normalization("softmax_statistics", infer.softmax_statistics),
     _normalization("softmax"),
     _normalization("log_softmax"),
     _normalization("layer_norm", infer.layer_norm),

@@ -26,6 +26,14 @@ class Linked:
         kind = self.op.type
         return not (kind in SOURCES or kind in SINKS or kind in _SIGNALS or kind.startswith(_SIGNAL_PREFIXES))
 
+    @property
+    def producers(self) -> list["Linked"]:
+        return [source[0] for source in self.inputs if source]
+
+    @property
+    def needs(self) -> list["Linked"]:
+        return self.producers + self.controls
+
     def tensor(self, port: int) -> str:
         return f"{self.name}:{port}"
 
@@ -90,23 +98,19 @@ def _connect(op: GeOp, by_name: dict[str, Linked]) -> None:
 def _enter(owner: Linked, body: list[Linked]) -> Linked:
     """A body runs after its owner's producers, by way of the signal returned, and before its owner."""
     entry = Linked(f"{owner.name}/enter:{body[0].name if body else ''}", GeOp("", "NoOp", 0, [], [], [], [], {}, []))
-    entry.controls = [*(source[0] for source in owner.inputs if source), *owner.controls]
-    awaited = {other for each in body for other in _sources(each)}
+    entry.controls = owner.needs
+    awaited = {other for each in body for other in each.needs}
     for each in body:
-        if not _sources(each):
+        if not each.needs:
             each.controls.append(entry)
     owner.controls = [*owner.controls, *(each for each in body if each not in awaited)]
     return entry
 
 
-def _sources(each: Linked) -> list[Linked]:
-    return [*(source[0] for source in each.inputs if source), *each.controls]
-
-
 def _in_order(ops: list[Linked]) -> list[Linked]:
     position = {each: index for index, each in enumerate(ops)}
     try:
-        order = producers_first([[position[other] for other in _sources(each)] for each in ops], range(len(ops)))
-    except CycleError as loop:
-        raise GraphError(f"the graph has a cycle: {describe_path([ops[index].name for index in loop.path])}") from None
+        order = producers_first([[position[other] for other in each.needs] for each in ops], range(len(ops)))
+    except CycleError as cycle:
+        raise GraphError(f"the graph has a cycle: {describe_path([ops[index].name for index in cycle.path])}") from None
     return [ops[index] for index in order]

@@ -108,9 +108,9 @@ def _lacks_shapes(each: Linked, described: dict[Linked, dict[int, Tensor]]) -> b
 def _nodes(ops: list[Linked], described: dict[Linked, dict[int, Tensor]]) -> dict[Linked, Node]:
     nodes: dict[Linked, Node] = {}
     behind: dict[Linked, frozenset[str]] = {}  # of an op that does no work, the nodes that it waits for
-    awaited = {other for each in ops for other in (*each.controls, *(source[0] for source in each.inputs if source))}
+    awaited = {other for each in ops for other in each.needs}
     for each in ops:
-        sources = [source[0] for source in each.inputs if source]
+        sources = each.producers
         waited = dict.fromkeys(each.controls + [other for other in sources if not (each.does_work and other.does_work)])
         sets = [behind.get(other, frozenset([other.name])) for other in waited]
         after = sets[0] if len(sets) == 1 else frozenset().union(*sets)

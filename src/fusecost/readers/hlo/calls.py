@@ -3,7 +3,8 @@
 from fusecost.readers.hlo.attributes import entries, names_in, parse_attributes
 from fusecost.readers.hlo.text import Instruction
 
-_CALLEES = {
+# By opcode, the attributes that name them.
+CALLEES = {
     "call": ("to_apply",),
     "fusion": ("calls",),
     "async": ("calls",),
@@ -15,7 +16,7 @@ _NOT_ASYNCHRONOUS = ("send-done", "recv-done")  # these do work of their own
 
 def callees(instruction: Instruction) -> list[str]:
     """Not those that only combine two elements."""
-    if not (keys := _CALLEES.get(instruction.opcode)):
+    if not (keys := CALLEES.get(instruction.opcode)):
         return []
     attributes = parse_attributes(instruction.attributes)
     return [name for key in keys for name in names_in(attributes.get(key, ""))]

@@ -8,17 +8,16 @@ from typing import Any
 
 from fusecost.graph.order import CycleError, describe_path, producers_first
 from fusecost.readers.hlo.attributes import names_in, parse_attributes
-from fusecost.readers.hlo.calls import callees, stage_of, synchronous
+from fusecost.readers.hlo.calls import CALLEES, callees, stage_of, synchronous
 from fusecost.readers.hlo.dialect import FOLDS
+from fusecost.readers.hlo.shape_rules import fault_of, sizes_of
 from fusecost.readers.hlo.shapes import parse_shape
 from fusecost.readers.hlo.text import Computation, Instruction, Module
-from fusecost.readers.hlo.verifying import fault_of, sizes_of
 from fusecost.support.errors import GraphError, show
 
 MAX_CALL_DEPTH = 100
 MAX_ADDED_BY_CALLS = 500_000  # instructions, where a wide one counts as several
 
-_CALL_COUNTS = {"call": 1, "fusion": 1, "async": 1, "while": 2}
 _CONTROL = re.compile(r"control-predecessors\s*+=\s*+\{[^{}]*+\}")
 
 
@@ -94,9 +93,9 @@ def _in_order(computation: Computation) -> Computation:
     place = {instruction.name: at for at, instruction in enumerate(instructions)}
     try:
         order = producers_first([[place[name] for name in _needs(each)] for each in instructions], place.values())
-    except CycleError as loop:
-        path = describe_path([instructions[at].name for at in loop.path])
-        raise instructions[loop.path[0]].error(f"depends on itself: {path}") from None
+    except CycleError as cycle:
+        path = describe_path([instructions[at].name for at in cycle.path])
+        raise instructions[cycle.path[0]].error(f"depends on itself: {path}") from None
     return replace(computation, instructions=[instructions[at] for at in order])
 
 
@@ -117,9 +116,9 @@ def _check_calls(module: Module) -> None:
     calls = [_calls_in(computation, signatures) for computation in computations]
     try:
         order = producers_first([[place[name] for _, name in its] for its in calls], [place[module.entry.name]])
-    except CycleError as loop:
-        raise calls[loop.path[0]][0][0].error(
-            f"is in {show(computations[loop.path[0]].name)}, which calls itself"
+    except CycleError as cycle:
+        raise calls[cycle.path[0]][0][0].error(
+            f"is in {show(computations[cycle.path[0]].name)}, which calls itself"
         ) from None
     weights = [_weight(computation.instructions) for computation in computations]
     most, depths = sum(weights) + MAX_ADDED_BY_CALLS, [0] * len(computations)
@@ -144,29 +143,26 @@ def _signature(computation: Computation) -> tuple[list[Any], Any]:
 
 @lru_cache(maxsize=256)
 def _may_call(opcode: str) -> bool:
-    return stage_of(opcode)[0] in (*_CALL_COUNTS, "conditional", *FOLDS)
+    return stage_of(opcode)[0] in (*CALLEES, *FOLDS)
 
 
 def _calls_in(computation: Computation, signatures: dict[str, tuple[list[Any], Any]]) -> list[tuple[Instruction, str]]:
     shapes = {each.name: each.shape for each in computation.instructions}
     calls = []
     for instruction in [synchronous(each) for each in computation.instructions if _may_call(each.opcode)]:
-        names = callees(instruction)
-        folding = (
-            names_in(parse_attributes(instruction.attributes).get("to_apply")) if instruction.opcode in FOLDS else []
-        )
+        opcode, names = instruction.opcode, callees(instruction)
+        folding = names_in(parse_attributes(instruction.attributes).get("to_apply")) if opcode in FOLDS else []
         if missing := [name for name in (*names, *folding) if name not in signatures]:
             raise instruction.error(f"calls {show(missing[0])}, but the module has no such computation")
-        if instruction.opcode not in (*_CALL_COUNTS, "conditional"):
+        if opcode not in CALLEES:
             continue
-        if not names or len(names) != _CALL_COUNTS.get(instruction.opcode, len(instruction.operands) - 1):
-            raise instruction.error(
-                f"names the wrong number of computations for its {instruction.opcode}: {len(names)}"
-            )
+        count = len(instruction.operands) - 1 if opcode == "conditional" else len(CALLEES[opcode])
+        if not names or len(names) != count:
+            raise instruction.error(f"names the wrong number of computations for its {opcode}: {len(names)}")
         given = [sizes_of(parse_shape(shapes[name])) for name in instruction.operands]
         for at, name in enumerate(names):
-            arguments = given[at + 1 : at + 2] if instruction.opcode == "conditional" else given
-            is_condition = instruction.opcode == "while" and not at
+            arguments = given[at + 1 : at + 2] if opcode == "conditional" else given
+            is_condition = opcode == "while" and not at
             if signatures[name] != (arguments, () if is_condition else sizes_of(parse_shape(instruction.shape))):
                 raise instruction.error(f"does not fit the parameters or the result of {show(name)}")
             calls.append((instruction, name))

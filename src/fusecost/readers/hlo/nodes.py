@@ -1,20 +1,21 @@
-"""Turns instructions into nodes, and takes loop fusions apart."""
+"""Turns instructions into nodes, and takes loop fusions apart. The module is XLA's own, or has been checked."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from math import frexp, nan
 from typing import Any, NamedTuple
 
 from fusecost.graph.build import build_graph
+from fusecost.graph.layouts import memory_order
 from fusecost.graph.types import Graph, Node, Original, Tensor
 from fusecost.readers.hlo.attributes import parse_attributes
+from fusecost.readers.hlo.calls import callees
 from fusecost.readers.hlo.custom_calls import custom_call
 from fusecost.readers.hlo.dialect import FOLDS, IN_PLACE, PREFIX, UPDATES, VIEWS
-from fusecost.readers.hlo.shapes import Shaped, memory_order, parse_shape
+from fusecost.readers.hlo.shapes import Shaped, parse_shape
 from fusecost.readers.hlo.sources import Sources, has_line
 from fusecost.readers.hlo.text import Computation, Instruction, Module
-from fusecost.support.errors import show
 
 # What an instruction gives: a tensor's name, or a tuple of such.
 Value = str | tuple["Value", ...]
@@ -22,13 +23,17 @@ Scope = dict[str, Value]  # by the name of an instruction
 
 _VIEWS = frozenset(VIEWS.split())
 _CHEAP_EXPONENTS = (-1, 0, 0.5, 1, 2)  # any other power is a call into the C library
-_CALLS = {"fusion": "calls", "call": "to_apply"}  # with the attribute that names what each runs
+_CALLS = ("fusion", "call")
 _NO_KERNELS_ROOTS = frozenset({*_VIEWS, *_CALLS, "parameter", "constant", "tuple", "get-tuple-element"})
 _NO_PART_OF_THE_WORK = ("control-predecessors", "backend_config", "frontend_attributes", "sharding", "to_apply")
 
 
 def leaves(value: Value) -> list[str]:
     return [value] if isinstance(value, str) else [name for member in value for name in leaves(member)]
+
+
+def _operands(instruction: Instruction, scope: Scope) -> tuple[Value, ...]:
+    return tuple(map(scope.__getitem__, instruction.operands))
 
 
 class NodeMaker:
@@ -100,7 +105,7 @@ class NodeMaker:
             if output := roots.get(instruction.name):
                 scope[instruction.name] = self.plain(_as_root(instruction, output, fusion), scope)
             else:
-                scope[instruction.name] = self._part(instruction, scope, fusion, operands)
+                scope[instruction.name] = self._part(instruction, scope, operands)
         values = [scope[output.instruction] for output in outputs]
         for place, output in enumerate(outputs):
             if not output.root:
@@ -123,37 +128,31 @@ class NodeMaker:
 
     def plain(self, instruction: Instruction, scope: Scope) -> Value:
         """A node of its own, or a view that stays one."""
-        return self._node(instruction, self._inputs(instruction, scope))
+        return self._node(instruction, _operands(instruction, scope))
 
     def _called(self, instruction: Instruction) -> Computation:
-        return self._module.called(str(parse_attributes(instruction.attributes).get(_CALLS[instruction.opcode])))
+        return self._module.called(callees(instruction)[0])
 
-    def _part(self, instruction: Instruction, scope: Scope, caller: Instruction, operands: list[Value]) -> Value:
+    def _part(self, instruction: Instruction, scope: Scope, arguments: Sequence[Value]) -> Value:
         """An instruction inside a fusion, whose result is not stored."""
         if instruction.opcode == "parameter":
-            return _argument(caller, instruction, operands)
+            return arguments[int(instruction.literal)]
         if instruction.opcode == "constant":
             return self.constant(instruction)
         if instruction.opcode not in _CALLS:
             return self._inlined(instruction, scope)
-        inside, inner, arguments = self._called(instruction), Scope(), list(self._inputs(instruction, scope))
+        inside, inner, operands = self._called(instruction), Scope(), _operands(instruction, scope)
         for each in inside.instructions:
-            inner[each.name] = self._part(each, inner, instruction, arguments)
+            inner[each.name] = self._part(each, inner, operands)
         scope.update({f"{instruction.name}/{place}": value for place, value in enumerate(inner.values())})
         return inner[inside.root]
 
     def _inlined(self, instruction: Instruction, scope: Scope) -> Value:
-        inputs = self._inputs(instruction, scope)
+        inputs = _operands(instruction, scope)
         key = instruction.opcode, instruction.shape, instruction.attributes, inputs
         if key not in self._shared:
             self._shared[key] = self._node(instruction, inputs)
         return self._shared[key]
-
-    def _inputs(self, instruction: Instruction, scope: Scope) -> tuple[Value, ...]:
-        try:
-            return tuple(map(scope.__getitem__, instruction.operands))
-        except KeyError as missing:
-            raise instruction.error(f"reads {missing}, which is not defined before it") from None
 
     def _node(self, instruction: Instruction, operands: tuple[Value, ...]) -> Value:
         opcode, shaped = instruction.opcode, parse_shape(instruction.shape)
@@ -161,7 +160,7 @@ class NodeMaker:
         if opcode == "tuple":
             return operands
         if opcode == "get-tuple-element":
-            return _member(instruction, operands, attributes.get("index"))
+            return operands[0][int(attributes["index"])]
         inputs = [name for operand in operands for name in leaves(operand)]
         if opcode == "bitcast" and isinstance(shaped, Tensor) and inputs:
             if shaped.numel == self.tensors[inputs[0]].numel:
@@ -294,16 +293,3 @@ def _as_root(instruction: Instruction, output: _Output, fusion: Instruction) -> 
     return instruction._replace(
         name=output.name, attributes=attributes, metadata=instruction.metadata or fusion.metadata
     )
-
-
-def _argument(fusion: Instruction, parameter: Instruction, operands: list[Value]) -> Value:
-    if not parameter.literal.isdecimal() or int(parameter.literal) >= len(operands):
-        raise fusion.error(f"has no operand for its parameter {show(parameter.name)}")
-    return operands[int(parameter.literal)]
-
-
-def _member(instruction: Instruction, operands: tuple[Value, ...], index: Any) -> Value:
-    members = operands[0] if operands else ""
-    if isinstance(members, str) or type(index) is not int or not 0 <= index < len(members):
-        raise instruction.error("takes a member that its operand does not have")
-    return members[index]

@@ -26,11 +26,11 @@ def read_hlo_text(content: bytes) -> GraphSource:
 def source_of(text: str, device: str = "") -> GraphSource:
     """`device` is for a file that names its own."""
     module = checked(parse_module(text))
-    counts = Counter(each.opcode for computation in module.computations.values() for each in computation.instructions)
+    counts = Counter(each.opcode for each in module.instructions())
     device = device or devices.device_of(module)
 
     def names() -> list[str]:
-        return [each.name for computation in module.computations.values() for each in computation.instructions]
+        return [each.name for each in module.instructions()]
 
     return GraphSource(
         "hlo", module.name, counts, (), partial(_graph, module, device), compiled_for=device, names=names

@@ -3,7 +3,8 @@
 from functools import lru_cache
 
 from fusecost.graph.build import MAX_RANK
-from fusecost.graph.types import Shape, Tensor, row_major
+from fusecost.graph.layouts import dense_strides, memory_order
+from fusecost.graph.types import Tensor
 from fusecost.readers.hlo.syntax import COMMENT, pattern
 from fusecost.support.errors import GraphError, show
 
@@ -60,21 +61,13 @@ def _array(element: str, sizes: str, layout: str, text: str) -> Tensor:
     moving = [axis for axis in minor_first if shape[axis] > 1]
     if moving == sorted(moving, reverse=True):
         return Tensor(shape, dtype)
-    order = minor_first[::-1]
-    strides = dict(zip(order, row_major(tuple(shape[axis] for axis in order))))
-    return Tensor(shape, dtype, tuple(strides[axis] for axis in range(len(shape))))
+    return Tensor(shape, dtype, dense_strides(shape, minor_first[::-1]))
 
 
 def _numbers(listed: str, text: str) -> list[int]:
     if not _NUMBERS.fullmatch(listed) or listed.count(",") >= MAX_RANK:
         raise GraphError(f"the shape {show(text)} must list whole numbers, and at most {MAX_RANK}")
     return list(map(int, listed.replace(",", " ").split()))
-
-
-def memory_order(tensor: Tensor) -> Shape:
-    """Its axes, the outermost in memory first."""
-    strides = tensor.strides or row_major(tensor.shape)
-    return tuple(sorted(range(len(strides)), key=lambda axis: -strides[axis]))
 
 
 def shape_text(tensor: Tensor) -> str:

@@ -63,6 +63,9 @@ class Module:
     tables: str = ""  # of files, lines and stack frames, as written
     names_entry: bool = True  # or else the last computation is taken for that
 
+    def instructions(self) -> list[Instruction]:
+        return [each for computation in self.computations.values() for each in computation.instructions]
+
     def called(self, name: str) -> Computation:
         computation = self.computations.get(name.removeprefix("%"))
         if computation is None:

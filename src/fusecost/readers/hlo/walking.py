@@ -11,11 +11,11 @@ from fusecost.readers.hlo.custom_calls import ANNOTATIONS, target_of
 from fusecost.readers.hlo.dialect import IN_PLACE, UPDATES, VIEWS
 from fusecost.readers.hlo.ledger import Ledger
 from fusecost.readers.hlo.nodes import NodeMaker, Scope, Value, leaves
+from fusecost.readers.hlo.shape_rules import sizes_of
 from fusecost.readers.hlo.shapes import Shaped, parse_shape
 from fusecost.readers.hlo.text import Computation, Instruction, Module
 from fusecost.readers.hlo.trips import Loop, TripCounter
 from fusecost.readers.hlo.updates import updates_in_place
-from fusecost.readers.hlo.verifying import sizes_of
 from fusecost.readers.source import Dims
 from fusecost.support.diagnostics import Diagnostic, assumed_count
 from fusecost.support.errors import show

@@ -8,7 +8,6 @@ from dataclasses import replace
 from fusecost.graph import layouts
 from fusecost.graph.ops import geometry
 from fusecost.graph.ops.call import Call, Rule
-from fusecost.graph.ops.inference import matrices
 from fusecost.graph.ops.kinds import Form, Work
 from fusecost.graph.types import PLAIN_FORMATS, Tensor
 from fusecost.support.errors import show
@@ -81,11 +80,10 @@ def _converting(source: str, result: str, count: int) -> Rule:
 
 
 def _reduction(call: Call) -> list[Tensor]:
-    source, axes, keep = call.input(), geometry.reduced_axes(call), call.node.attrs.get("keep_dims")
-    shape = tuple(1 if axis in axes else size for axis, size in enumerate(source.shape) if keep or axis not in axes)
+    shape = geometry.reduced_shape(call, bool(call.node.attrs.get("keep_dims"))) or (1,)
     if call.meaning.op.name == "argmax":  # the caller chooses its dtype
-        return [Tensor(shape or (1,), call.result.dtype if any(call.outputs) else "int32")]
-    return [Tensor(shape or (1,), call.dtype(source.dtype))]
+        return [Tensor(shape, call.result.dtype if any(call.outputs) else "int32")]
+    return [Tensor(shape, call.dtype(call.input().dtype))]
 
 
 def _by_the_table(call: Call) -> Tensor:
@@ -119,10 +117,7 @@ def _matmul(call: Call) -> list[Tensor]:
         if call.node.op == "MatMul" and len(shape) != 2:
             raise call.error(f"input {position} must be a matrix, not of shape {show(list(tensor.shape))}")
         untiled.append(Tensor(shape, tensor.dtype))
-    left, right = matrices(replace(call, inputs=untiled))
-    if left[-1] != right[-2]:
-        raise call.error(f"cannot multiply shapes {show(list(left))} and {show(list(right))}")
-    shape = (*geometry.broadcast_shapes(call, (left[:-2], right[:-2])), left[-2], right[-1])
+    shape = _by_the_table(replace(call, inputs=untiled)).shape
     return [Tensor(layouts.tiled_shape(Tensor(shape, dtype), format_) or shape, dtype, format=format_)]
 
 

@@ -9,6 +9,7 @@ from fusecost.graph.dtypes import canonical_dtype
 from fusecost.graph.layouts import canonical_format
 from fusecost.graph.ops.dialect import find_op
 from fusecost.graph.ops.kinds import Form
+from fusecost.graph.overwrites import after_readers
 from fusecost.graph.types import INPUT_FORMATS, INPUT_SHAPES, Graph, Node, Original, Tensor
 from fusecost.readers.graph_json import plain_attribute
 from fusecost.readers.source import Dims, GraphSource
@@ -33,7 +34,7 @@ def read_composite(document: dict[str, Any]) -> GraphSource:
     listed = [_read_op(entry, index, tensors, written) for index, entry in enumerate(ops)]
     original = _original(ops, listed, tensors)
     outputs = [_name(entry, "the composite") for entry in objects(document, "output_desc", "the composite")]
-    nodes = sort_nodes(_with_overwrites_last(listed), tensors, outputs)
+    nodes = sort_nodes(after_readers(listed, lambda node: node.op in ASSIGNMENTS), tensors, outputs)
     symbols = {
         f"{tensor}:{axis}": None
         for tensor, described in tensors.items()
@@ -155,15 +156,3 @@ def _as_read(operands: list[tuple[Tensor | None, Tensor | None]]) -> dict[str, l
         seen[INPUT_SHAPES].append(list(read.shape) if own and read and is_static and own.shape != read.shape else None)
         seen[INPUT_FORMATS].append(read.format if read and read.format != (own.format if own else "ND") else None)
     return {name: entries for name, entries in seen.items() if any([entry is not None for entry in entries])}
-
-
-def _with_overwrites_last(nodes: list[Node]) -> list[Node]:
-    """An assignment must wait for the ops before it that read the old value."""
-    readers: dict[str, list[str]] = {}
-    result = []
-    for node in nodes:
-        is_assignment = node.op in ASSIGNMENTS and node.inputs
-        result.append(replace(node, after=tuple(readers.pop(node.inputs[0], ()))) if is_assignment else node)
-        for tensor in dict.fromkeys(node.inputs):
-            readers.setdefault(tensor, []).append(node.name)
-    return result

@@ -2,8 +2,8 @@
 
 from fusecost.graph.ops.call import Call, Rule
 from fusecost.graph.ops.dialect import Dialect
-from fusecost.graph.ops.inference import same
-from fusecost.graph.types import Shape, Tensor
+from fusecost.graph.ops.inference import with_second
+from fusecost.graph.types import Shape
 from fusecost.readers.torch import names
 
 _NAMESPACES = ("aten", "prims", "rngprims", "quantized_decomposed")
@@ -68,12 +68,12 @@ def _diagonal_axes(call: Call) -> Shape | None:
     return call.attribute_integers("dim1", default=(0,)) + call.attribute_integers("dim2", default=(1,))
 
 
-def _with_second(dtype: str) -> Rule:
-    return lambda call: [*same(call), Tensor(call.input().shape, dtype)]
-
-
-_RULES = {"cummax": _with_second("int64"), "cummin": _with_second("int64"), "frexp": _with_second("int32")}
-_RULES["native_dropout"] = _with_second("bool")
+_RULES = {
+    "cummax": with_second("int64"),
+    "cummin": with_second("int64"),
+    "frexp": with_second("int32"),
+    "native_dropout": with_second("bool"),
+}
 
 
 def _rule(call: Call) -> Rule | None:
