@@ -80,9 +80,9 @@ def test_a_control_edge_counts_in_the_loop_check_but_links_nothing():
             op("b", "Add", ["a:0", "c:0"], X),
         )
     )
-    loop, unlinked = fusecost.score(graph, [{"nodes": ["a", "b"]}, {"nodes": ["a", "other"]}])
-    assert (loop.reason.code, unlinked.reason.code) == ("cycle", "disconnected")
-    assert "a -> other -> b" in loop.reason.message
+    cycle, unlinked = fusecost.score(graph, [{"nodes": ["a", "b"]}, {"nodes": ["a", "other"]}])
+    assert (cycle.reason.code, unlinked.reason.code) == ("cycle", "disconnected")
+    assert "a -> other -> b" in cycle.reason.message
     assert [group.nodes for group in fusecost.plan(graph).groups] == [("a",), ("other",), ("b",)]
 
 

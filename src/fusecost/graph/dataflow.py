@@ -1,6 +1,6 @@
 """The nodes that do work, numbered, and the edges between them. Free views are looked through."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, repeat
@@ -13,6 +13,7 @@ from fusecost.graph.ops.call import Call, Op
 from fusecost.graph.ops.dialect import meaning_of, ops_of
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.ops.table import UPDATES
+from fusecost.graph.order import components
 from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import Graph, Mark, Node
 from fusecost.support.errors import show
@@ -134,6 +135,22 @@ def inlined_into(flow: Dataflow, numbers: Iterable[int], boundary: Collection[in
                 found.add(producer)
                 pending.append(producer)
     return found
+
+
+def linked_pieces(flow: Dataflow, numbers: Sequence[int], by_shared_inputs: bool) -> list[list[int]]:
+    """The parts of a group that its own edges link, or those and its shared inputs. `numbers` rise."""
+    inside = set(numbers)
+    consumers = map(flow.consumers.__getitem__, numbers[:-1])
+    if flow.controlled.isdisjoint(inside) and not any(map(inside.isdisjoint, consumers)):
+        return [list(numbers)]  # all lead to the last node, as in most groups
+    links, first_reader = [], dict[str, int]()
+    for number in numbers:
+        for tensor in flow.reads[number]:
+            if (writer := flow.writer.get(tensor, -1)) in inside:
+                links.append((writer, number))
+            elif by_shared_inputs:
+                links.append((first_reader.setdefault(tensor, number), number))
+    return components(numbers, links)
 
 
 _DATAFLOWS: WeakKeyDictionary[Graph, Dataflow] = WeakKeyDictionary()

@@ -9,13 +9,12 @@ A group holds whole nodes, but a node may lie in several kernels. A concatenatio
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 
 from fusecost.compilers.inductor.lowering import GENERATED, Stored
-from fusecost.graph.dataflow import Dataflow, Group, inlined_into
-from fusecost.graph.order import CycleError, disjoint_cycles, producers_first
+from fusecost.graph.dataflow import Dataflow, Group, inlined_into, linked_pieces
+from fusecost.graph.order import CycleError, components, disjoint_cycles, producers_first
 from fusecost.graph.types import Mark
-from fusecost.model.targets.rules import unlinked_pair
 
 Part = set[int]  # the nodes of a group that are in no other
 
@@ -120,14 +119,8 @@ class _Parts:
         return [piece for part in parts for piece in (self._pieces(part) if len(part) > 1 else [part])]
 
     def _pieces(self, part: Part) -> list[Part]:
-        flow, nodes = self._flow, inlined_into(self._flow, part, self._roots)
-        if not unlinked_pair(flow, sorted(nodes), by_shared_inputs=True):
-            return [part]
-        users: dict[str, set[int]] = {}
-        for number in nodes:
-            for tensor in filter(None, (*flow.reads[number], *flow.nodes[number].outputs)):
-                users.setdefault(tensor, set()).add(number)
-        return [linked & part for linked in _unite([*users.values(), *({root} for root in part)])]
+        nodes = sorted(inlined_into(self._flow, part, self._roots))
+        return [part.intersection(piece) for piece in linked_pieces(self._flow, nodes, by_shared_inputs=True)]
 
 
 def _needs(flow: Dataflow, members: list[set[int]]) -> list[list[int]]:
@@ -147,11 +140,5 @@ def _needs(flow: Dataflow, members: list[set[int]]) -> list[list[int]]:
 
 def _unite(sets: list[set[int]]) -> list[set[int]]:
     """Joins the sets that overlap."""
-    home: dict[int, set[int]] = {}
-    for each in sets:
-        overlapping = {id(home[item]): home[item] for item in each if item in home}
-        joined = max(overlapping.values(), key=len, default=set())
-        for item in each.union(*(other for other in overlapping.values() if other is not joined)):
-            joined.add(item)
-            home[item] = joined
-    return sorted({id(each): each for each in home.values()}.values(), key=min)
+    links = chain.from_iterable(map(pairwise, sets))
+    return list(map(set, components(sorted(set[int]().union(*sets)), links)))

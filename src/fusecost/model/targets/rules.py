@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from fusecost.graph.dataflow import Dataflow, Group, Nodes, dataflow_of
+from fusecost.graph.dataflow import Dataflow, Group, Nodes, dataflow_of, linked_pieces
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph, Node
 from fusecost.support.errors import show
@@ -95,24 +95,7 @@ def unlinked_refusal(flow: Dataflow, numbers: Sequence[int]) -> Refusal | None:
 
 def unlinked_pair(flow: Dataflow, numbers: Sequence[int], by_shared_inputs: bool) -> str | None:
     """Two nodes of the group that nothing within it links, as they go into a message."""
-    inside = set(numbers)
-    consumers = map(flow.consumers.__getitem__, numbers[:-1])
-    if flow.controlled.isdisjoint(inside) and not any(map(inside.isdisjoint, consumers)):
-        return None  # all lead to the last node, as in most groups
-    parent = dict(zip(numbers, numbers))
-
-    def root(number: int) -> int:
-        while parent[number] != number:
-            parent[number] = parent[parent[number]]
-            number = parent[number]
-        return number
-
-    first_reader: dict[str, int] = {}
-    for number in numbers:  # producers come first, so each node is still its own root here
-        for tensor in flow.reads[number]:
-            other = flow.writer.get(tensor)
-            if other not in parent:
-                other = first_reader.setdefault(tensor, number) if by_shared_inputs else number
-            parent[root(other)] = number
-    roots = [number for number in numbers if parent[number] == number]
-    return " and ".join(show(flow.nodes[number].name) for number in roots[:2]) if len(roots) > 1 else None
+    pieces = linked_pieces(flow, numbers, by_shared_inputs)
+    if len(pieces) < 2:
+        return None
+    return " and ".join(show(flow.nodes[number].name) for number in sorted(map(max, pieces))[:2])
