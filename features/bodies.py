@@ -4,23 +4,21 @@ A loop's steps are written once, with the arithmetic of all its trips. The kerne
 the trips after the first are added as library calls that only read.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil
-from typing import TYPE_CHECKING
+from typing import Protocol
 from weakref import WeakKeyDictionary
 
 from fusecost.features.access import identity, strided
 from fusecost.features.steps import Step
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.dtypes import ITEM_BYTES
-from fusecost.graph.ops.call import Call
+from fusecost.graph.ops.call import Call, Op
 from fusecost.graph.ops.dialect import call_of, op_of
 from fusecost.graph.ops.kinds import Compute, Form
 from fusecost.graph.ops.table import OPS
 from fusecost.graph.types import Body, Graph, Tensor
-
-if TYPE_CHECKING:
-    from fusecost.features.encoding import Encoder
 
 MAX_LAUNCHES = 4096  # that are counted for one loop; past that, each stands for the traffic of several
 _MAX_LAUNCHES_IN_GRAPH = 2**17
@@ -29,8 +27,23 @@ _TRAFFIC, _OUTPUT = "\0traffic", "\0output"  # the NUL keeps these apart from th
 _WORK: WeakKeyDictionary[Graph, int] = WeakKeyDictionary()
 
 
+class StepWriter(Protocol):
+    """What a body needs of the Encoder, which writes the nodes inside it as it does any others."""
+
+    ids: dict[str, int]
+    work: int
+    repeats: int
+    repeated_launches: int
+
+    def __init__(self, graph: Graph) -> None: ...
+    def define(self, name: str, tensor: Tensor) -> None: ...
+    def write_call(self, op: Op, call: Call) -> None: ...
+    def write_view(self, tensor: int, source: int, access: Sequence[int]) -> None: ...
+    def write_step(self, step: Step, call: Call, outputs: Sequence[str]) -> None: ...
+
+
 class BodyWriter:
-    def __init__(self, encoder: "Encoder") -> None:
+    def __init__(self, encoder: StepWriter) -> None:
         self._encoder = encoder
 
     def write(self, call: Call) -> None:
