@@ -15,6 +15,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fusecost.features.program import load_core
+from fusecost.model.targets.migration import as_stored
 from fusecost.service import messages
 from fusecost.service.api_docs import documented_app
 from fusecost.service.backend import Backend
@@ -78,7 +79,7 @@ def _v1_routes(backend: Backend) -> APIRouter:
                     digest=model.info.digest,
                     default=model.info == backend.catalog.default.info,
                     rules=model.info.rules,
-                    target=model.target.description,
+                    target=as_stored(model.target),
                     schema_version=model.target.schema_version,
                     scores=model.scores,
                     gain_curve=model.info.gain_curve._asdict(),

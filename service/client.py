@@ -15,7 +15,7 @@ from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.model.calibration import GainCurve
 from fusecost.model.scorer import Estimate, ModelInfo
-from fusecost.model.targets.target import Target
+from fusecost.model.targets.migration import stored_target
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.search import planning
 from fusecost.search.candidates import Candidate
@@ -66,7 +66,7 @@ def _info_of(served: dict[str, Any]) -> ModelInfo:
     """It has no target if its compiler is not installed here."""
     info = ModelInfo(served["name"], served["digest"], served["rules"])
     try:
-        target = Target(served["target"], served["schema_version"])
+        target = stored_target(served["target"], served["schema_version"])
         return replace(info, target=target, gain_curve=GainCurve(**served["gain_curve"]))
     except InputError:
         return info

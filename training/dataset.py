@@ -13,8 +13,9 @@ from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, Validati
 
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.types import Graph
-from fusecost.model.targets.recognition import settled, states_no_compiler
-from fusecost.model.targets.target import Target
+from fusecost.model.targets.migration import compiler_of_data_set
+from fusecost.model.targets.registry import FOR_UNKNOWN
+from fusecost.model.targets.target import Target, assumed_compiler_warning
 from fusecost.readers.loading import read_document
 from fusecost.readers.source import Dims
 from fusecost.search.legality.cycles import cycle_through_outside
@@ -345,17 +346,23 @@ def _read_target(folder: Path, name: str, codegen: str | None) -> tuple[Target, 
     """With any doubts about its compiler, and whether it states none."""
     path = folder / "target.json"
     if not path.exists():  # a file's name is then no hint, whatever words it has
-        target = settled(Target({}), codegen)[0].stating(name=name)
+        target = Target({"name": name, "codegen": codegen or FOR_UNKNOWN})
         doubt = f"{show(name)} names no compiler, so {target.compiler.name} is assumed; --codegen chooses"
         return target, [] if codegen else [doubt], True
     try:
-        target = Target(parse_json(path.read_bytes()))
+        description = parse_json(path.read_bytes())
+        Target(description)  # which checks it
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if (version := target.description.get("version", VERSION)) != VERSION:
+    if (version := description.get("version", VERSION)) != VERSION:
         raise InputError(f"{folder} has data set version {show(version)}; this release reads {VERSION}")
-    target = Target({"name": name} | target.description)
-    return *settled(target, codegen), states_no_compiler(target)
+    description = {"name": name} | description
+    if "codegen" in description:
+        return Target(description), [], False
+    guess, doubt = compiler_of_data_set(description)
+    target, is_open = Target(description | {"codegen": guess or codegen or FOR_UNKNOWN}), not guess and not doubt
+    doubt = "names no compiler" if is_open else doubt
+    return target, [assumed_compiler_warning(target, doubt)] if doubt else [], is_open
 
 
 def _listed_graphs(folder: Path, dims: Dims | None) -> dict[str, Graph]:

@@ -11,6 +11,7 @@ from sklearn.datasets import load_svmlight_file
 
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows
+from fusecost.model.targets.migration import stored_target
 from fusecost.model.targets.target import Target
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import is_stream, whole_file, write_whole
@@ -95,7 +96,7 @@ def read_rows(path: Path) -> Samples:
         if description.get("label", "time_us") is None:
             raise InputError("its rows are of candidates, which have no timings")
         columns = [schema.COLUMN_INDEX[name] for name in description["columns"]]
-        target = Target(description["target"], schema_version)
+        target = stored_target(description["target"], schema_version)
         families = np.array(description["families"], np.str_).ravel()
         merges = np.array(description["merges"], np.intp).reshape(-1, 3)
         pairs = np.array(description.get("pairs", []), np.intp).reshape(-1, 2)

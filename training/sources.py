@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from fusecost.features import schema
-from fusecost.model.targets.recognition import stored_guess
+from fusecost.model.targets.migration import miscount_warning
 from fusecost.readers.loading import is_json
 from fusecost.support.errors import InputError
 from fusecost.training.dataset import FILES, PAIRS, TIMINGS, Dataset, read_dataset
@@ -193,6 +193,6 @@ def notes_on(sources: Sequence[Source]) -> list[str]:
             notes += source.notes()
             continue
         notes += map(describe_dropped, source.dropped)
-        if guess := stored_guess(source.target):
-            notes.append(f"warning: {guess}")
+        if miscount := miscount_warning(source.target):
+            notes.append(f"warning: {miscount}")
     return notes

@@ -14,9 +14,11 @@ from fusecost.graph.ops import dialect
 from fusecost.graph.ops.parameters import PARAMETERS
 from fusecost.model.scorer import Estimate, ModelInfo
 from fusecost.model.storage import with_digest
-from fusecost.model.targets.recognition import settled
+from fusecost.model.targets.migration import stored_target
 from fusecost.model.targets.registry import find_compiler
 from fusecost.model.targets.target import Target
+from fusecost.sklearn import Featurizer
+from fusecost.training.dataset import read_dataset
 from fusecost.training.profiles.reading import Join
 from fusecost.training.sources import read_sources
 
@@ -107,9 +109,18 @@ def test_a_lowering_that_changes_nothing_gives_the_rows_of_one_kernel(outside_co
         ({}, "generic", True),
     ],
 )
-def test_a_compiler_is_never_guessed_in_silence(target, compiler, is_guess, outside_compilers):
-    found, warnings = settled(Target(target))
-    assert (found.compiler.name, bool(warnings)) == (compiler, is_guess)
+def test_a_data_set_of_version_1_keeps_the_compiler_that_its_text_meant(
+    target, compiler, is_guess, outside_compilers, tmp_path
+):
+    found = read_dataset(data_set(tmp_path, **target))
+    assert (found.target.compiler.name, bool(found.doubts)) == (compiler, is_guess)
+
+
+def test_a_new_target_is_generic_unless_it_states_its_compiler(caplog):
+    described = {"compiler": "Inductor", "device": "NVIDIA H100"}
+    target = Featurizer(described).fit(None).target_
+    assert (target.description["codegen"], target.rules) == ("generic", "generic")
+    assert "states no 'codegen', so generic is assumed" in caplog.text
 
 
 def test_timings_of_an_unknown_compiler_still_train(cli, tmp_path):
@@ -129,13 +140,15 @@ def test_timings_that_name_no_compiler_take_that_of_a_base_or_of_their_company(t
 
 
 def test_what_was_stored_with_no_compiler_keeps_the_one_that_it_was_counted_for():
-    assert [Target(each).compiler.name for each in ({}, {"device": "a CPU"})] == ["triton", "cpp"]
-    assert Target({}).rules == "inductor"
+    targets = [stored_target(each, 1) for each in ({}, {"device": "a CPU"}, {"codegen": "xla"})]
+    assert [target.compiler.name for target in targets] == ["triton", "cpp", "xla"]
+    assert {target.rules for target in targets} == {"inductor"}
 
 
 def test_a_stored_model_of_an_unknown_compiler_keeps_its_meaning_and_says_so():
     stored, example = fusecost.load_model(FIXTURES / "model-v1-schema2.model"), fusecost.load_graph(EXAMPLE)
-    of_tvm = fusecost.plan(example, with_digest(replace(stored, target=Target({"compiler": "TVM", "threads": 1}))))
+    target = stored_target({"compiler": "TVM", "threads": 1}, 2)
+    of_tvm = fusecost.plan(example, with_digest(replace(stored, target=target)))
     assert of_tvm.groups == fusecost.plan(example, stored).groups
     assert any("'TVM'" in warning for warning in of_tvm.warnings)
 

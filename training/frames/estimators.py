@@ -19,9 +19,9 @@ from fusecost.model.analytical import Vector
 from fusecost.model.cost_model import CostModel
 from fusecost.model.shipped import DEFAULT_MODEL
 from fusecost.model.storage import load_model
-from fusecost.model.targets.recognition import settled
+from fusecost.model.targets.migration import stored_target
 from fusecost.model.targets.registry import FOR_UNKNOWN
-from fusecost.model.targets.target import LEARNED, Target
+from fusecost.model.targets.target import LEARNED, Target, assumed_compiler_warning
 from fusecost.support.errors import InputError, show
 from fusecost.training import fitting
 from fusecost.training.dataset import Refused, Timing
@@ -167,15 +167,15 @@ def _model(model: Model) -> CostModel:
 def _target(given: Mapping[str, Any] | Model) -> Target:
     if not isinstance(given, Mapping):
         return _model(given).target
-    target, doubts = settled(Target(dict(given)))
-    for doubt in doubts:
-        _LOG.warning(doubt)
+    target = Target(dict(given))
+    if "codegen" not in given:
+        _LOG.warning(assumed_compiler_warning(target))
     return target
 
 
 def _carried_target(X: object) -> Target | None:
     description = X.attrs.get(TARGET) if isinstance(X, pd.DataFrame) else None
-    return None if description is None else Target(description)
+    return None if description is None else stored_target(description, schema.VERSION)
 
 
 def _untimed(record: Record) -> Timing:

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fusecost.graph.types import Graph
-from fusecost.model.targets.target import Target
+from fusecost.model.targets.target import Target, assumed_compiler_warning
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.support.errors import InputError, show
 from fusecost.training.dataset import REFUSALS, family
@@ -38,6 +39,8 @@ def write_dataset(dataset: Dataset, folder: str | os.PathLike[str]) -> None:
 
 def _files(dataset: Dataset) -> dict[str, bytes]:
     target = Target(dataset.target)
+    if "codegen" not in dataset.target:
+        logging.getLogger("fusecost").warning(assumed_compiler_warning(target))
     rows = _Rows()
     timings = read_records(dataset.timings, "timings", TIMING_COLUMNS, rows.timing)
     if not timings:

@@ -19,8 +19,8 @@ from fusecost.model.cost_model import CostModel, Predictor
 from fusecost.model.reach import Reach
 from fusecost.model.scorer import ModelInfo
 from fusecost.model.shipped import DEFAULT_MODEL, SHIPPED, SUFFIX, shipped_names
+from fusecost.model.targets.migration import as_stored, stored_target
 from fusecost.model.targets.paces import Pace
-from fusecost.model.targets.target import Target
 from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.model.trees import Forest
 from fusecost.support.errors import InputError, show
@@ -74,7 +74,7 @@ def _content(model: CostModel) -> dict[str, Any]:
         "version": VERSION if paces else _WITHOUT_PACES,
         "name": model.info.name,
         "schema": schema.describe(model.target.schema_version),
-        "target": model.target.description,
+        "target": as_stored(model.target),
         "data": model.data,
         "scores": model.scores,
         "calibration": calibration,
@@ -114,7 +114,7 @@ def parse_model(path: Path, packed: bytes) -> CostModel:
 
 
 def _model_of(content: dict[str, Any], digest: str, schema_version: int) -> CostModel:
-    target, forest = Target(content["target"], schema_version), Forest(content["lightgbm"])
+    target, forest = stored_target(content["target"], schema_version), Forest(content["lightgbm"])
     analytical, limits = content["analytical"], content.get("reach")
     paces = list(map(Pace.from_json, analytical.get("paces", ())))
     roofline = Roofline(analytical["prices"], analytical["overlap"], paces)

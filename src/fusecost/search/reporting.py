@@ -11,7 +11,7 @@ from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, Nodes
 from fusecost.graph.types import Source
 from fusecost.model.scorer import Estimate
-from fusecost.model.targets.recognition import stored_guess
+from fusecost.model.targets.migration import miscount_warning
 from fusecost.search.legality.demands import unmatched
 from fusecost.search.memory.liveness import peak_bytes
 from fusecost.search.plan import Plan, PlannedGroup, PlannedSize
@@ -119,8 +119,8 @@ def _places(task: Task, nodes: Nodes) -> tuple[str, ...]:
 def _of_the_whole(task: Task) -> list[str]:
     """Warnings that affect all of a plan's time."""
     warnings = [task.model.device_warning] if task.model.device_warning else []
-    if task.model.target and (guess := stored_guess(task.model.target)):
-        warnings.append(guess)
+    if task.model.target and (miscount := miscount_warning(task.model.target)):
+        warnings.append(miscount)
     warnings += unmatched(task.flow, (*task.options.force_ops, *task.options.forbid_ops))
     if task.budget.is_spent:
         warnings.append("the search stopped early, at its budget; the plan is valid, but there may be a faster one")

@@ -1,8 +1,6 @@
 """Ascend's compilers, GE and MindSpore's graph kernels. They make one tiled kernel of each group."""
 
-import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from fusecost.compilers.ascend.strategies import ascend_rules
 from fusecost.features.featurizer import Rows, one_kernel_rows
@@ -26,9 +24,3 @@ class Ascend(Compiler):
 
     def rows(self, graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
         return one_kernel_rows(graph, groups, target.handle)
-
-    def is_named_in(self, text: str) -> bool:
-        return re.search(r"ascend|mindspore|\b(akg|cann|atc|ge|graphengine)\b", text) is not None
-
-    def is_implied_by(self, description: Mapping[str, Any]) -> bool:
-        return bool(description.get("rules", "").strip().lower() == self.rules_name)

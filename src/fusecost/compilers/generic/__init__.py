@@ -18,8 +18,5 @@ class Generic(Compiler):
     def rule_set(self) -> RuleSet:
         return LinkedLoops()
 
-    def is_named_in(self, text: str) -> bool:
-        return text == self.name
-
     def rows(self, graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
         return generic_rows(graph, groups, target.handle)

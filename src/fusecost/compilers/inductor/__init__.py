@@ -1,8 +1,6 @@
 """PyTorch's Inductor, as two compilers: its C++ for CPUs and its Triton for GPUs. `backend` enforces plans on both."""
 
-import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from fusecost.compilers.inductor import lowering
 from fusecost.compilers.inductor.default_fusion import default_groups
@@ -18,10 +16,6 @@ from fusecost.model.targets.rules import LinkedLoops, RuleSet
 from fusecost.model.targets.target import Target
 from fusecost.model.targets.timing import Timer, TimerNeeds
 
-_NAMES = re.compile(r"inductor|torch\.compile")
-# These mean Inductor too, unless another compiler that PyTorch can drive is named with them.
-_LOOSE_NAMES = re.compile(r"\b(py)?torch(?![a-z])|\btriton\b")
-_OTHERS = re.compile(r"xla|mlir|tensorrt|trt|tvm|iree|onnx|openvino|nvfuser|hidet|glow|eager|npu|ascend|cann|neuron")
 _ENVIRONMENT = {
     # Freed memory stays mapped, as it does in a program that has warmed up, so that page faults are not timed.
     "MALLOC_MMAP_THRESHOLD_": str(2**30),
@@ -37,9 +31,6 @@ class _Inductor(Compiler):
 
     def rule_set(self) -> RuleSet:
         return LinkedLoops(generated=lowering.GENERATED)
-
-    def is_named_in(self, text: str) -> bool:
-        return bool(_NAMES.search(text) or (_LOOSE_NAMES.search(text) and not _OTHERS.search(text)))
 
     def prior_prices(self) -> dict[str, float]:
         return prior_prices(self.is_triton)
@@ -63,10 +54,6 @@ class _Inductor(Compiler):
         return InductorTimer(self.device_kind, threads)
 
 
-def _words(description: Mapping[str, Any]) -> str:
-    return " ".join(description.get(key, "") for key in ("name", "compiler", "device")).lower()
-
-
 class Cpp(_Inductor):
     name = "cpp"
     is_triton = False
@@ -76,9 +63,6 @@ class Cpp(_Inductor):
     paces = cpu_paces()
     timer_needs = TimerNeeds(extra="torch", environment=_ENVIRONMENT)
 
-    def is_implied_by(self, description: Mapping[str, Any]) -> bool:
-        return "threads" in description or re.search(r"c\+\+|cpu", _words(description)) is not None
-
 
 class Triton(_Inductor):
     name = "triton"
@@ -87,6 +71,3 @@ class Triton(_Inductor):
     device_kind = "cuda"
     default_model = "inductor-h200"
     timer_needs = TimerNeeds(extra="torch", environment=_ENVIRONMENT, gpus=1, workers=8, max_bytes=2 << 30)
-
-    def is_implied_by(self, description: Mapping[str, Any]) -> bool:
-        return re.search("triton|cuda|nvidia|gpu", _words(description)) is not None

@@ -24,10 +24,6 @@ class Xla(Compiler):
     # Freed memory stays mapped. What page faults cost depends on a whole module, so `scratch` prices them apart.
     timer_needs = TimerNeeds(extra="jax", environment={"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)})
 
-    def is_named_in(self, text: str) -> bool:
-        """XLA makes quite other code for a GPU or a TPU."""
-        return "xla" in text and "cpu" in text
-
     def rule_set(self) -> RuleSet:
         return LinkedLoops()
 

@@ -1,7 +1,6 @@
 """A compiler: all that only it knows. docs/compilers.md shows how to add one."""
 
 import platform
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
@@ -63,14 +62,6 @@ class Compiler:
 
     def rule_set(self) -> RuleSet:
         return self.refusal
-
-    def is_named_in(self, text: str) -> bool:
-        """Whether a target's `compiler`, which is free text in lower case, means this one."""
-        return re.search(rf"(?<![a-z]){re.escape(self.name.lower())}(?![a-z])", text) is not None
-
-    def is_implied_by(self, description: Mapping[str, Any]) -> bool:
-        """Whether a target with no `codegen` hints at it. Stored models rely on the answer, so it must never change."""
-        return False
 
     def prior_prices(self) -> dict[str, float]:
         for prefix, price in self.prices.items():

@@ -9,8 +9,7 @@ from fusecost.support.errors import InputError, show
 from fusecost.support.plugins import installed_names, load_installed
 
 ENTRY_POINTS = "fusecost.compilers"
-# Ours are not entry points, since looking those up takes a tenth as long as a small plan. The order decides which one a
-# stored target with no `codegen` implies, so add to the end.
+# Ours are not entry points, since looking those up takes a tenth as long as a small plan.
 BUILT_IN = {
     "triton": "fusecost.compilers.inductor:Triton",
     "cpp": "fusecost.compilers.inductor:Cpp",
@@ -19,7 +18,6 @@ BUILT_IN = {
     "generic": "fusecost.compilers.generic:Generic",
     "xla": "fusecost.compilers.xla:Xla",
 }
-ASSUMED = "triton"  # of a stored model or rows with no `codegen`, since that is what they were counted for
 FOR_UNKNOWN = "generic"  # of timings that name no compiler, or one which we do not know
 
 

@@ -1,7 +1,7 @@
 """The compiler and the device that timings were taken on, and that a model predicts for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
 from fusecost.model.targets.compiler import Compiler
 from fusecost.model.targets.device import Device
-from fusecost.model.targets.registry import ASSUMED, built_in_compilers, find_compiler
+from fusecost.model.targets.registry import FOR_UNKNOWN, compiler_names, find_compiler
 from fusecost.support.errors import InputError, show
 from fusecost.support.native.core import Handle, HoldsHandles
 
@@ -22,8 +22,9 @@ _USUAL_VECTOR_BYTES = 32
 
 @dataclass(frozen=True)
 class Target(HoldsHandles):
-    description: dict[str, Any]  # the content of target.json
+    description: dict[str, Any]  # the content of target.json, with `codegen` and `rules` filled in
     schema_version: int = schema.VERSION  # of the features that describe its timings
+    stored: dict[str, Any] | None = field(default=None, compare=False)  # as a file of an earlier release had it
 
     def __post_init__(self) -> None:
         if not isinstance(self.description, dict):
@@ -35,6 +36,8 @@ class Target(HoldsHandles):
             self.compiler  # noqa: B018
         except InputError as error:
             raise InputError(f"the target's 'codegen': {error}") from None
+        unstated = {"codegen": self.compiler.name, "rules": self.compiler.rules_name}
+        object.__setattr__(self, "description", unstated | self.description)
         self.device  # noqa: B018
 
     @property
@@ -43,8 +46,7 @@ class Target(HoldsHandles):
 
     @property
     def rules(self) -> str:
-        """What states none is from before compilers had rules of their own, and has those of the assumed one."""
-        return str(self.description.get("rules", find_compiler(ASSUMED).rules_name)).strip().lower()
+        return str(self.description["rules"]).strip().lower()
 
     @property
     def learned_rules(self) -> dict[str, Any] | None:
@@ -58,13 +60,7 @@ class Target(HoldsHandles):
 
     @cached_property
     def compiler(self) -> Compiler:
-        if "codegen" in self.description:
-            return find_compiler(self.description["codegen"])
-        return self.implied_compiler or find_compiler(ASSUMED)
-
-    @property
-    def implied_compiler(self) -> Compiler | None:
-        return next((each for each in built_in_compilers() if each.is_implied_by(self.description)), None)
+        return find_compiler(self.description.get("codegen", FOR_UNKNOWN))
 
     @cached_property
     def device(self) -> Device:
@@ -92,3 +88,8 @@ class Target(HoldsHandles):
         flags = device.vector_bytes > _USUAL_VECTOR_BYTES, bool(device.rates)
         values = [*map(float, flags), *(device.rates.get(rate, 0.0) for rate in schema.RATES)]
         return values if self.compiler.paces and any(values) else []
+
+
+def assumed_compiler_warning(target: Target, doubt: str = "states no 'codegen'") -> str:
+    advice = f"to choose, set 'codegen' in its target to one of {', '.join(compiler_names())}"
+    return f"{show(target.name)} {doubt}, so {target.compiler.name} is assumed; {advice}"
