@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError
 
+from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.model.targets.migration import compiler_of_data_set
@@ -18,7 +19,6 @@ from fusecost.model.targets.registry import FOR_UNKNOWN
 from fusecost.model.targets.target import Target, assumed_compiler_warning
 from fusecost.readers.loading import read_document
 from fusecost.readers.source import Dims
-from fusecost.search.legality.cycles import cycle_through_outside
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import parse_json
 from fusecost.training.dropped import (

@@ -10,12 +10,12 @@ from time import monotonic
 from measuring import Measuring
 
 import fusecost
+from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.subgraph import anonymous, extract
 from fusecost.measure.runners.inquiry import key_of
 from fusecost.model.targets.rules import unlinked_pair
 from fusecost.readers.graph_json import graph_to_json
-from fusecost.search.legality.cycles import cycle_through_outside
 
 NODES = range(4, 7)
 ELEMENTS = range(10_000, 4_000_001)  # of a region's largest tensor

@@ -11,6 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph, Node, Tensor
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Scorer
@@ -19,7 +20,6 @@ from fusecost.model.shipped import default_model as _default_model
 from fusecost.model.storage import ModelError, load_model, save_model
 from fusecost.model.targets.compiler import Compiler
 from fusecost.model.targets.device import Device
-from fusecost.model.targets.rules import Refusal
 from fusecost.readers.loading import load_graph
 from fusecost.search import planning as _planning
 from fusecost.search import scoring as _scoring

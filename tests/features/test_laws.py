@@ -12,13 +12,13 @@ from hlo_files import OPTIMISED
 import fusecost
 from fusecost import Options
 from fusecost.compilers.inductor import default_fusion
+from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.ops.kinds import Category
 from fusecost.model.targets.registry import built_in_compilers
 from fusecost.report.comparison import compare, named_in
 from fusecost.report.comparison_view import comparison_view
 from fusecost.search import planning
-from fusecost.search.legality.cycles import cycle_through_outside
 from fusecost.search.refining import own_fusion
 
 # The rows of flex-deployer say nothing of a group's results.

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
-from fusecost.search.legality.cycles import cycle_through_outside
 from fusecost.support.errors import InputError, show
 from fusecost.support.prose import quoted
 

@@ -10,10 +10,10 @@ import pandas as pd
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows, empty_rows
 from fusecost.graph.dataflow import Group
+from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import on_device
-from fusecost.model.targets.rules import Refusal
 from fusecost.model.targets.target import Target
 from fusecost.search.cache import BATCH
 from fusecost.search.candidates import Candidate, check_candidates

@@ -6,11 +6,11 @@ from math import prod
 from statistics import median
 
 from fusecost.features.program import program_of
+from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.layouts import tiled_shape
 from fusecost.graph.types import Graph
 from fusecost.readers.ge.dump import unsliced
-from fusecost.search.legality.cycles import cycle_through_outside
 from fusecost.support.errors import InputError, show
 from fusecost.training.dropped import COMMUNICATION, VIEWS_ALONE
 from fusecost.training.profiles.ascend.cells import recorded_outputs

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from fusecost.graph.cycles import schedule_partition
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
+from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph
-from fusecost.model.targets.rules import Refusal
 from fusecost.readers.ge.dump import unsliced
 from fusecost.readers.ge.mapping import NodeFinder
 from fusecost.readers.ge.relations import fusion_groups
@@ -16,7 +17,6 @@ from fusecost.readers.ge.source import dump_of
 from fusecost.readers.ge.text import is_ge_text
 from fusecost.readers.loading import is_json, read_file
 from fusecost.readers.source import GraphSource
-from fusecost.search.legality.cycles import schedule_partition
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import objects, parse_json, typed_field
 from fusecost.training.profiles.kernel_tables import is_fusion_table, model_id, read_kernel_table

@@ -5,10 +5,10 @@ from math import fsum, isclose
 from typing import Any, NamedTuple
 
 from fusecost.features.packed import MARKS
+from fusecost.graph.cycles import schedule_partition
 from fusecost.graph.dataflow import Dataflow, Group
+from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Mark
-from fusecost.model.targets.rules import Refusal
-from fusecost.search.legality.cycles import schedule_partition
 from fusecost.search.partition import differences
 from fusecost.search.planning import Outcome
 from fusecost.support.errors import InputError, show

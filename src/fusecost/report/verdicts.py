@@ -8,8 +8,8 @@ from typing import Any
 
 from fusecost.graph.dataflow import Group
 from fusecost.graph.order import describe_path
+from fusecost.graph.refusal import Refusal
 from fusecost.model.cost_model import CostModel
-from fusecost.model.targets.rules import Refusal
 from fusecost.report.reasons import reasons
 from fusecost.search.planning import Outcome
 

@@ -9,14 +9,14 @@ from math import fsum
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from fusecost.graph.cycles import cycle_through_outside, schedule_partition
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of, plain_group
+from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Basis, Estimate, Scorer, on_device
-from fusecost.model.targets.rules import Refusal
 from fusecost.search.cache import BATCH, EstimateCache
 from fusecost.search.candidates import Candidate, check_candidates
 from fusecost.search.legality.checks import Legality
-from fusecost.search.legality.cycles import cycle_through_outside, schedule_partition
 from fusecost.search.options import Options
 from fusecost.search.screening import Screen
 from fusecost.support.diagnostics import Diagnostic

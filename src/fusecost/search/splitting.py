@@ -8,13 +8,13 @@ from collections.abc import Iterable, Sequence
 from math import fsum
 from typing import NamedTuple
 
+from fusecost.graph.cycles import schedule_partition
 from fusecost.graph.dataflow import Dataflow, Group, inlined_into
 from fusecost.graph.ops.kinds import Category, Form
 from fusecost.graph.own_kernels import own_kernels
+from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Mark
 from fusecost.model.scorer import Estimate
-from fusecost.model.targets.rules import Refusal
-from fusecost.search.legality.cycles import schedule_partition
 from fusecost.search.partition import in_running_order
 from fusecost.search.task import Task
 from fusecost.support.errors import InputError

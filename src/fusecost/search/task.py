@@ -13,10 +13,11 @@ from fusecost.features.packed import PackedGroups
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.ops.table import UNKNOWN
+from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Vector
 from fusecost.model.scorer import Scorer
-from fusecost.model.targets.rules import Refusal, unknown_op_refusal
+from fusecost.model.targets.rules import unknown_op_refusal
 from fusecost.search.cache import EstimateCache
 from fusecost.search.legality.checks import Legality
 from fusecost.search.legality.registry import NO_RULES

@@ -9,10 +9,10 @@ They must read all that it reads and nothing else, at the sizes that the profile
 from collections.abc import Iterable, Sequence
 from math import prod
 
+from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.ops.kinds import Compute
 from fusecost.graph.types import Graph, Node
-from fusecost.search.legality.cycles import cycle_through_outside
 from fusecost.training.profiles.onnx_runtime.meanings import REORDERS, Meanings, is_same_op
 from fusecost.training.profiles.onnx_runtime.model_files import FileNode
 from fusecost.training.profiles.onnx_runtime.sessions import IN_CONTROL_FLOW, Kernel, Recorded

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 
-from fusecost.model.targets.rules import Refusal
+from fusecost.graph.refusal import Refusal
 from fusecost.search.legality.pairs import Kind, Link, Member, Pair, Priority, Scene, Strategy
 from fusecost.search.legality.pairwise import PairwiseRules
 

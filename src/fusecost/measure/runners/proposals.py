@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
+from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Dataflow, Group, Nodes
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Scorer
 from fusecost.model.targets.rules import Rules, unlinked_refusal
-from fusecost.search.legality.cycles import cycle_through_outside
 from fusecost.search.legality.makeup import sorts_of
 from fusecost.search.legality.pairs import Kind
 from fusecost.search.merging import greedy

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows, as_amounts, as_rows, generic_rows
 from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph, Mark, Node
 from fusecost.model.targets.device import Device
 from fusecost.model.targets.paces import Pace
 from fusecost.model.targets.prices import ONE_KERNEL_PRICES, by_term
-from fusecost.model.targets.rules import LinkedLoops, Refusal, RuleSet
+from fusecost.model.targets.rules import LinkedLoops, RuleSet
 from fusecost.model.targets.timing import Comparison, Progress, Timer, TimerNeeds
 from fusecost.support.errors import InputError, show
 

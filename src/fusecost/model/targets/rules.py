@@ -1,19 +1,13 @@
-"""What a rule set is, and those that need no settings. A rule set never looks at profit, or for loops."""
+"""What a rule set is, and those that need no settings. A rule set never looks at profit, or for cycles."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from fusecost.graph.dataflow import Dataflow, Group, Nodes, dataflow_of, linked_pieces
 from fusecost.graph.ops.table import UNKNOWN
+from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph, Node
 from fusecost.support.errors import show
-
-
-@dataclass(frozen=True, slots=True)
-class Refusal:
-    code: str
-    message: str
-
 
 # Says why these nodes, which are two or more with producers first, may not be one group; None if they may.
 RuleSet = Callable[[Graph, Sequence[Node]], Refusal | None]

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
+from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import ModelInfo
-from fusecost.model.targets.rules import Refusal, Rules, RuleSet, as_rules, unlinked_pair
+from fusecost.model.targets.rules import Rules, RuleSet, as_rules, unlinked_pair
 from fusecost.model.targets.target import LEARNED
 from fusecost.search.legality.demands import demanded
 from fusecost.search.legality.registry import find_rules

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.ops.table import UNKNOWN
+from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph
-from fusecost.model.targets.rules import Refusal, Rules, unknown_op_refusal, unlinked_refusal
+from fusecost.model.targets.rules import Rules, unknown_op_refusal, unlinked_refusal
 from fusecost.search.legality.facts import Fact, Facts
 from fusecost.search.legality.makeup import COUNT, Link, Makeup, Pairing, Sort, is_named
 from fusecost.support.errors import show

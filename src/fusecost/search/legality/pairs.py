@@ -9,7 +9,7 @@ from fusecost.features.program import Program
 from fusecost.graph.dataflow import Dataflow
 from fusecost.graph.ops.call import Call, Op
 from fusecost.graph.ops.kinds import Compute, Form
-from fusecost.model.targets.rules import Refusal
+from fusecost.graph.refusal import Refusal
 from fusecost.support.errors import show
 
 

@@ -10,8 +10,9 @@ from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Nodes, dataflow_of
 from fusecost.graph.ops.dialect import call_of
 from fusecost.graph.ops.table import UNKNOWN
+from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph
-from fusecost.model.targets.rules import Refusal, Rules, unknown_op_refusal, unlinked_refusal
+from fusecost.model.targets.rules import Rules, unknown_op_refusal, unlinked_refusal
 from fusecost.search.legality.demands import is_op_match
 from fusecost.search.legality.pairs import Kind, Link, Member, Pair, Priority, Scene, Strategy, kind_of
 from fusecost.support.errors import show

@@ -2,10 +2,10 @@
 
 from collections import deque
 
+from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, Nodes
 from fusecost.graph.order import condense
-from fusecost.model.targets.rules import Refusal
-from fusecost.search.legality.cycles import cycle_through_outside
+from fusecost.graph.refusal import Refusal
 from fusecost.search.task import NEAREST_READERS, Task
 from fusecost.support.errors import InputError
 

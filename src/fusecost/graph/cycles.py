@@ -1,11 +1,11 @@
-"""Loop checks for groups and partitions that a caller proposes, with the path that explains a refusal."""
+"""Cycle checks for groups and partitions that a caller proposes, with the path that explains a refusal."""
 
 from collections import deque
 from collections.abc import Iterable, Sequence
 
 from fusecost.graph.dataflow import Dataflow, Group
 from fusecost.graph.order import describe_path
-from fusecost.model.targets.rules import Refusal
+from fusecost.graph.refusal import Refusal
 
 
 def cycle_through_outside(
