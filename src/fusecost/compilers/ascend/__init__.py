@@ -6,10 +6,9 @@ from fusecost.compilers.ascend.strategies import ascend_rules
 from fusecost.features.featurizer import Rows, one_kernel_rows
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
-from fusecost.model.targets.compiler import Compiler
+from fusecost.model.targets.compiler import Compiler, Hardware
 from fusecost.model.targets.device import Device
 from fusecost.model.targets.rules import RuleSet
-from fusecost.model.targets.target import Target
 
 
 class Ascend(Compiler):
@@ -22,5 +21,5 @@ class Ascend(Compiler):
     def rule_set(self) -> RuleSet:
         return ascend_rules()
 
-    def rows(self, graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
+    def rows(self, graph: Graph, groups: Sequence[Group], target: Hardware) -> Rows:
         return one_kernel_rows(graph, groups, target.handle)

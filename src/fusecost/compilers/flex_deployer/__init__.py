@@ -7,10 +7,9 @@ from fusecost.compilers.flex_deployer.outlines import describe, outline
 from fusecost.features.featurizer import Rows, as_rows
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
-from fusecost.model.targets.compiler import Compiler
+from fusecost.model.targets.compiler import Compiler, Hardware
 from fusecost.model.targets.device import Device
 from fusecost.model.targets.rules import RuleSet
-from fusecost.model.targets.target import Target
 
 
 class FlexDeployer(Compiler):
@@ -23,5 +22,5 @@ class FlexDeployer(Compiler):
     def rule_set(self) -> RuleSet:
         return ascend_rules()
 
-    def rows(self, graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
+    def rows(self, graph: Graph, groups: Sequence[Group], target: Hardware) -> Rows:
         return as_rows([describe(outline(graph, group)) for group in groups], target.handle)

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from fusecost.features.featurizer import Rows, generic_rows
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
-from fusecost.model.targets.compiler import Compiler
+from fusecost.model.targets.compiler import Compiler, Hardware
 from fusecost.model.targets.rules import LinkedLoops, RuleSet
-from fusecost.model.targets.target import Target
 
 
 class Generic(Compiler):
@@ -18,5 +17,5 @@ class Generic(Compiler):
     def rule_set(self) -> RuleSet:
         return LinkedLoops()
 
-    def rows(self, graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
+    def rows(self, graph: Graph, groups: Sequence[Group], target: Hardware) -> Rows:
         return generic_rows(graph, groups, target.handle)

@@ -9,11 +9,10 @@ from fusecost.features.featurizer import Rows
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import Graph, Mark
-from fusecost.model.targets.compiler import Compiler
+from fusecost.model.targets.compiler import Compiler, Hardware
 from fusecost.model.targets.device import Device
 from fusecost.model.targets.paces import cpu_paces
 from fusecost.model.targets.rules import LinkedLoops, RuleSet
-from fusecost.model.targets.target import Target
 from fusecost.model.targets.timing import Timer, TimerNeeds
 
 _ENVIRONMENT = {
@@ -35,13 +34,13 @@ class _Inductor(Compiler):
     def prior_prices(self) -> dict[str, float]:
         return prior_prices(self.is_triton)
 
-    def rows(self, graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
+    def rows(self, graph: Graph, groups: Sequence[Group], target: Hardware) -> Rows:
         return lowering.rows(graph, groups, target, self.is_triton)
 
-    def repeats(self, graph: Graph, group: Group, target: Target) -> list[float]:
+    def repeats(self, graph: Graph, group: Group, target: Hardware) -> list[float]:
         return lowering.repeats(graph, group, target, self.is_triton)
 
-    def default_groups(self, graph: Graph, marks: Mapping[str, Mark], target: Target) -> list[Group] | None:
+    def default_groups(self, graph: Graph, marks: Mapping[str, Mark], target: Hardware) -> list[Group] | None:
         flow = dataflow_of(graph)
         if any([node.after and not overwrites(node) for node in flow.nodes]):  # the graph is another compiler's
             return None

@@ -9,9 +9,8 @@ from fusecost.compilers.xla.prices import prior_prices
 from fusecost.features.featurizer import Rows
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
-from fusecost.model.targets.compiler import Compiler
+from fusecost.model.targets.compiler import Compiler, Hardware
 from fusecost.model.targets.rules import LinkedLoops, RuleSet
-from fusecost.model.targets.target import Target
 from fusecost.model.targets.timing import Timer, TimerNeeds
 
 
@@ -30,10 +29,10 @@ class Xla(Compiler):
     def prior_prices(self) -> dict[str, float]:
         return prior_prices()
 
-    def rows(self, graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
+    def rows(self, graph: Graph, groups: Sequence[Group], target: Hardware) -> Rows:
         return lowering.rows(graph, groups, target)
 
-    def repeats(self, graph: Graph, group: Group, target: Target) -> list[float]:
+    def repeats(self, graph: Graph, group: Group, target: Hardware) -> list[float]:
         return lowering.repeats(graph, group)
 
     def as_timed_on(self, graph: Graph, machine: Mapping[str, Any]) -> Graph:

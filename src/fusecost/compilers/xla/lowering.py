@@ -8,7 +8,7 @@ from fusecost.features.featurizer import Rows, empty_rows
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
-from fusecost.model.targets.target import Target
+from fusecost.model.targets.compiler import Hardware
 from fusecost.support.native.core import DoublesOut, FloatsOut, Function, Handle, Int, Ints, IntsOut
 
 _ROWS = Function("fusecost_xla_rows", Handle, Ints, Handle, Int, Int, FloatsOut)
@@ -16,7 +16,7 @@ _PARTS = Function("fusecost_xla_parts", Handle, Ints, Int, Int, IntsOut)
 _REPEATS = Function("fusecost_xla_repeats", Handle, Ints, DoublesOut)
 
 
-def rows(graph: Graph, groups: Sequence[Group], target: Target) -> Rows:
+def rows(graph: Graph, groups: Sequence[Group], target: Hardware) -> Rows:
     program, filled = program_of(graph), empty_rows(len(groups))
     _ROWS(program.handle, program.encoded(groups), target.handle, graph.threads, _is_early(graph), filled)
     return filled

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows, as_amounts, as_rows, generic_rows
@@ -18,9 +18,16 @@ from fusecost.model.targets.prices import ONE_KERNEL_PRICES, by_term
 from fusecost.model.targets.rules import LinkedLoops, RuleSet
 from fusecost.model.targets.timing import Comparison, Progress, Timer, TimerNeeds
 from fusecost.support.errors import InputError, show
+from fusecost.support.native.core import Handle
 
-if TYPE_CHECKING:
-    from fusecost.model.targets.target import Target
+
+class Hardware(Protocol):
+    """The side of a Target that its compiler lowers for: the device, and the same as the C++ core holds it."""
+
+    @property
+    def device(self) -> Device: ...
+    @property
+    def handle(self) -> Handle: ...
 
 
 class Compiler:
@@ -71,7 +78,7 @@ class Compiler:
                 raise InputError(f"the compiler {show(self.name)} {problem}")
         return by_term(ONE_KERNEL_PRICES) | by_term(self.prices)
 
-    def rows(self, graph: Graph, groups: Sequence[Group], target: "Target") -> Rows:
+    def rows(self, graph: Graph, groups: Sequence[Group], target: Hardware) -> Rows:
         nodes, described = dataflow_of(graph).nodes, []
         for group, row in zip(groups, generic_rows(graph, groups, target.handle)):
             counts = self.lower(graph, [nodes[number] for number in group.nodes], target.device, as_amounts(row))
@@ -84,11 +91,11 @@ class Compiler:
             described.append(counts)
         return as_rows(described, target.handle)
 
-    def repeats(self, graph: Graph, group: Group, target: "Target") -> list[float]:
+    def repeats(self, graph: Graph, group: Group, target: Hardware) -> list[float]:
         """For each of the group's nodes, how many times it is evaluated per element."""
         return [1.0] * len(group.nodes)
 
-    def default_groups(self, graph: Graph, marks: Mapping[str, Mark], target: "Target") -> list[Group] | None:
+    def default_groups(self, graph: Graph, marks: Mapping[str, Mark], target: Hardware) -> list[Group] | None:
         """Its own fusion under these marks, in an order in which it can run. None if we cannot predict that."""
         return None
 
