@@ -129,12 +129,12 @@ def _close_on_signals(gate: Gate) -> None:
 
 
 def create_app(settings: Settings, token: str | None = None, is_on_loopback: bool = True) -> ASGIApp:
-    backend = Backend.of(settings, token)
+    backend = Backend(settings, token)
 
     @asynccontextmanager
     async def running(_: FastAPI) -> AsyncIterator[None]:
         load_core()
-        backend.planners.start()
+        backend.planners.pool.start_one()
         watcher = asyncio.create_task(_watch_models(backend)) if settings.model or settings.model_dir else None
         _close_on_signals(backend.gate)
         gc.freeze()  # what is loaded by now stays, so no collection need scan it
@@ -142,7 +142,7 @@ def create_app(settings: Settings, token: str | None = None, is_on_loopback: boo
         yield
         if watcher:
             watcher.cancel()
-        backend.planners.stop()
+        backend.planners.pool.end()
         flush_log()
 
     app = documented_app(backend.catalog, running)

@@ -1,9 +1,8 @@
 """What one worker holds, and the work behind its routes."""
 
-from dataclasses import dataclass
 from functools import partial
 from time import monotonic
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fusecost.search.candidates import check_candidates
 from fusecost.search.options import Options
@@ -11,7 +10,7 @@ from fusecost.search.scoring import CandidateScorer
 from fusecost.service import messages
 from fusecost.service.catalog import Catalog
 from fusecost.service.gate import SHORT_BODY_BYTES, Gate
-from fusecost.service.graph_store import MAX_SCORERS, Bound, GraphStore, Stored, unknown_graph
+from fusecost.service.graph_store import MAX_SCORERS, Bound, GraphStore, Stored
 from fusecost.service.metrics import Metrics
 from fusecost.service.planners import Job, Planners
 from fusecost.service.problems import out_of_time
@@ -21,25 +20,16 @@ from fusecost.support.json_text import json_bytes, parse_json
 
 Message = TypeVar("Message", bound=messages.PlanRequest)
 
-_SHORT_WORK = 2**21  # nodes of the graph times candidates: a loop check may visit every node
+_SHORT_WORK = 2**21  # nodes of the graph times candidates: a check for cycles may visit every node
 _PARTITION_WORK = 256  # candidates' worth
 _LEAST_NODE_BYTES = 40  # of a graph's text
 
 
-@dataclass
 class Backend:
-    settings: Settings
-    gate: Gate
-    catalog: Catalog
-    store: GraphStore
-    planners: Planners
-    metrics: Metrics
-
-    @classmethod
-    def of(cls, settings: Settings, token: str | None) -> "Backend":
-        return cls(
-            settings, Gate(settings, token), Catalog(settings), GraphStore(settings), Planners(settings), Metrics()
-        )
+    def __init__(self, settings: Settings, token: str | None) -> None:
+        self.settings, self.gate = settings, Gate(settings, token)
+        self.catalog, self.store = Catalog(settings), GraphStore(settings)
+        self.planners, self.metrics = Planners(settings), Metrics()
 
     async def upload(self, body: bytes) -> str:
         def add() -> str:
@@ -58,7 +48,7 @@ class Backend:
         """Short work on a graph that is ready is done at once; the rest goes to a thread."""
         deadline = monotonic() + self.settings.max_seconds
         request = self._parse(messages.ScoreRequest, body) if len(body) <= SHORT_BODY_BYTES else None
-        bound = self.store.ready(request.graph_id, _dims(request)) if request and request.graph_id else None
+        bound = self.store.ready(request.graph_id, request.dims) if request and request.graph_id else None
         if request and bound and _is_short(request, len(bound.graph.nodes)):
             return self._scores(request, bound, None)
         is_stored = request and request.graph_id and self.store.find(request.graph_id)
@@ -67,7 +57,7 @@ class Backend:
         def score() -> bytes:
             parsed = request or self._parse(messages.ScoreRequest, body)
             graph_id, stored = self._stored(parsed)
-            return self._scores(parsed, self.store.bind(graph_id, stored.source, _dims(parsed)), deadline)
+            return self._scores(parsed, self.store.bind(graph_id, stored.source, parsed.dims), deadline)
 
         return await self.gate.in_thread(score, size=len(body), is_long=not is_short)
 
@@ -83,9 +73,7 @@ class Backend:
             return self.store.add_file(request.graph.encode(errors="replace"))
         if request.graph_id is None:
             return self.store.add_document(request.graph)
-        if (stored := self.store.find(request.graph_id)) is None:
-            raise unknown_graph(request.graph_id)
-        return request.graph_id, stored
+        return request.graph_id, self.store.get(request.graph_id)
 
     def _options(self, request: messages.PlanRequest) -> Options:
         return self.catalog.with_rules(request.options.for_search() if request.options else Options())
@@ -94,9 +82,7 @@ class Backend:
         request = self._parse(message, body)
         graph_id, stored = self._stored(request)
         file = self.catalog.find(request.model, stored.source.compiled_for).file
-        return Job(
-            self.settings, graph_id, stored.content, _dims(request), file, self._options(request), request.question
-        )
+        return Job(request.model_copy(update={"graph": None}), graph_id, stored.content, file, self._options(request))
 
     def _scores(self, request: messages.ScoreRequest, bound: Bound, deadline: float | None) -> bytes:
         model = self.catalog.find(request.model, bound.graph.compiled_for).model
@@ -123,7 +109,3 @@ def _is_short(request: messages.ScoreRequest, nodes: int) -> bool:
     partitions = sum([type(candidate) is dict and "groups" in candidate for candidate in request.candidates])
     work = len(request.candidates) + _PARTITION_WORK * partitions
     return work * nodes <= _SHORT_WORK and not (request.options and request.options.has_patterns)
-
-
-def _dims(request: messages.PlanRequest) -> dict[str, Any] | None:
-    return request.options.dims if request.options else None

@@ -7,7 +7,6 @@ from fusecost.report.pages import page
 from fusecost.service import messages
 from fusecost.service.backend import Backend
 from fusecost.service.examples import EXAMPLES, read_example
-from fusecost.service.graph_store import unknown_graph
 from fusecost.support.json_text import json_bytes, parse_json
 
 
@@ -35,11 +34,9 @@ def front_routes(backend: Backend) -> APIRouter:
     async def outline(request: Request, graph_id: str = "") -> Response:
         """What the page must know before it asks for a plan. A symbol has its assumed size, if any."""
         graph_id = await sent_graph(request, graph_id)
-        if (stored := backend.store.find(graph_id)) is None:
-            raise unknown_graph(graph_id)
-        symbols = [[symbol, stored.source.assumed.get(symbol)] for symbol in stored.source.symbols]
-        answer = {"id": graph_id, "format": stored.source.format, "symbols": symbols}
-        return await gate.answer(request, json_bytes(answer))
+        source = backend.store.get(graph_id).source
+        symbols = [[symbol, source.assumed.get(symbol)] for symbol in source.symbols]
+        return await gate.answer(request, json_bytes({"id": graph_id, "format": source.format, "symbols": symbols}))
 
     @router.post("/v1/view")
     async def view(

@@ -17,7 +17,6 @@ from fusecost.search.scoring import CandidateScorer
 from fusecost.search.warnings import graph_warnings
 from fusecost.service.problems import ProblemError
 from fusecost.service.settings import Settings
-from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import GraphError, show
 from fusecost.support.json_text import json_text, parse_json
 
@@ -40,10 +39,6 @@ class Bound:
     @cached_property
     def warnings(self) -> list[str]:
         return graph_warnings(self.graph)
-
-
-def unknown_graph(graph_id: str) -> ProblemError:
-    return ProblemError(404, "unknown-graph", f"unknown graph_id {show(graph_id)}; send the graph again")
 
 
 class GraphStore:
@@ -72,21 +67,21 @@ class GraphStore:
         with self._lock:
             return self._sources.get(graph_id)
 
-    def ready(self, graph_id: str, dims: DimsOrRanges | None) -> Bound | None:
+    def get(self, graph_id: str) -> Stored:
+        if (stored := self.find(graph_id)) is None:
+            raise ProblemError(404, "unknown-graph", f"unknown graph_id {show(graph_id)}; send the graph again")
+        return stored
+
+    def ready(self, graph_id: str, dims: DimsOrRanges) -> Bound | None:
         with self._lock:
             return self._bound.get(_key(graph_id, dims)) if self._sources.get(graph_id) else None
 
-    def bind(self, graph_id: str, source: GraphSource, dims: DimsOrRanges | None) -> Bound:
+    def bind(self, graph_id: str, source: GraphSource, dims: DimsOrRanges) -> Bound:
         with self._lock:
             bound = self._bound.get(key := _key(graph_id, dims))
         if bound is None:
             graph, most = source.bind(dims), self._settings.max_rank
-            used = source.sizes_used(dims or {}, graph)
-            if unused := [
-                Diagnostic("unused_dim", f"the graph has no symbolic dimension {show(name)}", (name,))
-                for name in dims or ()
-                if name not in used
-            ]:
+            if unused := source.unused_dims(dims, graph):
                 graph = replace(graph, diagnostics=(*graph.diagnostics, *unused))
             bound = Bound(graph)
             for name, tensor in graph.tensors.items():
@@ -99,8 +94,8 @@ class GraphStore:
 
     def _add(self, graph_id: str, source: GraphSource, content: bytes, size: int) -> Stored:
         self._check_nodes(source.op_counts.total())
-        if source.assumed.keys() >= {*source.symbols}:
-            self.bind(graph_id, source, None)  # so that a bad graph is refused now
+        if source.is_sized:
+            self.bind(graph_id, source, {})  # so that a bad graph is refused now
         with self._lock:
             stored = self._sources[graph_id] = Stored(source, content, size + 4096)
         return stored
@@ -110,7 +105,7 @@ class GraphStore:
             raise GraphError(f"the graph has {count:,} nodes, and the service's limit is {limit:,}")
 
 
-def _key(graph_id: str, dims: DimsOrRanges | None) -> Hashable:
+def _key(graph_id: str, dims: DimsOrRanges) -> Hashable:
     return (graph_id, json_text(dims, sort_keys=True)) if dims else graph_id
 
 

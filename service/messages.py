@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from fusecost.graph.trans_ops import Removal
+from fusecost.report.forms import Form
 from fusecost.search.options import Options
 from fusecost.search.plan import PlannedGroup, PlannedSize
 from fusecost.search.scoring import Score
-from fusecost.service.planners import Question
-from fusecost.service.showing import Form, Showing
 from fusecost.support.options import Option, options_of
 
 EXAMPLE_GRAPH = {
@@ -87,25 +86,17 @@ class PlanRequest(_Request):
         return self
 
     @property
-    def question(self) -> Question:
-        return "plan"
+    def dims(self) -> dict[str, Any]:
+        return (self.options and self.options.dims) or {}
 
 
 class ViewRequest(PlanRequest):
     form: Form
-    file: str
-
-    @property
-    def question(self) -> Question:
-        return Showing(self.form, self.file)
+    file: str  # the name that the user knows the graph by
 
 
 class ExplainRequest(PlanRequest):
     nodes: list[str] = Field(min_length=2, max_length=2, description="The two nodes to ask about.")
-
-    @property
-    def question(self) -> Question:
-        return self.nodes[0], self.nodes[1]
 
 
 class ScoreRequest(PlanRequest):

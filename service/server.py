@@ -26,7 +26,7 @@ from fusecost.service.metrics import FOLDER_VARIABLE
 from fusecost.service.settings import Settings
 from fusecost.support.errors import InputError
 from fusecost.support.json_text import json_text, parse_json
-from fusecost.support.signals import blocked, send_to_self, starting_children, unblock
+from fusecost.support.signals import FROM_TERMINAL, blocked, send_to_self, unblock
 
 TOKEN_VARIABLE = "FUSECOST_TOKEN"
 _SETTINGS_VARIABLE = "_FUSECOST_SETTINGS"  # workers are new processes, so their settings go by the environment
@@ -53,7 +53,7 @@ def serve(settings: Settings) -> None:
     with ExitStack() as stack:
         if settings.workers > 1:
             os.environ[FOLDER_VARIABLE] = stack.enter_context(TemporaryDirectory(prefix="fusecost-metrics-"))
-            with starting_children():
+            with blocked(*FROM_TERMINAL):
                 resource_tracker.ensure_running()  # starting it later would unblock the signal
             # A worker is deaf to Ctrl-C until uvicorn handles it there. Here, the log's thread takes it.
             stack.enter_context(blocked(signal.SIGINT))

@@ -1,6 +1,7 @@
 """Signals are sent to the command's whole process group, as a terminal sends them."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 from conftest import free_port
 from helpers import DATASET, EXAMPLE
@@ -46,9 +48,9 @@ def has_loaded(pid, library):
 
 
 def has_a_worker_that_imports(process):
-    for child in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split():
-        with suppress(OSError):
-            if "spawn_main" in Path(f"/proc/{child}/cmdline").read_text() and has_loaded(child, "lib-dynload"):
+    for child in psutil.Process(process.pid).children():
+        with suppress(OSError, psutil.Error):
+            if re.search("spawn_main|worker_pool", " ".join(child.cmdline())) and has_loaded(child.pid, "lib-dynload"):
                 return True
     return False
 

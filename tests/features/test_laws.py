@@ -16,8 +16,8 @@ from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.ops.kinds import Category
 from fusecost.model.targets.registry import built_in_compilers
-from fusecost.report.comparison import compare, named_in
-from fusecost.report.comparison_view import comparison_view
+from fusecost.report.diff_view import diff_view
+from fusecost.report.plan_diff import diff_from_named, named_in
 from fusecost.search import planning
 from fusecost.search.refining import own_fusion
 
@@ -237,16 +237,16 @@ def test_a_library_call_has_one_price_under_every_strategy(model, strategy):
 def test_a_plan_compared_with_itself_is_equal_and_allowed(model):
     for default, amended in zip(outcomes(model, "greedy"), outcomes(model, "amend")):
         for ours, theirs in product((default, amended), repeat=2):
-            comparison = compare(ours, through_json(theirs), "theirs")
-            assert comparison["time_us"] == pytest.approx(theirs.plan.time_us, rel=1e-9)
-            assert not any(each["refusal"] for each in comparison["differences"])
-            assert ours is not theirs or comparison["differences"] == []
+            diff = diff_from_named(ours, through_json(theirs), "theirs")
+            assert diff["time_us"] == pytest.approx(theirs.plan.time_us, rel=1e-9)
+            assert not any(each["refusal"] for each in diff["differences"])
+            assert ours is not theirs or diff["differences"] == []
 
 
 @pytest.mark.parametrize("model", [*INDUCTOR, "xla-cpu"])
 def test_no_default_plan_is_predicted_to_be_slower_than_the_compilers_own(model):
     for outcome in outcomes(model, "greedy"):
-        assert outcome.plan.time_us <= (1 + 1e-8) * comparison_view(outcome, None)["time_us"]
+        assert outcome.plan.time_us <= (1 + 1e-8) * diff_view(outcome, None)["time_us"]
 
 
 def test_the_compilers_own_groups_give_way_only_to_what_the_caller_states(monkeypatch):

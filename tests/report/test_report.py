@@ -55,7 +55,7 @@ def test_a_faster_merge_has_the_times_that_score_gives(explain):
     assert answer["reasons"][0]["effect_us"] < 0
 
 
-def test_a_loop_is_shown_by_its_path(explain):
+def test_a_cycle_is_shown_by_its_path(explain):
     answer = explain(DETOUR, "add", "relu")
     assert (answer["cause"], answer["path"]) == ("loop", ["relu", "mm", "add"])
 

@@ -23,7 +23,6 @@ from fusecost.search.legality.registry import built_in_rule_names
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan, PlannedGroup
 from fusecost.search.warnings import backed_text, graph_warnings, share_text
-from fusecost.support.errors import show
 from fusecost.support.files import write_whole
 from fusecost.support.json_text import json_bytes, json_text
 from fusecost.support.prose import counted
@@ -38,24 +37,28 @@ def plan(args: Namespace) -> int:
         write_onnx = onnx_writer(source, args)
     graph = bind(source, args)
     model = load_model(args.model or default_model(graph.compiled_for))
-    options, comparison = search_options(args), None
+    options, diff = search_options(args), None
     if args.compare or args.html or args.dot or args.model_explorer:
-        from fusecost.cli import plan_views  # a plain plan does not wait for these to load
+        # A plain plan does not wait for these to load.
+        from fusecost.cli import plan_views
+        from fusecost.report.forms import PlannedFile
+        from fusecost.report.plan_diff import diff_from_named
 
         others = plan_views.other_partition(args.compare, source, graph) if args.compare else None
         outcome = planning.search(graph, model, options)
-        comparison = plan_views.write_views(source, outcome, model, others, args)
+        diff = diff_from_named(outcome, others, args.compare.name) if others else None
+        plan_views.write_views(PlannedFile(args.graph.name, source, dict(args.dim), graph, model, outcome, diff), args)
     else:
         outcome = planning.search(graph, model, options)
     if write_onnx:
         write_onnx(graph, outcome)
     if args.json:
-        more = {"comparison": comparison} if comparison else {}
+        more = {"comparison": diff} if diff else {}
         sys.stdout.buffer.writelines([json_bytes(outcome.plan.to_json() | more), b"\n"])
     else:
         _print_plan(outcome.plan, _device_text(model.target, outcome.plan, options))
-        if comparison:
-            plan_views.print_comparison(comparison, outcome.plan)
+        if diff:
+            plan_views.print_diff(diff, outcome.plan)
         _note_removals(outcome.plan.removed)
         warn(outcome.plan.warnings)
     args.kept = args, source, outcome  # in a cycle, so that no time goes on taking them apart before the exit
@@ -77,8 +80,7 @@ def convert(args: Namespace) -> int:
 def bind(source: GraphSource, args: Namespace) -> Graph:
     graph = source.bind(dims := dict(args.dim))
     program_of(graph)  # finds the last kinds of fault
-    used = source.sizes_used(dims, graph)
-    warn(f"the graph has no symbolic dimension {show(name)}" for name in dims if name not in used)
+    warn(each.text for each in source.unused_dims(dims, graph))
     return graph
 
 

@@ -15,7 +15,7 @@ from fusecost.readers.loading import read_file
 
 def inspect(args: Namespace) -> int:
     source = read_file(args.graph)
-    graph = bind(source, args) if args.dim or source.assumed.keys() >= {*source.symbols} else None
+    graph = bind(source, args) if args.dim or source.is_sized else None
     summary: dict[str, Any] = {
         "name": source.name,
         "format": source.format,

@@ -7,33 +7,22 @@ from typing import Any
 from fusecost.cli.output import print_table, printable, warn
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph
-from fusecost.model.cost_model import CostModel
 from fusecost.readers.loading import is_document, read_file
 from fusecost.readers.source import GraphSource
-from fusecost.report.comparison import Named, compare, named_in
-from fusecost.report.exports import as_dot, as_model_explorer
-from fusecost.report.pages import page
-from fusecost.report.plan_view import Subject, plan_view
+from fusecost.report.forms import Form, PlannedFile
+from fusecost.report.plan_diff import Named, named_in
 from fusecost.search.plan import Plan
-from fusecost.search.planning import Outcome
 from fusecost.support.errors import InputError
 from fusecost.support.files import write_whole
-from fusecost.support.json_text import json_bytes, parse_json
+from fusecost.support.json_text import parse_json
+from fusecost.support.prose import counted
 
 
-def write_views(
-    source: GraphSource, outcome: Outcome, model: CostModel, others: Named | None, args: Namespace
-) -> dict[str, Any] | None:
-    """Returns the comparison with the other partition, if there is one."""
-    comparison = None if others is None else compare(outcome, others, args.compare.name)
-    if args.html:
-        subject = Subject.of(args.graph.name, source, dict(args.dim), outcome.task.graph)
-        write_whole(args.html, page("plan", plan_view(outcome, model, subject, comparison)))
-    if args.dot:
-        write_whole(args.dot, as_dot(outcome))
-    if args.model_explorer:
-        write_whole(args.model_explorer, json_bytes(as_model_explorer(outcome)))
-    return comparison
+def write_views(planned: PlannedFile, args: Namespace) -> None:
+    paths: dict[Form, Path | None] = {"page": args.html, "dot": args.dot, "model-explorer": args.model_explorer}
+    for form, path in paths.items():
+        if path:
+            write_whole(path, planned.written_as(form))
 
 
 def other_partition(path: Path, source: GraphSource, graph: Graph) -> Named:
@@ -61,7 +50,7 @@ def compilers_groups(fused: Path, source: GraphSource, graph: Graph) -> list[lis
 
 
 def _own_kernels_in(path: Path, compiled: GraphSource, graph: Graph) -> list[list[str]]:
-    other = compiled.bind() if compiled.assumed.keys() >= {*compiled.symbols} else None
+    other = compiled.bind() if compiled.is_sized else None
     if other is None or not other.fused:
         raise InputError(
             f"{path} is not a GE graph, an ONNX model or a module with fusions, so it does not say what was fused"
@@ -71,17 +60,17 @@ def _own_kernels_in(path: Path, compiled: GraphSource, graph: Graph) -> list[lis
     return list(map(list, other.fused.values()))
 
 
-def print_comparison(comparison: dict[str, Any], found: Plan) -> None:
+def print_diff(diff: dict[str, Any], found: Plan) -> None:
     def shown(groups: list[list[str]]) -> str:
         return " | ".join(map(" ".join, groups))
 
     rows = [
         (f"{each['ours_us']:,.1f}", f"{each['theirs_us']:,.1f}", f"{shown(each['ours'])}  ->  {shown(each['theirs'])}")
-        for each in comparison["differences"]
+        for each in diff["differences"]
     ]
-    other, times = printable(comparison["other"]), f"{comparison['time_us']:,.1f} us, against {found.time_us:,.1f} us"
-    print(f"\n{other} differs in {len(rows)} place{'s' * (len(rows) != 1)}: {times}")
+    other, times = printable(diff["other"]), f"{diff['time_us']:,.1f} us, against {found.time_us:,.1f} us"
+    print(f"\n{other} differs in {counted(len(rows), 'place')}: {times}")
     if rows:
         print_table([("ours us", "theirs us", "ours  ->  theirs"), *rows], ">><")
-    refusals = dict.fromkeys(each["refusal"] for each in comparison["differences"] if each["refusal"])
-    warn(f"our rules refuse a group of {comparison['other']}: {refusal}" for refusal in refusals)
+    refusals = dict.fromkeys(each["refusal"] for each in diff["differences"] if each["refusal"])
+    warn(f"our rules refuse a group of {diff['other']}: {refusal}" for refusal in refusals)

@@ -8,6 +8,7 @@ from math import log2
 
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph
+from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import GraphError, InputError, show
 
 Dims = Mapping[str, int]
@@ -28,6 +29,11 @@ class GraphSource:
     compiled_for: str = ""
     # Of its ops and tensors, where the file has more than its graph does.
     names: Callable[[], Iterable[str]] = field(default=tuple, kw_only=True)
+
+    @property
+    def is_sized(self) -> bool:
+        """Whether it can be bound with no sizes given."""
+        return self.assumed.keys() >= {*self.symbols}
 
     def bind(self, dims: DimsOrRanges | None = None) -> Graph:
         ranges = {symbol: _as_range(symbol, size) for symbol, size in (dims or {}).items()}
@@ -61,6 +67,13 @@ class GraphSource:
             return name in self.symbols or (bool(colon) and is_owned)
 
         return {**self.assumed, **{name: size for name, size in dims.items() if is_known(name)}}
+
+    def unused_dims(self, dims: DimsOrRanges, graph: Graph) -> list[Diagnostic]:
+        used = self.sizes_used(dims, graph)
+        unused = (name for name in dims if name not in used)
+        return [
+            Diagnostic("unused_dim", f"the graph has no symbolic dimension {show(name)}", (name,)) for name in unused
+        ]
 
     def fused_groups(self, unfused: "GraphSource", graph: Graph) -> list[list[str]] | None:
         """What its compiler fused, as groups of the nodes of a graph from before that. None if the file cannot tell."""

@@ -8,8 +8,8 @@ from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
 from fusecost.model.reach import in_words
 from fusecost.model.scorer import on_device
-from fusecost.readers.source import DimsOrRanges, GraphSource
-from fusecost.report.comparison_view import comparison_view
+from fusecost.readers.source import DimsOrRanges
+from fusecost.report.diff_view import diff_view
 from fusecost.report.findable import findable_names
 from fusecost.report.nodes import node_views, tensor_text
 from fusecost.report.verdicts import Judge
@@ -18,7 +18,7 @@ from fusecost.search.planning import Outcome
 from fusecost.search.warnings import backed_text, share_text
 
 MAX_NEIGHBOURS = 6  # of a group on each side, the nearest in the order
-_CYCLE_REACH = 2000
+_CYCLE_VISITS = 2000  # groups, in the search for a cycle between two
 
 
 class Subject(NamedTuple):
@@ -28,18 +28,14 @@ class Subject(NamedTuple):
     dims: DimsOrRanges | None = None
     names: Iterable[str] = ()  # in the file
 
-    @classmethod
-    def of(cls, file: str, source: GraphSource, dims: DimsOrRanges, graph: Graph) -> "Subject":
-        return cls(file, source.sizes_used(dims, graph), source.names())
-
 
 def plan_view(
-    outcome: Outcome, model: CostModel, subject: Subject, comparison: dict[str, Any] | None = None
+    outcome: Outcome, model: CostModel, subject: Subject, diff: dict[str, Any] | None = None
 ) -> dict[str, Any]:
-    """Without a comparison, the plan is compared with its compiler's own, where that is known."""
+    """Without a diff, the plan is compared with its compiler's own, where that is known."""
     graph, plan = outcome.task.graph, outcome.plan
     stated = on_device(model, plan.device and {"rates": {}} | plan.device)
-    judge = Judge(outcome, stated, with_trees=False, reach=_CYCLE_REACH)
+    judge = Judge(outcome, stated, with_trees=False, max_visits=_CYCLE_VISITS)
     return plan.to_json() | {
         "name": graph.name,
         "file": subject.file,
@@ -50,7 +46,7 @@ def plan_view(
         "nodes": node_views(graph, range(len(judge.flow.nodes))),
         "groups": _groups(outcome, judge),
         "verdicts": _verdicts(judge),
-        "comparison": comparison_view(outcome, comparison),
+        "comparison": diff_view(outcome, diff),
         "findable": list(map(list, findable_names(graph, plan, subject.names))),
     }
 

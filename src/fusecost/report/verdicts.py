@@ -27,12 +27,12 @@ def runs_text(runs: float) -> str:
 
 @dataclass
 class Judge:
-    """A verdict has a `cause`: `rule`, `loop`, `forced`, `faster`, `slower`, `tie` or `missed`."""
+    """A verdict has a `cause`: `rule`, `loop` (a cycle), `forced`, `faster`, `slower`, `tie` or `missed`."""
 
     outcome: Outcome
     model: CostModel
     with_trees: bool  # LightGBM's own contributions are too slow for every pair of a large plan
-    reach: int | None = None  # groups that the search for a loop may visit
+    max_visits: int | None = None  # groups that the search for a cycle may visit
     home: dict[int, int] = field(default_factory=dict)  # by node, its group's place in the plan
 
     def __post_init__(self) -> None:
@@ -68,8 +68,8 @@ class Judge:
         whole = Group(nodes, writes, frozenset(mark for side in sides for mark in side.marks if mark[0] in writes))
         refusal = self._refusal(whole)
         if (not refusal or refusal.code in _UNLINKED) and (path := self._detour(first, second)):
-            why = f"a path between their groups runs through others, so one kernel would loop: {describe_path(path)}"
-            return {"cause": "loop", "text": why, "path": path}
+            why = "a path between their groups runs through others, so fusing them would close a cycle"
+            return {"cause": "loop", "text": f"{why}: {describe_path(path)}", "path": path}
         if refusal:
             return {"cause": "rule", "text": refusal.message, "code": refusal.code}
         return self._priced(sides, whole, is_fused=False)
@@ -103,9 +103,9 @@ class Judge:
         """The shortest way from one group to the other through a third, by its nodes."""
         if not any(first < place for place in self.sources[second][-1:]):  # as for each reader of a much-read tensor
             return []
-        came_from = {place: first for place in islice(self.followers[first], self.reach) if place < second}
+        came_from = {place: first for place in islice(self.followers[first], self.max_visits) if place < second}
         pending = deque(came_from)
-        while pending and len(came_from) <= (self.reach or len(self.groups)):
+        while pending and len(came_from) <= (self.max_visits or len(self.groups)):
             if second in self.followers[place := pending.popleft()]:
                 places = [second, place]
                 while places[-1] != first:

@@ -3,13 +3,12 @@
 import os
 import signal
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 # Windows has SIGBREAK, and the others have SIGHUP.
-_FROM_TERMINAL = [getattr(signal, name) for name in ("SIGINT", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
-ENDINGS = (*_FROM_TERMINAL, signal.SIGTERM)
+FROM_TERMINAL = [getattr(signal, name) for name in ("SIGINT", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+ENDINGS = (*FROM_TERMINAL, signal.SIGTERM)
 
 
 def send_to_self(number: int) -> None:
@@ -33,29 +32,3 @@ def blocked(*numbers: signal.Signals) -> Iterator[None]:
 def unblock(number: signal.Signals) -> None:
     if hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
-
-
-def ignore_terminal() -> None:
-    """For a child to call first, since on Windows `starting_children` cannot keep these signals from it."""
-    for number in _FROM_TERMINAL:
-        signal.signal(number, signal.SIG_IGN)
-
-
-@contextmanager
-def postponed() -> Iterator[None]:
-    """A signal to end takes effect after the block."""
-    arrived: list[int] = []
-    with ExitStack() as stack:
-        for number in ENDINGS if threading.current_thread() is threading.main_thread() else ():
-            before = signal.signal(number, lambda number, _: arrived.append(number))
-            stack.callback(signal.signal, number, before)
-        yield
-    for each in arrived:
-        signal.raise_signal(each)
-
-
-@contextmanager
-def starting_children() -> Iterator[None]:
-    """They never see Ctrl-C or a hangup, and none is left half started."""
-    with postponed(), blocked(*_FROM_TERMINAL):
-        yield

@@ -1,24 +1,18 @@
 """Spreads chunks over processes, and gives their scores back in order with only a few in memory."""
 
-import os
-import pickle
-import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from multiprocessing import get_context, parent_process
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 from fusecost.cli.batch.chunks import Chunk, ChunkScorer, Scored
 from fusecost.support.errors import InputError
-from fusecost.support.signals import ignore_terminal, postponed, starting_children
+from fusecost.support.worker_pool import WorkerPool, answer, ask
+from fusecost.support.workers import Supervisor, WorkerLostError
 
 ALONE_BYTES = 2**20  # of input, which are scored here sooner than other processes could start
-_MOST_ON_WINDOWS = 61  # processes in a pool
-
-_scorer: ChunkScorer  # of a worker process
 
 
 class Pool(NamedTuple):
@@ -26,60 +20,39 @@ class Pool(NamedTuple):
     size: int
 
 
-def _start_worker(shared: Any) -> None:
-    global _scorer
-    ignore_terminal()
-    _scorer = pickle.loads(shared.raw)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+def _serve(scorer: ChunkScorer, supervisor: Supervisor) -> None:
+    for chunk in supervisor.requests():
+        answer(supervisor, scorer.score, chunk)
 
 
-def _end_with_parent() -> None:
-    if parent := parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _score(chunk: Chunk) -> Scored:
-    return _scorer.score(chunk)
-
-
-@contextmanager
-def _processes(scorer: ChunkScorer, size: int) -> Iterator[ProcessPoolExecutor]:
-    # Sent down a pipe, it would keep us waiting while each worker starts, and for ever if one died meanwhile.
-    context, pickled = get_context("spawn"), pickle.dumps(scorer)
-    shared = context.RawArray("c", len(pickled))
-    shared.raw = pickled
-    executor = ProcessPoolExecutor(size, context, _start_worker, (shared,))
+def _score(workers: WorkerPool, chunk: Chunk) -> Scored:
     try:
-        yield executor
-    finally:
-        with postponed():  # a second Ctrl-C must not leave the workers behind
-            executor.shutdown(cancel_futures=True)
+        with workers.borrowed() as worker:
+            scored: Scored = ask(worker, chunk)
+    except WorkerLostError:
+        raise InputError("a worker process was ended from outside, perhaps for lack of memory") from None
+    return scored
 
 
 @contextmanager
 def local_pool(scorer: ChunkScorer, size: int, alone_bytes: int) -> Iterator[Pool]:
-    size = min(size, _MOST_ON_WINDOWS) if sys.platform == "win32" else size
-    stack, executor, seen = ExitStack(), None, 0
+    stack, waiters, workers, seen = ExitStack(), ThreadPoolExecutor(size), None, 0
 
     def submit(chunk: Chunk) -> "Future[Scored]":
-        nonlocal executor, seen
+        nonlocal workers, seen
         seen += len(chunk.text)
         if size > 1 and seen > alone_bytes:
-            if executor is None:
-                with starting_children():  # its resource tracker is a child too
-                    executor = stack.enter_context(_processes(scorer, size))
-            with starting_children():
-                return executor.submit(_score, chunk)
+            if workers is None:
+                workers = WorkerPool(partial(_serve, scorer))
+                stack.callback(workers.end)
+                stack.callback(waiters.shutdown, cancel_futures=True)
+            return waiters.submit(_score, workers, chunk)
         done = Future[Scored]()
         done.set_result(scorer.score(chunk))
         return done
 
-    try:
-        with stack:
-            yield Pool(submit, size)
-    except BrokenExecutor:
-        raise InputError("a worker process was ended from outside, perhaps for lack of memory") from None
+    with stack:
+        yield Pool(submit, size)
 
 
 def in_order(chunks: Iterable[Chunk], pool: Pool, has_more: Callable[[], bool]) -> Iterator[Scored]:

@@ -65,11 +65,11 @@ function factTable(plan, group, choose) {
 function choiceDetails(plan, choice, choose) {
   const { group, found } = choice;
   if (!group) return found && foundNote(choice);
-  const difference = plan.comparison?.byGroup.get(group);
+  const difference = plan.diff?.byGroup.get(group);
   return [
     found && foundNote(choice),
     html("h2", {}, html("span", {}, group.kernel), html("b", {}, time(group.time_us))),
-    difference && differenceSection(plan.comparison, difference, choose),
+    difference && differenceSection(plan.diff, difference, choose),
     factTable(plan, group, choose),
     verdictSection(plan, group, choose),
     tensorSection("Reads", group.reads),

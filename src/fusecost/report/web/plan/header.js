@@ -18,15 +18,15 @@ function conditions({ dims, sizes, model, device_name }) {
     `Predicted by ${model.name} for ${device_name}.`);
 }
 
-function planStats({ view, groups, comparison }) {
+function planStats({ view, groups, diff }) {
   const times = (slow, fast) => `${(slow / fast || 1).toFixed(2)}×`;
   const generated = groups.filter((group) => !group.is_library);
   const isMixed = generated.length > 0 && generated.length < groups.length;
-  const compiledUs = comparison?.isWithCompiler ? comparison.time_us : view.baseline === "compiler" && view.baseline_us;
+  const compiledUs = diff?.isWithCompiler ? diff.time_us : view.baseline === "compiler" && view.baseline_us;
   return [
     stat(time(view.time_us), "this plan"),
-    compiledUs !== false && stat(time(compiledUs), comparison?.isPredicted ? "the compiler's plan" : "as compiled"),
-    comparison?.isWithCompiler === false && stat(time(comparison.time_us), shortened(comparison.other, 28)),
+    compiledUs !== false && stat(time(compiledUs), diff?.isPredicted ? "the compiler's plan" : "as compiled"),
+    diff?.isWithCompiler === false && stat(time(diff.time_us), shortened(diff.other, 28)),
     stat(time(view.unfused_us), "unfused"),
     compiledUs === false ? stat(times(view.unfused_us, view.time_us), "speedup over unfused") : stat(times(compiledUs, view.time_us), "speedup over the compiler"),
     compiledUs === false && isMixed &&
@@ -39,16 +39,16 @@ function planStats({ view, groups, comparison }) {
 
 const planHeader = (plan) => html("header", {}, heading(plan), planStats(plan), warningList(plan.view.warnings), conditions(plan.view));
 
-function gapSentence(comparison) {
-  const { differences, refused, gain, other } = comparison;
-  const named = comparison.isPredicted ? `${other}, as we predict it,` : other;
-  if (!differences.length) return comparison.isWithCompiler ? `We would change nothing: ${named} is the same as this one.` : `${named} is the same as this plan.`;
+function gapSentence(diff) {
+  const { differences, refused, gain, other } = diff;
+  const named = diff.isPredicted ? `${other}, as we predict it,` : other;
+  if (!differences.length) return diff.isWithCompiler ? `We would change nothing: ${named} is the same as this one.` : `${named} is the same as this plan.`;
   const amount = (us, isRefused) => html("b", { class: gainKind(us, isRefused) }, gainText(us));
   const places = count(differences.length, "place");
-  const start = comparison.isWithCompiler ? `We would change ${named} in ${places}. That ` : `This plan differs from ${named} in ${places}, and `;
+  const start = diff.isWithCompiler ? `We would change ${named} in ${places}. That ` : `This plan differs from ${named} in ${places}, and `;
   const allowedGain = gain - total(refused, (each) => each.gain);
   return [
-    start, amount(gain, refused.length > 0), gain !== 0 && ` in all (${shareOf(Math.abs(gain), comparison.time_us)}).`,
+    start, amount(gain, refused.length > 0), gain !== 0 && ` in all (${shareOf(Math.abs(gain), diff.time_us)}).`,
     refused.length > 0 && [" ", html("span", { class: "tag refused" }, "refused"), ` Our rules refuse the other plan in ${count(refused.length, "place")}`],
     refused.length > 0 && (refused.length < differences.length ? ["; in the rest, this plan ", amount(allowedGain), "."] : "."),
   ];
@@ -60,14 +60,14 @@ function linesInBrief(lines) {
 }
 
 function planAnswer(plan, choose) {
-  const { comparison, costliest, view } = plan;
+  const { diff, costliest, view } = plan;
   const link = (group, text) => html("button", { class: "link", onclick: () => choose({ group }) }, text);
-  const first = comparison?.ranked[0];
-  const lines = first ? comparison.lines(first) : [];
+  const first = diff?.ranked[0];
+  const lines = first ? diff.lines(first) : [];
   return html("section", { class: "answer" },
-    comparison && html("p", { class: "gap" }, gapSentence(comparison)),
+    diff && html("p", { class: "gap" }, gapSentence(diff)),
     first && !first.refusal && html("p", { class: "largest" },
-      `The largest ${comparison.noun}: `, link(first.main, comparison.action(first)), lines.length > 0 && ` at ${linesInBrief(lines)}`,
+      `The largest ${diff.noun}: `, link(first.main, diff.action(first)), lines.length > 0 && ` at ${linesInBrief(lines)}`,
       first.alike.length > 1 && ` (${first.alike.length} times)`, ", which ", html("b", { class: gainKind(first.gainOfAll) }, gainText(first.gainOfAll))),
     costliest && html("p", { class: "costliest" },
       "The costliest kernel: ", link(costliest, costliest.kernel),

@@ -20,9 +20,9 @@ class SideList {
   }
 
   makeTabs() {
-    const { comparison } = this.plan;
-    if (!comparison?.differences.length) return new Map();
-    const labels = { differences: count(comparison.differences.length, comparison.noun), kernels: "Kernels" };
+    const { diff } = this.plan;
+    if (!diff?.differences.length) return new Map();
+    const labels = { differences: count(diff.differences.length, diff.noun), kernels: "Kernels" };
     return new Map(Object.entries(labels).map(([name, label]) => [name, html("button", { onclick: () => this.showTab(name) }, label)]));
   }
 

@@ -44,7 +44,7 @@ class Picture {
     this.element = html("main", {}, this.viewport.element,
       html("div", { class: "tools soft" },
         Object.entries(LEGEND).map(([kind, label]) => html("span", { class: `key ${kind}` }, label)),
-        plan.comparison?.differences.length > 0 && html("span", { class: "key differs" }, "in this difference"),
+        plan.diff?.differences.length > 0 && html("span", { class: "key differs" }, "in this difference"),
         this.extent,
         html("span", { class: "buttons" },
           button("−", "Zoom out", () => this.viewport.zoomBy(1 / ZOOM_STEP)),
@@ -63,7 +63,7 @@ class Picture {
   }
 
   mark(group, op) {
-    const differing = new Set(this.plan.comparison?.byGroup.get(group)?.places);
+    const differing = new Set(this.plan.diff?.byGroup.get(group)?.places);
     for (const box of this.element.querySelectorAll(".box")) {
       const place = Number(box.dataset.key);
       box.classList.toggle("chosen", place === group.place);

@@ -12,7 +12,7 @@ class Plan {
     for (const verdict of view.verdicts) for (const place of verdict.between) this.groups[place].verdicts.push(verdict);
     this.alike = Map.groupBy(this.groups, (group) => group.likeness);
     this.costliest = greatest(this.groups, (group) => group.time_us);
-    this.comparison = view.comparison && new Comparison(this, view.comparison);
+    this.diff = view.comparison && new PlanDiff(this, view.comparison);
   }
 
   link(group) {
@@ -51,7 +51,7 @@ class Plan {
 
   // A choice has a `group`, and may have an `op` of it to mark. This is the one that the page opens on.
   opening() {
-    return { group: this.comparison?.ranked[0]?.main ?? this.costliest };
+    return { group: this.diff?.ranked[0]?.main ?? this.costliest };
   }
 
   // From the names of a kernel, of a node or of both. Undefined if the plan has neither.

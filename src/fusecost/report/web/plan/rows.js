@@ -15,16 +15,16 @@ function kernelRows(plan, addsRepeats) {
   return rows.sort((a, b) => b.amount - a.amount);
 }
 
-function differenceRows({ comparison }) {
-  return comparison.ranked.map((difference) => {
+function differenceRows({ diff }) {
+  return diff.ranked.map((difference) => {
     const { main, alike, refusal, gainOfAll } = difference;
     const kind = gainKind(gainOfAll, Boolean(refusal));
-    const where = linesInBrief(comparison.lines(difference)) || comparison.plan.summary(main);
+    const where = linesInBrief(diff.lines(difference)) || diff.plan.summary(main);
     return {
-      label: comparison.action(difference), about: `${main.kernel} · ${where}`, repeats: alike.length > 1 && `×${alike.length}, ${time(Math.abs(difference.gain))} each`,
+      label: diff.action(difference), about: `${main.kernel} · ${where}`, repeats: alike.length > 1 && `×${alike.length}, ${time(Math.abs(difference.gain))} each`,
       amount: refusal ? 0 : Math.abs(gainOfAll), kind,
       figure: refusal ? html("span", { class: "tag refused" }, "refused") : html("span", { class: kind }, gainText(gainOfAll)),
-      choice: { group: main }, holds: (choice) => alike.includes(comparison.byGroup.get(choice.group)),
+      choice: { group: main }, holds: (choice) => alike.includes(diff.byGroup.get(choice.group)),
     };
   });
 }

@@ -1,6 +1,6 @@
 // Why a group was not fused with each of its neighbours.
 
-const CAUSES = { rule: "not allowed", loop: "would loop", slower: "slower fused", tie: "about equal", missed: "faster fused" };
+const CAUSES = { rule: "not allowed", loop: "would close a cycle", slower: "slower fused", tie: "about equal", missed: "faster fused" };
 
 // Where there are times, the text is what follows them.
 function verdictText({ text, fused_us, apart_us }) {

@@ -38,7 +38,7 @@ def named_in(document: Any) -> Named:
     return Named(groups, {tensor: mark for marks in stated for tensor, mark in marks.items()} if stated else None)
 
 
-def compare(outcome: Outcome, named: Named, label: str) -> dict[str, Any]:
+def diff_from_named(outcome: Outcome, named: Named, label: str) -> dict[str, Any]:
     """Names do not say which group writes a recomputed value. Where the plans agree, it is the one in ours."""
     theirs = _scheduled(outcome, named.groups, label)
     differing = {place for _, their_places in differences(outcome.groups, theirs) for place in their_places}
@@ -46,7 +46,7 @@ def compare(outcome: Outcome, named: Named, label: str) -> dict[str, Any]:
     theirs = [group if place in differing else ours[group.nodes] for place, group in enumerate(theirs)]
     if named.marks is not None:
         theirs = [_marked(outcome.task.flow, group, named.marks) for group in theirs]
-    return compare_with_groups(outcome, theirs, label)
+    return diff_from_groups(outcome, theirs, label)
 
 
 def _marked(flow: Dataflow, group: Group, marks: Mapping[str, Mark]) -> Group:
@@ -54,27 +54,12 @@ def _marked(flow: Dataflow, group: Group, marks: Mapping[str, Mark]) -> Group:
     return group._replace(marks=frozenset((tensor, marks[tensor]) for tensor in made if tensor in marks))
 
 
-def compare_with_groups(outcome: Outcome, theirs: list[Group], label: str) -> dict[str, Any]:
-    found = list(differences(outcome.groups, theirs))
-    return _priced(outcome, theirs, [*found, *_marked_otherwise(outcome, theirs, found)], label)
-
-
-def _marked_otherwise(outcome: Outcome, theirs: list[Group], found: list[Places]) -> Iterator[Places]:
-    """Groups that both plans have, but which store other values, and so take another time."""
-    covered = {place for our_places, _ in found for place in our_places}
-    their_place = {group.nodes: place for place, group in enumerate(theirs)}
-    estimates = outcome.task.caches[-1].estimate(theirs)
-    for place, (group, planned) in enumerate(zip(outcome.groups, outcome.plan.groups)):
-        if place not in covered and not isclose(planned.time_us, estimates[their_place[group.nodes]].time_us):
-            yield [place], [their_place[group.nodes]]
-
-
-def _priced(outcome: Outcome, theirs: list[Group], differing: list[Places], label: str) -> dict[str, Any]:
+def diff_from_groups(outcome: Outcome, theirs: list[Group], label: str) -> dict[str, Any]:
     flow, cache = outcome.task.flow, outcome.task.caches[-1]
     sides = {"ours": outcome.groups, "theirs": theirs}
     times = {side: [estimate.time_us for estimate in cache.estimate(groups)] for side, groups in sides.items()}
     found: list[dict[str, Any]] = []
-    for our_places, their_places in differing:
+    for our_places, their_places in _differing(outcome, theirs, times["theirs"]):
         difference: dict[str, Any] = {"places": our_places}
         for side, places in (("ours", our_places), ("theirs", their_places)):
             difference[side] = [[flow.nodes[number].name for number in sides[side][at].nodes] for at in places]
@@ -85,6 +70,16 @@ def _priced(outcome: Outcome, theirs: list[Group], differing: list[Places], labe
         found.append(difference | {"refusal": next((each.message for each in refusals), None)})
     found.sort(key=lambda each: (-abs(each["theirs_us"] - each["ours_us"]), each["places"]))
     return {"other": label, "time_us": fsum(times["theirs"]), "differences": found}
+
+
+def _differing(outcome: Outcome, theirs: list[Group], their_times: list[float]) -> Iterator[Places]:
+    """Also groups that both plans have, but which store other values, and so take another time."""
+    yield from (regrouped := list(differences(outcome.groups, theirs)))
+    covered = {place for our_places, _ in regrouped for place in our_places}
+    their_place = {group.nodes: place for place, group in enumerate(theirs)}
+    for place, (group, planned) in enumerate(zip(outcome.groups, outcome.plan.groups)):
+        if place not in covered and not isclose(planned.time_us, their_times[their_place[group.nodes]]):
+            yield [place], [their_place[group.nodes]]
 
 
 def _scheduled(outcome: Outcome, named: Sequence[Sequence[str]], label: str) -> list[Group]:

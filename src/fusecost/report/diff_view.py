@@ -3,32 +3,32 @@
 from typing import Any
 
 from fusecost.graph.types import ORIGINAL_OPS
-from fusecost.report.comparison import compare_with_groups
+from fusecost.report.plan_diff import diff_from_groups
 from fusecost.search.planning import Outcome
 from fusecost.search.refining.own_fusion import predicted_groups
 from fusecost.search.splitting import own_groups
 
 
-def comparison_view(outcome: Outcome, asked: dict[str, Any] | None) -> dict[str, Any] | None:
+def diff_view(outcome: Outcome, asked: dict[str, Any] | None) -> dict[str, Any] | None:
     """Its `kind` says where the other plan is from: `given`, `compiled` or `predicted`."""
-    comparison: dict[str, Any] | None = _with_compiler(outcome) if asked is None else asked | {"kind": "given"}
-    if comparison is None:
+    diff: dict[str, Any] | None = _with_compiler(outcome) if asked is None else asked | {"kind": "given"}
+    if diff is None:
         return None
-    differences = [each | _focus(outcome, each) for each in comparison["differences"]]
-    return comparison | {"differences": differences}
+    differences = [each | _focus(outcome, each) for each in diff["differences"]]
+    return diff | {"differences": differences}
 
 
 def _with_compiler(outcome: Outcome) -> dict[str, Any] | None:
     graph = outcome.task.graph
     # A node that holds several of the framework's ops is a kernel, so the file is from after its compiler's fusion.
     if graph.fused or any(ORIGINAL_OPS in node.attrs for node in graph.nodes):
-        return compare_with_groups(outcome, own_groups(outcome.task), "as compiled") | {"kind": "compiled"}
+        return diff_from_groups(outcome, own_groups(outcome.task), "as compiled") | {"kind": "compiled"}
     if (groups := predicted_groups(outcome.task)) is None:
         return None
-    comparison = compare_with_groups(outcome, groups, "the compiler's own plan")
+    diff = diff_from_groups(outcome, groups, "the compiler's own plan")
     # Such a group may stand for several kernels, so the rules for one do not apply to it.
-    differences = [each | {"refusal": None} for each in comparison["differences"]]
-    return comparison | {"kind": "predicted", "differences": differences}
+    differences = [each | {"refusal": None} for each in diff["differences"]]
+    return diff | {"kind": "predicted", "differences": differences}
 
 
 def _focus(outcome: Outcome, difference: dict[str, Any]) -> dict[str, Any]:

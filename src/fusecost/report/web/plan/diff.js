@@ -8,7 +8,7 @@ function gainKind(gain, isRefused = false) {
 
 const gainText = (gain) => (gain === 0 ? "takes the same time" : `${gain > 0 ? "saves" : "costs"} ${time(Math.abs(gain))}`);
 
-class Comparison {
+class PlanDiff {
   constructor(plan, { other, kind, time_us, differences }) {
     this.plan = plan;
     this.isWithCompiler = kind !== "given";

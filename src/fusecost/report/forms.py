@@ -1,0 +1,49 @@
+"""A plan in each of the forms that the command writes, and that the front page shows or saves."""
+
+from typing import Any, Literal, NamedTuple
+
+from fusecost.graph.types import Graph
+from fusecost.model.cost_model import CostModel
+from fusecost.readers.source import DimsOrRanges, GraphSource
+from fusecost.report.exports import as_dot, as_model_explorer
+from fusecost.report.pages import page
+from fusecost.report.plan_view import Subject, plan_view
+from fusecost.search.planning import Outcome
+from fusecost.support.errors import InputError
+from fusecost.support.json_text import json_bytes
+
+Form = Literal["view", "page", "json", "dot", "model-explorer", "onnx"]
+
+
+class PlannedFile(NamedTuple):
+    name: str  # that the user knows it by
+    source: GraphSource
+    dims: DimsOrRanges
+    graph: Graph  # the source at those sizes
+    model: CostModel
+    outcome: Outcome
+    diff: dict[str, Any] | None = None  # from the partition that the user gave
+
+    def written_as(self, form: Form) -> bytes:
+        match form:
+            case "view" | "page":
+                subject = Subject(self.name, self.source.sizes_used(self.dims, self.graph), self.source.names())
+                view = plan_view(self.outcome, self.model, subject, self.diff)
+                return json_bytes(view) if form == "view" else page("plan", view)
+            case "json":
+                return json_bytes(self.outcome.plan.to_json())
+            case "dot":
+                return as_dot(self.outcome)
+            case "model-explorer":
+                return json_bytes(as_model_explorer(self.outcome))
+            case "onnx":
+                return self._as_onnx()
+
+    def _as_onnx(self) -> bytes:
+        from fusecost.readers.onnx.source import OnnxSource  # ONNX is slow to import
+        from fusecost.report.onnx_export import as_onnx
+
+        if not isinstance(self.source, OnnxSource):
+            raise InputError("only an ONNX model can be saved as one")
+        content: bytes = as_onnx(self.source, self.dims, self.graph, self.outcome)[0].SerializeToString()
+        return content
