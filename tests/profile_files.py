@@ -4,7 +4,8 @@ import csv
 import io
 
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.training.profiles.reading import Join, read_profiles
+from fusecost.readers.timings.launches import Join
+from fusecost.training.profiles import read_profiles
 
 TENSORS = [f"{side} {what}" for side in ("Input", "Output") for what in ("Shapes", "Data Types", "Formats")]
 

@@ -16,7 +16,8 @@ from profile_files import HEADER, mul, table
 
 import fusecost
 from fusecost.readers.loading import read_content
-from fusecost.training.profiles.reading import Join, read_profiles
+from fusecost.readers.timings.launches import Join
+from fusecost.training.profiles import read_profiles
 
 MODELS = [fusecost.load_model(name) for name in ("inductor-cpu", "inductor-h200", "ascend", "xla-cpu")]
 ODDITIES += [

@@ -19,9 +19,8 @@ from fusecost.model.targets.registry import FOR_UNKNOWN
 from fusecost.model.targets.target import Target, assumed_compiler_warning
 from fusecost.readers.loading import read_document
 from fusecost.readers.source import Dims
-from fusecost.support.errors import InputError, show
-from fusecost.support.json_text import parse_json
-from fusecost.training.dropped import (
+from fusecost.readers.timings.communication import has_communication
+from fusecost.readers.timings.dropped import (
     COMMUNICATION,
     IMPOSSIBLE_TIME,
     VIEWS_ALONE,
@@ -30,12 +29,13 @@ from fusecost.training.dropped import (
     describe_dropped,
     is_possible,
 )
+from fusecost.readers.timings.tables import Table, read_table
+from fusecost.readers.timings.time_columns import checked_times_us
+from fusecost.support.errors import InputError, show
+from fusecost.support.json_text import parse_json
 from fusecost.training.graph_files import GraphFiles
 from fusecost.training.node_tables import node_names, read_node_table, timed_rows
-from fusecost.training.profiles.ascend.communication import has_communication
 from fusecost.training.references import REFERENCES, slowdowns
-from fusecost.training.tables import Table, read_table
-from fusecost.training.time_columns import checked_times_us
 
 VERSION = 1
 TIMINGS = "timings.csv"

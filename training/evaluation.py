@@ -15,7 +15,7 @@ from fusecost.support.errors import InputError, show
 from fusecost.support.prose import quoted
 from fusecost.training import metrics
 from fusecost.training.dataset import Dataset, Region, Timing, family
-from fusecost.training.profiles.reading import Profiled
+from fusecost.training.profiles import Profiled
 from fusecost.training.regions import optimum_us, planned_us, splits
 from fusecost.training.samples import by_graph, list_families, matching, samples_of
 

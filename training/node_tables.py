@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from fusecost.graph.dataflow import Dataflow
-from fusecost.training.dropped import Dropped
-from fusecost.training.tables import Table, find_header, scan_table
-from fusecost.training.time_columns import COUNTS, time_header, times_us
+from fusecost.readers.timings.dropped import NO_TIME, Dropped
+from fusecost.readers.timings.tables import Table, by_aliases, find_header, scan_table
+from fusecost.readers.timings.time_columns import COUNTS, time_header, times_us
 
 # By our name for each column, the headers that it may have; the best first.
 _ALIASES = {
@@ -37,14 +37,12 @@ def timed_rows(table: Table, dropped: Dropped) -> Table:
         if nodes and time_us:
             kept.append(row)
         else:
-            dropped.add(
-                (table.path, table.lines[row]), "its time is not a positive number" if nodes else "it names no node"
-            )
+            dropped.add((table.path, table.lines[row]), NO_TIME if nodes else "it names no node")
     return table.select(kept)
 
 
 def _pick_columns(header: list[str]) -> dict[str, str] | None:
-    found = {ours: theirs for ours, aliases in _ALIASES.items() for theirs in reversed(aliases) if theirs in header}
+    found = by_aliases(header, _ALIASES)
     time = "time_us" if "time_us" in header else time_header(header)
     if time is None or "nodes" not in found:
         return None

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fusecost.training.tables import read_table
+from fusecost.readers.timings.tables import read_table
 
 REFERENCES = "references.csv"
 REFERENCE_COLUMNS = ("graph", "batch", "reference_us")

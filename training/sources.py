@@ -1,6 +1,5 @@
 """Tells apart what `train`, `evaluate` and `featurize` are given: data sets, tables, libsvm rows and profiles."""
 
-import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,15 +13,16 @@ import numpy as np
 from fusecost.features import schema
 from fusecost.model.targets.migration import miscount_warning
 from fusecost.readers.loading import is_json
+from fusecost.readers.timings.dropped import IMPOSSIBLE_TIME, Dropped, describe_dropped, is_possible
+from fusecost.readers.timings.kernel_tables import read_kernel_table
+from fusecost.readers.timings.launches import Join
+from fusecost.readers.timings.runs import profile_files
 from fusecost.support.errors import InputError
 from fusecost.training.dataset import FILES, PAIRS, TIMINGS, Dataset, read_dataset
-from fusecost.training.dropped import IMPOSSIBLE_TIME, Dropped, describe_dropped, is_possible
 from fusecost.training.graph_files import GraphFiles, is_graph_file
 from fusecost.training.libsvm import read_rows, sidecar
 from fusecost.training.node_tables import is_node_table, read_node_table
-from fusecost.training.profiles.ascend.exports import exported_tables, is_exported_table
-from fusecost.training.profiles.kernel_tables import read_kernel_table
-from fusecost.training.profiles.reading import Join, Profiled, read_profiles
+from fusecost.training.profiles import Profiled, read_profiles
 from fusecost.training.row_formats import row_formats
 from fusecost.training.samples import Samples, join, samples_of
 
@@ -74,7 +74,7 @@ def _is_compiler_open(source: Source) -> bool:
 def _reader(path: Path, how: Join) -> Callable[[Join], Source] | None:
     """None for a profile."""
     if not path.is_file():
-        is_profile = not (path / TIMINGS).exists() and exported_tables(path)
+        is_profile = not (path / TIMINGS).exists() and profile_files(path)
         return None if is_profile else partial(_read_dataset, path)
     if sidecar(path).is_file():
         return lambda _: _ready_rows(read_rows, path)
@@ -134,8 +134,7 @@ def files_of(source: Path, planned: Sequence[Path]) -> list[Path]:
         return [*(table.parent / name for name in FILES), *_graph_files_among(planned, table)]
     if not source.is_dir():
         return [sidecar(source)] if source.is_file() and sidecar(source).exists() else []
-    inside = [path for path in planned if Path(os.path.realpath(path)).is_relative_to(source.resolve())]
-    return [source / TIMINGS, *filter(is_exported_table, [*source.rglob("*"), *inside])]
+    return [source / TIMINGS, *profile_files(source, planned)]
 
 
 def _graph_files_among(planned: Sequence[Path], table: Path) -> list[Path]:

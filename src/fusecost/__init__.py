@@ -158,7 +158,7 @@ def _read(
     paths: Sequence[_Path], graph: _Path | None, fused: Sequence[_Path], base: CostModel | None
 ) -> "list[Source]":
     """Rows that are dropped from a profile are logged, and so is a guess at the compiler."""
-    from fusecost.training.profiles.reading import Join
+    from fusecost.readers.timings.launches import Join
     from fusecost.training.sources import notes_on, read_sources
 
     codegen = base.target.compiler.name if base else None

@@ -17,9 +17,9 @@ from fusecost.model.storage import with_digest
 from fusecost.model.targets.migration import stored_target
 from fusecost.model.targets.registry import find_compiler
 from fusecost.model.targets.target import Target
+from fusecost.readers.timings.launches import Join
 from fusecost.sklearn import Featurizer
 from fusecost.training.dataset import read_dataset
-from fusecost.training.profiles.reading import Join
 from fusecost.training.sources import read_sources
 
 BROADCAST = document({"x": [4096, 1], "b": [4096, 512]}, node("s", "Sin", "x"), node("y", "Add", "s", "b"))

@@ -13,7 +13,7 @@ from onnx_runtime import LEVELS, ort
 
 import fusecost
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.training.profiles.reading import Join
+from fusecost.readers.timings.launches import Join
 from fusecost.training.sources import read_sources
 
 

@@ -9,8 +9,8 @@ from helpers import DATASET, EXAMPLE, FIXTURES, document, node
 from profile_files import HEADER, dropped, mul, table, times
 
 import fusecost
+from fusecost.readers.timings.dropped import COMMUNICATION, IMPOSSIBLE_TIME, VIEWS_ALONE
 from fusecost.training.dataset import read_dataset
-from fusecost.training.dropped import COMMUNICATION, IMPOSSIBLE_TIME, VIEWS_ALONE
 from fusecost.training.sources import read_samples
 
 GE_ONNX = 'ir_version: 6\nproducer_name: "GE"\ngraph {\n  node {\n    output: "x:0"\n    op_type: "ge:Data"\n  }\n}\n'

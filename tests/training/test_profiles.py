@@ -10,7 +10,8 @@ from sklearn.datasets import load_svmlight_file
 import fusecost
 from fusecost.compilers.flex_deployer import outlines as flex_deployer
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.training.profiles.reading import Join, read_profiles
+from fusecost.readers.timings.launches import Join
+from fusecost.training.profiles import read_profiles
 from fusecost.training.sources import read_samples
 
 TABLES = SAMPLES / "ascend_profiles"

@@ -22,10 +22,10 @@ from fusecost.model.storage import load_model
 from fusecost.model.targets.migration import stored_target
 from fusecost.model.targets.registry import FOR_UNKNOWN
 from fusecost.model.targets.target import LEARNED, Target, assumed_compiler_warning
+from fusecost.readers.timings.dropped import IMPOSSIBLE_TIME, is_possible
 from fusecost.support.errors import InputError, show
 from fusecost.training import fitting
 from fusecost.training.dataset import Refused, Timing
-from fusecost.training.dropped import IMPOSSIBLE_TIME, is_possible
 from fusecost.training.frames.cells import Record, graph_in, group_in, read_records, text_in
 from fusecost.training.frames.matrices import check_same_target, in_schema_order, schema_version_of
 from fusecost.training.frames.rows import TARGET, frame_of_rows

@@ -18,6 +18,7 @@ from fusecost.features import schema
 from fusecost.model.cost_model import CostModel
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model, save_model
+from fusecost.readers.timings.launches import Join
 from fusecost.report.evaluation_view import evaluation_view
 from fusecost.report.pages import page
 from fusecost.search.options import Options
@@ -25,7 +26,7 @@ from fusecost.support.errors import InputError, show
 from fusecost.support.files import is_stream, write_whole
 from fusecost.training import evaluation, fitting
 from fusecost.training.libsvm import check_sidecar_is_free, sidecar, write_rows
-from fusecost.training.profiles.reading import Join, Profiled
+from fusecost.training.profiles import Profiled
 from fusecost.training.row_formats import RowFormat, row_formats
 from fusecost.training.source_rules import with_rules_of
 from fusecost.training.sources import Source, as_samples, notes_on, only_one, read_sources, with_graphs

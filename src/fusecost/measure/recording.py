@@ -15,11 +15,11 @@ from filelock import FileLock, Timeout
 from fusecost.graph.types import Graph
 from fusecost.measure.selection import Comparison, key_of
 from fusecost.readers.graph_json import graph_to_json
+from fusecost.readers.timings.tables import read_table
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import write_whole
 from fusecost.training.dataset import PAIRS, REFUSALS, VERSION, Dataset, Refused, TimedPair, Timing, read_dataset
 from fusecost.training.references import REFERENCE_COLUMNS, REFERENCES
-from fusecost.training.tables import read_table
 
 _HEADERS = {"timings.csv": "graph,nodes,time_us,batch\n", "merges.csv": "graph,left,right,left_us,right_us,fused_us\n"}
 _GRAPHS = "graphs.jsonl.gz"

@@ -10,8 +10,8 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from fusecost.measure.channel import Channel
+from fusecost.readers.timings.dropped import is_possible
 from fusecost.support.errors import InputError, show
-from fusecost.training.dropped import is_possible
 
 # With no stated timeout, patience follows the runner's own pace.
 FIRST_SECONDS, LEAST_SECONDS = 300.0, 10.0

@@ -5,10 +5,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from fusecost.support.prose import counted
+
 Place = tuple[Path, int]  # a file and a line, or the number of a row or an event
 
 LEAST_US, MOST_US = 1e-3, 3.6e9
 IMPOSSIBLE_TIME = "its time is under a nanosecond or over an hour, which no kernel takes"
+NO_TIME = "its time is not a positive number"
 COMMUNICATION = "communication, whose time includes waiting for other devices"
 VIEWS_ALONE = "it holds only views, which run no kernel"
 _SHOWN_RANGES = 12
@@ -36,5 +39,4 @@ def describe_dropped(entry: dict[str, Any]) -> str:
     runs = [[line for _, line in run] for _, run in groupby(enumerate(entry["lines"]), lambda at: at[1] - at[0])]
     shown = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:_SHOWN_RANGES]]
     more = ", ...; --report lists all" if len(runs) > _SHOWN_RANGES else ""
-    rows = "1 row" if entry["count"] == 1 else f"{entry['count']} rows"
-    return f"{entry['file']}: dropped {rows}: {entry['reason']} (at {', '.join(shown)}{more})"
+    return f"{entry['file']}: dropped {counted(entry['count'], 'row')}: {entry['reason']} (at {', '.join(shown)}{more})"

@@ -1,7 +1,7 @@
 """Finds the column of a table that has times, and reads it in microseconds."""
 
+from fusecost.readers.timings.tables import Table
 from fusecost.support.errors import InputError
-from fusecost.training.tables import Table
 
 COUNTS = ("instances", "count", "calls")  # headers of what a total time is divided by
 

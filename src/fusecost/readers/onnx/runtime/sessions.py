@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fusecost.graph.types import Shape
+from fusecost.readers.timings.dropped import MOST_US, Place
+from fusecost.readers.timings.launches import Profile
 from fusecost.support.errors import InputError
-from fusecost.training.dropped import MOST_US, Place
-from fusecost.training.profiles.launches import Profile
 
 _SUFFIX = "_kernel_time"
 _CPU = "CPUExecutionProvider"
@@ -46,10 +46,6 @@ Run = list[Kernel]
 @dataclass
 class Session(Profile):
     runs: list[Run] = field(default_factory=list)
-
-    def drop_all(self, kernels: list[Kernel], reason: str) -> None:
-        for kernel in kernels:
-            self.drop(kernel.place, reason)
 
 
 def is_session(document: Any) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Sequence
 
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph, Node
-from fusecost.training.profiles.onnx_runtime.values import Values, data_inputs
+from fusecost.readers.onnx.runtime.values import Values, data_inputs
 
 _BLOCKED = "com.microsoft.nchwc."  # the ops that work on channels in blocks
 REORDERS = (f"{_BLOCKED}ReorderInput", f"{_BLOCKED}ReorderOutput")

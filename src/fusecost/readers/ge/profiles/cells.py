@@ -1,42 +1,52 @@
 """Makes a graph of one op from a row of an Ascend table, for kernels that are known only by their type and tensors."""
 
-from fusecost.features.program import program_of
+from typing import NamedTuple
+
 from fusecost.graph.build import build_graph
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.dtypes import canonical_dtype
 from fusecost.graph.layouts import canonical_format
 from fusecost.graph.types import Graph, Node, Tensor
 from fusecost.readers.ge.dump import MAX_RANK
+from fusecost.readers.timings.dropped import VIEWS_ALONE
 from fusecost.support.errors import InputError, show
-from fusecost.training.dropped import VIEWS_ALONE
-from fusecost.training.profiles.launches import Cells
 
 _NO_INFORMATION = ("N/A", "#N/A")
 
 
-def graph_of(cells: Cells) -> Graph:
-    """Raises InputError, with the reason to drop the row."""
-    inputs, outputs = _tensors(*cells[1:4]), _tensors(*cells[4:])
-    if not any(outputs):
-        raise InputError("the shapes of its outputs were not recorded")
-    sides = {"input": inputs, "output": outputs}
-    names = [tuple(f"{side}{at}" if t else "" for at, t in enumerate(tensors)) for side, tensors in sides.items()]
-    tensors = {name: tensor for name, tensor in zip(names[0] + names[1], inputs + outputs) if tensor}
-    node = Node(cells.type, cells.type, names[0], names[1], dialect="ge")
-    graph = build_graph(cells.type, tensors, [node], list(filter(None, node.outputs)), compiled_for="ascend")
-    if not dataflow_of(graph).nodes:
-        raise InputError(VIEWS_ALONE)
-    program_of(graph)  # finds the last kinds of fault
-    if not any(tensor and tensor.numel for tensor in outputs):
-        raise InputError("it has no elements to work on")
-    return graph
+class Cells(NamedTuple):
+    """A kernel's type and tensors, as an Ascend table writes them."""
 
+    type: str
+    input_shapes: str
+    input_data_types: str
+    input_formats: str
+    output_shapes: str
+    output_data_types: str
+    output_formats: str
 
-def recorded_outputs(cells: Cells) -> list[Tensor]:
-    try:
-        return list(filter(None, _tensors(*cells[4:])))
-    except InputError:
-        return []
+    def graph(self) -> Graph:
+        """Raises InputError, with the reason to drop the row."""
+        inputs, outputs = _tensors(*self[1:4]), _tensors(*self[4:])
+        if not any(outputs):
+            raise InputError("the shapes of its outputs were not recorded")
+        sides = {"input": inputs, "output": outputs}
+        names = [tuple(f"{side}{at}" if t else "" for at, t in enumerate(tensors)) for side, tensors in sides.items()]
+        tensors = {name: tensor for name, tensor in zip(names[0] + names[1], inputs + outputs) if tensor}
+        node = Node(self.type, self.type, names[0], names[1], dialect="ge")
+        graph = build_graph(self.type, tensors, [node], list(filter(None, node.outputs)), compiled_for="ascend")
+        if not dataflow_of(graph).nodes:
+            raise InputError(VIEWS_ALONE)
+        if not any(tensor and tensor.numel for tensor in outputs):
+            raise InputError("it has no elements to work on")
+        return graph
+
+    def outputs(self) -> list[Tensor]:
+        """Those that were recorded, and can be read."""
+        try:
+            return list(filter(None, _tensors(*self[4:])))
+        except InputError:
+            return []
 
 
 def _tensors(shapes: str, dtypes: str, formats: str) -> list[Tensor | None]:

@@ -4,13 +4,14 @@ import re
 from pathlib import Path
 
 from fusecost.readers.foreign import HEAD_BYTES, foreign_kind
+from fusecost.readers.ge.profiles.cells import Cells
+from fusecost.readers.ge.profiles.exports import empty_profile
+from fusecost.readers.timings.communication import communicates
+from fusecost.readers.timings.dropped import COMMUNICATION, NO_TIME
+from fusecost.readers.timings.launches import ABSENT, Launch, Profile
+from fusecost.readers.timings.tables import Table, by_aliases, scan_table
+from fusecost.readers.timings.time_columns import COUNTS, time_header, times_us
 from fusecost.support.errors import InputError
-from fusecost.training.dropped import COMMUNICATION
-from fusecost.training.profiles.ascend.communication import communicates
-from fusecost.training.profiles.ascend.exports import empty_profile
-from fusecost.training.profiles.launches import Cells, Launch, Profile
-from fusecost.training.tables import Table, scan_table
-from fusecost.training.time_columns import COUNTS, time_header, times_us
 
 _ALIASES = {
     "name": ("op_name", "name", "kernel_name", "kernel"),
@@ -21,7 +22,6 @@ _ALIASES = {
     "fusion_op": ("fusion_op",),
     **{name: (name,) for name in ("model_id", "device_id", "original_ops", *Cells._fields[1:])},
 }
-ABSENT = ("", "N/A", "NA", "#N/A", "NONE")
 
 
 def read_kernel_table(path: Path) -> Table:
@@ -33,7 +33,7 @@ def read_kernel_table(path: Path) -> Table:
 
 
 def _pick_columns(header: list[str]) -> dict[str, str] | None:
-    found = {ours: theirs for ours, aliases in _ALIASES.items() for theirs in reversed(aliases) if theirs in header}
+    found = by_aliases(header, _ALIASES)
     if {"fusion_op", "original_ops"} <= found.keys():
         return found
     time = time_header(header)
@@ -65,7 +65,7 @@ def profile_of(table: Table) -> Profile:
         elif communicates(_op_type(cell, profile)):
             profile.drop(place, COMMUNICATION)
         elif not time_us:
-            profile.drop(place, "its time is not a positive number")
+            profile.drop(place, NO_TIME)
         else:
             profile.add(launch)
     return profile

@@ -16,11 +16,11 @@ from fusecost.readers.ge.relations import fusion_groups
 from fusecost.readers.ge.source import dump_of
 from fusecost.readers.ge.text import is_ge_text
 from fusecost.readers.loading import is_json, read_file
-from fusecost.readers.source import GraphSource
+from fusecost.readers.timings.kernel_tables import is_fusion_table, model_id, read_kernel_table
+from fusecost.readers.timings.launches import Join
+from fusecost.readers.timings.tables import Table
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import objects, parse_json, typed_field
-from fusecost.training.profiles.kernel_tables import is_fusion_table, model_id, read_kernel_table
-from fusecost.training.tables import Table
 
 
 @dataclass
@@ -32,11 +32,6 @@ class Naming:
     # By model id, "" for any, and kernel name. No group: the compiler made it. Several: they share its code.
     groups: dict[str, dict[str, list[Group]]] = field(default_factory=lambda: {"": {}})
     kernels: dict[Group, list[str]] = field(default_factory=dict)  # of a plan's group, all of which must be timed
-
-    @classmethod
-    def of(cls, source: GraphSource, graph: Graph) -> "Naming":
-        dump = dump_of(source)
-        return cls(graph, NodeFinder(graph, fusion_groups(dump) if dump else ()), Counter(dump.tasks if dump else ()))
 
     def named(self, model: str, kernel: str) -> list[Group] | None:
         return self.groups.get(model, {}).get(kernel, self.groups[""].get(kernel))
@@ -102,3 +97,20 @@ class Naming:
             self.kernels[group] = kernels
             for kernel in kernels if group.nodes else ():
                 self.groups[""].setdefault(kernel, []).append(group)
+
+
+def read_naming(how: Join, fusion_tables: list[Table]) -> Naming | None:
+    if not how.graphs:
+        if how.fused or how.model_id or how.dims:
+            raise InputError("--fused, --model-id and --dim need the graph that was profiled; give it with --graph")
+        return None
+    if len(how.graphs) > 1:
+        raise InputError("these profiles take one --graph; `featurize` each graph's, and train on the rows")
+    source = read_file(how.graphs[0])
+    graph, dump = source.bind(how.dims), dump_of(source)
+    naming = Naming(graph, NodeFinder(graph, fusion_groups(dump) if dump else ()), Counter(dump.tasks if dump else ()))
+    for table in fusion_tables:
+        naming.add_table(table)
+    for path in how.fused:
+        naming.add_file(path)
+    return naming

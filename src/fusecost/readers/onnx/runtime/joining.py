@@ -2,33 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph, Shape
+from fusecost.readers.onnx.runtime.holding import MISFIT, UNSURE, Holdings
+from fusecost.readers.onnx.runtime.model_files import FileNode, ModelFile
+from fusecost.readers.onnx.runtime.sessions import Kernel, Run, Session
 from fusecost.readers.source import Dims
+from fusecost.readers.timings.dropped import IMPOSSIBLE_TIME, is_possible
+from fusecost.readers.timings.launches import Join, Joined
 from fusecost.support.errors import InputError, show
-from fusecost.training.dropped import IMPOSSIBLE_TIME, is_possible
-from fusecost.training.profiles.onnx_runtime.holding import MISFIT, UNSURE, Holdings
-from fusecost.training.profiles.onnx_runtime.model_files import FileNode, ModelFile
-from fusecost.training.profiles.onnx_runtime.sessions import Kernel, Run, Session
 
-COMPILER = "ONNX Runtime"
 _SAVE_IT = "give --fused the model that the same session saved to its `optimized_model_filepath`"
 _NOT_A_NODE = "the model has no such node"
 _NOT_ON_CPU = "it did not run on the CPU provider, so its time may be only that of a launch"
 _IN_PART = "another kernel of its node has no time"
 _WARM_UP = "the first run warms up"
-
-
-@dataclass
-class Joined:
-    times: dict[tuple[Graph, Group], list[float]] = field(default_factory=lambda: defaultdict(list))  # one a profile
-    summaries: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
 
 class _Pair(NamedTuple):
@@ -42,10 +33,13 @@ class _Outcome(NamedTuple):
     group: Group | str  # or why it has none
 
 
-def join_sessions(sessions: Sequence[Session], graphs: Sequence[Path], fused: Sequence[Path], dims: Dims) -> Joined:
-    if not graphs:
+def join_sessions(sessions: Sequence[Session], how: Join) -> Joined:
+    """A group has one time from each profile."""
+    if how.model_id:
+        raise InputError("--model-id is for Ascend's profiles; ONNX Runtime's are matched to their models by content")
+    if not how.graphs:
         raise InputError(f"{sessions[0].path} is ONNX Runtime's profile; give the model that it ran with --graph")
-    originals, optimised = list(map(ModelFile, graphs)), list(map(ModelFile, fused))
+    originals, optimised = list(map(ModelFile, how.graphs)), list(map(ModelFile, how.fused))
     pairs = [_Pair(file, original) for file in optimised for original in originals if file.has_interface_of(original)]
     for file in optimised:
         if not any(pair.executed is file for pair in pairs):
@@ -53,9 +47,9 @@ def join_sessions(sessions: Sequence[Session], graphs: Sequence[Path], fused: Se
         if not any(file.is_all_of(_fullest_run(session)) for session in sessions):
             raise InputError(f"no profile ran the nodes of {file.path}; {_SAVE_IT}")
     pairs += [_Pair(original, original) for original in originals]
-    joined = Joined()
+    joined = Joined(how.codegen, compiler="ONNX Runtime")
     for session in sessions:
-        _join(session, _choose(session, pairs, dims), dims, joined)
+        _join(session, _choose(session, pairs, how.dims), how.dims, joined)
     return joined
 
 

@@ -1,11 +1,20 @@
-"""Reads the kernels of a PyTorch profiler trace."""
+"""Reads the kernels of a PyTorch profiler trace, and tells Inductor's among any GPU profiler's."""
 
+import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from fusecost.readers.timings.dropped import NO_TIME
+from fusecost.readers.timings.launches import Launch, Profile
 from fusecost.support.errors import InputError
-from fusecost.training.profiles.launches import Launch, Profile
+
+_GENERATED = re.compile(r"triton_(poi|red|per|tem|for|spl)_")
+
+
+def codegen_of(kernels: Iterable[str]) -> str | None:
+    return "triton" if any(map(_GENERATED.match, kernels)) else None
 
 
 def read_trace(path: Path, document: Any) -> Profile:
@@ -25,7 +34,7 @@ def read_trace(path: Path, document: Any) -> Profile:
                 time_us = float(min(time_us, sys.float_info.max))  # JSON's whole numbers have no limit
                 profile.add(Launch((path, number), str(event.get("name")), time_us))
             else:
-                profile.drop((path, number), "its time is not a positive number")
+                profile.drop((path, number), NO_TIME)
     if not profile.launches and not profile.dropped.lines:
         raise InputError(f"{path} has no kernel events; profile with the CUDA activity on")
     return profile

@@ -13,10 +13,10 @@ from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.ops.kinds import Compute
 from fusecost.graph.types import Graph, Node
-from fusecost.training.profiles.onnx_runtime.meanings import REORDERS, Meanings, is_same_op
-from fusecost.training.profiles.onnx_runtime.model_files import FileNode
-from fusecost.training.profiles.onnx_runtime.sessions import IN_CONTROL_FLOW, Kernel, Recorded
-from fusecost.training.profiles.onnx_runtime.values import data_inputs
+from fusecost.readers.onnx.runtime.meanings import REORDERS, Meanings, is_same_op
+from fusecost.readers.onnx.runtime.model_files import FileNode
+from fusecost.readers.onnx.runtime.sessions import IN_CONTROL_FLOW, Kernel, Recorded
+from fusecost.readers.onnx.runtime.values import data_inputs
 
 FOLDED = "it depends only on constants and shapes, so it is no work of the graph's"
 LAYOUT = "it only changes a layout for other kernels, and holds no node"

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from fusecost.training.profiles.launches import Profile
-from fusecost.training.tables import Table
+from fusecost.readers.timings.launches import Profile
+from fusecost.readers.timings.tables import Table
 
 _COMPILER = "ascend"
 _EXPORTED = re.compile(r"(op_summary|kernel_details|fusion_op).*\.csv", re.IGNORECASE)

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from math import inf
@@ -87,6 +87,11 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     table = scan_table(path, pick, f"the columns {', '.join(required)}")
     table.refuse_overlong_rows()
     return table
+
+
+def by_aliases(header: list[str], aliases: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """By our name for each column that is there, the first of its aliases that the header has."""
+    return {ours: theirs for ours, its in aliases.items() for theirs in reversed(its) if theirs in header}
 
 
 def find_header(path: Path, is_header: Callable[[list[str]], bool]) -> bool:

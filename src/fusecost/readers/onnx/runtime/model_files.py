@@ -8,9 +8,9 @@ from typing import NamedTuple
 from fusecost.graph.types import Graph, Shape
 from fusecost.readers.loading import read_file
 from fusecost.readers.onnx import parsing
+from fusecost.readers.onnx.runtime.sessions import Run
 from fusecost.readers.source import Dims
 from fusecost.support.errors import InputError
-from fusecost.training.profiles.onnx_runtime.sessions import Run
 
 _OWN_DOMAIN = "com.microsoft.nchwc"  # each model that the runtime saves imports it
 

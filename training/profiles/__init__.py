@@ -1,1 +1,0 @@
-"""Timings from other people's profilers; see docs/existing-timings.md."""

@@ -1,1 +1,0 @@
-"""What a profile shows of Inductor."""
