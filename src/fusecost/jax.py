@@ -10,6 +10,7 @@ from fusecost.compilers.xla import Xla
 from fusecost.measure.tuning.racing import Comparison
 from fusecost.search.options import Options
 from fusecost.support.errors import InputError, show
+from fusecost.support.plugins import require_extra
 
 __all__ = ["Comparison", "compare", "disable", "enable", "tune"]
 
@@ -76,8 +77,7 @@ def compare(
 
 
 def _planner(model: _Path | None, **options: Any) -> Planner:
-    if not find_spec("jax"):
-        raise InputError("this needs JAX; install fusecost with its `jax` extra")
+    require_extra("jax")
     planner = Planner(model or Xla.default_model, **options, cpu=None if options.get("url") else Cpu())
     if planner.compiler_name not in (None, Xla.name):
         raise InputError(f"the model {show(str(model))} is for {planner.compiler_name} code, not for XLA")

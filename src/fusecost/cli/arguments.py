@@ -1,6 +1,7 @@
 """The command line's grammar."""
 
 from argparse import ArgumentParser, BooleanOptionalAction
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -32,16 +33,9 @@ def _path_or_standard_input(text: str) -> Path:
     return STANDARD_INPUT if text == "-" else Path(text)
 
 
-def _add_search_arguments(plan: ArgumentParser) -> None:
-    plan.add_argument(
-        "--dim",
-        type=dimension_or_range,
-        action=AppendDimension,
-        default=[],
-        metavar="NAME=SIZE",
-        help="size a symbolic dimension; NAME=1..64 gives one plan for that range",
-    )
-    add_flags(plan, Options, SEARCH)
+def _add_dimensions(command: ArgumentParser, parse: Callable[[str], Any], more_help: str = "") -> None:
+    summary = f"size a symbolic dimension{more_help}"
+    command.add_argument("--dim", type=parse, action=AppendDimension, default=[], metavar="NAME=SIZE", help=summary)
 
 
 def _add_view_arguments(plan: ArgumentParser) -> None:
@@ -110,18 +104,12 @@ def build_parser() -> ArgumentParser:
     for each in (plan, explain, score, convert, inspect):
         each.add_argument("graph", type=Path, help=_GRAPH_HELP)
     for each in (score, convert, inspect, profile, featurize, train, evaluate):
-        each.add_argument(
-            "--dim",
-            type=dimension,
-            action=AppendDimension,
-            default=[],
-            metavar="NAME=SIZE",
-            help="size a symbolic dimension",
-        )
+        _add_dimensions(each, dimension)
     explain.add_argument("first", metavar="A", help="a node, or a tensor that it writes")
     explain.add_argument("second", metavar="B", help="another")
     for each in (plan, explain):
-        _add_search_arguments(each)
+        _add_dimensions(each, dimension_or_range, "; NAME=1..64 gives one plan for that range")
+        add_flags(each, Options, SEARCH)
     _add_view_arguments(plan)
     evaluate.add_argument("--html", **_WRITTEN, metavar="FILE", help="also write a page of errors and worst cases")
     # Not nargs="?", with which argparse would take no file after an option.

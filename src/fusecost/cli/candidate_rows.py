@@ -12,11 +12,10 @@ from fusecost.features import schema
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
 from fusecost.readers.loading import read_file
-from fusecost.search.candidates import Candidate, check_candidate
+from fusecost.search.candidates import Candidate
 from fusecost.search.warnings import graph_warnings
 from fusecost.support.errors import InputError
 from fusecost.support.files import STANDARD_INPUT, is_stream
-from fusecost.support.json_text import parse_json
 from fusecost.support.prose import counted
 from fusecost.training.libsvm import write_untimed_rows
 
@@ -73,12 +72,8 @@ def _read_candidates(path: Path) -> dict[int, Candidate]:
     candidates = {}
     with open(0, "rb", closefd=False) if path == STANDARD_INPUT else path.open("rb") as file:
         for chunk in arriving_chunks(file, str(path)):
-            for number, line in enumerate(chunk.text.splitlines(), start=chunk.first_line):
-                if not line.strip():
-                    continue
-                try:
-                    candidates[number] = parse_json(line)
-                    check_candidate(candidates[number])
-                except InputError as error:
-                    raise InputError(f"{path}, line {number}: {error}") from None
+            for number, candidate, error in chunk.candidates():
+                if error:
+                    raise InputError(f"{path}, line {number}: {error}")
+                candidates[number] = candidate
     return candidates

@@ -3,13 +3,14 @@
 from argparse import Namespace
 
 from fusecost.cli.graph_commands import bind, search_options
-from fusecost.cli.output import print_json, printable, warn
+from fusecost.cli.output import print_json, warn
 from fusecost.graph.types import Source
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
 from fusecost.readers.loading import read_file
 from fusecost.report import explanation
 from fusecost.report.verdicts import time_text
+from fusecost.support.prose import printable
 
 
 def explain(args: Namespace) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fusecost.cli.option_flags import given_by_flags
-from fusecost.cli.output import note, print_table, printable, warn
+from fusecost.cli.output import note, print_table, warn
 from fusecost.features.program import program_of
 from fusecost.graph.trans_ops import Removal, cancel_trans_ops
 from fusecost.graph.types import Graph
@@ -25,7 +25,7 @@ from fusecost.search.plan import Plan, PlannedGroup
 from fusecost.search.warnings import backed_text, graph_warnings, share_text
 from fusecost.support.files import write_whole
 from fusecost.support.json_text import json_bytes, json_text
-from fusecost.support.prose import counted
+from fusecost.support.prose import counted, printable
 
 
 def plan(args: Namespace) -> int:

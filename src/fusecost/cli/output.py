@@ -6,11 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from fusecost.support.json_text import json_text
-
-
-def printable(text: str) -> str:
-    """Users' text, with nothing in it that a terminal would act on."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+from fusecost.support.prose import printable
 
 
 def note(message: str) -> None:

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from fusecost.cli.output import print_table, printable, warn
+from fusecost.cli.output import print_table, warn
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.readers.loading import is_document, read_file
@@ -15,7 +15,7 @@ from fusecost.search.plan import Plan
 from fusecost.support.errors import InputError
 from fusecost.support.files import write_whole
 from fusecost.support.json_text import parse_json
-from fusecost.support.prose import counted
+from fusecost.support.prose import counted, printable
 
 
 def write_views(planned: PlannedFile, args: Namespace) -> None:

@@ -6,7 +6,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from importlib.util import find_spec
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, cast
@@ -31,6 +30,7 @@ from fusecost.search.warnings import graph_warnings
 from fusecost.support.errors import InputError
 from fusecost.support.files import has_input, whole_file
 from fusecost.support.host import cores_at_once
+from fusecost.support.plugins import require_extra
 
 
 def score(args: Namespace) -> int:
@@ -39,8 +39,7 @@ def score(args: Namespace) -> int:
     graph = bind(source, args)
     model = read_model(args.model or default_model(graph.compiled_for))
     scorer = ChunkScorer(graph, model, search_options(args), format_, args.top)
-    scorer.scorer.documents([])  # refuses bad options before any input is read
-    info = scorer.scorer.model
+    info = scorer.scorer.model  # making the scorer refuses bad options, before any input is read
     if scorer.options.device is not None and info.target:
         note(f"the device is as stated: {info.target.device}")
     warn([*filter(None, [info.device_warning]), *graph_warnings(graph)])
@@ -52,9 +51,10 @@ def _check_arguments(args: Namespace, format_: str) -> None:
         raise InputError("give a file of candidates, or the compiled graph with --fused; see `fusecost score --help`")
     if args.fused and any((args.output, args.format, args.top, args.ray)):
         raise InputError("--fused prints two scores; -o, --format, --top and --ray are for a file of candidates")
-    for module, extra, is_needed in (("pyarrow", "parquet", format_ == "parquet"), ("ray", "ray", args.ray)):
-        if is_needed and not find_spec(module):
-            raise InputError(f"this needs {module}; install fusecost with its `{extra}` extra")
+    if format_ == "parquet":
+        require_extra("parquet", "pyarrow")
+    if args.ray:
+        require_extra("ray")
 
 
 class _Tally:
@@ -122,7 +122,6 @@ def _score_beside_plan(source: GraphSource, given: ChunkScorer, fused: Path) -> 
     scorer = CandidateScorer(graph, model, anything)
     for name, groups in (("compiler", theirs), ("fusecost", ours)):
         print_json({"partition": name, **scorer.documents([{"groups": groups}])[0], "groups": groups})
-    warn(
-        [warning for warning in found.warnings if warning not in (scorer.model.device_warning, *graph_warnings(graph))]
-    )
+    said = scorer.model.device_warning, *graph_warnings(graph)
+    warn(warning for warning in found.warnings if warning not in said)
     return 0

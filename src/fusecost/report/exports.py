@@ -8,16 +8,16 @@ from fusecost.graph.types import Node
 from fusecost.report.nodes import tensor_text
 from fusecost.report.verdicts import time_text
 from fusecost.search.planning import Outcome
+from fusecost.support.prose import printable
 
 _MAX_LABEL = 2000  # Graphviz refuses much longer strings
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
 def _quoted(*lines: str) -> str:
     """Graphviz reads backslash escapes and HTML entities in a label."""
-    plain = ("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line[:_MAX_LABEL]) for line in lines)
-    return (
-        '"' + "\\n".join(line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in plain) + '"'
-    )
+    escaped = (printable(line[:_MAX_LABEL]).translate(_ESCAPES) for line in lines)
+    return '"' + "\\n".join(escaped) + '"'
 
 
 def as_dot(outcome: Outcome) -> bytes:

@@ -1,8 +1,15 @@
-"""Finds what other installed packages add to ours, by their entry points."""
+"""Finds what other installed packages add to ours: the extras, and plugins by their entry points."""
 
+from importlib.util import find_spec
 from typing import Any
 
 from fusecost.support.errors import InputError, show
+
+
+def require_extra(extra: str, module: str | None = None) -> None:
+    """`module` is what the extra brings, if that has another name."""
+    if not find_spec(module := module or extra):
+        raise InputError(f"this needs {module}; install fusecost with its `{extra}` extra")
 
 
 def installed_names(group: str) -> list[str]:

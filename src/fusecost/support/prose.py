@@ -20,6 +20,11 @@ def quoted(names: Iterable[object], most: int | None = 5) -> str:
     return listed(map(show, names), most)
 
 
+def printable(text: str) -> str:
+    """Users' text, with nothing in it that a terminal would act on."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def counted(count: int, noun: str) -> str:
     """`1 node`, `1,200 nodes`."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

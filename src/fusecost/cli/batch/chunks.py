@@ -28,6 +28,18 @@ class Chunk(NamedTuple):
     first_line: int
     text: bytes
 
+    def candidates(self) -> Iterator[tuple[int, Any, str | None]]:
+        """For each line that is not blank: its number, what it holds, and why that is no candidate if it is none."""
+        for number, line in enumerate(self.text.splitlines(), start=self.first_line):
+            if not line.strip():
+                continue
+            candidate, problem = None, None
+            try:
+                check_candidate(candidate := parse_json(line))
+            except InputError as error:
+                problem = str(error)
+            yield number, candidate, problem
+
 
 class Scored(NamedTuple):
     size: int  # of its text
@@ -78,21 +90,13 @@ class ChunkScorer:
         return {name: value for name, value in vars(self).items() if name != "scorer"}
 
     def score(self, chunk: Chunk) -> Scored:
-        numbers, candidates, errors = [], [], {}
-        bad_ids: dict[int, Any] = {}
-        for number, line in enumerate(chunk.text.splitlines(), start=chunk.first_line):
-            if line.strip():
-                numbers.append(number)
-                candidate = None
-                try:
-                    check_candidate(candidate := parse_json(line))
-                    candidates.append(candidate)
-                except InputError as error:
-                    errors[number] = str(error)
-                    bad_ids[number] = id_of(candidate)
-        scores = iter(documents := self.scorer.documents(candidates))
-        failures = {n: with_id({"error": error, "line": n}, bad_ids[n]) for n, error in errors.items()}
-        lines = [(n, failures[n] if n in failures else next(scores)) for n in numbers]
+        read = list(chunk.candidates())
+        scores = iter(documents := self.scorer.documents(candidate for _, candidate, error in read if not error))
+        lines = [
+            (number, with_id({"error": error, "line": number}, id_of(candidate)) if error else next(scores))
+            for number, candidate, error in read
+        ]
+        errors = [(number, error) for number, _, error in read if error]
         rendered = best(lines, self.top) if self.top else FORMATS[self.format].render(lines)
         notes = {document["note"] for document in documents} - {None}
-        return Scored(len(chunk.text), len(lines), rendered, list(errors.items()), notes)
+        return Scored(len(chunk.text), len(lines), rendered, errors, notes)

@@ -2,25 +2,13 @@
 
 const DETAILS_AT_ONCE = 40;
 
-// Where a name that the drawing does not hold has led.
-const FOUND_TEXTS = {
-  view: () => "is a view, which costs nothing and belongs to no kernel.",
-  tensor: (detail) => `is a tensor${detail && `, ${detail}`}.`,
-  original: () => "is an op that the compiler has fused.",
-  compiled: () => "is one of the compiler's own kernels.",
-  call: () => "is a call of a function, whose nodes stand in its place.",
-  folded: () => "is folded away: it is computed ahead of time or never needed, so it is in no kernel.",
-  idle: () => "is in the file, but nothing of that name is left to run, so it is in no kernel.",
-  removed: (reason) => `was removed before planning, as it ${reason}.`,
-};
-
 const listed = (items, cells) => paged(html("table"), items, DETAILS_AT_ONCE, (item) => tableRow(cells(item)));
 const named = (name, below) => [html("div", { class: "name", title: name }, shortened(name, 120)), html("small", {}, below)];
 const sourceLine = (place) => html("div", { class: "source", title: place }, withoutFolders(place));
 const sourceLines = (places) => paged(html("div"), places, 8, sourceLine);
 
 function foundNote({ found, op }) {
-  return html("p", { class: "found" }, html("b", {}, found.name), ` ${FOUND_TEXTS[found.kind](found.detail)}`, op && ` It leads to ${op.name}.`);
+  return html("p", { class: "found" }, html("b", {}, found.name), ` ${FINDABLE_KINDS[found.kind].sentence(found.detail)}`, op && ` It leads to ${op.name}.`);
 }
 
 function tensorSection(title, tensors) {

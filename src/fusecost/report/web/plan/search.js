@@ -1,9 +1,15 @@
 // Finds whatever the graph's file or the page has a name for.
 
-// What each kind of name is called, where the drawing does not hold it.
+// For each kind of name that the drawing does not hold: what the list calls it, and what the details say of it.
 const FINDABLE_KINDS = {
-  view: "view", tensor: "tensor", original: "op that the compiler fused", compiled: "kernel of the compiler's",
-  call: "call of a function", folded: "folded away", removed: "removed", idle: "in no kernel",
+  view: { label: "view", sentence: () => "is a view, which costs nothing and belongs to no kernel." },
+  tensor: { label: "tensor", sentence: (detail) => `is a tensor${detail && `, ${detail}`}.` },
+  original: { label: "op that the compiler fused", sentence: () => "is an op that the compiler has fused." },
+  compiled: { label: "kernel of the compiler's", sentence: () => "is one of the compiler's own kernels." },
+  call: { label: "call of a function", sentence: () => "is a call of a function, whose nodes stand in its place." },
+  folded: { label: "folded away", sentence: () => "is folded away: it is computed ahead of time or never needed, so it is in no kernel." },
+  idle: { label: "in no kernel", sentence: () => "is in the file, but nothing of that name is left to run, so it is in no kernel." },
+  removed: { label: "removed", sentence: (reason) => `was removed before planning, as it ${reason}.` },
 };
 
 // So that what the page shows can be typed on any keyboard.
@@ -25,7 +31,7 @@ function* findsOf(plan) {
   }
   for (const [name, kind, detail, id] of plan.view.findable) {
     const group = plan.holders[id]?.[0];
-    const about = [group?.kernel, FINDABLE_KINDS[kind], detail].filter(Boolean).join(" · ");
+    const about = [group?.kernel, FINDABLE_KINDS[kind].label, detail].filter(Boolean).join(" · ");
     yield { name, about, labels: [detail], choice: { group, op: plan.view.nodes[id], found: { name, kind, detail } } };
   }
 }
