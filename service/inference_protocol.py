@@ -1,7 +1,6 @@
 """Scores ready feature rows through the REST routes of the Open Inference Protocol, with its binary extension."""
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 from importlib.metadata import version
 from itertools import chain
 from typing import Any
@@ -18,6 +17,7 @@ from fusecost.service.backend import Backend
 from fusecost.service.messages import documented_body
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import json_bytes, parse_json
+from fusecost.support.spelling import misspellings
 
 OUTPUTS = ("time_us", "low_us", "high_us")
 HEADER_LENGTH = "Inference-Header-Content-Length"  # where the JSON ends and the raw tensors begin
@@ -53,9 +53,8 @@ class InferenceRequest(_Message):
     @classmethod
     def _has_no_misspelling(cls, parameters: dict[str, Any] | None) -> dict[str, Any] | None:
         """The protocol allows any parameter. But without `columns`, rows would be read in another order."""
-        for name in parameters or ():
-            if name != "columns" and get_close_matches(name.lower(), ["columns"], cutoff=0.7):
-                raise ValueError(f"there is no parameter {show(name)}; did you mean 'columns'?")
+        if misspelt := misspellings(parameters or (), ["columns"], likeness=0.7):
+            raise ValueError(f"there is no parameter {show(min(misspelt))}; did you mean 'columns'?")
         return parameters
 
 

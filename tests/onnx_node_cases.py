@@ -76,10 +76,13 @@ def verdict(model, inputs, outputs, with_parameters):
     if len(model.graph.node) == 1:  # the others are the same ops again, spelled out
         assert isfinite(fusecost.score(graph, [{"groups": []}], MODEL)[0].time_us)
     found = [(graph.tensors[name].shape, graph.tensors[name].dtype) for name in graph.outputs]
-    notes = graph_warnings(graph)
     if found == expected_tensors(outputs):
-        return "warned" if notes else "right"
-    return "warned" if any("assumed" in note for note in notes) else "silently wrong"
+        return "warned" if graph_warnings(graph) else "right"
+    return (
+        "warned"
+        if any(each.code.startswith(("assumed_", "branches_differ")) for each in graph.diagnostics)
+        else "silently wrong"
+    )
 
 
 def verdicts(cases, with_parameters):

@@ -83,6 +83,11 @@ def plan(content):
     assert isfinite(fusecost.plan(read_content(content).bind()).time_us)
 
 
+def test_an_opset_that_onnx_cannot_hold_is_refused():
+    with pytest.raises(fusecost.GraphError, match="the impossible version 2147483648"):
+        read_content(as_text(GRAPH, opset=2**31).encode()).bind()
+
+
 @pytest.mark.parametrize("content", [BINARY, FORMS["typed"]], ids=range(2))
 def test_damaged_files(content):
     rng = random.Random(0)

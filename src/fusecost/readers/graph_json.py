@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, repeat
@@ -33,7 +33,9 @@ from fusecost.readers.source import Dims, GraphSource
 from fusecost.support.diagnostics import Diagnostic, diagnostics_of
 from fusecost.support.errors import GraphError, show
 from fusecost.support.json_text import REQUIRED, objects, typed_field
+from fusecost.support.prose import quoted
 from fusecost.support.records import from_columns
+from fusecost.support.spelling import misspellings
 
 VERSION = 1
 DIAGNOSTICS = "reader_diagnostics"  # the field that has the records of those `warnings` that have a code
@@ -76,33 +78,17 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
     folded = tuple(dict.fromkeys(_strings(document, "folded", "the graph", default=[])))
     if folded and (both := {node.name for node in nodes}.intersection(folded)):
         raise GraphError(f"node {show(min(both))} is in both 'nodes' and 'folded'")
-    calls = typed_field(document, "inlined", dict, "the graph", default={})
-    inlined = {call: _strings(calls, call, "the graph's 'inlined'") for call in calls}
-    by_node = typed_field(document, "parameters", dict, "the graph", default={})
-    parameters = {node: _strings(by_node, node, "the graph's 'parameters'") for node in by_node}
-    original = _read_original(typed_field(document, "original", dict, "the graph", default={}), entries)
-    fused = _read_fused(typed_field(document, "fused", dict, "the graph", default={}), nodes)
-    blocks = _read_blocks(typed_field(document, "blocks", dict, "the graph", default={}), nodes)
-    sources = _read_sources(typed_field(document, "sources", dict, "the graph", default={}))
-    marks = _read_marks(typed_field(document, "timed_marks", dict, "the graph", default={}), nodes)
-    threads = document.get("threads", 1)
-    if type(threads) is not int or not 1 <= threads <= MAX_THREADS:
-        raise GraphError(f"the graph's 'threads' must be a whole number from 1 to {MAX_THREADS}, not {show(threads)}")
+    inlined, parameters = _lists_of_names(document, "inlined"), _lists_of_names(document, "parameters")
+    original = _read_original(_section(document, "original"), entries)
+    fused = _lists_of_names(document, "fused")
+    if fused and (missing := set().union(*fused.values()).difference(node.name for node in nodes)):
+        raise GraphError(f"the graph's 'fused' names {show(min(missing))}, which is missing from its nodes")
+    blocks = _read_blocks(_section(document, "blocks"), nodes)
+    sources = _read_sources(_section(document, "sources"))
+    marks = _read_marks(_section(document, "timed_marks"), nodes)
+    threads = _whole_number(document, "threads", "the graph", range(1, MAX_THREADS + 1), default=1)
     compiler_version = str(document.get("compiler_version") or "")
-    texts = _strings(document, "warnings", "the graph", default=[])
-    warnings = tuple(diagnostics_of(texts, objects(document, DIAGNOSTICS, "the graph")).values())
-    warnings += _misspellings(entries.values(), _TENSOR_FIELDS) + _misspellings(document["nodes"], _NODE_FIELDS)
-    warnings += _misspellings([document], _GRAPH_FIELDS)
-    warnings += _misspellings(document["blocks"].values() if blocks else (), _BLOCK_FIELDS)
-    warnings += _misspellings([body for node in document["nodes"] for body in node.get("bodies") or ()], _BODY_FIELDS)
-    if dialect not in (*DIALECTS, ONNX.name):
-        known = " and ".join(map(repr, _statable_dialects()))
-        warnings += (Diagnostic("unknown_dialect", f"the dialect {show(dialect)} is ignored; there are {known}"),)
-    warnings += tuple(
-        Diagnostic("unknown_format", f"unknown format {show(name)}", (name,))
-        for name in sorted({t.format for t in tensors.values()})
-        if not _FORMAT.fullmatch(name)
-    )
+    warnings = list(_warnings(document, tensors, dialect))
 
     def build(dims: Dims) -> Graph:
         bound = {
@@ -119,6 +105,27 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
     )
 
 
+def _warnings(document: dict[str, Any], tensors: dict[str, Tensor], dialect: str) -> Iterator[Diagnostic]:
+    """Those that the file holds, and then those about the file."""
+    texts = _strings(document, "warnings", "the graph", default=[])
+    yield from diagnostics_of(texts, objects(document, DIAGNOSTICS, "the graph")).values()
+    for entries, known in (
+        (document["tensors"].values(), _TENSOR_FIELDS),
+        (document["nodes"], _NODE_FIELDS),
+        ([document], _GRAPH_FIELDS),
+        (_section(document, "blocks").values(), _BLOCK_FIELDS),
+        ([body for node in document["nodes"] for body in node.get("bodies") or ()], _BODY_FIELDS),
+    ):
+        for key, meant in misspellings(chain.from_iterable(entries), known, likeness=0.65).items():
+            yield Diagnostic("misspelt_field", f"the field {show(key)} is ignored; did you mean {meant!r}?", (key,))
+    if dialect not in (*DIALECTS, ONNX.name):
+        message = f"the dialect {show(dialect)} is ignored; there are {quoted(_statable_dialects())}"
+        yield Diagnostic("unknown_dialect", message)
+    for name in sorted({tensor.format for tensor in tensors.values()}):
+        if not _FORMAT.fullmatch(name):
+            yield Diagnostic("unknown_format", f"unknown format {show(name)}", (name,))
+
+
 def _read_original(entry: dict[str, Any], tensors: dict[str, Any]) -> Original:
     """A `value` that is no text means nothing to us, but its user's runner may need it."""
     original = read_original(plain_attribute(entry, "the graph's 'original'", depth=-_ORIGINAL_DEPTH))
@@ -128,13 +135,6 @@ def _read_original(entry: dict[str, Any], tensors: dict[str, Any]) -> Original:
         if "value" in its and isinstance(its["value"], int | float | list)
     }
     return original._replace(constants={**original.constants, **valued})
-
-
-def _read_fused(kernels: dict[str, Any], nodes: list[Node]) -> dict[str, tuple[str, ...]]:
-    fused = {kernel: _strings(kernels, kernel, "the graph's 'fused'") for kernel in kernels}
-    if fused and (missing := set().union(*fused.values()).difference(node.name for node in nodes)):
-        raise GraphError(f"the graph's 'fused' names {show(min(missing))}, which is missing from its nodes")
-    return fused
 
 
 def _read_blocks(entries: dict[str, Any], nodes: list[Node]) -> dict[str, Block]:
@@ -156,9 +156,7 @@ def _read_sources(entries: dict[str, Any]) -> dict[str, Source]:
     for name in entries:
         entry, where = typed_field(entries, name, dict, "the graph's 'sources'"), f"the source of {show(name)}"
         file, op_name = (typed_field(entry, key, str, where, default="") for key in ("file", "op_name"))
-        if type(line := entry.get("line", 0)) is not int or not 0 <= line < 2**31:
-            raise GraphError(f"{where}: 'line' must be a whole number from 0 up, not {show(line)}")
-        sources[name] = Source(file, line, op_name)
+        sources[name] = Source(file, _whole_number(entry, "line", where, range(2**31), default=0), op_name)
     return sources
 
 
@@ -216,19 +214,20 @@ def plain_attribute(value: Any, where: str, depth: int = 0) -> Any:
     return str(value) if isinstance(value, float) and not isfinite(value) else value
 
 
-def _misspellings(entries: Iterable[dict[str, Any]], known: tuple[str, ...]) -> tuple[Diagnostic, ...]:
-    """Fields of one's own are allowed, but one that looks like ours was probably meant to be."""
-    unknown = sorted(set().union(*entries).difference(known))
-    if not unknown:
-        return ()
-    from difflib import get_close_matches
+def _section(document: dict[str, Any], key: str) -> dict[str, Any]:
+    return dict(typed_field(document, key, dict, "the graph", default={}))
 
-    alike = {key: get_close_matches(key.lower(), known, 1, 0.65) for key in unknown[:100]}
-    return tuple(
-        Diagnostic("misspelt_field", f"the field {show(key)} is ignored; did you mean {ours[0]!r}?", (key,))
-        for key, ours in alike.items()
-        if ours
-    )
+
+def _lists_of_names(document: dict[str, Any], key: str) -> dict[str, tuple[str, ...]]:
+    section = _section(document, key)
+    return {name: _strings(section, name, f"the graph's {key!r}") for name in section}
+
+
+def _whole_number(entry: dict[str, Any], key: str, where: str, allowed: range, default: int) -> int:
+    if type(number := entry.get(key, default)) is not int or number not in allowed:
+        span = f"from {allowed[0]} to {allowed[-1]}"
+        raise GraphError(f"{where}: {key!r} must be a whole number {span}, not {show(number)}")
+    return number
 
 
 def _strings(entry: dict[str, Any], key: str, where: str, default: Any = REQUIRED) -> tuple[str, ...]:
@@ -335,9 +334,7 @@ def _read_node(index: int, entry: Any, dialect: str, depth: int) -> Node:
 def _read_body(entry: dict[str, Any], where: str, depth: int) -> Body:
     if depth > MAX_BODY_DEPTH:
         raise GraphError(f"bodies are nested deeper than {MAX_BODY_DEPTH} levels")
-    trips = entry.get("trips", 1)
-    if type(trips) is not int or not 0 <= trips < 2**63:
-        raise GraphError(f"{where}: 'trips' must be a whole number from 0 up, not {show(trips)}")
+    trips = _whole_number(entry, "trips", where, range(2**63), default=1)
     source = read_json_graph(typed_field(entry, "graph", dict, where), depth)
     if source.symbols:
         raise GraphError(f"{where} cannot have symbolic dimensions, but has {show(list(source.symbols))}")

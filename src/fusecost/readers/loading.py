@@ -1,7 +1,6 @@
 """Reads a graph in any supported format, which is told by its content."""
 
 import io
-import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
@@ -17,7 +16,7 @@ from fusecost.readers.hlo import forms
 from fusecost.readers.onnx.text_forms import is_onnx_document, is_onnx_protobuf_text, is_onnx_syntax
 from fusecost.readers.source import DimsOrRanges, GraphSource
 from fusecost.support.errors import GraphError, InputError
-from fusecost.support.json_text import parse_json
+from fusecost.support.json_text import decoded, parse_json
 
 _ARCHIVE = b"PK"
 
@@ -54,7 +53,7 @@ def _read_archive(file: BinaryIO, name: str) -> GraphSource:
 
 
 def is_json(content: bytes) -> bool:
-    start = content[:4096].decode(json.detect_encoding(content), "ignore").lstrip()
+    start = decoded(content[:4096], "ignore").lstrip()
     return start.startswith(("{", "[")) and not start.startswith("{ lambda ")  # which is a jaxpr
 
 

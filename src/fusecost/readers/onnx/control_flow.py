@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
 from fusecost.graph.ops.dialect import call_of, meaning_of
 from fusecost.graph.types import Body, Node, Shape
 from fusecost.readers.onnx.dialect import ONNX
 from fusecost.readers.onnx.functions import defining_function, instance
-from fusecost.readers.onnx.nodes import branches, schema_of, subgraph_named
+from fusecost.readers.onnx.nodes import branches, error_at, schema_of, subgraph_named
 from fusecost.readers.onnx.scope import Scope, opsets_of
 from fusecost.readers.onnx.walking import BodyReading, Walker
 from fusecost.support.errors import GraphError, show
@@ -29,10 +28,6 @@ def reading_of(scope: Scope, proto: onnx.NodeProto, outline: Node) -> BodyReadin
         return None
     function = defining_function(scope, proto, schema)
     return partial(_function, function=function) if function else None
-
-
-def _error(outline: Node, problem: str) -> GraphError:
-    return call_of(outline, {}).error(problem)
 
 
 def _captured(proto: onnx.NodeProto, outline: Node) -> tuple[str, ...]:
@@ -84,7 +79,7 @@ def _function(walker: Walker, proto: onnx.NodeProto, outline: Node, function: on
     try:
         inner.walk(instance(function, proto, f"/{outline.name}"))
     except GraphError as error:
-        raise _error(outline, f"in ONNX's definition of it, {error}") from None
+        raise error_at(outline, f"in ONNX's definition of it, {error}") from None
     if inner.scope.warnings and not any(name in inner.scope.sequences for name in proto.output):
         _assume_outputs(walker.scope, inner.scope, proto)
     else:
@@ -98,7 +93,7 @@ def _assume_outputs(scope: Scope, inner: Scope, proto: onnx.NodeProto) -> None:
     warned = len(scope.warnings)
     for name in filter(None, proto.output):
         shape = inner.tensors[name].shape
-        recorded = scope.sizes(scope.recorded.get(name, onnx.TypeProto()).tensor_type)
+        recorded = scope.sizes(scope.recorded_type(name))
         if name in inner.guessed:
             shape = scope.assume(name, recorded, shape)
         scope.declare(name, shape, inner.element_types[name])
@@ -162,7 +157,7 @@ class _Loop:
     def __init__(self, walker: Walker, proto: onnx.NodeProto, outline: Node) -> None:
         self._walker, self._scope, self._outline = walker, walker.scope, outline
         if len(proto.input) < 2 or not all(proto.input[2:]) or not any(proto.output):
-            raise _error(outline, "it needs a trip count and a condition, which may be '', and an output")
+            raise error_at(outline, "it needs a trip count and a condition, which may be '', and an output")
         self._limit, self._condition, *self._initial = proto.input
         self._captured = _captured(proto, outline)
         self._body = subgraph_named(
@@ -234,26 +229,26 @@ class _Loop:
 
     def _follow(self) -> bool:
         """One more trip, if the model's allowance is not spent."""
-        progress = self._walker.progress
-        if progress.followed_nodes >= MAX_FOLLOWED_NODES:
+        shared = self._walker.shared
+        if shared.followed_nodes >= MAX_FOLLOWED_NODES:
             return False
         carried = [(self._scope, name) for name in self._initial]
         if self._followed:
             carried = [(self._followed[-1].scope, name) for name in self._followed[-1].outputs[: len(carried)]]
         trip = self._trip(carried, len(self._followed))
         self._followed.append(trip)
-        progress.followed_nodes += 1 + len(trip.walker.names) + len(trip.scope.tensors) // 50
+        shared.followed_nodes += 1 + len(trip.walker.names) + len(trip.scope.tensors) // 50
         return True
 
     def _trip(self, carried: list[tuple[Scope, str]], index: int | None) -> _Run:
         """With no index, it is any trip: nothing is known of what it is handed but the shapes."""
         inner = self._walker.nested(self._captured)
         counter, condition, *states = (info.name for info in self._body.input)
-        inner.scope.declare_constant(condition, numpy_helper.from_array(np.array(True)))
+        inner.scope.declare_value(condition, True)
         if index is None:
             inner.scope.declare(counter, (), onnx.TensorProto.INT64)
         else:
-            inner.scope.declare_constant(counter, numpy_helper.from_array(np.array(index, np.int64)))
+            inner.scope.declare_value(counter, np.int64(index))
         for name, source in zip(states, carried):
             inner.scope.adopt(name, *source, with_value=index is not None)
         inner.walk(self._body)

@@ -41,7 +41,7 @@ def fold(scope: Scope, proto: onnx.NodeProto, node: Node) -> bool:
     sized = _evaluate(scope, proto) if constant and node.op in _SIZED_BY_VALUES else {}
     if sized and all(value.dtype != object for value in sized.values()):
         for name, value in sized.items():
-            scope.declare_constant(name, numpy_helper.from_array(value))
+            scope.declare_value(name, value)
         return True
     _describe_outputs(scope, proto, node, constant)
     if constant and all(scope.tensors[name].numel <= MAX_VALUE_ELEMENTS for name in node.outputs if name):
@@ -58,10 +58,8 @@ def _fold_shape(scope: Scope, node: Node) -> None:
     if not isinstance(start, int) or not isinstance(end, int):
         raise call.error("its 'start' and 'end' must be integers")
     shape = call.input().shape[start:end]
-    value = np.array(shape if node.op == "Shape" else min(prod(shape), 2**62), np.int64)
-    scope.declare_constant(node.outputs[0], numpy_helper.from_array(value))
-    if node.inputs[0] in scope.guessed:
-        scope.guessed.add(node.outputs[0])
+    scope.declare_value(node.outputs[0], np.array(shape if node.op == "Shape" else min(prod(shape), 2**62), np.int64))
+    scope.pass_on_guess(node.inputs[:1], node.outputs[:1])
 
 
 def _evaluate(scope: Scope, proto: onnx.NodeProto) -> dict[str, NDArray[Any]]:
@@ -94,7 +92,7 @@ def _describe_outputs(scope: Scope, proto: onnx.NodeProto, node: Node, constant:
         sizes, our = shapes.get(name), ours[position] if position < len(ours) else None
         if our and (node.op in _MISINFERRED or not _is_whole(sizes)):
             sizes = _sure_sizes(call, position, our)
-        recorded = scope.recorded.get(name, onnx.TypeProto()).tensor_type
+        recorded = scope.recorded_type(name)
         sizes = _merged(sizes, scope.sizes(recorded))
         likely = our or next(filter(None, call.inputs), Tensor((), "float32"))
         if sizes is None and node.op in _RANKS:

@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import onnx
+from numpy.typing import NDArray
 from onnx import defs, helper
 
 from fusecost.graph.ops.dialect import call_of
 from fusecost.graph.types import Node
 from fusecost.readers.graph_json import plain_attribute
-from fusecost.readers.onnx.scope import Scope
-from fusecost.support.errors import show
+from fusecost.readers.onnx.scope import Scope, standard_domain
+from fusecost.support.errors import GraphError, show
 
 _RUNTIME = "com.microsoft"
 # ONNX Runtime's ops go by their bare names, but for those whose names mean something else elsewhere.
@@ -38,6 +39,10 @@ def node_name(proto: onnx.NodeProto) -> str:
     return str(proto.name or f"{proto.op_type}:{next(filter(None, proto.output), '')}")
 
 
+def error_at(node: Node, problem: str) -> GraphError:
+    return call_of(node, {}).error(problem)
+
+
 def with_nested(protos: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
     """These nodes, and all that are in their bodies."""
     for proto in protos:
@@ -49,7 +54,11 @@ def with_nested(protos: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
 def schema_of(scope: Scope, proto: onnx.NodeProto) -> defs.OpSchema | None:
     if proto.domain == _RUNTIME and proto.op_type in _AS_IN_ONNX:
         return defs.get_schema(proto.op_type) if defs.has(proto.op_type) else None
-    return scope.schema(proto.op_type, proto.domain)
+    domain = standard_domain(proto.domain)
+    try:
+        return defs.get_schema(proto.op_type, scope.opsets.get(domain, defs.onnx_opset_version()), domain)
+    except (defs.SchemaError, TypeError):
+        return None
 
 
 def subgraphs(proto: onnx.NodeProto) -> dict[str, onnx.GraphProto]:
@@ -80,16 +89,22 @@ def plain_attributes(proto: onnx.NodeProto, name: str) -> dict[str, Any]:
     return dict(plain_attribute(attrs, f"node {show(name)}"))
 
 
+def plain_numbers(value: NDArray[Any], node: str) -> Any:
+    """As an attribute holds them. None for strings and complex numbers."""
+    if value.dtype.kind in "OSUc":
+        return None
+    return plain_attribute((value if value.dtype.kind in "biu" else value.astype(float)).tolist(), f"node {show(node)}")
+
+
 def with_attributes(node: Node, proto: onnx.NodeProto, scope: Scope) -> Node:
     attrs, inputs = dict(node.attrs), list(node.inputs)
     schema = schema_of(scope, proto)
     for position, name in _parameter_inputs(node, schema).items():
         value = scope.values.get(inputs[position]) if position < len(proto.input) else None
-        if value is None or value.dtype.kind in "OSUc" or (name == "exponent" and value.size != 1):
+        if value is None or (name == "exponent" and value.size != 1):
             continue
-        value = value.reshape(()) if name == "exponent" else value
-        listed = (value if value.dtype.kind in "biu" else value.astype(float)).tolist()
-        attrs[name], inputs[position] = plain_attribute(listed, f"node {show(node.name)}"), ""
+        if (numbers := plain_numbers(value.reshape(()) if name == "exponent" else value, node.name)) is not None:
+            attrs[name], inputs[position] = numbers, ""
     while inputs and not inputs[-1]:
         inputs.pop()
     inputs = scope.flat(inputs)
@@ -133,7 +148,7 @@ def padded_channels(graph: onnx.GraphProto) -> dict[str, int]:
 def subgraph_named(proto: onnx.NodeProto, outline: Node, name: str, inputs: int, outputs: int) -> onnx.GraphProto:
     graph = subgraphs(proto).get(name)
     if graph is None or len(graph.input) != inputs or len(graph.output) < outputs:
-        raise call_of(outline, {}).error(f"it needs a {name!r} with {inputs} inputs and {outputs} outputs")
+        raise error_at(outline, f"it needs a {name!r} with {inputs} inputs and {outputs} outputs")
     return graph
 
 

@@ -1,18 +1,15 @@
 """What an ONNX model says where our nodes say otherwise: moved inputs, attributes, domains and small constants."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import onnx
 from numpy.typing import NDArray
-from onnx import numpy_helper
 
 from fusecost.graph.types import Node, Original
-from fusecost.readers.graph_json import plain_attribute
 from fusecost.readers.onnx.dialect import ONNX_DTYPES
-from fusecost.readers.onnx.nodes import plain_attributes
-from fusecost.readers.onnx.scope import MAX_VALUE_ELEMENTS, Scope, standard_domain
+from fusecost.readers.onnx.nodes import plain_attributes, plain_numbers
+from fusecost.readers.onnx.scope import Scope, small_value, standard_domain
 
 _INDICES = ("int32", "int64", "bool")  # random ones would not run; other constants of several elements are weights
 
@@ -27,7 +24,7 @@ def original_of(worked: Sequence[tuple[Node, onnx.NodeProto]], scope: Scope, ops
         for name in filter(scope.values.__contains__, proto.input):
             tensor = scope.tensors[name]
             if name in moved or tensor.numel == 1 or tensor.dtype in _INDICES:
-                constants[name] = _constant(scope.values[name], tensor.dtype)
+                constants[name] = _constant(tensor.shape, tensor.dtype, scope.values[name], node.name)
         if entry := _differences(node, proto, moved):
             nodes[node.name] = entry
     return Original(nodes, constants, opsets)
@@ -51,22 +48,12 @@ def _attributes(proto: onnx.NodeProto, name: str) -> dict[str, Any]:
         if attribute.type == attribute.STRINGS:
             attrs[str(attribute.name)] = [text.decode(errors="replace") for text in attribute.strings]
         elif attribute.type == attribute.TENSOR:
-            attrs[str(attribute.name)] = _tensor_attribute(attribute.t)
+            tensor, dtype = attribute.t, ONNX_DTYPES.get(attribute.t.data_type, "")
+            attrs[str(attribute.name)] = _constant(tensor.dims, dtype, small_value(tensor), name)
     return attrs
 
 
-def _tensor_attribute(tensor: onnx.TensorProto) -> dict[str, Any]:
-    dtype = ONNX_DTYPES.get(tensor.data_type, "")
-    if tensor.data_location != tensor.EXTERNAL:
-        with suppress(ValueError, TypeError, KeyError):  # stripped of its data, or of an unknown type
-            if (value := numpy_helper.to_array(tensor)).size <= MAX_VALUE_ELEMENTS:
-                return _constant(value, dtype)
-    return {"shape": list(tensor.dims), "dtype": dtype, "constant": True}
-
-
-def _constant(value: NDArray[Any], dtype: str) -> dict[str, Any]:
-    entry = {"shape": list(value.shape), "dtype": dtype, "constant": True}
-    if value.dtype.kind in "OSUc":
-        return entry
-    numbers = value if value.dtype.kind in "biu" else value.astype(float)
-    return entry | {"value": plain_attribute((numbers.ravel() if value.ndim else numbers).tolist(), "a constant")}
+def _constant(shape: Sequence[int], dtype: str, value: NDArray[Any] | None, node: str) -> dict[str, Any]:
+    entry = {"shape": list(shape), "dtype": dtype, "constant": True}
+    numbers = None if value is None else plain_numbers(value.ravel() if value.ndim else value, node)
+    return entry if numbers is None else entry | {"value": numbers}

@@ -1,6 +1,8 @@
 """Reads ONNX models. Weights are never needed, so external data files may be missing."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import onnx
@@ -10,31 +12,16 @@ from fusecost.graph.types import Graph
 from fusecost.readers.onnx import control_flow, parsing
 from fusecost.readers.onnx.functions import local_functions
 from fusecost.readers.onnx.nodes import op_name
-from fusecost.readers.onnx.scope import Scope, opsets_of
+from fusecost.readers.onnx.scope import Scope, opsets_of, stated_sizes
 from fusecost.readers.onnx.sequences import MAX_ITEMS
 from fusecost.readers.onnx.source import OnnxSource
-from fusecost.readers.onnx.walking import Progress, Visit, Walker
+from fusecost.readers.onnx.walking import Visit, Walk, Walker
 from fusecost.readers.source import Dims, GraphSource
 from fusecost.support.errors import GraphError, show
 
 
-def read_onnx(content: bytes) -> GraphSource:
-    return _source(parsing.from_binary(content))
-
-
-def read_onnx_syntax(content: bytes) -> GraphSource:
-    return _source(parsing.from_syntax(content))
-
-
-def read_onnx_protobuf_text(content: bytes) -> GraphSource:
-    return _source(parsing.from_protobuf_text(content))
-
-
-def read_onnx_document(document: Any) -> GraphSource:
-    return _source(parsing.from_document(document))
-
-
-def _source(model: onnx.ModelProto) -> GraphSource:
+def read_onnx(content: Any, parse: Callable[[Any], onnx.ModelProto] = parsing.from_binary) -> GraphSource:
+    model = parse(content)
     if not model.HasField("graph"):
         raise GraphError("the ONNX model holds no graph")
     functions = local_functions(model)
@@ -46,7 +33,7 @@ def _source(model: onnx.ModelProto) -> GraphSource:
         scope = Scope({"": onnx.defs.onnx_opset_version()} | opsets_of(model.opset_import), dims)
         for each in inputs:
             each.declare(scope)
-        walker = Walker(scope, functions, control_flow.reading_of, Progress())
+        walker = Walker(scope, Walk(functions, control_flow.reading_of))
         return walker, walker.walk(model.graph)
 
     def build(dims: Dims) -> Graph:
@@ -61,6 +48,11 @@ def _source(model: onnx.ModelProto) -> GraphSource:
 
     op_counts = Counter(map(op_name, model.graph.node))
     return OnnxSource("onnx", model.graph.name, op_counts, symbols, build, names=names, model=model, walk=walk)
+
+
+read_onnx_syntax = partial(read_onnx, parse=parsing.from_syntax)
+read_onnx_protobuf_text = partial(read_onnx, parse=parsing.from_protobuf_text)
+read_onnx_document = partial(read_onnx, parse=parsing.from_document)
 
 
 class _Input:
@@ -98,10 +90,5 @@ class _Input:
         return count
 
     def _sizes(self, rank: int) -> list[int | str]:
-        stated = self._tensor.shape.dim or [onnx.TensorShapeProto.Dimension()] * rank
-        return [
-            size.dim_value
-            if size.HasField("dim_value") and size.dim_value >= 0
-            else size.dim_param or f"{self.name}:{axis}"
-            for axis, size in enumerate(stated)
-        ]
+        stated = stated_sizes(self._tensor) or [""] * rank
+        return [f"{self.name}:{axis}" if size == "" else size for axis, size in enumerate(stated)]

@@ -3,11 +3,13 @@
 from collections import ChainMap
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from math import prod
 from typing import Any
 
+import numpy as np
 import onnx
-from numpy.typing import NDArray
-from onnx import defs, helper, numpy_helper
+from numpy.typing import ArrayLike, NDArray
+from onnx import helper, numpy_helper
 
 from fusecost.graph.build import MAX_RANK
 from fusecost.graph.types import Shape, Tensor
@@ -26,7 +28,26 @@ def standard_domain(domain: str) -> str:
 
 
 def opsets_of(entries: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {standard_domain(entry.domain): entry.version for entry in entries}
+    opsets = {standard_domain(entry.domain): entry.version for entry in entries}
+    for domain, version in opsets.items():
+        if abs(version) >= 2**31:  # ONNX's own functions take no more
+            raise GraphError(f"the opset of the domain {show(domain)} has the impossible version {version}")
+    return opsets
+
+
+def stated_sizes(kind: onnx.TypeProto.Tensor) -> list[int | str]:
+    """Each is a number or a symbol, or "" if it is neither."""
+    return [
+        size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else size.dim_param
+        for size in kind.shape.dim
+    ]
+
+
+def small_value(tensor: onnx.TensorProto) -> NDArray[Any] | None:
+    if prod(tensor.dims) <= MAX_VALUE_ELEMENTS and tensor.data_location != tensor.EXTERNAL:
+        with suppress(ValueError, TypeError, KeyError):  # stripped of its data, or of an unknown type
+            return numpy_helper.to_array(tensor)
+    return None
 
 
 class Scope:
@@ -37,7 +58,7 @@ class Scope:
         self.values: dict[str, NDArray[Any]] = {}
         self.sequences: dict[str, tuple[str, ...]] = {}  # each as the tensors that it holds
         self.empty_optionals: set[str] = set()  # these are among the sequences
-        self.recorded: dict[str, onnx.TypeProto] = {}
+        self._recorded: dict[str, onnx.TypeProto] = {}
         self.guessed: set[str] = set()
         self.warnings: list[Diagnostic] = []
 
@@ -45,15 +66,8 @@ class Scope:
     def names(self) -> Collection[str]:
         return ChainMap[str, Any](self.tensors, self.sequences)
 
-    def schema(self, op: str, domain: str) -> defs.OpSchema | None:
-        domain = standard_domain(domain)
-        try:
-            return defs.get_schema(op, self.opsets.get(domain, defs.onnx_opset_version()), domain)
-        except (defs.SchemaError, TypeError):
-            return None
-
     def enter(self, graph: onnx.GraphProto) -> None:
-        self.recorded.update((info.name, info.type) for info in (*graph.value_info, *graph.output))
+        self._recorded.update((info.name, info.type) for info in (*graph.value_info, *graph.output))
         for weight in graph.initializer:
             self.declare_constant(weight.name, weight)
         for sparse in graph.sparse_initializer:
@@ -68,9 +82,16 @@ class Scope:
 
     def declare_constant(self, name: str, tensor: onnx.TensorProto) -> None:
         self.declare(name, tuple(tensor.dims), tensor.data_type, constant=True)
-        if self.tensors[name].numel <= MAX_VALUE_ELEMENTS and tensor.data_location != tensor.EXTERNAL:
-            with suppress(ValueError, TypeError, KeyError):  # stripped of its data, or of an unknown type
-                self.values[name] = numpy_helper.to_array(tensor)
+        if (value := small_value(tensor)) is not None:
+            self.values[name] = value
+
+    def declare_value(self, name: str, value: ArrayLike) -> None:
+        self.declare_constant(name, numpy_helper.from_array(np.asarray(value)))
+
+    def pass_on_guess(self, sources: Iterable[str], results: Iterable[str]) -> None:
+        """What follows from a guess is one too."""
+        if not self.guessed.isdisjoint(sources):
+            self.guessed.update(results)
 
     def adopt(self, name: str, source: "Scope", its_name: str, with_value: bool = True) -> None:
         """Makes `name` what a tensor or a sequence of another scope is."""
@@ -109,12 +130,12 @@ class Scope:
         return int(value.item()) if value is not None and value.size == 1 and value.dtype.kind in "biu" else None
 
     def sizes(self, kind: onnx.TypeProto.Tensor) -> Sizes | None:
-        if not kind.HasField("shape"):
-            return None
-        return [
-            size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else self.dims.get(size.dim_param)
-            for size in kind.shape.dim
-        ]
+        """None where not even its rank is stated."""
+        sizes = [self.dims.get(size) if isinstance(size, str) else size for size in stated_sizes(kind)]
+        return sizes if kind.HasField("shape") else None
+
+    def recorded_type(self, name: str) -> onnx.TypeProto.Tensor:
+        return self._recorded.get(name, onnx.TypeProto()).tensor_type
 
     def assume(self, name: str, known: Sizes | None, likely: Shape = ()) -> Shape:
         """A shape for a tensor of which only this is known, if even its rank. `--dim` has the last word."""

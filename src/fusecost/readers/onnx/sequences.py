@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from onnx import numpy_helper
 
 from fusecost.graph.ops.dialect import call_of
 from fusecost.graph.types import Node
+from fusecost.readers.onnx.nodes import error_at
 from fusecost.readers.onnx.scope import Scope
-from fusecost.support.errors import GraphError, show
+from fusecost.support.errors import show
 
 MAX_ITEMS = 65_536
 
@@ -28,24 +28,19 @@ def _input(node: Node, position: int) -> str:
     return node.inputs[position] if position < len(node.inputs) else ""
 
 
-def _error(node: Node, problem: str) -> GraphError:
-    return call_of(node, {}).error(problem)
-
-
 def _items(scope: Scope, node: Node) -> list[str]:
     """An op that we do not know may have made the sequence. Its result is then taken as the only item."""
     if not (name := _input(node, 0)):
-        raise _error(node, "input 0 is missing")
+        raise error_at(node, "input 0 is missing")
     return scope.flat([name])
 
 
 def _set(scope: Scope, node: Node, items: list[str]) -> None:
     _check_count(node, len(items))
     if not all(item in scope.tensors for item in items):
-        raise _error(node, "a sequence can hold only tensors")
+        raise error_at(node, "a sequence can hold only tensors")
     scope.sequences[node.outputs[0]] = tuple(items)
-    if not scope.guessed.isdisjoint(node.inputs):
-        scope.guessed.add(node.outputs[0])
+    scope.pass_on_guess(node.inputs, node.outputs[:1])
 
 
 def _position(scope: Scope, node: Node, at: int, items: list[str], last: int) -> int:
@@ -54,7 +49,7 @@ def _position(scope: Scope, node: Node, at: int, items: list[str], last: int) ->
     if position is not None and -len(items) <= position <= last:
         return position + len(items) if position < 0 else position
     if last < 0 or (position is not None and scope.guessed.isdisjoint(node.inputs)):
-        raise _error(node, f"position {position or 0} is out of range for a sequence of {len(items)}")
+        raise error_at(node, f"position {position or 0} is out of range for a sequence of {len(items)}")
     involved = [*items, *scope.flat(node.inputs[1:at])]
     if _input(node, at) and len({scope.tensors[item].shape for item in involved if item}) > 1:
         message = f"the position that {show(node.name)} takes is not known before it runs; assumed {last}"
@@ -75,9 +70,8 @@ def _empty_optional(scope: Scope, node: Node) -> None:
 
 
 def _set_constant(scope: Scope, node: Node, value: np.generic) -> None:
-    scope.declare_constant(node.outputs[0], numpy_helper.from_array(np.asarray(value)))
-    if not scope.guessed.isdisjoint(node.inputs):
-        scope.guessed.add(node.outputs[0])
+    scope.declare_value(node.outputs[0], value)
+    scope.pass_on_guess(node.inputs, node.outputs[:1])
 
 
 def _has_element(scope: Scope, node: Node) -> None:
@@ -136,7 +130,7 @@ def _piece_sizes(scope: Scope, node: Node, length: int) -> list[int]:
         _check_count(node, count)
         return [(length + index) // count for index in range(count)]
     if value.dtype.kind not in "iu" or value.ndim > 1 or (value.ndim == 0 and value < 1):
-        raise _error(node, "its 'split' must be one positive integer, or a list of sizes")
+        raise error_at(node, "its 'split' must be one positive integer, or a list of sizes")
     if value.ndim == 1:
         return [int(size) for size in value]
     starts = range(0, length, int(value))
@@ -146,7 +140,7 @@ def _piece_sizes(scope: Scope, node: Node, length: int) -> list[int]:
 
 def _check_count(node: Node, count: int) -> None:
     if count > MAX_ITEMS:
-        raise _error(node, f"its sequence has over {MAX_ITEMS:,} items")
+        raise error_at(node, f"its sequence has over {MAX_ITEMS:,} items")
 
 
 _READINGS: dict[str, _Reading] = {

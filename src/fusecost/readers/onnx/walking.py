@@ -7,7 +7,6 @@ from typing import NamedTuple
 import onnx
 
 from fusecost.graph.build import build_graph, sort_nodes
-from fusecost.graph.ops.dialect import call_of
 from fusecost.graph.types import ASSUMED_SHAPES, Graph, Node, Tensor
 from fusecost.readers.onnx import sequences
 from fusecost.readers.onnx.folding import fold
@@ -16,25 +15,27 @@ from fusecost.readers.onnx.nodes import (
     branches,
     captured_tensors,
     defined_names,
+    error_at,
     node_name,
     op_name,
     padded_channels,
     plain_attributes,
-    subgraphs,
     with_attributes,
+    with_nested,
 )
 from fusecost.readers.onnx.originals import original_of
 from fusecost.readers.onnx.scope import NOT_A_NUMBER, Scope, opsets_of
 from fusecost.support.errors import GraphError, show
 
 BodyReading = Callable[["Walker", onnx.NodeProto, Node], Node]  # of a node that runs a body, which it walks in turn
-FindReading = Callable[[Scope, onnx.NodeProto, Node], BodyReading | None]
 
 
 @dataclass
-class Progress:
-    """Counts for the whole model."""
+class Walk:
+    """What the walkers of one model share."""
 
+    functions: Functions
+    find_reading: Callable[[Scope, onnx.NodeProto, Node], BodyReading | None]
     calls: int = 0  # of local functions
     followed_nodes: int = 0  # in loops that were followed trip by trip
 
@@ -49,10 +50,8 @@ class Visit(NamedTuple):
 
 
 class Walker:
-    def __init__(
-        self, scope: Scope, functions: Functions, find_reading: FindReading, progress: Progress, depth: int = 0
-    ) -> None:
-        self.scope, self.progress = scope, progress
+    def __init__(self, scope: Scope, shared: Walk, depth: int = 0) -> None:
+        self.scope, self.shared, self._depth = scope, shared, depth
         self.names: dict[str, None] = {}  # of every node that it has met, in order
         self._nodes: list[Node] = []
         self._inlined: dict[str, list[str]] = {}
@@ -60,14 +59,13 @@ class Walker:
         self._protos: dict[str, onnx.NodeProto] = {}  # of the nodes that do work
         self._opsets = dict(scope.opsets)  # with those of the functions that were inlined
         self._tensor_names: set[str] = set()
-        self._functions, self._find_reading, self._depth = functions, find_reading, depth
 
     def nested(self, captured: Iterable[str]) -> "Walker":
         """For a body, which sees these of our tensors."""
         scope = Scope(self.scope.opsets, self.scope.dims)
         for name in captured:
             scope.adopt(name, self.scope, name)
-        return Walker(scope, self._functions, self._find_reading, self.progress, self._depth)
+        return Walker(scope, self.shared, self._depth)
 
     def walk(self, graph: onnx.GraphProto) -> list[Visit]:
         if self._depth > MAX_DEPTH:
@@ -125,13 +123,13 @@ class Walker:
         return Node(name, op_name(proto), (*proto.input, *dict.fromkeys(captured_tensors(proto))), tuple(proto.output))
 
     def _visit(self, proto: onnx.NodeProto, outline: Node) -> Visit:
-        if key_of(proto) in self._functions:
+        if key_of(proto) in self.shared.functions:
             return self._inline_call(proto, outline)
         if outline.op == "If" and proto.input and self.scope.integer(proto.input[0]) is not None:
             return self._inline_branch(proto, outline)
         node = self._work_of(proto, outline)
         if extra := [name for name in outline.outputs if name and name not in self.scope.names]:
-            raise call_of(outline, {}).error(f"its op gives nothing for the output {show(extra[0])}")
+            raise error_at(outline, f"its op gives nothing for the output {show(extra[0])}")
         if node is not None:
             if not self.scope.guessed.isdisjoint(node.outputs):
                 node = replace(node, attrs={**node.attrs, ASSUMED_SHAPES: True})
@@ -143,7 +141,7 @@ class Walker:
         """None for a node that is folded away."""
         if read := sequences.reading_of(self.scope, outline):
             return read(self.scope, outline)
-        if enclose := self._find_reading(self.scope, proto, outline):
+        if enclose := self.shared.find_reading(self.scope, proto, outline):
             node = enclose(self, proto, outline)
             is_constant = all(self.scope.tensors[name].constant for name in node.outputs if name)
             return None if is_constant else node
@@ -153,9 +151,9 @@ class Walker:
         return None if fold(self.scope, proto, node) else node
 
     def _inline_call(self, proto: onnx.NodeProto, outline: Node) -> Visit:
-        function, first, opsets = self._functions[key_of(proto)], len(self._nodes), self.scope.opsets
-        self.progress.calls += 1
-        suffix = f"__{self.progress.calls}"
+        function, first, opsets = self.shared.functions[key_of(proto)], len(self._nodes), self.scope.opsets
+        self.shared.calls += 1
+        suffix = f"__{self.shared.calls}"
         while any(name + suffix in self._tensor_names for inner in function.node for name in inner.output):
             suffix += "_"
         self.scope.opsets = opsets | opsets_of(function.opset_import)
@@ -171,14 +169,6 @@ class Walker:
         taken, other = both if self.scope.integer(proto.input[0]) else both[::-1]
         stand_in = inlined_branch(taken, proto, self._tensor_names)
         inner = self.walk(stand_in)
-        self._drop(other)
-        if proto.input[0] in self.scope.guessed:
-            self.scope.guessed.update(self.scope.flat(proto.output))
+        self.names.update(dict.fromkeys(dropped.name for dropped in with_nested(other.node) if dropped.name))
+        self.scope.pass_on_guess(proto.input[:1], self.scope.flat(proto.output))
         return Visit(outline.name, proto, stand_in, inner)
-
-    def _drop(self, graph: onnx.GraphProto) -> None:
-        for proto in graph.node:
-            if proto.name:
-                self.names.setdefault(proto.name)
-            for body in subgraphs(proto).values():
-                self._drop(body)

@@ -49,13 +49,15 @@ def _attend(emit: Emitter, query: Value, keys: _Sequence, values: _Sequence, *ma
     """Reads the cache where it lies: joining it to the new keys is work only if that result is wanted."""
     batch, heads, length, width = query.shape
     window = max(number(emit, "local_window_size", -1), number(emit, "left_window_size", -1))
-    reach = min(keys.length, window + length) if window >= 0 else keys.length
-    cached = [piece(emit, each.past, 2, 0, max(reach - each.new.shape[2], 0)) for each in (keys, values) if each.past]
+    attended = min(keys.length, window + length) if window >= 0 else keys.length
+    cached = [
+        piece(emit, each.past, 2, 0, max(attended - each.new.shape[2], 0)) for each in (keys, values) if each.past
+    ]
     value_width = values.new.shape[3]
     result = Tensor((batch, heads, length, value_width), query.tensor.dtype)
     operands = (query, keys.new, values.new, *cached, *map(emit.optional, masks_at))
     return emit.giving(
-        result, "attention", *operands, product=(batch * heads, length, reach, (width + value_width) // 2)
+        result, "attention", *operands, product=(batch * heads, length, attended, (width + value_width) // 2)
     )
 
 

@@ -12,7 +12,7 @@ import onnx
 
 from fusecost.readers.onnx.functions import key_of, local_functions
 from fusecost.readers.onnx.nodes import captured_tensors
-from fusecost.readers.onnx.scope import Scope
+from fusecost.readers.onnx.scope import Scope, stated_sizes
 from fusecost.readers.onnx.source import OnnxSource
 from fusecost.readers.onnx.walking import Visit
 from fusecost.readers.source import Dims
@@ -82,10 +82,5 @@ def _varying_inputs(model: onnx.ModelProto) -> Iterator[str]:
         if info.name in weights:
             if model.ir_version >= FIRST_IR_WITH_DEFAULTS:
                 yield info.name
-        elif not _is_fixed(info.type):
+        elif not info.type.tensor_type.HasField("shape") or str in map(type, stated_sizes(info.type.tensor_type)):
             yield info.name
-
-
-def _is_fixed(kind: onnx.TypeProto) -> bool:
-    sizes = kind.tensor_type.shape.dim
-    return kind.tensor_type.HasField("shape") and all(s.HasField("dim_value") and s.dim_value >= 0 for s in sizes)

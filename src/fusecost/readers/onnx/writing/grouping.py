@@ -64,8 +64,8 @@ def lay_out(steps: Sequence[Step], kernels: Sequence[Kernel], results: Sequence[
         try:
             order = producers_first(producers, [index for index, unit in enumerate(units) if unit.body])
             break
-        except CycleError as loop:
-            index, pieces = _split_on(loop.path, steps, units, home)
+        except CycleError as cycle:
+            index, pieces = _split_on(cycle.path, steps, units, home)
             split[parts[index].kernel.name] = None
             parts[index : index + 1] = pieces
     warnings += [f"{name} is split, as it needs the shape of a tensor that must wait for it" for name in split]
@@ -160,10 +160,10 @@ class _Grouper:
 
 
 def _split_on(
-    loop: Sequence[int], steps: Sequence[Step], units: Sequence[Unit], home: dict[str, int]
+    cycle: Sequence[int], steps: Sequence[Step], units: Sequence[Unit], home: dict[str, int]
 ) -> tuple[int, list[Part]]:
-    """The steps have no loop, so some unit on this one gives the next a tensor that needs nothing of the last."""
-    ring = loop[:-1]
+    """The steps have no cycle, so some unit on this one gives the next a tensor that needs nothing of the last."""
+    ring = cycle[:-1]
     for position, index in enumerate(ring):
         unit, follower = units[index], units[ring[(position + 1) % len(ring)]]
         late = {tensor for tensor in unit.inputs if home.get(tensor) == ring[position - 1]}

@@ -9,6 +9,7 @@ from typing import BinaryIO
 import onnx
 from google.protobuf.message import EncodeError, Message
 from onnx import serialization
+from onnx.external_data_helper import uses_external_data
 
 from fusecost.readers.onnx.external_data import sidecar
 from fusecost.readers.onnx.writing.syntax import exact_syntax
@@ -29,7 +30,7 @@ class Destination:
         self._copied: dict[str, Path] = {}  # by location
         if not is_stream(path) and os.path.realpath(origin.parent) == os.path.realpath(path.parent):
             return
-        for tensor in filter(_is_external, _tensors(original)):
+        for tensor in filter(uses_external_data, _tensors(original)):
             location, offset, length = _extent(tensor, origin)
             if location not in self._copied:
                 self._copied[location] = _find(location, origin)
@@ -79,7 +80,7 @@ class Destination:
             with source.open("rb") as file:
                 shutil.copyfileobj(file, weights)
             spans[location] = range(start, weights.tell())
-        for tensor in filter(_is_external, _tensors(model) if spans else ()):
+        for tensor in filter(uses_external_data, _tensors(model) if spans else ()):
             location, offset, length = _extent(tensor, self._path)
             if length is None and len(spans) > 1:  # it ran to the end of its own file
                 length = len(spans[location]) - offset
@@ -109,10 +110,6 @@ def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
         if field.type == field.TYPE_MESSAGE and field.name != "value_info":
             for item in [value] if isinstance(value, Message) else value:
                 yield from _tensors(item)
-
-
-def _is_external(tensor: onnx.TensorProto) -> bool:
-    return bool(tensor.data_location == tensor.EXTERNAL)
 
 
 def _extent(tensor: onnx.TensorProto, model: Path) -> tuple[str, int, int | None]:

@@ -1,6 +1,5 @@
 """Keeps a model within ONNX's limit on functions, by letting groups that compute the same call one function."""
 
-import json
 from collections.abc import Collection
 from copy import copy
 
@@ -9,7 +8,7 @@ import onnx
 from fusecost.readers.onnx.functions import rename_tensors
 from fusecost.readers.onnx.nodes import subgraphs
 from fusecost.support.errors import InputError
-from fusecost.support.json_text import parse_json
+from fusecost.support.json_text import json_text, parse_json
 
 MAX_FUNCTIONS = 10_000  # ONNX's checker refuses a model with more
 _MEMBERS = "fusecost nodes: "  # opens the doc string of a call that shares its function; a JSON list of names follows
@@ -29,7 +28,7 @@ def within_function_limit(model: onnx.ModelProto, domain: str, kernels: Collecti
         first = shared.setdefault(anonymous.SerializeToString(deterministic=True), anonymous)
         first.name = first.name or function.name
         call.op_type = first.name
-        call.doc_string = _MEMBERS + json.dumps([node.name for node in function.node])
+        call.doc_string = _MEMBERS + json_text([node.name for node in function.node])
     if (count := len(kept) + len(shared)) > MAX_FUNCTIONS:
         raise InputError(
             f"the plan needs {count:,} different functions, and ONNX allows {MAX_FUNCTIONS:,}; --json gives the groups"
