@@ -43,14 +43,11 @@ ENOUGH_NODES = 8  # in a timed group, for the timings to back larger groups too
 Progress = Callable[[str], object]
 Advance = Callable[[float], object]  # hears what share of the fitting is done
 
+_log = logging.getLogger("fusecost")
+
 
 def _quiet(_: object) -> None:
     pass
-
-
-def _logged(message: str) -> None:
-    level = logging.WARNING if message.startswith("warning: ") else logging.INFO
-    logging.getLogger("fusecost").log(level, message.removeprefix("warning: "))
 
 
 class _Fits:
@@ -73,8 +70,9 @@ def train(
     name: str | None,
     hold_out: Sequence[str],
     base: CostModel | None,
-    progress: Progress = _logged,
+    progress: Progress = _log.info,
     advance: Advance = _quiet,
+    warn: Progress = _log.warning,
 ) -> CostModel:
     samples = as_samples(sources, base.target.schema_version if base else schema.VERSION)
     if samples.target.rules != LEARNED:
@@ -83,12 +81,12 @@ def train(
     if absent:
         if not held_out:
             raise InputError(f"no timings of {quoted(absent)}; the families are {list_families(samples.families)}")
-        progress(f"warning: there are no timings of {quoted(absent)} to hold out")
+        warn(f"there are no timings of {quoted(absent)} to hold out")
     samples = samples.select(~samples.in_families(sorted(held_out)))
     target, warnings = with_rules_of(samples.target, sources, held_out, base.target if base else None)
     for warning in warnings:
-        progress(f"warning: {warning}")
-    return fit(replace(samples, target=target), name, base, progress, advance=advance)
+        warn(warning)
+    return fit(replace(samples, target=target), name, base, progress, advance=advance, warn=warn)
 
 
 def fit(
@@ -98,6 +96,7 @@ def fit(
     progress: Progress = _quiet,
     measures_widening: bool = True,
     advance: Advance = _quiet,
+    warn: Progress = _quiet,
 ) -> CostModel:
     """Cross-validates, for the scores and the calibration, and then fits all the samples."""
     if (count := len(np.unique(samples.kernels()))) < MIN_KERNELS:
@@ -106,7 +105,7 @@ def fit(
         raise InputError(f"{base.info.name} is for {base.target.compiler.name} code, and these timings are not")
     by_family = len(np.unique(samples.families)) >= FOLDS
     if not by_family:
-        progress("warning: too few families to hold out, so scores and intervals hold only for graphs like these")
+        warn("too few families to hold out, so scores and intervals hold only for graphs like these")
 
     predicted, unseen = np.empty(len(samples.times)), np.zeros(len(samples.times), np.bool_)
     tests = folds(samples, by_family)

@@ -110,7 +110,12 @@ def train(args: Namespace) -> int:
             with bar.external_write_mode(sys.stderr):
                 note(message)
 
-        model = fitting.train(sources, args.name, args.hold_out, base, tell, lambda share: bar.update(share - bar.n))
+        def advance(share: float) -> None:
+            bar.update(share - bar.n)
+
+        model = fitting.train(
+            sources, args.name, args.hold_out, base, tell, advance, lambda why: tell(f"warning: {why}")
+        )
     save_model(model, args.output)
     note(f"wrote {args.output}")
     _print_measures({f"cross-validated by {model.data['split']}": model.scores})
