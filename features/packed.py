@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import get_args, overload
+from typing import overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fusecost.graph.dataflow import Group, Nodes, plain_groups
-from fusecost.graph.types import Mark
+from fusecost.graph.types import MARKS
 from fusecost.support.records import split_up
 
 Integers = NDArray[np.int64]
 TensorNames = Callable[[], Mapping[int, str]]
 
-MARKS: tuple[Mark, ...] = get_args(Mark)
 PLAIN = (False, 0, 0)  # after the nodes of a group that names no writes, and has no marks
 PLAIN_NUMBERS = 1 + len(PLAIN)  # that such a group has besides its nodes
 

@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fusecost.features.encoding import Encoder, vocabulary
-from fusecost.features.packed import MARKS, PLAIN, Integers, PackedGroups
+from fusecost.features.packed import PLAIN, Integers, PackedGroups
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.types import Graph
+from fusecost.graph.types import MARKS, Graph
 from fusecost.support.native.core import Bytes, Function, Handle, HandleOut, Int, Ints, IntsOut
 
 _SET_VOCABULARY = Function("fusecost_set_vocabulary", Bytes)
@@ -18,7 +18,6 @@ _NEW_PROGRAM = Function("fusecost_new_program", Ints, Int, HandleOut)
 _STRUCTURES = Function("fusecost_structures", Handle, Ints, IntsOut)
 
 _LARGEST = 2**62
-_MARK_NUMBERS = {mark: number for number, mark in enumerate(MARKS)}
 
 
 @cache
@@ -82,7 +81,7 @@ class Program:
                 written = [self._ids[name] for name in writes or ()]
                 numbers += (writes is not None, len(written), *written, len(marks))
                 for name, mark in marks:
-                    numbers += self._ids[name], _MARK_NUMBERS[mark]
+                    numbers += self._ids[name], MARKS.index(mark)
             starts.append(len(numbers))
         return PackedGroups(_as_array(numbers), _as_array(starts), names)
 

@@ -10,6 +10,7 @@ import random
 import re
 import sys
 from collections import Counter
+from unittest.mock import patch
 
 os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_cpu_max_isa=AVX"
 
@@ -18,27 +19,28 @@ import numpy as np
 from jax.extend import xla
 from random_jax import RandomProgram
 
-from fusecost.compilers.xla import hook
-from fusecost.compilers.xla.hook import Pass, Splits
+from fusecost.compilers.xla import lowering
+from fusecost.compilers.xla.hook import Choice, Pass
+from fusecost.graph.changes.splitting import may_store
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.search.splitting import may_store
 
 IS_EARLY = jax.__version_info__ < (0, 11)
 
 
 class RandomSplits:
     def __init__(self, seed, counts):
-        self._rng, self._counts = random.Random(seed), counts
+        self._seed, self._rng, self._counts = seed, random.Random(seed), counts
 
     def __call__(self, graph):
         flow, share = dataflow_of(graph), self._rng.choice([0.1, 0.3, 0.6, 1])
         inlined = [number for number, node in enumerate(flow.nodes) if node.outputs[0] not in flow.results]
         chosen = [number for number in inlined if may_store(flow, number) and self._rng.random() < share]
         self._counts["stored values"] += len(chosen)
-        return Splits([flow.nodes[number].outputs[0] for number in chosen], gain_us=1e9)
+        return Choice({flow.nodes[number].outputs[0]: "cut" for number in chosen}, gain_us=1e9)
 
-    def parts(self, graph, stored):
-        return {tensor: self._rng.choice([1, 1, 2, 3, 7, 64]) for tensor in sorted(stored)}
+    def parts(self, graph, kernel):
+        [tensor] = kernel.writes
+        return {tensor: random.Random(f"{self._seed} {tensor}").choice([1, 1, 2, 3, 7, 64])}
 
 
 def run(program, options, transformation=None):
@@ -64,9 +66,9 @@ def check(seeds):
         if IS_EARLY and seed % 5:  # the pass leaves the others alone
             program.donated = ()
         splits = RandomSplits(seed, counts)
-        hook._parts = splits.parts
         stock, _ = run(program, options)
-        ours, text = run(program, options, Pass(splits).rewrite)
+        with patch.object(lowering, "parts", splits.parts):
+            ours, text = run(program, options, Pass(splits).rewrite)
         if "_stored" in text:
             kinds = {"loops": " while(", "branches": " conditional(", "updates": " dynamic-update-slice("}
             kinds["control edges"] = "control-predecessors"

@@ -4,21 +4,23 @@ import argparse
 import random
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from operator import truediv
 
 from timing_step import run_step
 
+from fusecost.graph.dataflow import Group
 from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.types import Graph
 from fusecost.measure.bench import Bench
 from fusecost.measure.campaign import built_in_suite
 from fusecost.measure.recording import Recording
-from fusecost.measure.tuning.climbing import trial_of
-from fusecost.measure.tuning.proposals import Proposal, Proposer
+from fusecost.measure.tuning.measured import Measured
 from fusecost.measure.tuning.trials import Trial, Trials
 from fusecost.model.cost_model import CostModel
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
-from fusecost.search.changes import MarkedGraph, Structures
+from fusecost.search.climbing.timed import Structures
+from fusecost.search.own_plan import own_plan
 from fusecost.training.dataset import family
 
 BOLDEST, AT_RANDOM = 3, 4  # changes of each program: those that the model likes best, and others to keep it honest
@@ -26,27 +28,29 @@ MAX_NODES, MAX_BYTES = 96, 2 << 30  # of one change's kernels
 BATCH_SECONDS = 600
 
 
-def chosen_changes(graph: Graph, model: CostModel, seen: set[Structures]) -> list[Proposal]:
-    proposals = Proposer(graph, model).proposals(MarkedGraph(graph, {}, model.target))
-    fresh = [each for each in proposals if each.structures not in seen and _is_affordable(graph, each)]
-    fresh.sort(key=lambda each: -each.guess.speedup)
+def chosen_trials(graph: Graph, model: CostModel, seen: set[Structures]) -> list[Trial]:
+    plan = own_plan(graph, model.target)
+    cost = Measured(plan, model, trials=None, seconds=0)
+    changes = (plan.change([edit]) for place in cost.places() for edit in plan.edits_in(place))
+    proposals = cost.proposals(list(filter(None, changes)))
+    fresh = [each for each in proposals if each.structures not in seen and _is_affordable(graph, each.before)]
+    fresh.sort(key=lambda each: truediv(*cost.estimates.times([each.after, each.before])))
     others = fresh[BOLDEST:]
     chosen = fresh[:BOLDEST] + random.Random(graph.name).sample(others, min(AT_RANDOM, len(others)))
     seen.update(each.structures for each in chosen)
-    return chosen
+    return list(map(cost.trial, chosen))
 
 
-def _is_affordable(graph: Graph, proposal: Proposal) -> bool:
-    kernels = proposal.changes[0].before
+def _is_affordable(graph: Graph, kernels: Group) -> bool:
     written = sum(graph.tensors[name].numel * ITEM_BYTES[graph.tensors[name].dtype] for name in kernels.writes)
-    return len(kernels.nodes) <= MAX_NODES and written <= MAX_BYTES
+    return len(kernels.nodes) <= MAX_NODES and 0 < written <= MAX_BYTES
 
 
 def programs(device: str) -> Iterator[tuple[Graph, list[Trial]]]:
     model, seen = load_model(default_model(device)), set()
     for graph in built_in_suite(default_model(device)):
-        if proposals := chosen_changes(graph, model, seen):
-            yield graph, list(map(trial_of, proposals))
+        if trials := chosen_trials(graph, model, seen):
+            yield graph, trials
 
 
 def main(args: argparse.Namespace, benches: list[Bench]) -> None:

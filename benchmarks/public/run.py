@@ -7,44 +7,43 @@ import sys
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import monotonic
 from unittest.mock import patch
 
 from cases import Unavailable
-from exhaustive import Exhaustive
 
 from fusecost.measure.tuning import tuner
-from fusecost.measure.tuning.climbing import Climb
+from fusecost.measure.tuning.confirmed import Confirmed
+from fusecost.measure.tuning.measured import Measured
 from fusecost.support.host import cpu_name
 
 
-def searched(variants, search, seconds: float):
-    """The function tuned by this search from an empty cache, and what the search did."""
-    effort = {"built": 0, "is_finished": True, "seconds": 0}
+def searched(variants, cost, seconds: float):
+    """The function tuned under this cost from an empty cache, and what the search did."""
+    searches = []
 
-    class Counted(search):
-        def run(self, *arguments):
-            start, climbed = monotonic(), super().run(*arguments)
-            effort["built"] += self._trials.built
-            effort["is_finished"] &= climbed.is_finished
-            effort["seconds"] += monotonic() - start
-            return climbed
+    def watched(plan, model, trials, *rest):
+        searches.append((cost(plan, model, trials, *rest), trials))
+        return searches[-1][0]
 
     with (
         TemporaryDirectory() as cache,
         patch("fusecost.measure.tuning.records.cache_folder", lambda: Path(cache)),
-        patch.object(tuner, "Climb", Counted),
+        patch.object(tuner, "Confirmed", watched),
     ):
-        return variants.tuned(seconds), effort
+        tuned = variants.tuned(seconds)
+    return tuned, {
+        "built": sum(trials.built for _, trials in searches),
+        "is_finished": all(its_cost.is_finished for its_cost, _ in searches),
+    }
 
 
 def measure(variants, seconds: float, exhaustive_seconds: float) -> dict:
     """Each speedup is from a race of its own, after the one in which tuning chose its plan."""
     stock = variants.stock()
     compiled, efforts = {"stock again": variants.stock(), "untuned": variants.untuned()}, {}
-    compiled["tuned"], efforts["tuned"] = searched(variants, Climb, seconds)
+    compiled["tuned"], efforts["tuned"] = searched(variants, Confirmed, seconds)
     if exhaustive_seconds:
-        compiled["exhaustive"], efforts["exhaustive"] = searched(variants, Exhaustive, exhaustive_seconds)
+        compiled["exhaustive"], efforts["exhaustive"] = searched(variants, Measured, exhaustive_seconds)
     races = {name: variants.compare(stock, ours) for name, ours in compiled.items()}
     return {
         "stock_ms": races["stock again"].stock_us / 1000,

@@ -11,9 +11,9 @@ import jax
 from jax.extend import xla
 
 from fusecost.compilers.planner import Planner
-from fusecost.compilers.xla.hook import Pass, Splits, planned_by
+from fusecost.compilers.xla.hook import Choice, Pass, planned_by
+from fusecost.graph.changes.splitting import may_store
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.search.splitting import may_store
 
 _JOINS = ("hlo.concatenate", "hlo.pad")
 _SHIFTS = (*_JOINS, "hlo.slice", "hlo.gather")
@@ -25,13 +25,14 @@ class Compiled(NamedTuple):
     pass_seconds: float
 
 
-def simple_rule(graph) -> Splits:
+def simple_rule(graph) -> Choice:
     """Stores every concatenation and pad, and whatever one of those, a slice or a gather reads."""
     flow = dataflow_of(graph)
     wanted = {name for node in graph.nodes if node.op in _SHIFTS for name in node.inputs}
     wanted |= {node.outputs[0] for node in graph.nodes if node.op in _JOINS}
     inlined = (wanted & flow.writer.keys()) - flow.results
-    return Splits([name for name in inlined if graph.tensors[name].shape and may_store(flow, flow.writer[name])], inf)
+    stored = [name for name in inlined if graph.tensors[name].shape and may_store(flow, flow.writer[name])]
+    return Choice(dict.fromkeys(stored, "cut"), inf)
 
 
 class Variants:

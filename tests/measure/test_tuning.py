@@ -17,8 +17,8 @@ from fusecost.measure.tuning.racing import Comparison, are_close, race
 from fusecost.measure.tuning.tuner import Tuner
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.report.account import account
-from fusecost.search.changes import MarkedGraph
 from fusecost.search.options import Options
+from fusecost.search.own_plan import own_plan
 from fusecost.training.dataset import read_dataset
 
 WON = Comparison(200, 100, 2, 1.9, 2.1, same_results=True)
@@ -147,8 +147,8 @@ def test_what_cannot_be_built_is_not_chosen_or_tried_again(machine):
 
 
 def test_a_search_whose_batch_ran_out_of_time_is_not_finished(machine, monkeypatch):
-    monkeypatch.setattr("fusecost.measure.tuning.climbing.LEAST_PATIENCE_SECONDS", 0)
-    monkeypatch.setattr("fusecost.measure.tuning.climbing.PATIENCE_SHARE", 0)
+    monkeypatch.setattr("fusecost.measure.tuning.measured.LEAST_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("fusecost.measure.tuning.measured.PATIENCE_SHARE", 0)
     machine.time = lambda jobs, seconds: Outcome({}, {})
     assert tuner(30).search("key", chains()).seconds == 30
 
@@ -166,7 +166,7 @@ def test_an_interrupt_keeps_the_timings_but_no_result(machine, tmp_path, monkeyp
         return Machine.time(machine, jobs, seconds)
 
     machine.time = once
-    monkeypatch.setattr("fusecost.measure.tuning.climbing.MAX_BATCH", 1)
+    monkeypatch.setattr("fusecost.measure.tuning.measured.MAX_BATCH", 1)
     with pytest.raises(KeyboardInterrupt):
         tuner().search("key", chains())
     assert machine.is_closed
@@ -200,7 +200,7 @@ def test_a_bad_budget_is_refused(seconds):
 
 
 def test_a_timing_moves_the_belief_in_changes_like_it_only():
-    belief = Belief()
+    belief = Belief(least_speedup=1.04)
     guesses = [Guess(1.0, "exp", "here", 0), Guess(1.0, "exp", "there", 1), Guess(1.0, "add", "there", 2)]
     before = belief.expected_savings(guesses)
     belief.observe(Guess(1.0, "exp", "here", 3), speedup=1.5)
@@ -228,12 +228,16 @@ def test_results_may_differ_only_by_rounding():
 
 def test_changes_to_a_fused_module_undo_each_other():
     module, target = fusecost.load_graph(ROOT / "examples" / "diffuse.hlo"), fusecost.load_model("xla-cpu").target
-    own = MarkedGraph(module, {}, target)
-    singles = list(own.single_marks(range(len(own.kernels))))
-    assert len(singles) > 3
-    for tensor, mark in singles:
-        there, [back] = own.change({tensor: mark}), MarkedGraph(module, {tensor: mark}, target).steps_to({})
-        assert (back.before, back.after) == (there.after, there.before)
+    own = own_plan(module, target)
+    edits = [edit for place in own.at for edit in own.edits_in(place) if own.touched([edit])]
+    assert len(edits) > 3
+    for edit in edits:
+        sides = own.sides(there := own.change([edit]))
+        own.make(there)
+        [back] = own.changes(own.edits_to({}))
+        assert own.sides(back) == sides[::-1]
+        assert {kernel.nodes for kernel in back.after} == {kernel.nodes for kernel in there.before}
+        own.make(back)
 
 
 def test_an_account_names_lines_and_says_what_was_measured(machine):

@@ -15,14 +15,13 @@ from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
 import fusecost
-from fusecost.graph.types import Graph, Mark
+from fusecost.graph.types import Graph, Mark, Marks
 from fusecost.model.local import Local, for_this_cpu
 from fusecost.model.storage import load_model
 from fusecost.report.account import account
 from fusecost.report.pages import page
 from fusecost.report.plan_view import Subject, plan_view
 from fusecost.search import planning
-from fusecost.search.changes import Marks
 from fusecost.search.options import Options
 from fusecost.search.plan import Plan
 from fusecost.support.errors import InputError, show

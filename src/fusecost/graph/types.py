@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import prod
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from fusecost.support.diagnostics import Diagnostic
 
 Shape = tuple[int, ...]
 # inline: computed again inside each reader, where the compiler can. store: computed once, but it may share a loop
 # with its readers. cut: written to memory, and never in one loop with its readers.
-Mark = Literal["inline", "store", "cut"]
+Mark = str
+MARKS = ["inline", "store", "cut"]  # any other kind of change that leaves a mark adds its name
+Marks = Mapping[str, Mark]  # by tensor
 
 # Formats that only name the axes. The others are tiled, so their shapes do not follow the ops' shape rules.
 PLAIN_FORMATS = frozenset({"ND", "NCHW", "NHWC", "HWCN", "NCL", "NCDHW", "NDHWC"})

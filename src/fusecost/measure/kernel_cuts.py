@@ -4,8 +4,10 @@ import random
 from collections.abc import Iterator
 
 from fusecost.features.program import program_of
+from fusecost.graph.changes.plan import OwnPlan
+from fusecost.graph.changes.splitting import Split, is_plain, kernel_of
 from fusecost.graph.dataflow import Dataflow, Group, inlined_into
-from fusecost.search.splitting import kernel_of, might_matter, own_groups, plain_kernels
+from fusecost.search.own_plan import compiled_groups
 from fusecost.search.task import Task
 
 MAX_NODES = 400
@@ -21,13 +23,15 @@ def kernel_cuts(task: Task) -> list[tuple[Group, Group]]:
 
 
 def _cuts(task: Task, rng: random.Random) -> Iterator[tuple[Group, Group]]:
-    flow, groups = task.flow, own_groups(task)
+    flow, groups = task.flow, compiled_groups(task.graph)
     for group in groups:
         if len(group.nodes) == 1 and group.nodes[0] not in flow.library_calls:
             yield group, group
-    kernels, stored = plain_kernels(flow, groups)
-    candidates = sorted({number for group in kernels.values() for number in group.nodes[:-1]})
-    candidates = [number for number in candidates if might_matter(task, number)]
+    plan = OwnPlan(task.graph, groups, [Split()])
+    kernels = [kernel.nodes[-1] for place, kernel in plan.at.items() if len(kernel.nodes) > 1 and is_plain(plan, place)]
+    stored = {number for tensor, number in flow.writer.items() if plan.is_stored(tensor)}
+    edits = (edit for place in plan.at for edit in plan.edits_in(place))
+    candidates = sorted({edit.node for edit in edits if plan.touched([edit]) and edit.kind.might_matter(plan, edit)})
     for share in _STORED_SHARES:
         added = [number for number in candidates if rng.random() < share]
         boundary = stored.union(added)

@@ -21,11 +21,11 @@ from fusecost.measure.kernel_cuts import kernel_cuts
 from fusecost.model.cost_model import CostModel
 from fusecost.model.targets.compiler import Compiler
 from fusecost.readers.graph_json import graph_to_json
-from fusecost.search.amend import amendments
 from fusecost.search.cache import EstimateCache
 from fusecost.search.merging import greedy
 from fusecost.search.merging.forcing import starting_groups
 from fusecost.search.options import Options
+from fusecost.search.own_plan import own_plan
 from fusecost.search.task import Task
 
 PER_VISIT = 6  # merges taken from one graph before the next gets its turn
@@ -112,12 +112,12 @@ def _visited(graph: Graph, compiler: Compiler, model: CostModel) -> list[tuple[G
     is_its_model = model.target.compiler.name == compiler.name
     task = Task(graph, model, Options(rules=None if is_its_model else compiler.rule_set()))
     greedy.merge(task, starting_groups(task), found)
-    for amendment in amendments(flow, compiler.default_groups(graph, {}, model.target) or [], set()):
-        whole = amendment.before[0]._replace(marks=frozenset())
+    plan = own_plan(graph, model.target.stating(codegen=compiler.name))
+    for whole, edit in ((plan.at[at], edit) for at in plan.at for edit in plan.edits_in(at)) if plan else ():
         outside = {producer for number in whole.nodes for producer in flow.producers[number]} - {*whole.nodes}
-        left = inlined_into(flow, [flow.writer[amendment.tensor]], outside)
-        if amendment.mark == "cut" and whole.writes and len(left) < len(whole.nodes):
-            found.append((Group(tuple(sorted(left))), whole))
+        left = inlined_into(flow, [edit.node], outside)
+        if edit.name == "cut" and whole.writes and len(left) < len(whole.nodes) <= MAX_NODES:
+            found.append((Group(tuple(sorted(left))), whole._replace(marks=frozenset())))
     return found
 
 

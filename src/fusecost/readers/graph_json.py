@@ -8,13 +8,14 @@ from functools import lru_cache
 from itertools import chain, repeat
 from math import isfinite
 from operator import attrgetter, itemgetter
-from typing import Any, get_args
+from typing import Any
 
 from fusecost.graph.build import build_graph, sort_nodes
 from fusecost.graph.dtypes import ITEM_BYTES, canonical_dtype
 from fusecost.graph.layouts import canonical_format
 from fusecost.graph.ops.dialect import DIALECTS
 from fusecost.graph.types import (
+    MARKS,
     MOST_RUNS,
     PLAIN_FORMATS,
     Block,
@@ -165,8 +166,8 @@ def _read_marks(marks: dict[str, Any], nodes: list[Node]) -> dict[str, Mark]:
     for tensor, mark in marks.items():
         if tensor not in made:
             raise GraphError(f"the graph's 'timed_marks' names {show(tensor)}, which no node writes")
-        if mark not in get_args(Mark):
-            raise GraphError(f"the mark on {show(tensor)} must be one of {', '.join(get_args(Mark))}, not {show(mark)}")
+        if mark not in MARKS:
+            raise GraphError(f"the mark on {show(tensor)} must be one of {', '.join(MARKS)}, not {show(mark)}")
     return marks
 
 

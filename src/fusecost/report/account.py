@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from math import fsum
 from typing import NamedTuple
 
+from fusecost.features.program import program_of
+from fusecost.graph.changes.plan import Change, OwnPlan
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.types import Graph, Source
+from fusecost.graph.types import Graph, Marks, Source
 from fusecost.model.cost_model import CostModel
 from fusecost.search.cache import EstimateCache, weight_of
-from fusecost.search.changes import Change, MarkedGraph, Marks, Structures, Timed, structures_of
+from fusecost.search.climbing.timed import Structures, Timed, timed_either_way
+from fusecost.search.own_plan import own_plan
 from fusecost.support.prose import counted, listed
 
 MOST_PLACES = 4  # that one change is named by
@@ -22,9 +25,9 @@ class _Entry(NamedTuple):
 
 def account(graph: Graph, marks: Marks, model: CostModel, timed: Mapping[Structures, Timed]) -> list[str]:
     """Lines of text, with the greatest gain first. Changes that read alike, as in repeated layers, are added up."""
-    own, estimates = MarkedGraph(graph, {}, model.target), EstimateCache(graph, model)
+    own, estimates = own_plan(graph, model.target), EstimateCache(graph, model)
     subject = f"a graph of {counted(len(dataflow_of(graph).nodes), 'op')}"
-    entries = [_entry(graph, change, estimates, timed) for change in own.steps_to(marks)]
+    entries = [_entry(own, change, estimates, timed) for change in own.changes(own.edits_to(marks))] if own else []
     if not entries:
         return [f"fusecost left {subject} as its compiler fuses it"]
     alike: dict[tuple[str, str], list[Timed]] = {}
@@ -41,19 +44,19 @@ def account(graph: Graph, marks: Marks, model: CostModel, timed: Mapping[Structu
     return [f"{title}, to save {saved_us:,.1f} us over its compiler's own plan:", *(line for _, line in sorted(lines))]
 
 
-def _entry(graph: Graph, change: Change, estimates: EstimateCache, timed: Mapping[Structures, Timed]) -> _Entry:
-    before, after = structures_of(graph, change)
-    runs = weight_of(dataflow_of(graph).runs_of(change.before.nodes))
-    if measured := timed.get((before, after)) or timed.get((after, before), ())[::-1]:
-        return _Entry(_described(graph, change), "measured", Timed(*(time_us * runs for time_us in measured)))
-    predicted = Timed(*(estimate.time_us for estimate in estimates.estimate([change.before, change.after])))
-    return _Entry(_described(graph, change), "predicted", predicted)
+def _entry(own: OwnPlan, change: Change, estimates: EstimateCache, timed: Mapping[Structures, Timed]) -> _Entry:
+    before, after = program_of(own.graph).structures(own.sides(change))
+    runs = weight_of(own.flow.runs_of(change.before[0].nodes))
+    if measured := timed_either_way(timed, (before, after)):
+        return _Entry(_described(own.graph, change), "measured", Timed(*(time_us * runs for time_us in measured)))
+    predicted = Timed(fsum(estimates.times(change.before)), fsum(estimates.times(change.after)))
+    return _Entry(_described(own.graph, change), "predicted", predicted)
 
 
 def _described(graph: Graph, change: Change) -> str:
     flow, found = dataflow_of(graph), []
-    for tensor, mark in change.marks.items():
-        number = flow.writer[tensor]
-        found.append((graph.sources.get(flow.nodes[number].name, Source())._replace(op_name=""), mark, number))
-    places = [f"{source.place or 'an unknown line'} ({mark} {flow.ops[n].name})" for source, mark, n in sorted(found)]
+    for edit in change.edits:
+        source = graph.sources.get(flow.nodes[edit.node].name, Source())
+        found.append((source._replace(op_name=""), edit.name, edit.node))
+    places = [f"{source.place or 'an unknown line'} ({kind} {flow.ops[n].name})" for source, kind, n in sorted(found)]
     return listed(dict.fromkeys(places), MOST_PLACES)

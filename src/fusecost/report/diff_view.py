@@ -4,9 +4,8 @@ from typing import Any
 
 from fusecost.graph.types import ORIGINAL_OPS
 from fusecost.report.plan_diff import diff_from_groups
+from fusecost.search.own_plan import compiled_groups, predicted_groups
 from fusecost.search.planning import Outcome
-from fusecost.search.refining.own_fusion import predicted_groups
-from fusecost.search.splitting import own_groups
 
 
 def diff_view(outcome: Outcome, asked: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -22,8 +21,8 @@ def _with_compiler(outcome: Outcome) -> dict[str, Any] | None:
     graph = outcome.task.graph
     # A node that holds several of the framework's ops is a kernel, so the file is from after its compiler's fusion.
     if graph.fused or any(ORIGINAL_OPS in node.attrs for node in graph.nodes):
-        return diff_from_groups(outcome, own_groups(outcome.task), "as compiled") | {"kind": "compiled"}
-    if (groups := predicted_groups(outcome.task)) is None:
+        return diff_from_groups(outcome, compiled_groups(graph), "as compiled") | {"kind": "compiled"}
+    if (groups := predicted_groups(graph, outcome.task.model.target)) is None:
         return None
     diff = diff_from_groups(outcome, groups, "the compiler's own plan")
     # Such a group may stand for several kernels, so the rules for one do not apply to it.

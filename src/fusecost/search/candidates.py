@@ -1,9 +1,9 @@
 """The form of the three kinds of candidate: a group, a merge of two groups, and a partition of the whole graph."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, get_args
+from typing import Any
 
-from fusecost.graph.types import Mark
+from fusecost.graph.types import MARKS
 from fusecost.support.errors import InputError, show
 
 Candidate = Mapping[str, Any]
@@ -38,7 +38,7 @@ def check_candidate(candidate: object) -> None:
     if marks := candidate.get("marks"):
         if "nodes" not in candidate:
             raise InputError("only a candidate with 'nodes' takes 'marks'")
-        if not isinstance(marks, Mapping) or not all(mark in get_args(Mark) for mark in marks.values()):
+        if not isinstance(marks, Mapping) or not all(mark in MARKS for mark in marks.values()):
             raise InputError(f"'marks' must map tensor names to 'inline', 'store' or 'cut', not {show(marks)}")
     if (writes := candidate.get("writes")) is not None:
         if "nodes" not in candidate:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, starmap
 
 from fusecost.graph.dataflow import Dataflow, Group, Nodes
-from fusecost.graph.order import CycleError, producers_first
+from fusecost.graph.order import producers_first
 
 Priced = tuple[Nodes, float]
 
@@ -42,24 +42,6 @@ def differences(ours: Sequence[Group], theirs: Sequence[Group]) -> Iterator[tupl
 def with_only_marks(groups: Iterable[Group], tensors: Container[str] = ()) -> list[Group]:
     """A compiler's groups also mark what it stores by itself. A plan is priced by only what it states."""
     return [group._replace(marks=frozenset(pair for pair in group.marks if pair[0] in tensors)) for group in groups]
-
-
-def in_running_order(flow: Dataflow, groups: Sequence[Group]) -> list[Group] | None:
-    """None if they wait for each other."""
-    home = {tensor: place for place, group in enumerate(groups) for tensor in flow.stores(group)}
-    needs = [[home[tensor] for tensor in flow.loads(group) if tensor in home] for group in groups]
-    holders: dict[int, list[int]] = {}
-    for place, group in enumerate(groups):
-        for number in flow.controlled.intersection(group.nodes):
-            holders.setdefault(number, []).append(place)
-    for number, places in holders.items():
-        awaited = {holder for name in flow.nodes[number].after for holder in holders[flow.number[name]]}
-        for place in places:
-            needs[place] += awaited - {place}
-    try:
-        return [groups[place] for place in producers_first(needs, range(len(groups)))]
-    except CycleError:
-        return None
 
 
 class Partition:

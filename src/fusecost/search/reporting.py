@@ -14,8 +14,8 @@ from fusecost.model.scorer import Estimate
 from fusecost.model.targets.migration import miscount_warning
 from fusecost.search.legality.demands import unmatched
 from fusecost.search.memory.liveness import peak_bytes
+from fusecost.search.own_plan import stated_groups
 from fusecost.search.plan import Plan, PlannedGroup, PlannedSize
-from fusecost.search.splitting import own_groups
 from fusecost.search.task import Task
 from fusecost.search.warnings import plan_warnings, unplanned_nodes
 from fusecost.support.records import from_columns, split_up
@@ -31,7 +31,8 @@ def report(task: Task, groups: Sequence[Group], warnings: Sequence[str] = ()) ->
     by_size = [groups] * len(task.graph.smaller) + [packed]
     estimates = [cache.estimate(its) for cache, its in zip(task.caches, by_size)]
     planned = _planned_groups(task, groups, boundaries_of(task.graph, packed), estimates[-1])
-    baselines = _baselines(task)
+    stated = stated_groups(task.graph)
+    baselines = task.times_alone if stated is None else [cache.times(stated).tolist() for cache in task.caches]
     sizes = [
         PlannedSize(
             dict(graph.dims),
@@ -50,7 +51,7 @@ def report(task: Task, groups: Sequence[Group], warnings: Sequence[str] = ()) ->
         stopped_early=task.budget.is_spent,
         sizes=tuple(sizes) if len(sizes) > 1 else (),
         folded=task.graph.folded,
-        compiler_us=sizes[-1].baseline_us if task.graph.fused else None,
+        compiler_us=None if stated is None else sizes[-1].baseline_us,
         device=task.model.device,
     )
 
@@ -95,14 +96,6 @@ def _own_and_recomputed(members: list[Nodes], count: int) -> tuple[list[Nodes], 
 
 def _by_group(by_node: list[Item], members: list[Nodes]) -> list[tuple[Item, ...]]:
     return split_up(tuple(map(by_node.__getitem__, chain.from_iterable(members))), map(len, members))
-
-
-def _baselines(task: Task) -> list[list[float]]:
-    """At each size."""
-    if not task.graph.fused:
-        return task.times_alone
-    groups = own_groups(task)
-    return [cache.times(groups).tolist() for cache in task.caches]
 
 
 def _with_constants(task: Task, nodes: Nodes, loads: tuple[str, ...]) -> tuple[str, ...]:

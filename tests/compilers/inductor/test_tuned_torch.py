@@ -8,7 +8,7 @@ import pytest
 
 import fusecost
 from fusecost.measure.tuning import racing
-from fusecost.measure.tuning.climbing import Climb, Climbed
+from fusecost.measure.tuning.confirmed import Confirmed
 from fusecost.training.dataset import read_dataset
 
 torch = pytest.importorskip("torch")
@@ -42,7 +42,7 @@ def races(monkeypatch):
         found.append(replace(racing.race(*arguments), speedup=2, low=2, high=2))
         return found[-1]
 
-    monkeypatch.setattr(Climb, "run", lambda self, *_: Climbed(self._marked.marks, {}, is_finished=True))
+    monkeypatch.setattr(Confirmed, "ranked", lambda self, proposals: [])
     monkeypatch.setattr(contest, "race", won)
     return found
 

@@ -8,7 +8,7 @@ import pytest
 
 import fusecost.jax
 from fusecost.measure.tuning import racing
-from fusecost.measure.tuning.climbing import Climb, Climbed
+from fusecost.measure.tuning.confirmed import Confirmed
 
 jax = pytest.importorskip("jax")
 
@@ -33,7 +33,7 @@ def fresh_process(monkeypatch, tmp_path):
 def verdict(monkeypatch):
     """The search keeps the model's plan. Each race is run, and then gets this speedup."""
     given = {"speedup": 2, "low": 2, "high": 2}
-    monkeypatch.setattr(Climb, "run", lambda self, *_: Climbed(self._marked.marks, {}, is_finished=True))
+    monkeypatch.setattr(Confirmed, "ranked", lambda self, proposals: [])
     monkeypatch.setattr(versions, "race", lambda *arguments: replace(racing.race(*arguments), **given))
     return given
 

@@ -55,13 +55,12 @@ def whole_row(graph):
 
 
 def pass_that_stores(wanted, gain_us=inf):
-    from fusecost.compilers.xla.hook import Pass, Splits
+    from fusecost.compilers.xla.hook import Choice, Pass
 
     def choose(graph):
         results = dataflow_of(graph).results
-        return Splits(
-            [node.outputs[0] for node in graph.nodes if wanted(node) and node.outputs[0] not in results], gain_us
-        )
+        stored = [node.outputs[0] for node in graph.nodes if wanted(node) and node.outputs[0] not in results]
+        return Choice(dict.fromkeys(stored, "cut"), gain_us)
 
     return Pass(choose)
 
@@ -122,7 +121,7 @@ def test_no_two_threads_write_into_one_byte(monkeypatch):
         return jnp.roll(jnp.tanh(x * 3).astype(jnp.int4), 1, 1).astype(x.dtype) * x
 
     proto, _ = seen_by_the_hook(through_nibbles, np.ones((41, 111), np.float32))
-    monkeypatch.setattr("fusecost.compilers.xla.hook._parts", lambda _, stored: dict.fromkeys(stored, 7))
+    monkeypatch.setattr("fusecost.compilers.xla.lowering.parts", lambda _, kernel: dict.fromkeys(kernel.writes, 7))
     module = protos.Module.FromString(pass_that_stores(lambda node: node.op == "hlo.convert").rewrite(proto))
     new = [each for its in module.computations for each in its.instructions if each.name.endswith("_stored")]
     assert {(each.shape.layout.element_size_in_bits, bool(each.backend_config)) for each in new} == {

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from fusecost.compilers.inductor import lowering
+from fusecost.compilers.inductor.changes import KINDS
 from fusecost.compilers.inductor.default_fusion import default_groups
 from fusecost.compilers.inductor.prices import prior_prices
 from fusecost.features.featurizer import Rows
+from fusecost.graph.changes.splitting import Split
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import Graph, Mark
@@ -27,6 +29,7 @@ class _Inductor(Compiler):
     is_triton: bool
     rules_name = "inductor"
     is_one_kernel = False
+    change_kinds = (*KINDS, Split())  # the last is for graphs that another compiler has fused
 
     def rule_set(self) -> RuleSet:
         return LinkedLoops(generated=lowering.GENERATED)

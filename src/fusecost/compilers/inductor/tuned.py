@@ -18,13 +18,12 @@ from fusecost.compilers.inductor.marking import HOOK, InnerGraph
 from fusecost.compilers.inductor.updates import in_place
 from fusecost.compilers.inductor.variation import variable_inputs
 from fusecost.compilers.planner import Planner, code_digest
-from fusecost.graph.types import Graph
+from fusecost.graph.types import Graph, Marks
 from fusecost.measure.tuning.records import Tuned, digest_of
 from fusecost.measure.tuning.tuner import Tuner
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.torch.fx import read_fx, with_sources
 from fusecost.report.account import MOST_PLACES
-from fusecost.search.changes import Marks
 from fusecost.support.prose import counted, listed
 from fusecost.support.warning import warn_once
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fusecost.compilers.xla import lowering
+from fusecost.compilers.xla.changes import KINDS
 from fusecost.compilers.xla.prices import prior_prices
 from fusecost.features.featurizer import Rows
 from fusecost.graph.dataflow import Group
@@ -19,6 +20,7 @@ class Xla(Compiler):
     device_kind = "xla"
     default_model = "xla-cpu"
     is_one_kernel = False
+    change_kinds = KINDS
     rows_tell_settings_apart = True
     # Freed memory stays mapped. What page faults cost depends on a whole module, so `scratch` prices them apart.
     timer_needs = TimerNeeds(extra="jax", environment={"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)})

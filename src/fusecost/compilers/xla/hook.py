@@ -1,7 +1,7 @@
 """The pass: XLA hands it each module once that is fused, and takes back one in which some fusions are split."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import inf
 from typing import NamedTuple
@@ -10,27 +10,24 @@ import jax
 from jaxlib import _hlo
 
 from fusecost.compilers.planner import Planner, marks_of
-from fusecost.compilers.xla import lowering, protos
+from fusecost.compilers.xla import protos
+from fusecost.compilers.xla.changes import KINDS
 from fusecost.compilers.xla.fusions import fusions_in_branches, read_fusions, runs_of_computations, splittable
 from fusecost.compilers.xla.refusals import refusal
-from fusecost.compilers.xla.rewriting import split_fusions
 from fusecost.compilers.xla.scratch import faults_us, scratch_bytes
-from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.types import Graph
+from fusecost.graph.types import Graph, Marks
 from fusecost.readers.hlo import text
 from fusecost.readers.hlo.nodes import Scope
-from fusecost.search.changes import Marks
-from fusecost.search.splitting import kernel_of
 from fusecost.support.host import usable_cores
 from fusecost.support.warning import warn_once
 
 
-class Splits(NamedTuple):
-    stored: Collection[str]  # the tensors that get kernels of their own
-    gain_us: float  # infinite for splits that are to be made whatever they cost
+class Choice(NamedTuple):
+    marks: Marks
+    gain_us: float  # infinite for changes that are to be made whatever they cost
 
 
-Chooser = Callable[[Graph], Splits]
+Chooser = Callable[[Graph], Choice]
 Listener = Callable[[Graph, Marks], None]  # hears what has become of each module that was planned
 
 
@@ -39,9 +36,9 @@ def planned_pass(planner: Planner) -> "Pass":
 
 
 def planned_by(planner: Planner) -> Chooser:
-    def choose(graph: Graph) -> Splits:
+    def choose(graph: Graph) -> Choice:
         plan = planner.plan(lambda: graph)
-        return Splits(marks_of(plan), plan.baseline_us - plan.time_us if plan else 0)
+        return Choice(marks_of(plan), plan.baseline_us - plan.time_us if plan else 0)
 
     return choose
 
@@ -71,30 +68,24 @@ class Pass:
         parsed = text.parse_module(_hlo.HloModule.from_serialized_hlo_module_proto(proto).to_string(self._printing))
         graph, scopes = read_fusions(parsed, names, runs_of_computations(module), available_threads())
         graph = replace(graph, compiler_version=jax.__version__)
-        splits = self._choose(graph)
-        rewritten = self._split(module, graph, scopes, splits) if splits.stored else None
+        choice = self._choose(graph)
+        rewritten = self._enforce(module, graph, scopes, choice) if choice.marks else None
         if self._tell:
-            self._tell(graph, dict.fromkeys(splits.stored if rewritten else (), "cut"))
+            self._tell(graph, choice.marks if rewritten else {})
         return rewritten
 
-    def _split(self, module: protos.Message, graph: Graph, scopes: Mapping[str, Scope], splits: Splits) -> bytes | None:
+    def _enforce(
+        self, module: protos.Message, graph: Graph, scopes: Mapping[str, Scope], choice: Choice
+    ) -> bytes | None:
         faults_before_us = faults_us(scratch_bytes(module))
         in_branches = fusions_in_branches(module)
-        split_fusions(module, scopes, _parts(graph, set(splits.stored)))
+        for kind in KINDS:
+            kind.enforce(module, graph, scopes, {tensor for tensor, mark in choice.marks.items() if mark == kind.name})
         cost_us = faults_us(scratch_bytes(module)) - faults_before_us
         # Every call pays the cost, so a gain in a branch, which may not be taken, cannot make up for it.
-        is_sure = all(set(scopes[name].values()).isdisjoint(splits.stored) for name in in_branches & scopes.keys())
-        if cost_us > (splits.gain_us if is_sure or splits.gain_us == inf else 0):
+        is_sure = all(set(scopes[name].values()).isdisjoint(choice.marks) for name in in_branches & scopes.keys())
+        if cost_us > (choice.gain_us if is_sure or choice.gain_us == inf else 0):
             return None
         rewritten = bytes(module.SerializeToString())
         _hlo.HloModule.from_serialized_hlo_module_proto(rewritten)  # so that what XLA would refuse is our failure
         return rewritten
-
-
-def _parts(graph: Graph, stored: set[str]) -> dict[str, int]:
-    """How many threads the new kernel of each of these tensors is shared out to."""
-    flow = dataflow_of(graph)
-    if not stored.isdisjoint(flow.results):
-        raise ValueError("the plan stores a tensor that is stored already")
-    boundary = {flow.writer[tensor] for tensor in stored | flow.results}
-    return {tensor: lowering.parts(graph, kernel_of(flow, flow.writer[tensor], boundary))[tensor] for tensor in stored}

@@ -11,30 +11,29 @@ from typing import Any, NamedTuple
 import jax
 
 from fusecost.compilers.planner import Planner, code_digest
-from fusecost.compilers.xla.hook import Pass, Splits, available_threads
+from fusecost.compilers.xla.hook import Choice, Pass, available_threads
 from fusecost.compilers.xla.registration import MOST_CONSTANT_BYTES, constant_bytes
 from fusecost.compilers.xla.versions import contest, version_of
-from fusecost.graph.types import Graph
+from fusecost.graph.types import Graph, Marks
 from fusecost.measure.tuning.records import digest_of
 from fusecost.readers.graph_json import graph_to_json
-from fusecost.search.changes import Marks
 from fusecost.support.warning import warn_once
 
 _CALLBACK = re.compile(r"custom_call @\w*callback")
 
 
-class _FixedSplits:
+class _FixedMarks:
     """They hold for the first graph that is seen. Arguments of other shapes give another, which is left alone."""
 
     def __init__(self, marks: Marks) -> None:
         self.graph: Graph | None = None
         self._marks, self._digest = marks, ""
 
-    def __call__(self, graph: Graph) -> Splits:
+    def __call__(self, graph: Graph) -> Choice:
         digest = digest_of(graph_to_json(replace(graph, name="", sources={})))
         if not self._digest:
             self.graph, self._digest = graph, digest
-        return Splits(self._marks if digest == self._digest else (), gain_us=inf)
+        return Choice(self._marks if digest == self._digest else {}, gain_us=inf)
 
 
 class _Compiled(NamedTuple):
@@ -43,10 +42,10 @@ class _Compiled(NamedTuple):
 
 
 def compiled_under(marks: Marks, function: Any, arguments: Sequence[Any], source_lines: bool = False) -> _Compiled:
-    splits = _FixedSplits(marks)
-    version = version_of(function, Pass(splits, source_lines).rewrite)
+    fixed = _FixedMarks(marks)
+    version = version_of(function, Pass(fixed, source_lines).rewrite)
     version.lower(*arguments).compile()
-    graph, splits.graph = splits.graph, None
+    graph, fixed.graph = fixed.graph, None
     return _Compiled(version, graph)
 
 

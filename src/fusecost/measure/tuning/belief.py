@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 LEAST_SPREAD, SPREAD_GROWTH = 0.12, 0.35
 # The shares of that error's variance that changes have in common, if they are alike in each of these ways.
 SHARES = {"kind": 0.3, "place": 0.1, "marks": 0.45}
-LEAST_SPEEDUP = 1.04  # of a change's own kernels, for it to be made; two timings of one can differ by nearly this
 
 
 class Guess(NamedTuple):
@@ -28,7 +27,8 @@ class Guess(NamedTuple):
 class Belief:
     """A Gaussian process over the model's errors."""
 
-    def __init__(self) -> None:
+    def __init__(self, least_speedup: float) -> None:
+        self._least_speedup = least_speedup  # for a change to be made
         self._timed: list[Guess] = []
         self._errors: list[float] = []  # each in units of its guess's spread
 
@@ -43,7 +43,7 @@ class Belief:
         weights = np.linalg.solve(_shared(self._timed, self._timed) + own, across)
         errors, variances = np.array(self._errors) @ weights, 1 - (across * weights).sum(axis=0)
         return [
-            _saving(log(guess.speedup / LEAST_SPEEDUP) + error * guess.spread, sqrt(variance) * guess.spread)
+            _saving(log(guess.speedup / self._least_speedup) + error * guess.spread, sqrt(variance) * guess.spread)
             for guess, error, variance in zip(guesses, errors.tolist(), variances.tolist())
         ]
 

@@ -12,10 +12,10 @@ from typing import Annotated, Any
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, PositiveFloat, ValidationError
 
-from fusecost.graph.types import Mark
+from fusecost.graph.types import MARKS, Mark, Marks
 from fusecost.measure.recording import Recording
 from fusecost.measure.tuning.racing import Comparison
-from fusecost.search.changes import Marks, Structures, Timed
+from fusecost.search.climbing.timed import Structures, Timed
 from fusecost.support.errors import InputError
 from fusecost.support.files import write_whole
 from fusecost.support.user_cache import cache_folder
@@ -59,7 +59,8 @@ def load(key: str) -> Tuned | None:
     except (OSError, ValidationError):
         return None
     timed = {(before, after): Timed(before_us, after_us) for before, after, before_us, after_us in stored.timed}
-    return Tuned(stored.finalist, timed, stored.seconds, stored.comparison)
+    is_known = all([mark in MARKS for mark in stored.finalist.values()])
+    return Tuned(stored.finalist, timed, stored.seconds, stored.comparison) if is_known else None
 
 
 def save(key: str, tuned: Tuned) -> None:

@@ -12,7 +12,7 @@ from fusecost.measure.campaign import AnyBench
 from fusecost.measure.recording import Recording, named_by_content
 from fusecost.measure.tuning import records
 from fusecost.readers.graph_json import graph_to_json
-from fusecost.search.changes import Timed
+from fusecost.search.climbing.timed import Timed
 from fusecost.training.dataset import Edit, TimedPair, whole_timing
 
 

@@ -7,16 +7,16 @@ from math import inf
 
 from tqdm import tqdm
 
-from fusecost.graph.types import Graph
+from fusecost.graph.types import Graph, Marks
 from fusecost.measure.bench import Bench
 from fusecost.measure.tuning import records
-from fusecost.measure.tuning.climbing import Climb
+from fusecost.measure.tuning.confirmed import Confirmed
 from fusecost.measure.tuning.racing import Comparison
 from fusecost.measure.tuning.records import Tuned
 from fusecost.measure.tuning.trials import Trials
 from fusecost.model.cost_model import CostModel
-from fusecost.search.amend import amended_groups
-from fusecost.search.changes import Marks
+from fusecost.search.climbing.amend import amended_plan
+from fusecost.search.climbing.climber import Climber
 from fusecost.search.options import Options
 from fusecost.search.planning import plan
 from fusecost.search.task import Task
@@ -80,7 +80,9 @@ class Tuner:
                 records.save(key, replace(tuned, finalist={}, seconds=self._seconds))
 
     def _climb(self, key: str, graph: Graph) -> Tuned:
-        plans = [self._planned(graph, confidence) for confidence in (self._options.confidence, EVEN_ODDS)]
+        """From the plan that an untuned compile would get."""
+        task = Task(graph, self._model, self._options)
+        plan, boldest = amended_plan(task, self._options.confidence), amended_plan(task, EVEN_ODDS)
         layout = "{desc} {bar} {n:.0f} of {total:g} s{postfix}"
         with (
             closing(Bench(self._model.target.compiler.name, self._threads)) as bench,
@@ -92,9 +94,6 @@ class Tuner:
                 bar.set_postfix_str(f"changes timed: {changes}")
 
             trials = Trials(graph, bench, family=f"tuned_{key[:8]}")
-            climbed = Climb(graph, self._model, plans, trials).run(self._seconds, show_progress)
-        return Tuned(climbed.marks, climbed.timed, None if climbed.is_finished else self._seconds)
-
-    def _planned(self, graph: Graph, confidence: float) -> Marks:
-        amended = amended_groups(Task(graph, self._model, replace(self._options, confidence=confidence)))
-        return amended.marks if amended else {}
+            cost = Confirmed(plan, self._model, trials, self._seconds, show_progress)
+            Climber(plan, cost, hints=[{}, boldest.marks]).run()
+        return Tuned(plan.marks, cost.timed, None if cost.is_finished else self._seconds)

@@ -9,6 +9,9 @@ from typing import Any, Protocol
 
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows, as_amounts, as_rows, generic_rows
+from fusecost.graph.changes.kinds import ChangeKind
+from fusecost.graph.changes.regrouping import Merge, Move
+from fusecost.graph.changes.splitting import Split
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph, Mark, Node
@@ -59,6 +62,7 @@ class Compiler:
     paces: tuple[Pace, ...] = ()  # first guesses at how its prices follow a device's rates, if they do
     row_format = ""  # as `module:name`, a RowFormat for files of rows in columns of its own
     timer_needs = TimerNeeds()
+    change_kinds: Sequence[ChangeKind] = (Split(), Merge(), Move())  # that it can enforce on its own plan
 
     @property
     def rules_name(self) -> str:

@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Mark
-from fusecost.search.amend import Amended, amended_groups
+from fusecost.search.climbing.amend import amended_plan
 from fusecost.search.constraining.limits import Limits
-from fusecost.search.constraining.marking import MAX_ROUNDS, Marker
+from fusecost.search.constraining.marking import MAX_ROUNDS, Amended, Marker
 from fusecost.search.memory import cap as memory_cap
 from fusecost.search.memory.liveness import live_bytes
 from fusecost.search.merging.forcing import starting_groups
 from fusecost.search.partition import differences
 from fusecost.search.refining.own_fusion import all_exchanged, with_exchanges
 from fusecost.search.task import Task
-from fusecost.support.errors import InputError
 from fusecost.support.prose import counted
 
 
@@ -28,15 +27,13 @@ class Constrained(NamedTuple):
 
 
 def constrained_amendment(task: Task, search: Callable[[Task], list[Group]]) -> Constrained:
-    if (amended := amended_groups(task)) is None:
-        raise InputError(
-            "the amend strategy starts from the compiler's own fusion, which is not known for this graph and model"
-        )
+    plan = amended_plan(task, task.options.confidence)
+    amended = Amended(plan.groups(), plan.marks)
     limits = Limits(task)
     if not limits.are_set:
         return Constrained(*amended)
     starting_groups(task)  # finds all that a forced group takes in, or why there can be none
-    marker = Marker(task, limits)
+    marker = Marker(task, limits, plan)
     wanted = {name: mark for name, mark in amended.marks.items() if marker.markable_result(task.flow.writer[name])}
     amended = _under_cap(task, marker, wanted)
     if limits.are_met_by(amended.groups) and not memory_cap.excess(task, amended.groups):

@@ -1,36 +1,43 @@
 """The compiler's groups under marks, and the cuts that bring them within a caller's limits."""
 
-from collections.abc import Mapping
+from typing import NamedTuple
 
+from fusecost.graph.changes.kinds import Edit, MarkKind
+from fusecost.graph.changes.plan import OwnPlan
 from fusecost.graph.dataflow import Group, inlined_into
-from fusecost.graph.types import Mark
-from fusecost.search.amend import UNMARKABLE, Amended
+from fusecost.graph.types import Mark, Marks
 from fusecost.search.constraining.limits import Limits
-from fusecost.search.splitting import groups_storing, may_store, own_groups, plain_kernels
 from fusecost.search.task import Task
 
 MAX_ROUNDS = 4  # the compiler fuses anew around each cut
 
 
+class Amended(NamedTuple):
+    groups: list[Group]  # the compiler's, under the marks
+    marks: dict[str, Mark]
+
+
 class Marker:
-    def __init__(self, task: Task, limits: Limits) -> None:
-        self._task, self._flow, self._limits = task, task.flow, limits
-        self._inlined: set[int] | None = None  # in the kernels that can be split, if the graph is already fused
-        if task.graph.fused:
-            plain, _ = plain_kernels(task.flow, own_groups(task))
-            self._inlined = {number for kernel in plain.values() for number in kernel.nodes[:-1]}
+    def __init__(self, task: Task, limits: Limits, plan: OwnPlan) -> None:
+        """It changes the plan."""
+        self._task, self._flow, self._limits, self._plan = task, task.flow, limits, plan
+        plan.make_all(plan.edits_to({}))
+        cuts = [kind for kind in plan.kinds if isinstance(kind, MarkKind) and kind.name == "cut"]
+        self._markable = {
+            number
+            for kind in cuts
+            for number in range(len(task.flow.nodes))
+            if (tensor := plan.result(number))
+            and kind.offers(plan, number, tensor)
+            and kind.touched(plan, Edit(kind, number))
+        }
 
     def markable_result(self, number: int) -> str | None:
         """None if no mark may be put on the node, or if one would part it from a node that it is forced to."""
-        flow = self._flow
-        read = [tensor for tensor in flow.nodes[number].outputs if tensor in flow.readers]
-        if len(read) != 1 or not set(self._task.forced.get(number, ())).isdisjoint(flow.consumers[number]):
-            return None
-        if self._inlined is not None:
-            return read[0] if number in self._inlined and may_store(flow, number) else None
-        return None if flow.ops[number].form in UNMARKABLE or number in flow.library_calls else read[0]
+        is_forced = not set(self._task.forced.get(number, ())).isdisjoint(self._flow.consumers[number])
+        return self._plan.result(number) if number in self._markable and not is_forced else None
 
-    def within_limits(self, marks: Mapping[str, Mark]) -> Amended:
+    def within_limits(self, marks: Marks) -> Amended:
         """With these marks, and more, as near to the limits as marks can come."""
         amended = self._under(marks)
         for _ in range(MAX_ROUNDS):
@@ -40,12 +47,9 @@ class Marker:
             amended = self._under(amended.marks | dict.fromkeys(sorted(cuts), "cut"))
         return amended
 
-    def _under(self, marks: Mapping[str, Mark]) -> Amended:
-        task, target = self._task, self._task.model.target
-        if task.graph.fused:
-            return Amended(groups_storing(task, {task.flow.writer[tensor] for tensor in marks}), dict(marks))
-        assert target is not None  # or there would be no fusion to amend
-        return Amended(target.compiler.default_groups(task.graph, marks, target) or [], dict(marks))
+    def _under(self, marks: Marks) -> Amended:
+        self._plan.make_all(self._plan.edits_to(marks))
+        return Amended(self._plan.groups(), self._plan.marks)
 
     def _cuts(self, groups: list[Group]) -> list[str]:
         cut = self._last_repeated(groups)

@@ -7,12 +7,14 @@ from collections.abc import Callable
 from functools import partial
 from math import fsum
 
+from fusecost.graph.changes.kinds import MarkKind
 from fusecost.graph.dataflow import Group
-from fusecost.search.amend import amended_groups
+from fusecost.graph.running_order import in_running_order
+from fusecost.search.climbing.amend import amend
 from fusecost.search.legality.checks import Legality
-from fusecost.search.partition import differences, in_running_order, with_only_marks
+from fusecost.search.own_plan import own_plan, predicted_groups, stated_groups
+from fusecost.search.partition import differences, with_only_marks
 from fusecost.search.refining.refinement import MIN_GAIN
-from fusecost.search.splitting import own_groups
 from fusecost.search.task import Task
 from fusecost.support.errors import InputError
 
@@ -23,43 +25,42 @@ Exchange = tuple[set[Group], list[Group]]  # some of a plan's groups, and others
 
 def with_own_fusion(task: Task, groups: list[Group]) -> list[Group]:
     """Both the given groups and the result are in an order in which they can run."""
-    if task.options.cautious and not task.graph.fused:
+    stated = stated_groups(task.graph)
+    if task.options.cautious and stated is None:
         raise InputError("a cautious plan keeps the compiler's own kernels, and the graph has none under 'fused'")
-    if task.forced or (task.budget.is_set and not task.graph.fused):
+    if task.forced:
         return groups
-    is_hard_to_amend = len(task.flow.nodes) > MAX_NODES or task.flow.controlled
-    if task.graph.fused or not is_hard_to_amend:
-        groups = _with_amended(task, groups)
-    return _no_slower_than_own(task, groups)
+    if stated is not None:
+        # They may be far larger than the search would make them, but they are known to compile.
+        groups = _with_amended(task, groups, partial(_are_legal, task, _legality_of_own(task)))
+        return _no_slower_than(task, stated, groups)
+    if task.budget.is_set:  # predicting the compiler's groups is work that no budget bounds
+        return groups
+    if len(task.flow.nodes) <= MAX_NODES and not task.flow.controlled:
+        groups = _with_amended(task, groups, partial(_are_allowed, task))
+    return _no_slower_than(task, predicted_groups(task.graph, task.model.target), groups)
 
 
-def _with_amended(task: Task, groups: list[Group]) -> list[Group]:
-    if (amended := amended_groups(task)) is None:
+def _with_amended(task: Task, groups: list[Group], are_allowed: Callable[[list[Group]], bool]) -> list[Group]:
+    if (plan := own_plan(task.graph, task.model.target)) is None:
         return groups
-    theirs = with_only_marks(amended.groups)  # only `amend` gives marks
-    are_allowed = partial(_are_allowed, task, _legality_of_own(task))
+    plan.kinds = [kind for kind in plan.kinds if isinstance(kind, MarkKind)]  # refining has made any other change
+    amend(task, plan, task.options.confidence)
+    theirs = with_only_marks(plan.groups())  # only the `amend` strategy gives marks
     groups = with_exchanges(task, groups, _better_parts(task, groups, theirs, are_allowed))
     if are_allowed(theirs) and _is_faster(task, theirs, groups):
-        return theirs  # an exchange would have closed a loop with our other groups
+        return theirs  # an exchange would have closed a cycle with our other groups
     return groups
 
 
-def _no_slower_than_own(task: Task, groups: list[Group]) -> list[Group]:
+def _no_slower_than(task: Task, own: list[Group] | None, groups: list[Group]) -> list[Group]:
     """Doing nothing is always an option. So only what the caller states can rule the compiler's own groups out."""
-    own = own_groups(task) if task.graph.fused else predicted_groups(task)
     if own is None or not _is_faster(task, own, groups):
         return groups
     legality = task.legality_without_rules() if task.options.rules is None else task.legality
     are_allowed = partial(_are_legal, task, legality)
     groups = all_exchanged(task, groups, _better_parts(task, groups, own, are_allowed)) or groups
-    return own if are_allowed(own) and _is_faster(task, own, groups) else groups
-
-
-def predicted_groups(task: Task) -> list[Group] | None:
-    """Those that the compiler would make of the graph by itself, if that is known."""
-    target = task.model.target
-    groups = target.compiler.default_groups(task.graph, {}, target) if target and task.graph.nodes else None
-    return None if groups is None else with_only_marks(groups)
+    return (in_running_order(task.flow, own) or own) if are_allowed(own) and _is_faster(task, own, groups) else groups
 
 
 def _better_parts(
@@ -106,9 +107,8 @@ def _prefers_own(task: Task, own_us: float, searched_us: float) -> bool:
     return own_us < searched_us * (1 - MIN_GAIN)
 
 
-def _are_allowed(task: Task, legality: Legality, groups: list[Group]) -> bool:
-    """A graph's own kernel may be far larger than the search would make, but it is known to compile."""
-    return _are_legal(task, legality, groups) and (bool(task.graph.fused) or all(map(task.allows, groups)))
+def _are_allowed(task: Task, groups: list[Group]) -> bool:
+    return _are_legal(task, task.legality, groups) and all(map(task.allows, groups))
 
 
 def _are_legal(task: Task, legality: Legality, groups: list[Group]) -> bool:

@@ -21,7 +21,7 @@ from fusecost.search.task import Task
 MAX_COPIED_NODES = 16
 MAX_READERS = 128
 
-Change = dict[int, Group]  # by place in the order; a group left with no nodes is dropped
+Copying = dict[int, Group]  # by place in the order; a group left with no nodes is dropped
 Live = dict[int, int]  # bytes, by the places at which they change
 
 
@@ -87,7 +87,7 @@ class _Plan:
     def is_known_to_lose(self, name: str) -> bool:
         return not self.excess and name in self._losing and self._changed.isdisjoint(self._losing[name])
 
-    def live_after(self, change: Change) -> Live:
+    def live_after(self, change: Copying) -> Live:
         """The tensor is gone, but what it is made from is needed for longer."""
         live: Live = {}
         loads = {place: self._stored_inputs(group) for place, group in change.items()} if self._cap else {}
@@ -104,7 +104,7 @@ class _Plan:
         before = bytes_over([self._live[place] for place in live], self._cap)
         return self.excess - before + bytes_over(list(live.values()), self._cap)
 
-    def copying(self, name: str) -> Change | None:
+    def copying(self, name: str) -> Copying | None:
         """The groups once the tensor has left memory, if that is allowed."""
         task, flow, writer = self._task, self._flow, self._flow.writer[name]
         stored = [output for output in flow.nodes[writer].outputs if output in self.home]
@@ -130,7 +130,7 @@ class _Plan:
         remaining = [group for group in change.values() if group.nodes]
         return change if all(task.wide.keys().isdisjoint(g.nodes) and task.allows(g) for g in remaining) else None
 
-    def apply(self, name: str, change: Change, live: Live) -> list[str]:
+    def apply(self, name: str, change: Copying, live: Live) -> list[str]:
         """Returns the tensors that have new readers."""
         self.excess = self.excess_with(live)
         for place, total in live.items():

@@ -9,7 +9,7 @@ from torch._inductor.decomposition import select_decomp_table
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from fusecost.compilers.inductor.enforcement import marked
+from fusecost.compilers.inductor.markers import marked
 from fusecost.compilers.inductor.timing.aten_calls import run_aten
 from fusecost.compilers.inductor.timing.inputs import dtype_of, empty_like, index_limits, input_names
 from fusecost.compilers.inductor.timing.other_calls import run_other

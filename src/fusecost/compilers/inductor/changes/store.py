@@ -1,0 +1,13 @@
+"""A value is computed once, but may share a loop with its readers."""
+
+from fusecost.compilers.inductor.changes.realizing import Realizing
+from fusecost.graph.changes.kernels import Kernels
+
+
+class Store(Realizing):
+    name = "store"
+
+    def offers(self, plan: Kernels, node: int, tensor: str) -> bool:
+        """It differs from a cut only if there are several readers that the value could share a loop with."""
+        is_open = tensor in plan.marks or not plan.is_stored(tensor)
+        return is_open and len(plan.flow.consumers[node]) > 1 and super().offers(plan, node, tensor)

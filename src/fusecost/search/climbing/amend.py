@@ -1,0 +1,45 @@
+"""The `amend` strategy: starts from the compiler's own plan, and changes it only where the scorer is sure of a gain."""
+
+from collections.abc import Iterator
+from math import fsum
+
+from fusecost.graph.changes.kinds import Edit
+from fusecost.graph.changes.plan import OwnPlan
+from fusecost.search.climbing.climber import Climber
+from fusecost.search.climbing.predicted import Predicted
+from fusecost.search.own_plan import own_plan
+from fusecost.search.task import Task
+from fusecost.support.errors import InputError
+
+MOST_ROUNDS, MOST_ROUNDS_OF_UNDOING = 8, 4
+
+
+def amended_plan(task: Task, confidence: float) -> OwnPlan:
+    if (plan := own_plan(task.graph, task.model.target)) is None:
+        raise InputError(
+            "the amend strategy starts from the compiler's own fusion, which is not known for this graph and model"
+        )
+    amend(task, plan, confidence)
+    return plan
+
+
+def amend(task: Task, plan: OwnPlan, confidence: float) -> None:
+    mean_kernel_us = fsum(task.caches[-1].times(list(plan.at.values()))) / max(len(plan.at), 1)
+    cost = Predicted(task, plan, mean_kernel_us, confidence)
+    climber = Climber(plan, cost)
+    for edits in _leaps(task, plan, cost, mean_kernel_us):
+        climber.try_parts(edits)
+    climber.run(MOST_ROUNDS)
+
+
+def _leaps(task: Task, plan: OwnPlan, cost: Predicted, mean_kernel_us: float) -> Iterator[list[Edit]]:
+    """Where edits gain only together: makes all that might matter, and undoes each again where that is no slower."""
+    kinds = [kind for kind in plan.kinds if kind.gains_together]
+    edits = (edit for place in (cost.places() if kinds else ()) for edit in plan.edits_in(place) if edit.kind in kinds)
+    for part in plan.parts(filter(cost.looks_at, dict.fromkeys(edits))):
+        if task.budget.is_over():
+            return
+        apart = OwnPlan(task.graph, [plan.at[place] for place in plan.touched(part)], kinds)
+        apart.make_all(part)
+        Climber(apart, Predicted(task, apart, mean_kernel_us, None)).run(MOST_ROUNDS_OF_UNDOING, tries_pairs=False)
+        yield list(plan.edits_to(plan.marks | apart.marks))
