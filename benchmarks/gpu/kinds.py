@@ -17,7 +17,8 @@ from torch.nn import functional as F
 from fusecost.compilers.inductor.timing.lowering import run_passes
 from fusecost.graph.types import Graph
 from fusecost.measure import campaign
-from fusecost.measure.bench import Bench
+from fusecost.measure.choosing.by_model import ByModel
+from fusecost.measure.runner import Runner
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
 from fusecost.readers.torch.fx import read_fx
@@ -125,9 +126,10 @@ def graphs(device: str) -> Iterator[Graph]:
         yield as_the_backend_sees_it(kind, number, device)
 
 
-def main(args: argparse.Namespace, benches: list[Bench]) -> None:
+def main(args: argparse.Namespace, runners: list[Runner]) -> None:
     model, stops = load_model(default_model(args.device)), not args.keep_going
-    _, failures = campaign.profile(graphs(args.device), args.compiler, model, benches, args.folder, DAY_SECONDS, stops)
+    chooser = ByModel(graphs(args.device), args.compiler, model)
+    failures = campaign.profile(chooser, runners, args.folder, DAY_SECONDS, stops_at_failure=stops).failures
     for why, count in failures.most_common():
         print(f"{count} candidates failed: {why}")
     if failures and stops:

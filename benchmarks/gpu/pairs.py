@@ -11,9 +11,9 @@ from timing_step import run_step
 from fusecost.graph.dataflow import Group
 from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.types import Graph
-from fusecost.measure.bench import Bench
-from fusecost.measure.campaign import built_in_suite
+from fusecost.measure.choosing.by_model import built_in_suite
 from fusecost.measure.recording import Recording
+from fusecost.measure.runner import Runner
 from fusecost.measure.tuning.measured import Measured
 from fusecost.measure.tuning.trials import Trial, Trials
 from fusecost.model.cost_model import CostModel
@@ -53,13 +53,13 @@ def programs(device: str) -> Iterator[tuple[Graph, list[Trial]]]:
             yield graph, trials
 
 
-def main(args: argparse.Namespace, benches: list[Bench]) -> None:
-    pool = ThreadPoolExecutor(len(benches))
+def main(args: argparse.Namespace, runners: list[Runner]) -> None:
+    pool = ThreadPoolExecutor(len(runners))
     try:
-        target, *_ = pool.map(lambda bench: bench.target(), benches)
+        target, *_ = pool.map(lambda runner: runner.describe().target, runners)
         args.folder.mkdir(parents=True, exist_ok=True)
-        recording, waiting, idle = Recording(args.folder, target), programs(args.device), list(benches)
-        running: dict[Future, tuple[Bench, str]] = {}
+        recording, waiting, idle = Recording(args.folder, target), programs(args.device), list(runners)
+        running: dict[Future, tuple[Runner, str]] = {}
         while True:
             while idle and (program := next(waiting, None)):
                 graph, changes = program
@@ -69,9 +69,9 @@ def main(args: argparse.Namespace, benches: list[Bench]) -> None:
             if not running:
                 return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                (bench, name), times = running.pop(future), future.result()
+                (runner, name), times = running.pop(future), future.result()
                 print(f"{name}: {sum(map(bool, times))} of {len(times)} changes")
-                idle.append(bench)
+                idle.append(runner)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

@@ -14,7 +14,8 @@ from timing_step import run_step
 
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.subgraph import extract
-from fusecost.measure.bench import Bench, Outcome
+from fusecost.measure.protocol import Answer
+from fusecost.measure.runner import Runner
 from fusecost.model.shipped import default_model
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.loading import read_document
@@ -47,39 +48,41 @@ def save(folder: Path, regions: Sequence[Region]) -> None:
     write_whole(folder / "regions.jsonl.gz", gzip.compress(lines.encode(), compresslevel=1))
 
 
-def retime(source: Path, folder: Path, benches: Sequence[Bench], keeps_going: bool) -> None:
+def retime(source: Path, folder: Path, runners: Sequence[Runner], keeps_going: bool) -> None:
     documents = {document["name"]: document for document in lines_of(source / "graphs.jsonl.gz")}
     every, done = lines_of(source / "regions.jsonl.gz"), lines_of(folder / "regions.jsonl.gz")
     random.Random(0).shuffle(every)  # so that any first part is a fair sample
     finished = set(map(key_of, done))
-    idle: SimpleQueue[Bench] = SimpleQueue()
+    idle: SimpleQueue[Runner] = SimpleQueue()
 
-    def time(region: Region) -> Outcome:
+    def time(region: Region) -> dict[int, Answer]:
         graph = read_document(documents[region["graph"]]).bind()
         number = dataflow_of(graph).number
         parts = [extract(graph, [number[name] for name in group["nodes"]]) for group in region["groups"]]
-        bench = idle.get()
+        runner = idle.get()
         try:
-            return bench.time([list(enumerate(map(graph_to_json, parts)))], REGION_SECONDS)
+            return runner.time([dict(enumerate(map(graph_to_json, parts)))], REGION_SECONDS)
         finally:
-            idle.put(bench)
+            idle.put(runner)
 
-    pool = ThreadPoolExecutor(len(benches))
+    pool = ThreadPoolExecutor(len(runners))
     try:
-        target, *_ = pool.map(lambda bench: bench.target(), benches)
+        target, *_ = pool.map(lambda runner: runner.describe().target, runners)
         _begin(source, folder, {"name": folder.name} | target)
-        for bench in benches:
-            idle.put(bench)
+        for runner in runners:
+            idle.put(runner)
         running = {pool.submit(time, region): region for region in every if key_of(region) not in finished}
         for future in as_completed(running):
-            region, (times, failures, _) = running[future], future.result()
+            region, answers = running[future], future.result()
+            times = {job: answer.time_us for job, answer in answers.items() if answer.time_us}
             if len(times) == len(region["groups"]):
                 groups = [group | {"time_us": round(times[job], 3)} for job, group in enumerate(region["groups"])]
                 done.append(region | {"groups": groups})
                 save(folder, done)
                 print(f"{len(done)} of {len(every)} regions")
                 continue
-            problem = f"a group of {region['graph']} failed: {next(iter(failures.values()), 'it took too long')}"
+            why = next((answer.failed for answer in answers.values() if answer.failed), "it took too long")
+            problem = f"a group of {region['graph']} failed: {why}"
             if not keeps_going:
                 raise InputError(problem)
             print(problem)
@@ -100,8 +103,8 @@ def _begin(source: Path, folder: Path, target: dict[str, Any]) -> None:
     write_whole(path, json.dumps(target).encode())
 
 
-def main(args: argparse.Namespace, benches: list[Bench]) -> None:
-    retime(TIMINGS / default_model(args.device), args.folder, benches, args.keep_going)
+def main(args: argparse.Namespace, runners: list[Runner]) -> None:
+    retime(TIMINGS / default_model(args.device), args.folder, runners, args.keep_going)
 
 
 if __name__ == "__main__":

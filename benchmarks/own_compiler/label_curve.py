@@ -7,7 +7,7 @@ from pathlib import Path
 
 import fusecost
 from fusecost.graph.subgraph import extract_group
-from fusecost.measure.runners.inquiry import key_of
+from fusecost.measure.campaign import key_of
 from fusecost.training.dataset import read_dataset
 
 COUNTS = (50, 100, 300, 1000)

@@ -6,7 +6,7 @@ from math import inf
 from pathlib import Path
 
 from fusecost.graph.subgraph import extract_group
-from fusecost.measure.runner import Runner
+from fusecost.measure.runner import Command, Runner
 from fusecost.model.scorer import Estimate, ModelInfo
 from fusecost.readers.graph_json import graph_to_json
 
@@ -20,10 +20,10 @@ class Measuring:
     info = ModelInfo("measuring", "", "generic")
 
     def __init__(self):
-        self.runner = Runner(COMMAND, None, 0)
+        self.runner = Runner(Command.users(COMMAND))
 
     def time_us(self, graph, group):
-        return self.runner.ask(graph_to_json(extract_group(graph, group)), inf).time_us
+        return self.runner.time([{0: graph_to_json(extract_group(graph, group))}], inf)[0].time_us
 
     def estimate(self, graph, groups):
         times = [self.time_us(graph, group) or NEVER_US * len(group.nodes) ** 2 for group in groups]

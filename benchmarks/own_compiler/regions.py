@@ -13,7 +13,7 @@ import fusecost
 from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.subgraph import anonymous, extract
-from fusecost.measure.runners.inquiry import key_of
+from fusecost.measure.campaign import key_of
 from fusecost.model.targets.rules import unlinked_pair
 from fusecost.readers.graph_json import graph_to_json
 

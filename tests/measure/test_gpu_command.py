@@ -1,4 +1,4 @@
-"""The slicing and resuming of benchmarks/gpu, with made-up steps and a made-up bench."""
+"""The slicing and resuming of benchmarks/gpu, with made-up steps and a made-up runner."""
 
 import gzip
 import json
@@ -12,7 +12,9 @@ from helpers import ROOT, document, node
 
 import fusecost
 from fusecost.measure import campaign
-from fusecost.measure.bench import Outcome
+from fusecost.measure.choosing.by_model import ByModel
+from fusecost.measure.protocol import Answer
+from fusecost.measure.runner import Description
 from fusecost.model.targets.registry import find_compiler
 from fusecost.training.dataset import read_dataset
 
@@ -67,21 +69,21 @@ def test_the_first_error_stops_the_slice_and_is_tried_again(slices, step, tmp_pa
     assert starts(tmp_path) == ["bad", "bad", "last", "bad"]
 
 
-class MadeUpBench:
+class MadeUpGpu:
     """Gives a microsecond for each node, and fails from some batch on."""
 
     def __init__(self, good_batches, device="made up"):
         self.good_batches, self.device, self.batches = good_batches, device, 0
 
-    def target(self):
-        return {"compiler": "Inductor", "device": self.device, "codegen": "triton"}
+    def describe(self):
+        return Description({"compiler": "Inductor", "device": self.device, "codegen": "triton"}, takes_batches=True)
 
-    def time(self, jobs, seconds):
+    def time(self, batch, seconds):
         self.batches += 1
-        graphs = dict(job for comparison in jobs for job in comparison)
+        graphs = {key: graph for rivals in batch for key, graph in rivals.items()}
         if self.batches > self.good_batches:
-            return Outcome({}, dict.fromkeys(graphs, "it broke"))
-        return Outcome({job: len(graph["nodes"]) for job, graph in graphs.items()}, {})
+            return dict.fromkeys(graphs, Answer(failed="it broke"))
+        return {key: Answer(len(graph["nodes"])) for key, graph in graphs.items()}
 
 
 def chain(name, width):
@@ -99,22 +101,22 @@ def test_regions_are_timed_once_each_into_a_data_set(slices, tmp_path):
     for stem, lines in files.items():
         (source / f"{stem}.jsonl.gz").write_bytes(gzip.compress("\n".join(map(json.dumps, lines)).encode()))
     with pytest.raises(fusecost.InputError, match="it broke"):
-        retime(source, folder, [MadeUpBench(0)], keeps_going=False)
-    retime(source, folder, [MadeUpBench(1)], keeps_going=True)
+        retime(source, folder, [MadeUpGpu(0)], keeps_going=False)
+    retime(source, folder, [MadeUpGpu(1)], keeps_going=True)
     assert len(read_dataset(folder).regions()) == 1
     with pytest.raises(fusecost.InputError, match="another machine"):
-        retime(source, folder, [MadeUpBench(9, "other")], keeps_going=False)
-    retime(source, folder, [MadeUpBench(2)], keeps_going=False)
+        retime(source, folder, [MadeUpGpu(9, "other")], keeps_going=False)
+    retime(source, folder, [MadeUpGpu(2)], keeps_going=False)
     dataset = read_dataset(folder)
     assert sorted(region.graph.name for region in dataset.regions()) == ["a", "b", "c"]
     assert [timing.time_us for timing in dataset.timings()] == [2, 1, 1] * 3
 
 
 def test_a_gpu_gets_small_batches_and_can_stop_at_a_failure(tmp_path):
-    graphs, bench = (fusecost.load_graph(chain("a", width)) for width in range(1000, 1050)), MadeUpBench(1)
+    graphs, runner = (fusecost.load_graph(chain("a", width)) for width in range(1000, 1050)), MadeUpGpu(1)
     model = fusecost.load_model("inductor-h200")
-    labels, failures = campaign.profile(graphs, find_compiler("triton"), model, [bench], tmp_path, 600, True)
-    assert (labels, failures, bench.batches) == (12, {"it broke": 12}, 2)
+    tally = campaign.profile(ByModel(graphs, find_compiler("triton"), model), [runner], tmp_path, 600, None, True)
+    assert (tally.timed, tally.failures, runner.batches) == (12, {"it broke": 12}, 2)
 
 
 def test_the_command_refuses_a_step_that_it_lacks(tmp_path):

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from itertools import islice
 
 import numpy as np
@@ -12,9 +13,10 @@ from helpers import DATASET, EXAMPLE, document, node, shipped_documents
 
 import fusecost
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.measure import bench
+from fusecost.measure.choosing.by_model import ByModel
+from fusecost.measure.choosing.candidates import content_key
 from fusecost.measure.recording import Recording
-from fusecost.measure.selection import comparisons
+from fusecost.measure.runner import Command, Runner
 from fusecost.model.targets.registry import find_compiler
 from fusecost.training.dataset import read_dataset
 from fusecost.training.sources import read_samples
@@ -25,36 +27,43 @@ SMALL = document(
 )
 
 
-def test_a_candidate_that_crashes_or_hangs_costs_only_itself(monkeypatch, outside_compilers):
-    monkeypatch.setattr(bench, "PATIENCE_SECONDS", 2)
+def chosen(graphs, done=()):
+    chooser = ByModel(graphs, CPP, fusecost.load_model())
+    chooser.begin({}, done)
+    return (candidate.standalone for candidate in chooser.choices())
+
+
+def test_a_candidate_that_crashes_or_hangs_costs_only_itself(outside_compilers):
     fates = ["fine", "crashes", "fine", "hangs", "fine", "breaks the build", "fine"]
     jobs = list(enumerate(SMALL | {"name": fate} for fate in fates))
-    worker = bench.Bench("flaky", 1)
-    times, failures, _ = worker.time([jobs[:3], jobs[3:]], seconds=100)
-    assert worker.time([jobs[3:4]], seconds=0.2) == ({}, {}, {})
-    worker.close()
+    with closing(Runner(Command.built_in(find_compiler("flaky"), 1, timeout=2))) as runner:
+        answers = runner.time([dict(jobs[:3]), dict(jobs[3:])], seconds=100)
+        assert runner.time([dict(jobs[3:4])], seconds=0.2) == {}
+    times = {job: answer.time_us for job, answer in answers.items() if answer.time_us}
     assert sorted(times) == [0, 2, 4, 6]
-    assert min(times.values()) > 1  # the surviving sides of a comparison still ran together
-    assert ("crashed" in failures[1], "hung" in failures[3], "no such header" in failures[5]) == (True, True, True)
+    assert min(times.values()) > 1  # the survivors of a set still ran together
+    for job, cause in {1: "it ended", 3: "no answer", 5: "no such header"}.items():
+        assert cause in answers[job].failed
 
 
 def test_doubtful_merges_come_first_and_none_comes_twice():
-    model = fusecost.load_model()
     graph = fusecost.load_graph(next(d for d in shipped_documents("inductor-cpu") if d["name"].startswith("bert")))
-    chosen = list(comparisons([graph, graph], CPP, model, done=()))
-    merges = [fusecost.score(c.graph, [{"left": c.groups[0], "right": c.groups[1]}])[0] for c in chosen]
+    found = list(chosen([graph, graph]))
+    merges = [fusecost.score(small, [{"left": groups[0], "right": groups[1]}])[0] for small, groups in found]
     doubts = [abs(merge.p_gain - 0.5) for merge in merges if merge.legal]  # not a matmul with its epilogue
-    assert len({comparison.key for comparison in chosen}) == len(chosen)
+    keys = [content_key(small.name) for small, _ in found]
+    assert len(set(keys)) == len(keys)
     assert np.mean(doubts[: len(doubts) // 3]) < np.mean(doubts[-len(doubts) // 3 :])
-    assert [c.key for c in comparisons([graph, graph], CPP, model, done={chosen[0].key})] == [c.key for c in chosen[1:]]
+    assert [content_key(small.name) for small, _ in chosen([graph, graph], done=keys[:1])] == keys[1:]
 
 
 def test_a_matmul_is_timed_with_its_epilogue():
     source = document(
         {"x": [64, 64]}, node("m", "MatMul", "x", "x"), node("s", "Sigmoid", "m"), node("y", "Mul", "m", "s")
     )
-    chosen = comparisons([fusecost.load_graph(source)], CPP, fusecost.load_model(), done=())
-    assert (("n0",), ("n1", "n2"), ("n0", "n1", "n2")) in [comparison.groups for comparison in chosen]
+    assert (("n0",), ("n1", "n2"), ("n0", "n1", "n2")) in [
+        groups for _, groups in chosen([fusecost.load_graph(source)])
+    ]
 
 
 def test_a_data_set_of_another_machine_or_origin_is_left_alone(tmp_path):
@@ -84,7 +93,7 @@ def test_traced_candidates_have_the_recorded_outputs():
     from fusecost.compilers.inductor.timing.runnable import trace
 
     graphs = map(fusecost.load_graph, islice(shipped_documents("inductor-cpu"), 0, None, 9))
-    for graph, _ in islice(comparisons(graphs, CPP, fusecost.load_model(), ()), 0, 250, 3):
+    for graph, _ in islice(chosen(graphs), 0, 250, 3):
         module = trace(graph, "cpu", _FAKE)
         with _FAKE:
             results = module(*(each.meta["val"] for each in module.graph.find_nodes(op="placeholder")))
@@ -125,7 +134,7 @@ def test_profile_is_safe_to_interrupt_and_resume(tmp_path, cli):
     assert lines.startswith(first)
     assert len({line.rsplit(",", 2)[0] for line in lines.splitlines()}) == len(lines.splitlines()) > 30
     assert fusecost.train(tmp_path, base="inductor-cpu").data["timings"] == len(lines.splitlines()) - 1
-    assert "no merge" in cli(*arguments, 5)[2]
+    assert "no candidate" in cli(*arguments, 5)[2]
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

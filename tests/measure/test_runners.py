@@ -7,17 +7,22 @@ import sys
 import threading
 import tomllib
 import tracemalloc
+from contextlib import closing
 
 import pytest
 from conftest import running_service
 from helpers import EXAMPLE, ROOT
+from made_up_runner import MadeUpRunner
 
 import fusecost
 from fusecost.cli.main import main
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.subgraph import extract
-from fusecost.measure import runner as protocol
-from fusecost.measure.runners.inquiry import inquire, key_of
+from fusecost.measure import campaign
+from fusecost.measure.campaign import key_of
+from fusecost.measure.choosing.by_committee import ByCommittee
+from fusecost.measure.protocol import Answer, answer_in
+from fusecost.measure.runner import Command, Runner
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.training.dataset import read_dataset
 
@@ -206,7 +211,7 @@ def test_it_ends_when_a_small_graph_is_exhausted(tmp_path, capsys):
     ],
 )
 def test_a_fault_costs_only_its_candidate(tmp_path, capsys, monkeypatch, fault, cause):
-    monkeypatch.setattr(protocol, "LEAST_SECONDS", 2)
+    monkeypatch.setattr("fusecost.measure.runner.LEAST_SECONDS", 2)
     (path := tmp_path / "g.json").write_text(json.dumps(graph_to_json(chain("Relu", "Exp", "Tanh"))))
     assert profile([path], tmp_path / "d", command("loops", fault), "--budget", 0.3) == 0
     errors = capsys.readouterr().err
@@ -235,29 +240,29 @@ def test_a_runner_that_never_works_is_an_error(files, tmp_path, capsys, runner, 
     ],
 )
 def test_an_error_is_told_from_fields_that_only_look_like_one(fields, answer):
-    assert protocol._answer_in(json.dumps({"id": 1} | fields), 1) == protocol.Answer(**answer)
+    assert answer_in(json.dumps({"id": 1} | fields), ["1"], 1) == ("1", Answer(**answer))
 
 
 def test_every_failure_is_counted_and_few_answers_do_not_end_the_run(tmp_path):
-    class Unlucky:
+    class Unlucky(MadeUpRunner):
         asked = 0
 
-        def ask(self, graph, seconds):
+        def answer(self, graph):
             self.asked += 1
-            failure = protocol.Answer(failed=f"fault {self.asked}", is_stated=True)
-            return failure if self.asked > 1 else protocol.Answer(time_us=5.0)
+            failure = Answer(failed=f"fault {self.asked}", is_stated=True)
+            return failure if self.asked > 1 else Answer(time_us=5.0)
 
-    tally = inquire([fusecost.load_graph(network(0))], [Unlucky()], tmp_path, 60, 20)
+    tally = campaign.profile(ByCommittee([fusecost.load_graph(network(0))]), [Unlucky()], tmp_path, 60, 20)
     assert (tally.is_broken, len(tally.failures), tally.failures.total()) == (False, 5, 19)
     assert not read_dataset(tmp_path).refusals()
 
 
 @pytest.mark.parametrize("fault", ["flood", "flood-errors"])
 def test_a_flood_takes_little_memory_and_leaves_no_thread(fault):
-    before, runner = set(threading.enumerate()), protocol.Runner(command("loops", fault), timeout=None, worker=0)
-    assert runner.ask(graph_to_json(chain("Relu")), 60).time_us
+    before, runner = set(threading.enumerate()), Runner(Command.users(command("loops", fault)))
+    assert runner.time([{0: graph_to_json(chain("Relu"))}], 60)[0].time_us
     tracemalloc.start()
-    assert runner.ask(graph_to_json(chain("Tanh")), 0.5).time_us is None
+    assert runner.time([{0: graph_to_json(chain("Tanh"))}], 0.5) == {}
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 2**24
@@ -267,13 +272,55 @@ def test_a_flood_takes_little_memory_and_leaves_no_thread(fault):
 
 
 def test_a_runner_that_reads_nothing_does_not_block_a_large_candidate():
-    runner = protocol.Runner(shlex.join([sys.executable, "-c", "import time; time.sleep(600)"]), 0.2, worker=0)
-    assert "gave no answer" in runner.ask({"name": "x" * 2**22}, 60).failed
+    runner = Runner(Command.users(shlex.join([sys.executable, "-c", "import time; time.sleep(600)"]), 0.2))
+    assert "gave no answer" in runner.time([{0: {"name": "x" * 2**22}}], 60)[0].failed
+
+
+BATCHING = ROOT / "tests" / "outside" / "batch_runner.py"
+
+
+def batching(device="board 3", fault=""):
+    return shlex.join([sys.executable, str(BATCHING), device, fault])
+
+
+def test_a_runner_that_takes_batches_times_each_merge_together_and_describes_its_machine(files, tmp_path, capsys):
+    assert profile(files, tmp_path, batching(), "--labels", 60) == 0
+    dataset = read_dataset(tmp_path)
+    assert (dataset.target.description["device"], dataset.target.compiler.name) == ("board 3", "generic")
+    together = [timing for timing in dataset.timings() if timing.batch]
+    assert len(together) > 30
+    assert dataset.refusals()
+    for merge in dataset.merges():
+        is_batched = any(timing.graph is merge.fused.graph for timing in together)
+        assert not is_batched or {timing.time_us for timing in merge} == {3}
+    assert (tmp_path / "references.csv").exists()
+    assert profile(files, tmp_path, batching("board 4"), "--labels", 5) == 2
+    assert "device 'board 3', not 'board 4'" in capsys.readouterr().err
+
+
+def test_a_set_is_timed_together_from_the_start_and_progress_names_the_culprit():
+    graphs = {op: graph_to_json(chain(op)) for op in ("Relu", "Tanh", "Exp")}
+    with closing(Runner(Command.users(batching(fault="Tanh")))) as runner:
+        answers = runner.time([graphs], 60)
+    assert [answers[op].time_us for op in graphs] == [2, None, 2]
+    assert answers["Tanh"].failed == "it ended with status 1: cannot build Tanh"
+
+
+def test_a_runner_that_takes_no_batches_gets_their_graphs_one_by_one():
+    graphs = {op: graph_to_json(chain(op)) for op in ("Relu", "Tanh", "Exp")}
+    with closing(Runner(Command.users(command("loops")))) as runner:
+        assert runner.time([graphs], 60) == {op: Answer(PICKY["time_us"](graph)) for op, graph in graphs.items()}
+
+
+def test_a_machine_that_is_described_wrongly_is_an_error(files, tmp_path, capsys):
+    code = """print('{"fusecost": {"machine": {"device": 3}}}'); input()"""
+    assert profile(files, tmp_path, shlex.join([sys.executable, "-c", code])) == 2
+    assert "'device' must be a string" in capsys.readouterr().err
 
 
 def test_a_command_on_windows_keeps_its_backslashes(monkeypatch):
-    monkeypatch.setattr(protocol.sys, "platform", "win32")
-    words = protocol.split_command(r'"C:\Program Files\python.exe" tools\runner.py #3')
+    monkeypatch.setattr(sys, "platform", "win32")
+    words = Command.users(r'"C:\Program Files\python.exe" tools\runner.py #3').words
     assert words == [r"C:\Program Files\python.exe", r"tools\runner.py", "#3"]
 
 

@@ -10,7 +10,8 @@ import pytest
 from helpers import ROOT, document, graph, node
 
 import fusecost
-from fusecost.measure.bench import Outcome
+from fusecost.measure.protocol import Answer
+from fusecost.measure.runner import Description
 from fusecost.measure.tuning import records
 from fusecost.measure.tuning.belief import Belief, Guess
 from fusecost.measure.tuning.racing import Comparison, are_close, race
@@ -41,12 +42,12 @@ class Machine:
     def __init__(self):
         self.timed, self.is_closed = [], False
 
-    def target(self):
-        return {"compiler": "Inductor C++ backend", "device": "made up", "threads": 1, "codegen": "cpp"}
+    def describe(self):
+        return Description({"compiler": "Inductor C++ backend", "device": "made up", "threads": 1, "codegen": "cpp"})
 
-    def time(self, jobs, seconds):
-        self.timed += [part for comparison in jobs for _, part in comparison]
-        return Outcome({job: self.time_us(part) for comparison in jobs for job, part in comparison}, {})
+    def time(self, batch, seconds):
+        self.timed += [part for rivals in batch for part in rivals.values()]
+        return {key: Answer(self.time_us(part)) for rivals in batch for key, part in rivals.items()}
 
     def time_us(self, part):
         ops = {each["outputs"][0]: each["op"] for each in part["nodes"]}
@@ -61,7 +62,7 @@ def machine(monkeypatch, tmp_path):
     monkeypatch.setenv("FUSECOST_CACHE", str(tmp_path))
     monkeypatch.setattr("fusecost.support.warning._warned_of", set())
     made_up = Machine()
-    monkeypatch.setattr("fusecost.measure.tuning.tuner.Bench", lambda compiler, threads: made_up)
+    monkeypatch.setattr("fusecost.measure.tuning.tuner.Runner", lambda command: made_up)
     return made_up
 
 
@@ -141,7 +142,7 @@ def test_a_cache_that_cannot_be_written_costs_a_warning(machine, tmp_path, monke
 
 
 def test_what_cannot_be_built_is_not_chosen_or_tried_again(machine):
-    machine.time = lambda jobs, seconds: Outcome({}, {})
+    machine.time = lambda jobs, seconds: {}
     found = tuner(3600).search("key", chains())
     assert (found.finalist, found.seconds) == ({}, None)
 
@@ -149,7 +150,7 @@ def test_what_cannot_be_built_is_not_chosen_or_tried_again(machine):
 def test_a_search_whose_batch_ran_out_of_time_is_not_finished(machine, monkeypatch):
     monkeypatch.setattr("fusecost.measure.tuning.measured.LEAST_PATIENCE_SECONDS", 0)
     monkeypatch.setattr("fusecost.measure.tuning.measured.PATIENCE_SHARE", 0)
-    machine.time = lambda jobs, seconds: Outcome({}, {})
+    machine.time = lambda jobs, seconds: {}
     assert tuner(30).search("key", chains()).seconds == 30
 
 

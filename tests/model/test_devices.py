@@ -13,8 +13,9 @@ from helpers import DATASET, EXAMPLE, FIXTURES, ROOT, document, graph, node, row
 
 import fusecost
 from fusecost.features import schema
+from fusecost.measure.choosing.candidates import Standalone
+from fusecost.measure.protocol import Answer
 from fusecost.measure.recording import Recording
-from fusecost.measure.selection import Comparison
 from fusecost.model.local import for_this_cpu
 from fusecost.model.targets import local
 from fusecost.model.targets.probe import Probed
@@ -194,8 +195,8 @@ def test_a_model_adapted_to_a_machine_without_rates_no_longer_follows_them():
 def test_the_reference_kernel_cancels_drift(tmp_path):
     recording = Recording(tmp_path, {"codegen": "cpp"})
     graphs = [replace(fusecost.load_graph(CHAIN), name=f"chain.{number}") for number in range(3)]
-    results = [(Comparison(each, (("a", "b"),)), [time]) for each, time in zip(graphs, (100, 100, 130))]
-    recording.add(results, [20, 20, 30])
+    answers = [[Answer(time_us, reference_us=beside)] for time_us, beside in [(100, 20), (100, 20), (130, 30)]]
+    recording.add(list(zip([Standalone(each, (("a", "b"),)) for each in graphs], answers)), is_one_batch=True)
     assert "130.000" in (tmp_path / "timings.csv").read_text()
     assert [timing.time_us for timing in read_dataset(tmp_path).timings()] == pytest.approx([100] * 3, rel=0.05)
 

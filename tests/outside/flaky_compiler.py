@@ -17,7 +17,7 @@ class Flaky(fusecost.Compiler):
         return {}
 
     def time(self, batch, progress):
-        fates = {job: graph.name for comparison in batch for job, graph in comparison.items()}
+        fates = {job: graph.name for rivals in batch for job, graph in rivals.items()}
         for job, fate in fates.items():
             progress.touching([job])
             if fate == "crashes":

@@ -9,14 +9,16 @@ import onnx
 import onnxruntime
 import pytest
 from helpers import FIXTURES, document, node
+from made_up_runner import MadeUpRunner
 from onnx import helper, numpy_helper
 from onnx_models import Constant, graph_of, one_node, ones
 
 import fusecost
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.subgraph import extract
-from fusecost.measure.runner import Answer
-from fusecost.measure.runners.inquiry import inquire
+from fusecost.measure.campaign import profile
+from fusecost.measure.choosing.by_committee import ByCommittee
+from fusecost.measure.protocol import Answer
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.loading import read_content
 from fusecost.readers.originals import as_written
@@ -80,12 +82,12 @@ def test_an_onnx_node_can_be_made_again(model, feeds):
 def test_profiling_asks_about_the_nodes_as_they_were(tmp_path):
     asked = []
 
-    class Listener:
-        def ask(self, graph, seconds):
+    class Listener(MadeUpRunner):
+        def answer(self, graph):
             asked.extend((each["op"], *each["inputs"], *each["attrs"]) for each in graph["nodes"])
             return Answer(time_us=5.0)
 
-    inquire([fusecost.load_graph(FIXTURES / "graph-v1-original.json")], [Listener()], tmp_path, 60, None)
+    profile(ByCommittee([fusecost.load_graph(FIXTURES / "graph-v1-original.json")]), [Listener()], tmp_path, 60, None)
     assert set(asked) == {("Reshape", "x", "s"), ("Softmax", "r")}
 
 

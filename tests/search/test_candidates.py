@@ -11,7 +11,7 @@ from onnx_models import from_text
 
 import fusecost
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.measure.selection import comparisons
+from fusecost.measure.choosing.by_model import ByModel
 from fusecost.model.targets.registry import find_compiler
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.loading import read_content
@@ -173,18 +173,22 @@ def test_a_scatters_indices_are_spread_over_its_axis(function):
 
 @pytest.mark.parametrize(("function", "op"), [(scatter, "scatter_add"), (dropout, "native_dropout"), (update, "copy_")])
 def test_kinds_that_the_model_has_no_timings_of_are_chosen(function, op):
-    chosen = comparisons([recorded(function)], find_compiler("cpp"), fusecost.load_model(), done=())
-    assert f"aten.{op}.default" in [each.op for comparison in chosen for each in comparison.graph.nodes]
+    chosen = (
+        each.standalone for each in ByModel([recorded(function)], find_compiler("cpp"), fusecost.load_model()).choices()
+    )
+    assert f"aten.{op}.default" in [each.op for merge in chosen for each in merge.graph.nodes]
 
 
 def chosen_from(text):
-    return list(comparisons([from_text(text)], find_compiler("cpp"), fusecost.load_model(), done=()))
+    return [
+        each.standalone for each in ByModel([from_text(text)], find_compiler("cpp"), fusecost.load_model()).choices()
+    ]
 
 
 def test_an_op_that_a_function_defines_is_chosen_and_runs_as_its_body():
-    [comparison] = chosen_from("g (float[64, 64] x) => (y) { s = Shrink(x)  y = Neg(s) }")
-    assert comparison.graph.nodes[0].bodies
-    assert traced(comparison.graph).code.count("aten.where.") == 2
+    [merge] = chosen_from("g (float[64, 64] x) => (y) { s = Shrink(x)  y = Neg(s) }")
+    assert merge.graph.nodes[0].bodies
+    assert traced(merge.graph).code.count("aten.where.") == 2
 
 
 def test_a_branch_is_no_candidate():
@@ -192,7 +196,7 @@ def test_a_branch_is_no_candidate():
     chosen = chosen_from(
         f"g (float[64, 64] x, bool c) => (y) {{ s = Sin(x)  i = If <{sides}> (c)  n = Neg(i)  y = Abs(n) }}"
     )
-    assert [[each.op for each in comparison.graph.nodes] for comparison in chosen] == [["Neg", "Abs"]]
+    assert [[each.op for each in merge.graph.nodes] for merge in chosen] == [["Neg", "Abs"]]
 
 
 def test_a_fused_convolution_runs_with_its_own_window():

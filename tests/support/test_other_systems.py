@@ -85,8 +85,9 @@ def test_a_runner(command, tmp_path):
 def test_the_workers_that_time_xla_and_read_its_files():
     pytest.importorskip("jax")
     code = (
-        "from fusecost.measure.bench import Bench; from fusecost.readers.hlo.converted import read_stablehlo;"
-        "assert Bench('xla', 1).target()['threads'] == 1;"
+        "from fusecost.measure.runner import Command, Runner; from fusecost.compilers.xla import Xla;"
+        "from fusecost.readers.hlo.converted import read_stablehlo;"
+        "assert Runner(Command.built_in(Xla(), 1)).describe().target['threads'] == 1;"
         "read_stablehlo(b'func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> { return %x : tensor<4xf32> }')"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

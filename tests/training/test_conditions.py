@@ -8,12 +8,14 @@ from dataclasses import replace
 
 import pytest
 from helpers import FIXTURES, ROOT, document, node
+from made_up_runner import MadeUpRunner
 
 import fusecost
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.subgraph import extract
-from fusecost.measure.runner import Answer
-from fusecost.measure.runners.inquiry import inquire
+from fusecost.measure.campaign import profile
+from fusecost.measure.choosing.by_committee import ByCommittee
+from fusecost.measure.protocol import Answer
 from fusecost.pandas import read_dataset
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.search.legality.facts import Facts, Topic, parse_fact
@@ -168,10 +170,10 @@ def test_a_slip_in_a_condition_is_named(table, cause):
         rules_from_settings({"base": "listed", "refuse": [table]})
 
 
-class PatternMatcher:
+class PatternMatcher(MadeUpRunner):
     """It folds what follows a Conv, and knows a GELU only whole."""
 
-    def ask(self, graph, seconds):
+    def answer(self, graph):
         ops = " ".join(each["op"] for each in graph["nodes"])
         is_known = re.fullmatch("Conv( Mul| Add)*( Relu)?|Div Erf Add Mul Mul", ops) and len(graph["outputs"]) == 1
         return Answer(time_us=PICKY["time_us"](graph)) if is_known or " " not in ops else Answer(refused="no")
@@ -185,7 +187,7 @@ def network(channels, side):
 @pytest.fixture(scope="module")
 def profiled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("patterns")
-    inquire([network(8, 16), network(32, 28)], [PatternMatcher()], folder / "timings", 600, 200)
+    profile(ByCommittee([network(8, 16), network(32, 28)]), [PatternMatcher()], folder / "timings", 600, 200)
     fusecost.save_model(fusecost.train(folder / "timings"), folder / "model")
     return folder
 
@@ -194,7 +196,7 @@ def test_a_plan_has_every_pattern_that_the_runner_builds_and_nothing_else(profil
     graph = network(16, 20)
     plan, flow = fusecost.plan(graph, profiled / "model"), dataflow_of(graph)
     kernels = [extract(graph, flow.named(group.nodes + group.recomputed)) for group in plan.groups]
-    assert all(PatternMatcher().ask(graph_to_json(kernel), 1).time_us for kernel in kernels)
+    assert all(PatternMatcher().answer(graph_to_json(kernel)).time_us for kernel in kernels)
     fused = [" ".join(each.op for each in kernel.nodes) for kernel in kernels if len(kernel.nodes) > 1]
     assert fused == ["Conv Mul Add Relu", "Div Erf Add Mul Mul", "Conv Add Relu"]
 

@@ -6,8 +6,7 @@ from helpers import document, node
 
 import fusecost
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.measure.runners.choosing import Chooser
-from fusecost.model.targets.target import Target
+from fusecost.measure.choosing.by_committee import ByCommittee
 from fusecost.search.legality.makeup import Makeup
 from fusecost.search.legality.rule_files import rules_from_settings
 from fusecost.sklearn import Featurizer, Regressor
@@ -35,7 +34,7 @@ def refused(graph):
 
 
 def first_choices(graph, timings, refusals, count):
-    chooser = Chooser([graph], Target({"codegen": "generic"}))
+    chooser = ByCommittee([graph])
     for timing in timings:
         chooser.learn_time(timing)
     for refusal in refusals:

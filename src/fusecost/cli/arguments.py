@@ -172,7 +172,7 @@ def build_parser() -> ArgumentParser:
         "--timeout",
         type=positive_number,
         metavar="SECONDS",
-        help="that the runner has for an answer (default: by its pace)",
+        help="that the runner has for an answer (default: by how long it usually takes)",
     )
     profile.add_argument("--labels", type=between(1, 10**9), metavar="N", help="ask the runner at most N times")
     profile.add_argument(

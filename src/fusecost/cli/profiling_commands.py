@@ -5,17 +5,24 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 
 from fusecost.cli.output import note, warn
 from fusecost.graph.types import Graph
+from fusecost.measure import campaign
+from fusecost.measure.choosing.by_model import ByModel, built_in_suite
+from fusecost.measure.choosing.chooser import Chooser
+from fusecost.measure.runner import AnyRunner, Command, Runner
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
 from fusecost.model.targets.compiler import Compiler
 from fusecost.model.targets.registry import compiler_for_device, find_compiler
+from fusecost.model.targets.timing import TimerNeeds
 from fusecost.readers.loading import load_graph
 from fusecost.support.errors import InputError, show
 from fusecost.support.host import cores_at_once
 from fusecost.support.prose import counted
+from fusecost.training.dataset import REFUSALS
 
 
 def _compiler(args: Namespace) -> Compiler:
@@ -43,73 +50,53 @@ def _graphs(args: Namespace) -> list[Graph]:
 
 def profile(args: Namespace) -> int:
     _require("ray" if args.ray else None)
-    if args.runner is not None:
-        return _profile_by_runner(args)
-    if args.timeout or args.labels:
-        raise InputError("--timeout and --labels go with --runner")
-    compiler = _compiler(args)
-    _require(compiler.timer_needs.extra)
-    from fusecost.measure import campaign
-    from fusecost.measure.bench import Bench
-
-    shipped = default_model(compiler.device_kind)
-    model = load_model(args.model or shipped)
-    graphs = _graphs(args)
+    command, needs, chooser = _built_in(args) if args.runner is None else _users(args)
     with ExitStack() as stack:
-        benches: Sequence[campaign.AnyBench]
+        runners: Sequence[AnyRunner]
         if args.ray:
-            from fusecost.measure.cluster import remote_benches
+            from fusecost.measure.cluster import remote_runners
 
-            benches = stack.enter_context(remote_benches(args.ray, compiler, args.threads, args.workers))
+            runners = stack.enter_context(remote_runners(args.ray, command, args.threads, needs.gpus, args.workers))
         else:
-            count = args.workers or min(cores_at_once(), compiler.timer_needs.workers)
-            benches = [stack.enter_context(closing(Bench(compiler.name, args.threads))) for _ in range(count)]
-        suite = iter(graphs) if graphs else campaign.built_in_suite(shipped)
-        labels, failures = campaign.profile(suite, compiler, model, benches, args.output, args.budget * 60)
-    warn(f"{count} candidates failed: {why}" for why, count in failures.most_common(5))
-    if failures and not labels:
-        raise InputError("no candidate could be timed")
-    note(f"added {labels} timings to {args.output}" if labels else "these graphs have no merge that is yet to be timed")
+            count = args.workers or min(cores_at_once(), needs.workers)
+            runners = [stack.enter_context(closing(Runner(command, worker))) for worker in range(count)]
+        tally = campaign.profile(chooser, runners, args.output, args.budget * 60, args.labels)
+    _report(tally, args.output)
     return 0
 
 
-def _profile_by_runner(args: Namespace) -> int:
-    from fusecost.measure.runner import Runner, split_command
-    from fusecost.measure.runners import inquiry
-    from fusecost.training.dataset import REFUSALS
+def _built_in(args: Namespace) -> tuple[Command, TimerNeeds, Chooser]:
+    compiler = _compiler(args)
+    _require(compiler.timer_needs.extra)
+    shipped = default_model(compiler.device_kind)
+    chooser = ByModel(_graphs(args) or built_in_suite(shipped), compiler, load_model(args.model or shipped))
+    return Command.built_in(compiler, args.threads, args.timeout), compiler.timer_needs, chooser
+
+
+def _users(args: Namespace) -> tuple[Command, TimerNeeds, Chooser]:
+    from fusecost.measure.choosing.by_committee import ByCommittee  # it imports LightGBM
 
     if stated := [f"--{name}" for name in ("compiler", "device", "model") if getattr(args, name)]:
         raise InputError(f"a runner is its own compiler and device; drop {' and '.join(stated)}")
     if not args.graphs:
         raise InputError("--runner needs graphs to take candidates from: some that your compiler is given")
-    split_command(args.runner)
-    graphs = _graphs(args)
-    with ExitStack() as stack:
-        runners: Sequence[inquiry.AnyRunner]
-        if args.ray:
-            from fusecost.measure.cluster import remote_runners
+    return Command.users(args.runner, args.timeout), TimerNeeds(), ByCommittee(_graphs(args))
 
-            runners = stack.enter_context(
-                remote_runners(args.ray, args.runner, args.timeout, args.threads, args.workers)
-            )
-        else:
-            started = (Runner(args.runner, args.timeout, worker) for worker in range(args.workers or 1))
-            runners = [stack.enter_context(closing(runner)) for runner in started]
-        tally = inquiry.inquire(graphs, runners, args.output, args.budget * 60, args.labels)
-    failures = tally.failures.most_common(5)
+
+def _report(tally: campaign.Tally, folder: Path) -> None:
+    failures = tally.failures.most_common()
     if failures and not tally.timed + tally.refused:
         raise InputError(f"the runner answered nothing: {failures[0][0]}")
     warn(f"the runner failed on {counted(count, 'candidate')}: {why}" for why, count in failures)
     if tally.timed + tally.refused:
-        note(f"added {counted(tally.timed, 'timing')} and {counted(tally.refused, 'refusal')} to {args.output}")
+        note(f"added {counted(tally.timed, 'timing')} and {counted(tally.refused, 'refusal')} to {folder}")
     elif tally.asked:
         raise InputError("the runner gave no answer within the budget; it must print a line for each, and flush it")
     else:
         note("these graphs have no candidate that is yet to be asked about")
     if tally.is_broken:
         raise InputError(
-            f"the runner failed {inquiry.MAX_FAILURES} times in a row; mend it, and run this again to go on"
+            f"the runner failed {campaign.MAX_FAILURES} times in a row; mend it, and run this again to go on"
         )
     if tally.refused and not tally.timed:
-        warn([f"the runner refused every candidate; {args.output / REFUSALS} says why"])
-    return 0
+        warn([f"the runner refused every candidate; {folder / REFUSALS} says why"])

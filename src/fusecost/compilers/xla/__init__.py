@@ -23,7 +23,9 @@ class Xla(Compiler):
     change_kinds = KINDS
     rows_tell_settings_apart = True
     # Freed memory stays mapped. What page faults cost depends on a whole module, so `scratch` prices them apart.
-    timer_needs = TimerNeeds(extra="jax", environment={"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)})
+    timer_needs = TimerNeeds(
+        extra="jax", environment={"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)}, only_own_kernels=True
+    )
 
     def rule_set(self) -> RuleSet:
         return LinkedLoops()

@@ -27,7 +27,7 @@ from fusecost.compilers.xla.writing import KernelWriter
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import is_floating
 from fusecost.graph.types import Graph
-from fusecost.model.targets.timing import Comparison, Progress
+from fusecost.model.targets.timing import Progress, Rivals
 from fusecost.support.errors import InputError
 from fusecost.support.host import cpu_name, usable_cores
 from fusecost.support.pinning import take_cores
@@ -62,7 +62,7 @@ class XlaTimer:
         compiler = " ".join([f"XLA CPU backend, jax {jax.__version__}", *flags])
         return {"compiler": compiler, "device": cpu_name(), "threads": self._threads, "jax": jax.__version__}
 
-    def time(self, batch: Sequence[Comparison], progress: Progress) -> None:
+    def time(self, batch: Sequence[Rivals], progress: Progress) -> None:
         """Other tenants slow a machine for a second at a time. So each heat is run again after the next are built."""
         lines, recent = _lines(batch, progress), deque[_Heat]()
         while (waiting := dict(islice(lines, KERNELS_PER_MODULE * MODULES_AT_ONCE))) or recent:
@@ -100,9 +100,9 @@ class _Heat:
         self._progress.timed(times)
 
 
-def _lines(batch: Sequence[Comparison], progress: Progress) -> Iterator[tuple[int, Line]]:
-    for comparison in batch:
-        for job, graph in comparison.items():
+def _lines(batch: Sequence[Rivals], progress: Progress) -> Iterator[tuple[int, Line]]:
+    for rivals in batch:
+        for job, graph in rivals.items():
             try:
                 yield job, _line(graph, f"job{job}_")
             except InputError as error:

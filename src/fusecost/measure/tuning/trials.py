@@ -1,18 +1,19 @@
 """Times changes to one program, each beside the kernels that it would replace, and stores them as pairs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from fusecost.graph.dataflow import Group
 from fusecost.graph.subgraph import anonymous, extract_group
 from fusecost.graph.types import Graph
-from fusecost.measure.bench import Jobs
-from fusecost.measure.campaign import AnyBench
-from fusecost.measure.recording import Recording, named_by_content
+from fusecost.measure.recording import Recording
+from fusecost.measure.runner import AnyRunner
 from fusecost.measure.tuning import records
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.search.climbing.timed import Timed
+from fusecost.support.json_text import json_digest
 from fusecost.training.dataset import Edit, TimedPair, whole_timing
 
 
@@ -26,7 +27,7 @@ class Trial(NamedTuple):
 
 
 class Trials:
-    def __init__(self, graph: Graph, runner: AnyBench, family: str, recording: Recording | None = None) -> None:
+    def __init__(self, graph: Graph, runner: AnyRunner, family: str, recording: Recording | None = None) -> None:
         """With no `recording`, the pairs go to this machine's data set in the cache, if that can be written."""
         self._graph, self._runner, self._family, self._recording = graph, runner, family, recording
         self.built = 0  # graphs that were timed
@@ -34,11 +35,11 @@ class Trials:
     @cached_property
     def program(self) -> Graph:
         """As the data set has it."""
-        return named_by_content(self._graph, self._family)
+        return self._named(self._graph)
 
     def start(self) -> None:
         """So that the runner's start does not count against the first trials."""
-        self._runner.target()
+        self._runner.describe()
 
     def time(self, trials: Sequence[Trial], seconds: float) -> list[Timed | None]:
         """None for one that cannot be built, or not within the seconds."""
@@ -60,17 +61,20 @@ class Trials:
         rivals: dict[str, dict[str, Graph]] = {}
         for before, after in sides:
             rivals.setdefault(before.name, {before.name: before})[after.name] = after
-        keys = [(before, name) for before, graphs in rivals.items() for name in graphs]
-        jobs: Jobs = [
-            [(keys.index((before, name)), graph_to_json(graph)) for name, graph in graphs.items()]
+        batch = [
+            {(before, name): graph_to_json(graph) for name, graph in graphs.items()}
             for before, graphs in rivals.items()
         ]
-        times = self._runner.time(jobs, seconds).times
+        times = {key: answer.time_us for key, answer in self._runner.time(batch, seconds).items() if answer.time_us}
         self.built += len(times)
-        return {keys[job]: time_us for job, time_us in times.items()}
+        return times
 
     def _part(self, group: Group) -> Graph:
-        return named_by_content(anonymous(extract_group(self._graph, group)), self._family)
+        return self._named(anonymous(extract_group(self._graph, group)))
+
+    def _named(self, graph: Graph) -> Graph:
+        """As a data set names it: its family, and then a hash of its content."""
+        return replace(graph, name=f"{self._family}.{json_digest(graph_to_json(graph))[:16]}")
 
     def _store(self, pairs: Sequence[TimedPair]) -> None:
         if self._recording:
@@ -81,4 +85,4 @@ class Trials:
 
     @cached_property
     def _cached(self) -> Recording:
-        return records.cached_recording(self._runner.target())
+        return records.cached_recording(self._runner.describe().target)

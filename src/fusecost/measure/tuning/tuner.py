@@ -8,7 +8,7 @@ from math import inf
 from tqdm import tqdm
 
 from fusecost.graph.types import Graph, Marks
-from fusecost.measure.bench import Bench
+from fusecost.measure.runner import Command, Runner
 from fusecost.measure.tuning import records
 from fusecost.measure.tuning.confirmed import Confirmed
 from fusecost.measure.tuning.racing import Comparison
@@ -85,7 +85,7 @@ class Tuner:
         plan, boldest = amended_plan(task, self._options.confidence), amended_plan(task, EVEN_ODDS)
         layout = "{desc} {bar} {n:.0f} of {total:g} s{postfix}"
         with (
-            closing(Bench(self._model.target.compiler.name, self._threads)) as bench,
+            closing(Runner(Command.built_in(self._model.target.compiler, self._threads))) as runner,
             tqdm(desc="fusecost is tuning", total=self._seconds, bar_format=layout, leave=False) as bar,
         ):
 
@@ -93,7 +93,7 @@ class Tuner:
                 bar.n = min(seconds, self._seconds)
                 bar.set_postfix_str(f"changes timed: {changes}")
 
-            trials = Trials(graph, bench, family=f"tuned_{key[:8]}")
+            trials = Trials(graph, runner, family=f"tuned_{key[:8]}")
             cost = Confirmed(plan, self._model, trials, self._seconds, show_progress)
             Climber(plan, cost, hints=[{}, boldest.marks]).run()
         return Tuned(plan.marks, cost.timed, None if cost.is_finished else self._seconds)

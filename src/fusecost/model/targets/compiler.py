@@ -19,7 +19,7 @@ from fusecost.model.targets.device import Device
 from fusecost.model.targets.paces import Pace
 from fusecost.model.targets.prices import ONE_KERNEL_PRICES, by_term
 from fusecost.model.targets.rules import LinkedLoops, RuleSet
-from fusecost.model.targets.timing import Comparison, Progress, Timer, TimerNeeds
+from fusecost.model.targets.timing import Progress, Rivals, Timer, TimerNeeds
 from fusecost.support.errors import InputError, show
 from fusecost.support.native.core import Handle
 
@@ -119,10 +119,10 @@ class _OneByOne:
     def machine(self) -> dict[str, Any]:
         return {"device": platform.machine(), "threads": self.threads, "device_spec": self.compiler.device.to_json()}
 
-    def time(self, batch: Sequence[Comparison], progress: Progress) -> None:
-        for comparison in batch:
+    def time(self, batch: Sequence[Rivals], progress: Progress) -> None:
+        for rivals in batch:
             times = {}
-            for job, graph in comparison.items():
+            for job, graph in rivals.items():
                 progress.touching([job])
                 try:
                     times[job] = self._time(graph)

@@ -1,4 +1,4 @@
-"""What the profiler asks of whatever times a compiler's kernels. A timer runs in a process of its own."""
+"""What the profiler asks of whatever times a compiler's kernels. A timer runs in a runner's process."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from fusecost.graph.types import Graph
 
-Comparison = Mapping[int, Graph]  # by job, kernels whose times will be compared, so they should be timed together
+Rivals = Mapping[int, Graph]  # by job, kernels whose times will be compared, so they should be timed together
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +15,7 @@ class TimerNeeds:
     environment: Mapping[str, str] = field(default_factory=dict)
     gpus: int = 0
     workers: int = 1  # that can share one device without disturbing each other
+    only_own_kernels: bool = False  # its graphs come fused, and it can time only those kernels and their parts
     max_bytes: int = 64 << 20  # of a candidate's tensors
 
 
@@ -36,4 +37,4 @@ class Timer(Protocol):
         """What target.json should say of the hardware and the versions."""
         ...
 
-    def time(self, batch: Sequence[Comparison], progress: Progress) -> None: ...
+    def time(self, batch: Sequence[Rivals], progress: Progress) -> None: ...

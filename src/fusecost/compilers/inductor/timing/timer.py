@@ -1,4 +1,4 @@
-"""Times a batch: generates each candidate's code, builds all of it at once, and races each comparison's kernels."""
+"""Times a batch: generates each candidate's code, builds all of it at once, and times each set of rivals together."""
 
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -10,7 +10,7 @@ from fusecost.compilers.inductor.timing.inputs import make_inputs
 from fusecost.compilers.inductor.timing.lowering import generate
 from fusecost.compilers.inductor.timing.reference import reference_graph
 from fusecost.graph.types import Graph
-from fusecost.model.targets.timing import Comparison, Progress
+from fusecost.model.targets.timing import Progress, Rivals
 
 Built = Callable[[list[torch.Tensor]], object]
 
@@ -24,10 +24,10 @@ class InductorTimer:
     def machine(self) -> dict[str, Any]:
         return dict(self._backend.describe())
 
-    def time(self, batch: Sequence[Comparison], progress: Progress) -> None:
+    def time(self, batch: Sequence[Rivals], progress: Progress) -> None:
         sources = {}
-        for comparison in batch:
-            for job, graph in comparison.items():
+        for rivals in batch:
+            for job, graph in rivals.items():
                 progress.touching([job])
                 try:
                     sources[job] = generate(graph, self._device)
@@ -35,10 +35,10 @@ class InductorTimer:
                     progress.failed(job, repr(error))
         progress.touching(list(sources))
         built = dict(zip(sources, self._build(list(sources.values()))))
-        for comparison in batch:
+        for rivals in batch:
             progress.waiting()
             with self._backend.exclusive():
-                self._race({job: graph for job, graph in comparison.items() if job in built}, built, progress)
+                self._race({job: graph for job, graph in rivals.items() if job in built}, built, progress)
 
     def _build(self, sources: list[str]) -> list[Built]:
         """A CPU's speed drifts, so there the first batch also builds the reference kernel."""
@@ -49,9 +49,9 @@ class InductorTimer:
         self._reference = self._warmed_up(graph, reference)
         return list(built)
 
-    def _race(self, comparison: Comparison, built: dict[int, Built], progress: Progress) -> None:
+    def _race(self, rivals: Rivals, built: dict[int, Built], progress: Progress) -> None:
         runs = {}
-        for job, graph in comparison.items():
+        for job, graph in rivals.items():
             progress.touching([job])
             try:
                 runs[job] = self._warmed_up(graph, built[job])

@@ -1,4 +1,4 @@
-"""What to time of a graph that its compiler has already fused: its kernels, and those that splitting them gives."""
+"""Candidates from a compiler's own plan: its kernels, and the parts that one more stored value would cut them into."""
 
 import random
 from collections.abc import Iterator
@@ -7,7 +7,10 @@ from fusecost.features.program import program_of
 from fusecost.graph.changes.plan import OwnPlan
 from fusecost.graph.changes.splitting import Split, is_plain, kernel_of
 from fusecost.graph.dataflow import Dataflow, Group, inlined_into
-from fusecost.search.own_plan import compiled_groups
+from fusecost.graph.types import Graph
+from fusecost.measure.choosing.candidates import Candidate
+from fusecost.model.targets.target import Target
+from fusecost.search.own_plan import compiled_groups, own_plan
 from fusecost.search.task import Task
 
 MAX_NODES = 400
@@ -15,11 +18,23 @@ MAX_NODES = 400
 _STORED_SHARES = (0, 0, 0.05, 0.1, 0.15, 0.25, 0.4, 0.7)
 
 
-def kernel_cuts(task: Task) -> list[tuple[Group, Group]]:
-    """Kernels, each with the part that one more stored value would take out; or with itself, if it is one node."""
+def kernel_cuts(task: Task) -> list[Candidate]:
+    """Of a graph that comes fused: its kernels, and those that storing more of its values gives."""
     cuts = list(_cuts(task, random.Random(task.graph.name)))
     structures = program_of(task.graph).structures([whole for _, whole in cuts])
-    return list(dict(zip(structures, cuts)).values())
+    return [Candidate(task.graph, left.nodes, whole) for left, whole in dict(zip(structures, cuts)).values()]
+
+
+def marked_cuts(graph: Graph, target: Target) -> Iterator[Candidate]:
+    """Each cut that a mark could make in the kernels that the compiler is predicted to build."""
+    if (plan := own_plan(graph, target)) is None:
+        return
+    for place, whole in plan.at.items():
+        outside = {producer for number in whole.nodes for producer in plan.flow.producers[number]} - {*whole.nodes}
+        for edit in plan.edits_in(place):
+            left = inlined_into(plan.flow, [edit.node], outside)
+            if edit.name == "cut" and whole.writes and len(left) < len(whole.nodes):
+                yield Candidate(graph, tuple(sorted(left)), whole._replace(marks=frozenset()))
 
 
 def _cuts(task: Task, rng: random.Random) -> Iterator[tuple[Group, Group]]:

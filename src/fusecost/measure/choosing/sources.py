@@ -1,14 +1,17 @@
-"""The merges of one graph that could be asked about: those that a search weighs, and some that it would not."""
+"""The merges of one graph that could be timed: those that a search weighs, and some that it would not."""
 
 import random
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from fusecost.graph.cycles import cycle_through_outside
-from fusecost.graph.dataflow import Dataflow, Group, Nodes
+from fusecost.graph.dataflow import Group, Nodes, dataflow_of
+from fusecost.graph.ops.kinds import Category, Form
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
+from fusecost.measure.choosing.candidates import Candidate
 from fusecost.model.scorer import Scorer
 from fusecost.model.targets.rules import Rules, unlinked_refusal
 from fusecost.search.legality.makeup import sorts_of
@@ -20,7 +23,7 @@ from fusecost.search.task import DEFAULT_MAX_NODES, Task
 
 PRODUCTS = ("matmul", "convolution")  # the families that take epilogues
 SEARCH_STEPS = 3000
-_LONGEST_EPILOGUE, _LARGEST_PATTERN = 8, 12
+_LONGEST_EPILOGUE, _LARGEST_PATTERN, _FOLLOWERS = 8, 12, 6
 MEAN_NODES = 10  # of a group that is grown at random
 _SIBLING_SHARE = 0.1  # of the steps of its growth
 _RECOMPUTING_SHARE = 0.4  # of such groups: they have one result, and compute all that it needs for themselves
@@ -30,43 +33,48 @@ _NEAREST = 8  # readers of a tensor that are looked at
 Item = TypeVar("Item")
 
 
-class Proposal(NamedTuple):
-    graph: Graph
-    left: Nodes  # all of them for a single node
-    whole: Group
-    is_pattern: bool = False  # of a form that compilers look for whole, so it may be built where its parts are not
-
-    def groups(self, flow: Dataflow) -> list[Group]:
-        """The whole, and then its two sides, each with what it must write."""
-        right = tuple(number for number in self.whole.nodes if number not in self.left)
-        if not right:
-            return [self.whole]
-        if self.whole.writes is None:
-            return [self.whole, Group(self.left), Group(right)]
-        needed = self.whole.writes.union(flow.loads(Group(self.left)), flow.loads(Group(right)))
-        made = ([name for number in side for name in flow.nodes[number].outputs] for side in (self.left, right))
-        return [self.whole, *(Group(side, needed.intersection(its)) for side, its in zip((self.left, right), made))]
+def greedy_merges(task: Task) -> tuple[list[Candidate], list[Group]]:
+    """Each merge that the greedy search weighs, and the groups of several nodes that it ends with."""
+    weighed: list[tuple[Group, Group]] = []
+    planned = [Group(nodes) for nodes, _ in greedy.merge(task, starting_groups(task), weighed) if len(nodes) > 1]
+    return [Candidate(task.graph, left.nodes, whole) for left, whole in weighed], planned
 
 
-class Proposer:
+def every_product(graph: Graph) -> Iterator[Candidate]:
+    """Each matmul, convolution or attention, with the few ops that follow it."""
+    flow = dataflow_of(graph)
+    for number, op in enumerate(flow.ops):
+        if op.category is Category.CUBE:
+            nodes = [number]
+            while len(nodes) <= _FOLLOWERS and (readers := {r for n in nodes for r in flow.consumers[n]} - {*nodes}):
+                if flow.ops[following := min(readers)].form is Form.LIBRARY:
+                    break
+                nodes.append(following)  # all that lies between it and the others would have a lower number
+            if len(nodes) > 1:
+                yield Candidate(graph, (number,), Group(tuple(nodes)))
+
+
+class Sources:
+    """Those for a compiler whose rules are yet to be learned."""
+
     def __init__(self, graph: Graph, scorer: Scorer, rng: random.Random) -> None:
         self._graph, self._scorer, self._rng = graph, scorer, rng
         self._task = Task(graph, scorer, Options())
         self._flow = flow = self._task.flow
         self._usable = {n for n, op in enumerate(flow.ops) if op is not UNKNOWN and op.name != "control_flow"}
 
-    def smallest(self) -> Iterator[Proposal]:
+    def smallest(self) -> Iterator[Candidate]:
         """Each node, and the cheapest edge between each two ops."""
         sorts, costs = sorts_of(self._graph), self._task.costs_alone
-        yield from (Proposal(self._graph, (number,), Group((number,))) for number in sorted(self._usable))
+        yield from (Candidate(self._graph, (number,), Group((number,))) for number in sorted(self._usable))
         edges = [(producer, number) for number in self._usable for producer in self._flow.producers[number]]
         covered = set()
         for edge in sorted(edges, key=lambda edge: (costs[edge[0]] + costs[edge[1]], edge)):
             if (ops := (sorts[edge[0]], sorts[edge[1]])) not in covered and self._can_run(Group(edge)):
                 covered.add(ops)
-                yield Proposal(self._graph, edge[:1], Group(edge))
+                yield Candidate(self._graph, edge[:1], Group(edge))
 
-    def epilogues(self) -> Iterator[Proposal]:
+    def epilogues(self) -> Iterator[Candidate]:
         """Each sequence of pointwise ops that follows a product, at each length, after its cheapest product."""
         sorts, covered = sorts_of(self._graph), set()
         products = [number for number in sorted(self._usable) if sorts[number].family in PRODUCTS]
@@ -75,7 +83,7 @@ class Proposer:
             while len(nodes) <= _LONGEST_EPILOGUE and (longer := self._with_next_pointwise(nodes)):
                 if (ops := tuple(sorts[number] for number in longer)) not in covered:
                     covered.add(ops)
-                    yield Proposal(self._graph, nodes, Group(longer), is_pattern=True)
+                    yield Candidate(self._graph, nodes, Group(longer), is_pattern=True)
                 nodes = longer
 
     def _with_next_pointwise(self, nodes: Nodes) -> Nodes | None:
@@ -85,15 +93,15 @@ class Proposer:
                 return (*nodes, number)
         return None
 
-    def diamonds(self) -> Iterator[Proposal]:
+    def diamonds(self) -> Iterator[Candidate]:
         """Where a tensor's readers meet again, as in a GELU that is written out; and the same with what follows."""
         sorts, covered = sorts_of(self._graph), set()
         for readers in self._flow.readers.values():
             for group in self._closed_groups(readers) if 1 < len(readers) <= _NEAREST else ():
                 if (ops := tuple(sorts[number] for number in group.nodes)) not in covered:
                     covered.add(ops)
-                    if self._can_run(group) and (proposal := self._cut(group)):
-                        yield proposal._replace(is_pattern=True)
+                    if self._can_run(group) and (candidate := self._cut(group)):
+                        yield replace(candidate, is_pattern=True)
 
     def _closed_groups(self, first: Sequence[int]) -> Iterator[Group]:
         """These nodes with ever more of those that follow, whenever that leaves one result."""
@@ -105,13 +113,13 @@ class Proposer:
                 return
             nodes.add(min(following))
 
-    def steps(self, is_built: Callable[[Group], bool | None], count: int) -> Iterator[Proposal]:
+    def steps(self, is_built: Callable[[Group], bool | None], count: int) -> Iterator[Candidate]:
         """Each is like a group that was built, with one node more. `is_built` gives None for a form never tried."""
         usable = sorted(self._usable)
         walks = (self._walk(seed, is_built) for seed in self._some(usable, count))
         return islice(chain.from_iterable(walks), count)
 
-    def _walk(self, seed: int, is_built: Callable[[Group], bool | None]) -> Iterator[Proposal]:
+    def _walk(self, seed: int, is_built: Callable[[Group], bool | None]) -> Iterator[Candidate]:
         flow, built = self._flow, [Group((seed,))]
         while built and len(nodes := self._rng.choice(built).nodes) < DEFAULT_MAX_NODES:
             nearby = {n for number in nodes for n in (*flow.producers[number], *flow.consumers[number][:_NEAREST])}
@@ -123,24 +131,22 @@ class Proposer:
                     built.append(larger)
                 elif verdict is None:
                     follows = not set(nodes).isdisjoint(flow.producers[added])
-                    yield Proposal(self._graph, nodes if follows else (added,), larger)
+                    yield Candidate(self._graph, nodes if follows else (added,), larger)
 
-    def searched(self, rules: Rules | None, most: int) -> list[Proposal]:
+    def searched(self, rules: Rules | None, most: int) -> list[Candidate]:
         """Some of the merges that the greedy search weighs, and cuts of the groups that it ends with."""
-        task = Task(self._graph, self._scorer, Options(rules=rules, budget_steps=SEARCH_STEPS))
-        weighed: list[tuple[Group, Group]] = []
-        planned = [Group(nodes) for nodes, _ in greedy.merge(task, starting_groups(task), weighed) if len(nodes) > 1]
-        merges = [Proposal(self._graph, left.nodes, whole) for left, whole in self._some(weighed, most)]
-        merges += filter(None, map(self._cut, self._some(planned, most)))
+        options = Options(rules=rules, budget_steps=SEARCH_STEPS)
+        weighed, planned = greedy_merges(Task(self._graph, self._scorer, options))
+        merges = [*self._some(weighed, most), *filter(None, map(self._cut, self._some(planned, most)))]
         return [merge for merge in merges if self._usable.issuperset(merge.whole.nodes)]
 
-    def grown(self, rules: Rules | None, count: int) -> Iterator[Proposal]:
+    def grown(self, rules: Rules | None, count: int) -> Iterator[Candidate]:
         usable = sorted(self._usable)
         weights = [self._task.costs_alone[number] ** 0.25 for number in usable]
         for seed in self._rng.choices(usable, weights, k=count) if usable else ():
             size = min(2 + int(self._rng.expovariate(1 / (MEAN_NODES - 2))), DEFAULT_MAX_NODES)
-            if proposal := self._cut(self._grow(seed, size, rules)):
-                yield proposal
+            if candidate := self._cut(self._grow(seed, size, rules)):
+                yield candidate
 
     def _some(self, items: Sequence[Item], most: int) -> list[Item]:
         return self._rng.sample(items, min(most, len(items)))
@@ -170,7 +176,7 @@ class Proposer:
             return False
         return not (unlinked_refusal(self._flow, group.nodes) or cycle_through_outside(self._flow, group.nodes))
 
-    def _cut(self, whole: Group) -> Proposal | None:
+    def _cut(self, whole: Group) -> Candidate | None:
         """In two linked sides, of which the first needs nothing from the second."""
         flow, inside = self._flow, set(whole.nodes)
         for last in self._some(whole.nodes[:-1], 4):
@@ -178,5 +184,5 @@ class Proposer:
             for number in reversed(whole.nodes):
                 left.update(inside.intersection(flow.producers[number]) if number in left else ())
             if not unlinked_refusal(flow, sorted(inside - left)):
-                return Proposal(self._graph, tuple(sorted(left)), whole)
+                return Candidate(self._graph, tuple(sorted(left)), whole)
         return None

@@ -1,4 +1,4 @@
-"""Ranks the merges that could be asked about by what their labels would teach, for what they would cost."""
+"""Chooses for a compiler of unknown habits: by what each label would teach of its costs and rules, for its price."""
 
 import random
 from collections import Counter
@@ -11,11 +11,13 @@ import numpy as np
 
 from fusecost.features.featurizer import Rows
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.graph.types import Graph
-from fusecost.measure.runners.committee import Committee
-from fusecost.measure.runners.contexts import Contexts
-from fusecost.measure.runners.proposals import PRODUCTS, Proposal, Proposer
+from fusecost.measure.choosing.candidates import Candidate
+from fusecost.measure.choosing.chooser import Chooser, weighted_shuffle
+from fusecost.measure.choosing.committee import Committee
+from fusecost.measure.choosing.contexts import Contexts
+from fusecost.measure.choosing.sources import PRODUCTS, Sources
+from fusecost.measure.runner import USERS
 from fusecost.model.analytical import Vector
 from fusecost.model.targets.target import Target
 from fusecost.search.legality.facts import Facts
@@ -27,7 +29,7 @@ from fusecost.training.dataset import Refused, Timing
 from fusecost.training.evidence import Evidence, Pair, Reaching, Trait, Traits, exact_pair
 from fusecost.training.learned_rules import rule_settings
 
-POOL = 3  # proposals of each source, for each answer that a round wants
+POOL = 3  # candidates of each source, for each answer that a round wants
 RUNS_PER_LABEL = 10  # a guess at how often a runner runs a kernel to time it
 _SURE_DOUBT = 0.05  # in log time: what the committee agrees on may still be wrong
 _UNTRIED_WEIGHT = 30  # for the smallest group with a pair that has never been asked about, or past a limit
@@ -40,19 +42,22 @@ _FAILED = "\0"  # in place of the words of a refusal
 
 
 class Choice(NamedTuple):
-    proposal: Proposal
+    candidate: Candidate
     traits: Traits
     facts: list[Facts]  # of the whole and of its sides
     kinds: list[Hashable]  # of the same: equal for groups that would teach the same
 
 
-class Chooser:
-    def __init__(self, graphs: Sequence[Graph], target: Target) -> None:
-        self._graphs, self._target, self._rng = list(graphs), target, random.Random(0)
+class ByCommittee(Chooser):
+    learns = True
+
+    def __init__(self, graphs: Sequence[Graph]) -> None:
+        self._graphs = [replace(graph, fused={}) for graph in graphs]
+        self._target, self._rng = Target(USERS.target), random.Random(0)
         self._breadth = sum([len(graph.nodes) ** 0.5 for graph in graphs]) or 1  # large graphs repeat themselves
         self._edges = Counter[Trait](pair for graph in graphs for pair in _edges(graph))
         self._timings: list[Timing] = []
-        self._committee, self._fitted_on = Committee(target, []), 0
+        self._committee, self._fitted_on = Committee(self._target, []), 0
         self._evidence, self._contexts = Evidence(), Contexts()
         self._rules: ListedRules | None = None  # once anything is refused
         self._blames: dict[Trait, list[str]] = {}
@@ -88,7 +93,7 @@ class Chooser:
             self._tried_pairs.update(map(exact_pair, makeup.pairings))
         return makeup
 
-    def choices(self, wanted: int, seconds_per_label: float, seconds: float) -> Iterator[Proposal]:
+    def choices(self, wanted: float, seconds_per_label: float, seconds: float) -> Iterator[Candidate]:
         """Refits, and looks at graphs for about `seconds`. What is learned meanwhile still prunes the choices."""
         if len(self._timings) > 1.2 * self._fitted_on:
             self._committee, self._fitted_on = Committee(self._target, self._timings), len(self._timings)
@@ -97,29 +102,29 @@ class Chooser:
         deadline, ranked = monotonic() + seconds, list[tuple[float, Choice]]()
         self._rng.shuffle(self._graphs)
         for graph in self._graphs:
-            ranked += self._weighed(graph, self._proposals(graph, POOL * wanted), seconds_per_label)
+            ranked += self._weighed(graph, self._candidates(graph, POOL * wanted), seconds_per_label)
             if len(ranked) > POOL * wanted and monotonic() > deadline:
                 break
         return self._worth_asking(self._shuffled(ranked))
 
-    def _worth_asking(self, choices: list[Choice]) -> Iterator[Proposal]:
+    def _worth_asking(self, choices: list[Choice]) -> Iterator[Candidate]:
         """A promising one that had no luck is still asked about when nothing else is left."""
-        yield from (choice.proposal for choice in choices if self._is_worth_asking(choice))
-        yield from (choice.proposal for choice in choices if self._rules and self._is_promising(choice))
+        yield from (choice.candidate for choice in choices if self._is_worth_asking(choice))
+        yield from (choice.candidate for choice in choices if self._rules and self._is_promising(choice))
 
-    def _proposals(self, graph: Graph, in_all: int) -> list[Proposal]:
-        proposer = Proposer(graph, self._committee, self._rng)
+    def _candidates(self, graph: Graph, in_all: float) -> list[Candidate]:
+        sources = Sources(graph, self._committee, self._rng)
         share = len(graph.nodes) ** 0.5 / self._breadth
         most = min(max(round(share * in_all), _LEAST_PER_GRAPH), _MOST_PER_NODE * len(graph.nodes))
         # Under the rules so far it finds what a plan will weigh; under none, what those may be wrong to refuse.
         rules = self._rules
-        searched = proposer.searched(self._rng.choice([rules, None]), most)
-        grown = [*proposer.grown(None, most // 2), *proposer.grown(rules, most // 2)]
-        proposals = [*proposer.smallest(), *proposer.epilogues(), *searched, *grown]
+        searched = sources.searched(self._rng.choice([rules, None]), most)
+        grown = [*sources.grown(None, most // 2), *sources.grown(rules, most // 2)]
+        candidates = [*sources.smallest(), *sources.epilogues(), *searched, *grown]
         if rules is None:
-            return proposals
-        steps = proposer.steps(lambda group: self._contexts.is_built(Facts(Makeup(graph, group))), most)
-        return [*proposer.diamonds(), *proposals, *steps]
+            return candidates
+        steps = sources.steps(lambda group: self._contexts.is_built(Facts(Makeup(graph, group))), most)
+        return [*sources.diamonds(), *candidates, *steps]
 
     def _rules_without_limits(self) -> ListedRules:
         """A limit rises only when a group past it is asked about."""
@@ -128,31 +133,31 @@ class Chooser:
         return replace(listed_rules(settings), limits=(), conditions=list(self._contexts.conditions))
 
     def _weighed(
-        self, graph: Graph, proposals: list[Proposal], seconds_per_label: float
+        self, graph: Graph, candidates: list[Candidate], seconds_per_label: float
     ) -> Iterator[tuple[float, Choice]]:
-        flow, met = dataflow_of(graph), set[Hashable]()
-        sides = [proposal.groups(flow) for proposal in proposals]
+        met = set[Hashable]()
+        sides = [[candidate.whole, *candidate.sides] for candidate in candidates]
         rows = self._target.featurize(graph, [group for groups in sides for group in groups])
         times, end = self._committee.times(rows), 0
-        for proposal, groups in zip(proposals, sides):
+        for candidate, groups in zip(candidates, sides):
             start, end = end, end + len(groups)
             makeups = [Makeup(graph, group) for group in groups]
             kinds = list(map(_kind, rows[start:end], makeups))
             is_new = np.array([kind not in self._asked for kind in kinds])
-            if not is_new.any() or tuple(kinds) in met or not 0 < _bytes(graph, groups[0]) <= _MOST_BYTES:
+            if not is_new.any() or tuple(kinds) in met or not 0 < candidate.bytes_moved <= _MOST_BYTES:
                 continue
             met.add(tuple(kinds))
             its_times = times[start:end]
             seconds = seconds_per_label + RUNS_PER_LABEL * 1e-6 * its_times.mean(axis=1)
-            choice = Choice(proposal, Traits(makeups[0]), list(map(Facts, makeups)), kinds)
+            choice = Choice(candidate, Traits(makeups[0]), list(map(Facts, makeups)), kinds)
             yield _lesson(its_times) / seconds[is_new].sum(), choice
 
     def _shuffled(self, weighed: list[tuple[float, Choice]]) -> list[Choice]:
-        """The heavier first, on average."""
+        """What would tell most about the rules goes ahead."""
         weights = [weight for weight, _ in weighed]
         usual, introduced = float(np.median(weights or [0])), set[Trait]()
         doubted = set[str]()  # structures
-        for at in sorted(range(len(weighed)), key=lambda at: (len(weighed[at][1].proposal.whole.nodes), -weights[at])):
+        for at in sorted(range(len(weighed)), key=lambda at: (len(weighed[at][1].candidate.whole.nodes), -weights[at])):
             choice = weighed[at][1]
             if untried := (self._untried(choice) | self._past_limits(choice)) - introduced:
                 introduced |= untried
@@ -162,15 +167,14 @@ class Chooser:
             elif self._is_doubtful(choice) and choice.facts[0].structure not in doubted:
                 doubted.add(choice.facts[0].structure)
                 weights[at] = max(weights[at], usual) * _DOUBTFUL_WEIGHT
-        keys = [self._rng.expovariate(weight) for weight in weights]
-        return [weighed[at][1] for at in sorted(range(len(keys)), key=keys.__getitem__)]
+        return weighted_shuffle([choice for _, choice in weighed], weights, self._rng)
 
     def _is_doubtful(self, choice: Choice) -> bool:
         """Where pairs have failed to tell what is built, neither does one structure tell much of another."""
         whole = choice.facts[0]
         if not (self._rules and self._contexts.conditions) or self._contexts.is_tried(whole):
             return False
-        graph, _, group, _ = choice.proposal
+        graph, group = choice.candidate.graph, choice.candidate.whole
         return self._is_promising(choice) or not (self._rules.refusal(graph, group.nodes) or self._contexts.met(whole))
 
     def _is_promising(self, choice: Choice) -> bool:
@@ -181,7 +185,7 @@ class Chooser:
         smaller, larger = sorted(sides, key=lambda side: len(side.makeup.nodes))
         is_step = len(smaller.makeup.nodes) == 1 and bool(self._contexts.is_built(larger))
         is_avoided = any(_FAILED in self._blames[trait] for trait in self._culprits(choice))
-        return (is_step or choice.proposal.is_pattern) and not is_avoided
+        return (is_step or choice.candidate.is_pattern) and not is_avoided
 
     def _untried(self, choice: Choice) -> set[Trait]:
         """Pairs of families; but of ops where a library's is one, or where refusals have told ops apart."""
@@ -215,7 +219,7 @@ class Chooser:
         """The more often a trait was to blame, the less often it gets another chance."""
         if self._asked.issuperset(choice.kinds) or choice.kinds[0] in self._refused:
             return False
-        size, pairs = len(choice.proposal.whole.nodes), map(exact_pair, choice.traits.makeup.pairings)
+        size, pairs = len(choice.candidate.whole.nodes), map(exact_pair, choice.traits.makeup.pairings)
         if size == 1 or (size == 2 and self._untried(choice) and self._tried_pairs.isdisjoint(pairs)):
             return True  # an op that was refused with many others may still be built with this one
         whole, culprits = choice.facts[0], self._culprits(choice)
@@ -250,12 +254,6 @@ def _is_epilogue(pair: Pair) -> bool:
 
 def _kind(row: Rows, makeup: Makeup) -> Hashable:
     return hash((row.tobytes(), frozenset(makeup.pairings), frozenset(makeup.sorts)))
-
-
-def _bytes(graph: Graph, group: Group) -> float:
-    flow = dataflow_of(graph)
-    tensors = [graph.tensors[name] for name in (*flow.loads(group), *flow.stores(group))]
-    return sum([tensor.numel * ITEM_BYTES[tensor.dtype] for tensor in tensors])
 
 
 def _lesson(times: Vector) -> float:

@@ -1,0 +1,1 @@
+"""Chooses what to time: `sources` and `own_plan` offer candidates, which a model or a committee ranks."""
