@@ -15,7 +15,7 @@ from fusecost.training.dataset import Merge, Region, Timing
 
 
 def splits(region: Region) -> Iterator[Merge]:
-    """Every loop-free way to split a timed group into two timed groups."""
+    """Every way to split a timed group into two timed groups, with no cycle."""
     for whole, fused_us in region.times.items():
         for left, left_us in region.times.items():
             right = Group(tuple(node for node in whole.nodes if node not in left.nodes))
@@ -26,7 +26,7 @@ def splits(region: Region) -> Iterator[Merge]:
 
 
 def optimum_us(region: Region) -> float:
-    """The measured time of the best loop-free partition."""
+    """The measured time of the best partition that has no cycle."""
     best = inf
 
     def extend(chosen: list[Group], left: frozenset[int], time_us: float) -> None:

@@ -6,8 +6,8 @@ The split strategy has the cases that GE's own tests assert. The rest are our re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain
 
+from fusecost.graph.dataflow import linked_pieces
 from fusecost.graph.refusal import Refusal
 from fusecost.search.legality.pairs import Kind, Link, Member, Pair, Priority, Scene, Strategy
 from fusecost.search.legality.pairwise import PairwiseRules
@@ -82,10 +82,14 @@ class SplitStrategy(Strategy):
 
     def group_refusal(self, scene: Scene, members: Sequence[Member]) -> Refusal | None:
         splits = [member for member in members if member.kind is Kind.SPLIT]
-        if not splits or not (strays := _out_of_reach(scene, members, splits)):
+        if not splits:
+            return None
+        pieces = linked_pieces(scene.flow, [member.number for member in members], by_shared_inputs=False)
+        strays = [min(piece) for piece in pieces if all(scene.members[n].kind is not Kind.SPLIT for n in piece)]
+        if not strays:
             return None
         why = "a split merges only with what it feeds, and no edge joins them"
-        return Refusal("split", f"{Pair(splits[0], strays[0], Link.NONE).names}: {why}")
+        return Refusal("split", f"{Pair(splits[0], scene.members[min(strays)], Link.NONE).names}: {why}")
 
     def is_lifted(self, kernel: Sequence[Member]) -> bool:
         if not any(member.kind is Kind.SPLIT for member in kernel):
@@ -105,19 +109,6 @@ def ascend_rules() -> PairwiseRules:
             Kind.CUBE: CubeStrategy(DEFAULT_MAX_NODES),
         }
     )
-
-
-def _out_of_reach(scene: Scene, members: Sequence[Member], splits: list[Member]) -> list[Member]:
-    """The members that no edges join to a split."""
-    flow, inside = scene.flow, {member.number for member in members}
-    reached = [split.number for split in splits]
-    seen = set(reached)
-    for number in reached:  # grows as it goes
-        readers = (reader for tensor in flow.nodes[number].outputs for reader in flow.readers.get(tensor, ()))
-        fresh = inside.intersection(chain(readers, (flow.writer.get(t, -1) for t in flow.reads[number]))) - seen
-        reached += fresh
-        seen |= fresh
-    return [member for member in members if member.number not in seen]
 
 
 def _are_pieces(pair: Pair) -> bool:

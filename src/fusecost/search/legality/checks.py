@@ -1,4 +1,4 @@
-"""All that can forbid a group, except a loop: the compiler's rules, and the caller's limits and demands."""
+"""All that can forbid a group, except a cycle: the compiler's rules, and the caller's limits and demands."""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -3,8 +3,6 @@
 A fact is a form with a name in each gap. It is counted: `holds relu >= 2` is true of a group with two Relus.
 """
 
-import hashlib
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -16,6 +14,7 @@ from typing import NamedTuple
 from fusecost.graph.dtypes import ITEM_BYTES
 from fusecost.search.legality.makeup import MEASURES, Makeup, Sort, is_named
 from fusecost.support.errors import InputError, show
+from fusecost.support.json_text import json_digest, json_text, parse_json
 
 GAP = "{}"
 STRUCTURE, CANDIDATE = "structure is", "candidate is"  # each is followed by a digest
@@ -80,8 +79,8 @@ def parse_fact(text: str) -> Fact:
 def _with_usual_json(form: str) -> str:
     subject, equals, value = form.partition(" = ")
     try:
-        return subject + equals + _json(json.loads(value)) if equals else form
-    except (ValueError, RecursionError):
+        return subject + equals + json_text(parse_json(value, allow_repeats=True), sort_keys=True) if equals else form
+    except (InputError, RecursionError):
         raise InputError(f"an attribute's value must be JSON, not {show(value)}") from None
 
 
@@ -181,7 +180,8 @@ def _of_measures(facts: Facts) -> Counter[Occurrence]:
 def _of_details(facts: Facts) -> Counter[Occurrence]:
     makeup, found = facts.makeup, Counter[Occurrence]()
     for node, sort in zip(makeup.nodes, makeup.members):
-        values = {key: _json(value) for key, value in node.attrs.items() if re.fullmatch(r"[\w.-]+", key)}
+        keys = [key for key in node.attrs if re.fullmatch(r"[\w.-]+", key)]
+        values = {key: json_text(node.attrs[key], sort_keys=True) for key in keys}
         details = {f"has {key} = {value}" for key, value in values.items() if len(value) <= _LONGEST_VALUE}
         for verb, names in (("reads", node.inputs), ("gives", node.outputs)):
             for tensor in map(makeup.graph.tensors.__getitem__, filter(None, names)):
@@ -234,8 +234,4 @@ def _digest(makeup: Makeup, is_exact: bool) -> str:
 
 
 def _hash(content: object) -> str:
-    return hashlib.sha256(_json(content).encode()).hexdigest()[:16]
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, sort_keys=True)
+    return json_digest(content, sort_keys=True)[:16]

@@ -5,14 +5,14 @@ from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
-from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.dataflow import Group, dataflow_of, linked_pieces
 from fusecost.graph.ops.dialect import call_of
 from fusecost.graph.ops.kinds import Compute, Form, Work
 from fusecost.graph.ops.table import OPS
 from fusecost.graph.tracing import without_views
 from fusecost.graph.types import Graph, Node
 from fusecost.search.legality.demands import is_op_match
-from fusecost.search.legality.pairs import Kind, kind_of
+from fusecost.search.legality.pairs import Kind, kind_of, leading_to, sources_within
 
 # How two nodes of a group lie: one reads the other's result; a longer path leads from one to the other; or neither.
 Link = Literal["edge", "path", "beside"]
@@ -91,10 +91,7 @@ class Makeup:
 
     @cached_property
     def sources(self) -> list[set[int]]:
-        """Those whose results it reads."""
-        flow, place = self._flow, {number: at for at, number in enumerate(self._group.nodes)}
-        writers = ([flow.writer.get(tensor) for tensor in flow.reads[number]] for number in self._group.nodes)
-        return [{place[writer] for writer in its if writer in place} for its in writers]
+        return sources_within(self._flow, self._group.nodes)
 
     @cached_property
     def readers(self) -> list[list[int]]:
@@ -106,14 +103,7 @@ class Makeup:
 
     @cached_property
     def above(self) -> list[int]:
-        """Those that lead to it, as an integer with a bit for each."""
-        above: list[int] = []
-        for sources in self.sources:
-            leading = 0
-            for source in sources:
-                leading |= above[source] | 1 << source
-            above.append(leading)
-        return above
+        return leading_to(self.sources)
 
     @cached_property
     def viewed(self) -> dict[str, str]:
@@ -152,7 +142,7 @@ class Makeup:
         return {
             "nodes": len(group.nodes),
             "slow": sum([flow.ops[number].work in _SLOW_WORK for number in group.nodes]),
-            "branches": self._branches(),
+            "branches": len(linked_pieces(flow, group.nodes, by_shared_inputs=False)),
             "broadcasts": self._broadcasts(),
             "inputs": len(loaded),
             "operands": len(operands),
@@ -172,11 +162,3 @@ class Makeup:
         sizes = [max([self._tensors[t].numel for t in flow.nodes[n].outputs if t], default=0) for n in numbers]
         readers = [at for at, number in enumerate(numbers) if flow.ops[number].compute is Compute.ELEMENTWISE]
         return len({source for at in readers for source in self.sources[at] if sizes[source] < sizes[at]})
-
-    def _branches(self) -> int:
-        """The parts that no edge links, which only share inputs."""
-        parts: list[set[int]] = []
-        for at, sources in enumerate(self.sources):
-            joined = {at}.union(*(part for part in parts if not part.isdisjoint(sources)))
-            parts = [*(part for part in parts if part.isdisjoint(sources)), joined]
-        return len(parts)

@@ -6,7 +6,7 @@ from enum import Enum, IntEnum, StrEnum, auto
 from typing import NamedTuple
 
 from fusecost.features.program import Program
-from fusecost.graph.dataflow import Dataflow
+from fusecost.graph.dataflow import Dataflow, Nodes
 from fusecost.graph.ops.call import Call, Op
 from fusecost.graph.ops.kinds import Compute, Form
 from fusecost.graph.refusal import Refusal
@@ -120,3 +120,18 @@ def kind_of(op: Op, call: Call) -> Kind:
     if not any(call.outputs) or (op.form is Form.LIBRARY and op.name not in _BY_NAME):
         return Kind.OPAQUE
     return _BY_NAME.get(op.name) or _BY_COMPUTE.get(op.compute, Kind.OPAQUE)
+
+
+def sources_within(flow: Dataflow, numbers: Nodes) -> list[set[int]]:
+    """For each node of a group, the places in the group of those whose results it reads."""
+    place = {number: at for at, number in enumerate(numbers)}
+    return [{place[feeder] for feeder in flow.feeders[number] if feeder in place} for number in numbers]
+
+
+def leading_to(sources: Sequence[set[int]]) -> list[int]:
+    """For each node of a group, those that lead to it, as an integer with a bit for each."""
+    above = [0] * len(sources)
+    for at, its_sources in enumerate(sources):
+        for source in its_sources:
+            above[at] |= above[source] | 1 << source
+    return above

@@ -14,7 +14,18 @@ from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph
 from fusecost.model.targets.rules import Rules, unknown_op_refusal, unlinked_refusal
 from fusecost.search.legality.demands import is_op_match
-from fusecost.search.legality.pairs import Kind, Link, Member, Pair, Priority, Scene, Strategy, kind_of
+from fusecost.search.legality.pairs import (
+    Kind,
+    Link,
+    Member,
+    Pair,
+    Priority,
+    Scene,
+    Strategy,
+    kind_of,
+    leading_to,
+    sources_within,
+)
 from fusecost.support.errors import show
 
 MAX_PAIRS = 200_000  # that are looked at in one group
@@ -152,12 +163,8 @@ class PairwiseRules(Rules):
 
     def _pairs(self, scene: Scene, members: list[Member]) -> Iterator[Pair]:
         """Of two pointwise ops or reshapes, only an edge or two results can matter, unless a user has entries."""
-        flow, place = scene.flow, {member.number: at for at, member in enumerate(members)}
-        sources = [{place[w] for t in flow.reads[m.number] if (w := flow.writer.get(t, -1)) in place} for m in members]
-        above = [0] * len(members)  # a bit for each member that leads to this one
-        for at, its_sources in enumerate(sources):
-            for source in its_sources:
-                above[at] |= above[source] | 1 << source
+        sources = sources_within(scene.flow, tuple([member.number for member in members]))
+        above = leading_to(sources)
         is_plain = [not self.entries and member.kind in (Kind.POINTWISE, Kind.RESHAPE) for member in members]
         special = [at for at, plain in enumerate(is_plain) if not plain]
         has_one_loop = all([member.kind in (Kind.POINTWISE, Kind.RESHAPE) for member in members])

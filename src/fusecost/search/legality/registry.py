@@ -8,7 +8,7 @@ from fusecost.support.errors import InputError, show
 from fusecost.support.plugins import installed_names, load_installed
 
 ENTRY_POINTS = "fusecost.rules"
-NO_RULES = "none"  # only the loop check
+NO_RULES = "none"  # only the cycle check
 
 
 def built_in_rule_names() -> list[str]:

@@ -1,6 +1,5 @@
 """Reads and writes a rule set as a TOML file; docs/rules.md has the format."""
 
-import json
 import logging
 import os
 import tomllib
@@ -17,6 +16,7 @@ from fusecost.search.legality.pairs import Kind, Strategy
 from fusecost.search.legality.pairwise import Entry, PairwiseRules
 from fusecost.search.legality.registry import built_in_rule_names, find_rules
 from fusecost.support.errors import InputError, show
+from fusecost.support.json_text import json_text, parse_json
 
 VERSION = 2
 WITHOUT_CONDITIONS = 1  # the version of rules that earlier releases read rightly
@@ -48,13 +48,13 @@ def load_rules(path: str | os.PathLike[str]) -> RuleSet:
 
 def stored_rules(settings: Any) -> Rules:
     """Those that a model holds."""
-    return _parsed(json.dumps(settings))
+    return _parsed(json_text(settings))
 
 
 @lru_cache(maxsize=16)  # a service asks again for each request
 def _parsed(text: str) -> Rules:
     try:
-        return rules_from_settings(json.loads(text))
+        return rules_from_settings(parse_json(text))
     except InputError as error:
         raise InputError(f"the model's rules: {error}") from None
 
@@ -63,7 +63,7 @@ def as_toml(settings: dict[str, Any]) -> str:
     """The values of a rule set are spelled alike in JSON and in TOML. No TOML writer keeps a list on one line."""
 
     def lines(table: dict[str, Any]) -> str:
-        return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in table.items())
+        return "".join(f"{key} = {json_text(value, ensure_ascii=False)}\n" for key, value in table.items())
 
     plain = {key: value for key, value in settings.items() if key not in _ARRAYS}
     return "\n".join(
