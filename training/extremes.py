@@ -7,7 +7,7 @@ import numpy as np
 
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows
-from fusecost.model.reach import WATCHED, Reach
+from fusecost.model.timed_range import WATCHED, TimedRange
 from fusecost.training.samples import Mask
 
 _SHARES = (0.01, 0.02, 0.05, 0.1, 0.2)  # of the rows, that may be cut off at the top of each watched column
@@ -27,7 +27,7 @@ def extreme_splits(rows: Rows, tests: Sequence[Mask]) -> list[Split]:
         kept = [_without_extremes(rows, ~test, share) for test in tests]
         if any(its.sum() < _LEAST_KEPT * (~test).sum() for its, test in zip(kept, tests)):
             break
-        splits = [Split(its, test & Reach.of(rows[its]).is_far(rows)) for its, test in zip(kept, tests)]
+        splits = [Split(its, test & TimedRange.of(rows[its]).is_far(rows)) for its, test in zip(kept, tests)]
         if sum(split.unfamiliar.sum() for split in splits) >= _WANTED:
             break
     return splits

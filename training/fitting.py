@@ -17,10 +17,10 @@ from fusecost.model.analytical import Roofline, Vector
 from fusecost.model.backing import Backing
 from fusecost.model.cost_model import CostModel, Predictor, is_library
 from fusecost.model.kinds import TELLING_COLUMNS, Kinds
-from fusecost.model.reach import Reach
 from fusecost.model.scorer import ModelInfo
 from fusecost.model.storage import with_digest
 from fusecost.model.targets.target import LEARNED
+from fusecost.model.timed_range import TimedRange
 from fusecost.search.legality.registry import find_rules
 from fusecost.support.errors import InputError
 from fusecost.support.prose import quoted
@@ -118,9 +118,9 @@ def fit(
     if not unseen.any():
         raise InputError("every family holds the same kernels, so none can be held out")
 
-    predictor, reach = fits.make(samples, f"all {len(samples.times)} timings"), Reach.of(samples.rows)
+    predictor, timed_range = fits.make(samples, f"all {len(samples.times)} timings"), TimedRange.of(samples.rows)
     data = _record(samples, by_family, base)
-    backing = Backing.stored(data, reach, predictor.roofline.prices)
+    backing = Backing.stored(data, timed_range.limits, predictor.roofline.prices)
     is_learned = _is_learned(samples.rows, backing)
     if (unseen & is_learned).any():  # the intervals are for learned times only
         unseen &= is_learned
@@ -134,7 +134,7 @@ def fit(
     ]
     calibration = fit_calibration(samples.times[unseen], predicted[unseen], library[unseen], *speedups)
     if measures_widening:
-        far, far_predicted = _beyond_reach(samples, tests, is_learned, fits)
+        far, far_predicted = _unfamiliar(samples, tests, is_learned, fits)
         calibration = with_widening(calibration, samples.times[far], far_predicted, library[far])
     advance(1)
 
@@ -146,7 +146,7 @@ def fit(
     }
     scores = {measure: value and round(value, 4) for measure, value in scores.items()}
     info = ModelInfo(name or samples.target.name, digest="", rules=samples.target.rules)
-    return with_digest(CostModel(info, samples.target, predictor, calibration, data, scores, reach))
+    return with_digest(CostModel(info, samples.target, predictor, calibration, data, scores, timed_range))
 
 
 def _record(samples: Samples, by_family: bool, base: CostModel | None) -> dict[str, Any]:
@@ -183,7 +183,7 @@ def _is_learned(rows: Rows, backing: Backing) -> Mask:
     return np.array([backing.gap(columns) is None for columns in present])[which]
 
 
-def _beyond_reach(samples: Samples, tests: list[Mask], is_learned: Mask, fits: _Fits) -> tuple[Mask, Vector]:
+def _unfamiliar(samples: Samples, tests: list[Mask], is_learned: Mask, fits: _Fits) -> tuple[Mask, Vector]:
     """Held-out timings that are unfamiliar to a model which also lacks the extremes, and its predictions for them."""
     splits = [(kept, far & is_learned) for kept, far in extreme_splits(samples.rows, tests)]
     is_far, predicted = np.zeros(len(samples.times), np.bool_), np.empty(len(samples.times))

@@ -153,7 +153,7 @@ def test_adapting_again_moves_untimed_products_as_the_timed_ones_moved(adapted):
 
 
 def test_a_model_adapted_by_an_earlier_release_vouches_for_no_library_call(adapted):
-    older = as_an_earlier_release_stored(replace(adapted, reach=CPU.reach))
+    older = as_an_earlier_release_stored(replace(adapted, timed_range=CPU.timed_range))
     assert (whole(loop(), older).basis, whole(matmul(), older).basis) == ("learned", "analytical")
     assert "does not record" in whole(matmul(), older).note
 

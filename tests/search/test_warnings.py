@@ -8,8 +8,8 @@ from helpers import EXAMPLE, FIXTURES, document, graph, node
 
 import fusecost
 from fusecost.model.notes import Reason
-from fusecost.model.reach import WATCHED
 from fusecost.model.scorer import Estimate
+from fusecost.model.timed_range import WATCHED
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.search.warnings import graph_warnings, plan_warnings, share_text
 from fusecost.support.diagnostics import Diagnostic

@@ -16,7 +16,6 @@ from fusecost.graph.ops.table import OPS
 from fusecost.model.analytical import Roofline, Vector
 from fusecost.model.kinds import PATTERNS, Kinds, in_float32, product_name, widest_operand
 from fusecost.model.notes import Reason
-from fusecost.model.reach import Reach
 from fusecost.support.diagnostics import Diagnostic
 
 # A narrow product that costs this many times a float32 one runs a library's fallback, whose speed is erratic.
@@ -46,11 +45,11 @@ class Backing:
     inherited_reason: Reason = Reason.INHERITED
 
     @classmethod
-    def stored(cls, data: Mapping[str, Any], reach: Reach | None, prices: Mapping[str, float]) -> "Backing":
+    def stored(cls, data: Mapping[str, Any], limits: Mapping[str, float], prices: Mapping[str, float]) -> "Backing":
         if "timed" in data:
             inherited = Kinds.from_json(data["inherited"]) if "inherited" in data else Kinds()
             return cls(Kinds.from_json(data["timed"]), inherited, prices)
-        timed = _inferred_kinds(data["ops"], reach.limits if reach else {})
+        timed = _inferred_kinds(data["ops"], limits)
         if "base" not in data:
             return cls(timed, Kinds(), prices)
         # It pooled its own timings' ops with its base's. Any profile has loops, but it may well lack library calls.
@@ -113,7 +112,7 @@ def _float32_factor(dtypes: Collection[str]) -> float:
 
 
 def _inferred_kinds(stored_ops: Collection[str], limits: Mapping[str, float]) -> Kinds:
-    """For a model that stored only its ops and its reach. Products are taken to have been timed in floats alone."""
+    """For a model that stored only its ops and its limits. Products are taken to have been timed in floats alone."""
     ops, dtypes = frozenset(stored_ops).intersection(OPS), _USUAL_DTYPES
     if limits:  # they list the dtypes that were never timed, of those that there were
         dtypes = frozenset(name for name, size in ITEM_BYTES.items() if f"dtype.{name}" not in limits and size >= 1)

@@ -30,13 +30,6 @@ class Calibration:
     library: list[float] | None = None  # the same two percentiles for library calls, whose errors are of another kind
     widening: list[float] | None = None  # what must be added to the two for unfamiliar groups; None if not measured
 
-    def __post_init__(self) -> None:
-        if not 0 < len(self.log_times) == len(self.lower) == len(self.upper) or len(self.library or (0, 0)) != 2:
-            raise ValueError("the calibration's lists do not fit each other")
-        below, above = self.widening or _GUESSED_WIDENING
-        if not -100 <= below <= 0 <= above <= 100:
-            raise ValueError("the calibration's widening must be two numbers, from -100 to 0 and from 0 to 100")
-
     def widened(self, low_us: float, high_us: float) -> tuple[float, float]:
         below, above = self.widening or _GUESSED_WIDENING
         return low_us * exp(below), high_us * exp(above)

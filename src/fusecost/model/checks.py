@@ -16,8 +16,6 @@ _MOST_LOG = 100
 _MOST_PACES = 32
 
 _ALWAYS_PRICED = ("calls", "kernels", "bytes.read", "bytes.written")
-# LightGBM gives the plain sum of the trees for these, and a function of that sum for the others.
-_PLAIN_OBJECTIVES = ("custom", "regression", "regression_l1", "huber", "fair", "quantile", "mape")
 
 
 class _Kind(NamedTuple):
@@ -70,7 +68,6 @@ def check_content(content: dict[str, Any]) -> None:
     _check_prices(content["analytical"])
     _check_paces(content["analytical"].get("paces", []))
     _check_calibration(content["calibration"])
-    _check_lightgbm(content["lightgbm"])
 
 
 def _check_keys(
@@ -114,30 +111,8 @@ def _check_paces(paces: Any) -> None:
 
 
 def _check_calibration(calibration: dict[str, Any]) -> None:
-    _check_keys(calibration, "calibration.", _CALIBRATION, {"library": _or_null(_INTERVAL)})
+    _check_keys(calibration, "calibration.", _CALIBRATION, dict.fromkeys(("library", "widening"), _or_null(_INTERVAL)))
     if not 0 < len(calibration["log_times"]) == len(calibration["lower"]) == len(calibration["upper"]):
         raise InputError("calibration.log_times, lower and upper do not fit each other")
     if calibration["log_times"] != sorted(calibration["log_times"]):
         raise InputError("calibration.log_times must be in rising order")
-
-
-def _check_lightgbm(text: str) -> None:
-    """We add up one constant leaf of each tree. trees.py refuses the splits that it cannot follow."""
-    trees, end, _ = text.partition("\nend of trees")
-    lines = trees.partition("\nTree=")[0].splitlines()
-    header = {key: value for key, _, value in (line.partition("=") for line in lines)}
-    if not end or "feature_names" not in header:
-        raise InputError("its trees are not LightGBM's text, or are cut short")
-    if header.get("version") not in ("v2", "v3", "v4"):
-        raise InputError(f"its trees have LightGBM's format {show(header.get('version'))}; this release reads up to v4")
-    if (header.get("num_class"), header.get("num_tree_per_iteration", "1")) != ("1", "1"):
-        raise InputError("its trees are for several classes, and a time needs one output")
-    objective = header.get("objective", "custom").strip()
-    if objective not in _PLAIN_OBJECTIVES:
-        raise InputError(f"its trees have the objective {show(objective)}, and we read only plain regression")
-    if "average_output" in header:
-        raise InputError("its trees are a random forest, to be averaged, and we add trees up")
-    if "\nis_linear=1" in trees:
-        raise InputError("its trees have linear leaves, and we read only constant ones")
-    if "tree_sizes" in header and len(header["tree_sizes"].split()) != trees.count("\nTree="):
-        raise InputError("it does not have as many trees as their header lists")

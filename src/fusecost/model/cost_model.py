@@ -21,10 +21,10 @@ from fusecost.model.backing import Backing, Gap, time_by_float32
 from fusecost.model.calibration import Calibration
 from fusecost.model.devices import Distance, distance
 from fusecost.model.kinds import TELLING_COLUMNS
-from fusecost.model.reach import Reach
 from fusecost.model.scorer import Estimate, ModelInfo
 from fusecost.model.targets.device import Device
 from fusecost.model.targets.target import Target
+from fusecost.model.timed_range import TimedRange
 from fusecost.model.trees import Forest
 from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import InputError
@@ -90,7 +90,7 @@ class CostModel(HoldsHandles):
     calibration: Calibration
     data: dict[str, Any]  # what it was trained on, as docs/formats.md lists it
     scores: dict[str, float | None]  # on held-out families
-    reach: Reach | None = None
+    timed_range: TimedRange
 
     def __post_init__(self) -> None:
         curve, warning = self.calibration.gain_curve, self._distance.warning
@@ -136,7 +136,7 @@ class CostModel(HoldsHandles):
 
     @cached_property
     def backing(self) -> Backing:
-        return Backing.stored(self.data, self.reach, self.predictor.roofline.prices)
+        return Backing.stored(self.data, self.timed_range.limits, self.predictor.roofline.prices)
 
     @cached_property
     def _untimed(self) -> list[str]:
@@ -145,16 +145,12 @@ class CostModel(HoldsHandles):
         return [op.name for op in OPS.values() if op.form not in (Form.COMPOSITE, Form.VIEW) and op.name not in timed]
 
     @cached_property
-    def _watched(self) -> Reach:
-        return self.reach or Reach({})
-
-    @cached_property
     def _confidence(self) -> Handle:
-        fit, reach = self.calibration.widened_by(self._distance.widening), self._watched
+        fit, timed = self.calibration.widened_by(self._distance.widening), self.timed_range
         spreads = [np.array(side or (), np.float64) for side in (fit.log_times, fit.lower, fit.upper, fit.library)]
         doubtful = {*self.backing.doubtful_columns(), *(f"op.{name}" for name in self._untimed)}
-        columns = np.array([*reach.columns, *(schema.COLUMN_INDEX[name] for name in sorted(doubtful))], np.int64)
-        bounds = np.concatenate([reach.bounds, np.zeros(len(doubtful))])
+        columns = np.array([*timed.columns, *(schema.COLUMN_INDEX[name] for name in sorted(doubtful))], np.int64)
+        bounds = np.concatenate([timed.bounds, np.zeros(len(doubtful))])
         return Handle(_NEW_CONFIDENCE, len(schema.COLUMNS), *spreads, _LIBRARY, columns, bounds)
 
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
@@ -215,13 +211,13 @@ class CostModel(HoldsHandles):
         return unmeasured(time_us, untimed)._replace(unfamiliar=unfamiliar, note=gap.note)
 
     def _doubts(self, row: Rows) -> _Doubts:
-        reach, remembered = self._watched, self._remembered_doubts
-        is_present, is_far = row[_TELLING] != 0, row[reach.columns] > reach.bounds
+        timed, remembered = self.timed_range, self._remembered_doubts
+        is_present, is_far = row[_TELLING] != 0, row[timed.columns] > timed.bounds
         key = is_present.tobytes() + is_far.tobytes()
         if (doubts := remembered.get(key)) is None:
             present = set(compress(TELLING_COLUMNS, is_present))
             untimed = tuple(name for name in self._untimed if f"op.{name}" in present)
-            doubts = _Doubts(untimed, tuple(compress(reach.limits, is_far)), self.backing.gap(present))
+            doubts = _Doubts(untimed, tuple(compress(timed.limits, is_far)), self.backing.gap(present))
             if len(remembered) >= _MOST_REMEMBERED:
                 remembered.clear()
             remembered[key] = doubts

@@ -1,6 +1,5 @@
 """The model and the device for the machine that a compiler's backend runs on."""
 
-import json
 import logging
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ from fusecost.model.cost_model import CostModel
 from fusecost.model.targets.device import Device
 from fusecost.model.targets.local import local_device
 from fusecost.support import host
+from fusecost.support.json_text import json_text
 
 
 class Local(NamedTuple):
@@ -36,4 +36,4 @@ def _kind_of_machine(device: Device) -> str:
     So a shared cache may give a plan that was made from another probe of such a processor. That is harmless: rates
     only price the plans that the rules allow, so they never decide a result, and ours are no truer than those.
     """
-    return json.dumps([host.cpu_identity(), replace(device, rates={}).to_json()])
+    return json_text([host.cpu_identity(), replace(device, rates={}).to_json()])

@@ -1,9 +1,7 @@
 """The model file, which is gzipped JSON (see docs/formats.md)."""
 
 import gzip
-import hashlib
 import io
-import json
 import os
 import zlib
 from dataclasses import asdict, fields, replace
@@ -16,16 +14,16 @@ from fusecost.model.analytical import Roofline
 from fusecost.model.calibration import Calibration
 from fusecost.model.checks import check_content
 from fusecost.model.cost_model import CostModel, Predictor
-from fusecost.model.reach import Reach
 from fusecost.model.scorer import ModelInfo
 from fusecost.model.shipped import DEFAULT_MODEL, SHIPPED, SUFFIX, shipped_names
 from fusecost.model.targets.migration import as_stored, stored_target
 from fusecost.model.targets.paces import Pace
+from fusecost.model.timed_range import TimedRange
 from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.model.trees import Forest
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import write_whole
-from fusecost.support.json_text import parse_json
+from fusecost.support.json_text import json_digest, json_text, parse_json
 
 FORMAT = "fusecost-model"
 VERSION = 2
@@ -57,7 +55,7 @@ def read_model(name_or_path: str | os.PathLike[str]) -> ModelFile:
 
 def save_model(model: CostModel, path: str | os.PathLike[str]) -> None:
     content = _content(model)
-    write_whole(Path(path), gzip.compress(json.dumps(content | {"digest": _digest(content)}).encode(), mtime=0))
+    write_whole(Path(path), gzip.compress(json_text(content | {"digest": _digest(content)}).encode(), mtime=0))
 
 
 def with_digest(model: CostModel) -> CostModel:
@@ -65,11 +63,11 @@ def with_digest(model: CostModel) -> CostModel:
 
 
 def _content(model: CostModel) -> dict[str, Any]:
-    roofline = model.predictor.roofline
+    roofline, limits = model.predictor.roofline, model.timed_range.limits
     # What a model lacks is left out, so that one from before it existed keeps its digest.
     calibration = {name: value for name, value in asdict(model.calibration).items() if value is not None}
     paces = {"paces": [pace.to_json() for pace in roofline.paces]} if roofline.paces else {}
-    return ({"reach": model.reach.limits} if model.reach else {}) | {
+    return ({"reach": limits} if limits else {}) | {
         "format": FORMAT,
         "version": VERSION if paces else _WITHOUT_PACES,
         "name": model.info.name,
@@ -84,7 +82,7 @@ def _content(model: CostModel) -> dict[str, Any]:
 
 
 def _digest(content: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    return json_digest(content, sort_keys=True)
 
 
 @lru_cache(maxsize=4)  # a compiler asks again for each graph
@@ -115,17 +113,17 @@ def parse_model(path: Path, packed: bytes) -> CostModel:
 
 def _model_of(content: dict[str, Any], digest: str, schema_version: int) -> CostModel:
     target, forest = stored_target(content["target"], schema_version), Forest(content["lightgbm"])
-    analytical, limits = content["analytical"], content.get("reach")
+    analytical, limits = content["analytical"], content.get("reach") or {}
     paces = list(map(Pace.from_json, analytical.get("paces", ())))
     roofline = Roofline(analytical["prices"], analytical["overlap"], paces)
     missing = {*forest.feature_names} - {*INPUT_NAMES}
     missing |= roofline.prices.keys() - {*schema.TERMS}
     missing |= {term for pace in paces for term in pace.terms} - {*schema.TERMS}
     missing |= {rate for pace in paces for rate in pace.weights} - {*schema.RATES}
-    missing |= {*(limits or ())} - {*schema.COLUMNS}
+    missing |= limits.keys() - {*schema.COLUMNS}
     if missing:
         raise InputError(f"it needs the features {show(sorted(missing))}, which this release lacks")
     stated = content["calibration"]
     calibration = Calibration(**{each.name: stated[each.name] for each in fields(Calibration) if each.name in stated})
-    info, reach = ModelInfo(content["name"], digest, target.rules), Reach(limits) if limits else None
-    return CostModel(info, target, Predictor(roofline, forest), calibration, content["data"], content["scores"], reach)
+    info, predictor = ModelInfo(content["name"], digest, target.rules), Predictor(roofline, forest)
+    return CostModel(info, target, predictor, calibration, content["data"], content["scores"], TimedRange(limits))

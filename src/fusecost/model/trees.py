@@ -3,10 +3,9 @@
 from functools import cached_property
 
 import numpy as np
-import orjson
 
 from fusecost.model.tree_inputs import INPUT_NAMES
-from fusecost.support.errors import InputError
+from fusecost.support.errors import InputError, show
 from fusecost.support.native.core import Doubles, Function, Handle, HandleOut, HoldsHandles, Int, Ints
 
 MAX_LEAVES = 32
@@ -15,15 +14,21 @@ _MOST_CORRECTION = 500  # of a time, in logs; more would overflow
 _NEW_FOREST = Function("fusecost_new_forest", Int, Ints, Doubles, Ints, Ints, Doubles, HandleOut)
 _ALL_LEAVES = 2**MAX_LEAVES - 1
 _INTEGER_FIELDS = ("left_child", "right_child", "split_feature")
+# LightGBM gives the plain sum of the trees for these, and a function of that sum for the others.
+_PLAIN_OBJECTIVES = ("custom", "regression", "regression_l1", "huber", "fair", "quantile", "mape")
 
 
 class Forest(HoldsHandles):
     def __init__(self, lightgbm_text: str) -> None:
         self.text = lightgbm_text
-        header, *blocks = lightgbm_text.partition("end of trees")[0].split("\nTree=")
-        self.feature_names = _fields(header)["feature_names"].split()
+        trees, end, _ = lightgbm_text.partition("\nend of trees")
+        header, *blocks = map(_fields, trees.split("\nTree="))
+        if not end or "feature_names" not in header:
+            raise InputError("its trees are not LightGBM's text, or are cut short")
+        _check_plain_sum(header, blocks)
+        self.feature_names = header["feature_names"].split()
         self._leaves = np.zeros((len(blocks), MAX_LEAVES))
-        splits = [split for index, block in enumerate(blocks) for split in self._read_tree(index, _fields(block))]
+        splits = [split for index, block in enumerate(blocks) for split in self._read_tree(index, block)]
         self._splits = np.array(splits, dtype=np.float64).reshape(-1, 4)
         features, thresholds = self._splits.T[:2]
         is_known = (features >= 0) & (features < len(self.feature_names)) & ~np.isnan(thresholds)
@@ -42,7 +47,7 @@ class Forest(HoldsHandles):
 
     def _read_tree(self, tree: int, fields: dict[str, str]) -> list[tuple[int, float, int, int]]:
         """Stores its leaves in order, and returns its splits as (feature, threshold, tree, leaves not ruled out)."""
-        values, thresholds = _floats(fields["leaf_value"]), _floats(fields["threshold"])
+        values, thresholds = (list(map(float, fields[key].split())) for key in ("leaf_value", "threshold"))
         lefts, rights, features = (list(map(int, fields[key].split())) for key in _INTEGER_FIELDS)
         decisions = fields["decision_type"].split()
         if len(values) > MAX_LEAVES or set(decisions) - {"0", "2"}:
@@ -70,11 +75,20 @@ class Forest(HoldsHandles):
         return splits
 
 
-def _floats(text: str) -> list[float]:
-    try:
-        return list(map(float, orjson.loads(f"[{text.replace(' ', ',')}]")))  # several times as fast at 17 digits
-    except ValueError:
-        return list(map(float, text.split()))
+def _check_plain_sum(header: dict[str, str], trees: list[dict[str, str]]) -> None:
+    """We add up one constant leaf of each tree."""
+    if header.get("version") not in ("v2", "v3", "v4"):
+        raise InputError(f"its trees have LightGBM's format {show(header.get('version'))}; this release reads up to v4")
+    if (header.get("num_class"), header.get("num_tree_per_iteration", "1")) != ("1", "1"):
+        raise InputError("its trees are for several classes, and a time needs one output")
+    if (objective := header.get("objective", "custom").strip()) not in _PLAIN_OBJECTIVES:
+        raise InputError(f"its trees have the objective {show(objective)}, and we read only plain regression")
+    if "average_output" in header:
+        raise InputError("its trees are a random forest, to be averaged, and we add trees up")
+    if any(tree.get("is_linear", "").startswith("1") for tree in trees):
+        raise InputError("its trees have linear leaves, and we read only constant ones")
+    if "tree_sizes" in header and len(header["tree_sizes"].split()) != len(trees):
+        raise InputError("it does not have as many trees as their header lists")
 
 
 def _fields(block: str) -> dict[str, str]:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from fusecost.features.program import program_of
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
-from fusecost.model.reach import in_words
 from fusecost.model.scorer import on_device
+from fusecost.model.timed_range import in_words
 from fusecost.readers.source import DimsOrRanges
 from fusecost.report.diff_view import diff_view
 from fusecost.report.findable import findable_names

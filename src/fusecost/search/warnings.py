@@ -10,8 +10,8 @@ from fusecost.graph.ops.dialect import is_boundary
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
 from fusecost.model.notes import Reason, joined_text
-from fusecost.model.reach import in_words
 from fusecost.model.scorer import BACKED, Estimate
+from fusecost.model.timed_range import in_words
 from fusecost.support.diagnostics import Diagnostic, by_kind, folded_text
 from fusecost.support.errors import show
 from fusecost.support.prose import counted, listed, quoted

@@ -1,7 +1,5 @@
 """The CPU that this process runs on, as a Device. Its rates are measured once, and kept in the user's cache."""
 
-import hashlib
-import json
 import os
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -14,8 +12,8 @@ from filelock import FileLock
 from fusecost.model.targets.device import Device
 from fusecost.model.targets.probe import probe, widest_vectors
 from fusecost.support import host
-from fusecost.support.errors import InputError
 from fusecost.support.files import write_whole
+from fusecost.support.json_text import json_digest, json_text, parse_json
 from fusecost.support.user_cache import cache_folder
 
 _PROBE_VERSION = 2  # what an earlier probe measured is not read
@@ -44,8 +42,8 @@ def _measured(device: Device, folder: Path | None) -> Device:
     if folder is None:
         return replace(device, rates=probe(device.threads, device.vector_bytes).rates)
     # Machines may share a home, so the name tells their processors apart.
-    identity = json.dumps([_PROBE_VERSION, host.cpu_identity(), os.cpu_count(), device.to_json()])
-    path = folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
+    identity = json_digest([_PROBE_VERSION, host.cpu_identity(), os.cpu_count(), device.to_json()])
+    path = folder / f"{identity[:16]}.json"
     if stored := _stored(device, path):
         return stored
     with ExitStack() as stack:
@@ -57,14 +55,14 @@ def _measured(device: Device, folder: Path | None) -> Device:
         rates, was_disturbed = probe(device.threads, device.vector_bytes)
         entry = {"rates": rates, "expires": time() + _DISTURBED_SECONDS if was_disturbed else None}
         with suppress(OSError):
-            write_whole(path, json.dumps(entry).encode())
+            write_whole(path, json_text(entry).encode())
         return replace(device, rates=rates)
 
 
 def _stored(device: Device, path: Path) -> Device | None:
     try:
-        entry = json.loads(path.read_bytes())
+        entry = parse_json(path.read_bytes())
         is_fresh = entry["expires"] is None or time() < entry["expires"]
         return replace(device, rates=entry["rates"]) if is_fresh and entry["rates"] else None
-    except (OSError, ValueError, LookupError, TypeError, InputError):  # it is absent or damaged
+    except (OSError, ValueError, LookupError, TypeError):  # it is absent or damaged
         return None

@@ -1,4 +1,4 @@
-"""How far a model's timings reach, so that a candidate far beyond them can say so."""
+"""The most that a model's timings had of some features, so that a candidate far beyond that can say so."""
 
 from collections.abc import Iterable
 
@@ -40,14 +40,14 @@ def in_words(columns: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(WATCHED.get(column, "other respects") for column in columns))
 
 
-class Reach:
+class TimedRange:
     def __init__(self, limits: dict[str, float]) -> None:
         self.limits = limits
         self.columns = np.array([schema.COLUMN_INDEX[name] for name in limits], np.int64)
         self.bounds = np.array([_bound(name, limit) for name, limit in limits.items()], np.float64)
 
     @classmethod
-    def of(cls, rows: Rows) -> "Reach":
+    def of(cls, rows: Rows) -> "TimedRange":
         limits = {name: float(rows[:, schema.COLUMN_INDEX[name]].max()) for name in WATCHED}
         # One tensor of a dtype or format makes it known, however many a group has.
         return cls({name: limit for name, limit in limits.items() if not (limit and name in schema.HISTOGRAMS)})
