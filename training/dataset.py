@@ -167,6 +167,16 @@ class Dataset:
     def regions(self) -> list[Region]:
         return list(self._regions)
 
+    def refusal_records(self) -> list[dict[str, Any]]:
+        """As they are stored, with whatever fields they have, but with the Graph itself in `graph`."""
+        records = []
+        for place, entry in _json_lines(self.folder, "refusals"):
+            name = entry.get("graph") if isinstance(entry, dict) else None
+            if not isinstance(name, str) or name not in self.graphs:
+                raise _error(place, f"the data set has no graph {show(name)}")
+            records.append(entry | {"graph": self.graphs[name]})
+        return records
+
     def refusals(self) -> list[Refused]:
         refusals = []
         for place, entry in _json_lines(self.folder, "refusals") if self.table == TIMINGS else ():
@@ -285,15 +295,20 @@ class Dataset:
 
     def _find(self, graph_name: str, names: list[str]) -> tuple[Graph, Group]:
         graph = self._graph(graph_name)
-        flow = dataflow_of(graph)
-        if (unknown := flow.first_unknown(names)) is not None:
-            raise InputError(f"graph {show(graph.name)} has no node {show(unknown)}")
-        if not names:
-            raise InputError("it names no node")
-        group = _marked(graph, flow.named(names))
-        if group.nodes and (loop := cycle_through_outside(flow, group.nodes)):
-            raise InputError(f"these nodes cannot have run as one group: {loop.message}")
-        return graph, group
+        return graph, timed_group(graph, names)
+
+
+def timed_group(graph: Graph, names: Sequence[str]) -> Group:
+    """Under the marks that its graph was timed with, and whatever a rule set would say. Views alone give no nodes."""
+    flow = dataflow_of(graph)
+    if (unknown := flow.first_unknown(names)) is not None:
+        raise InputError(f"graph {show(graph.name)} has no node {show(unknown)}")
+    if not names:
+        raise InputError("it names no node")
+    group = _marked(graph, flow.named(names))
+    if group.nodes and (cycle := cycle_through_outside(flow, group.nodes)):
+        raise InputError(f"these nodes cannot run as one group: {cycle.message}")
+    return group
 
 
 def whole_timing(graph: Graph, time_us: float, batch: str = "") -> Timing:

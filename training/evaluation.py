@@ -22,7 +22,7 @@ from fusecost.training.samples import by_graph, list_families, matching, samples
 MEASURES = ("mape", "tau", "balanced_accuracy", "over_optimum", "slower", "coverage")
 
 
-class Trial(NamedTuple):
+class Cases(NamedTuple):
     """What scorers are judged on."""
 
     timings: Sequence[Timing]
@@ -30,7 +30,7 @@ class Trial(NamedTuple):
     regions: Sequence[tuple[Region, float]]  # with the measured time of the best partition
 
     @classmethod
-    def of(cls, dataset: Dataset | Profiled, timings: Sequence[Timing], families: Container[str]) -> "Trial":
+    def of(cls, dataset: Dataset | Profiled, timings: Sequence[Timing], families: Container[str]) -> "Cases":
         regions = [region for region in dataset.regions() if family(region.graph) in families]
         merges: list[Sequence[Timing]] = [merge for merge in dataset.merges() if merge[-1].family in families]
         merges += [(pair.before, pair.after) for pair in dataset.pairs() if pair.after.family in families]
@@ -53,17 +53,19 @@ def on_its_device(model: CostModel, dataset: Dataset | Profiled) -> CostModel:
     return model.on(stated) if stated and is_same_compiler else model
 
 
-def evaluate(dataset: Dataset | Profiled, model: CostModel, families: Sequence[str] = ()) -> dict[str, Any]:
-    return tried(dataset, model, families)[1]
-
-
-def compare(dataset: Dataset | Profiled, models: Sequence[CostModel], families: Sequence[str] = ()) -> dict[str, Any]:
+def evaluate(
+    dataset: Dataset | Profiled, models: Sequence[CostModel], families: Sequence[str] = ()
+) -> tuple[Cases, list[dict[str, Any]]]:
     """Each model's report. All are judged on the same timings, so what is left out for one is left out for all."""
     if not models:
         raise InputError("no model was given")
+    present = {timing.family for timing in dataset.timings()}
+    chosen, absent = matching(families, present) if families else (present, [])
+    if not chosen:
+        raise InputError(f"no timings of {quoted(families)}; the families are {list_families(present)}")
     models = [on_its_device(model, dataset) for model in models]
-    trial = _trial(dataset, models, families)
-    return {"models": [_report(dataset, trial, model, families) for model in models]}
+    cases = Cases.of(dataset, _timings_to_judge(dataset.timings(), models, chosen), chosen)
+    return cases, [_report(dataset, cases, model, chosen, absent) for model in models]
 
 
 def representative(models: Sequence[CostModel]) -> CostModel | None:
@@ -71,27 +73,9 @@ def representative(models: Sequence[CostModel]) -> CostModel | None:
     return models[0] if len({model.target.compiler.name for model in models}) == 1 else None
 
 
-def tried(dataset: Dataset | Profiled, model: CostModel, families: Sequence[str]) -> tuple[Trial, dict[str, Any]]:
-    """The measures on these families, or on all."""
-    model = on_its_device(model, dataset)
-    trial = _trial(dataset, [model], families)
-    return trial, _report(dataset, trial, model, families)
-
-
-def _chosen(dataset: Dataset | Profiled, families: Sequence[str]) -> tuple[set[str], list[str]]:
-    """The families to judge on, and the names that match none."""
-    present = {timing.family for timing in dataset.timings()}
-    chosen, absent = matching(families, present) if families else (present, [])
-    if not chosen:
-        raise InputError(f"no timings of {quoted(families)}; the families are {list_families(present)}")
-    return chosen, absent
-
-
-def _trial(dataset: Dataset | Profiled, models: Sequence[CostModel], families: Sequence[str]) -> Trial:
+def _timings_to_judge(everything: list[Timing], models: Sequence[CostModel], chosen: set[str]) -> list[Timing]:
     """Kernels of families that a model has not seen are left out if they were in its training too."""
-    everything = dataset.timings()
     present = {timing.family for timing in everything}
-    chosen, _ = _chosen(dataset, families)
     is_kept = np.array([timing.family in chosen for timing in everything], np.bool_)
     for model in models:
         trained_on = model.data["families"]
@@ -99,11 +83,12 @@ def _trial(dataset: Dataset | Profiled, models: Sequence[CostModel], families: S
             samples = samples_of(everything, model.target)
             seen = samples.in_families(trained_on)
             is_kept &= seen | samples.unseen(seen)
-    return Trial.of(dataset, list(compress(everything, is_kept)), chosen)
+    return list(compress(everything, is_kept))
 
 
-def _report(dataset: Dataset | Profiled, trial: Trial, model: CostModel, families: Sequence[str]) -> dict[str, Any]:
-    chosen, absent = _chosen(dataset, families)
+def _report(
+    dataset: Dataset | Profiled, cases: Cases, model: CostModel, chosen: set[str], absent: list[str]
+) -> dict[str, Any]:
     warnings = [f"there are no timings of {show(name)}" for name in absent]
     warnings += filter(None, [model.info.device_warning])
     kind = "signatures" if isinstance(dataset, Profiled) else "families"
@@ -116,13 +101,13 @@ def _report(dataset: Dataset | Profiled, trial: Trial, model: CostModel, familie
     return {
         "model": {"name": info.name, "digest": info.digest},
         "device": info.device,
-        **trial.measure(model),
+        **cases.measure(model),
         "baselines": {
-            "analytical": trial.measure(AnalyticalOnly(info, model)) | {"coverage": None},
-            "fuse_everything": trial.measure(FuseEverything(info), gives_times=False),
-            "fuse_nothing": trial.measure(FuseNothing(info), gives_times=False),
+            "analytical": cases.measure(AnalyticalOnly(info, model)) | {"coverage": None},
+            "fuse_everything": cases.measure(FuseEverything(info), gives_times=False),
+            "fuse_nothing": cases.measure(FuseNothing(info), gives_times=False),
         },
-        "counts": {"timings": len(trial.timings), "merges": len(trial.merges), "regions": len(trial.regions)},
+        "counts": {"timings": len(cases.timings), "merges": len(cases.merges), "regions": len(cases.regions)},
         "warnings": warnings + (dataset.warnings if isinstance(dataset, Profiled) else []),
         **(dataset.report() if isinstance(dataset, Profiled) else {"dropped": dataset.dropped}),
     }

@@ -1,7 +1,6 @@
 """Feature rows as libsvm text, with what libsvm cannot hold in a JSON file beside it; see docs/formats.md."""
 
 import io
-import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from fusecost.model.targets.migration import stored_target
 from fusecost.model.targets.target import Target
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import is_stream, whole_file, write_whole
-from fusecost.support.json_text import parse_json
+from fusecost.support.json_text import json_text, parse_json
 from fusecost.training.samples import Samples
 
 VERSION = 1
@@ -84,7 +83,7 @@ def _write(lines: Iterable[str], description: dict[str, Any], path: Path) -> Non
         file.writelines(f"{line}\n".encode() for line in lines)
         file.flush()
         if not is_stream(path):
-            write_whole(sidecar(path), json.dumps(description).encode())
+            write_whole(sidecar(path), json_text(description).encode())
 
 
 def read_rows(path: Path) -> Samples:

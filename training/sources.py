@@ -32,6 +32,11 @@ class ReadyRows(Samples):
     """Those of a libsvm file."""
 
     dropped: list[dict[str, Any]]
+    is_compiler_open = False
+
+    def notes(self) -> list[str]:
+        miscount = miscount_warning(self.target)
+        return [*map(describe_dropped, self.dropped), *([f"warning: {miscount}"] if miscount else [])]
 
 
 Source = Dataset | Profiled | ReadyRows
@@ -51,11 +56,11 @@ def read_sources(paths: Sequence[Path], how: Join = _NO_JOIN) -> list[Source]:
     if not profiles:
         _refuse_unused(how, [source for source in sources if isinstance(source, Dataset)])
     # Timings that state no compiler are of the one that those beside them state.
-    stated = next((source.target.compiler.name for source in sources if not _is_compiler_open(source)), None)
+    stated = next((source.target.compiler.name for source in sources if not source.is_compiler_open), None)
     if how.codegen or stated is None:
         return sources
     beside = replace(how, codegen=stated)
-    return [read(beside) if _is_compiler_open(source) else source for read, source in zip(reads, sources)]
+    return [read(beside) if source.is_compiler_open else source for read, source in zip(reads, sources)]
 
 
 def _refuse_unused(how: Join, datasets: Sequence[Dataset]) -> None:
@@ -65,10 +70,6 @@ def _refuse_unused(how: Join, datasets: Sequence[Dataset]) -> None:
         raise InputError("--graph is for profiles and plain tables, and none was given")
     if how.dims and not datasets:
         raise InputError("--dim is for timings with graphs, and libsvm rows have none")
-
-
-def _is_compiler_open(source: Source) -> bool:
-    return not isinstance(source, Samples) and source.is_compiler_open
 
 
 def _reader(path: Path, how: Join) -> Callable[[Join], Source] | None:
@@ -186,12 +187,4 @@ def only_one(sources: Sequence[Source]) -> Dataset | Profiled:
 
 
 def notes_on(sources: Sequence[Source]) -> list[str]:
-    notes = []
-    for source in sources:
-        if not isinstance(source, Samples):
-            notes += source.notes()
-            continue
-        notes += map(describe_dropped, source.dropped)
-        if miscount := miscount_warning(source.target):
-            notes.append(f"warning: {miscount}")
-    return notes
+    return [note for source in sources for note in source.notes()]

@@ -10,7 +10,7 @@ from fusecost.model.cost_model import is_library, unmeasured
 from fusecost.model.scorer import ModelInfo
 from fusecost.training import metrics
 from fusecost.training.dataset import read_dataset
-from fusecost.training.evaluation import Trial, merge_speedups, on_its_device, predicted_table
+from fusecost.training.evaluation import Cases, merge_speedups, on_its_device, predicted_table
 from fusecost.training.extremes import extreme_splits
 from fusecost.training.fitting import fit, fit_predictor, folds
 from fusecost.training.regions import planned_us
@@ -85,7 +85,7 @@ class Study:
         for at in among or self.judged:
             dataset = self.datasets[at]
             timings = [timing for timing, keep in zip(dataset.timings(), kept[self.rows_of[at]]) if keep]
-            trials[at] = Trial.of(dataset, timings, families)
+            trials[at] = Cases.of(dataset, timings, families)
         return trials
 
     def with_model(self, trials, model):

@@ -142,16 +142,17 @@ def evaluate(
     fused: Sequence[_Path] = (),
 ) -> dict[str, Any]:
     """What `fusecost evaluate --json` prints. Only profiles can be several. A list of models is compared."""
-    from fusecost.training.evaluation import compare, evaluate, representative
+    from fusecost.training.evaluation import evaluate, representative
     from fusecost.training.sources import only_one
 
     paths = [dataset] if isinstance(dataset, str | PathLike) else dataset
     if isinstance(model, Sequence) and not isinstance(model, str):
         models = list(map(_model, model))
-        return compare(only_one(_read(paths, graph, fused, representative(models))), models, families)
+        return {"models": evaluate(only_one(_read(paths, graph, fused, representative(models))), models, families)[1]}
     given = None if model is None else _model(model)
     source = only_one(_read(paths, graph, fused, given))
-    return evaluate(source, given or load_model(_default_model(source.target)), families)
+    _, [report] = evaluate(source, [given or load_model(_default_model(source.target))], families)
+    return report
 
 
 def _read(

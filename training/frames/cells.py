@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from fusecost.graph.cycles import cycle_through_outside
-from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
 from fusecost.support.errors import InputError, show
 from fusecost.support.prose import quoted
+from fusecost.training.dataset import timed_group
 
 Record = Mapping[Any, Any]  # one row, by column
 Read = TypeVar("Read")
@@ -59,16 +59,10 @@ def names_in(record: Record, column: str) -> list[str]:
 
 
 def group_in(record: Record, column: str) -> Group:
-    """As a data set has it: under the marks that its graph was timed with, and whatever a rule set would say."""
-    graph, names = graph_in(record), names_in(record, column)
-    flow = dataflow_of(graph)
-    if (unknown := flow.first_unknown(names)) is not None:
-        raise InputError(f"graph {show(graph.name)} has no node {show(unknown)}")
-    if not (nodes := flow.named(names)):
+    names = names_in(record, column)
+    if not names or not (group := timed_group(graph_in(record), names)).nodes:
         raise InputError(f"{column!r} names no node that does work")
-    if loop := cycle_through_outside(flow, nodes):
-        raise InputError(f"these nodes cannot run as one group: {loop.message}")
-    return Group(nodes, marks=frozenset(pair for pair in graph.marks.items() if flow.writer.get(pair[0]) in nodes))
+    return group
 
 
 def time_in(record: Record, column: str) -> float:

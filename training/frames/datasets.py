@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,6 @@ import pandas as pd
 
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
-from fusecost.support.errors import InputError, show
-from fusecost.support.json_text import parse_json
 from fusecost.training import dataset as stored
 
 TIMING_COLUMNS = ("graph", "nodes", "time_us")
@@ -37,7 +34,7 @@ def read_dataset(folder: str | os.PathLike[str]) -> Dataset:
     timings = _frame(list(map(_timing_row, read.timings())), (*TIMING_COLUMNS, "batch", "family"))
     merges = _frame(list(map(_merge_row, read.merges())), MERGE_COLUMNS)
     regions = _frame(list(map(_region_row, read.regions())), REGION_COLUMNS)
-    refusals = pd.DataFrame(_refusals(read.folder / stored.REFUSALS, read.graphs), dtype=object)
+    refusals = pd.DataFrame(read.refusal_records(), dtype=object)
     for note in read.notes():
         logging.getLogger("fusecost").warning(note)
     return Dataset(dict(read.target.description), timings, merges, regions, refusals)
@@ -66,20 +63,3 @@ def _merge_row(merge: stored.Merge) -> tuple[Any, ...]:
 def _region_row(region: stored.Region) -> tuple[Any, ...]:
     groups = [{"nodes": node_names(region.graph, group), "time_us": time} for group, time in region.times.items()]
     return region.graph, node_names(region.graph, region.whole), groups
-
-
-def _refusals(path: Path, graphs: Mapping[str, Graph]) -> list[dict[str, Any]]:
-    """Each keeps the fields that it has."""
-    refusals = []
-    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), start=1):
-        if not line.strip():
-            continue
-        try:
-            refusal = parse_json(line)
-            name = refusal.get("graph") if isinstance(refusal, dict) else None
-            if not isinstance(name, str) or name not in graphs:
-                raise InputError(f"the data set has no graph {show(name)}")
-        except InputError as error:
-            raise InputError(f"{path}, line {number}: {error}") from None
-        refusals.append(refusal | {"graph": graphs[name]})
-    return refusals

@@ -3,7 +3,6 @@
 import csv
 import gzip
 import io
-import json
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,6 +14,7 @@ from fusecost.graph.types import Graph
 from fusecost.model.targets.target import Target, assumed_compiler_warning
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.support.errors import InputError, show
+from fusecost.support.json_text import json_text
 from fusecost.training.dataset import REFUSALS, family
 from fusecost.training.frames.cells import Record, graph_in, group_in, is_missing, read_records, text_in, time_in
 from fusecost.training.frames.datasets import MERGE_COLUMNS, REGION_COLUMNS, TIMING_COLUMNS, Dataset, node_names
@@ -125,6 +125,6 @@ def _csv(header: Sequence[str], rows: list[list[Any]]) -> bytes:
 
 def _json_lines(documents: Iterable[Any], title: str) -> bytes:
     try:
-        return "".join(json.dumps(document) + "\n" for document in documents).encode()
+        return "".join(json_text(document) + "\n" for document in documents).encode()
     except TypeError as error:
         raise InputError(f"{title} cannot be written as JSON: {error}") from None

@@ -1,6 +1,5 @@
 """The commands that take data sets or profiles."""
 
-import json
 import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
@@ -24,6 +23,7 @@ from fusecost.report.pages import page
 from fusecost.search.options import Options
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import is_stream, write_whole
+from fusecost.support.json_text import json_text
 from fusecost.training import evaluation, fitting
 from fusecost.training.libsvm import check_sidecar_is_free, sidecar, write_rows
 from fusecost.training.profiles import Profiled
@@ -123,41 +123,25 @@ def train(args: Namespace) -> int:
 
 
 def evaluate(args: Namespace) -> int:
-    models = {name: load_model(name) for name in args.model}
-    if len(models) > 1:
-        return _compare(args, models)
-    model = next(iter(models.values()), None)
-    dataset = only_one(_read(args, args.dataset, model))
-    model = evaluation.on_its_device(model or load_model(default_model(dataset.target)), dataset)
-    trial, report = evaluation.tried(dataset, model, args.families)
-    if args.html:
-        write_whole(
-            args.html, page("evaluation", evaluation_view(trial, model, report, args.dataset[0].resolve().name))
-        )
-    if args.json:
-        print_json(report)
-    else:
-        baselines = {name.replace("_", " "): measures for name, measures in report["baselines"].items()}
-        _print_measures({f"model {model.info.name}": report} | baselines)
-        print(_COUNTS.format(**report["counts"]))
-    warn(report["warnings"])
-    return 0
-
-
-def _compare(args: Namespace, models: Mapping[str, CostModel]) -> int:
-    """Models go by how they were given, since those of one data set share a name."""
-    if args.html:
+    """Several models go by how they were given, since those of one data set share a name."""
+    names = list(dict.fromkeys(args.model))
+    models, is_one = list(map(load_model, names)), len(names) <= 1
+    if args.html and not is_one:
         raise InputError("--html shows one model; give --model once")
-    compared = list(models.values())
-    dataset = only_one(_read(args, args.dataset, evaluation.representative(compared)))
-    comparison = evaluation.compare(dataset, compared, args.families)
-    reports = dict(zip(models, comparison["models"]))
+    dataset = only_one(_read(args, args.dataset, evaluation.representative(models)))
+    models = models or [load_model(default_model(dataset.target))]
+    cases, reports = evaluation.evaluate(dataset, models, args.families)
+    by_name = dict(zip([models[0].info.name] if is_one else names, reports))
+    if args.html:
+        model = evaluation.on_its_device(models[0], dataset)
+        view = evaluation_view(cases, model, reports[0], args.dataset[0].resolve().name)
+        write_whole(args.html, page("evaluation", view))
     if args.json:
-        print_json(comparison)
+        print_json(reports[0] if is_one else {"models": reports})
     else:
-        _print_measures({f"model {name}": report for name, report in reports.items()} | _baselines(reports))
-        print(_COUNTS.format(**comparison["models"][0]["counts"]))
-    warn(_warnings(reports))
+        _print_measures({f"model {name}": report for name, report in by_name.items()} | _baselines(by_name))
+        print(_COUNTS.format(**reports[0]["counts"]))
+    warn(_warnings(by_name))
     return 0
 
 
@@ -190,7 +174,7 @@ def _read(args: Namespace, paths: Sequence[Path], model: CostModel | None = None
     if args.report:
         report = next((source.report() for source in sources if isinstance(source, Profiled)), {})
         report["dropped"] = [entry for source in sources for entry in source.dropped]
-        write_whole(args.report, json.dumps(report).encode() + b"\n")
+        write_whole(args.report, json_text(report).encode() + b"\n")
     return sources
 
 

@@ -11,23 +11,23 @@ from fusecost.model.cost_model import CostModel
 from fusecost.report.nodes import node_views
 from fusecost.training import metrics
 from fusecost.training.dataset import Timing
-from fusecost.training.evaluation import Trial, merge_speedups, predicted_table
+from fusecost.training.evaluation import Cases, merge_speedups, predicted_table
 
 MAX_POINTS, MAX_FAMILIES, MAX_DRAWN_NODES = 3000, 200, 80
 WORST_CASES, WORST_OF_FAMILY = 12, 5
 _CHANCES = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1)
 
 
-def evaluation_view(trial: Trial, model: CostModel, report: dict[str, Any], name: str) -> dict[str, Any]:
-    table = predicted_table(model, trial.timings)
+def evaluation_view(cases: Cases, model: CostModel, report: dict[str, Any], name: str) -> dict[str, Any]:
+    table = predicted_table(model, cases.timings)
     # A profile's families are single kernels, so there they go by op.
-    families = np.array([each.signature.rpartition("-")[0] or each.family for each in trial.timings], np.str_)
+    families = np.array([each.signature.rpartition("-")[0] or each.family for each in cases.timings], np.str_)
     by_family = [_errors(str(family), table[families == family]) for family in np.unique(families)]
     by_family.sort(key=lambda each: -(each["error"] or 0))
     ranked = _worst_first(table)
 
     def cases(indices: NDArray[np.intp]) -> list[dict[str, Any]]:
-        return [_case(trial.timings[index], table[index]) for index in indices]
+        return [_case(cases.timings[index], table[index]) for index in indices]
 
     step = -(-len(table) // MAX_POINTS) or 1
     return {
@@ -41,7 +41,7 @@ def evaluation_view(trial: Trial, model: CostModel, report: dict[str, Any], name
             for each in by_family[:MAX_FAMILIES]
         ],
         "sizes": _errors_by_size(table),
-        "chances": _chances(trial, model),
+        "chances": _chances(cases, model),
         "worst": cases(ranked[:WORST_CASES]),
     }
 
@@ -84,9 +84,9 @@ def _errors_by_size(table: Vector) -> list[dict[str, Any]]:
     ]
 
 
-def _chances(trial: Trial, model: CostModel) -> list[dict[str, Any]]:
+def _chances(cases: Cases, model: CostModel) -> list[dict[str, Any]]:
     """For merges of about one `p_gain`, how many did gain."""
-    measured, predicted = merge_speedups(model, trial.merges)
+    measured, predicted = merge_speedups(model, cases.merges)
     chances = np.array([model.calibration.p_gain(speedup, 1) for speedup in predicted])
     bands = np.digitize(chances, _CHANCES[1:-1])
     return [

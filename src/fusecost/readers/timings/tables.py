@@ -80,9 +80,9 @@ class Table:
         return "."
 
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
+def read_table(path: Path, required: Sequence[str]) -> Table:
     def pick(header: list[str]) -> dict[str, str] | None:
-        return {name: name for name in (*required, *optional) if name in header} if {*required} <= {*header} else None
+        return {name: name for name in required} if {*required} <= {*header} else None
 
     table = scan_table(path, pick, f"the columns {', '.join(required)}")
     table.refuse_overlong_rows()
