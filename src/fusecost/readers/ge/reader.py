@@ -20,6 +20,7 @@ from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import GraphError, show
 from fusecost.support.prose import quoted
 
+MAX_SIZES_NAMED = 12  # in a warning, whose reader needs the names to set them
 MAX_LED_ROUND = 32  # control edges through an op that does no work; with more, it stays as a barrier
 
 # An op has dozens of attributes about its build. These are the ones that say what it computes.
@@ -65,12 +66,14 @@ def read_ge(document: dict[str, Any]) -> GraphSource:
         tensors, bound, guessed = _bind(ops, described, nodes, {**assumed, **dims})
         diagnostics = list(warnings)
         if unset := tuple(symbol for symbol in assumed if symbol not in dims):
-            message = "dynamic dimensions are assumed to be " + quoted(f"{name}={assumed[name]}" for name in unset)
+            settings = [f"{name}={assumed[name]}" for name in unset]
+            message = f"dynamic dimensions are assumed to be {quoted(settings, MAX_SIZES_NAMED)}"
             diagnostics.append(
                 Diagnostic("assumed_dims", message, (), "Set them with --dim NAME=SIZE or `dims`", unset)
             )
         if guessed:
-            message, advice = f"the dynamic sizes of {quoted(guessed)} are guesses", "Set them with --dim OP:AXIS=SIZE"
+            message = f"the dynamic sizes of {quoted(guessed, MAX_SIZES_NAMED)} are guesses"
+            advice = "Set them with --dim OP:AXIS=SIZE"
             diagnostics.append(Diagnostic("guessed_sizes", message, tuple(guessed), advice, ("OP:AXIS",)))
         graph = build_graph(dump.name, tensors, bound, outputs, diagnostics, "ascend")
         return replace(graph, original=_original(ops, bound))
