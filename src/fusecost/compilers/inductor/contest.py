@@ -8,7 +8,8 @@ from torch.utils import _pytree as pytree
 
 from fusecost.compilers.inductor.copies import TensorCopies
 from fusecost.compilers.inductor.variation import vary
-from fusecost.measure.tuning.racing import Comparison, are_close, race, seconds_of, tolerance
+from fusecost.measure.tuning.racing import Comparison, are_close, race, tolerance
+from fusecost.measure.turns import seconds_of
 
 Compiled = Callable[[list[Any]], Any]  # it may empty the list
 

@@ -9,7 +9,7 @@ from jax._src.core import InternalMutableArrayEffect, NamedAxisEffect
 from jax._src.state.types import RefEffect
 
 from fusecost.compilers.xla.steering import innermost, steering_inputs
-from fusecost.measure.tuning.racing import seconds_of
+from fusecost.measure.turns import seconds_of
 from fusecost.support.errors import InputError
 
 _HARMLESS = (RefEffect, InternalMutableArrayEffect, NamedAxisEffect)  # a Ref gets a copy to write into

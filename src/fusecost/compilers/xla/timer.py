@@ -5,14 +5,13 @@ with no warm call between. Only a kernel too short to time by itself is run many
 """
 
 import os
-import random
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from math import ceil
 from statistics import median
-from time import perf_counter
 from typing import Any
 
 import jax
@@ -22,18 +21,18 @@ from jaxlib import _hlo
 from numpy.typing import NDArray
 
 from fusecost.compilers.xla import lowering
-from fusecost.compilers.xla.switchboard import Array, Line, Switchboard
+from fusecost.compilers.xla.switchboard import Array, Branch, Switchboard
 from fusecost.compilers.xla.writing import KernelWriter
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import is_floating
 from fusecost.graph.types import Graph
+from fusecost.measure.turns import Method, Run, seconds_of, take_turns
 from fusecost.model.targets.timing import Progress, Rivals
 from fusecost.support.errors import InputError
 from fusecost.support.host import cpu_name, usable_cores
 from fusecost.support.pinning import take_cores
 
-RUNS, ROUNDS = 3, 5  # of a heat, and of each run
-SLOW_US = 2000  # a kernel that takes longer is in only the last round of a run
+VISITS = 3  # to a cohort, for some rounds each
 KERNELS_PER_MODULE = 6
 MODULES_AT_ONCE = 3  # whose arrays fill the nearest caches, but seldom the last
 LEAST_ELEMENTS = 2**16  # that the ops of a call make; a smaller kernel is repeated up to this
@@ -42,6 +41,15 @@ LEAST_US = 0.005
 MAX_INTEGER = 64  # of the inputs, which may be indices
 _HOOK = "fusecost-timer"
 _NUMPY_NAMES = {"float8": "float8_e4m3fn"}
+
+
+def _typical(samples: list[float]) -> float:
+    """The first call also loads the code. Of the others, the fastest third is free of the machine's hiccups."""
+    later = sorted(samples[1:])
+    return median(later[: ceil(len(later) / 3)])
+
+
+METHOD = Method(least_rounds=5, most_rounds=5, slow_seconds=0.002, summary=_typical)
 
 
 class XlaTimer:
@@ -63,113 +71,85 @@ class XlaTimer:
         return {"compiler": compiler, "device": cpu_name(), "threads": self._threads, "jax": jax.__version__}
 
     def time(self, batch: Sequence[Rivals], progress: Progress) -> None:
-        """Other tenants slow a machine for a second at a time. So each heat is run again after the next are built."""
-        lines, recent = _lines(batch, progress), deque[_Heat]()
-        while (waiting := dict(islice(lines, KERNELS_PER_MODULE * MODULES_AT_ONCE))) or recent:
+        """Other tenants slow a machine for a second at a time. So each cohort runs again after the next are built."""
+        branches, recent = _branches(batch, progress), deque[_Cohort]()
+        while (waiting := dict(islice(branches, KERNELS_PER_MODULE * MODULES_AT_ONCE))) or recent:
             if waiting:
-                recent.append(_Heat(waiting, progress))
-            for heat in recent:
-                heat.run()
-            if recent[0].runs == RUNS:
+                recent.append(_Cohort(waiting, progress))
+            for cohort in recent:
+                cohort.visit()
+            if recent[0].visits == VISITS:
                 recent.popleft().report()
 
 
-class _Heat:
+class _Cohort:
     """Kernels that take turns."""
 
-    def __init__(self, lines: dict[int, Line], progress: Progress) -> None:
-        self._kernels, self._progress, self.runs = dict[int, _Kernel](), progress, 0
-        jobs, arrays = list(lines), dict[Array, jax.Array]()
+    def __init__(self, branches: dict[int, Branch], progress: Progress) -> None:
+        self._branches, self._progress = branches, progress
+        self._runs, self.visits = dict[int, Run](), 0
+        jobs, arrays = list(branches), dict[Array, jax.Array]()
         for start in range(0, len(jobs), KERNELS_PER_MODULE):
-            chosen = {job: lines[job] for job in jobs[start : start + KERNELS_PER_MODULE]}
-            self._kernels |= _built(chosen, arrays, progress)
+            chosen = {job: branches[job] for job in jobs[start : start + KERNELS_PER_MODULE]}
+            self._runs |= _built(chosen, arrays, progress)
 
-    def run(self) -> None:
-        self._progress.touching(list(self._kernels))
-        for rounds_left in reversed(range(ROUNDS)):
-            for kernel in random.sample(list(self._kernels.values()), len(self._kernels)):
-                if not (rounds_left and kernel.is_slow):
-                    kernel.sample()
-        self.runs += 1
+    def visit(self) -> None:
+        self._progress.touching(list(self._runs))
+        take_turns(list(self._runs.values()), METHOD)
+        self.visits += 1
 
     def report(self) -> None:
-        times = {job: kernel.time_us for job, kernel in self._kernels.items()}
+        times = {job: run.time_us(METHOD) / self._branches[job].repeats for job, run in self._runs.items()}
         for job in [job for job, time_us in times.items() if time_us < LEAST_US]:
             self._progress.failed(job, "its time was lost in the noise of the call")
             del times[job]
         self._progress.timed(times)
 
 
-def _lines(batch: Sequence[Rivals], progress: Progress) -> Iterator[tuple[int, Line]]:
+def _branches(batch: Sequence[Rivals], progress: Progress) -> Iterator[tuple[int, Branch]]:
     for rivals in batch:
         for job, graph in rivals.items():
             try:
-                yield job, _line(graph, f"job{job}_")
+                yield job, _branch(graph, f"job{job}_")
             except InputError as error:
                 progress.failed(job, str(error))
 
 
-def _line(graph: Graph, prefix: str) -> Line:
+def _branch(graph: Graph, prefix: str) -> Branch:
     if graph.marks:  # any stored value gets a kernel of its own, as an output does
         graph = replace(graph, outputs=tuple(dict.fromkeys([*graph.outputs, *graph.marks])))
     nodes = dataflow_of(graph).nodes
     parts = lowering.parts(graph, Group(tuple(range(len(nodes))), frozenset(graph.outputs)))
     elements = sum(max(graph.tensors[name].numel for name in node.outputs + node.inputs[:1]) for node in nodes)
-    return Line(KernelWriter(graph, parts, prefix), min(ceil(LEAST_ELEMENTS / max(elements, 1)), MAX_REPEATS))
+    return Branch(KernelWriter(graph, parts, prefix), min(ceil(LEAST_ELEMENTS / max(elements, 1)), MAX_REPEATS))
 
 
 class _Module:
-    def __init__(self, lines: list[Line], arrays: dict[Array, jax.Array]) -> None:
+    def __init__(self, branches: list[Branch], arrays: dict[Array, jax.Array]) -> None:
         """Modules share their inputs, which are kept in `arrays`, as the kernels of a program do."""
-        board = Switchboard(lines)
+        board = Switchboard(branches)
         arrays.update({array: _random_array(array) for array in board.arrays if array not in arrays})
         self._inputs = [arrays[array] for array in board.arrays]
-        self._numbers = [jax.device_put(np.int32(number)) for number in range(len(lines) + 1)]
+        self._numbers = [jax.device_put(np.int32(number)) for number in range(len(branches) + 1)]
         self._run = _compiled(board, self._numbers[0], self._inputs)
 
-    def call_us(self, line: int) -> float:
-        start = perf_counter()
-        self._run(self._numbers[line], *self._inputs).block_until_ready()
-        return (perf_counter() - start) * 1e6
+    def seconds(self, branch: int) -> float:
+        """The last branch runs nothing."""
+        return seconds_of(lambda: self._run(self._numbers[branch], *self._inputs).block_until_ready())
 
 
-class _Kernel:
-    def __init__(self, module: _Module, line: int, repeats: int) -> None:
-        self._module, self._line, self._repeats = module, line, repeats
-        self._calls: list[float] = []
-        self._idle_calls: list[float] = []
-
-    @property
-    def is_slow(self) -> bool:
-        return len(self._calls) > 1 and min(self._calls) > SLOW_US
-
-    def sample(self) -> None:
-        """The first idle call only brings JAX's own code back into the caches."""
-        self._module.call_us(-1)
-        self._idle_calls.append(self._module.call_us(-1))
-        self._calls.append(self._module.call_us(self._line))
-
-    @property
-    def time_us(self) -> float:
-        return (_typical(self._calls) - _typical(self._idle_calls)) / self._repeats
-
-
-def _typical(times: list[float]) -> float:
-    """The first call also loads the code. Of the others, the fastest third is free of the machine's hiccups."""
-    later = sorted(times[1:])
-    return median(later[: ceil(len(later) / 3)])
-
-
-def _built(lines: dict[int, Line], arrays: dict[Array, jax.Array], progress: Progress) -> dict[int, _Kernel]:
-    progress.touching(list(lines))
+def _built(branches: dict[int, Branch], arrays: dict[Array, jax.Array], progress: Progress) -> dict[int, Run]:
+    progress.touching(list(branches))
     try:
-        module = _Module(list(lines.values()), arrays)
+        module = _Module(list(branches.values()), arrays)
     except (InputError, jax.errors.JaxRuntimeError) as error:
-        if len(lines) > 1:
-            return {job: each for one in lines for job, each in _built({one: lines[one]}, arrays, progress).items()}
-        progress.failed(next(iter(lines)), str(error))
+        if len(branches) > 1:
+            alone = [_built({job: branch}, arrays, progress) for job, branch in branches.items()]
+            return {job: run for runs in alone for job, run in runs.items()}
+        progress.failed(next(iter(branches)), str(error))
         return {}
-    return {job: _Kernel(module, number, line.repeats) for number, (job, line) in enumerate(lines.items())}
+    idle = partial(module.seconds, -1)
+    return {job: Run(partial(module.seconds, number), idle) for number, job in enumerate(branches)}
 
 
 def _random_array(array: Array) -> jax.Array:
@@ -184,7 +164,7 @@ def _random_array(array: Array) -> jax.Array:
     return placed
 
 
-def _compiled(board: Switchboard, line: jax.Array, inputs: list[jax.Array]) -> Any:
+def _compiled(board: Switchboard, branch: jax.Array, inputs: list[jax.Array]) -> Any:
     """JAX cannot be given fusions, so it compiles a stand-in, and the hook swaps ours in after XLA's own passes."""
     failures: list[Exception] = []
 
@@ -198,7 +178,7 @@ def _compiled(board: Switchboard, line: jax.Array, inputs: list[jax.Array]) -> A
             failures.append(error)
             return None
 
-    lowered = jax.jit(lambda *arrays: arrays[0], keep_unused=True).lower(line, *inputs)
+    lowered = jax.jit(lambda *arrays: arrays[0], keep_unused=True).lower(branch, *inputs)
     xla.register_hlo_module_transformation(swap, name=_HOOK, platforms="cpu")
     try:
         compiled = lowered.compile()

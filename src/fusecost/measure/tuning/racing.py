@@ -1,25 +1,22 @@
 """Times a whole program beside the compiler's own version of it."""
 
 import gc
-from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count
 from math import ceil, sqrt
 from statistics import median
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-LEAST_ROUNDS, MOST_ROUNDS = 7, 201
-SECONDS, MOST_SECONDS = 1, 4  # a race goes on to the second while its winner is in doubt
-CALLS = 3  # in a turn, of which the fastest counts: the first meets cold caches, and any may be interrupted
+from fusecost.measure.turns import Call, Method, Run, take_turns
+
+# Of a turn's calls, the first meets cold caches, and any may be interrupted.
+METHOD = Method(least_rounds=7, most_rounds=201, seconds=4, timed_calls=3, summary=median)
+CLEAR_SECONDS = 1  # after which a race ends, unless its winner is in doubt
 LEAST_SPEEDUP = 1.02  # where two compiles' buffers happen to lie can make this much of a difference
 DIGITS_AGREED = 0.58  # of a float's own; sums in another order lose the rest
 _NORMAL_99 = 2.33
-
-Runner = Callable[[], float]  # runs the program once, and returns the seconds that it took
 
 
 @dataclass(frozen=True)
@@ -43,37 +40,28 @@ class Comparison:
         return f"{times}: {self.speedup:.2f}x ({self.low:.2f} to {self.high:.2f}), {results}"
 
 
-def race(stock: Runner, ours: Runner, same_results: bool) -> Comparison:
-    """They take turns at going first, so that drift meets both."""
-    times: dict[Runner, list[float]] = {stock: [], ours: []}
-    start, was_collecting = perf_counter(), gc.isenabled()
+def race(stock: Call, ours: Call, same_results: bool) -> Comparison:
+    runs = Run(stock), Run(ours)
+
+    def is_clear(seconds: float) -> bool:
+        found = _compared(*runs, same_results)
+        return seconds > CLEAR_SECONDS and not found.low <= LEAST_SPEEDUP <= found.high
+
+    was_collecting = gc.isenabled()
     gc.disable()
     try:
-        for rounds in count(1):
-            for runner in (stock, ours) if rounds % 2 else (ours, stock):
-                times[runner].append(min(runner() for _ in range(CALLS)))
-            found = _compared(times[stock], times[ours], same_results)
-            is_clear = found.low > LEAST_SPEEDUP or found.high < LEAST_SPEEDUP
-            is_late = perf_counter() - start > (SECONDS if is_clear else MOST_SECONDS)
-            if rounds == MOST_ROUNDS or (rounds >= LEAST_ROUNDS and is_late):
-                break
+        take_turns(runs, METHOD, is_clear)
     finally:
         if was_collecting:
             gc.enable()
-    return found
+    return _compared(*runs, same_results)
 
 
-def _compared(stock: list[float], ours: list[float], same_results: bool) -> Comparison:
-    ratios = sorted(theirs / own for theirs, own in zip(stock, ours))
+def _compared(stock: Run, ours: Run, same_results: bool) -> Comparison:
+    ratios = sorted(theirs / own for theirs, own in zip(stock.samples, ours.samples))
     beyond = max(ceil((len(ratios) - _NORMAL_99 * sqrt(len(ratios))) / 2) - 1, 0)  # the median's interval, by ranks
     low, high = ratios[beyond], ratios[-1 - beyond]
-    return Comparison(median(stock) * 1e6, median(ours) * 1e6, median(ratios), low, high, same_results)
-
-
-def seconds_of(call: Callable[[], object]) -> float:
-    start = perf_counter()
-    call()
-    return perf_counter() - start
+    return Comparison(stock.time_us(METHOD), ours.time_us(METHOD), median(ratios), low, high, same_results)
 
 
 def tolerance(epsilon: float) -> float:

@@ -1,13 +1,11 @@
 """Builds and times Inductor's C++. Starting the compiler costs more than most kernels, so a batch is one file."""
 
 import ast
-import random
 import re
 import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from time import perf_counter
 from typing import Any
 
 import torch
@@ -15,11 +13,11 @@ from torch._inductor.codecache import CppPythonBindingsCodeCache
 from torch._inductor.cpp_builder import get_cpp_compiler
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
+from fusecost.measure.turns import Method, Run, seconds_of, take_turns
 from fusecost.model.targets.local import local_device
 from fusecost.support.host import cpu_name
 
-ROUNDS = range(5, 16)
-SECONDS_PER_COMPARISON = 0.05  # rounds beyond the fewest run only within this
+METHOD = Method(least_rounds=5, most_rounds=16, seconds=0.05, warm_calls=1, summary=min)
 
 _PRELUDE = "#include <torch/csrc/inductor/cpp_prefix.h>"
 
@@ -65,18 +63,10 @@ def build(sources: Sequence[str]) -> list[Callable[[list[torch.Tensor]], object]
     return calls
 
 
-def race(runs: Sequence[Callable[[], object]]) -> list[float]:
-    """Microseconds per run: the least over shuffled rounds, each after a call that warms the caches."""
-    best, start = [float("inf")] * len(runs), perf_counter()
-    for round_ in range(ROUNDS.stop):
-        if round_ >= ROUNDS.start and perf_counter() - start > SECONDS_PER_COMPARISON:
-            break
-        for index in random.sample(range(len(runs)), len(runs)):
-            runs[index]()
-            before = perf_counter()
-            runs[index]()
-            best[index] = min(best[index], perf_counter() - before)
-    return [seconds * 1e6 for seconds in best]
+def times_us(calls: Sequence[Callable[[], object]]) -> list[float]:
+    runs = [Run(partial(seconds_of, call)) for call in calls]
+    take_turns(runs, METHOD)
+    return [run.time_us(METHOD) for run in runs]
 
 
 def _build_together(kernels: list[tuple[tuple[str, ...], str]]) -> list[Callable[..., None]]:

@@ -56,8 +56,8 @@ def build(sources: Sequence[str]) -> list[Callable[[list[torch.Tensor]], object]
     return [PyCodeCache.load(source).call for source in sources]
 
 
-def race(runs: Sequence[Callable[[], object]]) -> list[float]:
-    """Microseconds per run: the median over replays of a CUDA graph."""
+def times_us(runs: Sequence[Callable[[], object]]) -> list[float]:
+    """The median over replays of a CUDA graph. They take no turns, since the GPU times its own queue."""
     return [_replayed_us(run) for run in runs]
 
 

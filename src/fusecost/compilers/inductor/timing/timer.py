@@ -38,7 +38,7 @@ class InductorTimer:
         for rivals in batch:
             progress.waiting()
             with self._backend.exclusive():
-                self._race({job: graph for job, graph in rivals.items() if job in built}, built, progress)
+                self._time_together({job: graph for job, graph in rivals.items() if job in built}, built, progress)
 
     def _build(self, sources: list[str]) -> list[Built]:
         """A CPU's speed drifts, so there the first batch also builds the reference kernel."""
@@ -49,7 +49,7 @@ class InductorTimer:
         self._reference = self._warmed_up(graph, reference)
         return list(built)
 
-    def _race(self, rivals: Rivals, built: dict[int, Built], progress: Progress) -> None:
+    def _time_together(self, rivals: Rivals, built: dict[int, Built], progress: Progress) -> None:
         runs = {}
         for job, graph in rivals.items():
             progress.touching([job])
@@ -61,7 +61,7 @@ class InductorTimer:
                 progress.failed(job, repr(error))
         progress.touching(list(runs))
         beside = [self._reference] if self._reference else []
-        times = self._backend.race([*runs.values(), *beside])
+        times = self._backend.times_us([*runs.values(), *beside])
         progress.timed(dict(zip(runs, times)), times[-1] if beside else None)
 
     def _warmed_up(self, graph: Graph, call: Built) -> Callable[[], object]:
