@@ -36,7 +36,7 @@ class Holding(NamedTuple):
     spelling: str
 
 
-class Reaching(NamedTuple):
+class AtLeast(NamedTuple):
     """A measure of at least `amount`, in a group that holds this family."""
 
     family: str
@@ -44,7 +44,7 @@ class Reaching(NamedTuple):
     amount: int
 
 
-Trait = Pair | Holding | Reaching
+Trait = Pair | Holding | AtLeast
 
 
 @lru_cache(maxsize=65536)
@@ -86,7 +86,7 @@ class Traits:
         return amounts | {(family, COUNT): count for family, count in counts.items()}
 
     def __contains__(self, trait: Trait) -> bool:
-        if isinstance(trait, Reaching):
+        if isinstance(trait, AtLeast):
             return self.amounts.get((trait.family, trait.measure), 0) >= trait.amount
         return trait in self.facts
 
@@ -110,7 +110,7 @@ class Evidence:
         self.refused.append((Traits(makeup), why))
 
     def is_built(self, trait: Trait) -> bool:
-        if isinstance(trait, Reaching):
+        if isinstance(trait, AtLeast):
             return self.most.get((trait.family, trait.measure), 0) >= trait.amount
         return trait in self.built
 
@@ -119,9 +119,9 @@ class Evidence:
         keys = [(ANY, measure) for measure in _ALWAYS_LIMITED]
         return keys + list(product(sorted(self._libraries), _LIMITED_WITH_LIBRARY))
 
-    def excesses(self, traits: Traits) -> set[Reaching]:
+    def excesses(self, traits: Traits) -> set[AtLeast]:
         """The least steps past those limits that a group takes."""
-        steps = (Reaching(*key, self.most.get(key, 0) + 1) for key in self.limited())
+        steps = (AtLeast(*key, self.most.get(key, 0) + 1) for key in self.limited())
         return {step for step in steps if step in traits}
 
     def blames(self) -> dict[Trait, list[str]]:
@@ -144,7 +144,7 @@ class Evidence:
 
     def _is_ruled_out(self, unbuilt: Trait) -> bool:
         """Whether rules refuse it without any blame. They list a library's partners op by op."""
-        if isinstance(unbuilt, Reaching):
+        if isinstance(unbuilt, AtLeast):
             return (unbuilt.family, unbuilt.measure) in self.limited()
         if isinstance(unbuilt, Holding):
             return False
@@ -162,7 +162,7 @@ class Evidence:
                     excesses.setdefault(key, []).append((amount, number))
         for (family, measure), found in excesses.items():
             for least in {amount for amount, _ in found}:
-                suspects[Reaching(family, measure, least)] = {number for amount, number in found if amount >= least}
+                suspects[AtLeast(family, measure, least)] = {number for amount, number in found if amount >= least}
         return suspects
 
 

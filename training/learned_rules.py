@@ -10,7 +10,7 @@ from fusecost.search.legality.rule_files import VERSION, WITHOUT_CONDITIONS, lis
 from fusecost.support.prose import counted
 from fusecost.training.conditions import Found, find_conditions
 from fusecost.training.dataset import Refused, Timing
-from fusecost.training.evidence import ANY, Evidence, Holding, Pair, Reaching, Trait, Traits, exact_pair
+from fusecost.training.evidence import ANY, AtLeast, Evidence, Holding, Pair, Trait, Traits, exact_pair
 from fusecost.training.prohibitions import Table, with_prohibitions
 
 # A library's routine takes a fixed list of epilogues. After this many different ones, any of their kind will do.
@@ -91,7 +91,7 @@ def _without_chance_limits(
     """A group that lacked its context may also have been the largest of its kind, and that was blamed first."""
     unexplained = allowed_by(settings | {"limits": _limits(evidence, ())}, refusals)
     traits = [Traits(Makeup(refused.graph, refused.group)) for refused in unexplained]
-    sizes = (blame for blame in blames if isinstance(blame, Reaching))
+    sizes = (blame for blame in blames if isinstance(blame, AtLeast))
     steps = [size._replace(amount=evidence.most[size.family, size.measure] + 1) for size in sizes]
     return settings | {"limits": _limits(evidence, [step for step in steps if any(step in its for its in traits)])}
 
@@ -122,7 +122,7 @@ def rule_settings(evidence: Evidence, blames: Mapping[Trait, list[str]]) -> Tabl
 def _limits(evidence: Evidence, blames: Iterable[Trait]) -> list[Table]:
     """Each is the most that was built."""
     keys = evidence.limited()
-    keys += sorted((trait.family, trait.measure) for trait in blames if isinstance(trait, Reaching))
+    keys += sorted((trait.family, trait.measure) for trait in blames if isinstance(trait, AtLeast))
     tables: dict[str, Table] = {}
     for family, measure in filter(evidence.most.__contains__, keys):
         table = tables.setdefault(family, {} if family == ANY else {"holding": family})

@@ -441,3 +441,9 @@ def test_the_python_in_the_page_runs(tmp_path, monkeypatch):
     assert names["plan"].groups
     assert np.isfinite(names["errors"]).all()
     assert names["score"].legal
+
+
+def test_a_new_data_set_is_written_with_its_compiler(tmp_path, caplog):
+    write_dataset(Dataset({"compiler": "Inductor"}, read_dataset(DATASET).timings), tmp_path / "new")
+    assert read_dataset(tmp_path / "new").target["codegen"] == "generic"
+    assert "states no 'codegen'" in caplog.text

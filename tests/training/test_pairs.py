@@ -9,6 +9,7 @@ import pytest
 from helpers import DATASET, FIXTURES
 
 import fusecost
+from fusecost import pandas as frames
 from fusecost.cli.main import main
 from fusecost.training import fitting
 from fusecost.training.dataset import read_dataset
@@ -34,6 +35,15 @@ def test_pairs_keep_their_rows_through_joining_selecting_and_libsvm(tmp_path):
     some = joined.select(joined.in_families(["b"]))
     assert some.times[some.pairs].tolist() == [[32, 40], [32, 16]] * 2
     assert len(np.unique(some.pairs)) == 6
+
+
+def test_pairs_survive_being_frames(tmp_path):
+    frames.write_dataset(frames.read_dataset(PAIRED), tmp_path / "again")
+    stored, again = read_samples([PAIRED]), read_samples([tmp_path / "again"])
+    assert (again.digest(), again.pairs.tolist()) == (stored.digest(), stored.pairs.tolist())
+    assert [pair.to_json() for pair in read_dataset(tmp_path / "again").pairs()] == [
+        pair.to_json() for pair in read_dataset(PAIRED).pairs()
+    ]
 
 
 def test_a_data_set_of_only_pairs_trains_and_its_pairs_are_decisions():

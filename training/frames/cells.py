@@ -39,10 +39,10 @@ def is_missing(cell: Any) -> bool:
     return pd.api.types.is_scalar(cell) and bool(pd.isna(cell))
 
 
-def graph_in(record: Record) -> Graph:
-    graph = record["graph"]
+def graph_in(record: Record, column: str = "graph") -> Graph:
+    graph = record[column]
     if not isinstance(graph, Graph):
-        raise InputError(f"'graph' must be a Graph, as load_graph gives, not {show(graph)}")
+        raise InputError(f"{column!r} must be a Graph, as load_graph gives, not {show(graph)}")
     if graph.smaller:
         raise InputError(f"graph {show(graph.name)} is for a range of sizes; load it at one size")
     return graph

@@ -14,6 +14,7 @@ from fusecost.training import dataset as stored
 
 TIMING_COLUMNS = ("graph", "nodes", "time_us")
 MERGE_COLUMNS = ("graph", "left", "right", "left_us", "right_us", "fused_us")
+PAIR_COLUMNS = ("program", "edits", "runs", "before", "after", "before_us", "after_us")
 REGION_COLUMNS = ("graph", "nodes", "groups")
 
 
@@ -26,6 +27,7 @@ class Dataset:
     merges: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     regions: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
     refusals: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    pairs: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
 
 
 def read_dataset(folder: str | os.PathLike[str]) -> Dataset:
@@ -35,9 +37,10 @@ def read_dataset(folder: str | os.PathLike[str]) -> Dataset:
     merges = _frame(list(map(_merge_row, read.merges())), MERGE_COLUMNS)
     regions = _frame(list(map(_region_row, read.regions())), REGION_COLUMNS)
     refusals = pd.DataFrame(read.refusal_records(), dtype=object)
+    pairs = _frame(list(map(_pair_row, read.pairs())), (*PAIR_COLUMNS, "batch"))
     for note in read.notes():
         logging.getLogger("fusecost").warning(note)
-    return Dataset(dict(read.target.description), timings, merges, regions, refusals)
+    return Dataset(dict(read.target.description), timings, merges, regions, refusals, pairs)
 
 
 def node_names(graph: Graph, group: Group) -> tuple[str, ...]:
@@ -58,6 +61,11 @@ def _merge_row(merge: stored.Merge) -> tuple[Any, ...]:
     graph = merge.fused.graph
     sides = node_names(graph, merge.left.group), node_names(graph, merge.right.group)
     return graph, *sides, merge.left.time_us, merge.right.time_us, merge.fused.time_us
+
+
+def _pair_row(pair: stored.TimedPair) -> tuple[Any, ...]:
+    before, after = pair.before, pair.after
+    return pair.program, pair.edits, pair.runs, before.graph, after.graph, before.time_us, after.time_us, before.batch
 
 
 def _region_row(region: stored.Region) -> tuple[Any, ...]:

@@ -15,9 +15,16 @@ from fusecost.model.targets.target import Target, assumed_compiler_warning
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import json_text
-from fusecost.training.dataset import REFUSALS, family
+from fusecost.training.dataset import PAIR_VERSION, PAIRS, REFUSALS, family
 from fusecost.training.frames.cells import Record, graph_in, group_in, is_missing, read_records, text_in, time_in
-from fusecost.training.frames.datasets import MERGE_COLUMNS, REGION_COLUMNS, TIMING_COLUMNS, Dataset, node_names
+from fusecost.training.frames.datasets import (
+    MERGE_COLUMNS,
+    PAIR_COLUMNS,
+    REGION_COLUMNS,
+    TIMING_COLUMNS,
+    Dataset,
+    node_names,
+)
 
 
 def write_dataset(dataset: Dataset, folder: str | os.PathLike[str]) -> None:
@@ -43,14 +50,20 @@ def _files(dataset: Dataset) -> dict[str, bytes]:
         logging.getLogger("fusecost").warning(assumed_compiler_warning(target))
     rows = _Rows()
     timings = read_records(dataset.timings, "timings", TIMING_COLUMNS, rows.timing)
-    if not timings:
+    pairs = read_records(dataset.pairs, "pairs", PAIR_COLUMNS, rows.pair)
+    if not timings and not pairs:
         raise InputError("a data set needs timings, and these have no rows")
+    # The sides of a pair count as timings when it is read, so the table must not repeat them.
+    sides = {(pair[side], pair[f"{side}_us"], pair["batch"]) for pair in pairs for side in ("before", "after")}
+    timings = [row for row in timings if (row[0], *row[2:]) not in sides]
     files = {
         "target.json": _json_lines([target.description], "the target"),
         "timings.csv": _csv((*TIMING_COLUMNS, "batch"), timings),
     }
     if merges := read_records(dataset.merges, "merges", MERGE_COLUMNS, rows.merge):
         files["merges.csv"] = _csv(MERGE_COLUMNS, merges)
+    if pairs:
+        files[PAIRS] = _json_lines(pairs, "pairs")
     if regions := read_records(dataset.regions, "regions", REGION_COLUMNS, rows.region):
         files["regions.jsonl.gz"] = gzip.compress(_json_lines(regions, "regions"), mtime=0)
     if refusals := read_records(dataset.refusals, "refusals", ("graph",), rows.refusal):
@@ -78,6 +91,12 @@ class _Rows:
         times = [time_in(record, column) for column in ("left_us", "right_us", "fused_us")]
         return [self._graph_name(record), _spaced(record, "left"), _spaced(record, "right"), *times]
 
+    def pair(self, record: Record) -> dict[str, Any]:
+        names = {column: self._graph_name(record, column) for column in ("program", "before", "after")}
+        times = {column: time_in(record, column) for column in ("before_us", "after_us")}
+        change = {"edits": record["edits"], "runs": record["runs"]}
+        return {"version": PAIR_VERSION, **names, **change, **times, "batch": text_in(record, "batch")}
+
     def region(self, record: Record) -> dict[str, Any]:
         name, groups = self._graph_name(record), record["groups"]
         if not isinstance(groups, list | tuple) or not all(isinstance(group, Mapping) for group in groups):
@@ -92,8 +111,8 @@ class _Rows:
         fields = {column: cell for column, cell in record.items() if not is_missing(cell)}
         return fields | {"graph": self._graph_name(record)}
 
-    def _graph_name(self, record: Record) -> str:
-        graph = graph_in(record)
+    def _graph_name(self, record: Record, column: str = "graph") -> str:
+        graph = graph_in(record, column)
         if graph in self._checked:
             return graph.name
         if graph.name != graph.name.strip() or not graph.name.isprintable():

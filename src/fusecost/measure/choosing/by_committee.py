@@ -26,7 +26,7 @@ from fusecost.search.legality.makeup import Makeup, sorts_of
 from fusecost.search.legality.pairs import Kind
 from fusecost.search.legality.rule_files import listed_rules
 from fusecost.training.dataset import Refused, Timing
-from fusecost.training.evidence import Evidence, Pair, Reaching, Trait, Traits, exact_pair
+from fusecost.training.evidence import AtLeast, Evidence, Pair, Trait, Traits, exact_pair
 from fusecost.training.learned_rules import rule_settings
 
 POOL = 3  # candidates of each source, for each answer that a round wants
@@ -242,7 +242,7 @@ def _edges(graph: Graph) -> Iterator[Pair]:
 
 
 def _is_urgent(trait: Trait) -> bool:
-    if isinstance(trait, Reaching):
+    if isinstance(trait, AtLeast):
         return trait.measure in ("nodes", "inputs") and trait.amount <= _USUAL_SIZE
     return isinstance(trait, Pair) and _is_epilogue(trait)
 
