@@ -82,6 +82,12 @@ class Dataflow:
         updates = [number for number, op in enumerate(self.ops) if op.name in UPDATES and self.reads[number]]
         return {n: self.writer.get(self.reads[n][0]) for n in updates if _updates_in_place(self.nodes[n])}
 
+    @cached_property
+    def sole_results(self) -> list[str | None]:
+        """By node, its one result that is read. None if it has several such, or none."""
+        read = ([tensor for tensor in node.outputs if tensor in self.readers] for node in self.nodes)
+        return [tensors[0] if len(tensors) == 1 else None for tensors in read]
+
     def runs_of(self, nodes: Nodes) -> float:
         """How often a group runs. Its nodes are all of one block, unless it is illegal."""
         return self.runs.get(nodes[-1], 1)

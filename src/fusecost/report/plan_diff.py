@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import fsum, isclose
 from typing import Any, NamedTuple
 
-from fusecost.features.packed import MARKS
 from fusecost.graph.cycles import schedule_partition
 from fusecost.graph.dataflow import Dataflow, Group
 from fusecost.graph.refusal import Refusal
-from fusecost.graph.types import Mark
+from fusecost.graph.types import MARKS, Mark
 from fusecost.search.partition import differences
 from fusecost.search.planning import Outcome
 from fusecost.support.errors import InputError, show

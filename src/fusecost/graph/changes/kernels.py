@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import count
 
-from fusecost.graph.dataflow import Dataflow, Group, dataflow_of
+from fusecost.graph.dataflow import Dataflow, Group, Nodes, dataflow_of
 from fusecost.graph.types import Graph, Mark
+
+MAX_PLAIN_NODES = 2000
 
 
 class Kernels:
@@ -18,15 +20,21 @@ class Kernels:
         self.holders = defaultdict[int, set[int]](set)  # places, by node
         self.loaders = defaultdict[str, set[int]](set)  # places, by tensor
         self._storers = Counter[str]()
+        self._is_plain: dict[int, bool] = {}
         self._places = count()
+
+    def result(self, number: int) -> str | None:
+        """The tensor that a mark on this node goes on: its one result that is read."""
+        return self.flow.sole_results[number]
 
     def is_stored(self, tensor: str) -> bool:
         return self._storers[tensor] > 0
 
-    def result(self, number: int) -> str | None:
-        """The tensor that a mark on this node goes on: its one result that is read."""
-        read = [tensor for tensor in self.flow.nodes[number].outputs if tensor in self.flow.readers]
-        return read[0] if len(read) == 1 else None
+    def is_plain(self, place: int) -> bool:
+        """Whether the kernel stores the one result of its last node, and inlines just what that needs."""
+        if place not in self._is_plain:
+            self._is_plain[place] = self._has_one_root(self.at[place].nodes)
+        return self._is_plain[place]
 
     def add(self, kernels: Iterable[Group]) -> list[int]:
         places = []
@@ -48,6 +56,16 @@ class Kernels:
             for tensor in self.flow.loads(kernel):
                 self.loaders[tensor].discard(place)
             self._storers.subtract(self._stored_by(kernel))
+
+    def _has_one_root(self, nodes: Nodes) -> bool:
+        flow, inside = self.flow, set(nodes)
+        if len(nodes) > MAX_PLAIN_NODES or not flow.library_calls.isdisjoint(nodes):
+            return False
+        *inlined, root = results = [flow.nodes[number].outputs for number in nodes]
+        if any([len(its) != 1 for its in results]) or any([self.is_stored(tensor) for [tensor] in inlined]):
+            return False
+        is_unread = any([inside.isdisjoint(flow.readers.get(tensor, ())) for [tensor] in inlined])
+        return self.is_stored(root[0]) and not is_unread
 
     def _stored_by(self, kernel: Group) -> list[str]:
         return [*self.flow.stores(kernel), *(tensor for tensor, _ in kernel.marks)]

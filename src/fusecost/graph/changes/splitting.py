@@ -5,7 +5,6 @@ pad --> exp --> add     A cut after `pad` gives it a kernel of its own, which bo
 """
 
 from collections.abc import Collection, Sequence, Set
-from weakref import WeakKeyDictionary
 
 from fusecost.graph.changes.kernels import Kernels, under
 from fusecost.graph.changes.kinds import Edit, StoringKind
@@ -13,13 +12,10 @@ from fusecost.graph.dataflow import Dataflow, Group, inlined_into
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.types import Mark
 
-MAX_KERNEL_NODES = 2000
 LEAST_ELEMENTS = 64  # of a stored value
 # A new kernel takes about as long to compile as any other. It must save this share of the mean kernel's time.
 SHARE_OF_MEAN_KERNEL = 0.1
 _UPDATES = ("slice_scatter", "select_scatter", "scatter")
-
-_IS_PLAIN: WeakKeyDictionary[Kernels, dict[int, bool]] = WeakKeyDictionary()  # by place
 
 
 class Split(StoringKind):
@@ -33,7 +29,7 @@ class Split(StoringKind):
     def touched(self, plan: Kernels, edit: Edit) -> Set[int]:
         """Any other kernel goes on computing the value for itself."""
         places = super().touched(plan, edit)
-        plain = {place for place in places if is_plain(plan, place)}
+        plain = set(filter(plan.is_plain, places))
         return set() if edit.undoes and plain != places else plain
 
     def applied(self, plan: Kernels, kernels: list[Group], edits: Sequence[Edit]) -> list[Group] | None:
@@ -46,7 +42,8 @@ class Split(StoringKind):
         boundary = roots.union(set[int]().union(*map(flow.feeders.__getitem__, inside)) - inside)
         marks = frozenset[tuple[str, Mark]]().union(*[kernel.marks for kernel in plain])
         marks ^= {(flow.nodes[edit.node].outputs[0], self.name) for edit in edits}
-        return others + [under(flow, kernel_of(flow, root, boundary), marks) for root in sorted(roots)]
+        after = [kernel_of(flow, root, boundary) for root in sorted(roots)]
+        return others + [under(flow, kernel, marks) for kernel in after]
 
     def might_matter(self, plan: Kernels, edit: Edit) -> bool:
         is_large = plan.graph.tensors[plan.flow.nodes[edit.node].outputs[0]].numel >= LEAST_ELEMENTS
@@ -58,25 +55,6 @@ class Split(StoringKind):
 
 def kernel_of(flow: Dataflow, root: int, stored: Collection[int]) -> Group:
     return Group(tuple(sorted(inlined_into(flow, [root], stored))), frozenset(flow.nodes[root].outputs))
-
-
-def is_plain(plan: Kernels, place: int) -> bool:
-    """Whether the kernel stores the one result of its last node, and inlines just what that needs."""
-    known = _IS_PLAIN.setdefault(plan, {})
-    if place not in known:
-        known[place] = _is_plain(plan, plan.at[place].nodes)
-    return known[place]
-
-
-def _is_plain(plan: Kernels, nodes: Sequence[int]) -> bool:
-    flow, inside = plan.flow, set(nodes)
-    if len(nodes) > MAX_KERNEL_NODES or not flow.library_calls.isdisjoint(nodes):
-        return False
-    *inlined, root = results = [flow.nodes[number].outputs for number in nodes]
-    if any([len(its) != 1 for its in results]) or any([plan.is_stored(tensor) for [tensor] in inlined]):
-        return False
-    is_unread = any([inside.isdisjoint(flow.readers.get(tensor, ())) for [tensor] in inlined])
-    return plan.is_stored(root[0]) and not is_unread
 
 
 def may_store(flow: Dataflow, number: int) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from fusecost.features.program import program_of
 from fusecost.graph.changes.plan import OwnPlan
-from fusecost.graph.changes.splitting import Split, is_plain, kernel_of
+from fusecost.graph.changes.splitting import Split, kernel_of
 from fusecost.graph.dataflow import Dataflow, Group, inlined_into
 from fusecost.graph.types import Graph
 from fusecost.measure.choosing.candidates import Candidate
@@ -43,7 +43,7 @@ def _cuts(task: Task, rng: random.Random) -> Iterator[tuple[Group, Group]]:
         if len(group.nodes) == 1 and group.nodes[0] not in flow.library_calls:
             yield group, group
     plan = OwnPlan(task.graph, groups, [Split()])
-    kernels = [kernel.nodes[-1] for place, kernel in plan.at.items() if len(kernel.nodes) > 1 and is_plain(plan, place)]
+    kernels = [kernel.nodes[-1] for place, kernel in plan.at.items() if len(kernel.nodes) > 1 and plan.is_plain(place)]
     stored = {number for tensor, number in flow.writer.items() if plan.is_stored(tensor)}
     edits = (edit for place in plan.at for edit in plan.edits_in(place))
     candidates = sorted({edit.node for edit in edits if plan.touched([edit]) and edit.kind.might_matter(plan, edit)})
