@@ -9,10 +9,8 @@ from fusecost.features.packed import Integers
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
-from fusecost.support.native.core import Function, Handle, Ints, IntsOut
+from fusecost.support.native.core import CORE
 from fusecost.support.records import split_up
-
-_BOUNDARIES = Function("fusecost_boundaries", Handle, Ints, IntsOut, IntsOut, IntsOut, IntsOut)
 
 
 class TensorLists(NamedTuple):
@@ -41,7 +39,7 @@ def boundaries_of(graph: Graph, groups: Sequence[Group]) -> Boundaries:
     starts, room = np.empty((2, len(groups) + 1), np.int64), len(numbers)  # nearly always room enough
     while True:
         tensors = np.empty((2, room), np.int64)
-        _BOUNDARIES(program.handle, numbers, starts[0], tensors[0], starts[1], tensors[1])
+        CORE.boundaries(program.handle, numbers, starts[0], tensors[0], starts[1], tensors[1])
         if (needed := starts[:, -1].max()) <= room:
             return Boundaries(*(TensorLists(its, listed[: its[-1]]) for its, listed in zip(starts, tensors)))
         room = needed

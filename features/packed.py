@@ -1,6 +1,6 @@
 """Groups as the core reads and writes them. They become Python objects only for a caller that looks at them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import overload
 
@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusecost.graph.dataflow import Group, Nodes, plain_groups
-from fusecost.graph.types import MARKS
 from fusecost.support.records import split_up
 
 Integers = NDArray[np.int64]
-TensorNames = Callable[[], Mapping[int, str]]
 
 PLAIN = (False, 0, 0)  # after the nodes of a group that names no writes, and has no marks
 PLAIN_NUMBERS = 1 + len(PLAIN)  # that such a group has besides its nodes
@@ -21,11 +19,14 @@ PLAIN_NUMBERS = 1 + len(PLAIN)  # that such a group has besides its nodes
 class PackedGroups(Sequence[Group]):
     """`starts` has the place of each group in `numbers`, and then their end.
 
-    Groups that name tensors do so by one program's numbers, and come with its names. Plain ones suit any program.
+    Plain groups suit any program. Those that name tensors do so by the numbers of one `program`, and come with the
+    objects that they were `given` as.
     """
 
-    def __init__(self, numbers: Integers, starts: Integers, names: TensorNames | None = None) -> None:
-        self.numbers, self.starts, self.names = numbers, starts, names
+    def __init__(
+        self, numbers: Integers, starts: Integers, program: object = None, given: Sequence[Group] = ()
+    ) -> None:
+        self.numbers, self.starts, self.program, self._given = numbers, starts, program, given
 
     @classmethod
     def of_single_nodes(cls, nodes: Integers) -> "PackedGroups":
@@ -54,11 +55,12 @@ class PackedGroups(Sequence[Group]):
         if len(wanted) == len(self):
             return self
         starts = self.starts[wanted.start : wanted.stop + 1]
-        return PackedGroups(self.numbers[starts[0] : starts[-1]], starts - starts[0], self.names)
+        return PackedGroups(self.numbers[starts[0] : starts[-1]], starts - starts[0], self.program, self._given[index])
 
     def take(self, indices: Integers) -> "PackedGroups":
         old_starts = self.starts[indices]
-        return PackedGroups(*self._stretches(old_starts, self.starts[indices + 1] - old_starts), self.names)
+        given = [self._given[index] for index in indices.tolist()] if self._given else ()
+        return PackedGroups(*self._stretches(old_starts, self.starts[indices + 1] - old_starts), self.program, given)
 
     def all_nodes(self) -> Integers:
         """Those of each group follow those of the one before."""
@@ -82,17 +84,5 @@ class PackedGroups(Sequence[Group]):
         return split_up(tuple(self.all_nodes().tolist()), self.node_counts().tolist())
 
     @cached_property
-    def _groups(self) -> list[Group]:
-        if self.names is None:
-            return plain_groups(self.members())
-        each = split_up(tuple(self.numbers.tolist()), np.diff(self.starts).tolist())
-        return [_unpacked(numbers, self.names()) for numbers in each]
-
-
-def _unpacked(numbers: tuple[int, ...], names: Mapping[int, str]) -> Group:
-    count = numbers[0]
-    names_writes, write_count, *rest = numbers[1 + count :]
-    written, marked = rest[:write_count], rest[write_count + 1 :]
-    writes = frozenset([names[tensor] for tensor in written]) if names_writes else None
-    marks = frozenset([(names[tensor], MARKS[mark]) for tensor, mark in zip(marked[::2], marked[1::2])])
-    return Group(numbers[1 : 1 + count], writes, marks)
+    def _groups(self) -> Sequence[Group]:
+        return self._given or plain_groups(self.members())

@@ -11,11 +11,7 @@ from fusecost.features.encoding import Encoder, vocabulary
 from fusecost.features.packed import PLAIN, Integers, PackedGroups
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import MARKS, Graph
-from fusecost.support.native.core import Bytes, Function, Handle, HandleOut, Int, Ints, IntsOut
-
-_SET_VOCABULARY = Function("fusecost_set_vocabulary", Bytes)
-_NEW_PROGRAM = Function("fusecost_new_program", Ints, Int, HandleOut)
-_STRUCTURES = Function("fusecost_structures", Handle, Ints, IntsOut)
+from fusecost.support.native.core import CORE, Handle
 
 _LARGEST = 2**62
 
@@ -23,7 +19,7 @@ _LARGEST = 2**62
 @cache
 def load_core() -> None:
     """Several threads may get past the cache at once; the core lets only the first set anything."""
-    _SET_VOCABULARY(np.frombuffer(vocabulary().encode(), np.uint8))
+    CORE.set_vocabulary(np.frombuffer(vocabulary().encode(), np.uint8))
 
 
 def _as_array(numbers: list[int]) -> Integers:
@@ -42,14 +38,11 @@ class Program:
         load_core()
         encoder = Encoder(graph)
         self._ids, self.folds = encoder.ids, encoder.folds
-        self.handle = Handle(_NEW_PROGRAM, _as_array(encoder.numbers), len(dataflow_of(graph).nodes))
-
-    def tensor_names(self) -> dict[int, str]:
-        """By the number that the core knows each by."""
-        return self._names
+        self.handle = Handle(CORE.new_program, _as_array(encoder.numbers), len(dataflow_of(graph).nodes))
 
     @cached_property
-    def _names(self) -> dict[int, str]:
+    def tensor_names(self) -> dict[int, str]:
+        """By the number that the core knows each by."""
         return {number: name for name, number in self._ids.items()}
 
     def structures(self, groups: Sequence[Group]) -> list[int]:
@@ -59,7 +52,7 @@ class Program:
 
     def structure_keys(self, groups: Sequence[Group]) -> Integers:
         keys = np.empty(len(groups), np.int64)
-        _STRUCTURES(self.handle, self.encoded(groups), keys)
+        CORE.structures(self.handle, self.encoded(groups), keys)
         return keys
 
     def encoded(self, groups: Sequence[Group]) -> Integers:
@@ -67,23 +60,24 @@ class Program:
         return self.packed(groups).numbers
 
     def packed(self, groups: Sequence[Group]) -> PackedGroups:
-        if isinstance(groups, PackedGroups) and groups.names in (None, self.tensor_names):
+        if isinstance(groups, PackedGroups) and groups.program in (None, self):
             return groups
         numbers: list[int] = []
-        starts, names = [0], None
+        starts, are_plain = [0], True
         for nodes, writes, marks in groups:
             numbers.append(len(nodes))
             numbers += nodes
             if writes is None and not marks:
                 numbers += PLAIN
             else:
-                names = self.tensor_names
+                are_plain = False
                 written = [self._ids[name] for name in writes or ()]
                 numbers += (writes is not None, len(written), *written, len(marks))
                 for name, mark in marks:
                     numbers += self._ids[name], MARKS.index(mark)
             starts.append(len(numbers))
-        return PackedGroups(_as_array(numbers), _as_array(starts), names)
+        arrays = _as_array(numbers), _as_array(starts)
+        return PackedGroups(*arrays) if are_plain else PackedGroups(*arrays, self, list(map(Group._make, groups)))
 
 
 _PROGRAMS: WeakKeyDictionary[Graph, Program] = WeakKeyDictionary()

@@ -30,7 +30,8 @@ class BoundaryFinder {
   void add_group(Numbers& next, TensorLists& loads, TensorLists& stores) {
     ++group_;
     made_.clear();
-    for (std::size_t left = next.count(); left > 0; --left) add_node(program_.nodes[next.index(nodes())], loads);
+    for (std::size_t left = next.count(); left > 0; --left)
+      add_node(program_.nodes[next.index(program_.nodes.size())], loads);
     const bool names_writes = next.flag();
     for (std::size_t left = next.count(); left > 0; --left) inside(next.index(uses_.size())).is_named = true;
     for (std::size_t left = 2 * next.count(); left > 0; --left) next.integer();  // marks change neither
@@ -50,8 +51,6 @@ class BoundaryFinder {
     bool is_made = false, is_named = false;
   };
 
-  std::size_t nodes() const { return program_.nodes.size(); }
-
   Inside& inside(std::size_t tensor) {
     if (uses_[tensor].group != group_) uses_[tensor] = {group_};
     return uses_[tensor];
@@ -59,14 +58,13 @@ class BoundaryFinder {
 
   // Its producers have come before it.
   void add_node(const Node& node, TensorLists& loads) {
-    const Int* tensor = program_.node_tensors.data() + node.first_tensor;
-    for (const Int* end = tensor + node.takes.size(); tensor != end; ++tensor) {
-      Inside& its = inside(*tensor);
-      if (++its.readers == 1 && !its.is_made) loads.add(*tensor);
+    for (const Int tensor : program_.taken_by(node)) {
+      Inside& its = inside(tensor);
+      if (++its.readers == 1 && !its.is_made) loads.add(tensor);
     }
-    for (const Int* end = tensor + node.offers.size(); tensor != end; ++tensor) {
-      inside(*tensor).is_made = true;
-      made_.push_back(*tensor);
+    for (const Int tensor : program_.offered_by(node)) {
+      inside(tensor).is_made = true;
+      made_.push_back(tensor);
     }
   }
 

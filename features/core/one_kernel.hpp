@@ -71,46 +71,34 @@ inline void count_step(Row row, const Step& step) {
   if (!op.is_reshape) AT("code.ops") += 1;
 }
 
-inline List<InMemory> count_traffic(Row row, const Group& group, Workspace& workspace) {
-  struct Traffic {
-    bool is_made = false, is_loaded = false;
-    double footprint = -1;  // until it is known to be in memory
-  };
-  PerValue<Traffic> traffic(workspace);
-  List<const Value*> values = group.written;
-  for (const Value* value : group.written) traffic[value].footprint = value->bytes();
+inline void count_traffic(Row row, const Group& group, Workspace& workspace) {
+  PerValue<bool> is_made(workspace);
+  workspace.in_memory.assign(group.written.begin(), group.written.end());
+  for (const Value* value : group.written) workspace.role(value).footprint = value->bytes();
   for (const Step* step : group.steps) {
     const double most = most_touched(*step);
     for (const auto& [value, access, _] : step->pieces.empty() ? step->reads : step->pieces) {
-      Traffic& its = traffic[value];
-      if (its.is_made || value->is_immediate) continue;
-      if (its.footprint < 0) {
-        values.push_back(value);
-        its.footprint = 0;
-        its.is_loaded = true;
-      }
+      if (is_made[value] || value->is_immediate) continue;
       const double used = std::min(workspace.move(value, access)->used_bytes, most * value->dtype->bytes);
-      its.footprint = std::min(its.footprint + used, workspace.move(value, value->own)->used_bytes);
+      double& footprint = workspace.footprint(value);
+      footprint = std::min(footprint + used, workspace.move(value, value->own)->used_bytes);
     }
     for (const Value* value : step->outputs) {
-      Traffic& its = traffic[value];
-      its.is_made = true;
-      if (step->op->is("scatter")) its.footprint = std::min(its.footprint, most * value->dtype->bytes);
+      is_made[value] = true;
+      double& footprint = workspace.role(value).footprint;
+      if (step->op->is("scatter")) footprint = std::min(footprint, most * value->dtype->bytes);
     }
   }
-  List<InMemory> in_memory;
-  for (const Value* value : values) {
-    const Traffic& its = traffic[value];
-    row[its.is_loaded ? COLUMN("bytes.read") : COLUMN("bytes.written")] += its.footprint;
-    in_memory.push_back({value, its.footprint});
+  for (std::size_t at = 0; at < workspace.in_memory.size(); ++at) {
+    const bool is_written = at < group.written.size();
+    row[is_written ? COLUMN("bytes.written") : COLUMN("bytes.read")] += workspace.footprint(workspace.in_memory[at]);
   }
-  return in_memory;
 }
 
-inline List<InMemory> count(Row row, const Group& group, Workspace& workspace) {
+inline void count(Row row, const Group& group, Workspace& workspace) {
   AT("loops") = double(group.nodes.size());
   const bool does_work = any(group.steps, [](auto* step) { return !step->op->is_reshape; });
-  if (!does_work) return {};  // the memory is only relabelled
+  if (!does_work) return;  // the memory is only relabelled
   const Step* main = group.steps[0];
   for (const Step* step : group.steps) {
     count_step(row, *step);
@@ -119,7 +107,7 @@ inline List<InMemory> count(Row row, const Group& group, Workspace& workspace) {
   AT("kernels") = std::max(AT("kernels.library"), 1.0);
   AT("main.size") = double(main->size);
   for (const Value* value : main->outputs) AT("main.item_bytes") = std::max(AT("main.item_bytes"), value->dtype->bytes);
-  return count_traffic(row, group, workspace);
+  count_traffic(row, group, workspace);
 }
 
 }  // namespace fusecost::one_kernel

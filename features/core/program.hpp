@@ -23,6 +23,9 @@ struct Program {
   std::vector<Read> places;       // each tensor, as a value seen through views
   std::vector<Use> uses;          // by tensor
   std::vector<Int> node_tensors;  // those that each node takes, and then those that it offers
+
+  Ints taken_by(const Node& node) const { return {node_tensors.data() + node.first_tensor, Int(node.takes.size())}; }
+  Ints offered_by(const Node& node) const { return {taken_by(node).end(), Int(node.offers.size())}; }
 };
 
 class ProgramReader {
@@ -38,30 +41,18 @@ class ProgramReader {
   }
 
  private:
-  enum Record { TENSOR, VIEW, STEP, NODE, INSTEAD, ELEMENTWISE, OPAQUE_BODY, RECORDS };
-
   ProgramReader(Ints numbers, Program& program) : next_(numbers), program_(program) {}
 
   void read_record() {
+    using Reader = ProgramReader;
+    static constexpr std::array BY_KIND = {&Reader::read_tensor,     &Reader::read_view,    &Reader::read_step,
+                                           &Reader::read_node,       &Reader::read_instead, &Reader::read_elementwise,
+                                           &Reader::read_opaque_body};
     Scratch::mine().reset();
-    switch (next_.index(RECORDS)) {
-      case TENSOR:
-        return read_tensor();
-      case VIEW:
-        return read_view();
-      case STEP:
-        return read_step();
-      case NODE:
-        return read_node();
-      case INSTEAD:
-        return read_instead();
-      case ELEMENTWISE:
-        return read_elementwise();
-      case OPAQUE_BODY:
-        program_.nodes[next_.index(program_.nodes.size())].is_opaque_body = true;
-    }
+    (this->*BY_KIND[next_.index(BY_KIND.size())])();
   }
 
+  std::size_t read_node_number() { return next_.index(program_.nodes.size()); }
   std::size_t read_tensor_number() { return next_.index(program_.places.size()); }
   Read& read_place() { return program_.places[read_tensor_number()]; }
   Value& value_of(std::size_t tensor) { return program_.values[program_.places[tensor].value->id]; }
@@ -119,13 +110,13 @@ class ProgramReader {
   }
 
   void read_step() {
-    const std::size_t node = next_.index(program_.nodes.size());
+    const std::size_t node = read_node_number();
     program_.nodes[node].steps.push_back(&read_fields(node, std::nullopt));
   }
 
   // At most one step, of a form of its own.
   void read_instead() {
-    const std::size_t node = next_.index(program_.nodes.size());
+    const std::size_t node = read_node_number();
     auto& steps = program_.nodes[node].instead.emplace();
     if (next_.flag()) steps.push_back(&read_fields(node, Form(next_.index(FORMS.size()))));
   }
@@ -174,25 +165,25 @@ class ProgramReader {
   }
 
   void read_node() {
-    Node& node = program_.nodes[next_.index(program_.nodes.size())];
+    Node& node = program_.nodes[read_node_number()];
     read_tensors_of(node);
     node.signature = signature_of(node);
   }
+
+  void read_opaque_body() { program_.nodes[read_node_number()].is_opaque_body = true; }
 
   void read_tensors_of(Node& node) {
     node.first_tensor = program_.node_tensors.size();
     node.takes.resize(next_.count());
     for (const Value*& taken : node.takes) {
-      const std::size_t tensor = read_tensor_number();
-      program_.node_tensors.push_back(Int(tensor));
+      const Int tensor = program_.node_tensors.emplace_back(read_tensor_number());
       ++program_.uses[tensor].readers;
       ++value_of(tensor).readers;
       taken = &value_of(tensor);
     }
     node.offers.resize(next_.count());
     for (const Value*& offered : node.offers) {
-      const std::size_t tensor = read_tensor_number();
-      program_.node_tensors.push_back(Int(tensor));
+      const Int tensor = program_.node_tensors.emplace_back(read_tensor_number());
       program_.uses[tensor].writer = &node - program_.nodes.data();
       program_.uses[tensor].is_result = next_.flag();
       value_of(tensor).is_result = program_.uses[tensor].is_result;
@@ -202,7 +193,7 @@ class ProgramReader {
 
   // A node with its one step, which reads each of its tensors whole, and has the size of its result.
   void read_elementwise() {
-    const std::size_t number = next_.index(program_.nodes.size());
+    const std::size_t number = read_node_number();
     Node& node = program_.nodes[number];
     Step& step = read_op(number, Form::POINTWISE);
     step.is_wide = next_.flag();
@@ -212,9 +203,8 @@ class ProgramReader {
     step.size = node.offers[0]->size;
     step.own = node.offers[0]->own;
     step.reads.reserve(node.takes.size());
-    for (std::size_t at = 0; at < node.takes.size(); ++at) {
-      const Read& place = program_.places[program_.node_tensors[node.first_tensor + at]];
-      step.reads.push_back(through_views(place, step.own, false));
+    for (const Int tensor : program_.taken_by(node)) {
+      step.reads.push_back(through_views(program_.places[tensor], step.own, false));
     }
     node.steps.push_back(&step);
     node.signature = signature_of(node);

@@ -211,14 +211,13 @@ class Walk {
   double work_once_ = 0, work_repeated_ = 0;
 };
 
-inline List<InMemory> count(Row row, const Group& group, Workspace& workspace) {
-  const List<InMemory> in_memory = one_kernel::count(row, group, workspace);
+inline void count(Row row, const Group& group, Workspace& workspace) {
+  one_kernel::count(row, group, workspace);
   if (AT("kernels") > 0) {
     Walk(row, group, workspace);
   } else {  // reshapes alone are free for some compilers, and copies for others
     AT("bytes.relabelled") = sum(group.written, [](auto* value) { return value->bytes(); });
   }
-  return in_memory;
 }
 
 }  // namespace fusecost::reuse

@@ -1,7 +1,4 @@
 // All that changes while one thread works on a program's groups.
-//
-// Moves and evaluations are made once and then shared, so that equal ones are the same object: they are cheap to put in
-// sets, and what is worked out about one serves every later group that holds it.
 #pragma once
 
 #include "program.hpp"
@@ -29,6 +26,8 @@ struct Role {
   Int readers = 0;
   Mark mark = INLINE;
   bool is_written = false;
+  double footprint = -1;  // the bytes of it that the group touches, once it is known to be in memory
+  std::size_t entry = 0;  // in the latest list of touched values to hold it; see traffic.hpp
 };
 
 // A loop's load or store of a value.
@@ -45,19 +44,48 @@ struct Evaluation {
   double copies, cost;
 };
 
+// Moves and evaluations are made once and then shared, so that equal ones are the same object: they are cheap to put in
+// sets, and what is worked out about one serves every later group that holds it.
+template <class Made>
+class MadeOnce {
+ public:
+  explicit MadeOnce(std::size_t subjects) : by_own_access_(subjects) {}
+
+  // The subject is a value or a step.
+  template <class Subject, class Make>
+  const Made* find(const Subject* subject, const Access& access, Make make) {
+    const Made*& found =
+        access == subject->own ? by_own_access_[subject->id] : others_[mixed(access.hash(), subject->id)];
+    if (!found) found = &made_.emplace_back(make());
+    return found;
+  }
+
+ private:
+  std::deque<Made> made_;
+  std::vector<const Made*> by_own_access_;  // most are of this kind, which needs no look-up
+  std::unordered_map<Hash, const Made*> others_;
+};
+
 class Workspace {
  public:
   const Program& program;
   AxesTable axes;
+  std::vector<const Value*> in_memory;  // of the group at hand
 
   explicit Workspace(const Program& its_program)
-      : program(its_program), axes(&program.axes), values_(program.values.size()), steps_(program.steps.size()) {}
+      : program(its_program),
+        axes(&program.axes),
+        roles_(program.values.size()),
+        step_places_(program.steps.size()),
+        moves_(program.values.size()),
+        evaluations_(program.steps.size()) {}
 
   // Forgets the group before it, and frees that one's scratch memory. It has no steps yet.
   Group read_group(Numbers& next) {
     Scratch::mine().reset();
     ++group_;
     places_ = 0;
+    in_memory.clear();
     Group group;
     read_nodes(next, group);
     const bool names_writes = next.flag();  // or else it writes what is used outside it
@@ -80,14 +108,14 @@ class Workspace {
     group.steps.reserve(group.nodes.size());
     for (const Int number : group.nodes) {
       for (const Step* step : program.nodes[number].steps_for(generates_loops)) {
-        steps_[step->id].place = group.steps.size();
+        step_places_[step->id] = group.steps.size();
         group.steps.push_back(step);
       }
     }
   }
 
   Role& role(const Value* value) {
-    Role& found = values_[value->id].role;
+    Role& found = roles_[value->id];
     if (found.group != group_) found = {group_, places_++};
     return found;
   }
@@ -95,41 +123,25 @@ class Workspace {
   Int places() const { return places_; }
 
   // In the `steps` of the group at hand, which must hold it.
-  std::size_t place_of(const Step* step) const { return steps_[step->id].place; }
+  std::size_t place_of(const Step* step) const { return step_places_[step->id]; }
+
+  // It is in memory from then on.
+  double& footprint(const Value* value) {
+    double& bytes = role(value).footprint;
+    if (bytes < 0) in_memory.push_back(value);
+    bytes = std::max(bytes, 0.0);
+    return bytes;
+  }
 
   const Move* move(const Value* value, const Access& access) {
-    if (access == value->own) {
-      const Move*& whole = values_[value->id].whole;
-      if (!whole) whole = &whole_moves_.emplace_back(new_move(value, access));
-      return whole;
-    }
-    const auto [entry, is_new] = moves_.try_emplace(mixed(access.hash(), value->id));
-    if (is_new) entry->second = new_move(value, access);
-    return &entry->second;
+    return moves_.find(value, access, [&] { return new_move(value, access); });
   }
 
   const Evaluation* evaluation(const Step* step, const Access& access) {
-    if (access == step->own) {
-      const Evaluation*& in_place = steps_[step->id].in_place;
-      if (!in_place) in_place = &evaluations_in_place_.emplace_back(new_evaluation(step, access));
-      return in_place;
-    }
-    const auto [entry, is_new] = evaluations_.try_emplace(mixed(access.hash(), step->id));
-    if (is_new) entry->second = new_evaluation(step, access);
-    return &entry->second;
+    return evaluations_.find(step, access, [&] { return new_evaluation(step, access); });
   }
 
  private:
-  struct OfValue {
-    Role role;
-    const Move* whole = nullptr;
-  };
-
-  struct OfStep {
-    std::size_t place = 0;
-    const Evaluation* in_place = nullptr;
-  };
-
   const Value* read_value(Numbers& next) const { return program.places[next.index(program.places.size())].value; }
 
   void read_nodes(Numbers& next, Group& group) {
@@ -157,12 +169,10 @@ class Workspace {
     return {step, access, mask, double(access.copies), step->cost * double(access.copies)};
   }
 
-  std::vector<OfValue> values_;
-  std::vector<OfStep> steps_;
-  std::deque<Move> whole_moves_;  // most are of these two kinds, which need no look-up
-  std::deque<Evaluation> evaluations_in_place_;
-  std::unordered_map<Hash, Move> moves_;
-  std::unordered_map<Hash, Evaluation> evaluations_;
+  std::vector<Role> roles_;
+  std::vector<std::size_t> step_places_;
+  MadeOnce<Move> moves_;
+  MadeOnce<Evaluation> evaluations_;
   Int group_ = 0, places_ = 0;
 };
 

@@ -96,7 +96,7 @@ def test_the_probe_streams_through_that_much(monkeypatch):
         found[0] = 1
 
     monkeypatch.setattr(probe, "memory_bytes", lambda threads: 20 * MIB)
-    monkeypatch.setattr(probe, "_TIME_LOOP", time_loop)
+    monkeypatch.setattr(probe.CORE, "time_loop", time_loop)
     probe.probe(2, 16)
     assert max(sizes) == 10 * MIB
 

@@ -2,11 +2,11 @@
 
 import ctypes
 import random
+import re
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -14,13 +14,12 @@ from fuzzing import ROUNDS, real_fragments
 from helpers import EXAMPLE, ROOT, shipped_documents
 
 import fusecost
-from fusecost.compilers.inductor import lowering
 from fusecost.features import featurizer, program
 from fusecost.features.encoding import Encoder
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.model.targets.target import Target
-from fusecost.support.native import build, core
-from fusecost.support.native.core import CoreError, Handle
+from fusecost.support.native import build
+from fusecost.support.native.core import CORE, CoreError, Handle
 
 TARGET = Target({"codegen": "cpp"})
 FIRST_PLANS = f"""
@@ -36,17 +35,12 @@ assert others == [first] * 7
 """
 
 
-def test_python_declares_each_function_as_the_core_defines_it(tmp_path):
-    for loaded_on_use in ("model.targets.probe", "compilers.xla.lowering"):
-        import_module(f"fusecost.{loaded_on_use}")
-    names = {core.Int: "Int", core.Double: "double", core.HandleOut: "HandleOut", ctypes.c_void_p: "Handle"}
-    lines = [f'#include "{unit}"' for unit in build.units()]
-    for name, function in core.Function.declared.items():
-        parameters = ", ".join(names.get(each, each.__name__) for each in function.parameters)
-        lines.append(f"static_assert(std::is_same_v<decltype({name}), const char*({parameters})>);")
-    (tmp_path / "check.cpp").write_text("\n".join(lines))
-    subprocess.run([*build.compiler(), "-std=c++17", "-fsyntax-only", tmp_path / "check.cpp"], check=True)
-    assert len(core.Function.declared) == sum(unit.read_text().count("EXPORTED ") for unit in build.units())
+def test_python_calls_every_function_that_the_core_exports_and_no_other():
+    exported = {name for unit in build.units() for name in re.findall(r"EXPORTED\((\w+)", unit.read_text())}
+    sources = [path for part in build.FOLDER.parents[1].glob("*/") for path in part.rglob("*.py")]
+    assert {name for path in sources for name in re.findall(r"\bCORE\.(\w+)", path.read_text())} == exported
+    assert all(getattr(CORE, name).argtypes for name in exported)
+    assert not hasattr(CORE, "nothing")
 
 
 def test_wrong_arrays_and_handles_are_refused():
@@ -55,7 +49,7 @@ def test_wrong_arrays_and_handles_are_refused():
     read_only = np.frombuffer(rows.tobytes(), np.float32)
     for wrong in (rows.astype(np.float64), featurizer.empty_rows(2)[:, ::2], read_only, rows.tolist(), None):
         with pytest.raises(ctypes.ArgumentError, match="argument 4"):
-            featurizer._ONE_KERNEL_ROWS(its.handle, groups, TARGET.handle, wrong)
+            CORE.one_kernel_rows(its.handle, groups, TARGET.handle, wrong)
     for arguments, problem in [
         ((TARGET.handle, groups, TARGET.handle, rows), "wrong kind"),
         ((its.handle, groups, TARGET.handle, rows.ravel()[1:]), "whole rows"),
@@ -65,7 +59,7 @@ def test_wrong_arrays_and_handles_are_refused():
         ((its.handle, its.encoded([Group((1, 0))]), TARGET.handle, rows), "do not rise"),
     ]:
         with pytest.raises(CoreError, match=problem):
-            featurizer._ONE_KERNEL_ROWS(*arguments)
+            CORE.one_kernel_rows(*arguments)
 
 
 def test_a_damaged_stream_is_refused_or_read_without_harm():
@@ -78,10 +72,10 @@ def test_a_damaged_stream_is_refused_or_read_without_harm():
             numbers[rng.randrange(len(numbers))] = rng.choice([-(2**63), -1, 0, 1, 2, 3, 7, 50, 2**40, 2**63 - 1])
         group, rows = program.program_of(graph).encoded([Group(tuple(range(count)))]), featurizer.empty_rows(1)
         try:
-            handle = Handle(program._NEW_PROGRAM, np.array(numbers, np.int64), count)
-            featurizer._ONE_KERNEL_ROWS(handle, group, TARGET.handle, rows)
+            handle = Handle(CORE.new_program, np.array(numbers, np.int64), count)
+            CORE.one_kernel_rows(handle, group, TARGET.handle, rows)
             for is_triton in (False, True):
-                lowering._ROWS(handle, group, TARGET.handle, is_triton, rows)
+                CORE.inductor_rows(handle, group, TARGET.handle, is_triton, rows)
         except CoreError:
             refused += 1
     assert ROUNDS < refused < 9 * ROUNDS

@@ -11,26 +11,10 @@ from fusecost.features import schema
 from fusecost.features.featurizer import Rows
 from fusecost.model.targets.paces import Pace
 from fusecost.model.tree_inputs import COUNT_COLUMNS, INPUT_NAMES, RESOURCES
-from fusecost.support.native.core import (
-    Double,
-    Doubles,
-    DoublesOut,
-    Floats,
-    FloatsOut,
-    Function,
-    Handle,
-    HandleOut,
-    HoldsHandles,
-    Int,
-    Ints,
-)
+from fusecost.support.native.core import CORE, Handle, HoldsHandles
 
 Vector = NDArray[np.float64]
 
-_NEW_ROOFLINE = Function("fusecost_new_roofline", Int, Ints, Doubles, Double, Ints, Ints, Doubles, Ints, HandleOut)
-_BREAK_DOWN = Function("fusecost_break_down", Handle, Floats, DoublesOut)
-_TERM_COSTS = Function("fusecost_term_costs", Handle, Floats, DoublesOut)
-_TREE_INPUTS = Function("fusecost_tree_inputs", Handle, Floats, FloatsOut)
 _STARTS = np.cumsum([0, *map(len, RESOURCES.values())], dtype=np.int64)
 _PACE_COLUMNS = np.array([schema.COLUMN_INDEX[name] for name in ("threads.parts", *schema.RATE_COLUMNS)], np.int64)
 
@@ -54,7 +38,9 @@ class Roofline(HoldsHandles):
     def handle(self) -> Handle:
         weights = [[pace.is_shared, *(pace.weights.get(rate, 0) for rate in schema.RATES)] for pace in self.paces]
         paces = _PACE_COLUMNS, np.array(weights, np.float64), self.pace_of_term()
-        return Handle(_NEW_ROOFLINE, len(schema.COLUMNS), _STARTS, self._by_term, self._overlap, COUNT_COLUMNS, *paces)
+        return Handle(
+            CORE.new_roofline, len(schema.COLUMNS), _STARTS, self._by_term, self._overlap, COUNT_COLUMNS, *paces
+        )
 
     def pace_of_term(self) -> NDArray[np.int64]:
         """Paces count from 1, and 0 is none."""
@@ -64,17 +50,17 @@ class Roofline(HoldsHandles):
     def costs(self, rows: Rows) -> Vector:
         """Microseconds, with a column for each term."""
         costs = np.empty((len(rows), len(schema.TERMS)))
-        _TERM_COSTS(self.handle, checked(rows), costs)
+        CORE.term_costs(self.handle, checked(rows), costs)
         return costs
 
     def break_down(self, rows: Rows) -> Breakdown:
         parts = np.empty((len(rows), len(RESOURCES) + 1))
-        _BREAK_DOWN(self.handle, checked(rows), parts)
+        CORE.break_down(self.handle, checked(rows), parts)
         return Breakdown(parts[:, :-1], parts[:, -1])
 
     def tree_inputs(self, rows: Rows) -> Rows:
         inputs = np.empty((len(rows), len(INPUT_NAMES)), np.float32)
-        _TREE_INPUTS(self.handle, checked(rows), inputs)
+        CORE.tree_inputs(self.handle, checked(rows), inputs)
         return inputs
 
     def shares(self, breakdown: Breakdown) -> Vector:

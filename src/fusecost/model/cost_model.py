@@ -28,29 +28,13 @@ from fusecost.model.timed_range import TimedRange
 from fusecost.model.trees import Forest
 from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import InputError
-from fusecost.support.native.core import (
-    BytesOut,
-    Doubles,
-    DoublesOut,
-    Floats,
-    Function,
-    Handle,
-    HandleOut,
-    HoldsHandles,
-    Int,
-    Ints,
-)
+from fusecost.support.native.core import CORE, Handle, HoldsHandles
 from fusecost.support.prose import counted
 
 UNMEASURED_SPREAD = 4.0  # a guess: there are no timings to calibrate an analytical estimate's interval on
 _MOST_REMEMBERED = 4096
 _MOST_DEVICES = 16
 
-_NEW_CONFIDENCE = Function(
-    "fusecost_new_confidence", Int, Doubles, Doubles, Doubles, Doubles, Int, Ints, Doubles, HandleOut
-)
-_PREDICT = Function("fusecost_predict", Handle, Handle, Floats, DoublesOut)
-_ESTIMATE = Function("fusecost_estimate", Handle, Handle, Handle, Floats, DoublesOut, BytesOut)
 _KERNELS, _LIBRARY = schema.COLUMN_INDEX["kernels"], schema.COLUMN_INDEX["kernels.library"]
 _TELLING = np.array([schema.COLUMN_INDEX[name] for name in TELLING_COLUMNS])
 _AS_LEARNED = Estimate(0, 0, 0, "learned")[3:]  # all that follows the times
@@ -70,7 +54,7 @@ class Predictor:
     def evaluate(self, rows: Rows) -> Vector:
         """For each row: the analytical time, the trees' correction to that in logs, and the learned time."""
         times = np.empty((len(rows), 3))
-        _PREDICT(self.roofline.handle, self.forest.handle, checked(rows), times)
+        CORE.predict(self.roofline.handle, self.forest.handle, checked(rows), times)
         return times
 
 
@@ -151,7 +135,7 @@ class CostModel(HoldsHandles):
         doubtful = {*self.backing.doubtful_columns(), *(f"op.{name}" for name in self._untimed)}
         columns = np.array([*timed.columns, *(schema.COLUMN_INDEX[name] for name in sorted(doubtful))], np.int64)
         bounds = np.concatenate([timed.bounds, np.zeros(len(doubtful))])
-        return Handle(_NEW_CONFIDENCE, len(schema.COLUMNS), *spreads, _LIBRARY, columns, bounds)
+        return Handle(CORE.new_confidence, len(schema.COLUMNS), *spreads, _LIBRARY, columns, bounds)
 
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
         rows = self.target.featurize(graph, groups)
@@ -187,7 +171,7 @@ class CostModel(HoldsHandles):
     def estimate_rows(self, rows: Rows) -> list[Estimate]:
         rows, times, stands_out = checked(rows), np.empty((len(rows), 4)), np.empty(len(rows), np.uint8)
         handles = self.predictor.roofline.handle, self.predictor.forest.handle, self._confidence
-        _ESTIMATE(*handles, rows, times, stands_out)
+        CORE.estimate(*handles, rows, times, stands_out)
         learned = times.T[1:].tolist()
         estimates = list(map(_new_estimate, zip(*learned, *map(repeat, _AS_LEARNED))))
         for index in np.logical_or(stands_out, rows[:, _KERNELS] == 0).nonzero()[0].tolist():

@@ -6,12 +6,11 @@ import numpy as np
 
 from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.support.errors import InputError, show
-from fusecost.support.native.core import Doubles, Function, Handle, HandleOut, HoldsHandles, Int, Ints
+from fusecost.support.native.core import CORE, Handle, HoldsHandles
 
 MAX_LEAVES = 32
 _MOST_CORRECTION = 500  # of a time, in logs; more would overflow
 
-_NEW_FOREST = Function("fusecost_new_forest", Int, Ints, Doubles, Ints, Ints, Doubles, HandleOut)
 _ALL_LEAVES = 2**MAX_LEAVES - 1
 _INTEGER_FIELDS = ("left_child", "right_child", "split_feature")
 # LightGBM gives the plain sum of the trees for these, and a function of that sum for the others.
@@ -43,7 +42,7 @@ class Forest(HoldsHandles):
         place = {name: index for index, name in enumerate(INPUT_NAMES)}
         inputs = np.array([place[name] for name in self.feature_names], np.int64)[features.astype(np.intp)]
         by_split = inputs, thresholds.copy(), trees.astype(np.int64), alive.astype(np.int64)
-        return Handle(_NEW_FOREST, len(INPUT_NAMES), *by_split, self._leaves)
+        return Handle(CORE.new_forest, len(INPUT_NAMES), *by_split, self._leaves)
 
     def _read_tree(self, tree: int, fields: dict[str, str]) -> list[tuple[int, float, int, int]]:
         """Stores its leaves in order, and returns its splits as (feature, threshold, tree, leaves not ruled out)."""

@@ -13,17 +13,13 @@ from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Vector
 from fusecost.model.scorer import Estimate, Scorer
-from fusecost.support.native.core import Doubles, DoublesOut, Function, Handle, HandleOut, Ints, IntsOut
+from fusecost.support.native.core import CORE, Handle
 
 MAX_ENTRIES = 50_000
 BATCH = 2048
 _LEAST_RUNS = 1e-30  # what never runs keeps a time above 0, since times are divided and their logarithms taken
 _TIME = itemgetter(0)  # of an Estimate
 _NONE = np.empty(0, np.int64)
-
-_NEW_KNOWN_TIMES = Function("fusecost_new_known_times", HandleOut)
-_LOOK_UP = Function("fusecost_look_up_times", Handle, Ints, IntsOut, DoublesOut, IntsOut)
-_ADD = Function("fusecost_add_times", Handle, Ints, Doubles)
 
 
 def weight_of(runs: float) -> float:
@@ -41,11 +37,11 @@ class _Known:
 
     def __init__(self) -> None:
         self.estimates: list[Estimate] = []
-        self._handle, self._adding = Handle(_NEW_KNOWN_TIMES), Lock()
+        self._handle, self._adding = Handle(CORE.new_known_times), Lock()
 
     def look_up(self, keys: Integers) -> _Found:
         places, times, unknown = np.empty(len(keys), np.int64), np.empty(len(keys)), np.empty(len(keys) + 1, np.int64)
-        _LOOK_UP(self._handle, keys, places, times, unknown)
+        CORE.look_up_times(self._handle, keys, places, times, unknown)
         return _Found(places, times, unknown[: unknown[-1]])
 
     def add(self, keys: Integers, estimates: Sequence[Estimate]) -> _Found:
@@ -55,7 +51,7 @@ class _Known:
         with self._adding:
             first = len(self.estimates)
             self.estimates += estimates
-            _ADD(self._handle, keys, times)
+            CORE.add_times(self._handle, keys, times)
         return _Found(np.arange(first, first + len(keys)), times, _NONE)
 
 

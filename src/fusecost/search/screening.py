@@ -15,10 +15,9 @@ from fusecost.model.analytical import Vector
 from fusecost.model.scorer import Estimate
 from fusecost.search.cache import EstimateCache
 from fusecost.search.candidates import Candidate
-from fusecost.support.native.core import Bytes, BytesOut, Function, Handle, Int, Ints, IntsOut
+from fusecost.support.native.core import CORE
 from fusecost.support.records import split_up
 
-_SCREEN = Function("fusecost_screen_groups", Handle, Ints, Ints, Bytes, Int, IntsOut, IntsOut, BytesOut)
 _UNKNOWN_NAME = -1
 
 Scored = tuple[int, Estimate, float]  # a candidate's index, its estimate, and the time of its baseline
@@ -76,7 +75,7 @@ class Screen:
             np.empty(len(lists) + 1, np.int64),
         )
         passes = np.empty(len(lists), np.uint8)
-        _SCREEN(self._program.handle, sizes, nodes, self._is_loner, self._max_nodes, numbers, starts, passes)
+        CORE.screen_groups(self._program.handle, sizes, nodes, self._is_loner, self._max_nodes, numbers, starts, passes)
         return PackedGroups(numbers, starts), passes
 
     def _alone(self, nodes: Integers) -> Vector:

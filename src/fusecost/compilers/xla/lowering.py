@@ -2,24 +2,15 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from fusecost.features.featurizer import Rows, empty_rows
-from fusecost.features.program import program_of
+from fusecost.features.featurizer import Rows, counted_by_node, counted_rows
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.model.targets.compiler import Hardware
-from fusecost.support.native.core import DoublesOut, FloatsOut, Function, Handle, Int, Ints, IntsOut
-
-_ROWS = Function("fusecost_xla_rows", Handle, Ints, Handle, Int, Int, FloatsOut)
-_PARTS = Function("fusecost_xla_parts", Handle, Ints, Int, Int, IntsOut)
-_REPEATS = Function("fusecost_xla_repeats", Handle, Ints, DoublesOut)
+from fusecost.support.native.core import CORE
 
 
 def rows(graph: Graph, groups: Sequence[Group], target: Hardware) -> Rows:
-    program, filled = program_of(graph), empty_rows(len(groups))
-    _ROWS(program.handle, program.encoded(groups), target.handle, graph.threads, _is_early(graph), filled)
-    return filled
+    return counted_rows(CORE.xla_rows, graph, groups, target.handle, graph.threads, _is_early(graph))
 
 
 def _is_early(graph: Graph) -> bool:
@@ -28,14 +19,11 @@ def _is_early(graph: Graph) -> bool:
 
 
 def parts(graph: Graph, group: Group) -> dict[str, int]:
-    """By the tensor that each of its kernels stores, how many threads that kernel is best shared out to."""
-    program, nodes, counts = program_of(graph), dataflow_of(graph).nodes, np.zeros(len(group.nodes), np.int64)
-    _PARTS(program.handle, program.encoded([group]), graph.threads, _is_early(graph), counts)
-    roots = zip(group.nodes, counts.tolist())
-    return {tensor: count for number, count in roots if count for tensor in nodes[number].outputs}
+    """By tensor, how many threads the kernel that stores it is best shared out to; 1 for one that is not stored."""
+    counts = counted_by_node(CORE.xla_parts, graph, group, graph.threads, _is_early(graph))
+    nodes = dataflow_of(graph).nodes
+    return {tensor: int(count) for number, count in zip(group.nodes, counts) for tensor in nodes[number].outputs}
 
 
 def repeats(graph: Graph, group: Group) -> list[float]:
-    program, counts = program_of(graph), np.ones(len(group.nodes))
-    _REPEATS(program.handle, program.encoded([group]), counts)
-    return counts.tolist()
+    return counted_by_node(CORE.xla_repeats, graph, group)

@@ -16,7 +16,7 @@ using Breakdown = std::array<double, RESOURCES + 1>;  // microseconds: each reso
 
 inline std::vector<Int> checked_columns(Ints columns, Int width) {
   for (const Int column : columns) require(0 <= column && column < width, "a column is outside the row");
-  return {columns.begin(), columns.end()};
+  return columns.copy();
 }
 
 constexpr Int MOST_PACES = 32;
@@ -29,9 +29,8 @@ class Paces {
   // `columns` has that of the threads' parts, and then those of the rates. `weights` has a row like it for each pace,
   // whose first entry says whether threads share the work.
   Paces(Int width, Ints columns, Doubles weights)
-      : columns_(checked_columns(columns, width)), count_(weights.rows(columns.size)) {
+      : columns_(checked_columns(columns, width)), count_(weights.rows(columns.size)), weights_(weights.copy()) {
     require(count_ <= MOST_PACES, "there are too many paces");
-    weights_.assign(weights.begin(), weights.end());
   }
 
   Int count() const { return count_; }
@@ -73,7 +72,7 @@ class Roofline : public Owned {
            Ints pace_of_term)
       : width(its_width),
         starts_(checked_columns(starts, prices.size + 1)),
-        prices_(prices.begin(), prices.end()),
+        prices_(prices.copy()),
         overlap_(overlap),
         count_columns_(checked_columns(count_columns, width)),
         paces_(std::move(paces)),

@@ -1,7 +1,5 @@
 // What model/ calls.
 
-#include <memory>
-
 #include "confidence.hpp"
 #include "trees.hpp"
 
@@ -11,9 +9,12 @@ namespace {
 
 constexpr Int ROWS_AT_ONCE = 256;
 
-template <class T>
-std::vector<T> copied(Span<const T> span) {
-  return {span.begin(), span.end()};
+// Calls `take` with the roofline, and with each row and its index.
+template <class Take>
+void for_rows(Handle roofline, Floats rows, Take take) {
+  const Roofline& its = as<Roofline>(roofline);
+  for (Int index = 0, count = rows.rows(its.width); index < count; ++index)
+    take(its, rows.row(index, its.width), index);
 }
 
 // Calls `take` with each row's index, its analytical time, and the trees' correction to that in logs.
@@ -46,90 +47,56 @@ void store_row(DoublesOut table, Int index, const std::array<double, WIDTH>& row
 
 }  // namespace
 
-EXPORTED fusecost_new_roofline(Int width, Ints starts, Doubles prices, double overlap, Ints count_columns,
-                               Ints pace_columns, Doubles pace_weights, Ints pace_of_term, HandleOut roofline) {
-  return guarded([&] {
-    const Paces paces(width, pace_columns, pace_weights);
-    *roofline = new Roofline(width, starts, prices, overlap, count_columns, paces, pace_of_term);
-  });
+EXPORTED(new_roofline, Int width, Ints starts, Doubles prices, double overlap, Ints count_columns, Ints pace_columns,
+         Doubles pace_weights, Ints pace_of_term, HandleOut roofline) {
+  const Paces paces(width, pace_columns, pace_weights);
+  *roofline = new Roofline(width, starts, prices, overlap, count_columns, paces, pace_of_term);
 }
 
 // The four arrays after the width have an entry for each split.
-EXPORTED fusecost_new_forest(Int input_width, Ints inputs, Doubles thresholds, Ints trees, Ints alive, Doubles leaves,
-                             HandleOut forest) {
-  return guarded([&] {
-    std::vector<Split> splits;
-    for (Int at = 0; at < inputs.size; ++at)
-      splits.push_back({inputs[at], thresholds[at], trees[at], Leaves(alive[at])});
-    *forest = new Forest(input_width, std::move(splits), leaves);
-  });
+EXPORTED(new_forest, Int input_width, Ints inputs, Doubles thresholds, Ints trees, Ints alive, Doubles leaves,
+         HandleOut forest) {
+  std::vector<Split> splits;
+  for (Int at = 0; at < inputs.size; ++at) splits.push_back({inputs[at], thresholds[at], trees[at], Leaves(alive[at])});
+  *forest = new Forest(input_width, std::move(splits), leaves);
 }
 
-EXPORTED fusecost_new_confidence(Int width, Doubles log_times, Doubles lower, Doubles upper, Doubles library,
-                                 Int library_column, Ints bounded_columns, Doubles bounds, HandleOut confidence) {
-  return guarded([&] {
-    auto made = std::make_unique<Confidence>();
-    made->width = width;
-    made->log_times = copied(log_times);
-    made->lower = copied(lower);
-    made->upper = copied(upper);
-    made->library = copied(library);
-    made->library_column = library_column;
-    made->bounded_columns = checked_columns(bounded_columns, width);
-    made->bounds = copied(bounds);
-    made->check();
-    *confidence = made.release();
-  });
+EXPORTED(new_confidence, Int width, Doubles log_times, Doubles lower, Doubles upper, Doubles library,
+         Int library_column, Ints bounded_columns, Doubles bounds, HandleOut confidence) {
+  *confidence = new Confidence(width, log_times, lower, upper, library, library_column, bounded_columns, bounds);
 }
 
 // A Breakdown for each row.
-EXPORTED fusecost_break_down(Handle roofline, Floats rows, DoublesOut parts) {
-  return guarded([&] {
-    const Roofline& its = as<Roofline>(roofline);
-    const Int count = rows.rows(its.width);
-    for (Int index = 0; index < count; ++index) store_row(parts, index, its.break_down(rows.row(index, its.width)));
-  });
+EXPORTED(break_down, Handle roofline, Floats rows, DoublesOut parts) {
+  for_rows(roofline, rows, [&](auto& its, auto* row, Int at) { store_row(parts, at, its.break_down(row)); });
 }
 
-EXPORTED fusecost_term_costs(Handle roofline, Floats rows, DoublesOut costs) {
-  return guarded([&] {
-    const Roofline& its = as<Roofline>(roofline);
-    const Int count = rows.rows(its.width);
-    for (Int index = 0; index < count; ++index) its.costs(rows.row(index, its.width), costs.row(index, its.terms()));
-  });
+EXPORTED(term_costs, Handle roofline, Floats rows, DoublesOut costs) {
+  for_rows(roofline, rows, [&](auto& its, auto* row, Int at) { its.costs(row, costs.row(at, its.terms())); });
 }
 
-EXPORTED fusecost_tree_inputs(Handle roofline, Floats rows, FloatsOut inputs) {
-  return guarded([&] {
-    const Roofline& its = as<Roofline>(roofline);
-    const Int count = rows.rows(its.width);
-    for (Int index = 0; index < count; ++index) {
-      const float* row = rows.row(index, its.width);
-      its.tree_inputs(row, its.break_down(row), inputs.row(index, its.input_width()));
-    }
+EXPORTED(tree_inputs, Handle roofline, Floats rows, FloatsOut inputs) {
+  for_rows(roofline, rows, [&](auto& its, auto* row, Int at) {
+    its.tree_inputs(row, its.break_down(row), inputs.row(at, its.input_width()));
   });
 }
 
 // For each row: the analytical time, the trees' correction in logs, and the learned time.
-EXPORTED fusecost_predict(Handle roofline, Handle forest, Floats rows, DoublesOut times) {
-  return guarded([&] {
-    predict(as<Roofline>(roofline), as<Forest>(forest), rows, [&](Int index, double analytical, double correction) {
-      store_row<3>(times, index, {analytical, correction, analytical * std::exp(correction)});
-    });
+EXPORTED(predict, Handle roofline, Handle forest, Floats rows, DoublesOut times) {
+  predict(as<Roofline>(roofline), as<Forest>(forest), rows, [&](Int index, double analytical, double correction) {
+    store_row<3>(times, index, {analytical, correction, analytical * std::exp(correction)});
   });
 }
 
 // For each row: the analytical time, the learned one and its interval; and whether it stands out.
-EXPORTED fusecost_estimate(Handle roofline, Handle forest, Handle confidence, Floats rows, DoublesOut times,
-                           BytesOut stands_out) {
-  return guarded([&] {
-    const Confidence& judge = as<Confidence>(confidence);
-    predict(as<Roofline>(roofline), as<Forest>(forest), rows, [&](Int index, double analytical, double correction) {
-      const double learned = analytical * std::exp(correction);
-      const float* row = rows.row(index, judge.width);
-      const Interval interval = judge.interval(row, learned);
-      store_row<4>(times, index, {analytical, learned, interval.low, interval.high});
-      stands_out[index] = judge.stands_out(row);
-    });
+EXPORTED(estimate, Handle roofline, Handle forest, Handle confidence, Floats rows, DoublesOut times,
+         BytesOut stands_out) {
+  const Confidence& judge = as<Confidence>(confidence);
+  predict(as<Roofline>(roofline), as<Forest>(forest), rows, [&](Int index, double analytical, double correction) {
+    const double learned = analytical * std::exp(correction);
+    const float* row = rows.row(index, judge.width);
+    const Interval interval = judge.interval(row, learned);
+    store_row<4>(times, index, {analytical, learned, interval.low, interval.high});
+    stands_out[index] = judge.stands_out(row);
   });
 }

@@ -18,7 +18,16 @@ struct Confidence : Owned {
   std::vector<Int> bounded_columns;
   std::vector<double> bounds;  // the most that an ordinary row has of each
 
-  void check() const {
+  Confidence(Int its_width, Doubles times, Doubles lows, Doubles highs, Doubles of_library, Int column, Ints bounded,
+             Doubles most)
+      : width(its_width),
+        log_times(times.copy()),
+        lower(lows.copy()),
+        upper(highs.copy()),
+        library(of_library.copy()),
+        library_column(column),
+        bounded_columns(checked_columns(bounded, width)),
+        bounds(most.copy()) {
     require(!log_times.empty() && lower.size() == log_times.size() && upper.size() == log_times.size(),
             "each band needs a time and two ends");
     require(library.empty() || library.size() == 2, "library calls need two ends or none");

@@ -40,9 +40,7 @@ struct Forest : Owned {
   std::vector<double> leaves;      // by tree and leaf
 
   Forest(Int width, std::vector<Split> splits, Doubles leaf_values)
-      : input_width(width),
-        blocks(ceil_div(leaf_values.rows(MAX_LEAVES), TREES_AT_ONCE)),
-        leaves(leaf_values.begin(), leaf_values.end()) {
+      : input_width(width), blocks(ceil_div(leaf_values.rows(MAX_LEAVES), TREES_AT_ONCE)), leaves(leaf_values.copy()) {
     leaves.resize(blocks * TREES_AT_ONCE * MAX_LEAVES);
     for (const Split& split : splits) {
       require(0 <= split.input && split.input < width, "a split tests an input that does not exist");

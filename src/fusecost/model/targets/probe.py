@@ -13,12 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusecost.support import host
-from fusecost.support.native.core import Double, DoublesOut, FloatsOut, Function, Handle, HandleOut, Int, IntsOut
-
-_WIDEST_VECTORS = Function("fusecost_widest_vectors", IntsOut)
-_TIME_LOOP = Function("fusecost_time_loop", Int, Int, FloatsOut, Double, DoublesOut)
-_NEW_BARRIER = Function("fusecost_new_barrier", Int, HandleOut)
-_TIME_BARRIER = Function("fusecost_time_barrier", Handle, Double, DoublesOut)
+from fusecost.support.native.core import CORE, Handle
 
 _ROUNDS = 4  # every loop has a turn in each, so that a burst of noise spoils none wholly
 _TURN_SECONDS = 0.003
@@ -48,7 +43,7 @@ class Probed(NamedTuple):
 
 def widest_vectors() -> int:
     found = np.zeros(1, np.int64)
-    _WIDEST_VECTORS(found)
+    CORE.widest_vectors(found)
     return int(found[0])
 
 
@@ -60,7 +55,7 @@ def memory_bytes(threads: int) -> int:
 
 def probe(threads: int, vector_bytes: int) -> Probed:
     """A rate is that of one thread while all run the same loop. docs/compilers.md lists them."""
-    together, barriers = Barrier(threads), [Handle(_NEW_BARRIER, threads) for _ in range(_ROUNDS)]
+    together, barriers = Barrier(threads), [Handle(CORE.new_barrier, threads) for _ in range(_ROUNDS)]
     streamed_bytes = memory_bytes(threads)
 
     def run(_: int) -> Probed:
@@ -96,12 +91,12 @@ def _probe_one_thread(vector_bytes: int, streamed_bytes: int, together: Barrier,
             its_values = _refilled(values[: size // 4], loop)
             together.wait(_PATIENCE_SECONDS)
             start, busy_start = perf_counter(), thread_time()
-            _TIME_LOOP(loop, vector_bytes, its_values, _TURN_SECONDS, found)
+            CORE.time_loop(loop, vector_bytes, its_values, _TURN_SECONDS, found)
             busy_shares.append((thread_time() - busy_start) / (perf_counter() - start))
             turns[name].append(float(found[0]))
         if threads > 1:
             together.wait(_PATIENCE_SECONDS)
-            _TIME_BARRIER(barrier, _TURN_SECONDS, found)
+            CORE.time_barrier(barrier, _TURN_SECONDS, found)
             turns["barrier"].append(float(found[0]))
     # A thread's best turn at what all share is one that the others were late for.
     rates = {name: median(its) if name in ("outer_cache", "memory") else min(its) for name, its in turns.items()}

@@ -50,119 +50,100 @@ class GroupWriter {
 }  // namespace
 
 // `tries` is by node. There are three sets of lists, each as their sizes and then their nodes.
-EXPORTED fusecost_new_merging(Ints producer_counts, Ints producers, Ints group_sizes, Ints groups, Ints sibling_counts,
-                              Ints siblings, Doubles costs, Ints tries, Ints loners, Int max_nodes, HandleOut merging) {
-  return guarded([&] {
-    const auto count = std::size_t(producer_counts.size);
-    require(count <= Dag::MAX_NODES, "the graph has too many nodes");
-    require(tries.size == producer_counts.size && costs.size == group_sizes.size, "the arrays differ in length");
-    Problem problem{read_lists(producer_counts, producers, count),
-                    read_lists(group_sizes, groups, count),
-                    {costs.begin(), costs.end()},
-                    read_lists(sibling_counts, siblings, count),
-                    {tries.begin(), tries.end()},
-                    std::vector<bool>(count),
-                    max_nodes};
-    for (const Vertices& nodes : problem.groups) {
-      require(std::is_sorted(nodes.begin(), nodes.end()), "a group's nodes do not rise");
-    }
-    for (Numbers next(loners); next.has_more();) problem.is_loner[next.index(count)] = true;
-    *merging = new Locked<Greedy>(std::move(problem));
-  });
+EXPORTED(new_merging, Ints producer_counts, Ints producers, Ints group_sizes, Ints groups, Ints sibling_counts,
+         Ints siblings, Doubles costs, Ints tries, Ints loners, Int max_nodes, HandleOut merging) {
+  const auto count = std::size_t(producer_counts.size);
+  require(count <= Dag::MAX_NODES, "the graph has too many nodes");
+  require(tries.size == producer_counts.size && costs.size == group_sizes.size, "the arrays differ in length");
+  Problem problem{read_lists(producer_counts, producers, count),
+                  read_lists(group_sizes, groups, count),
+                  costs.copy(),
+                  read_lists(sibling_counts, siblings, count),
+                  tries.copy(),
+                  std::vector<bool>(count),
+                  max_nodes};
+  for (const Vertices& nodes : problem.groups) {
+    require(std::is_sorted(nodes.begin(), nodes.end()), "a group's nodes do not rise");
+  }
+  for (Numbers next(loners); next.has_more();) problem.is_loner[next.index(count)] = true;
+  *merging = new Locked<Greedy>(std::move(problem));
 }
 
 // `room` takes how many pairs it proposes next, and how many numbers their unions take.
-EXPORTED fusecost_advance_merging(Handle merging, Int may_propose, IntsOut room) {
-  return guarded([&] {
-    as<Locked<Greedy>>(merging).use([&](Greedy& greedy) {
-      greedy.advance(may_propose != 0);
-      room[0] = Int(greedy.proposed().size());
-      room[1] = 0;
-      for (const Pair& pair : greedy.proposed()) room[1] += greedy.size_of(pair) + PLAIN_NUMBERS;
-    });
-  });
+EXPORTED(advance_merging, Handle merging, Int may_propose, IntsOut room) {
+  const auto [lock, greedy] = locked<Greedy>(merging);
+  greedy.advance(may_propose != 0);
+  room[0] = Int(greedy.proposed().size());
+  room[1] = 0;
+  for (const Pair& pair : greedy.proposed()) room[1] += greedy.size_of(pair) + PLAIN_NUMBERS;
 }
 
 // The union of each pair, and the costs of its two sides. `is_left` goes with the numbers, and starts as zeros.
-EXPORTED fusecost_proposed_pairs(Handle merging, IntsOut numbers, IntsOut starts, BytesOut is_left, DoublesOut costs) {
-  return guarded([&] {
-    as<Locked<Greedy>>(merging).use([&](const Greedy& greedy) {
-      GroupWriter writer(numbers, starts);
-      Int side = 0;
-      for (const auto& [left, right] : greedy.proposed()) {
-        Int at = writer.write(greedy.members(left), greedy.members(right));
-        for (const Vertex node : greedy.members(left)) {
-          while (numbers[at] != node) ++at;
-          is_left[at] = 1;
-        }
-        costs[side++] = greedy.cost(left);
-        costs[side++] = greedy.cost(right);
-      }
-    });
-  });
+EXPORTED(proposed_pairs, Handle merging, IntsOut numbers, IntsOut starts, BytesOut is_left, DoublesOut costs) {
+  const auto [lock, greedy] = locked<Greedy>(merging);
+  GroupWriter writer(numbers, starts);
+  Int side = 0;
+  for (const auto& [left, right] : greedy.proposed()) {
+    Int at = writer.write(greedy.members(left), greedy.members(right));
+    for (const Vertex node : greedy.members(left)) {
+      while (numbers[at] != node) ++at;
+      is_left[at] = 1;
+    }
+    costs[side++] = greedy.cost(left);
+    costs[side++] = greedy.cost(right);
+  }
 }
 
 // Some of the proposed pairs, by their indices, each with its cost as one group and its priority.
-EXPORTED fusecost_enqueue_pairs(Handle merging, Ints indices, Doubles costs, Ints priorities) {
-  return guarded([&] {
-    as<Locked<Greedy>>(merging).use([&](Greedy& greedy) {
-      const Span<const Pair> proposed{greedy.proposed().data(), Int(greedy.proposed().size())};
-      for (Int at = 0; at < indices.size; ++at) {
-        greedy.enqueue(proposed[indices[at]], costs[at], std::clamp(priorities[at], -LARGEST, LARGEST));
-      }
-    });
-  });
+EXPORTED(enqueue_pairs, Handle merging, Ints indices, Doubles costs, Ints priorities) {
+  const auto [lock, greedy] = locked<Greedy>(merging);
+  const Span<const Pair> proposed{greedy.proposed().data(), Int(greedy.proposed().size())};
+  for (Int at = 0; at < indices.size; ++at) {
+    greedy.enqueue(proposed[indices[at]], costs[at], std::clamp(priorities[at], -LARGEST, LARGEST));
+  }
 }
 
 // In an order in which they can run. There must be room for as many as it started with.
-EXPORTED fusecost_merged_groups(Handle merging, IntsOut numbers, IntsOut starts, DoublesOut costs, IntsOut count) {
-  return guarded([&] {
-    as<Locked<Greedy>>(merging).use([&](const Greedy& greedy) {
-      GroupWriter writer(numbers, starts);
-      count[0] = 0;
-      for (const Vertex group : greedy.groups()) {
-        writer.write(greedy.members(group), {});
-        costs[count[0]++] = greedy.cost(group);
-      }
-    });
-  });
+EXPORTED(merged_groups, Handle merging, IntsOut numbers, IntsOut starts, DoublesOut costs, IntsOut count) {
+  const auto [lock, greedy] = locked<Greedy>(merging);
+  GroupWriter writer(numbers, starts);
+  count[0] = 0;
+  for (const Vertex group : greedy.groups()) {
+    writer.write(greedy.members(group), {});
+    costs[count[0]++] = greedy.cost(group);
+  }
 }
 
 // Writes each list of nodes as a plain group, and says whether that is plainly legal. A negative node is unknown.
-EXPORTED fusecost_screen_groups(Handle program, Ints sizes, Ints nodes, Bytes is_loner, Int max_nodes, IntsOut numbers,
-                                IntsOut starts, BytesOut passes) {
-  return guarded([&] {
-    const Program& its = as<SharedProgram>(program).program();
-    require(is_loner.size == Int(its.nodes.size()), "the arrays differ in length");
-    const auto may_join = [&](Int node) { return node >= 0 && !is_loner[node]; };
-    Screen screen(its);
-    GroupWriter writer(numbers, starts);
-    Numbers next(nodes);
-    std::vector<Int> group;
-    for (Int index = 0; index < sizes.size; ++index) {
-      require(0 <= sizes[index] && sizes[index] <= nodes.size, "a list is longer than all of them");
-      group.resize(sizes[index]);
-      for (Int& node : group) node = next.integer();
-      std::sort(group.begin(), group.end());
-      writer.write(group, {});
-      const bool fits = sizes[index] <= max_nodes && std::all_of(group.begin(), group.end(), may_join);
-      passes[index] = fits && screen.passes({group.data(), sizes[index]});
-    }
-  });
+EXPORTED(screen_groups, Handle program, Ints sizes, Ints nodes, Bytes is_loner, Int max_nodes, IntsOut numbers,
+         IntsOut starts, BytesOut passes) {
+  const Program& its = as<SharedProgram>(program).program();
+  require(is_loner.size == Int(its.nodes.size()), "the arrays differ in length");
+  const auto may_join = [&](Int node) { return node >= 0 && !is_loner[node]; };
+  Screen screen(its);
+  GroupWriter writer(numbers, starts);
+  Numbers next(nodes);
+  std::vector<Int> group;
+  for (Int index = 0; index < sizes.size; ++index) {
+    require(0 <= sizes[index] && sizes[index] <= nodes.size, "a list is longer than all of them");
+    group.resize(sizes[index]);
+    for (Int& node : group) node = next.integer();
+    std::sort(group.begin(), group.end());
+    writer.write(group, {});
+    const bool fits = sizes[index] <= max_nodes && std::all_of(group.begin(), group.end(), may_join);
+    passes[index] = fits && screen.passes({group.data(), sizes[index]});
+  }
 }
 
-EXPORTED fusecost_new_known_times(HandleOut known) {
-  return guarded([&] { *known = new Locked<KnownTimes>(); });
-}
+EXPORTED(new_known_times, HandleOut known) { *known = new Locked<KnownTimes>(); }
 
 // The last entry of `unknown` takes how many there are.
-EXPORTED fusecost_look_up_times(Handle known, Ints keys, IntsOut places, DoublesOut times, IntsOut unknown) {
-  return guarded([&] {
-    as<Locked<KnownTimes>>(known).use(
-        [&](const KnownTimes& its) { unknown[keys.size] = its.look_up(keys, places, times, unknown); });
-  });
+EXPORTED(look_up_times, Handle known, Ints keys, IntsOut places, DoublesOut times, IntsOut unknown) {
+  const auto [lock, its] = locked<KnownTimes>(known);
+  unknown[keys.size] = its.look_up(keys, places, times, unknown);
 }
 
-EXPORTED fusecost_add_times(Handle known, Ints keys, Doubles times) {
-  return guarded([&] { as<Locked<KnownTimes>>(known).use([&](KnownTimes& its) { its.add(keys, times); }); });
+EXPORTED(add_times, Handle known, Ints keys, Doubles times) {
+  const auto [lock, its] = locked<KnownTimes>(known);
+  its.add(keys, times);
 }

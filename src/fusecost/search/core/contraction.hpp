@@ -18,7 +18,7 @@ class Contraction {
     return !has_detour(a, b);
   }
 
-  // Merges `absorbed` into `kept`, unless that would close a loop: then nothing changes.
+  // Merges `absorbed` into `kept`, unless that would close a cycle: then nothing changes.
   bool merge(Vertex kept, Vertex absorbed) {
     detours_.learn_if_it_pays();
     detours_.expect_change();

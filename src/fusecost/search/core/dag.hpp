@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "support/native/boundary.hpp"
+#include "support/native/disjoint_sets.hpp"
 
 namespace fusecost::search {
 
@@ -41,25 +42,19 @@ class Dag {
 
   // The groups come in an order in which they can run, and each goes by its first node. `producers` is by node.
   Dag(const std::vector<Vertices>& groups, const std::vector<Vertices>& producers)
-      : rank(producers.size()), merged_into_(producers.size(), NONE), listed_(producers.size()) {
+      : rank(producers.size()), merged_(producers.size()), listed_(producers.size()) {
     for (auto& edges : edges_) edges.resize(size());
     for (std::size_t place = 0; place < groups.size(); ++place) add_vertex(groups[place], double(place));
-    for (const Vertex vertex : merged_into_) require(vertex != NONE, "a node is in no group");
+    for (Vertex node = 0; node < Vertex(size()); ++node) require(listed_.has(node), "a node is in no group");
     for (Vertex node = 0; node < Vertex(size()); ++node) {
       for (const Vertex producer : producers[node]) add_edge(vertex_of(producer), vertex_of(node));
     }
   }
 
   // In nodes.
-  std::size_t size() const { return merged_into_.size(); }
+  std::size_t size() const { return rank.size(); }
 
-  Vertex vertex_of(Vertex node) {
-    while (merged_into_[node] != node) {
-      merged_into_[node] = merged_into_[merged_into_[node]];
-      node = merged_into_[node];
-    }
-    return node;
-  }
+  Vertex vertex_of(Vertex node) { return merged_.root(node); }
 
   // A node of each vertex that an edge leads to. Some may be of the same one.
   const Vertices& edges(Way way, Vertex vertex) const { return edges_[way][vertex]; }
@@ -89,7 +84,7 @@ class Dag {
   Vertices order() const {
     Vertices vertices;
     for (Vertex node = 0; node < Vertex(size()); ++node) {
-      if (merged_into_[node] == node) vertices.push_back(node);
+      if (merged_.is_root(node)) vertices.push_back(node);
     }
     sort(FORWARD, vertices);
     return vertices;
@@ -97,7 +92,7 @@ class Dag {
 
   // The caller has given `kept` a rank that suits the edges of both.
   void join(Vertex kept, Vertex absorbed) {
-    merged_into_[absorbed] = kept;
+    merged_.join(kept, absorbed);
     for (const Way way : {FORWARD, BACKWARD}) {
       const Vertices taken = std::move(edges_[way][absorbed]);
       edges_[way][kept].insert(edges_[way][kept].end(), taken.begin(), taken.end());
@@ -106,14 +101,12 @@ class Dag {
   }
 
  private:
-  static constexpr Vertex NONE = -1;
-
   void add_vertex(const Vertices& nodes, double its_rank) {
     require(!nodes.empty(), "a group is empty");
     rank[nodes[0]] = its_rank;
     for (const Vertex node : nodes) {
-      require(merged_into_[node] == NONE, "a node is in two groups");
-      merged_into_[node] = nodes[0];
+      require(listed_.add(node), "a node is in two groups");
+      merged_.join(nodes[0], node);
     }
   }
 
@@ -124,7 +117,7 @@ class Dag {
     edges_[BACKWARD][to].push_back(from);
   }
 
-  Vertices merged_into_;
+  DisjointSets<Vertices> merged_;
   std::array<std::vector<Vertices>, 2> edges_;  // by way
   Stamps listed_;
 };

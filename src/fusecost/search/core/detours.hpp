@@ -1,4 +1,4 @@
-// The loop check: whether a path joins two vertices by way of others. It is exact.
+// The cycle check: whether a path joins two vertices by way of others. It is exact.
 //
 //     norm ---------> add     Merging norm with add traps sort:
 //        \--> sort --/        it would both follow and feed the merged vertex.

@@ -70,7 +70,7 @@ class Greedy {
     }
   }
 
-  // None closes a loop, or has too many nodes.
+  // None closes a cycle, or has too many nodes.
   const std::vector<Pair>& proposed() const { return proposed_; }
 
   // Of a proposed pair, whose groups cost this much as one. Higher priorities are merged first, whatever they gain.
@@ -86,7 +86,7 @@ class Greedy {
 
  private:
   // These keep a tensor with thousands of readers from making the search quadratic.
-  static constexpr std::size_t SIBLING_REACH = 2, MAX_NEIGHBOURS = 24;
+  static constexpr std::size_t SIBLINGS_EACH_WAY = 2, MAX_NEIGHBOURS = 24;
 
   struct Merge {
     Int lateness;
@@ -107,8 +107,8 @@ class Greedy {
       const Vertices groups = distinct_groups(readers);
       if (groups.size() < 2) continue;
       for (std::size_t at = 0; at < groups.size(); ++at) {
-        const auto first = groups.begin() + (at - std::min(at, SIBLING_REACH));
-        const auto last = groups.begin() + std::min(at + SIBLING_REACH + 1, groups.size());
+        const auto first = groups.begin() + (at - std::min(at, SIBLINGS_EACH_WAY));
+        const auto last = groups.begin() + std::min(at + SIBLINGS_EACH_WAY + 1, groups.size());
         siblings_[groups[at]].insert(siblings_[groups[at]].end(), first, last);
         changed_.push_back(groups[at]);
       }

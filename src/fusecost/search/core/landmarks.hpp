@@ -1,4 +1,4 @@
-// Labels on a graph's vertices that answer most questions of reach in one step, and never wrongly.
+// Labels on a graph's vertices that answer most questions of reachability in one step, and never wrongly.
 #pragma once
 
 #include "second_order.hpp"

@@ -1,4 +1,4 @@
-// The tree of the longest paths through a graph, taken one way. It answers most questions of reach in one step.
+// The tree of the longest paths through a graph, taken one way. It answers most questions of reachability at once.
 //
 // A vertex reaches all that is below it in the tree, and nothing that is at its own depth or less. A network's long
 // skips run beside its longest path, so a search from either end soon finds a vertex of which the tree can tell.

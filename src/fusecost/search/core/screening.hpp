@@ -1,9 +1,8 @@
 // Passes the candidates that are plainly legal. It may miss some: the rest are judged one by one, with reasons.
 #pragma once
 
-#include <numeric>
-
 #include "features/core/program.hpp"
+#include "support/native/disjoint_sets.hpp"
 
 namespace fusecost::search {
 
@@ -11,7 +10,7 @@ class Screen {
  public:
   explicit Screen(const Program& program) : program_(program) {}
 
-  // Whether the nodes, in rising order, are several different ones that are linked and close no loop.
+  // Whether the nodes, in rising order, are several different ones that are linked and close no cycle.
   bool passes(Ints nodes) {
     nodes_ = nodes;
     if (nodes.size < 2 || std::adjacent_find(nodes.begin(), nodes.end()) != nodes.end()) return false;
@@ -22,10 +21,7 @@ class Screen {
   static constexpr std::size_t MOST_VISITED = 64;
   static constexpr Int OUTSIDE = -1;
 
-  Ints reads(Int number) const {
-    const Node& node = program_.nodes[number];
-    return {program_.node_tensors.data() + node.first_tensor, Int(node.takes.size())};
-  }
+  Ints reads(Int number) const { return program_.taken_by(program_.nodes[number]); }
 
   Int place_of(Int number) const {
     const Int* found = std::lower_bound(nodes_.begin(), nodes_.end(), number);
@@ -34,9 +30,9 @@ class Screen {
 
   // By edges, or by shared inputs.
   bool is_linked() {
-    parents_.resize(nodes_.size);
-    std::iota(parents_.begin(), parents_.end(), 0);
-    parts_ = nodes_.size;
+    Scratch::mine().reset();
+    DisjointSets<List<Int>> linked(nodes_.size);  // by place in the group
+    Int parts = nodes_.size;
     loads_.clear();
     for (Int place = 0; place < nodes_.size; ++place) {
       for (const Int tensor : reads(nodes_[place])) {
@@ -44,29 +40,15 @@ class Screen {
         if (source == OUTSIDE) {
           loads_.emplace_back(tensor, place);
         } else {
-          unite(source, place);
+          parts -= linked.join(source, place);
         }
       }
     }
     std::sort(loads_.begin(), loads_.end());
     for (std::size_t at = 1; at < loads_.size(); ++at) {
-      if (loads_[at - 1].first == loads_[at].first) unite(loads_[at - 1].second, loads_[at].second);
+      if (loads_[at - 1].first == loads_[at].first) parts -= linked.join(loads_[at - 1].second, loads_[at].second);
     }
-    return parts_ == 1;
-  }
-
-  Int root(Int place) {
-    while (parents_[place] != place) {
-      parents_[place] = parents_[parents_[place]];
-      place = parents_[place];
-    }
-    return place;
-  }
-
-  void unite(Int a, Int b) {
-    if (root(a) == root(b)) return;
-    parents_[root(a)] = root(b);
-    --parts_;
+    return parts == 1;
   }
 
   // It goes back from what the group loads.
@@ -91,8 +73,6 @@ class Screen {
 
   const Program& program_;
   Ints nodes_{};
-  std::vector<Int> parents_;  // by place in the group, a forest with a tree for each linked part
-  Int parts_ = 0;
   std::vector<std::pair<Int, Int>> loads_;  // a tensor from outside, and the place of a reader
   std::vector<Int> visited_;
 };

@@ -11,13 +11,7 @@ from fusecost.features.packed import PLAIN_NUMBERS, Integers, PackedGroups
 from fusecost.graph.dataflow import Nodes
 from fusecost.model.analytical import Vector
 from fusecost.search.partition import Priced
-from fusecost.support.native.core import BytesOut, Doubles, DoublesOut, Function, Handle, HandleOut, Int, Ints, IntsOut
-
-_NEW = Function("fusecost_new_merging", Ints, Ints, Ints, Ints, Ints, Ints, Doubles, Ints, Ints, Int, HandleOut)
-_ADVANCE = Function("fusecost_advance_merging", Handle, Int, IntsOut)
-_PROPOSED = Function("fusecost_proposed_pairs", Handle, IntsOut, IntsOut, BytesOut, DoublesOut)
-_ENQUEUE = Function("fusecost_enqueue_pairs", Handle, Ints, Doubles, Ints)
-_MERGED = Function("fusecost_merged_groups", Handle, IntsOut, IntsOut, DoublesOut, IntsOut)
+from fusecost.support.native.core import CORE, Handle
 
 _ANY_NUMBER = -1
 
@@ -53,30 +47,30 @@ class Merger:
         tries_by_node[list(tries)] = list(tries.values())
         lists = *_flat(producers), *_flat(start), *_flat(siblings)
         limits = tries_by_node, np.fromiter(loners, np.int64), min(max_nodes, len(producers))
-        self._handle = Handle(_NEW, *lists, costs, *limits)
+        self._handle = Handle(CORE.new_merging, *lists, costs, *limits)
 
     def advance(self, may_propose: bool) -> Pairs | None:
         """Merges until it has new pairs to ask about. None once it has finished."""
         room = np.empty(2, np.int64)
-        _ADVANCE(self._handle, may_propose, room)
+        CORE.advance_merging(self._handle, may_propose, room)
         count, length = room.tolist()
         if not count:
             return None
         unions = PackedGroups(np.empty(length, np.int64), np.empty(count + 1, np.int64))
         pairs = Pairs(unions, np.zeros(length, np.uint8), np.empty((count, 2)))
-        _PROPOSED(self._handle, unions.numbers, unions.starts, pairs.is_left, pairs.costs)
+        CORE.proposed_pairs(self._handle, unions.numbers, unions.starts, pairs.is_left, pairs.costs)
         return pairs
 
     def enqueue(self, indices: Integers, costs: Vector, priorities: Integers) -> None:
         """Some of the last pairs, with the costs of their unions."""
-        _ENQUEUE(self._handle, indices, costs, priorities)
+        CORE.enqueue_pairs(self._handle, indices, costs, priorities)
 
     def groups(self) -> list[Priced]:
         """In an order in which they can run."""
         most = self._group_count
         numbers, starts = np.empty(self._node_count + most * PLAIN_NUMBERS, np.int64), np.empty(most + 1, np.int64)
         costs, count = np.empty(most), np.empty(1, np.int64)
-        _MERGED(self._handle, numbers, starts, costs, count)
+        CORE.merged_groups(self._handle, numbers, starts, costs, count)
         groups = PackedGroups(numbers[: starts[count[0]]], starts[: count[0] + 1])
         return list(zip(groups.members(), costs.tolist()))
 

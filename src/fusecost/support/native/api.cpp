@@ -4,7 +4,6 @@
 
 using namespace fusecost;
 
-EXPORTED fusecost_delete(Handle handle) {
-  delete handle;
-  return nullptr;
-}
+using Address = Handle;  // of one that Python no longer holds
+
+EXPORTED(delete_handle, Address handle) { delete handle; }

@@ -1,6 +1,6 @@
 // All that passes between Python and the core: integers, doubles, spans and handles. core.py is the other side.
 //
-// An exported function checks what it is given, and returns null or what went wrong.
+// An exported function checks what it is given, and throws what is wrong with it.
 #pragma once
 
 #include <mutex>
@@ -8,14 +8,21 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "arithmetic.hpp"
 
 #ifdef _WIN32
-#define EXPORTED extern "C" __declspec(dllexport) const char*
+#define VISIBLE __declspec(dllexport)
 #else
-#define EXPORTED extern "C" __attribute__((visibility("default"))) const char*
+#define VISIBLE __attribute__((visibility("default")))
 #endif
+
+// Starts the definition of what Python calls as `CORE.name`. Python takes the types of its parameters from their text.
+#define EXPORTED(name, ...)                                                                                      \
+  static void name##_body(__VA_ARGS__);                                                                          \
+  extern "C" VISIBLE const Export<const char*(__VA_ARGS__)> fusecost_##name{guarded<name##_body>, #__VA_ARGS__}; \
+  static void name##_body(__VA_ARGS__)
 
 namespace fusecost {
 
@@ -31,6 +38,7 @@ struct Span {
 
   T* begin() const { return data; }
   T* end() const { return data + size; }
+  auto copy() const { return std::vector<std::remove_const_t<T>>(begin(), end()); }
 
   T& operator[](Int at) const {
     require(0 <= at && at < size, "an index is outside its array");
@@ -73,29 +81,35 @@ const Kind& as(Handle handle) {
   return *found;
 }
 
-// An object that does change. One thread at a time works on it.
+// An object that does change.
 template <class State>
-class Locked : public Owned {
- public:
+struct Locked : Owned {
+  mutable std::mutex mutex;
+  mutable State state;
+
   template <class... Arguments>
-  explicit Locked(Arguments&&... arguments) : state_(std::forward<Arguments>(arguments)...) {}
-
-  template <class Job>
-  void use(Job job) const {
-    const std::lock_guard<std::mutex> lock(turn_);
-    job(state_);
-  }
-
- private:
-  mutable std::mutex turn_;
-  mutable State state_;
+  explicit Locked(Arguments&&... arguments) : state(std::forward<Arguments>(arguments)...) {}
 };
 
-template <class Job>
-const char* guarded(Job job) {
+// Its state, which is this thread's alone for as long as the lock lives.
+template <class State>
+std::pair<std::unique_lock<std::mutex>, State&> locked(Handle handle) {
+  const auto& its = as<Locked<State>>(handle);
+  return {std::unique_lock(its.mutex), its.state};
+}
+
+template <class Function>
+struct Export {
+  Function* function;
+  const char* parameters;
+};
+
+// Returns null, or what went wrong.
+template <auto BODY, class... Parameters>
+const char* guarded(Parameters... arguments) {
   thread_local std::string message;
   try {
-    job();
+    BODY(arguments...);
     return nullptr;
   } catch (const std::bad_alloc&) {
     return "out of memory";

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from functools import partial
 from threading import Lock
 from typing import Any, ClassVar, Self
 from weakref import finalize
@@ -9,12 +10,6 @@ from weakref import finalize
 import numpy as np
 
 from fusecost.support.native.build import build
-
-Int, Double = ctypes.c_int64, ctypes.c_double
-HandleOut = ctypes.POINTER(ctypes.c_void_p)
-
-_loading = Lock()
-_library: ctypes.CDLL | None = None
 
 
 class CoreError(RuntimeError):
@@ -24,7 +19,7 @@ class CoreError(RuntimeError):
 class Span(ctypes.Structure):
     """An array with its length. Each subclass takes NumPy arrays of one dtype."""
 
-    _fields_ = (("data", ctypes.c_void_p), ("size", Int))
+    _fields_ = (("data", ctypes.c_void_p), ("size", ctypes.c_int64))
     dtype: ClassVar[np.dtype[Any]]
     is_output: ClassVar[bool] = False
 
@@ -41,47 +36,17 @@ class Span(ctypes.Structure):
         return cls(array.ctypes.data, array.size)
 
 
-def _span(name: str, dtype: type, is_output: bool = False) -> type[Span]:
-    return type(name, (Span,), {"dtype": np.dtype(dtype), "is_output": is_output})
-
-
-Ints, IntsOut = _span("Ints", np.int64), _span("IntsOut", np.int64, is_output=True)
-Doubles, DoublesOut = _span("Doubles", np.float64), _span("DoublesOut", np.float64, is_output=True)
-Floats, FloatsOut = _span("Floats", np.float32), _span("FloatsOut", np.float32, is_output=True)
-Bytes, BytesOut = _span("Bytes", np.uint8), _span("BytesOut", np.uint8, is_output=True)
-
-
-class Function:
-    """One that an api.cpp exports. A test compiles these declarations against those."""
-
-    declared: ClassVar[dict[str, "Function"]] = {}
-
-    def __init__(self, name: str, *parameters: Any) -> None:
-        self.name, self.parameters = name, parameters
-        self._bound: Callable[..., bytes | None] | None = None
-        Function.declared[name] = self
-
-    def __call__(self, *arguments: Any) -> None:
-        problem = (self._bound or self._bind())(*arguments)
-        if problem == b"out of memory":
-            raise MemoryError
-        if problem:
-            raise CoreError(f"{self.name}: {problem.decode()}")
-
-    def _bind(self) -> Callable[..., bytes | None]:
-        function = _load()[self.name]
-        function.argtypes, function.restype = self.parameters, ctypes.c_char_p
-        self._bound = function
-        return function
+def _span(name: str, dtype: type) -> type[Span]:
+    return type(name, (Span,), {"dtype": np.dtype(dtype), "is_output": name.endswith("Out")})
 
 
 class Handle:
     """An object in the core, which lives as long as this does. `create` takes the arguments, and then a HandleOut."""
 
-    def __init__(self, create: Function, *arguments: Any) -> None:
+    def __init__(self, create: Callable[..., None], *arguments: Any) -> None:
         self._address = ctypes.c_void_p()
         create(*arguments, ctypes.byref(self._address))
-        finalize(self, _DELETE, self._address).atexit = False
+        finalize(self, CORE.delete_handle, self._address).atexit = False
 
     @classmethod
     def from_param(cls, handle: Any) -> ctypes.c_void_p:
@@ -97,12 +62,45 @@ class HoldsHandles:
         return {name: value for name, value in vars(self).items() if not isinstance(value, Handle)}
 
 
-_DELETE = Function("fusecost_delete", ctypes.c_void_p)
+_ITEMS = {"Ints": np.int64, "Doubles": np.float64, "Floats": np.float32, "Bytes": np.uint8}
+_TYPES: dict[str, Any] = {
+    "Int": ctypes.c_int64,
+    "double": ctypes.c_double,
+    "Handle": Handle,
+    "HandleOut": ctypes.POINTER(ctypes.c_void_p),
+    "Address": ctypes.c_void_p,
+    **{name + way: _span(name + way, dtype) for name, dtype in _ITEMS.items() for way in ("", "Out")},
+}
 
 
-def _load() -> ctypes.CDLL:
-    global _library
-    with _loading:
-        if _library is None:
-            _library = ctypes.CDLL(str(build()))  # an installed package has it built; a checkout builds after an edit
-        return _library
+class _Export(ctypes.Structure):
+    _fields_ = (("function", ctypes.c_void_p), ("parameters", ctypes.c_char_p))
+
+
+class _Core:
+    """Has each function that an api.cpp exports, from its first use on."""
+
+    _loading = Lock()
+    _library: ctypes.CDLL | None = None
+
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        with self._loading:  # an installed package has it built; a checkout builds after an edit
+            library = self._library = self._library or ctypes.CDLL(str(build()))
+        if not hasattr(library, f"fusecost_{name}"):
+            raise AttributeError(f"the core exports no {name!r}")
+        export = _Export.in_dll(library, f"fusecost_{name}")
+        types = [_TYPES[parameter.split()[0]] for parameter in export.parameters.decode().split(",")]
+        function = ctypes.CFUNCTYPE(ctypes.c_char_p, *types)(export.function)
+        function.errcheck = partial(_raise_for, name)
+        setattr(self, name, function)
+        return function
+
+
+def _raise_for(name: str, problem: bytes | None, *_: object) -> Any:
+    if problem == b"out of memory":
+        raise MemoryError
+    if problem:
+        raise CoreError(f"{name}: {problem.decode()}")
+
+
+CORE = _Core()

@@ -1,7 +1,7 @@
 // What every stage shares while it predicts Inductor's code for one group.
 #pragma once
 
-#include "features/core/rows.hpp"
+#include "features/core/traffic.hpp"
 
 namespace fusecost::inductor {
 
@@ -38,8 +38,7 @@ struct State {
   const Loop* made_in = nullptr;
   bool is_loaded = false;
   const Kernel *read_in = nullptr, *written_in = nullptr;  // the latest to do so
-  double used_bytes = 0, line_bytes = 0;                   // that `read_in` reads
-  double footprint = -1;                                   // until it is known to be in memory
+  Touched read{};                                          // by `read_in`
 };
 
 struct Context {

@@ -40,15 +40,6 @@ inline void fill_stores(Loop& loop, Context& context) {
   }
 }
 
-inline void fill_loops(List<Kernel>& kernels, Context& context) {
-  for (Kernel& kernel : kernels) {
-    for (Loop& loop : kernel.loops) fill_ops_and_loads(loop, context);
-  }
-  for (Kernel& kernel : kernels) {
-    for (Loop& loop : kernel.loops) fill_stores(loop, context);
-  }
-}
-
 // The step that a library runs in the place of this kernel, if there is one.
 inline const Step* library_step(const Kernel& kernel) {
   const Buffer& first = *kernel.loops[0].buffers[0];
@@ -99,8 +90,7 @@ inline void describe_evaluations(Row row, const Group& group, const List<double>
 
 inline void describe_main_loop(Row row, const List<Outline>& outlines) {
   const Outline& main = *std::max_element(outlines.begin(), outlines.end());
-  const auto& main_columns = COLUMNS_OF("main.", OUTLINE);
-  for (std::size_t at = 1; at < main.size(); ++at) row[main_columns[at - 1]] = main[at];
+  set_columns(row, COLUMNS_OF("main.", OUTLINE), main);
   const double work = sum(outlines, [](const Outline& outline) { return outline[0]; });
   AT("main.share") = main[0] / (work ? work : 1);
   List<double> sizes;
@@ -153,8 +143,7 @@ inline void count_kernels(Row row, const List<Kernel>& kernels, Context& context
   if (outlines.empty()) return;
   describe_main_loop(row, outlines);
   describe_largest_reduction(row, kernels);
-  const auto& launch_columns = COLUMNS_OF("launch.", launches::LAUNCH);
-  for (std::size_t at = 1; at < launch.size(); ++at) row[launch_columns[at - 1]] = launch[at];
+  set_columns(row, COLUMNS_OF("launch.", launches::LAUNCH), launch);
 }
 
 // A group through all the stages.
@@ -165,25 +154,23 @@ struct Lowered {
 
   Lowered(const Group& group, Workspace& workspace, const Codegen& codegen)
       : context{workspace, codegen}, buffers(Lowering(context).lower(group)), kernels(schedule(buffers, context)) {
-    fill_loops(kernels, context);
+    for (const auto fill : {fill_ops_and_loads, fill_stores}) {  // what is stored depends on every loop's loads
+      for (Kernel& kernel : kernels) {
+        for (Loop& loop : kernel.loops) fill(loop, context);
+      }
+    }
   }
 };
 
-inline List<InMemory> count(Row row, const Group& group, Workspace& workspace, const Codegen& codegen) {
+inline void count(Row row, const Group& group, Workspace& workspace, const Codegen& codegen) {
   Lowered lowered(group, workspace, codegen);
-  List<const Value*> values;
-  values.reserve(workspace.places());
-  for (const Kernel& kernel : lowered.kernels) count_kernel_traffic(row, kernel, lowered.context, values);
+  for (const Kernel& kernel : lowered.kernels) count_traffic(row, kernel, lowered.context);
   count_kernels(row, lowered.kernels, lowered.context);
   describe_evaluations(row, group, count_evaluations(lowered.kernels, group, workspace));
-  List<InMemory> in_memory;
-  in_memory.reserve(values.size());
-  for (const Value* value : values) {
+  for (const Value* value : workspace.in_memory) {
     const State& state = lowered.context.states[value];
     if (state.made_in && !state.is_part_of_another) AT("allocations") += 1;
-    in_memory.push_back({value, state.footprint});
   }
-  return in_memory;
 }
 
 }  // namespace fusecost::inductor

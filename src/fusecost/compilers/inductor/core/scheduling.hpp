@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lowering.hpp"
+#include "support/native/disjoint_sets.hpp"
 #include "walk.hpp"
 
 namespace fusecost::inductor {
@@ -44,26 +45,14 @@ struct Kernel {
 };
 
 struct Slot {
+  std::size_t number;
   const Buffer* buffer;
   const Reduction* reduction;
   Int stage = 0;
   Int phase = 0;  // reductions that must finish before it, within its kernel
-  Slot* leader = nullptr;
-  List<Slot*>* component = nullptr;
-
-  Slot* root() {
-    Slot* slot = this;
-    while (slot->leader) {
-      if (slot->leader->leader) slot->leader = slot->leader->leader;  // halves the path
-      slot = slot->leader;
-    }
-    return slot;
-  }
-
-  void join(Slot* other) {
-    if (root() != other->root()) root()->leader = other->root();
-  }
 };
+
+using Components = DisjointSets<List<std::size_t>>;  // of the slots that may share a kernel
 
 inline const Reduction* reduction_of(const Buffer& buffer, const Codegen& codegen) {
   if (!buffer.space) return nullptr;
@@ -90,7 +79,7 @@ inline bool can_follow(const Slot& maker, const Slot& slot, const Move& load) {
   return load.access == reduction->space;  // each row's result is broadcast back along that row
 }
 
-inline void place_slot(Slot& slot, Context& context) {
+inline void place_slot(Slot& slot, Components& components, Context& context) {
   List<Slot*> makers;
   for (const Move* load : slot.buffer->body->loads) {
     for (Slot* maker : context.states[load->value].makers) {
@@ -111,7 +100,7 @@ inline void place_slot(Slot& slot, Context& context) {
   for (Slot* maker : makers) {
     if (maker->stage != slot.stage) continue;
     slot.phase = std::max(slot.phase, maker->phase + bool(maker->buffer->space));
-    slot.join(maker);
+    components.join(maker->number, slot.number);
   }
 }
 
@@ -153,30 +142,28 @@ inline List<Kernel> schedule(const List<Buffer>& buffers, Context& context) {
     return kernels;
   }
   List<Slot> slots;
-  for (const Buffer& buffer : buffers) slots.push_back({&buffer, reduction_of(buffer, codegen)});
-  Map<std::pair<Int, const void*>, Slot*> first;  // in a stage, to make a load or to copy a concatenation's piece
+  for (const Buffer& buffer : buffers) slots.push_back({slots.size(), &buffer, reduction_of(buffer, codegen)});
+  Components components(slots.size());
+  Map<std::pair<Int, const void*>, std::size_t> first;  // in a stage, to make a load or to copy a concatenation's piece
   for (Slot& slot : slots) {
     const Buffer& buffer = *slot.buffer;
     const Form form = buffer.step->form;
-    place_slot(slot, context);
+    place_slot(slot, components, context);
+    const auto join_first_with = [&](const void* shared) {
+      components.join(first.try_emplace({slot.stage, shared}, slot.number).first->second, slot.number);
+    };
     for (const Value* value : buffer.values) context.states[value].makers.push_back(&slot);
-    for (const Move* load : buffer.body->loads) {
-      if (form != Form::LIBRARY) slot.join(first.try_emplace({slot.stage, load}, &slot).first->second);
-    }
+    if (form != Form::LIBRARY) std::for_each(buffer.body->loads.begin(), buffer.body->loads.end(), join_first_with);
     if (codegen.is_triton && form == Form::CONCAT && buffer.body->ops.empty() && !slot.stage) {
-      slot.join(first.try_emplace({0, buffer.step}, &slot).first->second);  // one kernel copies all the inputs' pieces
+      join_first_with(buffer.step);  // one kernel copies all the inputs' pieces
     }
   }
-  List<List<Slot*>*> components;
-  for (Slot& slot : slots) {
-    auto*& component = slot.root()->component;
-    if (!component) {
-      component = scratch_copy(List<Slot*>{});
-      components.push_back(component);
-    }
-    component->push_back(&slot);
+  List<List<Slot*>> by_root(slots.size());
+  for (Slot& slot : slots) by_root[components.root(slot.number)].push_back(&slot);
+  for (const Slot& slot : slots) {
+    const List<Slot*>& component = by_root[components.root(slot.number)];
+    if (component[0] == &slot) add_kernels(component, kernels);
   }
-  for (const auto* component : components) add_kernels(*component, kernels);
   return kernels;
 }
 

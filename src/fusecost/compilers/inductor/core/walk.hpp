@@ -49,8 +49,8 @@ inline void order_loops(Walk& path, const AxesSet& addresses, const AxesSet& div
   for (std::size_t at = 1; at < bounds.size(); ++at) {
     const Int start = bounds[at - 1];
     if (path.span <= start && start < times(path.span, path.inner)) continue;
-    const double reach = sum(addresses, [&](auto* axes) { return double(std::abs(along(axes, start))); });
-    waiting.push_back({reach, {start, floor_div(bounds[at], start)}});
+    const double distance = sum(addresses, [&](auto* axes) { return double(std::abs(along(axes, start))); });
+    waiting.push_back({distance, {start, floor_div(bounds[at], start)}});
   }
   std::sort(waiting.begin(), waiting.end());
   path.loops = {{path.span, path.inner}};

@@ -15,7 +15,7 @@ inline double call_cost(const Step& step) {
 class Counter {
  public:
   Counter(Row its_row, Workspace& workspace, Int threads, bool is_early)
-      : row(its_row), workspace_(workspace), values_(workspace), threads_(threads), is_early_(is_early) {}
+      : row(its_row), workspace_(workspace), threads_(threads), is_early_(is_early) {}
 
   void count(const Kernel& kernel, Kernels& kernels) {
     AT("kernels") += 1;
@@ -39,27 +39,17 @@ class Counter {
     describe(kernel, nest, bodies);
   }
 
-  List<InMemory> in_memory() {
-    List<InMemory> found;
-    for (const Value* value : touched_) found.push_back({value, values_[value].footprint});
-    return found;
-  }
-
  private:
-  struct OfValue {
-    double footprint = -1;  // until it is known to be in memory
-    const Kernel* read_in = nullptr;
-    double used = 0, lines = 0;
-  };
-
   void count_library_call(const Step& step) {
     const bool is_half = any(step.reads, [](const Read& read) { return read.value->dtype->bytes == 2; });
     count_operations(row, step, is_half);
     if (step.product) count_product(row, step, is_half);
     for (const Read& read : step.reads) {
-      if (!read.value->is_immediate) move_bytes(COLUMN("bytes.read"), read.value, read.value->bytes(), 0);
+      if (!read.value->is_immediate)
+        count_bytes(row, COLUMN("bytes.read"), {read.value, read.value->bytes()}, workspace_);
     }
-    for (const Value* value : step.outputs) move_bytes(COLUMN("bytes.written"), value, value->bytes(), 0);
+    for (const Value* value : step.outputs)
+      count_bytes(row, COLUMN("bytes.written"), {value, value->bytes()}, workspace_);
   }
 
   // How often a thread runs this code. Vector code runs both sides of a branch on its own axis.
@@ -154,33 +144,14 @@ class Counter {
   }
 
   void count_traffic(const Kernel& kernel, const Nest& nest) {
-    List<const Value*> read;
-    for (const auto& [move, use] : nest.loads) {
-      OfValue& its = values_[move->value];
-      if (std::exchange(its.read_in, &kernel) != &kernel) {
-        read.push_back(move->value);
-        its.used = its.lines = 0;
-      }
-      its.used += move->used_bytes * use.copies;
-      its.lines += move->line_bytes * use.copies;
-    }
-    for (const Value* value : read) {
-      const Move* whole = workspace_.move(value, value->own);
-      const double used = std::min(values_[value].used, whole->used_bytes);
-      move_bytes(COLUMN("bytes.read"), value, used, std::min(values_[value].lines, whole->line_bytes));
-    }
+    List<Touched> loads;
+    loads.reserve(nest.loads.size());
+    for (const auto& [move, use] : nest.loads) add_move(loads, *move, use.copies, workspace_);
+    for (const Touched& read : loads) count_bytes(row, COLUMN("bytes.read"), read, workspace_);
     for (const Value* value : kernel.root().outputs) {
       const double changed = kernel.root().form == Form::SCATTER ? double(kernel.root().size) : double(value->size);
-      move_bytes(COLUMN("bytes.written"), value, changed * value->dtype->bytes, 0);
+      count_bytes(row, COLUMN("bytes.written"), {value, changed * value->dtype->bytes}, workspace_);
     }
-  }
-
-  void move_bytes(int column, const Value* value, double used, double lines) {
-    row[column] += used;
-    AT("bytes.overfetched") += std::max(lines - used, 0.0);
-    double& footprint = values_[value].footprint;
-    if (footprint < 0) touched_.push_back(value);
-    footprint = std::max({footprint, used, lines});
   }
 
   // By the loop that does the most.
@@ -228,19 +199,16 @@ class Counter {
 
   Row row;
   Workspace& workspace_;
-  PerValue<OfValue> values_;
-  List<const Value*> touched_;
   Int threads_;
   bool is_early_, is_tiled_ = false;
   double speedup_ = 1, most_work_ = 0;
 };
 
-inline List<InMemory> count(Row row, const Group& group, Workspace& workspace, Int threads, bool is_early) {
+inline void count(Row row, const Group& group, Workspace& workspace, Int threads, bool is_early) {
   AT("release.early") = is_early;
   Kernels kernels(group, workspace);
   Counter counter(row, workspace, threads, is_early);
   for (const Kernel& kernel : kernels.all) counter.count(kernel, kernels);
-  return counter.in_memory();
 }
 
 }  // namespace fusecost::xla

@@ -1,7 +1,7 @@
 // The kernels that XLA makes of a group: one for each value that is stored, with all else inlined into it.
 #pragma once
 
-#include "features/core/rows.hpp"
+#include "features/core/traffic.hpp"
 
 namespace fusecost::xla {
 

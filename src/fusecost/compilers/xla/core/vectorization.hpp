@@ -38,12 +38,12 @@ inline bool is_call(const Step& step, bool is_early) {
 // division. The emitter of loops sees that contiguous rows need none, but that of tiles does not.
 inline bool wraps(const Move& move, const Loop& loop, bool is_tiled) {
   if (move.address.irregular) return true;
-  const Int reach = times(loop.span, loop.trips);
+  const Int row_span = times(loop.span, loop.trips);
   if (is_tiled && loop.unrolled == 1 && along(move.address.axes, 1) == 1 && move.value->row < loop.trips) return true;
   Int end = 1;
   for (const Axis& axis : move.address.axes->list) {
     end = times(end, axis.first);
-    if (end > loop.span) return end < reach && &axis != &move.address.axes->list.back();
+    if (end > loop.span) return end < row_span && &axis != &move.address.axes->list.back();
   }
   return false;
 }
