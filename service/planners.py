@@ -3,6 +3,7 @@
 import asyncio
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +16,9 @@ from fusecost.service.graph_store import GraphStore
 from fusecost.service.messages import ExplainRequest, PlanRequest, ViewRequest
 from fusecost.service.problems import out_of_time, overloaded
 from fusecost.service.settings import Settings
+from fusecost.support.diagnostics import MAX_NAMED, Diagnostic
 from fusecost.support.json_text import json_bytes
+from fusecost.support.prose import listed
 from fusecost.support.worker_pool import WorkerPool, answer, ask
 from fusecost.support.workers import Supervisor, WorkerLostError, lower_priority, time_limit
 
@@ -64,7 +67,15 @@ def _search(job: Job, store: GraphStore) -> bytes:
     if isinstance(request, ExplainRequest):
         first, second = request.nodes
         return json_bytes(explain(graph, first, second, model, job.options))
+    if isinstance(request, ViewRequest) and request.form == "view" and graph.diagnostics:
+        graph = replace(graph, diagnostics=tuple(map(_with_advice_for_the_page, graph.diagnostics)))
     outcome = planning.search(graph, model, job.options)
     if isinstance(request, ViewRequest):
         return PlannedFile(request.file, source, request.dims, graph, model, outcome).written_as(request.form)
     return json_bytes(outcome.plan.to_json())
+
+
+def _with_advice_for_the_page(diagnostic: Diagnostic) -> Diagnostic:
+    """The page has fields where the command line has flags."""
+    dims = diagnostic.dims
+    return diagnostic._replace(advice=f"Set it under Sizes, as {listed(dims, MAX_NAMED)}") if dims else diagnostic

@@ -104,6 +104,14 @@ def test_errors_are_problem_documents(http, route, body, status, culprit):
     assert culprit in answer.json()["detail"]
 
 
+def test_the_front_page_is_told_which_sizes_were_guessed(http):
+    guess = {"code": "trips", "message": "assumed 1", "advice": "Set it with --dim w:trips=COUNT", "dims": ["w:trips"]}
+    guessed = SOURCE | {"warnings": [f"{guess['message']}. {guess['advice']}"], "reader_diagnostics": [guess]}
+    view = http.post("/v1/view", json=guessed, timeout=60).json()
+    assert view["guessed_dims"] == ["w:trips"]
+    assert "assumed 1. Set it under Sizes, as w:trips" in view["warnings"]
+
+
 def test_a_huge_body_is_refused_before_it_is_sent(url):
     with socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=30) as connection:
         connection.sendall(b"POST /v1/graphs HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000000000\r\n\r\n")

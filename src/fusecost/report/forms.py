@@ -9,6 +9,7 @@ from fusecost.report.exports import as_dot, as_model_explorer
 from fusecost.report.pages import page
 from fusecost.report.plan_view import Subject, plan_view
 from fusecost.search.planning import Outcome
+from fusecost.support.diagnostics import by_kind
 from fusecost.support.errors import InputError
 from fusecost.support.json_text import json_bytes
 
@@ -26,10 +27,11 @@ class PlannedFile(NamedTuple):
 
     def written_as(self, form: Form) -> bytes:
         match form:
-            case "view" | "page":
-                subject = Subject(self.name, self.source.sizes_used(self.dims, self.graph), self.source.names())
-                view = plan_view(self.outcome, self.model, subject, self.diff)
-                return json_bytes(view) if form == "view" else page("plan", view)
+            case "view":
+                guessed = [name for first, *_ in by_kind(self.graph.diagnostics) for name in first.dims]
+                return json_bytes(self._view() | {"guessed_dims": guessed})
+            case "page":
+                return page("plan", self._view())
             case "json":
                 return json_bytes(self.outcome.plan.to_json())
             case "dot":
@@ -38,6 +40,10 @@ class PlannedFile(NamedTuple):
                 return json_bytes(as_model_explorer(self.outcome))
             case "onnx":
                 return self._as_onnx()
+
+    def _view(self) -> dict[str, Any]:
+        subject = Subject(self.name, self.source.sizes_used(self.dims, self.graph), self.source.names())
+        return plan_view(self.outcome, self.model, subject, self.diff)
 
     def _as_onnx(self) -> bytes:
         from fusecost.readers.onnx.source import OnnxSource  # ONNX is slow to import
