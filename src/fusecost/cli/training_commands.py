@@ -4,7 +4,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ from fusecost.search.options import Options
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import is_stream, write_whole
 from fusecost.support.json_text import json_text
+from fusecost.support.plugins import require_extra
 from fusecost.training import evaluation, fitting
 from fusecost.training.libsvm import check_sidecar_is_free, sidecar, write_rows
 from fusecost.training.profiles import Profiled
@@ -71,8 +71,8 @@ def _row_file_format(args: Namespace) -> str:
             raise InputError(f"--schema {args.schema} has no column names, so it is written only as libsvm")
         warn([f"{args.output} will hold libsvm rows, whatever its suffix; --schema {args.schema} has no other format"])
         return "libsvm"
-    if format_ == "parquet" and not find_spec("pyarrow"):
-        raise InputError("this needs pyarrow; install fusecost with its `parquet` extra")
+    if format_ == "parquet":
+        require_extra("parquet", "pyarrow")
     return format_
 
 

@@ -1,6 +1,5 @@
 """A tuned compile of one forward or backward graph. Real inputs come only with its first call, so the race is then."""
 
-import json
 from collections.abc import Callable, Set
 from functools import partial
 from time import monotonic
@@ -24,6 +23,7 @@ from fusecost.measure.tuning.tuner import Tuner
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.torch.fx import read_fx, with_sources
 from fusecost.report.account import MOST_PLACES
+from fusecost.support.json_text import json_text
 from fusecost.support.prose import counted, listed
 from fusecost.support.warning import warn_once
 
@@ -111,7 +111,7 @@ def _key(tuner: Tuner, inner: InnerGraph) -> str:
     graphs = [graph_to_json(read_fx(graph, "aot")) for graph in inner.graphs]
     inputs = [f"{each.device} {each.shape}" if isinstance(each, torch.Tensor) else "" for each in inner.inputs]
     passes = {"before": config.post_grad_custom_pre_pass, HOOK: inner.users_pass}
-    settings = json.dumps(config.save_config_portable() | passes, sort_keys=True, default=_identity)
+    settings = json_text(config.save_config_portable() | passes, sort_keys=True, default=_identity)
     gpu = torch.cuda.get_device_name() if any(each.startswith("cuda") for each in inputs) else ""
     machine = torch.__version__, torch.backends.cpu.get_cpu_capability(), gpu
     return tuner.key(graphs, inputs, settings, machine, code_digest())

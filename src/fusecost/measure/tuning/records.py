@@ -1,7 +1,5 @@
 """What tuning keeps on disk: a result for each graph, and a data set of all its timings."""
 
-import hashlib
-import json
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -18,6 +16,7 @@ from fusecost.measure.tuning.racing import Comparison
 from fusecost.search.climbing.timed import Structures, Timed
 from fusecost.support.errors import InputError
 from fusecost.support.files import write_whole
+from fusecost.support.json_text import json_digest, json_text
 from fusecost.support.user_cache import cache_folder
 from fusecost.support.warning import warn_once
 
@@ -49,7 +48,7 @@ class _Stored(BaseModel, strict=True, allow_inf_nan=False):
 
 
 def digest_of(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return json_digest(parts, sort_keys=True)
 
 
 def load(key: str) -> Tuned | None:
@@ -72,7 +71,7 @@ def save(key: str, tuned: Tuned) -> None:
         "comparison": tuned.comparison and asdict(tuned.comparison),
     }
     with if_possible():
-        write_whole(_path(key), json.dumps(stored).encode())
+        write_whole(_path(key), json_text(stored).encode())
 
 
 def cached_recording(target: dict[str, Any]) -> Recording:
