@@ -4,7 +4,7 @@ pad --> exp --> add     A cut after `pad` gives it a kernel of its own, which bo
    \\--> mul
 """
 
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Collection, Iterable, Sequence, Set
 
 from fusecost.graph.changes.kernels import Kernels, under
 from fusecost.graph.changes.kinds import Edit, StoringKind
@@ -26,6 +26,10 @@ class Split(StoringKind):
     def offers(self, plan: Kernels, node: int, tensor: str) -> bool:
         return not plan.is_stored(tensor) and may_store(plan.flow, node)
 
+    def edits(self, plan: Kernels, node: int) -> Iterable[Edit]:
+        tensor = plan.result(node)
+        return super().edits(plan, node) if tensor and plan.graph.tensors[tensor].numel >= LEAST_ELEMENTS else []
+
     def touched(self, plan: Kernels, edit: Edit) -> Set[int]:
         """Any other kernel goes on computing the value for itself."""
         places = super().touched(plan, edit)
@@ -44,10 +48,6 @@ class Split(StoringKind):
         marks ^= {(flow.nodes[edit.node].outputs[0], self.name) for edit in edits}
         after = [kernel_of(flow, root, boundary) for root in sorted(roots)]
         return others + [under(flow, kernel, marks) for kernel in after]
-
-    def might_matter(self, plan: Kernels, edit: Edit) -> bool:
-        is_large = plan.graph.tensors[plan.flow.nodes[edit.node].outputs[0]].numel >= LEAST_ELEMENTS
-        return is_large and super().might_matter(plan, edit)
 
     def toll_us(self, mean_kernel_us: float) -> float:
         return SHARE_OF_MEAN_KERNEL * mean_kernel_us
