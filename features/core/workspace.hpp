@@ -25,6 +25,7 @@ struct Role {
   Int place = 0;  // among the values that this group has touched
   Int readers = 0;
   Mark mark = INLINE;
+  Int foreign_mark = 0;  // of another package's kind of change; it only tells structures apart
   bool is_written = false;
   double footprint = -1;  // the bytes of it that the group touches, once it is known to be in memory
   std::size_t entry = 0;  // in the latest list of touched values to hold it; see traffic.hpp
@@ -92,7 +93,10 @@ class Workspace {
     for (std::size_t left = next.count(); left > 0; --left) role(read_value(next)).is_written = true;
     for (std::size_t left = next.count(); left > 0; --left) {
       const Value* value = read_value(next);
-      role(value).mark = Mark(next.index(MARKS));
+      const Int mark = next.integer();
+      require(mark >= 0, "there is no such mark");
+      role(value).mark = mark < MARKS ? Mark(mark) : INLINE;
+      role(value).foreign_mark = mark < MARKS ? 0 : mark;
     }
     for (const Int number : group.nodes) {
       for (const Value* value : program.nodes[number].offers) {

@@ -48,9 +48,10 @@ def test_two_marks_that_each_lose_are_made_together():
     nodes = node("a", "Sin", "x"), node("b", "Erf", "y"), node("c", "Add", "a", "b"), node("d", "Neg", "c")
     loaded = graph({"x": [512, 512], "y": [512, 512]}, *nodes)
 
-    def time_us(_, marks):
-        cut = {tensor for tensor, mark in marks.items() if mark == "cut"}
-        return (400 if cut >= {"a", "b"} else 1000) + 50 * len(cut)
+    def time_us(names, marks):
+        """The sum is slow while either of its operands is inlined into it."""
+        is_slow = "c" in names and any(name in names and marks.get(name) != "cut" for name in "ab")
+        return 1000 * is_slow + 20 * len(names) + 50 * len(marks)
 
     assert marks(fusecost.plan(loaded, Scripted("cpp", time_us), AMEND)) == {"a": "cut", "b": "cut"}
 
@@ -69,7 +70,7 @@ def test_a_kernel_of_hundreds_of_nodes_is_amended():
     chain = (node(name, "Neg", before) for before, name in zip(names, names[1:]))
     loaded = graph({"x": [512], "b": [512, 512]}, node("s", "Atan", "x"), node("wide", "Add", "s", "b"), *chain)
     assert max(len(kernel.nodes) for kernel in own_plan(loaded, model_for("cpp").target).at.values()) > 128
-    scorer = Scripted("cpp", lambda _, marks: 300 if marks.get("s") == "cut" else 1000)
+    scorer = Scripted("cpp", lambda names, marks: 1000 if {"s", "wide"} <= names and marks.get("s") != "cut" else 100)
     assert marks(fusecost.plan(loaded, scorer, AMEND)) == {"s": "cut"}
 
 
