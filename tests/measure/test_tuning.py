@@ -10,11 +10,12 @@ import pytest
 from helpers import ROOT, document, graph, node
 
 import fusecost
+from fusecost.compilers.closeness import are_close
 from fusecost.measure.protocol import Answer
 from fusecost.measure.runner import Description
 from fusecost.measure.tuning import records
 from fusecost.measure.tuning.belief import Belief, Guess
-from fusecost.measure.tuning.racing import Comparison, are_close, race
+from fusecost.measure.tuning.racing import Comparison, race
 from fusecost.measure.tuning.tuner import Tuner
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.report.account import account

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from fusecost.compilers.closeness import are_close, tolerance
 from fusecost.compilers.inductor.copies import TensorCopies
 from fusecost.compilers.inductor.variation import vary
-from fusecost.measure.tuning.racing import Comparison, are_close, race, tolerance
+from fusecost.measure.tuning.racing import Comparison, race
 from fusecost.measure.turns import seconds_of
 
 Compiled = Callable[[list[Any]], Any]  # it may empty the list

@@ -16,19 +16,14 @@ import torch
 from torch import fx
 from torch._inductor import ir
 from torch._inductor.fx_utils import get_node_storage
-from torch._inductor.lowering import clone, expand, register_lowering, to_dtype
-from torch._inductor.virtualized import V
+from torch._inductor.lowering import clone, expand, to_dtype
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
+from fusecost.compilers.inductor.fx_ops import define_op, give_example_value
 from fusecost.compilers.inductor.updates import DTYPES
 
 aten = torch.ops.aten
 _VIEW_OF = {aten.slice_scatter.default: aten.slice.Tensor, aten.select_scatter.default: aten.select.int}
-
-_LIBRARY = torch.library.Library("fusecost", "FRAGMENT")
-_LIBRARY.define("update(Tensor array, Tensor window, Tensor values) -> Tensor")  # the window is a view of the array
-_LIBRARY.impl("update", lambda array, window, values: torch.empty_like(array), "Meta")
-_UPDATE = torch.ops.fusecost.update.default
 
 
 def _lower_update(array: Any, window: Any, values: Any) -> Any:
@@ -43,7 +38,12 @@ def _lower_update(array: Any, window: Any, values: Any) -> Any:
     return array
 
 
-register_lowering(_UPDATE, type_promotion_kind=None)(_lower_update)
+_UPDATE = define_op(
+    "update(Tensor array, Tensor window, Tensor values) -> Tensor",  # the window is a view of the array
+    _lower_update,
+    lambda array, window, values: torch.empty_like(array),
+    "Meta",
+)
 
 
 def is_possible(node: fx.Node) -> bool:
@@ -141,6 +141,5 @@ def _outermost_view(update: Any) -> Any:
 
 def _call(op: Any, tensor: fx.Node, *others: Any) -> fx.Node:
     node = tensor.graph.call_function(op, (tensor, *others))
-    with V.fake_mode:
-        node.meta["val"] = op(*fx.map_arg(node.args, lambda source: source.meta["val"]))
+    give_example_value(node)
     return node

@@ -7,18 +7,15 @@ from typing import Any
 import torch
 from torch import fx
 from torch._inductor import ir
-from torch._inductor.lowering import register_lowering, to_dtype
+from torch._inductor.lowering import to_dtype
 from torch._inductor.virtualized import V
 from torch._ops import OpOverload
 
+from fusecost.compilers.inductor.fx_ops import define_op
 from fusecost.compilers.inductor.roundings import HALVES
 from fusecost.graph.types import Mark
 
 CUTS = "fusecost_cut_buffers"  # kept on a marked graph's output node, so that it ends with the compile
-
-_LIBRARY = torch.library.Library("fusecost", "FRAGMENT")
-_LIBRARY.define("mark(Tensor value, bool cut) -> Tensor")
-_LIBRARY.impl("mark", lambda value, cut: value.clone(), "CompositeExplicitAutograd")
 
 
 def _lower_mark(value: Any, cut: bool) -> Any:
@@ -40,12 +37,12 @@ def _stored(value: Any, cut: bool) -> Any:
     return value
 
 
-register_lowering(torch.ops.fusecost.mark.default, type_promotion_kind=None)(_lower_mark)
+_MARK = define_op("mark(Tensor value, bool cut) -> Tensor", _lower_mark, lambda value, cut: value.clone())
 
 
 def marked(value: torch.Tensor, mark: Mark) -> Any:
     """For a function that is being traced."""
-    return value if mark == "inline" else torch.ops.fusecost.mark.default(value, mark == "cut")
+    return value if mark == "inline" else _MARK(value, mark == "cut")
 
 
 def put_markers(nodes: Iterable[fx.Node], mark: Mark) -> None:
@@ -66,7 +63,7 @@ def _has_memory_of_its_own(node: Any) -> bool:
 def _put_marker(node: fx.Node, mark: Mark) -> None:
     readers = list(node.users)
     with node.graph.inserting_after(node):
-        marker = node.graph.call_function(torch.ops.fusecost.mark.default, (node, mark == "cut"))
+        marker = node.graph.call_function(_MARK, (node, mark == "cut"))
     marker.meta["val"] = node.meta["val"]
     for reader in readers:
         reader.replace_input_with(node, marker)

@@ -12,10 +12,10 @@ from torch._inductor import config, custom_graph_pass
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch._inductor.pattern_matcher import stable_topological_sort
-from torch._inductor.virtualized import V
 
 from fusecost.compilers.inductor.aliasing import can_guard, guarded
 from fusecost.compilers.inductor.enforcement import enforcing_cuts
+from fusecost.compilers.inductor.fx_ops import give_example_value
 from fusecost.compilers.inductor.steering import GraphPass, Marking, Steering
 
 HOOK = "post_grad_custom_post_pass"
@@ -62,11 +62,11 @@ class InnerGraph:
 
     def compile(self, marks: Marking, cache_key: str | None, seconds: float = inf) -> Any:
         """In every compile, the passes give new nodes the same names. Scheduling fails once the seconds are over."""
-        key = cache_key and f"{cache_key} {self.is_guarded}"
 
         def compile_with(steer: GraphPass) -> Any:
             self._untouched.restore()
-            with config.patch({HOOK: _MarkingPass(steer, key, self.users_pass)}), enforcing_cuts(seconds):
+            ours = _MarkingPass(steer, self.users_pass, cache_key, self.is_guarded)
+            with config.patch({HOOK: ours}), enforcing_cuts(seconds):
                 return compile_fx_inner(self.module, self.inputs, **self.named)
 
         return Steering(marks, lambda graph: self.is_guarded and self.is_outermost(graph)).compile(compile_with)
@@ -87,10 +87,23 @@ def marked_compile(
     on_fallback: Callable[[Exception], None],
 ) -> Callable[[], Any]:
     """Returns the compile without starting it, so that whatever this raises leaves the module untouched."""
-    is_guarded = can_guard(inputs)
-    inner = partial(_compile_inner, _users_pass(settings), is_guarded, compile_inner, on_fallback)
+    theirs, is_guarded = _users_pass(settings), can_guard(inputs)
+
+    def inner(part: fx.GraphModule, its_inputs: Sequence[Any], **named: Any) -> Any:
+        """For a backward graph it is called long after the backend has returned."""
+        graph = InnerGraph(theirs, is_guarded, part, its_inputs, named)
+        try:
+            return compile_inner(graph)
+        except MemoryError:
+            raise
+        except Exception as error:
+            failure = error
+        compiled = graph.compile_stock()
+        on_fallback(failure)  # only now is it clear that the fault was not Inductor's own, or the user's
+        return compiled
+
     # This pass gives AOTAutograd's cache our key. Each inner compile puts one in its place that makes the marks.
-    keyed = _with_pass(settings, lambda graph: None, cache_key and f"{cache_key} {is_guarded}")
+    keyed = settings | {HOOK: _MarkingPass(lambda graph: None, theirs, cache_key, is_guarded)}
     named: dict[str, Any] = {"inner_compile": inner, "config_patches": keyed}
     inspect.signature(compile_fx).bind(module, inputs, **named)
     untouched = _Untouched(module)
@@ -109,47 +122,20 @@ def marked_package(
 
     def package_with(steer: GraphPass) -> str:
         with enforcing_cuts():
-            return package(_with_pass(settings, steer, cache_key))
+            return package(settings | {HOOK: _MarkingPass(steer, _users_pass(settings), cache_key, is_guarded=False)})
 
     return Steering(marks, lambda graph: False).compile(package_with)
-
-
-def _with_pass(settings: Mapping[str, Any], steer: GraphPass, cache_key: str | None) -> dict[str, Any]:
-    """Inductor's settings, with our pass after any of the user's."""
-    return {**settings, HOOK: _MarkingPass(steer, cache_key, _users_pass(settings))}
 
 
 def _users_pass(settings: Mapping[str, Any]) -> Any:
     return settings.get(HOOK, getattr(config, HOOK))
 
 
-def _compile_inner(
-    theirs: Any,
-    is_guarded: bool,
-    compile_ours: Callable[[InnerGraph], Any],
-    on_fallback: Callable[[Exception], None],
-    module: fx.GraphModule,
-    inputs: Sequence[Any],
-    **named: Any,
-) -> Any:
-    """For a backward graph it is called long after the backend has returned."""
-    graph = InnerGraph(theirs, is_guarded, module, inputs, named)
-    try:
-        return compile_ours(graph)
-    except MemoryError:
-        raise
-    except Exception as error:
-        failure = error
-    compiled = graph.compile_stock()
-    on_fallback(failure)  # only now is it clear that the fault was not Inductor's own, or the user's
-    return compiled
-
-
 class _MarkingPass(_InformedPass):  # type: ignore[misc]
     """The hook holds one pass in torch 2.11, so ours runs the user's first."""
 
-    def __init__(self, steer: GraphPass, cache_key: str | None, theirs: Any) -> None:
-        self._steer, self._cache_key = steer, cache_key
+    def __init__(self, steer: GraphPass, theirs: Any, cache_key: str | None, is_guarded: bool) -> None:
+        self._steer, self._cache_key = steer, cache_key and f"{cache_key} {is_guarded}"
         listed = theirs if isinstance(theirs, list | tuple) else [theirs]
         self._users_passes = [each for each in listed if each is not None]
 
@@ -179,6 +165,4 @@ def _tidy(graph: fx.Graph) -> None:
     for node in graph.nodes:
         is_bare = node.op == "call_function" and node.users and "val" not in node.meta
         if is_bare and all("val" in source.meta for source in node.all_input_nodes):
-            arguments, named = fx.map_arg((node.args, node.kwargs), lambda source: source.meta["val"])
-            with V.fake_mode:
-                node.meta["val"] = node.target(*arguments, **named)
+            give_example_value(node)

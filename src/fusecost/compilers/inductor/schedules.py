@@ -3,15 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import fx
-from torch._inductor.lowering import register_lowering
 from torch._inductor.virtualized import V
 
-_LIBRARY = torch.library.Library("fusecost", "FRAGMENT")
-_LIBRARY.define("watch() -> ()")
-_LIBRARY.impl("watch", lambda: None, "CompositeExplicitAutograd")
-_WATCH = fx.has_side_effect(torch.ops.fusecost.watch.default)
+from fusecost.compilers.inductor.fx_ops import define_op
 
 
 def watch(graph: fx.Graph, on_schedule: Callable[[Any], None]) -> None:
@@ -31,4 +26,4 @@ def _lower_watch() -> None:
     lowering._update_scheduler = schedule_and_tell
 
 
-register_lowering(_WATCH, type_promotion_kind=None)(_lower_watch)
+_WATCH = fx.has_side_effect(define_op("watch() -> ()", _lower_watch, lambda: None))

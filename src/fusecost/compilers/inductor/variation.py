@@ -10,14 +10,14 @@ from torch._ops import OpOverload
 
 def variable_inputs(graph: fx.Graph) -> list[int]:
     """The places of the floats that lead to no index, size, assertion or branch, so that any values are valid."""
-    steering: set[fx.Node] = set()
+    fixed: set[fx.Node] = set()
     for node in reversed(graph.nodes):
-        if node in steering:
-            steering.update(node.all_input_nodes)
+        if node in fixed:
+            fixed.update(node.all_input_nodes)
         elif node.op == "call_function":
-            steering.update(_steering_operands(node))
+            fixed.update(_fixed_operands(node))
     inputs = enumerate(graph.find_nodes(op="placeholder"))
-    return [place for place, node in inputs if _is_float(node.meta.get("val")) and node not in steering]
+    return [place for place, node in inputs if _is_float(node.meta.get("val")) and node not in fixed]
 
 
 def vary(arguments: Sequence[Any], places: Collection[int]) -> None:
@@ -33,7 +33,7 @@ def vary(arguments: Sequence[Any], places: Collection[int]) -> None:
             values.copy_(torch.where(wide == 0, noise, wide * noise))
 
 
-def _steering_operands(node: fx.Node) -> list[fx.Node]:
+def _fixed_operands(node: fx.Node) -> list[fx.Node]:
     op, operands = node.target, node.all_input_nodes
     if isinstance(op, torch._ops.HigherOrderOperator):
         return operands

@@ -13,8 +13,8 @@ from jax import numpy as jnp
 from jax._src.lax.lax import _convert_element_type
 from numpy.typing import NDArray
 
+from fusecost.compilers.closeness import are_close, tolerance
 from fusecost.compilers.xla.calls import Calls
-from fusecost.measure.tuning.racing import are_close, tolerance
 
 NUDGE_ULPS = 2  # by which inputs are moved, to see what rounding does to a result
 MOST_NUDGES = 8  # times that, which two versions may differ by on random inputs
@@ -88,13 +88,13 @@ def _are_close(ours: jax.Array, stock: jax.Array) -> bool:
     found, expected = _numbers(ours), _numbers(stock)
     if not _is_inexact(expected):
         return bool(np.array_equal(found, expected))
-    return are_close(_wide(found), _wide(expected), _tolerance(expected))
+    return are_close(_wide(found), _wide(expected), tolerance(_epsilon(expected)))
 
 
 def _distance(result: jax.Array, stock: jax.Array) -> NDArray[np.float64]:
     """How many elements are off, and by how much the worst."""
     found, expected = _wide(_numbers(result)), _wide(_numbers(stock))
-    is_off = ~np.isclose(found, expected, _tolerance(_numbers(stock)), atol=0, equal_nan=True)
+    is_off = ~np.isclose(found, expected, tolerance(_epsilon(_numbers(stock))), atol=0, equal_nan=True)
     errors = np.abs(found[is_off] - expected[is_off])
     return np.array([is_off.sum(), np.where(np.isnan(errors), np.inf, errors).max(initial=0)])
 
@@ -103,12 +103,8 @@ def _numbers(result: jax.Array) -> NDArray[Any]:
     return np.asarray(jax.random.key_data(result) if jnp.issubdtype(result.dtype, jax.dtypes.prng_key) else result)
 
 
-def _tolerance(values: NDArray[Any]) -> float:
-    return tolerance(_epsilon(values)) if _is_inexact(values) else 0
-
-
 def _epsilon(values: NDArray[Any]) -> float:
-    return float(jnp.finfo(values.dtype).eps)  # type: ignore[no-untyped-call]
+    return float(jnp.finfo(values.dtype).eps) if _is_inexact(values) else 0  # type: ignore[no-untyped-call]
 
 
 def _is_inexact(values: NDArray[Any]) -> bool:

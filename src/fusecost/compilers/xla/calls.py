@@ -8,7 +8,7 @@ import jax
 from jax._src.core import InternalMutableArrayEffect, NamedAxisEffect
 from jax._src.state.types import RefEffect
 
-from fusecost.compilers.xla.steering import innermost, steering_inputs
+from fusecost.compilers.xla.variation import fixed_inputs, innermost
 from fusecost.measure.turns import seconds_of
 from fusecost.support.errors import InputError
 
@@ -29,11 +29,11 @@ class Calls:
         self.may_vary = [True] * len(leaves)
         for closed in (version.trace(*arguments).jaxpr for version in versions):
             _refuse_effects(closed.jaxpr)
-            steering = steering_inputs(closed.jaxpr)
+            fixed = fixed_inputs(closed.jaxpr)
             variables = [*closed.jaxpr.constvars, *closed.jaxpr.invars]
             for value, variable in zip([*closed.consts, *leaves], variables, strict=True):
-                cells |= {cell: cells.get(cell, True) and variable not in steering for cell in _cells(value)}
-            self.may_vary = [may and each not in steering for may, each in zip(self.may_vary, closed.jaxpr.invars)]
+                cells |= {cell: cells.get(cell, True) and variable not in fixed for cell in _cells(value)}
+            self.may_vary = [may and each not in fixed for may, each in zip(self.may_vary, closed.jaxpr.invars)]
         self._cells = list(cells)
         self.given = [*leaves, *(cell._buf for cell in self._cells)]
         self.may_vary += cells.values()

@@ -1,6 +1,5 @@
 """Writes a graph of HLO's ops as HLO text, with a loop fusion for each of its outputs."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from math import prod
@@ -14,6 +13,7 @@ from fusecost.readers.hlo.attributes import attributes_text
 from fusecost.readers.hlo.dialect import FOLDS, IN_PLACE, PREFIX
 from fusecost.readers.hlo.shapes import shape_text
 from fusecost.support.errors import InputError, show
+from fusecost.support.json_text import json_bytes
 
 _OUR_ATTRIBUTES = (IN_PLACE, "exponent")
 _LITERAL = re.compile(r"[\w.+\-(), ]+")
@@ -49,7 +49,7 @@ def split_config(parts: int, sizes: Sequence[int]) -> str:
     counts = max(ways, key=prod, default=[])
     if prod(counts) <= 1:
         return ""
-    return json.dumps({"outer_dimension_partitions": list(map(str, counts))}, separators=(",", ":"))
+    return json_bytes({"outer_dimension_partitions": list(map(str, counts))}).decode()
 
 
 def _counts(parts: int, sizes: Sequence[int]) -> list[int]:

@@ -4,10 +4,6 @@ import gc
 from dataclasses import dataclass
 from math import ceil, sqrt
 from statistics import median
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from fusecost.measure.turns import Call, Method, Run, take_turns
 
@@ -15,7 +11,6 @@ from fusecost.measure.turns import Call, Method, Run, take_turns
 METHOD = Method(least_rounds=7, most_rounds=201, seconds=4, timed_calls=3, summary=median)
 CLEAR_SECONDS = 1  # after which a race ends, unless its winner is in doubt
 LEAST_SPEEDUP = 1.02  # where two compiles' buffers happen to lie can make this much of a difference
-DIGITS_AGREED = 0.58  # of a float's own; sums in another order lose the rest
 _NORMAL_99 = 2.33
 
 
@@ -62,20 +57,3 @@ def _compared(stock: Run, ours: Run, same_results: bool) -> Comparison:
     beyond = max(ceil((len(ratios) - _NORMAL_99 * sqrt(len(ratios))) / 2) - 1, 0)  # the median's interval, by ranks
     low, high = ratios[beyond], ratios[-1 - beyond]
     return Comparison(stock.time_us(METHOD), ours.time_us(METHOD), median(ratios), low, high, same_results)
-
-
-def tolerance(epsilon: float) -> float:
-    """How far a result may be from the compiler's own, as a share of its size, given its dtype's machine epsilon.
-
-    Short floats are computed in float32, so they may differ by two last places in 16 bits, and must be equal in 8.
-    """
-    if epsilon > 2**-7:
-        return 0
-    return 2 * epsilon if epsilon >= 2**-10 else float(epsilon**DIGITS_AGREED)
-
-
-def are_close(ours: NDArray[Any], stock: NDArray[Any], tolerance: float) -> bool:
-    """A sum may cancel, so small values get the room of a typical one. A mask's huge values must not set that."""
-    magnitudes = np.abs(stock[np.isfinite(stock) & (stock != 0)])
-    typical = np.quantile(magnitudes, 0.25) if magnitudes.size else 0
-    return ours.shape == stock.shape and bool(np.allclose(ours, stock, tolerance, tolerance * typical, equal_nan=True))

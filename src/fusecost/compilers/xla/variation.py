@@ -25,11 +25,11 @@ _PLAIN = frozenset(
 ).difference(_LOOPS)
 
 
-def steering_inputs(jaxpr: Any) -> set[core.Var]:
+def fixed_inputs(jaxpr: Any) -> set[core.Var]:
     """Among its constants and its arguments. It errs towards too many."""
     if not any(map(_is_delicate, jaxpr.eqns)):
         return set()
-    return _marked(jaxpr, [False] * len(jaxpr.outvars))
+    return _fixed(jaxpr, [False] * len(jaxpr.outvars))
 
 
 def innermost(equation: core.JaxprEqn) -> Iterator[core.JaxprEqn]:
@@ -48,12 +48,12 @@ def _is_delicate(equation: core.JaxprEqn) -> bool:
     return any(_is_delicate(each) for jaxpr in inner for each in jaxpr.eqns)
 
 
-def _marked(jaxpr: Any, results: Sequence[bool]) -> set[core.Var]:
-    """The variables that steer, given which of its results do."""
-    marked = _variables(jaxpr.outvars, results)
+def _fixed(jaxpr: Any, results: Sequence[bool]) -> set[core.Var]:
+    """The variables that must stay fixed, given which of its results must."""
+    fixed = _variables(jaxpr.outvars, results)
     for equation in reversed(jaxpr.eqns):
-        marked |= _variables(equation.invars, _operands(equation, [each in marked for each in equation.outvars]))
-    return marked
+        fixed |= _variables(equation.invars, _operands(equation, [each in fixed for each in equation.outvars]))
+    return fixed
 
 
 def _variables(atoms: Sequence[Any], are_chosen: Sequence[bool]) -> set[core.Var]:
@@ -61,8 +61,8 @@ def _variables(atoms: Sequence[Any], are_chosen: Sequence[bool]) -> set[core.Var
 
 
 def _arguments(closed: Any, results: Sequence[bool]) -> list[bool]:
-    marked = _marked(closed.jaxpr, results)
-    return [each in marked for each in closed.jaxpr.invars]
+    fixed = _fixed(closed.jaxpr, results)
+    return [each in fixed for each in closed.jaxpr.invars]
 
 
 def _operands(equation: core.JaxprEqn, results: list[bool]) -> list[bool]:
