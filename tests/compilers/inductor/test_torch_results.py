@@ -1,5 +1,6 @@
 """No mark changes a result under Inductor. Marks are forced, so that no test depends on a model or on a timing."""
 
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 from unittest import mock
@@ -26,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.fixture(autouse=True)
 def fresh_compiler(monkeypatch):
     monkeypatch.setattr("fusecost.support.warning._warned_of", set())
-    monkeypatch.setattr(racing, "MOST_ROUNDS", 1)
+    monkeypatch.setattr(racing, "METHOD", replace(racing.METHOD, most_rounds=1))
     torch.manual_seed(0)
     torch.set_num_threads(1)
 

@@ -1,5 +1,6 @@
 """A race under XLA changes no state, and finds a difference that the given inputs hide."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,7 +21,7 @@ ZEROS = np.zeros((16, 32), np.float32)
 
 @pytest.fixture(autouse=True)
 def short_races(monkeypatch):
-    monkeypatch.setattr(racing, "MOST_ROUNDS", 2)
+    monkeypatch.setattr(racing, "METHOD", replace(racing.METHOD, most_rounds=2))
 
 
 def are_same(stock, ours, *arguments):
