@@ -2,12 +2,12 @@
 
 import gzip
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError
 
@@ -42,20 +42,10 @@ TIMINGS = "timings.csv"
 REFUSALS = "refusals.jsonl"
 PAIRS = "pairs.jsonl"
 PAIR_VERSION = 1
-# All that a data set is read from.
-FILES = (
-    "target.json",
-    TIMINGS,
-    "merges.csv",
-    REFERENCES,
-    REFUSALS,
-    PAIRS,
-    "pairs.jsonl.gz",
-    "graphs.jsonl",
-    "graphs.jsonl.gz",
-    "regions.jsonl",
-    "regions.jsonl.gz",
-)
+_COMPRESSIBLE = [f"{stem}.jsonl{end}" for stem in ("graphs", "pairs", "regions") for end in ("", ".gz")]
+FILES = ("target.json", TIMINGS, "merges.csv", REFERENCES, REFUSALS, *_COMPRESSIBLE)  # all that a set is read from
+
+Item = TypeVar("Item")
 
 
 class Timing(NamedTuple):
@@ -76,16 +66,13 @@ class Merge(NamedTuple):
     fused: Timing
 
 
-Edit = tuple[str, str]  # the name of a kind of change, and that of the tensor in the program which it is made on
-
-
 class TimedPair(NamedTuple):
     """The kernels that a change to a program touches, before it and after it, timed together."""
 
     before: Timing
     after: Timing
     program: Graph
-    edits: tuple[Edit, ...]
+    edits: tuple[tuple[str, str], ...]  # each a kind of change, and the tensor in the program that it is made on
     runs: float  # of these kernels and their like, in one run of the program
 
     def to_json(self) -> dict[str, Any]:
@@ -169,24 +156,17 @@ class Dataset:
 
     def refusal_records(self) -> list[dict[str, Any]]:
         """As they are stored, with whatever fields they have, but with the Graph itself in `graph`."""
-        records = []
-        for place, entry in _json_lines(self.folder, "refusals"):
+
+        def read(_: Place, entry: Any) -> dict[str, Any]:
             name = entry.get("graph") if isinstance(entry, dict) else None
             if not isinstance(name, str) or name not in self.graphs:
-                raise _error(place, f"the data set has no graph {show(name)}")
-            records.append(entry | {"graph": self.graphs[name]})
-        return records
+                raise InputError(f"the data set has no graph {show(name)}")
+            return dict(entry, graph=self.graphs[name])
+
+        return read_lines(self.folder, "refusals", read)
 
     def refusals(self) -> list[Refused]:
-        refusals = []
-        for place, entry in _json_lines(self.folder, "refusals") if self.table == TIMINGS else ():
-            try:
-                refusals.append(Refused(*self._find(entry["graph"], entry["nodes"]), str(entry.get("why") or "")))
-            except InputError as error:
-                raise _error(place, str(error)) from None
-            except (KeyError, TypeError):
-                raise _error(place, "a refusal needs 'graph', and a list in 'nodes'") from None
-        return refusals
+        return self._own_lines("refusals", self._refusal)
 
     @cached_property
     def _timings(self) -> list[Timing]:
@@ -219,19 +199,24 @@ class Dataset:
 
     @cached_property
     def _pairs(self) -> list[TimedPair]:
-        pairs = []
-        for place, entry in _json_lines(self.folder, "pairs") if self.table == TIMINGS else ():
-            if isinstance(entry, dict) and "marks" in entry and "version" not in entry:
-                continue  # a benchmark once kept such notes here, on kernels whose timings are in the table
-            try:
-                pair = self._pair(entry, batch=f"the pair in line {place[1]}")
-            except InputError as error:
-                raise _error(place, str(error)) from None
-            if self._keeps(place, (pair.before, pair.after)):
-                pairs.append(pair)
-        return pairs
+        return self._own_lines("pairs", self._pair)
 
-    def _pair(self, entry: Any, batch: str) -> TimedPair:
+    @cached_property
+    def _regions(self) -> list[Region]:
+        return self._own_lines("regions", self._region)
+
+    def _own_lines(self, stem: str, read: Callable[[Place, Any], Item | None]) -> list[Item]:
+        return list(filter(None, read_lines(self.folder, stem, read))) if self.table == TIMINGS else []
+
+    def _refusal(self, _: Place, entry: Any) -> Refused:
+        try:
+            return Refused(*self._find(entry["graph"], entry["nodes"]), str(entry.get("why") or ""))
+        except (KeyError, TypeError):
+            raise InputError("a refusal needs 'graph', and a list in 'nodes'") from None
+
+    def _pair(self, place: Place, entry: Any) -> TimedPair | None:
+        if isinstance(entry, dict) and "marks" in entry and "version" not in entry:
+            return None  # a benchmark once kept such notes here, on kernels whose timings are in the table
         if (version := entry.get("version") if isinstance(entry, dict) else None) != PAIR_VERSION:
             raise InputError(f"this release reads pairs whose 'version' is {PAIR_VERSION}, not {show(version)}")
         try:
@@ -239,34 +224,29 @@ class Dataset:
         except ValidationError as error:
             problem = error.errors()[0]
             raise InputError(f"the pair's {show(problem['loc'][0])} is wrong: {problem['msg'].lower()}") from None
-        program, batch = self._graph(stored.program), stored.batch or batch
+        program, batch = self._graph(stored.program), stored.batch or f"the pair in line {place[1]}"
         before = whole_timing(self._graph(stored.before), stored.before_us, batch)
         after = whole_timing(self._graph(stored.after), stored.after_us, batch)
         if before.family != after.family:
             raise InputError(f"both sides must be of one family, not {show(before.family)} and {show(after.family)}")
         for _, tensor in stored.edits:
-            if tensor not in program.tensors:
+            if tensor and tensor not in program.tensors:
                 raise InputError(f"the program {show(program.name)} has no tensor {show(tensor)}")
-        return TimedPair(before, after, program, tuple((kind, tensor) for kind, tensor in stored.edits), stored.runs)
+        edits = tuple((kind, tensor) for kind, tensor in stored.edits)
+        return TimedPair(before, after, program, edits, stored.runs) if self._keeps(place, (before, after)) else None
 
-    @cached_property
-    def _regions(self) -> list[Region]:
-        if self.table != TIMINGS:
-            return []
-        regions = []
-        for place, entry in _json_lines(self.folder, "regions"):
-            try:
-                graph, whole = self._find(entry["graph"], entry["nodes"])
-                times = {self._find(entry["graph"], g["nodes"])[1]: float(g["time_us"]) for g in entry["groups"]}
-                if not all(time > 0 for time in times.values()):
-                    raise InputError("every time_us must be positive")
-            except InputError as error:
-                raise _error(place, str(error)) from None
-            except (KeyError, TypeError, ValueError, OverflowError):
-                raise _error(place, "a region needs 'graph', 'nodes', and 'groups' with their times") from None
-            if self._keeps(place, [Timing(graph, group, time_us) for group, time_us in times.items()]):
-                regions.append(Region(graph, whole, times))
-        return regions
+    def _region(self, place: Place, entry: Any) -> Region | None:
+        try:
+            graph, whole = self._find(entry["graph"], entry["nodes"])
+            times = {self._find(entry["graph"], g["nodes"])[1]: float(g["time_us"]) for g in entry["groups"]}
+        except InputError:
+            raise
+        except (KeyError, TypeError, ValueError, OverflowError):
+            raise InputError("a region needs 'graph', 'nodes', and 'groups' with their times") from None
+        if not all(time > 0 for time in times.values()):
+            raise InputError("every time_us must be positive")
+        timings = [Timing(graph, group, time_us) for group, time_us in times.items()]
+        return Region(graph, whole, times) if self._keeps(place, timings) else None
 
     def _keeps(self, place: Place, timings: Iterable[Timing]) -> bool:
         """A row goes as a whole if any of its timings must."""
@@ -331,10 +311,6 @@ def _reason_to_drop(timing: Timing) -> str | None:
     return None
 
 
-def _error(place: Place, problem: str) -> InputError:
-    return InputError(f"{place[0]}, line {place[1]}: {problem}")
-
-
 def _graph_names(table: Table) -> list[str]:
     return table.columns.get("graph", [""] * len(table.lines))
 
@@ -348,7 +324,7 @@ def read_dataset(
         raise InputError(f"{folder} is not a data set (a folder with {TIMINGS} and its graphs), nor a profile")
     folder = table.parent
     name = folder.resolve().name if table.name == TIMINGS else table.stem
-    target, doubts, is_open = _read_target(folder, name, codegen)
+    target, doubts, is_open = read_target(folder, name, codegen)
     if not graphs and _json_files(folder, "graphs"):
         return Dataset(folder, target, _listed_graphs(folder, dims), doubts, table.name, is_compiler_open=is_open)
     files = GraphFiles(folder, graphs, dims or {})
@@ -357,7 +333,7 @@ def read_dataset(
     return Dataset(folder, target, named, doubts, table.name, files, is_open)
 
 
-def _read_target(folder: Path, name: str, codegen: str | None) -> tuple[Target, list[str], bool]:
+def read_target(folder: Path, name: str, codegen: str | None) -> tuple[Target, list[str], bool]:
     """With any doubts about its compiler, and whether it states none."""
     path = folder / "target.json"
     if not path.exists():  # a file's name is then no hint, whatever words it has
@@ -374,21 +350,21 @@ def _read_target(folder: Path, name: str, codegen: str | None) -> tuple[Target, 
     description = {"name": name} | description
     if "codegen" in description:
         return Target(description), [], False
-    guess, doubt = compiler_of_data_set(description)
-    target, is_open = Target(description | {"codegen": guess or codegen or FOR_UNKNOWN}), not guess and not doubt
-    doubt = "names no compiler" if is_open else doubt
+    guess, unsure = compiler_of_data_set(description)
+    target, is_open = Target(description | {"codegen": guess or codegen or FOR_UNKNOWN}), not guess and not unsure
+    doubt = "names no compiler" if is_open else unsure or ""
     return target, [assumed_compiler_warning(target, doubt)] if doubt else [], is_open
 
 
 def _listed_graphs(folder: Path, dims: Dims | None) -> dict[str, Graph]:
     graphs: dict[str, Graph] = {}
-    for place, document in _json_lines(folder, "graphs"):
-        try:
-            graph = read_document(document).bind(dims)
-        except InputError as error:
-            raise _error(place, str(error)) from None
+
+    def add(_: Place, document: Any) -> None:
+        graph = read_document(document).bind(dims)
         if graphs.setdefault(graph.name, graph) is not graph:
-            raise _error(place, f"a second graph is named {show(graph.name)}")
+            raise InputError(f"a second graph is named {show(graph.name)}")
+
+    read_lines(folder, "graphs", add)
     return graphs
 
 
@@ -412,8 +388,9 @@ def _json_files(folder: Path, stem: str) -> list[Path]:
     return [path for path in (folder / f"{stem}.jsonl.gz", folder / f"{stem}.jsonl") if path.exists()]
 
 
-def _json_lines(folder: Path, stem: str) -> Iterator[tuple[Place, Any]]:
-    paths = _json_files(folder, stem)
+def read_lines(folder: Path, stem: str, read: Callable[[Place, Any], Item]) -> list[Item]:
+    """What `read` makes of each line of JSON in the file, if that is there. An error gains its place."""
+    paths, items = _json_files(folder, stem), []
     if len(paths) > 1:
         raise InputError(f"{folder} must hold exactly one of {stem}.jsonl.gz and {stem}.jsonl")
     for path in paths:
@@ -424,6 +401,7 @@ def _json_lines(folder: Path, stem: str) -> Iterator[tuple[Place, Any]]:
             raise InputError(f"{path} is damaged, or is not UTF-8: {error}") from None
         for number, line in lines:
             try:
-                yield (path, number), parse_json(line)
+                items.append(read((path, number), parse_json(line)))
             except InputError as error:
-                raise _error((path, number), str(error)) from None
+                raise InputError(f"{path}, line {number}: {error}") from None
+    return items

@@ -129,7 +129,9 @@ def graphs(device: str) -> Iterator[Graph]:
 def main(args: argparse.Namespace, runners: list[Runner]) -> None:
     model, stops = load_model(default_model(args.device)), not args.keep_going
     chooser = ByModel(graphs(args.device), args.compiler, model)
-    failures = campaign.profile(chooser, runners, args.folder, DAY_SECONDS, stops_at_failure=stops).failures
+    failures = campaign.profile(
+        chooser, runners, args.folder, campaign.Limits(DAY_SECONDS, stops_at_failure=stops)
+    ).failures
     for why, count in failures.most_common():
         print(f"{count} candidates failed: {why}")
     if failures and stops:

@@ -115,7 +115,8 @@ def test_regions_are_timed_once_each_into_a_data_set(slices, tmp_path):
 def test_a_gpu_gets_small_batches_and_can_stop_at_a_failure(tmp_path):
     graphs, runner = (fusecost.load_graph(chain("a", width)) for width in range(1000, 1050)), MadeUpGpu(1)
     model = fusecost.load_model("inductor-h200")
-    tally = campaign.profile(ByModel(graphs, find_compiler("triton"), model), [runner], tmp_path, 600, None, True)
+    limits = campaign.Limits(600, stops_at_failure=True)
+    tally = campaign.profile(ByModel(graphs, find_compiler("triton"), model), [runner], tmp_path, limits)
     assert (tally.timed, tally.failures, runner.batches) == (12, {"it broke": 12}, 2)
 
 

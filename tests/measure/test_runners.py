@@ -252,8 +252,10 @@ def test_every_failure_is_counted_and_few_answers_do_not_end_the_run(tmp_path):
             failure = Answer(failed=f"fault {self.asked}", is_stated=True)
             return failure if self.asked > 1 else Answer(time_us=5.0)
 
-    tally = campaign.profile(ByCommittee([fusecost.load_graph(network(0))]), [Unlucky()], tmp_path, 60, 20)
-    assert (tally.is_broken, len(tally.failures), tally.failures.total()) == (False, 5, 19)
+    tally = campaign.profile(
+        ByCommittee([fusecost.load_graph(network(0))]), [Unlucky()], tmp_path, campaign.Limits(60, 20)
+    )
+    assert (tally.is_broken, len(tally.causes()), sum(dict(tally.causes()).values())) == (False, 5, 19)
     assert not read_dataset(tmp_path).refusals()
 
 

@@ -16,7 +16,7 @@ from onnx_models import Constant, graph_of, one_node, ones
 import fusecost
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.subgraph import extract
-from fusecost.measure.campaign import profile
+from fusecost.measure.campaign import Limits, profile
 from fusecost.measure.choosing.by_committee import ByCommittee
 from fusecost.measure.protocol import Answer
 from fusecost.readers.graph_json import graph_to_json
@@ -87,7 +87,7 @@ def test_profiling_asks_about_the_nodes_as_they_were(tmp_path):
             asked.extend((each["op"], *each["inputs"], *each["attrs"]) for each in graph["nodes"])
             return Answer(time_us=5.0)
 
-    profile(ByCommittee([fusecost.load_graph(FIXTURES / "graph-v1-original.json")]), [Listener()], tmp_path, 60, None)
+    profile(ByCommittee([fusecost.load_graph(FIXTURES / "graph-v1-original.json")]), [Listener()], tmp_path, Limits(60))
     assert set(asked) == {("Reshape", "x", "s"), ("Softmax", "r")}
 
 

@@ -13,7 +13,7 @@ from made_up_runner import MadeUpRunner
 import fusecost
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.subgraph import extract
-from fusecost.measure.campaign import profile
+from fusecost.measure.campaign import Limits, profile
 from fusecost.measure.choosing.by_committee import ByCommittee
 from fusecost.measure.protocol import Answer
 from fusecost.pandas import read_dataset
@@ -187,7 +187,7 @@ def network(channels, side):
 @pytest.fixture(scope="module")
 def profiled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("patterns")
-    profile(ByCommittee([network(8, 16), network(32, 28)]), [PatternMatcher()], folder / "timings", 600, 200)
+    profile(ByCommittee([network(8, 16), network(32, 28)]), [PatternMatcher()], folder / "timings", Limits(600, 200))
     fusecost.save_model(fusecost.train(folder / "timings"), folder / "model")
     return folder
 

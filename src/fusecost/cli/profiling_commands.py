@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from importlib.util import find_spec
+from math import inf
 from pathlib import Path
 
 from fusecost.cli.output import note, warn
@@ -13,6 +14,7 @@ from fusecost.measure import campaign
 from fusecost.measure.choosing.by_model import ByModel, built_in_suite
 from fusecost.measure.choosing.chooser import Chooser
 from fusecost.measure.runner import AnyRunner, Command, Runner
+from fusecost.measure.tally import MAX_FAILURES, Tally
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
 from fusecost.model.targets.compiler import Compiler
@@ -60,7 +62,7 @@ def profile(args: Namespace) -> int:
         else:
             count = args.workers or min(cores_at_once(), needs.workers)
             runners = [stack.enter_context(closing(Runner(command, worker))) for worker in range(count)]
-        tally = campaign.profile(chooser, runners, args.output, args.budget * 60, args.labels)
+        tally = campaign.profile(chooser, runners, args.output, campaign.Limits(args.budget * 60, args.labels or inf))
     _report(tally, args.output)
     return 0
 
@@ -83,8 +85,8 @@ def _users(args: Namespace) -> tuple[Command, TimerNeeds, Chooser]:
     return Command.users(args.runner, args.timeout), TimerNeeds(), ByCommittee(_graphs(args))
 
 
-def _report(tally: campaign.Tally, folder: Path) -> None:
-    failures = tally.failures.most_common()
+def _report(tally: Tally, folder: Path) -> None:
+    failures = tally.causes()
     if failures and not tally.timed + tally.refused:
         raise InputError(f"the runner answered nothing: {failures[0][0]}")
     warn(f"the runner failed on {counted(count, 'candidate')}: {why}" for why, count in failures)
@@ -95,8 +97,6 @@ def _report(tally: campaign.Tally, folder: Path) -> None:
     else:
         note("these graphs have no candidate that is yet to be asked about")
     if tally.is_broken:
-        raise InputError(
-            f"the runner failed {campaign.MAX_FAILURES} times in a row; mend it, and run this again to go on"
-        )
+        raise InputError(f"the runner failed {MAX_FAILURES} times in a row; mend it, and run this again to go on")
     if tally.refused and not tally.timed:
         warn([f"the runner refused every candidate; {folder / REFUSALS} says why"])

@@ -1,6 +1,5 @@
 """Has runners time what a chooser picks, round by round, until the budget or the candidates run out."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
@@ -20,6 +19,7 @@ from fusecost.measure.choosing.chooser import Chooser
 from fusecost.measure.protocol import Answer
 from fusecost.measure.recording import Recording, sole_writer
 from fusecost.measure.runner import AnyRunner, Description
+from fusecost.measure.tally import Tally
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.originals import as_written
 from fusecost.support.errors import InputError, show
@@ -29,22 +29,17 @@ from fusecost.training.dataset import Refused, Timing
 FIRST_ROUND, ROUND_GROWTH = 30, 0.5  # answers; and those of a later round, as a share of all before it
 # Past the budget, for an answer that is under way, a first one, and a batch. The first build on a machine takes 20.
 GRACE_SECONDS, FIRST_GRACE_SECONDS, BATCH_GRACE_SECONDS = 5, 30, 120
-LEAST_AT_ONCE = 4  # merges in a batch
+LEAST_AT_ONCE = 12  # graphs in a batch
 BATCH_SECONDS = 30  # that one should take, since an interrupt loses it
-MAX_FAILURES = 12  # requests in a row that give no label, after which the runner is taken to be broken
-_MAX_STATED_FAILURES = 120  # the same for those that it answers with, once it has shown that it works
 _GUESSED_SECONDS = 0.2  # for a label in a batch, until some have come
-_MOST_CAUSES = 5  # of failures, that are told
 _DREGS = 0.02  # a round that finds so small a share of the timings that it wants is the last
 _SAVING_SECONDS = 2
 
 
-class Tally(NamedTuple):
-    asked: int
-    timed: int
-    refused: int
-    failures: Counter[str]
-    is_broken: bool
+class Limits(NamedTuple):
+    seconds: float
+    labels: float = inf
+    stops_at_failure: bool = False
 
 
 class _Merge(NamedTuple):
@@ -62,22 +57,9 @@ class _Request(NamedTuple):
     key: str | None = None  # of a single graph
 
 
-def profile(
-    chooser: Chooser,
-    runners: Sequence[AnyRunner],
-    folder: Path,
-    seconds: float,
-    labels: int | None = None,
-    stops_at_failure: bool = False,
-) -> Tally:
-    pool = ThreadPoolExecutor(len(runners))
-    with sole_writer(folder), tqdm(total=round(seconds), bar_format="{l_bar}{bar}| {elapsed}{postfix}") as bar:
-        campaign = _Campaign(chooser, runners, Recording(folder), pool, seconds, labels or inf, stops_at_failure, bar)
-        try:
-            return campaign.run()
-        finally:
-            campaign.save()
-            pool.shutdown(wait=False)
+def profile(chooser: Chooser, runners: Sequence[AnyRunner], folder: Path, limits: Limits) -> Tally:
+    with sole_writer(folder):
+        return _Campaign(chooser, runners, Recording(folder), limits).run()
 
 
 def key_of(graph: Graph) -> str:
@@ -90,52 +72,41 @@ class _Campaign:
     """A runner that takes batches gets each merge's graphs together. Any other gets each graph only once, and the
     whole first, since the sides need no times if that is refused."""
 
-    def __init__(
-        self,
-        chooser: Chooser,
-        runners: Sequence[AnyRunner],
-        recording: Recording,
-        pool: ThreadPoolExecutor,
-        seconds: float,
-        labels: float,
-        stops_at_failure: bool,
-        bar: "tqdm[Any]",
-    ) -> None:
-        self._chooser, self._runners, self._recording, self._pool, self._bar = chooser, runners, recording, pool, bar
-        self._start, self._seconds, self._labels, self._stops_at_failure = (
-            monotonic(),
-            seconds,
-            labels,
-            stops_at_failure,
-        )
-        self._idle = list(runners)
+    def __init__(self, chooser: Chooser, runners: Sequence[AnyRunner], recording: Recording, limits: Limits) -> None:
+        self._chooser, self._runners, self._recording, self._limits = chooser, runners, recording, limits
+        self._pool, self._idle = ThreadPoolExecutor(len(runners)), list(runners)
+        self._start = self._saved_at = monotonic()
+        self._tally = Tally()
         self._described: list[AnyRunner] = []  # those that have said all that they will of themselves
         self._running: dict[Future[dict[Any, Answer]], _Request] = {}
         self._open: list[_Merge] = []  # some of whose answers are yet to come, one at a time
         self._unsaved: list[tuple[Standalone, list[Answer]]] = []
-        self._saved_at = self._start
         self._answers: dict[str, Answer] = {}
         self._stored_refusals: set[str] = set()
-        self._asked = self._timed = self._refused = 0
-        self._failures, self._failures_in_row = Counter[str](), 0
-        self._faults_in_row = 0  # failures that the runner did not state
-        self._durations: list[float] = []  # for each graph
 
     def run(self) -> Tally:
-        self._begin()
-        round_seconds = 0.0
+        with tqdm(total=round(self._limits.seconds), bar_format="{l_bar}{bar}| {elapsed}{postfix}") as self._bar:
+            try:
+                self._begin()
+                self._run_rounds()
+            finally:
+                self._save()
+                self._pool.shutdown(wait=False)
+        return self._tally
+
+    def _run_rounds(self) -> None:
+        tally, round_seconds = self._tally, 0.0
         while self._may_ask():
-            began, asked, timed = monotonic(), self._asked, self._timed
+            began, asked, timed = monotonic(), tally.asked, tally.timed
             wanted = max(FIRST_ROUND, round(ROUND_GROWTH * len(self._answers))) if self._chooser.learns else inf
             # Where labels are counted, they are scarcer than time.
-            spare_seconds = round_seconds if self._labels == inf else max(round_seconds, self._seconds_left() / 2)
-            candidates = self._chooser.choices(wanted, median(self._durations or [1]), max(1, spare_seconds / 15))
-            self._run_round(candidates, self._asked + wanted, monotonic() - began)
+            spare_seconds = max(round_seconds, self._seconds_left() / 2 if self._limits.labels < inf else 0)
+            candidates = self._chooser.choices(wanted, median(tally.durations or [1]), max(1, spare_seconds / 15))
+            self._run_round(candidates, asked + wanted, monotonic() - began)
             round_seconds = monotonic() - began
-            self.save()
-            if self._asked < asked + wanted and self._timed - timed <= _DREGS * wanted:
+            self._save()
+            if tally.asked < asked + wanted and tally.timed - timed <= _DREGS * wanted:
                 break
-        return Tally(self._asked, self._timed, self._refused, _folded(self._failures), self._is_broken)
 
     def _begin(self) -> None:
         descriptions = list(self._pool.map(lambda runner: runner.describe(), self._runners))
@@ -163,29 +134,25 @@ class _Campaign:
             raise InputError(f"the workers differ, so their times do not mix: {show(first)} and {show(its)}")
         self._described.append(runner)
 
-    @property
-    def _is_broken(self) -> bool:
-        most = _MAX_STATED_FAILURES if self._durations else MAX_FAILURES
-        return self._faults_in_row >= MAX_FAILURES or self._failures_in_row >= most
-
     def _seconds_left(self) -> float:
-        return self._seconds - (monotonic() - self._start)
+        return self._limits.seconds - (monotonic() - self._start)
 
     def _may_ask(self) -> bool:
-        if self._asked >= self._labels or self._is_broken or (self._failures and self._stops_at_failure):
+        tally, limits = self._tally, self._limits
+        if tally.asked >= limits.labels or tally.is_broken or (tally.failures and limits.stops_at_failure):
             return False
         # However short the budget, it gets a few answers.
         grace = GRACE_SECONDS if len(self._answers) < FIRST_ROUND and not self._description.takes_batches else 0
-        return self._seconds_left() > -grace or not self._asked
+        return self._seconds_left() > -grace or not self._tally.asked
 
     def _run_round(self, candidates: Iterator[Candidate], quota: float, choosing_seconds: float) -> None:
         """No runner works while the chooser refits, so that we do not disturb its timings."""
         # Where answers come faster than we choose, more of them teach more than better choices.
-        earliest_end = monotonic() + (2 * choosing_seconds if self._labels == inf else 0)
+        earliest_end = monotonic() + (2 * choosing_seconds if self._limits.labels == inf else 0)
         merges = map(self._merge_of, candidates)
         while True:
             is_last = self._seconds_left() < 3 * choosing_seconds
-            takes_more = self._asked < quota or monotonic() < earliest_end or is_last
+            takes_more = self._tally.asked < quota or monotonic() < earliest_end or is_last
             self._dispatch(merges if takes_more else iter(()), quota)
             if not self._running:
                 return
@@ -193,7 +160,7 @@ class _Campaign:
                 self._receive(self._running.pop(future), future.result())
             self._show_progress()
             if monotonic() > self._saved_at + max(_SAVING_SECONDS, (monotonic() - self._start) / 100):
-                self.save()
+                self._save()
 
     def _merge_of(self, candidate: Candidate) -> _Merge:
         """A user's runner sees the user's own names and ops."""
@@ -221,9 +188,10 @@ class _Campaign:
     def _at_once(self, quota: float) -> int:
         if not self._description.takes_batches:
             return 1
-        labels = min(self._seconds_left(), BATCH_SECONDS) / median(self._durations or [_GUESSED_SECONDS])
-        labels = min(max(min(labels, quota - self._asked), 3 * LEAST_AT_ONCE), self._labels - self._asked)
-        return min(ceil(labels / 3), self._chooser.most_at_once)
+        in_time = min(self._seconds_left(), BATCH_SECONDS) / median(self._tally.durations or [_GUESSED_SECONDS])
+        labels = max(min(in_time, quota - self._tally.asked), LEAST_AT_ONCE)
+        merges = ceil(min(labels, self._limits.labels - self._tally.asked) / 3)  # each has three graphs
+        return min(merges, self._chooser.most_at_once)
 
     def _ask_together(self, merges: Sequence[_Merge]) -> None:
         batch = [{(at, side): each for side, each in enumerate(merge.documents)} for at, merge in enumerate(merges)]
@@ -232,16 +200,16 @@ class _Campaign:
     def _ask_singly(self, merge: _Merge) -> None:
         under_way = {request.key for request in self._running.values()}
         for key in [key for key in self._needed(merge) if key not in under_way][: len(self._idle)]:
-            if self._asked < self._labels:
+            if self._tally.asked < self._limits.labels:
                 batch = [{key: merge.documents[merge.keys.index(key)]}]
-                grace = GRACE_SECONDS if self._durations else FIRST_GRACE_SECONDS
+                grace = GRACE_SECONDS if self._tally.durations else FIRST_GRACE_SECONDS
                 self._submit(batch, _Request(self._idle.pop(), monotonic(), key=key), grace)
         self._close_finished()
 
     def _submit(self, batch: Sequence[dict[Any, Any]], request: _Request, grace_seconds: float) -> None:
         seconds = max(self._seconds_left(), 0) + grace_seconds
         self._running[self._pool.submit(request.runner.time, batch, seconds)] = request
-        self._asked += sum(map(len, batch))
+        self._tally.asked += sum(map(len, batch))
 
     def _needed(self, merge: _Merge) -> list[str]:
         if (whole := self._answers.get(merge.keys[-1])) is None:
@@ -250,7 +218,7 @@ class _Campaign:
 
     def _receive(self, request: _Request, answers: dict[Any, Answer]) -> None:
         self._idle.append(request.runner)
-        self._count(list(answers.values()), monotonic() - request.began)
+        self._tally.add(list(answers.values()), monotonic() - request.began)
         if request.runner not in self._described and any(answer.is_label for answer in answers.values()):
             self._note_description(request.runner, request.runner.describe())
         if request.key:
@@ -261,18 +229,6 @@ class _Campaign:
             results.append(self._result(merge))
         self._recording.add(results, is_one_batch=True)
         self._close_finished()
-
-    def _count(self, answers: Sequence[Answer], seconds: float) -> None:
-        failed = [answer for answer in answers if answer.failed]
-        self._failures.update(str(answer.failed)[:200] for answer in failed)
-        self._timed += sum(answer.time_us is not None for answer in answers)
-        self._refused += sum(answer.refused is not None for answer in answers)
-        if len(failed) < len(answers):
-            self._durations.append(seconds / len(answers))
-            self._failures_in_row = self._faults_in_row = 0
-        elif failed:
-            self._failures_in_row += 1
-            self._faults_in_row += not all(answer.is_stated for answer in failed)
 
     def _close_finished(self) -> None:
         for merge in [merge for merge in self._open if not self._needed(merge)]:
@@ -294,7 +250,7 @@ class _Campaign:
                 self._chooser.note_failure(graph, group)
         return merge.stored, answers
 
-    def save(self) -> None:
+    def _save(self) -> None:
         """At the end, a merge that lacks an answer keeps those that it has."""
         if self._open and not self._running and not self._may_ask():
             self._unsaved += map(self._result, self._open)
@@ -304,19 +260,10 @@ class _Campaign:
         self._saved_at = monotonic()
 
     def _show_progress(self) -> None:
-        self._bar.set_postfix_str(f"{self._timed} timed, {self._refused} refused", refresh=False)
-        self._bar.update(min(round(monotonic() - self._start), round(self._seconds)) - self._bar.n)
+        self._bar.set_postfix_str(f"{self._tally.timed} timed, {self._tally.refused} refused", refresh=False)
+        self._bar.update(min(round(monotonic() - self._start), round(self._limits.seconds)) - self._bar.n)
 
 
 def _without_rates(target: dict[str, Any]) -> dict[str, Any]:
     """Like machines never measure quite the same."""
     return target | {"device_spec": target.get("device_spec", {}) | {"rates": None}}
-
-
-def _folded(failures: Counter[str]) -> Counter[str]:
-    """The rarer causes become one, so that every failure is counted in what the user is told."""
-    if len(failures) <= _MOST_CAUSES:
-        return failures
-    commonest = Counter(dict(failures.most_common(_MOST_CAUSES - 1)))
-    others = failures - commonest
-    return commonest + Counter({f"{len(others)} other causes; for one, {next(iter(others))}": others.total()})

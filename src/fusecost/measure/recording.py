@@ -22,11 +22,12 @@ from fusecost.training.dataset import (
     REFUSALS,
     TIMINGS,
     VERSION,
-    Dataset,
     Refused,
     TimedPair,
     Timing,
     read_dataset,
+    read_lines,
+    read_target,
 )
 from fusecost.training.references import REFERENCE_COLUMNS, REFERENCES
 
@@ -56,7 +57,7 @@ class Recording:
         self.done: set[str] = set()  # content keys of the candidates that have timings
         self.stored: set[str] = set()  # names of graphs
         self._pair_count, self._lock = 0, Lock()
-        self._resumed: Dataset | None = None
+        self._earlier_target: Mapping[str, Any] = {}
         if (folder / "target.json").exists():
             self._resume()
         else:
@@ -69,7 +70,7 @@ class Recording:
     def describe(self, target: Mapping[str, Any]) -> None:
         """A data set that was there must be of this target."""
         self.check(target, _MACHINE)
-        if not self._resumed:
+        if not self._earlier_target:
             for name in (TIMINGS, _MERGES, _GRAPHS):
                 write_whole(self._folder / name, _HEADERS.get(name, b""))
             description = {"name": self._folder.resolve().name, **target, "version": VERSION, "profiled": True}
@@ -77,14 +78,15 @@ class Recording:
 
     def check(self, target: Mapping[str, Any], keys: Sequence[str]) -> None:
         for key in keys:
-            if self._resumed and (before := self._resumed.target.description.get(key)) != target.get(key):
+            if self._earlier_target and (before := self._earlier_target.get(key)) != target.get(key):
                 raise InputError(f"{self._folder} was measured with {key} {show(before)}, not {show(target.get(key))}")
 
     def earlier(self) -> tuple[list[Timing], list[Refused]]:
-        """What the folder held when this began."""
-        if self._resumed is None:
+        """What the folder holds."""
+        if not self.stored:
             return [], []
-        return self._resumed.timings() if self.done else [], self._resumed.refusals()
+        dataset = read_dataset(self._folder)
+        return dataset.timings() if self.done else [], dataset.refusals()
 
     def add(self, results: Sequence[tuple[Standalone, Sequence[Answer]]], is_one_batch: bool) -> None:
         """What has neither a time nor a refusal is left out: the cause may pass, so a later run tries again."""
@@ -127,8 +129,16 @@ class Recording:
             content = path.read_bytes() if path.exists() else header
             if not (content.startswith(header) and content.endswith(b"\n")):
                 raise InputError(f"{path} is not as `profile` writes it; profile into another folder")
-        dataset = self._resumed = read_dataset(self._folder)
-        if not dataset.target.description.get("profiled") or not (self._folder / _GRAPHS).exists():
+        self._earlier_target = read_target(self._folder, self._folder.name, None)[0].description
+        if not self._earlier_target.get("profiled") or not (self._folder / _GRAPHS).exists():
             raise InputError(f"{self._folder} was not written by `profile`; profile into another folder")
-        self.stored, self._pair_count = set(dataset.graphs), len(dataset.pairs())
+        # Only their names: tuning opens its data set in every search, and that holds whole programs.
+        self.stored = set(read_lines(self._folder, "graphs", _name_of))
+        self._pair_count = len(read_lines(self._folder, "pairs", lambda place, _: place))
         self.done = set(map(content_key, read_table(self._folder / TIMINGS, ["graph"]).columns["graph"]))
+
+
+def _name_of(_: object, graph: Any) -> str:
+    if not isinstance(graph, dict) or "name" not in graph:
+        raise InputError("it is not a graph with a name")
+    return str(graph["name"])

@@ -14,7 +14,7 @@ from fusecost.measure.tuning import records
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.search.climbing.timed import Timed
 from fusecost.support.json_text import json_digest
-from fusecost.training.dataset import Edit, TimedPair, whole_timing
+from fusecost.training.dataset import TimedPair, whole_timing
 
 
 class Trial(NamedTuple):
@@ -22,7 +22,7 @@ class Trial(NamedTuple):
 
     before: Group
     after: Group
-    edits: Sequence[Edit]
+    edits: Sequence[tuple[str, str]]  # each a kind of change, and the tensor in the program that it is made on
     runs: float  # of these kernels and their like, in one run of the program
 
 
