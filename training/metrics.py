@@ -27,7 +27,8 @@ def coverage(measured: Vector, low: Vector, high: Vector) -> float | None:
 
 def speedups(times: Vector) -> Vector:
     """For rows of (left, right, fused) times, or of (before, after) times."""
-    return times[:, :-1].sum(axis=1) / times[:, -1]
+    before: Vector = times[:, :-1].sum(axis=1)
+    return before / times[:, -1]
 
 
 def balanced_accuracy(measured_speedups: Vector, predicted_speedups: Vector) -> float | None:
