@@ -4,7 +4,6 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from importlib.util import find_spec
 from math import inf
 from pathlib import Path
 
@@ -23,6 +22,7 @@ from fusecost.model.targets.timing import TimerNeeds
 from fusecost.readers.loading import load_graph
 from fusecost.support.errors import InputError, show
 from fusecost.support.host import cores_at_once
+from fusecost.support.plugins import require_extra
 from fusecost.support.prose import counted
 from fusecost.training.dataset import REFUSALS
 
@@ -40,18 +40,14 @@ def _compiler(args: Namespace) -> Compiler:
     return compiler
 
 
-def _require(extra: str | None) -> None:
-    if extra and not find_spec(extra):
-        raise InputError(f"this needs {extra}; install fusecost with its `{extra}` extra")
-
-
 def _graphs(args: Namespace) -> list[Graph]:
     """A file's name is its family, since exporters give all their graphs one name."""
     return [replace(load_graph(path, dict(args.dim)), name=path.name) for path in args.graphs]
 
 
 def profile(args: Namespace) -> int:
-    _require("ray" if args.ray else None)
+    if args.ray:
+        require_extra("ray")
     command, needs, chooser = _built_in(args) if args.runner is None else _users(args)
     with ExitStack() as stack:
         runners: Sequence[AnyRunner]
@@ -69,7 +65,8 @@ def profile(args: Namespace) -> int:
 
 def _built_in(args: Namespace) -> tuple[Command, TimerNeeds, Chooser]:
     compiler = _compiler(args)
-    _require(compiler.timer_needs.extra)
+    if extra := compiler.timer_needs.extra:
+        require_extra(extra)
     shipped = default_model(compiler.device_kind)
     chooser = ByModel(_graphs(args) or built_in_suite(shipped), compiler, load_model(args.model or shipped))
     return Command.built_in(compiler, args.threads, args.timeout), compiler.timer_needs, chooser

@@ -26,7 +26,7 @@ def evaluation_view(cases: Cases, model: CostModel, report: dict[str, Any], name
     by_family.sort(key=lambda each: -(each["error"] or 0))
     ranked = _worst_first(table)
 
-    def cases(indices: NDArray[np.intp]) -> list[dict[str, Any]]:
+    def shown(indices: NDArray[np.intp]) -> list[dict[str, Any]]:
         return [_case(cases.timings[index], table[index]) for index in indices]
 
     step = -(-len(table) // MAX_POINTS) or 1
@@ -37,12 +37,12 @@ def evaluation_view(cases: Cases, model: CostModel, report: dict[str, Any], name
         "points": [[*row[:2], family] for row, family in zip(table[::step].tolist(), families[::step].tolist())],
         "family_count": len(by_family),
         "families": [
-            each | {"worst": cases(ranked[families[ranked] == each["name"]][:WORST_OF_FAMILY])}
+            each | {"worst": shown(ranked[families[ranked] == each["name"]][:WORST_OF_FAMILY])}
             for each in by_family[:MAX_FAMILIES]
         ],
         "sizes": _errors_by_size(table),
         "chances": _chances(cases, model),
-        "worst": cases(ranked[:WORST_CASES]),
+        "worst": shown(ranked[:WORST_CASES]),
     }
 
 

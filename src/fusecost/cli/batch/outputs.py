@@ -23,7 +23,8 @@ class Format(NamedTuple):
 
 
 def _row(number: int, score: dict[str, Any]) -> list[Any]:
-    cells = as_cells(score) | {"id": id_text(score.get("id"))}
+    cells = as_cells(score)
+    cells["id"] = id_text(score.get("id"))
     cells |= {column: " ".join(cells[column]) or None for column in LIST_COLUMNS}
     texts = (text and encodable(text) for text in map(cells.get, _TEXTS))
     return [number, cells.get("legal"), *map(cells.get, NUMBER_COLUMNS), *texts]
