@@ -1,4 +1,4 @@
-"""The core's merging and its loop check, against networkx."""
+"""The core's merging and its cycle check, against networkx."""
 
 import random
 from itertools import pairwise
@@ -37,10 +37,10 @@ def contracted(producers, groups):
     return nx.DiGraph([(source, target) for source, target in edges if source != target])
 
 
-@pytest.mark.parametrize(("size", "reach", "seeds"), [(12, 12, 200), (60, 8, 40), (400, 400, 4), (400, 30, 4)])
-def test_merging_closes_no_loop_and_stops_only_at_one(size, reach, seeds):
+@pytest.mark.parametrize(("size", "window", "seeds"), [(12, 12, 200), (60, 8, 40), (400, 400, 4), (400, 30, 4)])
+def test_merging_closes_no_cycle_and_stops_only_at_one(size, window, seeds):
     for rng in map(random.Random, range(seeds)):
-        earlier = [range(max(number - reach, 0), number) for number in range(size)]
+        earlier = [range(max(number - window, 0), number) for number in range(size)]
         producers = [rng.sample(each, min(rng.randint(1, 2), len(each))) for each in earlier]
         loners = set(rng.sample(range(size), size // 3))
         siblings = [sorted(rng.sample(range(size), 2)) for _ in range(size // 6)]
@@ -68,7 +68,7 @@ class ConstantGain:
 
 
 @pytest.mark.parametrize("is_linked", [False, True])
-def test_a_path_through_many_groups_is_a_loop_only_if_it_comes_back(is_linked):
+def test_a_path_through_many_groups_is_a_cycle_only_if_it_comes_back(is_linked):
     def branch(name, source):
         names = [source, *(f"{name}{index}" for index in range(100))]
         return [node(later, "MatMul", earlier, "w") for earlier, later in pairwise(names)]
