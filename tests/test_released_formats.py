@@ -70,7 +70,7 @@ def test_other_columns_come_with_another_width():
     assert len(schema.COLUMNS) == max(digest_by_width)
 
 
-def test_a_stored_model_with_paces_gives_the_stored_plan_for_its_stated_device():
+def test_a_stored_model_with_scalings_gives_the_stored_plan_for_its_stated_device():
     document = json.loads((FIXTURES / "plan-v1-device.json").read_text())
     stored, graph = fusecost.Plan.from_json(document), fusecost.load_graph(FIXTURES / "graph-v1.json")
     candidates, options = [{"nodes": g.nodes} for g in stored.groups], fusecost.Options(device=document["device"])

@@ -21,13 +21,13 @@ _ROUNDS = 20
 _OUTLIER = 0.1  # in log time
 
 
-def without_drift(samples: Samples, guess: Roofline, fits_paces: bool = False) -> Samples:
+def without_drift(samples: Samples, guess: Roofline, fits_scalings: bool = False) -> Samples:
     """The times are put on the scale of the first data set. Those of a probed device stay on their own."""
     first = samples.on_scale()
     if first.all() and (samples.batches < 0).all():
         return samples
     some = thinned(samples, first)
-    roofline = fit_roofline(some.rows, some.times, guess, fits_paces)
+    roofline = fit_roofline(some.rows, some.times, guess, fits_scalings)
     breakdown = roofline.break_down(samples.rows)
     errors, drift = np.log(samples.times / breakdown.total), np.zeros(len(samples.times))
     for source in np.unique(samples.sources[~first]):

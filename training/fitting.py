@@ -29,7 +29,7 @@ from fusecost.training.boosting import fit_forest
 from fusecost.training.calibration_fit import MIN_UNFAMILIAR, fit_calibration, with_widening
 from fusecost.training.drift import without_drift
 from fusecost.training.extremes import extreme_splits
-from fusecost.training.roofline_fit import fit_roofline, guessed_roofline, refit_roofline, with_guessed_paces
+from fusecost.training.roofline_fit import fit_roofline, guessed_roofline, refit_roofline, with_guessed_scalings
 from fusecost.training.samples import Mask, Samples, list_families, matching
 from fusecost.training.source_rules import with_rules_of
 from fusecost.training.sources import Source, as_samples
@@ -206,14 +206,14 @@ def folds(samples: Samples, by_family: bool = True) -> list[Mask]:
 
 def fit_predictor(samples: Samples, base: CostModel | None = None) -> Predictor:
     if base is None:
-        guess = with_guessed_paces(guessed_roofline(samples.target.compiler), samples.target.compiler, samples.rows)
-        samples = without_drift(samples, guess, fits_paces=True)
+        guess = with_guessed_scalings(guessed_roofline(samples.target.compiler), samples.target.compiler, samples.rows)
+        samples = without_drift(samples, guess, fits_scalings=True)
         some = thinned(samples)
-        roofline = fit_roofline(some.rows, some.times, guess, fits_paces=True)
+        roofline = fit_roofline(some.rows, some.times, guess, fits_scalings=True)
         return Predictor(roofline, fit_forest(samples, roofline))
     guess = base.predictor.roofline
     if not samples.probed().any():  # nothing says how this machine's rates compare with another's
-        guess = Roofline(guess.prices, guess.overlap, [pace._replace(weights={}) for pace in guess.paces])
+        guess = Roofline(guess.prices, guess.overlap, [scaling._replace(weights={}) for scaling in guess.scalings])
     samples = without_drift(samples, guess)
     # The base's trees know the compiler, which has not changed. Its prices are the guess for the new hardware's.
     analytical, learned = base.predictor.predict(samples.rows)

@@ -11,11 +11,11 @@ from fusecost.features.featurizer import Rows
 from fusecost.model.analytical import Roofline, Vector
 from fusecost.model.backing import WIDE_TERM_OF
 from fusecost.model.targets.compiler import Compiler
-from fusecost.model.targets.paces import Pace
+from fusecost.model.targets.scalings import Scaling
 from fusecost.model.tree_inputs import RESOURCES
 
 _TOLERANCE = 0.1  # errors in log time beyond this count linearly
-_PACE_PULL = 2.0
+_SCALING_PULL = 2.0
 _RATE_COLUMNS = [schema.COLUMN_INDEX[name] for name in schema.RATE_COLUMNS]
 _RESOURCE_OF_TERM = np.repeat(np.arange(len(RESOURCES)), [len(terms) for terms in RESOURCES.values()])
 _LIBRARY_TERMS = (
@@ -42,33 +42,33 @@ def guessed_roofline(compiler: Compiler) -> Roofline:
     return Roofline(compiler.prior_prices(), overlap=2)
 
 
-def with_guessed_paces(guessed: Roofline, compiler: Compiler, rows: Rows) -> Roofline:
-    """If any row is of a probed device. Each pace starts at 1 for the usual one."""
+def with_guessed_scalings(guessed: Roofline, compiler: Compiler, rows: Rows) -> Roofline:
+    """If any row is of a probed device. Each scaling starts at 1 for the usual one."""
     by_rate = dict(zip(schema.RATES, rows[:, _RATE_COLUMNS].T))
     usual = {name: float(np.median(rates[rates > 0])) for name, rates in by_rate.items() if rates.any()}
-    paces = []
-    for pace in compiler.paces if usual else ():
-        known = {rate: weight for rate, weight in pace.weights.items() if rate in usual}
+    scalings = []
+    for scaling in compiler.scalings if usual else ():
+        known = {rate: weight for rate, weight in scaling.weights.items() if rate in usual}
         weights = {rate: weight / sum(known.values()) / usual[rate] for rate, weight in known.items()}
-        paces.append(pace._replace(weights=weights))
-    return Roofline(guessed.prices, guessed.overlap, paces)
+        scalings.append(scaling._replace(weights=weights))
+    return Roofline(guessed.prices, guessed.overlap, scalings)
 
 
-class _Pacing:
-    """What multiplies each row's prices, as the compiled core has it, under changed weights. Pace 0 is none."""
+class _Multipliers:
+    """What multiplies each row's prices, as the compiled core has it, under changed weights. Scaling 0 is none."""
 
-    def __init__(self, rows: Rows, paces: Sequence[Pace]) -> None:
-        self._paces = paces
-        self.pairs = [(number, rate) for number, pace in enumerate(paces, start=1) for rate in pace.weights]
+    def __init__(self, rows: Rows, scalings: Sequence[Scaling]) -> None:
+        self._scalings = scalings
+        self.pairs = [(number, rate) for number, scaling in enumerate(scalings, start=1) for rate in scaling.weights]
         rates = dict(zip(schema.RATES, rows[:, _RATE_COLUMNS].T.astype(float)))
         parts = rows[:, schema.COLUMN_INDEX["threads.parts"]].clip(min=1).astype(float)
-        self._fixed = np.ones((1 + len(paces), len(rows)))
+        self._fixed = np.ones((1 + len(scalings), len(rows)))
         self._by_pair = []
-        for number, pace in enumerate(paces, start=1):
-            is_stated = np.all([rates[rate] > 0 for rate in pace.weights], axis=0) & bool(pace.weights)
-            share = 1 / parts if pace.is_shared else 1
+        for number, scaling in enumerate(scalings, start=1):
+            is_stated = np.all([rates[rate] > 0 for rate in scaling.weights], axis=0) & bool(scaling.weights)
+            share = 1 / parts if scaling.is_shared else 1
             self._fixed[number] = ~is_stated * share
-            self._by_pair += [weight * rates[rate] * is_stated * share for rate, weight in pace.weights.items()]
+            self._by_pair += [weight * rates[rate] * is_stated * share for rate, weight in scaling.weights.items()]
 
     def factors(self, growths: Vector) -> Vector:
         factors = self._fixed.copy()
@@ -82,32 +82,34 @@ class _Pacing:
         gradient: Vector = growths * np.array(slopes)
         return gradient
 
-    def grown(self, growths: Vector) -> list[Pace]:
+    def grown(self, growths: Vector) -> list[Scaling]:
         growth_of = dict(zip(self.pairs, growths.tolist()))
         return [
-            pace._replace(weights={rate: _rounded(w * growth_of[number, rate]) for rate, w in pace.weights.items()})
-            for number, pace in enumerate(self._paces, start=1)
+            each._replace(weights={rate: _rounded(w * growth_of[number, rate]) for rate, w in each.weights.items()})
+            for number, each in enumerate(self._scalings, start=1)
         ]
 
 
-def fit_roofline(rows: Rows, times: Vector, guessed: Roofline, fits_paces: bool = False, steps: int = 300) -> Roofline:
+def fit_roofline(
+    rows: Rows, times: Vector, guessed: Roofline, fits_scalings: bool = False, steps: int = 300
+) -> Roofline:
     guess = np.array([guessed.prices.get(term, 0) for term in schema.TERMS])
-    amounts, pace_of_term = csr_array(rows[:, : len(schema.TERMS)] * guess), guessed.pace_of_term()
-    blocks = []  # the terms of each resource and pace, with their amounts
-    for resource, pace in sorted(set(zip(_RESOURCE_OF_TERM.tolist(), pace_of_term.tolist()))):
-        terms = np.flatnonzero((resource == _RESOURCE_OF_TERM) & (pace == pace_of_term))
-        blocks.append((resource, pace, terms, amounts[:, terms]))
-    pacing, log_times = _Pacing(rows, guessed.paces), np.log(times)
-    pulls_to_zero = np.concatenate([_PULLS, np.full(len(pacing.pairs), _PACE_PULL)])
+    amounts, scaling_of_term = csr_array(rows[:, : len(schema.TERMS)] * guess), guessed.scaling_of_term()
+    blocks = []  # the terms of each resource and scaling, with their amounts
+    for resource, scaling in sorted(set(zip(_RESOURCE_OF_TERM.tolist(), scaling_of_term.tolist()))):
+        terms = np.flatnonzero((resource == _RESOURCE_OF_TERM) & (scaling == scaling_of_term))
+        blocks.append((resource, scaling, terms, amounts[:, terms]))
+    multipliers, log_times = _Multipliers(rows, guessed.scalings), np.log(times)
+    pulls_to_zero = np.concatenate([_PULLS, np.full(len(multipliers.pairs), _SCALING_PULL)])
 
     def loss_and_gradient(x: Vector) -> tuple[float, Vector]:
-        """x is the overlap, then the log of each factor, then the log of the growth of each weight of the paces."""
+        """x is the overlap, then the log of each factor, then the log of the growth of each weight of the scalings."""
         factors, overlap = np.exp(_SHARED_FACTORS @ x[1 : 1 + len(_PULLS)]), x[0]
         growths = np.exp(x[1 + len(_PULLS) :])
-        paced, unpaced = pacing.factors(growths), [matrix @ factors[terms] for _, _, terms, matrix in blocks]
+        scaled, unscaled = multipliers.factors(growths), [matrix @ factors[terms] for _, _, terms, matrix in blocks]
         resources = np.zeros((len(RESOURCES), len(times)))
-        for (resource, pace, _, _), time in zip(blocks, unpaced):
-            resources[resource] += time * paced[pace]
+        for (resource, scaling, _, _), time in zip(blocks, unscaled):
+            resources[resource] += time * scaled[scaling]
         resources += 1e-12
         overhead, busy = resources[0], resources[1:]
         bound = (busy**overlap).sum(axis=0) ** (1 / overlap)
@@ -116,21 +118,21 @@ def fit_roofline(rows: Rows, times: Vector, guessed: Roofline, fits_paces: bool 
         loss = np.hypot(error, _TOLERANCE)
         slope = error / loss / (overhead + bound)
         pulls = (slope, *(slope * shares ** (overlap - 1)))
-        by_price, by_pace = np.zeros(len(factors)), np.zeros_like(paced)
-        for (resource, pace, terms, matrix), time in zip(blocks, unpaced):
-            by_price[terms] = factors[terms] * ((pulls[resource] * paced[pace]) @ matrix)
-            by_pace[pace] += pulls[resource] * time
+        by_price, by_scaling = np.zeros(len(factors)), np.zeros_like(scaled)
+        for (resource, scaling, terms, matrix), time in zip(blocks, unscaled):
+            by_price[terms] = factors[terms] * ((pulls[resource] * scaled[scaling]) @ matrix)
+            by_scaling[scaling] += pulls[resource] * time
         by_overlap = (slope * bound * (shares**overlap * np.log(shares)).sum(axis=0)).sum() / overlap
-        by_logs = np.concatenate([by_price @ _SHARED_FACTORS, pacing.gradient(growths, by_pace)])
+        by_logs = np.concatenate([by_price @ _SHARED_FACTORS, multipliers.gradient(growths, by_scaling)])
         gradient = np.concatenate([[by_overlap], by_logs + 2 * pulls_to_zero * x[1:]])
         return loss.sum() + pulls_to_zero @ x[1:] ** 2, gradient
 
     start = np.concatenate([[guessed.overlap], np.zeros(len(pulls_to_zero))])
-    bounds = [(1, 4), *[(-10, 10)] * len(_PULLS), *[(-10, 10) if fits_paces else (0, 0)] * len(pacing.pairs)]
+    bounds = [(1, 4), *[(-10, 10)] * len(_PULLS), *[(-10, 10) if fits_scalings else (0, 0)] * len(multipliers.pairs)]
     x = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": steps}).x
     prices = guess * np.exp(_SHARED_FACTORS @ x[1 : 1 + len(_PULLS)])
-    paces = pacing.grown(np.exp(x[1 + len(_PULLS) :]))
-    return Roofline(dict(zip(schema.TERMS, map(_rounded, prices))), round(float(x[0]), 3), paces)
+    scalings = multipliers.grown(np.exp(x[1 + len(_PULLS) :]))
+    return Roofline(dict(zip(schema.TERMS, map(_rounded, prices))), round(float(x[0]), 3), scalings)
 
 
 def _rounded(number: float) -> float:
@@ -152,4 +154,4 @@ def refit_roofline(rows: Rows, times: Vector, base: Roofline) -> Roofline:
         if growths := [(prices[shared] + prices[kind]) / before[kind] for kind in before if kind in timed]:
             for kind in before.keys() - timed:
                 prices[kind] = _rounded(max(np.median(growths) * before[kind] - prices[shared], 0))
-    return Roofline(prices, fitted.overlap, fitted.paces)
+    return Roofline(prices, fitted.overlap, fitted.scalings)

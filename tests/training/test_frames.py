@@ -36,7 +36,7 @@ from fusecost.training.sources import read_samples
 
 GRAPH = fusecost.load_graph(EXAMPLE)
 CANDIDATES_FILE = EXAMPLE.with_name("candidates.jsonl")
-GROUP, MERGE, LOOP, PARTITION = CANDIDATES = list(map(json.loads, CANDIDATES_FILE.read_text().splitlines()))
+GROUP, MERGE, CYCLE, PARTITION = CANDIDATES = list(map(json.loads, CANDIDATES_FILE.read_text().splitlines()))
 OLD_MODEL = FIXTURES / "model-v1.model"
 FEATURES = list(schema.COLUMNS)
 
@@ -96,7 +96,7 @@ def test_every_candidate_keeps_its_row():
     assert rows.isna().all(axis=1).tolist() == rows.isna().any(axis=1).tolist() == illegal
     assert rows.iloc[0].equals(rows.iloc[-1])
     assert fusecost.featurize(GRAPH, []).shape == (0, len(FEATURES))
-    assert fusecost.featurize(GRAPH, [LOOP]).shape == (1, len(FEATURES))
+    assert fusecost.featurize(GRAPH, [CYCLE]).shape == (1, len(FEATURES))
     with pytest.raises(InputError, match=r"candidates\[1\]"):
         fusecost.featurize(GRAPH, [GROUP, {"left": ["cos"]}])
 
@@ -274,7 +274,7 @@ def test_refusals_and_their_graphs_are_kept(tmp_path, data):
         ({"time_us": np.nan}, "row 1: 'time_us' must be a positive number"),
         ({"time_us": "3"}, "must be a positive number"),
         ({"nodes": "cos nope"}, "has no node 'nope'"),
-        ({"nodes": LOOP["nodes"]}, "cannot run as one group"),
+        ({"nodes": CYCLE["nodes"]}, "cannot run as one group"),
         ({"nodes": []}, "names no node"),
         ({"graph": GRAPH.name}, "must be a Graph"),
         ({"graph": replace(GRAPH, outputs=GRAPH.nodes[0].outputs)}, "two different graphs"),
@@ -352,7 +352,7 @@ def test_columns_go_by_name_and_arrays_by_position(data, rows):
         (lambda X, y: Regressor().fit(X, np.log(y / y.max())), r"y\[0\] is"),
         (lambda X, y: Regressor().fit(X[:5], y[:5]), "at least 8 different kernels"),
         (lambda X, y: Regressor().fit(X, y, timings=read_dataset(DATASET).timings[::-1]), "the same index"),
-        (lambda X, y: Regressor().fit(fusecost.featurize(GRAPH, [GROUP, LOOP]), [1, 2]), "position 1 has NaN"),
+        (lambda X, y: Regressor().fit(fusecost.featurize(GRAPH, [GROUP, CYCLE]), [1, 2]), "position 1 has NaN"),
         (lambda X, y: Regressor().fit(fusecost.featurize(GRAPH, [GROUP, PARTITION]), [1, 2]), "is not of one group"),
         (lambda X, y: Featurizer().fit_transform(X), "X has no column 'graph' and 'nodes'"),
     ],

@@ -116,7 +116,7 @@ def test_baselines_are_the_compilers_default_and_no_fusion(cli):
 def test_measures_are_null_without_data_for_them(copy):
     (copy / "regions.jsonl").unlink()
     report = fusecost.evaluate(copy)
-    assert report["mape"] > 0
+    assert report["mape"] == fusecost.evaluate(DATASET)["mape"]
     assert (report["over_optimum"], report["balanced_accuracy"]) == (None, None)
 
 

@@ -127,7 +127,7 @@ def _lines_by_file(places: Iterable[str]) -> str:
 def _device_text(own: Target, found: Plan, options: Options) -> str:
     if options.device is not None and found.device:
         return f"as stated: {Device(**found.device)}"
-    shape = f"; {own.device}" if own.compiler.paces else ""
+    shape = f"; {own.device}" if own.compiler.scalings else ""
     return f"the model's own: {printable(own.description.get('device', 'unnamed'))}{shape}"
 
 

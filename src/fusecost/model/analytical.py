@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from fusecost.features import schema
 from fusecost.features.featurizer import Rows
-from fusecost.model.targets.paces import Pace
+from fusecost.model.targets.scalings import Scaling
 from fusecost.model.tree_inputs import COUNT_COLUMNS, INPUT_NAMES, RESOURCES
 from fusecost.support.native.core import CORE, Handle, HoldsHandles
 
 Vector = NDArray[np.float64]
 
 _STARTS = np.cumsum([0, *map(len, RESOURCES.values())], dtype=np.int64)
-_PACE_COLUMNS = np.array([schema.COLUMN_INDEX[name] for name in ("threads.parts", *schema.RATE_COLUMNS)], np.int64)
+_SCALING_COLUMNS = np.array([schema.COLUMN_INDEX[name] for name in ("threads.parts", *schema.RATE_COLUMNS)], np.int64)
 
 
 class Breakdown(NamedTuple):
@@ -29,22 +29,22 @@ class Breakdown(NamedTuple):
 class Roofline(HoldsHandles):
     """time = overhead + (memory^p + compute^p + latency^p)^(1/p), where p is `overlap`: 1 adds, infinity hides."""
 
-    def __init__(self, prices: Mapping[str, float], overlap: float, paces: Sequence[Pace] = ()) -> None:
-        self.prices, self.overlap, self.paces = dict(prices), overlap, tuple(paces)
+    def __init__(self, prices: Mapping[str, float], overlap: float, scalings: Sequence[Scaling] = ()) -> None:
+        self.prices, self.overlap, self.scalings = dict(prices), overlap, tuple(scalings)
         self._by_term = np.array([prices.get(term, 0.0) for term in schema.TERMS], dtype=np.float64)
         self._overlap = float(overlap)
 
     @cached_property
     def handle(self) -> Handle:
-        weights = [[pace.is_shared, *(pace.weights.get(rate, 0) for rate in schema.RATES)] for pace in self.paces]
-        paces = _PACE_COLUMNS, np.array(weights, np.float64), self.pace_of_term()
+        weights = [[each.is_shared, *(each.weights.get(rate, 0) for rate in schema.RATES)] for each in self.scalings]
+        scalings = _SCALING_COLUMNS, np.array(weights, np.float64), self.scaling_of_term()
         return Handle(
-            CORE.new_roofline, len(schema.COLUMNS), _STARTS, self._by_term, self._overlap, COUNT_COLUMNS, *paces
+            CORE.new_roofline, len(schema.COLUMNS), _STARTS, self._by_term, self._overlap, COUNT_COLUMNS, *scalings
         )
 
-    def pace_of_term(self) -> NDArray[np.int64]:
-        """Paces count from 1, and 0 is none."""
-        numbers = {term: number for number, pace in enumerate(self.paces, start=1) for term in pace.terms}
+    def scaling_of_term(self) -> NDArray[np.int64]:
+        """Scalings count from 1, and 0 is none."""
+        numbers = {term: number for number, scaling in enumerate(self.scalings, start=1) for term in scaling.terms}
         return np.array([numbers.get(term, 0) for term in schema.TERMS], np.int64)
 
     def costs(self, rows: Rows) -> Vector:

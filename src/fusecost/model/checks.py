@@ -13,7 +13,7 @@ from fusecost.support.errors import InputError, show
 _LEAST_CALL_US, _MOST_PRICE_US = 1e-15, 1e12
 _MOST_OVERLAP = 8
 _MOST_LOG = 100
-_MOST_PACES = 32
+_MOST_SCALINGS = 32
 
 _ALWAYS_PRICED = ("calls", "kernels", "bytes.read", "bytes.written")
 
@@ -50,7 +50,7 @@ _MODEL = {
     **dict.fromkeys(("target", "data", "scores", "calibration", "analytical"), _OBJECT),
 }
 _DATA = {"digest": _TEXT, "timings": _COUNT, "families": _list_of(_TEXT), "split": _TEXT, "ops": _list_of(_TEXT)}
-_PACE = {"terms": _list_of(_TEXT), "weights": _OBJECT, "shared": _Kind("true or false", lambda x: type(x) is bool)}
+_SCALING = {"terms": _list_of(_TEXT), "weights": _OBJECT, "shared": _Kind("true or false", lambda x: type(x) is bool)}
 _CALIBRATION = {
     "log_times": _list_of(_LOG),
     "lower": _list_of(_BELOW),
@@ -66,7 +66,7 @@ def check_content(content: dict[str, Any]) -> None:
     _check_values(content["scores"], "scores.", _or_null(_number(-1, 1e300)))
     _check_values(content.get("reach") or {}, "reach.", _number(0, 1e300))
     _check_prices(content["analytical"])
-    _check_paces(content["analytical"].get("paces", []))
+    _check_scalings(content["analytical"].get("paces", []))
     _check_calibration(content["calibration"])
 
 
@@ -101,13 +101,13 @@ def _check_prices(analytical: dict[str, Any]) -> None:
         raise InputError("its prices make all memory traffic and all work free")
 
 
-def _check_paces(paces: Any) -> None:
-    _check(paces, "analytical.paces", _list_of(_OBJECT))
-    if len(paces) > _MOST_PACES:
-        raise InputError(f"it has {len(paces)} paces, and this release reads up to {_MOST_PACES}")
-    for pace in paces:
-        _check_keys(pace, "analytical.paces.", _PACE)
-        _check_values(pace["weights"], "analytical.paces.weights.", _number(1e-12, 1e12))
+def _check_scalings(scalings: Any) -> None:
+    _check(scalings, "analytical.paces", _list_of(_OBJECT))
+    if len(scalings) > _MOST_SCALINGS:
+        raise InputError(f"it has {len(scalings)} scalings, and this release reads up to {_MOST_SCALINGS}")
+    for scaling in scalings:
+        _check_keys(scaling, "analytical.paces.", _SCALING)
+        _check_values(scaling["weights"], "analytical.paces.weights.", _number(1e-12, 1e12))
 
 
 def _check_calibration(calibration: dict[str, Any]) -> None:

@@ -88,7 +88,7 @@ class CostModel(HoldsHandles):
             device = self.target.device.with_stated(device, "a device")
         if device == self.target.device:
             return self
-        if device.rates and not self.target.compiler.paces:
+        if device.rates and not self.target.compiler.scalings:
             raise InputError(
                 f"{self.info.name} is for {self.target.compiler.name} code, whose times follow no CPU's rates"
             )
@@ -103,7 +103,7 @@ class CostModel(HoldsHandles):
     @property
     def follows_rates(self) -> bool:
         """Whether its predictions do. That takes timings whose device was probed."""
-        return any(pace.weights for pace in self.predictor.roofline.paces)
+        return any(scaling.weights for scaling in self.predictor.roofline.scalings)
 
     @cached_property
     def _on_devices(self) -> dict[Device, "CostModel"]:

@@ -17,7 +17,7 @@ from fusecost.model.cost_model import CostModel, Predictor
 from fusecost.model.scorer import ModelInfo
 from fusecost.model.shipped import DEFAULT_MODEL, SHIPPED, SUFFIX, shipped_names
 from fusecost.model.targets.migration import as_stored, stored_target
-from fusecost.model.targets.paces import Pace
+from fusecost.model.targets.scalings import Scaling
 from fusecost.model.timed_range import TimedRange
 from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.model.trees import Forest
@@ -27,7 +27,7 @@ from fusecost.support.json_text import json_digest, json_text, parse_json
 
 FORMAT = "fusecost-model"
 VERSION = 2
-_WITHOUT_PACES = 1  # the version of a model that earlier releases, which know no paces, read rightly
+_WITHOUT_SCALINGS = 1  # the version of a model that earlier releases, which know no scalings, read rightly
 MAX_BYTES = 2**26  # once unpacked
 
 ModelFile = tuple[Path, bytes]  # how a model goes to another process
@@ -63,20 +63,21 @@ def with_digest(model: CostModel) -> CostModel:
 
 
 def _content(model: CostModel) -> dict[str, Any]:
+    """The file calls the scalings `paces`, and the timed range `reach`."""
     roofline, limits = model.predictor.roofline, model.timed_range.limits
     # What a model lacks is left out, so that one from before it existed keeps its digest.
     calibration = {name: value for name, value in asdict(model.calibration).items() if value is not None}
-    paces = {"paces": [pace.to_json() for pace in roofline.paces]} if roofline.paces else {}
+    scalings = {"paces": [scaling.to_json() for scaling in roofline.scalings]} if roofline.scalings else {}
     return ({"reach": limits} if limits else {}) | {
         "format": FORMAT,
-        "version": VERSION if paces else _WITHOUT_PACES,
+        "version": VERSION if scalings else _WITHOUT_SCALINGS,
         "name": model.info.name,
         "schema": schema.describe(model.target.schema_version),
         "target": as_stored(model.target),
         "data": model.data,
         "scores": model.scores,
         "calibration": calibration,
-        "analytical": {"prices": roofline.prices, "overlap": roofline.overlap} | paces,
+        "analytical": {"prices": roofline.prices, "overlap": roofline.overlap} | scalings,
         "lightgbm": model.predictor.forest.text,
     }
 
@@ -94,7 +95,7 @@ def parse_model(path: Path, packed: bytes) -> CostModel:
         content = None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ModelError(f"{path} is not a fusecost model, or is damaged")
-    if content.get("version") not in (_WITHOUT_PACES, VERSION):
+    if content.get("version") not in (_WITHOUT_SCALINGS, VERSION):
         version = show(content.get("version"))
         raise ModelError(f"{path} has model version {version}; this release reads up to {VERSION}")
     if (schema_version := schema.version_of(content.get("schema"))) is None:
@@ -114,12 +115,12 @@ def parse_model(path: Path, packed: bytes) -> CostModel:
 def _model_of(content: dict[str, Any], digest: str, schema_version: int) -> CostModel:
     target, forest = stored_target(content["target"], schema_version), Forest(content["lightgbm"])
     analytical, limits = content["analytical"], content.get("reach") or {}
-    paces = list(map(Pace.from_json, analytical.get("paces", ())))
-    roofline = Roofline(analytical["prices"], analytical["overlap"], paces)
+    scalings = list(map(Scaling.from_json, analytical.get("paces", ())))
+    roofline = Roofline(analytical["prices"], analytical["overlap"], scalings)
     missing = {*forest.feature_names} - {*INPUT_NAMES}
     missing |= roofline.prices.keys() - {*schema.TERMS}
-    missing |= {term for pace in paces for term in pace.terms} - {*schema.TERMS}
-    missing |= {rate for pace in paces for rate in pace.weights} - {*schema.RATES}
+    missing |= {term for scaling in scalings for term in scaling.terms} - {*schema.TERMS}
+    missing |= {rate for scaling in scalings for rate in scaling.weights} - {*schema.RATES}
     missing |= limits.keys() - {*schema.COLUMNS}
     if missing:
         raise InputError(f"it needs the features {show(sorted(missing))}, which this release lacks")

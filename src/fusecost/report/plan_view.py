@@ -54,7 +54,7 @@ def plan_view(
 def _device_name(model: CostModel, stated: CostModel) -> str:
     target = stated.target
     name = str(model.target.description.get("device", "an unnamed device"))
-    is_its_own = target.device == model.target.device and not target.compiler.paces
+    is_its_own = target.device == model.target.device and not target.compiler.scalings
     return name if is_its_own else f"{target.device}, by timings of {name}"
 
 

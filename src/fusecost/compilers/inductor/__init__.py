@@ -13,8 +13,8 @@ from fusecost.graph.overwrites import overwrites
 from fusecost.graph.types import Graph, Mark
 from fusecost.model.targets.compiler import Compiler, Hardware
 from fusecost.model.targets.device import Device
-from fusecost.model.targets.paces import cpu_paces
 from fusecost.model.targets.rules import LinkedLoops, RuleSet
+from fusecost.model.targets.scalings import cpu_scalings
 from fusecost.model.targets.timing import Timer, TimerNeeds
 
 _ENVIRONMENT = {
@@ -62,7 +62,7 @@ class Cpp(_Inductor):
     device = Device(cores=1, threads=1, vector_bytes=32)  # one thread with AVX2
     device_kind = "cpu"
     default_model = "inductor-cpu"
-    paces = cpu_paces()
+    scalings = cpu_scalings()
     timer_needs = TimerNeeds(extra="torch", environment=_ENVIRONMENT)
 
 

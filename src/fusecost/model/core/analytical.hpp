@@ -19,18 +19,18 @@ inline std::vector<Int> checked_columns(Ints columns, Int width) {
   return columns.copy();
 }
 
-constexpr Int MOST_PACES = 32;
+constexpr Int MOST_SCALINGS = 32;
 
-// What multiplies the prices of a row's terms; see targets/paces.py.
-class Paces {
+// What multiplies the prices of a row's terms; see targets/scalings.py.
+class Scalings {
  public:
-  using Factors = std::array<double, MOST_PACES + 1>;  // the first is for the terms that have no pace
+  using Factors = std::array<double, MOST_SCALINGS + 1>;  // the first is for the terms that have no scaling
 
-  // `columns` has that of the threads' parts, and then those of the rates. `weights` has a row like it for each pace,
-  // whose first entry says whether threads share the work.
-  Paces(Int width, Ints columns, Doubles weights)
+  // `columns` has that of the threads' parts, and then those of the rates. `weights` has a row like it for each
+  // scaling, whose first entry says whether threads share the work.
+  Scalings(Int width, Ints columns, Doubles weights)
       : columns_(checked_columns(columns, width)), count_(weights.rows(columns.size)), weights_(weights.copy()) {
-    require(count_ <= MOST_PACES, "there are too many paces");
+    require(count_ <= MOST_SCALINGS, "there are too many scalings");
   }
 
   Int count() const { return count_; }
@@ -39,9 +39,9 @@ class Paces {
     Factors factors;
     factors[0] = 1;
     const double parts = std::max<double>(row[columns_[0]], 1);
-    for (Int pace = 0; pace < count_; ++pace) {
-      const double* weights = weights_.data() + pace * columns_.size();
-      factors[pace + 1] = by_rates(row, weights) / (weights[0] ? parts : 1);
+    for (Int scaling = 0; scaling < count_; ++scaling) {
+      const double* weights = weights_.data() + scaling * columns_.size();
+      factors[scaling + 1] = by_rates(row, weights) / (weights[0] ? parts : 1);
     }
     return factors;
   }
@@ -67,17 +67,17 @@ class Roofline : public Owned {
   const Int width;  // of a row
 
   // `starts` has the first term of each resource, and then their end. The trees see `count_columns` as they are.
-  // `pace_of_term` counts the paces from 1.
-  Roofline(Int its_width, Ints starts, Doubles prices, double overlap, Ints count_columns, Paces paces,
-           Ints pace_of_term)
+  // `scaling_of_term` counts the scalings from 1.
+  Roofline(Int its_width, Ints starts, Doubles prices, double overlap, Ints count_columns, Scalings scalings,
+           Ints scaling_of_term)
       : width(its_width),
         starts_(checked_columns(starts, prices.size + 1)),
         prices_(prices.copy()),
         overlap_(overlap),
         count_columns_(checked_columns(count_columns, width)),
-        paces_(std::move(paces)),
-        pace_of_term_(checked_columns(pace_of_term, paces_.count() + 1)) {
-    require(pace_of_term.size == prices.size, "each price needs a pace");
+        scalings_(std::move(scalings)),
+        scaling_of_term_(checked_columns(scaling_of_term, scalings_.count() + 1)) {
+    require(scaling_of_term.size == prices.size, "each price needs a scaling");
     require(prices.size <= width, "there are more prices than columns");
     require(starts.size == RESOURCES + 1, "each resource needs a start");
     require(std::is_sorted(starts.begin(), starts.end()), "the resources' starts do not rise");
@@ -88,7 +88,7 @@ class Roofline : public Owned {
 
   Breakdown break_down(const float* row) const {
     Breakdown parts{};
-    const Paces::Factors factors = paces_.of(row);
+    const Scalings::Factors factors = scalings_.of(row);
     double bound = 0;
     for (int resource = 0; resource < RESOURCES; ++resource) {
       double time = 0;
@@ -102,14 +102,14 @@ class Roofline : public Owned {
 
   // Microseconds for each term.
   void costs(const float* row, double* by_term) const {
-    const Paces::Factors factors = paces_.of(row);
+    const Scalings::Factors factors = scalings_.of(row);
     for (Int term = 0; term < terms(); ++term) by_term[term] = cost(row, term, factors);
   }
 
   // Amounts become shares of the estimate, so that what is learned at one size carries over to others.
   void tree_inputs(const float* row, const Breakdown& parts, float* inputs) const {
     const double total = parts[TOTAL];
-    const Paces::Factors factors = paces_.of(row);
+    const Scalings::Factors factors = scalings_.of(row);
     for (const Int column : count_columns_) *inputs++ = row[column];
     for (Int term = starts_[1]; term < starts_[RESOURCES]; ++term) *inputs++ = float(cost(row, term, factors) / total);
     for (int resource = 0; resource < RESOURCES; ++resource) *inputs++ = float(parts[resource] / total);
@@ -117,16 +117,16 @@ class Roofline : public Owned {
   }
 
  private:
-  double cost(const float* row, Int term, const Paces::Factors& factors) const {
-    return row[term] * prices_[term] * factors[pace_of_term_[term]];
+  double cost(const float* row, Int term, const Scalings::Factors& factors) const {
+    return row[term] * prices_[term] * factors[scaling_of_term_[term]];
   }
 
   std::vector<Int> starts_;
   std::vector<double> prices_;
   double overlap_;
   std::vector<Int> count_columns_;
-  Paces paces_;
-  std::vector<Int> pace_of_term_;
+  Scalings scalings_;
+  std::vector<Int> scaling_of_term_;
 };
 
 }  // namespace fusecost

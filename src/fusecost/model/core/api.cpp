@@ -47,10 +47,10 @@ void store_row(DoublesOut table, Int index, const std::array<double, WIDTH>& row
 
 }  // namespace
 
-EXPORTED(new_roofline, Int width, Ints starts, Doubles prices, double overlap, Ints count_columns, Ints pace_columns,
-         Doubles pace_weights, Ints pace_of_term, HandleOut roofline) {
-  const Paces paces(width, pace_columns, pace_weights);
-  *roofline = new Roofline(width, starts, prices, overlap, count_columns, paces, pace_of_term);
+EXPORTED(new_roofline, Int width, Ints starts, Doubles prices, double overlap, Ints count_columns, Ints scaling_columns,
+         Doubles scaling_weights, Ints scaling_of_term, HandleOut roofline) {
+  const Scalings scalings(width, scaling_columns, scaling_weights);
+  *roofline = new Roofline(width, starts, prices, overlap, count_columns, scalings, scaling_of_term);
 }
 
 // The four arrays after the width have an entry for each split.

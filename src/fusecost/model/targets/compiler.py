@@ -16,9 +16,9 @@ from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph, Mark, Node
 from fusecost.model.targets.device import Device
-from fusecost.model.targets.paces import Pace
 from fusecost.model.targets.prices import ONE_KERNEL_PRICES, by_term
 from fusecost.model.targets.rules import LinkedLoops, RuleSet
+from fusecost.model.targets.scalings import Scaling
 from fusecost.model.targets.timing import Progress, Rivals, Timer, TimerNeeds
 from fusecost.support.errors import InputError, show
 from fusecost.support.native.core import Handle
@@ -59,7 +59,7 @@ class Compiler:
     default_model = ""  # the shipped one
     is_one_kernel = True  # whether every group is, so that the column `loops` counts its nodes
     rows_tell_settings_apart = False  # so that what else differs between its data sets is not taken for drift
-    paces: tuple[Pace, ...] = ()  # first guesses at how its prices follow a device's rates, if they do
+    scalings: tuple[Scaling, ...] = ()  # first guesses at how its prices follow a device's rates, if they do
     row_format = ""  # as `module:name`, a RowFormat for files of rows in columns of its own
     timer_needs = TimerNeeds()
     change_kinds: Sequence[ChangeKind] = (Split(), Merge(), Move())  # that it can enforce on its own plan

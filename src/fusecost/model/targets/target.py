@@ -87,7 +87,7 @@ class Target(HoldsHandles):
         device = self.device
         flags = device.vector_bytes > _USUAL_VECTOR_BYTES, bool(device.rates)
         values = [*map(float, flags), *(device.rates.get(rate, 0.0) for rate in schema.RATES)]
-        return values if self.compiler.paces and any(values) else []
+        return values if self.compiler.scalings and any(values) else []
 
 
 def assumed_compiler_warning(target: Target, doubt: str = "states no 'codegen'") -> str:

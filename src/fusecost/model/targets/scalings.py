@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from fusecost.features import schema
 
 
-class Pace(NamedTuple):
+class Scaling(NamedTuple):
     """The prices of these terms are multiplied by a weighted sum of a device's rates; or by 1, if it states none."""
 
     terms: tuple[str, ...]
@@ -17,7 +17,7 @@ class Pace(NamedTuple):
         return {"terms": list(self.terms), "weights": dict(self.weights), "shared": self.is_shared}
 
     @classmethod
-    def from_json(cls, document: dict[str, Any]) -> "Pace":
+    def from_json(cls, document: dict[str, Any]) -> "Scaling":
         return cls(tuple(document["terms"]), document["weights"], document["shared"])
 
 
@@ -27,13 +27,13 @@ _ONE_BY_ONE = ("scalar", "uniform", "strided", "gathered", "indexed", "irregular
 _PER_ROW = ("rows", "tail", "runs", "partial", "iterations.outer")
 
 
-def cpu_paces() -> tuple[Pace, ...]:
+def cpu_scalings() -> tuple[Scaling, ...]:
     """Each term follows the rate of its own kind of work, and the speed of scalar code. A fit sets the weights."""
     by_rate: dict[str, list[str]] = {}
     for term in schema.TERMS:
         by_rate.setdefault(_kind_of(term), []).append(term)
     return tuple(
-        Pace(tuple(terms), {kind.partition(" ")[0]: 1.0, "scalar": 1.0}, terms[0] not in schema.OVERHEAD_TERMS)
+        Scaling(tuple(terms), {kind.partition(" ")[0]: 1.0, "scalar": 1.0}, terms[0] not in schema.OVERHEAD_TERMS)
         for kind, terms in by_rate.items()
     )
 
