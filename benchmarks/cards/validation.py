@@ -45,13 +45,13 @@ class ByRows:
 
 
 def pooled(judged):
-    """The measures over several trials, each with the scorer for its device."""
-    measured, predicted, low, high = np.vstack([predicted_table(scorer, trial.timings) for trial, scorer in judged]).T
-    speedups = np.hstack([merge_speedups(scorer, trial.merges) for trial, scorer in judged])
+    """The measures over several sets of cases, each with the scorer for its device."""
+    measured, predicted, low, high = np.vstack([predicted_table(scorer, cases.timings) for cases, scorer in judged]).T
+    speedups = np.hstack([merge_speedups(scorer, cases.merges) for cases, scorer in judged])
     plans = [
         (planned_us(region, scorer), optimum, region.times[region.whole])
-        for trial, scorer in judged
-        for region, optimum in trial.regions
+        for cases, scorer in judged
+        for region, optimum in cases.regions
     ]
     is_slower = [planned > metrics.CLEAR_FACTOR * default for planned, _, default in plans]
     return {
@@ -78,21 +78,21 @@ class Study:
             self.folds.append(np.zeros_like(self.aside))
             self.folds[-1][~self.aside] = test
 
-    def trials(self, held_out, among=None):
+    def case_sets(self, held_out, among=None):
         """By data set, on the held-out loops that no other family has."""
         kept = held_out & ~self.library & self.samples.unseen(~held_out & ~self.aside)
-        families, trials = set(self.samples.families[held_out & ~self.library]), {}
+        families, case_sets = set(self.samples.families[held_out & ~self.library]), {}
         for at in among or self.judged:
             dataset = self.datasets[at]
             timings = [timing for timing, keep in zip(dataset.timings(), kept[self.rows_of[at]]) if keep]
-            trials[at] = Cases.of(dataset, timings, families)
-        return trials
+            case_sets[at] = Cases.of(dataset, timings, families)
+        return case_sets
 
-    def with_model(self, trials, model):
-        return [(trial, on_its_device(model, self.datasets[at])) for at, trial in trials.items()]
+    def with_model(self, case_sets, model):
+        return [(cases, on_its_device(model, self.datasets[at])) for at, cases in case_sets.items()]
 
-    def measure_rows(self, trials, predict):
-        judged = [(trial, ByRows(self.datasets[at].target, predict)) for at, trial in trials.items()]
+    def measure_rows(self, case_sets, predict):
+        judged = [(cases, ByRows(self.datasets[at].target, predict)) for at, cases in case_sets.items()]
         return pooled(judged) | {"coverage": None}
 
     def without_set_aside(self):
@@ -117,11 +117,11 @@ class Study:
 
     def ablations(self):
         """On the first fold."""
-        trials, trained_on = self.trials(self.folds[0]), ~self.folds[0] & ~self.aside
+        case_sets, trained_on = self.case_sets(self.folds[0]), ~self.folds[0] & ~self.aside
 
         def retrained(kept):
             predictor = fit_predictor(replace(self.samples, rows=self.samples.rows * kept).select(trained_on))
-            return self.measure_rows(trials, lambda rows: predictor.predict(rows * kept)[1])
+            return self.measure_rows(case_sets, lambda rows: predictor.predict(rows * kept)[1])
 
         yield "everything", retrained(True)
         for name, prefixes in FEATURE_FAMILIES.items():

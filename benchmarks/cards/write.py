@@ -113,28 +113,28 @@ def twin_difference(samples):
     return np.mean([abs(times[0] / times[1] - 1) for times in twins.values() if len(times) > 1])
 
 
-def accuracy(study, trials, model):
-    judged = study.with_model(trials, model)
+def accuracy(study, case_sets, model):
+    judged = study.with_model(case_sets, model)
     baselines = {"fuse everything: the compiler's default": FuseEverything, "fuse nothing": FuseNothing}
     no_times = dict.fromkeys(("mape", "coverage", "tau"))
     return [
         ("**this recipe**", pooled(judged)),
-        ("its analytical estimate alone", study.measure_rows(trials, lambda rows: model.predictor.predict(rows)[0])),
+        ("its analytical estimate alone", study.measure_rows(case_sets, lambda rows: model.predictor.predict(rows)[0])),
         *(
-            (label, pooled([(trial, baseline(model.info)) for trial, _ in judged]) | no_times)
+            (label, pooled([(cases, baseline(model.info)) for cases, _ in judged]) | no_times)
             for label, baseline in baselines.items()
         ),
     ]
 
 
-def devices_section(study, trials, model):
+def devices_section(study, case_sets, model):
     """Nothing, for a model of one device."""
-    probed = [at for at in trials if study.datasets[at].target.device.rates]
+    probed = [at for at in case_sets if study.datasets[at].target.device.rates]
     if not probed:
         return ""
-    labels = {at: f"`{study.datasets[at].folder.name}`" for at in trials}
-    seen = [(labels[at], pooled(study.with_model({at: trials[at]}, model))) for at in trials]
-    left_out = [study.with_model({at: trials[at]}, study.without_data_set(at))[0] for at in probed]
+    labels = {at: f"`{study.datasets[at].folder.name}`" for at in case_sets}
+    seen = [(labels[at], pooled(study.with_model({at: case_sets[at]}, model))) for at in case_sets]
+    left_out = [study.with_model({at: case_sets[at]}, study.without_data_set(at))[0] for at in probed]
     unseen = [(labels[at], pooled([judged])) for at, judged in zip(probed, left_out)]
     return f"""
 ## By device
@@ -155,13 +155,13 @@ def write_card(name):
     samples = study.samples
     if model.data["digest"] != samples.digest():
         raise SystemExit(f"{name} was not trained on these timings; run data/rebuild-models first")
-    blind, trials = study.without_set_aside(), study.trials(study.aside)
+    blind, case_sets = study.without_set_aside(), study.case_sets(study.aside)
     estimates = study.cross_validated(blind)
     data = [
         [f"`{each.folder.name}`", each.target.description["device"], its.sum(), len(set(samples.families[its]))]
         for each, its in zip(study.datasets, study.rows_of)
     ]
-    timings, merges, regions = (sum(map(len, each)) for each in zip(*trials.values()))
+    timings, merges, regions = (sum(map(len, each)) for each in zip(*case_sets.values()))
     aside = len(set(samples.families[study.aside]))
     low, high = model.calibration.widened(1, 1)
     card = f"""# {name}
@@ -180,10 +180,10 @@ On the {aside} families that are [set aside](../training.md#families-set-aside),
 calibrated without them: {timings:,} timings of unseen kernels, {merges:,} merges and {regions} regions. Plans come from
 the default search. [Training](../training.md#measures) defines the measures.
 
-{measure_table(accuracy(study, trials, blind), GOALS[name])}
+{measure_table(accuracy(study, case_sets, blind), GOALS[name])}
 
 In the first data set, two timings that agree in every priced term differ by {twin_difference(samples):.1%} on average.
-{devices_section(study, trials, blind)}
+{devices_section(study, case_sets, blind)}
 ## Beyond the timings
 
 The interval of an [unfamiliar](../training.md#unfamiliar-groups) group is widened: its lower end is divided by

@@ -1,9 +1,10 @@
 import gzip
 import json
+import re
 
 import pytest
 from ge_files import attributes, convolutions, saved
-from helpers import DATASET, EXAMPLE, SAMPLES, graph, needs_samples, node
+from helpers import DATASET, EXAMPLE, ROOT, SAMPLES, graph, needs_samples, node
 from profile_files import HEADER, dropped, mul, table, times
 from sklearn.datasets import load_svmlight_file
 
@@ -286,3 +287,11 @@ def test_a_gain_needs_times_of_all_that_cannot_be_folded_and_each_build_has_its_
 def test_a_row_of_other_shapes_than_its_node_is_a_warning(tmp_path, graphs):
     path = table(tmp_path / "t.csv", HEADER, ["relu0", *mul(1024, 3)[1:]], ["relu1", *mul(4, 3)[1:]])
     assert ["['relu1'] differ in size" in each for each in read_profiles([path], Join(graphs[0])).warnings] == [True]
+
+
+def test_training_imports_from_no_vendors_folder():
+    readers = ROOT / "src" / "fusecost" / "readers"
+    vendors = {path.parent.name for path in readers.glob("*/dialect.py")}
+    sources = "".join(path.read_text() for path in (ROOT / "training").rglob("*.py"))
+    imported = set(re.findall(r"fusecost\.readers\.(\w+)", sources))
+    assert ("timings" in imported, "onnx" in vendors, imported & vendors) == (True, True, set())
