@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from itertools import pairwise
 from math import fsum
 
 import pytest
@@ -67,7 +68,7 @@ def test_a_value_that_the_compiler_stores_can_be_cut():
 
 def test_a_kernel_of_hundreds_of_nodes_is_amended():
     names = ["wide", *(f"n{at}" for at in range(200))]
-    chain = (node(name, "Neg", before) for before, name in zip(names, names[1:]))
+    chain = (node(name, "Neg", before) for before, name in pairwise(names))
     loaded = graph({"x": [512], "b": [512, 512]}, node("s", "Atan", "x"), node("wide", "Add", "s", "b"), *chain)
     assert max(len(kernel.nodes) for kernel in own_plan(loaded, model_for("cpp").target).at.values()) > 128
     scorer = Scripted("cpp", lambda names, marks: 1000 if {"s", "wide"} <= names and marks.get("s") != "cut" else 100)

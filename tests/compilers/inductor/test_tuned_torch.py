@@ -27,7 +27,7 @@ TUNE = {"tune": 1, "report": True}
 def fresh_compiler(monkeypatch, tmp_path):
     monkeypatch.setenv("FUSECOST_CACHE", str(tmp_path))
     monkeypatch.setattr("fusecost.support.warning._warned_of", set())
-    monkeypatch.setattr(racing, "MOST_ROUNDS", 3)
+    monkeypatch.setattr(racing, "METHOD", replace(racing.METHOD, least_rounds=3, most_rounds=3))
     torch.compiler.reset()
     torch.manual_seed(0)
     torch.set_num_threads(1)

@@ -24,7 +24,7 @@ FIELD = np.random.default_rng(0).normal(size=(256, 256)).astype(np.float32)
 def fresh_process(monkeypatch, tmp_path):
     monkeypatch.setenv("FUSECOST_CACHE", str(tmp_path))
     monkeypatch.setattr("fusecost.support.warning._warned_of", set())
-    monkeypatch.setattr(racing, "MOST_ROUNDS", 3)
+    monkeypatch.setattr(racing, "METHOD", replace(racing.METHOD, least_rounds=3, most_rounds=3))
     yield
     fusecost.jax.disable()
 

@@ -24,22 +24,19 @@ class Realizing(StoringKind):
         return not is_fixed and plan.graph.tensors[tensor].numel > 0
 
     def might_matter(self, plan: Kernels, edit: Edit) -> bool:
+        """Where Inductor would inline a value again is not guessed, so only a timing can undo a mark."""
         is_small = all([len(plan.at[place].nodes) <= SMALL_KERNEL_NODES for place in plan.holders[edit.node]])
-        return is_small or super().might_matter(plan, edit)
+        return not edit.undoes and (is_small or super().might_matter(plan, edit))
 
     def applied(self, plan: Kernels, kernels: list[Group], edits: Sequence[Edit]) -> list[Group] | None:
         """A guess, which keeps Inductor's other decisions as they are."""
         for edit in edits:
             home, *others = [kernel for kernel in kernels if edit.node in kernel.nodes]
-            rest, tensor = [kernel for kernel in kernels if edit.node not in kernel.nodes], plan.result(edit.node) or ""
+            rest = [kernel for kernel in kernels if edit.node not in kernel.nodes]
             home = self.with_mark(plan, home, edit)
-            if edit.undoes:
-                kernels = _inlined(plan, home, rest, tensor)
-            elif others:
-                home = home._replace(writes=(home.writes or frozenset()) | {tensor})
-                kernels = [home, *(_loading(plan.flow, other, {edit.node}) for other in others), *rest]
-            else:
-                kernels = [home, *rest]
+            if others:
+                home = home._replace(writes=(home.writes or frozenset()) | {plan.result(edit.node) or ""})
+            kernels = [home, *(_loading(plan.flow, other, edit.node) for other in others), *rest]
         return kernels
 
     def context(self, plan: Kernels, places: Set[int]) -> Set[int]:
@@ -59,28 +56,11 @@ class Realizing(StoringKind):
         put_markers(nodes, self.name)
 
 
-def _loading(flow: Dataflow, kernel: Group, loaded: set[int]) -> Group:
-    """The kernel once it no longer computes these nodes."""
+def _loading(flow: Dataflow, kernel: Group, node: int) -> Group:
+    """The kernel once it loads this node's result instead of computing it."""
+    outside = {producer for each in kernel.nodes for producer in flow.producers[each]}.difference(kernel.nodes)
     roots = {flow.writer[tensor] for tensor, _ in kernel.marks} or {kernel.nodes[-1]}
-    return kernel._replace(nodes=tuple(sorted(inlined_into(flow, roots, _outside(flow, kernel) | loaded))))
-
-
-def _inlined(plan: Kernels, home: Group, others: list[Group], tensor: str) -> list[Group]:
-    """The kernels once those that load the tensor compute it for themselves."""
-    flow, writes = plan.flow, home.writes or frozenset()
-    is_called = any([not flow.library_calls.isdisjoint(plan.at[at].nodes) for at in plan.loaders[tensor]])
-    if tensor not in writes or tensor in flow.results or is_called:
-        return [home, *others]
-    copied = inlined_into(flow, [flow.writer[tensor]], _outside(flow, home) | {flow.writer[t] for t in writes})
-    after = [
-        each._replace(nodes=tuple(sorted(copied.union(each.nodes)))) if tensor in flow.loads(each) else each
-        for each in others
-    ]
-    return [_loading(flow, home._replace(writes=writes - {tensor}), set()), *after] if len(writes) > 1 else after
-
-
-def _outside(flow: Dataflow, kernel: Group) -> set[int]:
-    return {producer for node in kernel.nodes for producer in flow.producers[node]}.difference(kernel.nodes)
+    return kernel._replace(nodes=tuple(sorted(inlined_into(flow, roots, outside | {node}))))
 
 
 def _is_permuted(tensor: Tensor) -> bool:
