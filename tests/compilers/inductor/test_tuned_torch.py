@@ -1,10 +1,11 @@
-"""Tuning, reports and comparisons under Inductor. Where the machine's verdict would matter, the test gives it."""
+"""Tuning, reports and comparisons under Inductor. Races take the times of a recorded one."""
 
 import re
 import zipfile
 from dataclasses import replace
 
 import pytest
+from recorded_trials import recorded_race
 
 import fusecost
 from fusecost.measure.tuning import racing
@@ -35,15 +36,10 @@ def fresh_compiler(monkeypatch, tmp_path):
 
 @pytest.fixture
 def races(monkeypatch):
-    """The search keeps the model's plan. Each race is run, and then won if the results agree."""
-    found = []
-
-    def won(*arguments):
-        found.append(replace(racing.race(*arguments), speedup=2, low=2, high=2))
-        return found[-1]
-
+    """The search keeps the model's plan. Each race is run, with the times of a recorded one."""
+    found, race = [], recorded_race("broadcast")
     monkeypatch.setattr(Confirmed, "ranked", lambda self, proposals: [])
-    monkeypatch.setattr(contest, "race", won)
+    monkeypatch.setattr(contest, "race", lambda *arguments: found.append(race(*arguments)) or found[-1])
     return found
 
 
@@ -65,11 +61,13 @@ def compiled(function, **options):
 
 def test_tuning_times_marks_and_a_second_run_measures_nothing(tmp_path, monkeypatch, capsys):
     given = inputs()
+    monkeypatch.setattr(contest, "race", recorded_race("broadcast"))
     torch.testing.assert_close(compiled(broadcast, tune=120, report=True)(*given), broadcast(*given))
     first = capsys.readouterr().err
     [folder] = (tmp_path / "timings").iterdir()
     assert {bool(timing.group.marks) for timing in read_dataset(folder).timings()} == {False, True}
     assert "fusecost is tuning" in first
+    assert re.search(r"x, measured\n.*was kept", first)
 
     monkeypatch.setattr("fusecost.measure.tuning.tuner.Tuner.search", pytest.fail)
     monkeypatch.setattr(contest, "race", pytest.fail)
@@ -100,6 +98,12 @@ def test_a_race_leaves_tensors_buffers_and_random_state_as_one_call_does(races):
     torch.testing.assert_close(trace(backend="fusecost", options=TUNE), trace())
     assert races
     assert all(each.same_results for each in races)
+
+
+def test_a_finalist_that_loses_its_race_is_dropped(races, monkeypatch, capsys):
+    monkeypatch.setattr(contest, "race", recorded_race("broadcast", is_swapped=True))
+    compiled(broadcast, **TUNE)(*inputs())
+    assert re.search("left a graph.*\n.*dropped.*the same results", capsys.readouterr().err)
 
 
 def test_a_finalist_with_other_results_is_dropped(races, monkeypatch, capsys):
@@ -196,12 +200,13 @@ def test_bad_options_are_refused(options):
         compiled(broadcast, **options)(*inputs())
 
 
-def test_one_call_compares_with_stock_and_changes_nothing():
+def test_one_call_compares_with_stock_and_changes_nothing(races):
     norm, (x, _) = torch.nn.BatchNorm1d(256), inputs()
     before = x.clone(), torch.get_rng_state()
     comparison = fusecost.torch.compare(torch.nn.Sequential(torch.nn.Dropout(inplace=True), norm).forward, x)
     assert comparison.same_results
-    assert comparison.low <= comparison.speedup <= comparison.high
+    assert races == [comparison]
+    assert (comparison.stock_us, comparison.fusecost_us) == pytest.approx((420, 82), rel=0.1)
     assert norm.num_batches_tracked == 0
     torch.testing.assert_close((x, torch.get_rng_state()), before)
 

@@ -1,10 +1,11 @@
-"""Tuning, reports and comparisons under XLA. Where the machine's verdict would matter, the test gives it."""
+"""Tuning, reports and comparisons under XLA. Races take the times of a recorded one."""
 
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
+from recorded_trials import recorded_race
 
 import fusecost.jax
 from fusecost.measure.tuning import racing
@@ -30,12 +31,10 @@ def fresh_process(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def verdict(monkeypatch):
-    """The search keeps the model's plan. Each race is run, and then gets this speedup."""
-    given = {"speedup": 2, "low": 2, "high": 2}
+def recorded(monkeypatch):
+    """The search keeps the model's plan. Each race is run, with the times of a recorded one."""
     monkeypatch.setattr(Confirmed, "ranked", lambda self, proposals: [])
-    monkeypatch.setattr(versions, "race", lambda *arguments: replace(racing.race(*arguments), **given))
-    return given
+    monkeypatch.setattr(versions, "race", recorded_race("diffuse"))
 
 
 def is_split(function, *arguments):
@@ -54,7 +53,7 @@ def test_a_second_run_measures_nothing_and_the_timings_train(tmp_path, monkeypat
     assert first.endswith(capsys.readouterr().err)
 
 
-def test_a_tuned_function_is_called_as_the_plain_one_is(verdict):
+def test_a_tuned_function_is_called_as_the_plain_one_is(recorded):
     fast = fusecost.jax.tune(diffuse, FIELD)
     jax.clear_caches()
     assert is_split(fast, FIELD)
@@ -64,13 +63,13 @@ def test_a_tuned_function_is_called_as_the_plain_one_is(verdict):
     assert_same(*(jax.grad(lambda field, f=f: f(field).sum())(FIELD[:8]) for f in (fast, diffuse)))
 
 
-def test_a_loser_is_xlas_own_code_even_with_the_pass_on(verdict):
-    verdict.update(speedup=0.9, low=0.8, high=1)
+def test_a_loser_is_xlas_own_code_even_with_the_pass_on(recorded, monkeypatch):
+    monkeypatch.setattr(versions, "race", recorded_race("diffuse", is_swapped=True))
     fusecost.jax.enable()
     assert not is_split(fusecost.jax.tune(diffuse, FIELD), FIELD)
 
 
-def test_static_and_donated_arguments_stay_so_and_tuning_deletes_none(verdict):
+def test_static_and_donated_arguments_stay_so_and_tuning_deletes_none(recorded):
     @partial(jax.jit, static_argnums=1, donate_argnums=0)
     def step(state, name):
         return {name: diffuse(state[name])}
@@ -84,7 +83,7 @@ def test_static_and_donated_arguments_stay_so_and_tuning_deletes_none(verdict):
 
 
 @pytest.mark.parametrize("call_back", [jax.debug.callback, lambda note, value: jax.pure_callback(note, value, value)])
-def test_a_function_with_callbacks_is_not_run(verdict, caplog, call_back):
+def test_a_function_with_callbacks_is_not_run(recorded, caplog, call_back):
     calls = []
 
     def noisy(field):
@@ -96,7 +95,7 @@ def test_a_function_with_callbacks_is_not_run(verdict, caplog, call_back):
     assert "side effects" in caplog.text
 
 
-def test_a_jitted_method_keeps_its_object(verdict):
+def test_a_jitted_method_keeps_its_object(recorded):
     class Solver:
         @partial(jax.jit, static_argnums=0)
         def step(self, field):
@@ -118,9 +117,10 @@ def test_a_report_names_the_line(capsys):
     assert "predicted" in report
 
 
-def test_one_call_compares_with_stock(capsys):
+def test_one_call_compares_with_stock(recorded, capsys):
     comparison = fusecost.jax.compare(diffuse, FIELD, report=True)
     assert "fusecost made" in capsys.readouterr().err
     assert comparison.same_results
-    assert comparison.low <= comparison.speedup <= comparison.high
+    assert comparison.wins
+    assert (comparison.stock_us, comparison.fusecost_us) == pytest.approx((370, 305), rel=0.05)
     assert not is_split(jax.jit(partial(diffuse)), FIELD)
