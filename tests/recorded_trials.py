@@ -1,6 +1,6 @@
 """Real trials, recorded once, against which the measured search runs the same way every time.
 
-`python tests/recorded_trials.py MODEL FOLDER GRAPH...` records every change that a search of those graphs can ask about.
+`python tests/recorded_trials.py MODEL FOLDER GRAPH...` records all that a search of those graphs asks about.
 """
 
 import json
