@@ -6,9 +6,20 @@ from itertools import pairwise
 from math import fsum
 
 import pytest
-from helpers import ROOT, as_candidate, dependencies, graph, is_loop_free, node, random_document, shaped_document
+from helpers import (
+    ROOT,
+    as_candidate,
+    dependencies,
+    document,
+    graph,
+    is_loop_free,
+    node,
+    random_document,
+    shaped_document,
+)
 
 import fusecost
+from fusecost.graph.changes.plan import OwnPlan
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.measure.tuning.tuner import Tuner
 from fusecost.model.cost_model import unmeasured
@@ -168,3 +179,32 @@ def test_another_package_adds_a_kind_of_change(outside_compilers, tmp_path, monk
         (("unroll", "short"),): 150,
         (("unroll", "long"),): 300,
     }
+
+
+def test_a_split_never_closes_a_cycle_with_a_control_edge():
+    late = node("b", "Erf", "y") | {"after": ["a"]}
+    fused = document({"x": [512, 512], "y": [512, 512]}, node("a", "Sin", "x"), late, node("c", "Add", "a", "b"))
+    loaded = fusecost.load_graph(fused | {"fused": {"k": ["a", "b", "c"]}})
+    times = {"abc": 1000, "bc": 1000, "ac": 10, "a": 500, "b": 10, "c": 500}
+    plan = fusecost.plan(loaded, Scripted("xla", lambda names, _: times["".join(sorted(names))]), AMEND)
+    assert members(plan) in (["abc"], ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("cap", [None, 4 * 2**20])
+def test_kernels_that_each_recompute_both_ends_of_a_control_edge_can_run(cap):
+    nodes = [node("a", "Sin", "x"), node("b", "Erf", "a") | {"after": ["a"]}, node("c", "Neg", "b")]
+    nodes += [node("d", "Exp", "b"), node("e", "Add", "c", "d"), node("f", "Neg", "e"), node("g", "Neg", "f")]
+    kernels = {name: list(name) for name in ("g", "f", "e", "abc", "abd")}
+    loaded = fusecost.load_graph(document({"x": [512, 512]}, *nodes) | {"fused": kernels})
+    plan = fusecost.plan(loaded, Scripted("xla", lambda *_: 10), replace(AMEND, max_memory=cap))
+    assert [group.nodes[-1] for group in plan.groups] == list("cdefg")
+
+
+def test_a_value_that_many_kernels_recompute_is_not_paired_in_each(monkeypatch):
+    nodes = [each for at in range(60) for each in (node(f"a{at}", "Erf", "s"), node(f"b{at}", "Sin", f"a{at}"))]
+    fanned = document({"x": [512, 512]}, node("s", "Exp", "x"), *nodes, outputs=[f"b{at}" for at in range(60)])
+    loaded = fusecost.load_graph(fanned | {"fused": {f"k{at}": ["s", f"a{at}", f"b{at}"] for at in range(60)}})
+    touched, change = [], OwnPlan.change
+    monkeypatch.setattr(OwnPlan, "change", lambda *args: touched.extend(OwnPlan.touched(*args)) or change(*args))
+    assert not marks(fusecost.plan(loaded, Scripted("xla", lambda *_: 100), AMEND))
+    assert 60 < len(touched) < 60 * 60 / 2

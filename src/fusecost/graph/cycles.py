@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 
-from fusecost.graph.dataflow import Dataflow, Group
+from fusecost.graph.dataflow import Dataflow, Group, Nodes
 from fusecost.graph.order import describe_path
 from fusecost.graph.refusal import Refusal
 
@@ -37,10 +37,11 @@ def cycle_through_outside(
     return None
 
 
-def schedule_partition(flow: Dataflow, groups: Sequence[tuple[int, ...]]) -> list[Group] | Refusal:
+def schedule_partition(flow: Dataflow, groups: Sequence[Nodes], as_run: bool = False) -> list[Group] | Refusal:
     """Runs each group once all that it takes from others is computed. The groups must cover every node.
 
-    A node that is in several groups is written to memory by the first of them to run.
+    A node that is in several groups is written to memory by the first of them to run. They keep their places,
+    unless they are wanted `as_run`.
     """
     needs = [_needed_by(flow, nodes) for nodes in groups]
     waiting: dict[int, list[int]] = {}
@@ -59,8 +60,9 @@ def schedule_partition(flow: Dataflow, groups: Sequence[tuple[int, ...]]) -> lis
                         order.append(waiter)
     if len(order) < len(groups):
         return _describe_cycle(flow, groups, needs, home)
+    wanted = [(index, groups[index]) for index in order] if as_run else enumerate(groups)
     if len(home) == sum(map(len, groups)):
-        return [Group(nodes) for nodes in groups]
+        return [Group(nodes) for _, nodes in wanted]
     in_memory = flow.results | {
         tensor
         for nodes, needed in zip(groups, needs)
@@ -70,7 +72,7 @@ def schedule_partition(flow: Dataflow, groups: Sequence[tuple[int, ...]]) -> lis
     }
     return [
         Group(nodes, frozenset(t for n in nodes if home[n] == index for t in flow.nodes[n].outputs if t in in_memory))
-        for index, nodes in enumerate(groups)
+        for index, nodes in wanted
     ]
 
 

@@ -3,9 +3,10 @@
 from fusecost.graph.changes.plan import OwnPlan
 from fusecost.graph.changes.splitting import Split
 from fusecost.graph.cycles import schedule_partition
-from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.dataflow import Dataflow, Group, dataflow_of
 from fusecost.graph.own_kernels import own_kernels
 from fusecost.graph.refusal import Refusal
+from fusecost.graph.running_order import in_running_order
 from fusecost.graph.types import Graph, Marks
 from fusecost.model.targets.target import Target
 from fusecost.search.partition import with_only_marks
@@ -15,7 +16,8 @@ from fusecost.support.errors import InputError
 def own_plan(graph: Graph, target: Target | None) -> OwnPlan | None:
     """None if it is not known."""
     if (stated := stated_groups(graph)) is not None:
-        return OwnPlan(graph, stated, target.compiler.change_kinds if target else [Split()])
+        kinds = target.compiler.change_kinds if target else [Split()]
+        return OwnPlan(graph, stated, () if _are_tangled(dataflow_of(graph), stated) else kinds)
     if target is None or (predicted := target.compiler.default_groups(graph, {}, target)) is None:
         return None
 
@@ -30,11 +32,19 @@ def stated_groups(graph: Graph) -> list[Group] | None:
 
 
 def compiled_groups(graph: Graph) -> list[Group]:
-    """Of a graph from after its compiler's fusion, in an order in which they can run."""
-    groups = schedule_partition(dataflow_of(graph), own_kernels(graph))
+    """Of a graph from after its compiler's fusion. They can run in this order, if `in_running_order` finds none."""
+    flow, kernels = dataflow_of(graph), own_kernels(graph)
+    groups = schedule_partition(flow, kernels)
+    if not isinstance(groups, Refusal) and _are_tangled(flow, groups):
+        groups = schedule_partition(flow, kernels, as_run=True)
     if isinstance(groups, Refusal):
         raise InputError(f"the kernels in the graph's 'fused' cannot run: {groups.message}")
     return groups
+
+
+def _are_tangled(flow: Dataflow, kernels: list[Group]) -> bool:
+    """A control edge cannot wait for every copy of a recomputed node. No change could then be checked for cycles."""
+    return bool(flow.controlled) and in_running_order(flow, kernels) is None
 
 
 def predicted_groups(graph: Graph, target: Target | None) -> list[Group] | None:

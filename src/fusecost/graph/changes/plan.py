@@ -36,6 +36,7 @@ class OwnPlan(Kernels):
         self.kinds = [kind for kind in kinds if kind.is_hint == bool(fuse)]
         self._fuse = fuse
         self._guessed: set[int] = set()  # the places of what changes have left, until the compiler has fused anew
+        self._edits: dict[int, list[Edit]] = {}  # by node, until the plan changes. Thousands of kernels may hold one
         self.add(kernels := list(kernels))
         self._order = kernels if fuse else None  # in which they can run, while that is known
 
@@ -48,7 +49,11 @@ class OwnPlan(Kernels):
         return self._order
 
     def edits_in(self, place: int) -> list[Edit]:
-        return [edit for node in self.at[place].nodes for kind in self.kinds for edit in kind.edits(self, node)]
+        nodes = self.at[place].nodes
+        for node in nodes:
+            if node not in self._edits:
+                self._edits[node] = [edit for kind in self.kinds for edit in kind.edits(self, node)]
+        return [edit for node in nodes for edit in self._edits[node]]
 
     def offers(self, edit: Edit) -> bool:
         return edit in edit.kind.edits(self, edit.node)
@@ -93,10 +98,11 @@ class OwnPlan(Kernels):
 
     def make(self, change: Change) -> bool:
         """False, with nothing changed, if that would close a cycle."""
-        if not any([edit.kind.may_close_cycle for edit in change.edits]):
+        if not self._may_close_cycle(change):
             self._order = None
         elif not self._reorder(change):
             return False
+        self._edits.clear()
         self.remove(change.places)
         added = self.add(change.after)
         self._guessed.update(added if self._fuse else ())
@@ -126,6 +132,7 @@ class OwnPlan(Kernels):
             self.remove([place for place, kernel in self.at.items() if place in self._guessed or kernel not in kept])
             self.add([kernel for kernel in self._order if kernel not in kept])
             self._guessed.clear()
+            self._edits.clear()
 
     def sides(self, change: Change) -> tuple[Group, Group]:
         """For timing a change of marks: its kernels as one group, under the marks before it and after it."""
@@ -136,6 +143,11 @@ class OwnPlan(Kernels):
         writes = frozenset([name for name in written if name in flow.results or not self.loaders[name] <= places])
         joined = Group(tuple(sorted(nodes)), writes)
         return under(flow, joined, self.marks.items()), under(flow, joined, self.marks_after(change.edits).items())
+
+    def _may_close_cycle(self, change: Change) -> bool:
+        """With a control edge even a split may. After a hint, the compiler finds an order anew."""
+        is_controlled = any([not self.flow.controlled.isdisjoint(kernel.nodes) for kernel in change.before])
+        return (is_controlled and not self._fuse) or any([edit.kind.may_close_cycle for edit in change.edits])
 
     def _reorder(self, change: Change) -> bool:
         """Any cycle would lie in the stretch of the order that the change's kernels span."""

@@ -6,7 +6,7 @@ pad --> exp --> add     A cut after `pad` gives it a kernel of its own, which bo
 
 from collections.abc import Collection, Iterable, Sequence, Set
 
-from fusecost.graph.changes.kernels import Kernels, under
+from fusecost.graph.changes.kernels import Kernels
 from fusecost.graph.changes.kinds import Edit, StoringKind
 from fusecost.graph.dataflow import Dataflow, Group, inlined_into
 from fusecost.graph.ops.kinds import Form
@@ -37,17 +37,18 @@ class Split(StoringKind):
         return set() if edit.undoes and plain != places else plain
 
     def applied(self, plan: Kernels, kernels: list[Group], edits: Sequence[Edit]) -> list[Group] | None:
-        flow, plain = plan.flow, [plan.at[at] for at in set[int]().union(*[self.touched(plan, e) for e in edits])]
+        flow, plain = plan.flow, {plan.at[at] for at in set[int]().union(*[self.touched(plan, e) for e in edits])}
         others = [kernel for kernel in kernels if kernel not in plain]
-        if len(others) + len(plain) != len(kernels):  # an edit of another kind has come first
+        if not plain.issubset(kernels):  # an edit of another kind has come first
             return None
         inside = set[int]().union(*[kernel.nodes for kernel in plain])
         roots = {kernel.nodes[-1] for kernel in plain} ^ {edit.node for edit in edits}
         boundary = roots.union(set[int]().union(*map(flow.feeders.__getitem__, inside)) - inside)
         marks = frozenset[tuple[str, Mark]]().union(*[kernel.marks for kernel in plain])
         marks ^= {(flow.nodes[edit.node].outputs[0], self.name) for edit in edits}
-        after = [kernel_of(flow, root, boundary) for root in sorted(roots)]
-        return others + [under(flow, kernel, marks) for kernel in after]
+        by_node = {flow.writer[tensor]: frozenset([(tensor, mark)]) for tensor, mark in marks}
+        after = {root: kernel_of(flow, root, boundary) for root in sorted(roots)}
+        return others + [kernel._replace(marks=by_node.get(root, frozenset())) for root, kernel in after.items()]
 
     def toll_us(self, mean_kernel_us: float) -> float:
         return SHARE_OF_MEAN_KERNEL * mean_kernel_us

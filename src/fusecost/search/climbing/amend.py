@@ -42,4 +42,4 @@ def _leaps(task: Task, plan: OwnPlan, cost: Predicted, mean_kernel_us: float) ->
         apart = OwnPlan(task.graph, [plan.at[place] for place in plan.touched(part)], kinds)
         apart.make_all(part)
         Climber(apart, Predicted(task, apart, mean_kernel_us, None)).run(MOST_ROUNDS_OF_UNDOING, tries_pairs=False)
-        yield list(plan.edits_to(plan.marks | apart.marks))
+        yield [edit._replace(undoes=False) for edit in apart.edits_to({})]

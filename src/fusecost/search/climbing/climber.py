@@ -5,7 +5,8 @@ single edit wins, it tries pairs of those that came nearest.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain, combinations, takewhile
 from math import inf
 from typing import NamedTuple, Protocol
@@ -17,6 +18,7 @@ from fusecost.graph.types import Marks
 MAX_KERNEL_WORK = 2**17  # a kernel's nodes times the edits that are tried on it
 MAX_MOVE_NODES = 64
 PAIRED = 5  # edits to one kernel, of which each two are tried together
+MOST_PAIRED_KERNELS = 8  # in which one edit is paired; it may touch thousands, and then so does each of its pairs
 MOST_MAKINGS = 2  # of one edit; a cost that disagrees with itself could lead in circles
 
 
@@ -88,7 +90,11 @@ class Climber:
     def _proposed(self) -> Iterator[Sequence[Edit]]:
         yield from self._plan.parts(filter(self._plan.offers, self._runners_up))
         yield from chain.from_iterable(map(self._hinted, self._hints))
-        yield from ([edit] for place in self._cost.places() for edit in self._edits_in(place))
+        looks_at, seen = cache(self._cost.looks_at), set[Edit]()  # many kernels may have one edit
+        for edit in chain.from_iterable(self._edits_in(place, looks_at) for place in self._cost.places()):
+            if edit not in seen:
+                seen.add(edit)
+                yield [edit]
 
     def _hinted(self, marks: Marks) -> Iterator[Sequence[Edit]]:
         """What the cost has chosen stays. A mark may also be in the wrong place, and moving it takes two edits."""
@@ -98,13 +104,13 @@ class Climber:
             if chosen.isdisjoint(nodes):
                 yield edits
                 if not marks and sum([len(plan.at[place].nodes) for place in places]) <= MAX_MOVE_NODES:
-                    others = chain.from_iterable(map(self._edits_in, places))
+                    others = [edit for place in places for edit in self._edits_in(place, self._cost.looks_at)]
                     yield from ([*edits, other] for other in others if other.node not in nodes)
 
-    def _edits_in(self, place: int) -> list[Edit]:
+    def _edits_in(self, place: int, looks_at: Callable[[Edit], bool]) -> list[Edit]:
         plan = self._plan
         if place not in self._edits:
-            edits = list(filter(self._cost.looks_at, plan.edits_in(place)))
+            edits = list(filter(looks_at, plan.edits_in(place)))
             if len(edits) > (most := MAX_KERNEL_WORK // len(plan.at[place].nodes)):
                 edits = sorted(edits, key=lambda edit: not edit.kind.might_matter(plan, edit))[:most]
             self._edits[place] = edits
@@ -117,9 +123,11 @@ class Climber:
             [edit] = change.edits
             for place in change.places if edit.kind.might_matter(plan, edit) else ():
                 nearest.setdefault(place, []).append(edit)
+        paired = Counter[Edit]()
         for place in self._cost.places():
-            pairs = combinations(nearest.get(place, ())[:PAIRED], 2)
-            yield from (pair for pair in pairs if pair[0].node != pair[1].node)
+            edits = [edit for edit in nearest.get(place, ()) if paired[edit] < MOST_PAIRED_KERNELS][:PAIRED]
+            paired.update(edits)
+            yield from (pair for pair in combinations(edits, 2) if pair[0].node != pair[1].node)
 
     def _make_winners(self, changes: Sequence[Change], verdicts: Sequence[Verdict | None]) -> bool:
         """Tells whether it made any."""

@@ -73,7 +73,9 @@ def peak_bytes(graph: Graph, groups: Sequence[Group]) -> int:
 
 def frugal_orders(graph: Graph, groups: Sequence[Group]) -> list[list[Group]]:
     """Orders to choose from: the given one, and two that run at once whatever frees more than it takes."""
-    return [list(groups), *(_list_schedule(graph, groups, keep_order) for keep_order in (True, False))]
+    others = (_list_schedule(graph, groups, keep_order) for keep_order in (True, False))
+    # Control edges to recomputed nodes can leave some groups waiting for each other.
+    return [list(groups), *(order for order in others if len(order) == len(groups))]
 
 
 def _list_schedule(graph: Graph, groups: Sequence[Group], keep_order: bool) -> list[Group]:
