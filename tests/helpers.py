@@ -106,7 +106,7 @@ def dependencies(document):
     return dag
 
 
-def is_loop_free(dag, groups):
+def is_acyclic(dag, groups):
     owner = {name: index for index, group in enumerate(groups) for name in group}
     edges = [(owner.get(a, a), owner.get(b, b)) for a, b in dag.edges]
     return nx.is_directed_acyclic_graph(nx.DiGraph([(a, b) for a, b in edges if a != b]))

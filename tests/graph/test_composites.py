@@ -2,7 +2,7 @@ import json
 
 import pytest
 from composites import composite, tensor
-from helpers import SAMPLES, dependencies, document, is_loop_free, needs_samples, node
+from helpers import SAMPLES, dependencies, document, is_acyclic, needs_samples, node
 
 import fusecost
 from fusecost.readers.graph_json import graph_to_json
@@ -131,7 +131,7 @@ def test_samples_are_inferred_planned_and_scored(path):
         if op["name"] != "Reshape" or op["attr"]:  # nothing but its output says what a Reshape with no `shape` does
             op["output_desc"] = [{"tensor_name": op["output_desc"][0]["tensor_name"]}]
     assert (fusecost.load_graph(stripped).tensors, graph.warnings) == (graph.tensors, ())
-    assert is_loop_free(dependencies(graph_to_json(graph)), [group.nodes for group in fusecost.plan(graph).groups])
+    assert is_acyclic(dependencies(graph_to_json(graph)), [group.nodes for group in fusecost.plan(graph).groups])
     runs = json.loads(path.with_suffix(".expected.json").read_text())["runs"]
     partitions = [
         {"groups": [g["ops"] + g.get("recomputed", []) for g in run["groups"]]} for run in runs if "groups" in run

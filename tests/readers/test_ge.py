@@ -4,7 +4,7 @@ import random
 import httpx
 import pytest
 from ge_files import as_text, convolutions, desc, model, op, saved
-from helpers import SAMPLES, as_candidate, dependencies, is_loop_free, needs_samples, row, shaped_document
+from helpers import SAMPLES, as_candidate, dependencies, is_acyclic, needs_samples, row, shaped_document
 
 import fusecost
 from fusecost.readers.ge.text import parse_text
@@ -68,7 +68,7 @@ def test_a_damaged_dump_names_the_cause(tmp_path, damage, cause):
         fusecost.load_graph(tmp_path / "g.txt")
 
 
-def test_a_control_edge_counts_in_the_loop_check_but_links_nothing():
+def test_a_control_edge_counts_in_the_cycle_check_but_links_nothing():
     graph = fusecost.load_graph(
         model(
             data(),
@@ -270,7 +270,7 @@ def test_samples_match_the_vendors_reader_and_plan(cli, path):
     assert (summary["ops"], summary["relations"]) == (expected["op_count"], expected["relation_counts"])
     assert (summary["input_nodes"], summary["groups"]) == (expected["input_nodes"], expected["groups"])
     graph = fusecost.load_graph(path)
-    assert is_loop_free(dependencies(graph_to_json(graph)), [group.nodes for group in fusecost.plan(graph).groups])
+    assert is_acyclic(dependencies(graph_to_json(graph)), [group.nodes for group in fusecost.plan(graph).groups])
 
 
 @needs_samples

@@ -57,7 +57,7 @@ def test_every_node_has_one_home_and_its_inputs_in_time(seed, model):
 
 
 @pytest.mark.parametrize("target", ["inductor-cpu", "inductor-h200"])
-def test_real_graphs_give_loop_free_partitions(target):
+def test_real_graphs_give_acyclic_partitions(target):
     for source in islice(shipped_documents(target), 0, None, 15):
         loaded = fusecost.load_graph(source)
         groups = fusecost.plan(loaded, target, AMEND).groups

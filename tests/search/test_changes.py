@@ -12,7 +12,7 @@ from helpers import (
     dependencies,
     document,
     graph,
-    is_loop_free,
+    is_acyclic,
     node,
     random_document,
     shaped_document,
@@ -123,7 +123,7 @@ def test_no_regrouping_closes_a_cycle(seed):
     loaded = fusecost.load_graph(source | {"fused": {first: [first]}})
     plan = fusecost.plan(loaded, Scripted("generic", lambda *_: 100), replace(AMEND, max_nodes=4))
     assert len(plan.groups) < len(dataflow_of(loaded).nodes)
-    assert is_loop_free(dependencies(source), as_candidate(plan)["groups"])
+    assert is_acyclic(dependencies(source), as_candidate(plan)["groups"])
 
 
 def assert_can_run(plan):

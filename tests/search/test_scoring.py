@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from helpers import dependencies, graph, is_loop_free, node, random_document
+from helpers import dependencies, graph, is_acyclic, node, random_document
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -116,13 +116,13 @@ def test_a_malformed_candidate_is_an_error(candidate):
 
 
 @given(st.integers(0, 10**6), st.randoms(use_true_random=False))
-def test_loop_checks_agree_with_networkx(seed, rng):
+def test_cycle_checks_agree_with_networkx(seed, rng):
     source = random_document(seed)
     dag, loaded = dependencies(source), fusecost.load_graph(source)
     names = rng.sample(sorted(dag), min(len(dag), 6))
     groups = [names[:2], names[2:4], names[4:]]
-    assert score({"nodes": names[:3]}, loaded, rules="none").legal == is_loop_free(dag, [names[:3]])
-    assert score({"groups": [g for g in groups if g]}, loaded, rules="none").legal == is_loop_free(dag, groups)
+    assert score({"nodes": names[:3]}, loaded, rules="none").legal == is_acyclic(dag, [names[:3]])
+    assert score({"groups": [g for g in groups if g]}, loaded, rules="none").legal == is_acyclic(dag, groups)
 
 
 def test_the_order_of_overlapping_groups_does_not_matter():

@@ -120,7 +120,7 @@ def test_measures_are_null_without_data_for_them(copy):
     assert (report["over_optimum"], report["balanced_accuracy"]) == (None, None)
 
 
-def test_the_optimum_and_the_splits_are_loop_free():
+def test_the_optimum_and_the_splits_are_acyclic():
     diamond = graph({"x": [8]}, node("a", "Relu", "x"), node("b", "Neg", "a"), node("c", "Add", "a", "b"))
     times = {(0,): 4, (1,): 4, (2,): 4, (0, 1): 7, (1, 2): 5, (0, 2): 1, (0, 1, 2): 10}
     region = Region(diamond, Group((0, 1, 2)), {Group(nodes): time for nodes, time in times.items()})

@@ -91,7 +91,7 @@ class GreedyPass {
     for (std::size_t at = 0; at < pairs.size(); ++at) gains_[pairs[at]] = scores.at(at).gain_us;
   }
 
-  // The service sees loops through nodes. Those through the pass's other groups are for the pass to find.
+  // The service sees cycles through nodes. Those through the pass's other groups are for the pass to find.
   bool closes_cycle(Pair pair) const {
     std::multimap<std::size_t, std::size_t> readers;
     for (const auto& [producer, reader] : edges_) readers.emplace(group_of_[producer], group_of_[reader]);

@@ -35,7 +35,7 @@ class Options:
     confidence: float = _search("number", 0.9, "the p_gain that an amendment needs", least=0.5, most=1, metavar="P")
     cautious: bool = _search("switch", False, "keep the graph's `fused` kernels, but where a gain has that confidence")
     rules: str | RuleSet | None = _legality(
-        "any", None, "a rule set, such as inductor or ascend; none checks only for loops (default: the model's)"
+        "any", None, "a rule set, such as inductor or ascend; none checks only for cycles (default: the model's)"
     )
     horizontal: bool = _legality("switch", True, "fuse nodes that only share an input")
     recompute: bool = _legality("switch", True, "let a node be in several groups")

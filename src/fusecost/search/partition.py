@@ -1,4 +1,4 @@
-"""A loop-free partition whose groups can be exchanged for others, a few at a time."""
+"""An acyclic partition whose groups can be exchanged for others, a few at a time."""
 
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass

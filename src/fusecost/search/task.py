@@ -83,7 +83,7 @@ class Task:
         return Legality(self.graph, replace(self.options, rules=NO_RULES), self.model)
 
     def allows(self, group: Group) -> bool:
-        """Loops are not checked."""
+        """Cycles are not checked."""
         size = len(group.nodes)
         return size == 1 or (
             size <= self.max_nodes and self.unknown.isdisjoint(group.nodes) and not self.legality.refusal(group)

@@ -72,7 +72,7 @@ def _live_over_cap(task: Task, groups: list[Group]) -> set[str]:
 
 
 def _mixed(task: Task, limits: Limits, amended: list[Group], searched: list[Group]) -> list[Group]:
-    """The compiler's groups wherever those meet the limits and close no loop, and the search's elsewhere."""
+    """The compiler's groups wherever those meet the limits and close no cycle, and the search's elsewhere."""
     exchanges = []
     for searched_places, amended_places in differences(searched, amended):
         if limits.are_met_by(new := [amended[at] for at in amended_places]):

@@ -87,8 +87,8 @@ def _neighbours(task: Task, nodes: Nodes) -> list[int]:
 
 def _error(task: Task, nodes: Nodes, demanded: set[int], refusal: Refusal) -> InputError:
     asked, why = [number for number in nodes if number in demanded], refusal.message
-    if loop := cycle_through_outside(task.flow, asked):
-        why = f"{loop.message}, so all of it would have to join, but {why}"
+    if cycle := cycle_through_outside(task.flow, asked):
+        why = f"{cycle.message}, so all of it would have to join, but {why}"
     elif added := [number for number in nodes if number not in demanded]:
         why = f"they cannot be one by themselves, and with {task.flow.show(added)}, {why}"
     return InputError(f"cannot force {task.flow.show(asked)} into one group: {why}")

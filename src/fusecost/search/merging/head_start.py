@@ -10,7 +10,7 @@ MIN_NODES = 500  # in the graph
 
 
 def with_splits_merged(task: Task, start: list[Nodes]) -> list[Nodes]:
-    """A wide node takes the readers that the rules want first. They read no other node, so no loop can close."""
+    """A wide node takes the readers that the rules want first. They read no other node, so no cycle can close."""
     if not task.wide:
         return start
     flow, legality, merged = task.flow, task.legality, {}
@@ -26,7 +26,7 @@ def with_splits_merged(task: Task, start: list[Nodes]) -> list[Nodes]:
 
 
 def with_runs_merged(task: Task, start: list[Nodes]) -> list[Nodes]:
-    """Only a run's last node is read outside it, so it takes that node's place in the order and closes no loop."""
+    """Only a run's last node is read outside it, so it takes that node's place in the order and closes no cycle."""
     if len(task.flow.nodes) < MIN_NODES:
         return start
     runs = _runs(task, taken={number for nodes in start if len(nodes) > 1 for number in nodes})

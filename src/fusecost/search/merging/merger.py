@@ -17,7 +17,7 @@ _ANY_NUMBER = -1
 
 
 class Pairs(NamedTuple):
-    """Pairs of groups that can merge without closing a loop."""
+    """Pairs of groups that can merge without closing a cycle."""
 
     unions: PackedGroups
     is_left: NDArray[np.uint8]  # for each of the unions' numbers

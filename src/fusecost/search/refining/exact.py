@@ -1,7 +1,7 @@
 """The best partition of a window, by dynamic programming over which of its nodes are in a group so far.
 
 Given every possible group, the answer is exact. Given a few, it is the best of the merges, splits or moves that they
-allow. Either way it is free of loops.
+allow. Either way it is free of cycles.
 """
 
 import heapq
@@ -56,7 +56,7 @@ def _by_block(table: Sequence[NodeSet], blocks: Sequence[NodeSet], keep_own: boo
 
 def best_partition(window: Window, costs: Mapping[NodeSet, float]) -> Solution | None:
     """Of these groups alone. None if they cannot cover the window, or in more ways than there is room or time for."""
-    best = _solve(window, costs, in_order=False)  # far fewer states, and seldom a loop
+    best = _solve(window, costs, in_order=False)  # far fewer states, and seldom a cycle
     return best if best is None or _can_run(window, best.groups) else _solve(window, costs, in_order=True)
 
 

@@ -86,7 +86,7 @@ def _legality_of_own(task: Task) -> Legality:
 
 
 def with_exchanges(task: Task, groups: list[Group], exchanges: list[Exchange]) -> list[Group]:
-    """Those that close no loop. Once time is up, the rest are tried only all together."""
+    """Those that close no cycle. Once time is up, the rest are tried only all together."""
     for done, (old, new) in enumerate(exchanges):
         if task.budget.is_late():
             return all_exchanged(task, groups, exchanges[done:]) or groups
@@ -95,7 +95,7 @@ def with_exchanges(task: Task, groups: list[Group], exchanges: list[Exchange]) -
 
 
 def all_exchanged(task: Task, groups: list[Group], exchanges: list[Exchange]) -> list[Group] | None:
-    """None if that closes a loop."""
+    """None if that closes a cycle."""
     gone = {group for old, _ in exchanges for group in old}
     added = [group for _, new in exchanges for group in new]
     return in_running_order(task.flow, [group for group in groups if group not in gone] + added)
