@@ -20,7 +20,7 @@ from fusecost.graph.types import row_major
 UNIFORM_COST, NORMAL_COST = 100, 300
 
 
-class Loop(NamedTuple):
+class GeneratedLoop(NamedTuple):
     form: Form
     step: Step
 
@@ -40,14 +40,14 @@ def copied_back(flow: Dataflow) -> dict[int, int]:
     return pairs
 
 
-def generated_loop(op: Op, call: Call, is_in_place: bool) -> Loop | None:
+def generated_loop(op: Op, call: Call, is_in_place: bool) -> GeneratedLoop | None:
     """None where the op's usual step stands."""
     if not any([tensor and tensor.numel for tensor in call.outputs[:1]]):
         return None
     if op.name == "random" and not call.get("makes_seeds"):
-        return Loop(Form.POINTWISE, _draws(op, call))
+        return GeneratedLoop(Form.POINTWISE, _draws(op, call))
     if op.name == "allocate":
-        return Loop(Form.FILL, Step(op, call.result.numel, op.work, 0))
+        return GeneratedLoop(Form.FILL, Step(op, call.result.numel, op.work, 0))
     if op.name == "scatter":
         return _scatter(op, call, is_in_place or overwrites(call.node) or bool(call.get("updates_in_place")))
     return _update_in_place(op, call) if is_in_place else None
@@ -69,7 +69,7 @@ def _repeated(count: int, size: int, each: int = 1) -> Access:
     return strided([(size // (count * each), 0), (count, 1), (each, 0)])
 
 
-def _scatter(op: Op, call: Call, is_in_place: bool) -> Loop | None:
+def _scatter(op: Op, call: Call, is_in_place: bool) -> GeneratedLoop | None:
     """One loop over the updates, after one that copies what they go into. That is the first input, if it fits."""
     has_base = call.input().shape == call.result.shape
     others = [
@@ -94,14 +94,16 @@ def _scatter(op: Op, call: Call, is_in_place: bool) -> Loop | None:
         # With no base the result is cleared, which is costed as a copy of one element into all of it.
         source = (0, whole if has_base else strided([(call.result.numel, 0)]))
         step.pieces = ((source, whole),)
-    return Loop(Form.SCATTER, step)
+    return GeneratedLoop(Form.SCATTER, step)
 
 
-def _update_in_place(op: Op, call: Call) -> Loop | None:
+def _update_in_place(op: Op, call: Call) -> GeneratedLoop | None:
     source, strides = call.input(1), list(row_major(call.result.shape))
     if op.name == "select_scatter":
         del strides[call.axis(len(call.input(min_rank=1).shape))]
     if len(strides) != len(source.shape) or not source.numel:
         return None
     place = strided(zip(source.shape, strides))
-    return Loop(Form.SCATTER, Step(op, source.numel, Work.SIMPLE, 0, [(1, identity(source.numel))], to_result=place))
+    return GeneratedLoop(
+        Form.SCATTER, Step(op, source.numel, Work.SIMPLE, 0, [(1, identity(source.numel))], to_result=place)
+    )

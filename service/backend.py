@@ -10,7 +10,7 @@ from fusecost.search.scoring import CandidateScorer
 from fusecost.service import messages
 from fusecost.service.catalog import Catalog
 from fusecost.service.gate import SHORT_BODY_BYTES, Gate
-from fusecost.service.graph_store import MAX_SCORERS, Bound, GraphStore, Stored
+from fusecost.service.graph_store import MAX_SCORERS, Bound, GraphStore, StoredGraph
 from fusecost.service.metrics import Metrics
 from fusecost.service.planners import Job, Planners
 from fusecost.service.problems import out_of_time
@@ -68,7 +68,7 @@ class Backend:
             raise InputError(f"candidates: there are {count:,}, and the service's limit is {limit:,}")
         return request
 
-    def _stored(self, request: messages.PlanRequest) -> tuple[str, Stored]:
+    def _stored(self, request: messages.PlanRequest) -> tuple[str, StoredGraph]:
         if isinstance(request.graph, str):
             return self.store.add_file(request.graph.encode(errors="replace"))
         if request.graph_id is None:

@@ -25,7 +25,7 @@ _TEXT_GROWTH = 8  # objects take more room than text
 MAX_SCORERS = 4  # of one graph
 
 
-class Stored(NamedTuple):
+class StoredGraph(NamedTuple):
     source: GraphSource
     content: bytes  # for a planner to read again
     size: int
@@ -45,16 +45,16 @@ class GraphStore:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._lock, room = settings, Lock(), max(settings.cache_bytes // 2, 1)
         # An entry that is larger than the cache has it to itself.
-        self._sources: LRUCache[str, Stored] = LRUCache(room, lambda stored: min(stored.size, room))
+        self._sources: LRUCache[str, StoredGraph] = LRUCache(room, lambda stored: min(stored.size, room))
         self._bound: LRUCache[Hashable, Bound] = LRUCache(room, lambda bound: min(_size(bound.graph), room))
 
-    def add_file(self, content: bytes) -> tuple[str, Stored]:
+    def add_file(self, content: bytes) -> tuple[str, StoredGraph]:
         if is_document(content):
             return self.add_document(parse_json(content))
         graph_id = hashlib.sha256(content).hexdigest()
         return graph_id, self.find(graph_id) or self._add(graph_id, read_content(content), content, 2 * len(content))
 
-    def add_document(self, document: Any) -> tuple[str, Stored]:
+    def add_document(self, document: Any) -> tuple[str, StoredGraph]:
         if isinstance(document, dict) and isinstance(nodes := document.get("nodes"), list):
             self._check_nodes(len(nodes))
         text = json_text(document, sort_keys=True).encode()
@@ -63,11 +63,11 @@ class GraphStore:
             graph_id, read_document(document), text, _TEXT_GROWTH * len(text)
         )
 
-    def find(self, graph_id: str) -> Stored | None:
+    def find(self, graph_id: str) -> StoredGraph | None:
         with self._lock:
             return self._sources.get(graph_id)
 
-    def get(self, graph_id: str) -> Stored:
+    def get(self, graph_id: str) -> StoredGraph:
         if (stored := self.find(graph_id)) is None:
             raise ProblemError(404, "unknown-graph", f"unknown graph_id {show(graph_id)}; send the graph again")
         return stored
@@ -92,12 +92,12 @@ class GraphStore:
                 self._bound[key] = bound
         return bound
 
-    def _add(self, graph_id: str, source: GraphSource, content: bytes, size: int) -> Stored:
+    def _add(self, graph_id: str, source: GraphSource, content: bytes, size: int) -> StoredGraph:
         self._check_nodes(source.op_counts.total())
         if source.is_sized:
             self.bind(graph_id, source, {})  # so that a bad graph is refused now
         with self._lock:
-            stored = self._sources[graph_id] = Stored(source, content, size + 4096)
+            stored = self._sources[graph_id] = StoredGraph(source, content, size + 4096)
         return stored
 
     def _check_nodes(self, count: int) -> None:

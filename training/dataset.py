@@ -60,7 +60,7 @@ class Timing(NamedTuple):
         return self.signature or family(self.graph)
 
 
-class Merge(NamedTuple):
+class TimedMerge(NamedTuple):
     left: Timing
     right: Timing
     fused: Timing
@@ -145,7 +145,7 @@ class Dataset:
             raise InputError(f"{self.folder / self.table} has no timings that can be used")
         return timings
 
-    def merges(self) -> list[Merge]:
+    def merges(self) -> list[TimedMerge]:
         return list(self._merges)
 
     def pairs(self) -> list[TimedPair]:
@@ -185,14 +185,16 @@ class Dataset:
         ]
 
     @cached_property
-    def _merges(self) -> list[Merge]:
+    def _merges(self) -> list[TimedMerge]:
         path = self.folder / "merges.csv"
         if self.table != TIMINGS or not path.exists():
             return []
         table = read_table(path, ("graph", "left", "right", "left_us", "right_us", "fused_us"))
         sides = zip(*(self._timed(table, side, table.times(f"{side}_us")) for side in ("left", "right")))
         merges = [
-            Merge(left, right, Timing(left.graph, Group(tuple(sorted({*left.group.nodes, *right.group.nodes}))), fused))
+            TimedMerge(
+                left, right, Timing(left.graph, Group(tuple(sorted({*left.group.nodes, *right.group.nodes}))), fused)
+            )
             for (left, right), fused in zip(sides, table.times("fused_us"))
         ]
         return [merge for line, merge in zip(table.lines, merges) if self._keeps((path, line), merge)]

@@ -16,7 +16,7 @@ _ALWAYS_LIMITED = ("nodes", "inputs", "operands", "outputs", "branches")
 _LIMITED_WITH_LIBRARY = (COUNT, "nodes", "outputs")
 
 
-class Pair(NamedTuple):
+class PairTrait(NamedTuple):
     """Two nodes that lie so. Each is named by its family or by its op."""
 
     link: str  # "leads" by an edge or a path, "edge" or "beside"
@@ -25,9 +25,9 @@ class Pair(NamedTuple):
     families: tuple[str, str]
 
     @property
-    def general(self) -> "Pair":
+    def general(self) -> "PairTrait":
         """The same of their families, by any link of that direction."""
-        return Pair("beside" if self.link == "beside" else "leads", *self.families, self.families)
+        return PairTrait("beside" if self.link == "beside" else "leads", *self.families, self.families)
 
 
 class Holding(NamedTuple):
@@ -44,23 +44,23 @@ class AtLeast(NamedTuple):
     amount: int
 
 
-Trait = Pair | Holding | AtLeast
+Trait = PairTrait | Holding | AtLeast
 
 
 @lru_cache(maxsize=65536)
-def exact_pair(pairing: Pairing) -> Pair:
+def exact_pair(pairing: Pairing) -> PairTrait:
     link, *sorts = pairing
     first, second = sorted(sorts, key=lambda sort: (sort.family, sort.op)) if link == "beside" else sorts
-    return Pair("beside" if link == "beside" else "leads", first.name, second.name, (first.family, second.family))
+    return PairTrait("beside" if link == "beside" else "leads", first.name, second.name, (first.family, second.family))
 
 
 @lru_cache(maxsize=65536)
-def _pairs(pairing: Pairing) -> frozenset[Pair]:
+def _pairs(pairing: Pairing) -> frozenset[PairTrait]:
     exact = exact_pair(pairing)
     links = (exact.link, "edge") if pairing[0] == "edge" else (exact.link,)
     firsts, seconds = zip(exact.families, (exact.first, exact.second))
     return frozenset(
-        Pair(link, first, second, exact.families) for link, first, second in product(links, firsts, seconds)
+        PairTrait(link, first, second, exact.families) for link, first, second in product(links, firsts, seconds)
     )
 
 
@@ -168,7 +168,7 @@ class Evidence:
 
 def _specificity(trait: Trait) -> tuple[int, int]:
     """Among traits that explain as much, the plainest is the likeliest, and the highest limit rules out the least."""
-    if isinstance(trait, Pair):
+    if isinstance(trait, PairTrait):
         details = (trait.link == "edge") + (trait.first != trait.families[0]) + (trait.second != trait.families[1])
         return (3, details) if details else (0, 0)
     if isinstance(trait, Holding):

@@ -15,19 +15,19 @@ _WANTED = 200  # unfamiliar rows
 _LEAST_KEPT = 0.5  # of a fold's training rows
 
 
-class Split(NamedTuple):
+class ExtremeSplit(NamedTuple):
     trained_on: Mask
     unfamiliar: Mask  # held out, and far beyond those
 
 
-def extreme_splits(rows: Rows, tests: Sequence[Mask]) -> list[Split]:
+def extreme_splits(rows: Rows, tests: Sequence[Mask]) -> list[ExtremeSplit]:
     """One for each fold, with as few of its training rows cut off as leave enough unfamiliar ones to measure by."""
-    splits: list[Split] = []
+    splits: list[ExtremeSplit] = []
     for share in _SHARES:
         kept = [_without_extremes(rows, ~test, share) for test in tests]
         if any(its.sum() < _LEAST_KEPT * (~test).sum() for its, test in zip(kept, tests)):
             break
-        splits = [Split(its, test & TimedRange.of(rows[its]).is_far(rows)) for its, test in zip(kept, tests)]
+        splits = [ExtremeSplit(its, test & TimedRange.of(rows[its]).is_far(rows)) for its, test in zip(kept, tests)]
         if sum(split.unfamiliar.sum() for split in splits) >= _WANTED:
             break
     return splits

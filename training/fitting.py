@@ -32,7 +32,7 @@ from fusecost.training.extremes import extreme_splits
 from fusecost.training.roofline_fit import fit_roofline, guessed_roofline, refit_roofline, with_guessed_scalings
 from fusecost.training.samples import Mask, Samples, list_families, matching
 from fusecost.training.source_rules import with_rules_of
-from fusecost.training.sources import Source, as_samples
+from fusecost.training.sources import TimingSource, as_samples
 from fusecost.training.thinning import ENOUGH, thinned
 
 FOLDS = 4
@@ -66,7 +66,7 @@ class _Fits:
 
 
 def train(
-    sources: Sequence[Source],
+    sources: Sequence[TimingSource],
     name: str | None,
     hold_out: Sequence[str],
     base: CostModel | None,

@@ -10,7 +10,7 @@ from fusecost.search.legality.rule_files import VERSION, WITHOUT_CONDITIONS, lis
 from fusecost.support.prose import counted
 from fusecost.training.conditions import Found, find_conditions
 from fusecost.training.dataset import Refused, Timing
-from fusecost.training.evidence import ANY, AtLeast, Evidence, Holding, Pair, Trait, Traits, exact_pair
+from fusecost.training.evidence import ANY, AtLeast, Evidence, Holding, PairTrait, Trait, Traits, exact_pair
 from fusecost.training.prohibitions import Table, with_prohibitions
 
 # A library's routine takes a fixed list of epilogues. After this many different ones, any of their kind will do.
@@ -131,7 +131,7 @@ def _limits(evidence: Evidence, blames: Iterable[Trait]) -> list[Table]:
 
 
 def _refused_pairs(blames: Mapping[Trait, list[str]]) -> Iterator[Table]:
-    for pair in sorted(trait for trait in blames if isinstance(trait, Pair)):
+    for pair in sorted(trait for trait in blames if isinstance(trait, PairTrait)):
         reason = _reason(blames[pair])
         yield {"first": pair.first, "second": pair.second, **_LINKS[pair.link], "merge": False, "reason": reason}
 
@@ -144,15 +144,15 @@ def _reason(refusals: list[str]) -> str:
 
 def _allowed_pairs(evidence: Evidence, blames: Iterable[Trait]) -> Iterator[Table]:
     """By families; but by ops where refusals tell those apart, or for a library's op with few partners."""
-    built: dict[Pair, set[Pair]] = {}
-    by_ops = set[Pair]()
+    built: dict[PairTrait, set[PairTrait]] = {}
+    by_ops = set[PairTrait]()
     for pairing in evidence.pairings:
         exact = exact_pair(pairing)
         built.setdefault(exact.general, set()).add(exact)
         if any(sort.is_library for sort in pairing[1:]):
             by_ops.add(exact.general)
     by_ops = {general for general in by_ops if len(built[general]) < ENOUGH_OPS}
-    picky = [pair for pair in blames if isinstance(pair, Pair) and (pair.first, pair.second) != pair.families]
+    picky = [pair for pair in blames if isinstance(pair, PairTrait) and (pair.first, pair.second) != pair.families]
     seconds: dict[tuple[str, str], set[str]] = {}
     for general, pairs in built.items():
         told_apart = [pair for pair in picky if pair.general == general]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from fusecost.search.legality.facts import Facts
-from fusecost.search.legality.listed import Limits
+from fusecost.search.legality.listed import RuleLimits
 from fusecost.search.legality.makeup import is_named
 from fusecost.search.legality.rule_files import VERSION, listed_rules
 
@@ -41,7 +41,7 @@ def _upheld(settings: Table, built: Sequence[Facts]) -> Iterator[tuple[str, Tabl
         if not any(map(condition.applies, built)):
             yield "refuse", table
     for limits in rules.limits:
-        each = {measure: Limits({measure: most}, limits.holding) for measure, most in limits.most.items()}
+        each = {measure: RuleLimits({measure: most}, limits.holding) for measure, most in limits.most.items()}
         kept = [measure for measure in each if not any(each[measure].excess(facts.makeup) for facts in built)]
         if kept:
             yield "limits", {"holding": limits.holding} | {measure: limits.most[measure] for measure in kept}

@@ -11,10 +11,10 @@ from fusecost.model.scorer import Scorer
 from fusecost.search.options import Options
 from fusecost.search.planning import plan
 from fusecost.support.errors import InputError, show
-from fusecost.training.dataset import Merge, Region, Timing
+from fusecost.training.dataset import Region, TimedMerge, Timing
 
 
-def splits(region: Region) -> Iterator[Merge]:
+def splits(region: Region) -> Iterator[TimedMerge]:
     """Every way to split a timed group into two timed groups, with no cycle."""
     for whole, fused_us in region.times.items():
         for left, left_us in region.times.items():
@@ -22,7 +22,7 @@ def splits(region: Region) -> Iterator[Merge]:
             is_split = left.nodes[0] == whole.nodes[0] and len(left.nodes) + len(right.nodes) == len(whole.nodes)
             if is_split and right in region.times and _can_run(region.graph, [left, right]):
                 timed = ((left, left_us), (right, region.times[right]), (whole, fused_us))
-                yield Merge(*(Timing(region.graph, group, time_us) for group, time_us in timed))
+                yield TimedMerge(*(Timing(region.graph, group, time_us) for group, time_us in timed))
 
 
 def optimum_us(region: Region) -> float:

@@ -9,11 +9,11 @@ from fusecost.training.dataset import Dataset, Refused, Timing, family
 from fusecost.training.learned_rules import learn_rules
 from fusecost.training.prohibitions import Table, has_prohibitions, with_prohibitions
 from fusecost.training.samples import Samples
-from fusecost.training.sources import Source
+from fusecost.training.sources import TimingSource
 
 
 def with_rules_of(
-    target: Target, sources: Sequence[Source], held_out: Container[str] = (), base: Target | None = None
+    target: Target, sources: Sequence[TimingSource], held_out: Container[str] = (), base: Target | None = None
 ) -> tuple[Target, list[str]]:
     """The target with learned rules, if it takes those and there are any; and warnings."""
     if target.rules not in (FOR_UNKNOWN, LEARNED):

@@ -39,13 +39,13 @@ class ReadyRows(Samples):
         return [*map(describe_dropped, self.dropped), *([f"warning: {miscount}"] if miscount else [])]
 
 
-Source = Dataset | Profiled | ReadyRows
+TimingSource = Dataset | Profiled | ReadyRows
 
 _LIBSVM = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*+)*+\S++[ \t]++(?:qid|\d++):")
 _NO_JOIN = Join()
 
 
-def read_sources(paths: Sequence[Path], how: Join = _NO_JOIN) -> list[Source]:
+def read_sources(paths: Sequence[Path], how: Join = _NO_JOIN) -> list[TimingSource]:
     """All the profiles make one source, in the place of the first."""
     if not paths:
         raise InputError("no data set was given")
@@ -72,7 +72,7 @@ def _refuse_unused(how: Join, datasets: Sequence[Dataset]) -> None:
         raise InputError("--dim is for timings with graphs, and libsvm rows have none")
 
 
-def _reader(path: Path, how: Join) -> Callable[[Join], Source] | None:
+def _reader(path: Path, how: Join) -> Callable[[Join], TimingSource] | None:
     """None for a profile."""
     if not path.is_file():
         is_profile = not (path / TIMINGS).exists() and profile_files(path)
@@ -147,7 +147,7 @@ def _graph_files_among(planned: Sequence[Path], table: Path) -> list[Path]:
     return [path for path in named if any(map(path.samefile, existing)) and is_graph_file(path)]
 
 
-def as_samples(sources: Sequence[Source], schema_version: int = schema.VERSION) -> Samples:
+def as_samples(sources: Sequence[TimingSource], schema_version: int = schema.VERSION) -> Samples:
     """The sources must be of one target. One that was probed is counted for its own device.
 
     The others are counted for the device of the first of them, or of any ready rows. Rows keep their own schema too,
@@ -174,17 +174,17 @@ def read_samples(paths: Sequence[Path], schema_version: int = schema.VERSION) ->
     return as_samples(read_sources(paths), schema_version)
 
 
-def with_graphs(source: Source) -> Dataset | Profiled:
+def with_graphs(source: TimingSource) -> Dataset | Profiled:
     if isinstance(source, Samples):
         raise InputError("this needs a data set folder or a profile; libsvm rows have no graphs")
     return source
 
 
-def only_one(sources: Sequence[Source]) -> Dataset | Profiled:
+def only_one(sources: Sequence[TimingSource]) -> Dataset | Profiled:
     if len(sources) > 1:
         raise InputError("give one data set folder, or the profiles of one device")
     return with_graphs(sources[0])
 
 
-def notes_on(sources: Sequence[Source]) -> list[str]:
+def notes_on(sources: Sequence[TimingSource]) -> list[str]:
     return [note for source in sources for note in source.notes()]

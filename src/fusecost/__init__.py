@@ -41,7 +41,7 @@ if TYPE_CHECKING:
         ServiceUnavailableError,
         UnknownModelError,
     )
-    from fusecost.training.sources import Source
+    from fusecost.training.sources import TimingSource
 
 __all__ = [
     "AuthenticationError",
@@ -157,7 +157,7 @@ def evaluate(
 
 def _read(
     paths: Sequence[_Path], graph: _Path | None, fused: Sequence[_Path], base: CostModel | None
-) -> "list[Source]":
+) -> "list[TimingSource]":
     """Rows that are dropped from a profile are logged, and so is a guess at the compiler."""
     from fusecost.readers.timings.launches import Join
     from fusecost.training.sources import notes_on, read_sources

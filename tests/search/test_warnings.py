@@ -7,7 +7,7 @@ import pytest
 from helpers import EXAMPLE, FIXTURES, document, graph, node
 
 import fusecost
-from fusecost.model.notes import Reason
+from fusecost.model.notes import NoteReason
 from fusecost.model.scorer import Estimate
 from fusecost.model.timed_range import WATCHED
 from fusecost.readers.graph_json import graph_to_json
@@ -98,7 +98,7 @@ def test_no_warning_has_a_columns_name():
 
 
 def test_the_notes_of_estimates_are_folded_with_the_costliest_first():
-    small, large = Reason.UNTIMED.about(["sort", "tanh"]), Reason.UNTIMED.about(["gathers, and scatters"])
+    small, large = NoteReason.UNTIMED.about(["sort", "tanh"]), NoteReason.UNTIMED.about(["gathers, and scatters"])
     notes = [(small, 1.0), (Diagnostic("", "another"), 30.0), (large, 60.0), (None, 8.0), (small, 1.0)]
     estimates = [Estimate(time_us, 0, 0, "analytical", note=note) for note, time_us in notes]
     assert plan_warnings(warned(), [], estimates) == [

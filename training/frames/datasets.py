@@ -57,7 +57,7 @@ def _timing_row(timing: stored.Timing) -> tuple[Any, ...]:
     return timing.graph, node_names(timing.graph, timing.group), timing.time_us, timing.batch, timing.family
 
 
-def _merge_row(merge: stored.Merge) -> tuple[Any, ...]:
+def _merge_row(merge: stored.TimedMerge) -> tuple[Any, ...]:
     graph = merge.fused.graph
     sides = node_names(graph, merge.left.group), node_names(graph, merge.right.group)
     return graph, *sides, merge.left.time_us, merge.right.time_us, merge.fused.time_us

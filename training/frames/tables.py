@@ -12,10 +12,10 @@ from fusecost.training.frames.datasets import node_names
 from fusecost.training.frames.ids import ID
 from fusecost.training.frames.rows import frame_of_rows
 from fusecost.training.samples import Samples
-from fusecost.training.sources import Source
+from fusecost.training.sources import TimingSource
 
 
-def timed_rows(samples: Samples, sources: Sequence[Source]) -> pd.DataFrame:
+def timed_rows(samples: Samples, sources: Sequence[TimingSource]) -> pd.DataFrame:
     """The samples' rows, after what each is of and its time. Rows from a libsvm file name no graph and no nodes."""
     graphs: list[str | None] = []
     nodes: list[str | None] = []

@@ -29,7 +29,7 @@ from fusecost.training.libsvm import check_sidecar_is_free, sidecar, write_rows
 from fusecost.training.profiles import Profiled
 from fusecost.training.row_formats import RowFormat, row_formats
 from fusecost.training.source_rules import with_rules_of
-from fusecost.training.sources import Source, as_samples, notes_on, only_one, read_sources, with_graphs
+from fusecost.training.sources import TimingSource, as_samples, notes_on, only_one, read_sources, with_graphs
 
 _FORMATS = {
     "mape": ("MAPE", ".1%"),
@@ -166,7 +166,7 @@ def _warnings(reports: Mapping[str, Mapping[str, Any]]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def _read(args: Namespace, paths: Sequence[Path], model: CostModel | None = None) -> list[Source]:
+def _read(args: Namespace, paths: Sequence[Path], model: CostModel | None = None) -> list[TimingSource]:
     codegen = args.codegen or (model.target.compiler.name if model else None)
     sources = read_sources(paths, Join(args.graph, tuple(args.fused), dict(args.dim), args.model_id, codegen))
     for line in notes_on(sources):

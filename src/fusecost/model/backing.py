@@ -15,7 +15,7 @@ from fusecost.graph.ops.kinds import Category, Form
 from fusecost.graph.ops.table import OPS
 from fusecost.model.analytical import Roofline, Vector
 from fusecost.model.kinds import PATTERNS, Kinds, in_float32, product_name, widest_operand
-from fusecost.model.notes import Reason
+from fusecost.model.notes import NoteReason
 from fusecost.support.diagnostics import Diagnostic
 
 # A narrow product that costs this many times a float32 one runs a library's fallback, whose speed is erratic.
@@ -42,7 +42,7 @@ class Backing:
     timed: Kinds  # on the model's own machine
     inherited: Kinds  # by the models that it was adapted from
     prices: Mapping[str, float]
-    inherited_reason: Reason = Reason.INHERITED
+    inherited_reason: NoteReason = NoteReason.INHERITED
 
     @classmethod
     def stored(cls, data: Mapping[str, Any], limits: Mapping[str, float], prices: Mapping[str, float]) -> "Backing":
@@ -54,7 +54,7 @@ class Backing:
             return cls(timed, Kinds(), prices)
         # It pooled its own timings' ops with its base's. Any profile has loops, but it may well lack library calls.
         in_loops = frozenset(name for name in timed.ops if OPS[name].form is not Form.LIBRARY)
-        return cls(replace(timed, ops=in_loops, products=frozenset()), timed, prices, Reason.UNRECORDED)
+        return cls(replace(timed, ops=in_loops, products=frozenset()), timed, prices, NoteReason.UNRECORDED)
 
     @property
     def known(self) -> Kinds:
@@ -75,13 +75,13 @@ class Backing:
         is_loop = all(OPS[name].form is not Form.LIBRARY for name in kinds.ops)
         if never_timed := known.lacks(kinds):
             factor = None if kinds.products <= known.products else _float32_factor(kinds.dtypes)
-            return Gap(Reason.UNTIMED.about(never_timed), is_loop, factor)
+            return Gap(NoteReason.UNTIMED.about(never_timed), is_loop, factor)
         if not_timed_here := self.timed.lacks(kinds):
             return Gap(self.inherited_reason.about(not_timed_here), is_loop)
         if self._is_emulated(present, kinds):
-            return Gap(Reason.EMULATED.about(sorted(kinds.products)))
+            return Gap(NoteReason.EMULATED.about(sorted(kinds.products)))
         if patterns := self.timed.lacks_patterns(kinds):  # all the work in it was timed, though not run in this way
-            return Gap(Reason.UNTIMED.about(patterns), keeps_trees=True)
+            return Gap(NoteReason.UNTIMED.about(patterns), keeps_trees=True)
         return None
 
     def _is_emulated(self, present: Collection[str], kinds: Kinds) -> bool:

@@ -7,7 +7,7 @@ from fusecost.support.diagnostics import Diagnostic, folded_text
 from fusecost.support.prose import listed
 
 
-class Reason(Enum):
+class NoteReason(Enum):
     """Its name in lower case is a note's code, and its words have a gap for the kinds of work that it is said of."""
 
     UNTIMED = "the model has no timings of {}; the cost is a guess"
@@ -22,6 +22,6 @@ class Reason(Enum):
 
 def joined_text(alike: Sequence[Diagnostic]) -> str:
     """One sentence for notes of one code, with the subjects of them all."""
-    if reason := Reason.__members__.get(alike[0].code.upper()):
+    if reason := NoteReason.__members__.get(alike[0].code.upper()):
         return reason.about(dict.fromkeys(subject for note in alike for subject in note.subjects)).text
     return folded_text(alike)

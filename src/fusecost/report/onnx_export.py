@@ -5,7 +5,7 @@ import onnx
 from fusecost.graph.types import Graph
 from fusecost.readers.onnx.source import OnnxSource
 from fusecost.readers.onnx.writing.flattening import flatten
-from fusecost.readers.onnx.writing.grouping import Kernel
+from fusecost.readers.onnx.writing.grouping import PlannedKernel
 from fusecost.readers.onnx.writing.outlining import outline
 from fusecost.readers.onnx.writing.trans_ops import without_cancelled
 from fusecost.readers.source import DimsOrRanges
@@ -22,7 +22,7 @@ def as_onnx(
     if removed := {removal.node for removal in outcome.plan.removed}:
         flat = without_cancelled(flat, removed, graph, outcome.task.graph)
     kernels = [
-        Kernel(group.kernel, (*group.nodes, *group.recomputed), group.inputs, group.outputs)
+        PlannedKernel(group.kernel, (*group.nodes, *group.recomputed), group.inputs, group.outputs)
         for group in outcome.plan.groups
     ]
     return outline(source.model, flat, kernels)

@@ -9,7 +9,7 @@ from fusecost.graph.dataflow import Dataflow, Group, dataflow_of
 from fusecost.graph.ops.dialect import is_boundary
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
-from fusecost.model.notes import Reason, joined_text
+from fusecost.model.notes import NoteReason, joined_text
 from fusecost.model.scorer import BACKED, Estimate
 from fusecost.model.timed_range import in_words
 from fusecost.support.diagnostics import Diagnostic, by_kind, folded_text
@@ -129,7 +129,7 @@ def _note_of(estimate: Estimate) -> Diagnostic | None:
     untimed = [name for name in estimate.untimed_ops if name != UNKNOWN.name]
     if estimate.untimed_ops and not untimed:
         return None
-    return estimate.note or (Reason.UNTIMED.about(untimed) if untimed else None)
+    return estimate.note or (NoteReason.UNTIMED.about(untimed) if untimed else None)
 
 
 def _folded_notes(notes: Iterable[tuple[Diagnostic, float]]) -> Iterator[_Weighed]:

@@ -17,7 +17,7 @@ COLUMNS = ("line", "legal", *NUMBER_COLUMNS, *_TEXTS)
 _ROW_GROUP = 2**16
 
 
-class Format(NamedTuple):
+class ScoreFormat(NamedTuple):
     render: Callable[[Lines], Any]
     write: Callable[[Iterable[Any], BinaryIO], None]
 
@@ -81,9 +81,9 @@ def _write_parquet(tables: Iterable[Any], file: BinaryIO) -> None:
 
 
 FORMATS = {
-    "jsonl": Format(_render_jsonl, _write_bytes),
-    "csv": Format(_render_csv, _write_csv),
-    "parquet": Format(_render_parquet, _write_parquet),
+    "jsonl": ScoreFormat(_render_jsonl, _write_bytes),
+    "csv": ScoreFormat(_render_csv, _write_csv),
+    "parquet": ScoreFormat(_render_parquet, _write_parquet),
 }
 
 

@@ -26,7 +26,7 @@ from fusecost.search.legality.makeup import Makeup, sorts_of
 from fusecost.search.legality.pairs import Kind
 from fusecost.search.legality.rule_files import listed_rules
 from fusecost.training.dataset import Refused, Timing
-from fusecost.training.evidence import AtLeast, Evidence, Pair, Trait, Traits, exact_pair
+from fusecost.training.evidence import AtLeast, Evidence, PairTrait, Trait, Traits, exact_pair
 from fusecost.training.learned_rules import rule_settings
 
 POOL = 3  # candidates of each source, for each answer that a round wants
@@ -235,7 +235,7 @@ class ByCommittee(Chooser):
         return self._blames
 
 
-def _edges(graph: Graph) -> Iterator[Pair]:
+def _edges(graph: Graph) -> Iterator[PairTrait]:
     sorts = sorts_of(graph)
     for number, producers in enumerate(dataflow_of(graph).producers):
         yield from (exact_pair(("edge", sorts[producer], sorts[number])) for producer in producers)
@@ -244,10 +244,10 @@ def _edges(graph: Graph) -> Iterator[Pair]:
 def _is_urgent(trait: Trait) -> bool:
     if isinstance(trait, AtLeast):
         return trait.measure in ("nodes", "inputs") and trait.amount <= _USUAL_SIZE
-    return isinstance(trait, Pair) and _is_epilogue(trait)
+    return isinstance(trait, PairTrait) and _is_epilogue(trait)
 
 
-def _is_epilogue(pair: Pair) -> bool:
+def _is_epilogue(pair: PairTrait) -> bool:
     first, second = pair.families
     return pair.link != "beside" and first in PRODUCTS and second == Kind.POINTWISE
 

@@ -14,7 +14,7 @@ from fusecost.readers.hlo.calls import callees
 from fusecost.readers.hlo.custom_calls import custom_call
 from fusecost.readers.hlo.dialect import FOLDS, IN_PLACE, PREFIX, UPDATES, VIEWS
 from fusecost.readers.hlo.shapes import Shaped, parse_shape
-from fusecost.readers.hlo.sources import Sources, has_line
+from fusecost.readers.hlo.sources import NodeSources, has_line
 from fusecost.readers.hlo.text import Computation, Instruction, Module
 
 # What an instruction gives: a tensor's name, or a tuple of such.
@@ -57,7 +57,7 @@ class NodeMaker:
 
     def graph(self, outputs: list[str], threads: int) -> Graph:
         graph = build_graph(self._module.name, self.tensors, self.nodes, outputs, compiled_for="xla")
-        sources = Sources(self._metadata, self._module.tables) if self._metadata else {}
+        sources = NodeSources(self._metadata, self._module.tables) if self._metadata else {}
         return replace(graph, fused=self.kernels, threads=threads, sources=sources, original=Original(self._originals))
 
     def unique(self, name: str) -> str:

@@ -14,7 +14,7 @@ _NO_FILE = '"-"'  # what MLIR calls the text that it parses, where that has no l
 _CONTROLS = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 
 
-class Sources(Mapping[str, Source]):
+class NodeSources(Mapping[str, Source]):
     """By node. Metadata stays text until it is asked for, which a compile seldom does."""
 
     def __init__(self, metadata: Mapping[str, str], tables: str) -> None:

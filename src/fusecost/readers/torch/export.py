@@ -12,7 +12,7 @@ from torch import fx
 from fusecost.graph.types import Graph
 from fusecost.readers.source import Dims, GraphSource
 from fusecost.readers.torch.fx import GUESSED_SIZE, hint, read_fx
-from fusecost.readers.torch.program import Program, load_program
+from fusecost.readers.torch.program import LoadedProgram, load_program
 from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import GraphError, show
 
@@ -53,7 +53,7 @@ def read_export(document: Any, name: str) -> GraphSource:
     return GraphSource("torch.export", name, op_counts, tuple(sorted(symbols)), build)
 
 
-def _decomposed(program: Program) -> tuple[fx.Graph, list[Diagnostic]]:
+def _decomposed(program: LoadedProgram) -> tuple[fx.Graph, list[Diagnostic]]:
     """Into the ops that Inductor would see, which the models were trained on. Or else as it is, with a warning."""
     if program.untraceable:  # decomposing calls each op
         problem = f"this program is not decomposed, since calling {show(program.untraceable[0])} may not be safe"

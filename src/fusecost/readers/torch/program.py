@@ -32,13 +32,13 @@ _UNFIT_IN_A_PATH = re.compile(r"""["'\\]|(?:^|\.)__\w+__(?:\.|$)""")  # PyTorch 
 _PLAIN_TEXT = ("as_string", "as_strings", "class_fqn")  # which is only ever written out by repr
 
 
-class Program(NamedTuple):
+class LoadedProgram(NamedTuple):
     exported: ExportedProgram
     untraceable: list[str]  # the ops that must not be called, even on fake tensors
     absent_devices: set[str]  # whose tensors were moved to the CPU
 
 
-def load_program(document: Any) -> Program:
+def load_program(document: Any) -> LoadedProgram:
     saved = serialize._dict_to_dataclass(schema.ExportedProgram, document)
     module, vetter = saved.graph_module, _Vetter()
     vetter.vet(module.graph)
@@ -50,7 +50,7 @@ def load_program(document: Any) -> Program:
         saved.schema_version,
         saved.verifiers,
     )
-    return Program(_with_fake_weights(needed), vetter.untraceable, vetter.absent_devices)
+    return LoadedProgram(_with_fake_weights(needed), vetter.untraceable, vetter.absent_devices)
 
 
 class _Vetter:

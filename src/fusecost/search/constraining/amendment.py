@@ -9,8 +9,8 @@ from typing import NamedTuple
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Mark
 from fusecost.search.climbing.amend import amended_plan
-from fusecost.search.constraining.limits import Limits
-from fusecost.search.constraining.marking import MAX_ROUNDS, Amended, Marker
+from fusecost.search.constraining.limits import CallerLimits
+from fusecost.search.constraining.marking import MAX_ROUNDS, Amended, Amender
 from fusecost.search.memory import cap as memory_cap
 from fusecost.search.memory.liveness import live_bytes
 from fusecost.search.merging.forcing import starting_groups
@@ -29,24 +29,24 @@ class Constrained(NamedTuple):
 def constrained_amendment(task: Task, search: Callable[[Task], list[Group]]) -> Constrained:
     plan = amended_plan(task, task.options.confidence)
     amended = Amended(plan.groups(), plan.marks)
-    limits = Limits(task)
+    limits = CallerLimits(task)
     if not limits.are_set:
         return Constrained(*amended)
     starting_groups(task)  # finds all that a forced group takes in, or why there can be none
-    marker = Marker(task, limits, plan)
-    wanted = {name: mark for name, mark in amended.marks.items() if marker.markable_result(task.flow.writer[name])}
-    amended = _under_cap(task, marker, wanted)
+    amender = Amender(task, limits, plan)
+    wanted = {name: mark for name, mark in amended.marks.items() if amender.markable_result(task.flow.writer[name])}
+    amended = _under_cap(task, amender, wanted)
     if limits.are_met_by(amended.groups) and not memory_cap.excess(task, amended.groups):
         return Constrained(*amended)
     searched = search(task)
     groups = _fitted(task, _mixed(task, limits, amended.groups, searched))
-    return _with_marks(task, marker, amended, searched if memory_cap.excess(task, groups) else groups)
+    return _with_marks(task, amender, amended, searched if memory_cap.excess(task, groups) else groups)
 
 
-def _under_cap(task: Task, marker: Marker, wanted: dict[str, Mark]) -> Amended:
+def _under_cap(task: Task, amender: Amender, wanted: dict[str, Mark]) -> Amended:
     """Gives up the wanted marks whose values are live while the plan is over the cap."""
     for _ in range(MAX_ROUNDS):
-        groups, marks = marker.within_limits(wanted)
+        groups, marks = amender.within_limits(wanted)
         groups = _fitted(task, groups)
         costly = _live_over_cap(task, groups).intersection(wanted)
         if not costly or task.budget.is_late():
@@ -71,7 +71,7 @@ def _live_over_cap(task: Task, groups: list[Group]) -> set[str]:
     return found
 
 
-def _mixed(task: Task, limits: Limits, amended: list[Group], searched: list[Group]) -> list[Group]:
+def _mixed(task: Task, limits: CallerLimits, amended: list[Group], searched: list[Group]) -> list[Group]:
     """The compiler's groups wherever those meet the limits and close no cycle, and the search's elsewhere."""
     exchanges = []
     for searched_places, amended_places in differences(searched, amended):
@@ -87,7 +87,7 @@ def _like(task: Task, ours: Group, theirs: Group) -> Group:
     return theirs if task.flow.stores(ours) == task.flow.stores(theirs) else ours
 
 
-def _with_marks(task: Task, marker: Marker, amended: Amended, groups: list[Group]) -> Constrained:
+def _with_marks(task: Task, amender: Amender, amended: Amended, groups: list[Group]) -> Constrained:
     """The results of the search's groups are cut, which is as near to them as marks can lead the compiler."""
     flow, own = task.flow, set(amended.groups)
     marks = {name: mark for group in own.intersection(groups) for name, mark in group.marks if name in amended.marks}
@@ -95,7 +95,7 @@ def _with_marks(task: Task, marker: Marker, amended: Amended, groups: list[Group
     for group in groups:
         stores = () if group in own else flow.stores(group)
         leaving = [name for name in stores if set(flow.readers.get(name, ())).isdisjoint(group.nodes)]
-        cuts: dict[str, Mark] = {name: "cut" for name in leaving if marker.markable_result(flow.writer[name])}
+        cuts: dict[str, Mark] = {name: "cut" for name in leaving if amender.markable_result(flow.writer[name])}
         marked.append(group._replace(marks=group.marks.union(cuts.items())))
         marks |= cuts
     own_nodes = {group.nodes for group in own}

@@ -10,7 +10,7 @@ from fusecost.search.task import Task
 _UNBINDING = {"strategy", "confidence", "budget_steps", "budget_seconds"}
 
 
-class Limits:
+class CallerLimits:
     def __init__(self, task: Task) -> None:
         options, target = task.options, task.model.target
         if target is not None and options.rules == target.compiler.rules_name:

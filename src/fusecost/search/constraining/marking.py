@@ -6,7 +6,7 @@ from fusecost.graph.changes.kinds import Edit, MarkKind
 from fusecost.graph.changes.plan import OwnPlan
 from fusecost.graph.dataflow import Group, inlined_into
 from fusecost.graph.types import Mark, Marks
-from fusecost.search.constraining.limits import Limits
+from fusecost.search.constraining.limits import CallerLimits
 from fusecost.search.task import Task
 
 MAX_ROUNDS = 4  # the compiler fuses anew around each cut
@@ -17,8 +17,8 @@ class Amended(NamedTuple):
     marks: dict[str, Mark]
 
 
-class Marker:
-    def __init__(self, task: Task, limits: Limits, plan: OwnPlan) -> None:
+class Amender:
+    def __init__(self, task: Task, limits: CallerLimits, plan: OwnPlan) -> None:
         """It changes the plan."""
         self._task, self._flow, self._limits, self._plan = task, task.flow, limits, plan
         plan.make_all(plan.edits_to({}))

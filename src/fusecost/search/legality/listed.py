@@ -36,7 +36,7 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Limits:
+class RuleLimits:
     most: Mapping[str, int]  # by measure
     holding: str = "*"  # they are for the groups that hold this kind or op
 
@@ -69,7 +69,7 @@ class Condition:
 @dataclass(frozen=True, eq=False)
 class ListedRules(Rules):
     listings: Sequence[Listing]
-    limits: Sequence[Limits]
+    limits: Sequence[RuleLimits]
     alone: Mapping[str, str]  # by op, the reason
     conditions: Sequence[Condition] = ()
     _verdicts: dict[Pairing, Listing | None] = field(default_factory=dict, repr=False)

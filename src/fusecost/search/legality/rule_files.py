@@ -180,9 +180,9 @@ def _listing(table: Any, where: str) -> listed.Listing:
     return listed.Listing(fields.pop("first").strip(), _stripped(fields.pop("second"), f"{where}: second"), **fields)
 
 
-def _limits(table: Any, where: str) -> listed.Limits:
+def _limits(table: Any, where: str) -> listed.RuleLimits:
     most = dict(_checked(table, _LIMITS, where))
-    return listed.Limits(holding=most.pop("holding", "*").strip(), most=most)
+    return listed.RuleLimits(holding=most.pop("holding", "*").strip(), most=most)
 
 
 def _names(one_or_several: Any) -> Any:

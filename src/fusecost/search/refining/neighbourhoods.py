@@ -13,8 +13,8 @@ LOOK_AHEAD_PARTS = 5
 MOVE_TARGETS = 3
 MAX_SPAN = 2000  # nodes that run between two parts of a window; finding its detours may visit them all
 
-Proposal = Callable[[Window], list[NodeSet]]
-Neighbourhood = Callable[[Task, Partition, Part], Iterator[tuple[list[Part], Proposal]]]
+Regrouper = Callable[[Window], list[NodeSet]]
+Neighbourhood = Callable[[Task, Partition, Part], Iterator[tuple[list[Part], Regrouper]]]
 
 
 def can_seed(task: Task, part: Part) -> bool:
@@ -45,26 +45,26 @@ def _linked(task: Task, partition: Partition, part: Part) -> list[Part]:
     return sorted([other for other in linked if other is not part], key=lambda other: abs(other.start - part.start))
 
 
-def look_ahead(task: Task, partition: Partition, seed: Part) -> Iterator[tuple[list[Part], Proposal]]:
+def look_ahead(task: Task, partition: Partition, seed: Part) -> Iterator[tuple[list[Part], Regrouper]]:
     """Merges several parts at once, for where the first merge loses and the second wins."""
     parts, _ = around(task, partition, seed, LOOK_AHEAD_PARTS, 2 * task.max_nodes)
     if len(parts) > 1:
         yield parts, _merges
 
 
-def splits(task: Task, partition: Partition, seed: Part) -> Iterator[tuple[list[Part], Proposal]]:
+def splits(task: Task, partition: Partition, seed: Part) -> Iterator[tuple[list[Part], Regrouper]]:
     if len(seed.nodes) > 1:
         yield [seed], _cut_pieces
 
 
-def moves(task: Task, partition: Partition, seed: Part) -> Iterator[tuple[list[Part], Proposal]]:
+def moves(task: Task, partition: Partition, seed: Part) -> Iterator[tuple[list[Part], Regrouper]]:
     """Hands a piece of one part to its neighbour."""
     for other in _linked(task, partition, seed)[:MOVE_TARGETS]:
         if _is_in_reach(task, seed, other):
             yield [seed, other], cuts_and_moves
 
 
-def regroup(task: Task, partition: Partition, seed: Part) -> Iterator[tuple[list[Part], Proposal]]:
+def regroup(task: Task, partition: Partition, seed: Part) -> Iterator[tuple[list[Part], Regrouper]]:
     """Forgets the groups of a few nodes, and tries all the others."""
     parts, is_all = around(task, partition, seed, MAX_REGION_NODES, MAX_REGION_NODES)
     if is_all and len(parts) + len(seed.nodes) > 2:

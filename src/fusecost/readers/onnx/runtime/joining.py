@@ -8,8 +8,8 @@ from typing import NamedTuple
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph, Shape
 from fusecost.readers.onnx.runtime.holding import MISFIT, UNSURE, Holdings
-from fusecost.readers.onnx.runtime.model_files import FileNode, ModelFile
-from fusecost.readers.onnx.runtime.sessions import Kernel, Run, Session
+from fusecost.readers.onnx.runtime.model_files import FileNode, OnnxFile
+from fusecost.readers.onnx.runtime.sessions import Kernel, Session, SessionRun
 from fusecost.readers.source import Dims
 from fusecost.readers.timings.dropped import IMPOSSIBLE_TIME, is_possible
 from fusecost.readers.timings.launches import Join, Joined
@@ -23,8 +23,8 @@ _WARM_UP = "the first run warms up"
 
 
 class _Pair(NamedTuple):
-    executed: ModelFile
-    original: ModelFile
+    executed: OnnxFile
+    original: OnnxFile
 
 
 class _Outcome(NamedTuple):
@@ -39,7 +39,7 @@ def join_sessions(sessions: Sequence[Session], how: Join) -> Joined:
         raise InputError("--model-id is for Ascend's profiles; ONNX Runtime's are matched to their models by content")
     if not how.graphs:
         raise InputError(f"{sessions[0].path} is ONNX Runtime's profile; give the model that it ran with --graph")
-    originals, optimised = list(map(ModelFile, how.graphs)), list(map(ModelFile, how.fused))
+    originals, optimised = list(map(OnnxFile, how.graphs)), list(map(OnnxFile, how.fused))
     pairs = [_Pair(file, original) for file in optimised for original in originals if file.has_interface_of(original)]
     for file in optimised:
         if not any(pair.executed is file for pair in pairs):
@@ -53,7 +53,7 @@ def join_sessions(sessions: Sequence[Session], how: Join) -> Joined:
     return joined
 
 
-def _fullest_run(session: Session) -> Run:
+def _fullest_run(session: Session) -> SessionRun:
     return max(reversed(session.runs), key=len)
 
 
@@ -69,7 +69,7 @@ def _choose(session: Session, pairs: Sequence[_Pair], dims: Dims) -> _Pair:
     return max(fitting, key=lambda pair: _count_joined(run, pair, dims)) if len(fitting) > 1 else fitting[0]
 
 
-def _count_joined(run: Run, pair: _Pair, dims: Dims) -> int:
+def _count_joined(run: SessionRun, pair: _Pair, dims: Dims) -> int:
     nodes = pair.executed.nodes_of(run)
     try:
         holdings = _holdings(pair, pair.executed.input_shapes(run, nodes), dims)
@@ -113,7 +113,7 @@ def _join(session: Session, pair: _Pair, dims: Dims, joined: Joined) -> None:
         joined.warnings.append(f"{session.path} has one run, whose times include warming up; profile several")
 
 
-def _outcomes(runs: Sequence[Run], nodes: Mapping[str, FileNode], holdings: Holdings) -> list[_Outcome]:
+def _outcomes(runs: Sequence[SessionRun], nodes: Mapping[str, FileNode], holdings: Holdings) -> list[_Outcome]:
     outcomes = []
     for launches in _by_kernel(runs):
         time_us = median(launch.time_us for launch in launches)
@@ -141,9 +141,9 @@ def _share(outcomes: Sequence[_Outcome]) -> str:
 
 def _steady_runs(
     session: Session, pair: _Pair, nodes: Mapping[str, FileNode], dims: Dims
-) -> list[tuple[dict[str, Shape], list[Run]]]:
+) -> list[tuple[dict[str, Shape], list[SessionRun]]]:
     """By the shapes of the model's inputs. The first run at each is left out, where there is another to go by."""
-    by_shapes: dict[frozenset[tuple[str, Shape]], list[Run]] = defaultdict(list)
+    by_shapes: dict[frozenset[tuple[str, Shape]], list[SessionRun]] = defaultdict(list)
     for run in session.runs:
         by_shapes[frozenset(pair.executed.input_shapes(run, nodes).items())].append(run)
     steady = []
@@ -158,7 +158,7 @@ def _steady_runs(
     return steady
 
 
-def _by_kernel(runs: Sequence[Run]) -> list[list[Kernel]]:
+def _by_kernel(runs: Sequence[SessionRun]) -> list[list[Kernel]]:
     """A kernel whose sizes depend on the data counts as another for each of them."""
     launches: dict[object, list[Kernel]] = defaultdict(list)
     for run in runs:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fusecost.graph.types import Graph, Shape
 from fusecost.readers.loading import read_file
 from fusecost.readers.onnx import parsing
-from fusecost.readers.onnx.runtime.sessions import Run
+from fusecost.readers.onnx.runtime.sessions import SessionRun
 from fusecost.readers.source import Dims
 from fusecost.support.errors import InputError
 
@@ -22,7 +22,7 @@ class FileNode(NamedTuple):
     outputs: tuple[str, ...]
 
 
-class ModelFile:
+class OnnxFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._source = read_file(path)
@@ -46,7 +46,7 @@ class ModelFile:
         self._outputs = {info.name for info in model.graph.output}
         self._graphs: dict[frozenset[tuple[str, int]], Graph] = {}
 
-    def has_interface_of(self, original: "ModelFile") -> bool:
+    def has_interface_of(self, original: "OnnxFile") -> bool:
         """Up to IR version 3 weights are inputs too, and the runtime still lists those that it has folded away."""
         inputs = self._symbols.keys() - original._weights
         return inputs == original._symbols.keys() and self._outputs == original._outputs
@@ -71,7 +71,7 @@ class ModelFile:
         unranked = tuple(symbol.removesuffix("rank") for symbol in self._source.symbols if symbol.endswith(":rank"))
         return {key: size for key, size in found.items() if key in self._source.symbols or key.startswith(unranked)}
 
-    def input_shapes(self, run: Run, nodes: Mapping[str, FileNode]) -> dict[str, Shape]:
+    def input_shapes(self, run: SessionRun, nodes: Mapping[str, FileNode]) -> dict[str, Shape]:
         """Of the model's inputs, as the kernels that read them recorded it."""
         shapes: dict[str, Shape] = {}
         for kernel in run:
@@ -80,11 +80,11 @@ class ModelFile:
             shapes |= {name: seen.shape for name, seen in zip(sure, kernel.inputs) if name in self._symbols}
         return shapes
 
-    def is_all_of(self, run: Run) -> bool:
+    def is_all_of(self, run: SessionRun) -> bool:
         """Whether the run's kernels are its nodes, no more and no fewer."""
         return Counter(self._outline(run)) == Counter((node.name, node.op) for node in self.nodes)
 
-    def nodes_of(self, run: Run) -> dict[str, FileNode]:
+    def nodes_of(self, run: SessionRun) -> dict[str, FileNode]:
         """By the name of each kernel that is surely one of them."""
         outline = self._outline(run)
         if self._is_saved_by_runtime and outline == [(node.name, node.op) for node in self.nodes]:
@@ -96,7 +96,7 @@ class ModelFile:
             return {name: node for name, node in found.items() if node.name}
         return found
 
-    def _outline(self, run: Run) -> list[tuple[str, str]]:
+    def _outline(self, run: SessionRun) -> list[tuple[str, str]]:
         """The name and op that each kernel would have in the file."""
         names = {node.name for node in self.nodes}
         outline = []

@@ -40,12 +40,12 @@ class Kernel(NamedTuple):
         return self.provider == _CPU
 
 
-Run = list[Kernel]
+SessionRun = list[Kernel]
 
 
 @dataclass
 class Session(Profile):
-    runs: list[Run] = field(default_factory=list)
+    runs: list[SessionRun] = field(default_factory=list)
 
 
 def is_session(document: Any) -> bool:
@@ -57,7 +57,9 @@ def read_session(path: Path, events: list[Any]) -> Session:
     """An event is written when it ends, so a run follows its kernels."""
     session = Session(path)
     callers = {_thread(event) for event in events if _is_run(event)}
-    pending: dict[str | None, Run] = defaultdict(list)  # by the thread that called; None for the runtime's own threads
+    pending: dict[str | None, SessionRun] = defaultdict(
+        list
+    )  # by the thread that called; None for the runtime's own threads
     for number, event in enumerate(events, start=1):
         if _is_run(event):
             _add_run(session, pending.pop(_thread(event), []) + pending.pop(None, []))
@@ -100,8 +102,8 @@ def _recorded(entries: Any) -> tuple[Recorded, ...]:
     return tuple(Recorded(dtype, tuple(map(int, shape))) for entry in entries for dtype, shape in entry.items())
 
 
-def _add_run(session: Session, kernels: Run) -> None:
-    run: Run = []
+def _add_run(session: Session, kernels: SessionRun) -> None:
+    run: SessionRun = []
     for kernel in sorted(kernels, key=lambda each: each.place):
         # The kernels of a body end before their node does, and start after it.
         while kernel.op in _CONTROL_FLOW and run and run[-1].start_us > kernel.start_us:

@@ -20,7 +20,7 @@ from fusecost.readers.source import Dims
 FIRST_IR_WITH_DEFAULTS = 4  # from then on, a caller may override an initializer that is listed as an input
 
 
-class Step(NamedTuple):
+class FlatStep(NamedTuple):
     name: str
     proto: onnx.NodeProto
     reads: tuple[str, ...]  # with what its bodies capture
@@ -32,9 +32,9 @@ class Step(NamedTuple):
         return self.proto.op_type in ("Shape", "Size") and self.proto.domain in ("", "ai.onnx")
 
 
-def step_of(name: str, proto: onnx.NodeProto, inner: tuple[str, ...] = ()) -> Step:
+def step_of(name: str, proto: onnx.NodeProto, inner: tuple[str, ...] = ()) -> FlatStep:
     reads = dict.fromkeys((*proto.input, *captured_tensors(proto)))
-    return Step(name, proto, tuple(filter(None, reads)), tuple(filter(None, proto.output)), inner)
+    return FlatStep(name, proto, tuple(filter(None, reads)), tuple(filter(None, proto.output)), inner)
 
 
 @dataclass
@@ -42,7 +42,7 @@ class FlatModel:
     scope: Scope
     node_names: set[str]  # all that our graph knows, the folded ones too
     varying: set[str]  # tensors whose shapes, or the values that we folded, may differ from run to run
-    steps: list[Step] = field(default_factory=list)  # producers first
+    steps: list[FlatStep] = field(default_factory=list)  # producers first
     stand_ins: list[onnx.GraphProto] = field(default_factory=list)  # inlined, and they may have initializers
     opsets: list[onnx.OperatorSetIdProto] = field(default_factory=list)  # of the inlined functions
     warnings: list[str] = field(default_factory=list)

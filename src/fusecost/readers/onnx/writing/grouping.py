@@ -15,11 +15,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fusecost.graph.order import CycleError, producers_first
-from fusecost.readers.onnx.writing.flattening import Step
+from fusecost.readers.onnx.writing.flattening import FlatStep
 from fusecost.support.errors import show
 
 
-class Kernel(NamedTuple):
+class PlannedKernel(NamedTuple):
     """A group of a plan."""
 
     name: str
@@ -28,10 +28,10 @@ class Kernel(NamedTuple):
     outputs: tuple[str, ...]
 
 
-class Part(NamedTuple):
+class KernelPart(NamedTuple):
     """A kernel, or a piece of one, as places among the steps."""
 
-    kernel: Kernel
+    kernel: PlannedKernel
     members: frozenset[int]
 
 
@@ -39,7 +39,7 @@ class Part(NamedTuple):
 class Unit:
     """One node of the main graph: a call, or a step by itself."""
 
-    part: Part
+    part: KernelPart
     is_call: bool = False
     body: set[int] = field(default_factory=set)  # the members and the glue that its outputs need
     inputs: dict[str, None] = field(default_factory=dict)
@@ -52,10 +52,10 @@ class Layout(NamedTuple):
     is_split: bool
 
 
-_NO_KERNEL = Kernel("", (), (), ())
+_NO_KERNEL = PlannedKernel("", (), (), ())
 
 
-def lay_out(steps: Sequence[Step], kernels: Sequence[Kernel], results: Sequence[str]) -> Layout:
+def lay_out(steps: Sequence[FlatStep], kernels: Sequence[PlannedKernel], results: Sequence[str]) -> Layout:
     parts, warnings = _parts(steps, kernels)
     grouper, split = _Grouper(steps, parts, results), dict[str, None]()
     while True:
@@ -72,14 +72,14 @@ def lay_out(steps: Sequence[Step], kernels: Sequence[Kernel], results: Sequence[
     return Layout([units[index] for index in order], warnings, bool(split))
 
 
-def _parts(steps: Sequence[Step], kernels: Sequence[Kernel]) -> tuple[list[Part], list[str]]:
+def _parts(steps: Sequence[FlatStep], kernels: Sequence[PlannedKernel]) -> tuple[list[KernelPart], list[str]]:
     """An If that stays whole joins the kernel that has all of its nodes, or else runs alone."""
     place = {name: index for index, step in enumerate(steps) for name in (step.name, *step.inner)}
     members = [frozenset(place[name] for name in kernel.nodes) for kernel in kernels]
     owners = Counter(index for places in members for index in places if steps[index].inner)
     shared = sorted(index for index, count in owners.items() if count > 1)
-    parts = [Part(kernel, places.difference(shared)) for kernel, places in zip(kernels, members)]
-    parts += [Part(_NO_KERNEL, frozenset([index])) for index in shared]
+    parts = [KernelPart(kernel, places.difference(shared)) for kernel, places in zip(kernels, members)]
+    parts += [KernelPart(_NO_KERNEL, frozenset([index])) for index in shared]
     warnings = [
         f"the If {show(steps[index].name)} may take another branch at other sizes, so its nodes are in no function"
         for index in shared
@@ -88,7 +88,7 @@ def _parts(steps: Sequence[Step], kernels: Sequence[Kernel]) -> tuple[list[Part]
 
 
 class _Grouper:
-    def __init__(self, steps: Sequence[Step], parts: Sequence[Part], results: Sequence[str]) -> None:
+    def __init__(self, steps: Sequence[FlatStep], parts: Sequence[KernelPart], results: Sequence[str]) -> None:
         self._steps, self._results = steps, results
         self._writer = {tensor: index for index, step in enumerate(steps) for tensor in step.writes}
         self._stored = {tensor for part in parts for tensor in part.kernel.outputs}
@@ -99,7 +99,7 @@ class _Grouper:
                 writers = [self._writer[tensor] for tensor in step.reads if tensor in self._writer]
                 self._sources[index] = frozenset().union(*(self._sources.get(each, (each,)) for each in writers))
 
-    def units(self, parts: Sequence[Part]) -> tuple[list[Unit], dict[str, int]]:
+    def units(self, parts: Sequence[KernelPart]) -> tuple[list[Unit], dict[str, int]]:
         """With the unit that gives each tensor. They are filled from the results back, so nothing dead is in them."""
         units = [Unit(part, self._is_fused(part)) for part in parts]
         home = self._homes(parts)
@@ -109,7 +109,7 @@ class _Grouper:
                 home.update(dict.fromkeys(step.writes, home[step.reads[0]]))
             else:
                 home.update(dict.fromkeys(step.writes, len(units)))
-                units.append(Unit(Part(_NO_KERNEL, frozenset([index]))))
+                units.append(Unit(KernelPart(_NO_KERNEL, frozenset([index]))))
         wanted = list(self._results)
         while wanted:
             tensor = wanted.pop()
@@ -117,12 +117,12 @@ class _Grouper:
                 wanted += self._add_output(units[home[tensor]], tensor)
         return units, home
 
-    def _is_fused(self, part: Part) -> bool:
+    def _is_fused(self, part: KernelPart) -> bool:
         """A whole If may hold all of a kernel's nodes."""
         holds_several = len(part.members) > 1 or any(self._steps[member].inner for member in part.members)
         return holds_several and len(part.kernel.nodes) > 1
 
-    def _homes(self, parts: Sequence[Part]) -> dict[str, int]:
+    def _homes(self, parts: Sequence[KernelPart]) -> dict[str, int]:
         """All results of a step come from one part: that which stores any, or else the first that computes it."""
         home: dict[str, int] = {}
         for index, part in enumerate(parts):
@@ -133,7 +133,7 @@ class _Grouper:
                     home.update(dict.fromkeys(writes, index))
         return home
 
-    def _is_shape_of_unstored(self, step: Step, units: Sequence[Unit], home: dict[str, int]) -> bool:
+    def _is_shape_of_unstored(self, step: FlatStep, units: Sequence[Unit], home: dict[str, int]) -> bool:
         if not step.reads_only_shape or step.reads[0] in self._stored or step.reads[0] not in home:
             return False
         return units[home[step.reads[0]]].is_call
@@ -160,8 +160,8 @@ class _Grouper:
 
 
 def _split_on(
-    cycle: Sequence[int], steps: Sequence[Step], units: Sequence[Unit], home: dict[str, int]
-) -> tuple[int, list[Part]]:
+    cycle: Sequence[int], steps: Sequence[FlatStep], units: Sequence[Unit], home: dict[str, int]
+) -> tuple[int, list[KernelPart]]:
     """The steps have no cycle, so some unit on this one gives the next a tensor that needs nothing of the last."""
     ring = cycle[:-1]
     for position, index in enumerate(ring):
@@ -174,5 +174,5 @@ def _split_on(
                 waiting.add(member)
         if any(tensor in follower.inputs and tensor not in late for tensor in unit.outputs):
             kernel, members = unit.part
-            return index, [Part(kernel, members - waiting), Part(kernel, members & waiting)]
+            return index, [KernelPart(kernel, members - waiting), KernelPart(kernel, members & waiting)]
     raise AssertionError("the steps are in order, so they cannot all wait for each other")

@@ -9,15 +9,17 @@ from onnx import helper, numpy_helper
 from fusecost.readers.onnx.functions import key_of, local_functions, rename_tensors
 from fusecost.readers.onnx.nodes import defined_names, subgraphs, with_nested
 from fusecost.readers.onnx.scope import standard_domain
-from fusecost.readers.onnx.writing.flattening import FIRST_IR_WITH_DEFAULTS, FlatModel, Step
-from fusecost.readers.onnx.writing.grouping import Kernel, Layout, Unit, lay_out
+from fusecost.readers.onnx.writing.flattening import FIRST_IR_WITH_DEFAULTS, FlatModel, FlatStep
+from fusecost.readers.onnx.writing.grouping import Layout, PlannedKernel, Unit, lay_out
 from fusecost.readers.onnx.writing.sharing import within_function_limit
 
 DOMAIN = "fusecost"
 FIRST_IR_WITH_FUNCTIONS, FIRST_IR_WITH_TYPES_IN_FUNCTIONS = 8, 10
 
 
-def outline(original: onnx.ModelProto, flat: FlatModel, kernels: Sequence[Kernel]) -> tuple[onnx.ModelProto, list[str]]:
+def outline(
+    original: onnx.ModelProto, flat: FlatModel, kernels: Sequence[PlannedKernel]
+) -> tuple[onnx.ModelProto, list[str]]:
     """With warnings of where it departs from the kernels."""
     model = _emptied(original, flat)
     steps, layout = _laid_out(model.graph, flat, kernels)
@@ -57,7 +59,9 @@ def _type_of(name: str, flat: FlatModel) -> onnx.TypeProto:
     return helper.make_tensor_type_proto(flat.scope.element_types[name], sizes)
 
 
-def _laid_out(graph: onnx.GraphProto, flat: FlatModel, kernels: Sequence[Kernel]) -> tuple[list[Step], Layout]:
+def _laid_out(
+    graph: onnx.GraphProto, flat: FlatModel, kernels: Sequence[PlannedKernel]
+) -> tuple[list[FlatStep], Layout]:
     """Sooner than split a group that waits for a shape, it writes down the shapes that never change."""
     results = [info.name for info in graph.output]
     layout = lay_out(flat.steps, kernels, results)
@@ -76,7 +80,9 @@ def _laid_out(graph: onnx.GraphProto, flat: FlatModel, kernels: Sequence[Kernel]
 
 
 class _Builder:
-    def __init__(self, model: onnx.ModelProto, flat: FlatModel, steps: list[Step], original: onnx.ModelProto) -> None:
+    def __init__(
+        self, model: onnx.ModelProto, flat: FlatModel, steps: list[FlatStep], original: onnx.ModelProto
+    ) -> None:
         self._model, self._steps = model, steps
         self._own_functions = dict(local_functions(original))
         self._recorded = {info.name: info for info in original.graph.value_info}
@@ -117,7 +123,7 @@ class _Builder:
     def _recorded_types(self, names: Iterable[str]) -> list[onnx.ValueInfoProto]:
         return [self._recorded[name] for name in names if name in self._recorded]
 
-    def _node(self, step: Step) -> onnx.NodeProto:
+    def _node(self, step: FlatStep) -> onnx.NodeProto:
         node = onnx.NodeProto()
         node.CopyFrom(step.proto)
         node.name = step.name

@@ -7,7 +7,7 @@ import onnx
 
 from fusecost.graph.types import Graph
 from fusecost.readers.onnx.functions import rename_tensors
-from fusecost.readers.onnx.writing.flattening import FlatModel, Step, step_of
+from fusecost.readers.onnx.writing.flattening import FlatModel, FlatStep, step_of
 
 _CANCEL_AT_ANY_SIZE = ("Cast", "Transpose")
 
@@ -42,7 +42,7 @@ def _hold_at_every_size(flat: FlatModel, removed: Collection[str], names: dict[s
     return all(step.proto.op_type in _CANCEL_AT_ANY_SIZE or flat.varying.isdisjoint(step.writes) for step in steps)
 
 
-def _renamed(step: Step, names: dict[str, str]) -> Step:
+def _renamed(step: FlatStep, names: dict[str, str]) -> FlatStep:
     if names.keys().isdisjoint(step.reads + step.writes):
         return step
     holder = onnx.GraphProto(node=[step.proto])
