@@ -133,10 +133,10 @@ class Client:
         return moved
 
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
-        nodes = dataflow_of(graph).nodes
+        flow = dataflow_of(graph)
         candidates = [
             {
-                "nodes": [nodes[number].name for number in group.nodes],
+                "nodes": flow.names(group.nodes),
                 "writes": sorted(group.writes or ()) or None,
                 "marks": dict(group.marks),
             }

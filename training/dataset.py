@@ -12,7 +12,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError
 
 from fusecost.graph.cycles import cycle_through_outside
-from fusecost.graph.dataflow import Group, Nodes, dataflow_of
+from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.model.targets.migration import compiler_of_data_set
 from fusecost.model.targets.registry import FOR_UNKNOWN
@@ -287,7 +287,7 @@ def timed_group(graph: Graph, names: Sequence[str]) -> Group:
         raise InputError(f"graph {show(graph.name)} has no node {show(unknown)}")
     if not names:
         raise InputError("it names no node")
-    group = _marked(graph, flow.named(names))
+    group = flow.marked(Group(flow.named(names)), graph.marks)
     if group.nodes and (cycle := cycle_through_outside(flow, group.nodes)):
         raise InputError(f"these nodes cannot run as one group: {cycle.message}")
     return group
@@ -295,12 +295,9 @@ def timed_group(graph: Graph, names: Sequence[str]) -> Group:
 
 def whole_timing(graph: Graph, time_us: float, batch: str = "") -> Timing:
     """Of all of a graph, as one group."""
-    return Timing(graph, _marked(graph, tuple(range(len(dataflow_of(graph).nodes)))), time_us, batch)
-
-
-def _marked(graph: Graph, nodes: Nodes) -> Group:
-    writer = dataflow_of(graph).writer
-    return Group(nodes, marks=frozenset(mark for mark in graph.marks.items() if writer.get(mark[0]) in nodes))
+    flow = dataflow_of(graph)
+    whole = Group(tuple(range(len(flow.nodes))))
+    return Timing(graph, flow.marked(whole, graph.marks), time_us, batch)
 
 
 def _reason_to_drop(timing: Timing) -> str | None:

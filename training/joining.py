@@ -154,7 +154,7 @@ def _fits(graph: Graph, group: Group, launches: Sequence[Launch]) -> bool:
 
 def _ran_fused(naming: Naming, kernel: str, group: Group, timed: Container[str]) -> bool:
     """A fused op may keep the name of its first part. With fusion off, the other parts have rows of their own."""
-    names = [dataflow_of(naming.graph).nodes[number].name for number in group.nodes]
+    names = dataflow_of(naming.graph).names(group.nodes)
     return kernel not in names or not any(name in timed for name in names if name != kernel)
 
 

@@ -65,7 +65,7 @@ class Profiled:
     def report(self) -> dict[str, Any]:
         gains = [
             {
-                "nodes": [dataflow_of(fused.graph).nodes[number].name for number in fused.group.nodes],
+                "nodes": dataflow_of(fused.graph).names(fused.group.nodes),
                 "fused_us": fused.time_us,
                 "apart_us": (apart := sum(part.time_us for part in parts)),
                 "gain_us": apart - fused.time_us,

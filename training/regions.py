@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import inf
 
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.order import CycleError, producers_first
+from fusecost.graph.running_order import in_running_order
 from fusecost.graph.subgraph import extract
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Scorer
@@ -53,14 +53,4 @@ def planned_us(region: Region, scorer: Scorer) -> float:
 
 
 def _can_run(graph: Graph, groups: list[Group]) -> bool:
-    producers = dataflow_of(graph).producers
-    owner = {node: index for index, group in enumerate(groups) for node in group.nodes}
-    needs = [
-        {owner[producer] for node in group.nodes for producer in producers[node] if producer in owner} - {index}
-        for index, group in enumerate(groups)
-    ]
-    try:
-        producers_first(needs, range(len(groups)))
-    except CycleError:
-        return False
-    return True
+    return in_running_order(dataflow_of(graph), groups) is not None

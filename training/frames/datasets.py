@@ -44,8 +44,7 @@ def read_dataset(folder: str | os.PathLike[str]) -> Dataset:
 
 
 def node_names(graph: Graph, group: Group) -> tuple[str, ...]:
-    nodes = dataflow_of(graph).nodes
-    return tuple(nodes[number].name for number in group.nodes)
+    return tuple(dataflow_of(graph).names(group.nodes))
 
 
 def _frame(rows: list[tuple[Any, ...]], columns: tuple[str, ...]) -> pd.DataFrame:

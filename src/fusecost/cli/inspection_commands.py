@@ -9,7 +9,6 @@ from fusecost.cli.vendor_inspection import inspect_vendors
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.ops.dialect import is_boundary, op_of
 from fusecost.graph.ops.table import UNKNOWN
-from fusecost.graph.own_kernels import own_kernels
 from fusecost.readers.loading import read_file
 
 
@@ -25,8 +24,10 @@ def inspect(args: Namespace) -> int:
         "unknown_ops": graph and sorted({node.op for node in graph.nodes if op_of(node) is UNKNOWN}),
     }
     if graph and graph.fused:
+        flow = dataflow_of(graph)
+        kernels = flow.with_the_rest_alone(flow.each_named(graph.fused.values()))
         boundaries = sum(map(is_boundary, graph.nodes))
-        summary |= {"kernels": len(own_kernels(graph)) - boundaries, "threads": graph.threads}
+        summary |= {"kernels": len(kernels) - boundaries, "threads": graph.threads}
     if graph and graph.blocks:
         summary["blocks"] = {name: block.runs for name, block in graph.blocks.items()}
     details = inspect_vendors(source, graph, args)

@@ -29,7 +29,7 @@ def cycle_through_outside(
                 path = [consumer, number]
                 while path[-1] not in inside:
                     path.append(came_from[path[-1]])
-                names = describe_path([flow.nodes[step].name for step in reversed(path)])
+                names = describe_path(flow.names(reversed(path)))
                 return Refusal("cycle", f"a path leaves the group and comes back: {names}")
             if consumer not in inside and consumer not in came_from:
                 came_from[consumer] = number
@@ -38,11 +38,12 @@ def cycle_through_outside(
 
 
 def schedule_partition(flow: Dataflow, groups: Sequence[Nodes], as_run: bool = False) -> list[Group] | Refusal:
-    """Runs each group once all that it takes from others is computed. The groups must cover every node.
+    """Runs each group once all that it takes from others is computed. A node that is in no group runs alone.
 
     A node that is in several groups is written to memory by the first of them to run. They keep their places,
     unless they are wanted `as_run`.
     """
+    groups = flow.with_the_rest_alone(groups)
     needs = [_needed_by(flow, nodes) for nodes in groups]
     waiting: dict[int, list[int]] = {}
     for index, needed in enumerate(needs):
@@ -94,5 +95,5 @@ def _describe_cycle(
         index = group_of[trail[index][0]]
     edges = list(trail.values())[list(trail).index(index) :]
     path = list(dict.fromkeys(number for edge in reversed(edges) for number in edge))
-    names = describe_path([flow.nodes[number].name for number in (*path, path[0])])
+    names = describe_path(flow.names([*path, path[0]]))
     return Refusal("cycle", f"the groups wait for each other (a step is an edge, or stays in one group): {names}")

@@ -1,6 +1,6 @@
 """The nodes that do work, numbered, and the edges between them. Free views are looked through."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, repeat
@@ -102,6 +102,18 @@ class Dataflow:
             numbers.update([self.number[name]] if name in self.number else self.inlined.get(name, ()))
         return tuple(sorted(numbers))
 
+    def names(self, numbers: Iterable[int]) -> list[str]:
+        return [self.nodes[number].name for number in numbers]
+
+    def with_the_rest_alone(self, groups: Sequence[Nodes]) -> list[Nodes]:
+        """These groups, and after them one for each node that they leave out."""
+        listed = {number for nodes in groups for number in nodes}
+        return [*groups, *((number,) for number in range(len(self.nodes)) if number not in listed)]
+
+    def each_named(self, groups: Iterable[Iterable[str]]) -> list[Nodes]:
+        """Without the groups that hold only views."""
+        return list(filter(None, map(self.named, groups)))
+
     def feeds(self, producer: int, consumer: int) -> bool:
         """Whether a tensor passes from one to the other."""
         return any([self.writer.get(tensor) == producer for tensor in self.reads[consumer]])
@@ -122,9 +134,14 @@ class Dataflow:
             return [tensor for tensor in made if tensor in group.writes]
         return [t for t in made if t in self.results or not inside.issuperset(self.readers.get(t, ()))]
 
+    def marked(self, group: Group, marks: Mapping[str, Mark]) -> Group:
+        """With those of the marks that are on its own results."""
+        made = (tensor for number in group.nodes for tensor in self.nodes[number].outputs)
+        return group._replace(marks=frozenset((tensor, marks[tensor]) for tensor in made if tensor in marks))
+
     def show(self, numbers: Iterable[int]) -> str:
         """Some nodes as they go into a message."""
-        return show([self.nodes[number].name for number in numbers])
+        return show(self.names(numbers))
 
 
 def _updates_in_place(node: Node) -> bool:

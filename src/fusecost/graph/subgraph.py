@@ -15,7 +15,7 @@ def extract(graph: Graph, numbers: Iterable[int]) -> Graph:
 def extract_group(graph: Graph, group: Group) -> Graph:
     """With the group's own outputs and marks."""
     flow = dataflow_of(graph)
-    names = {flow.nodes[number].name for number in group.nodes}
+    names = set(flow.names(group.nodes))
     needed: set[str] = set()
     nodes = []
     for node in reversed(graph.nodes):

@@ -41,7 +41,7 @@ def explain(graph: Graph, first: str, second: str, model: CostModel, options: Op
     else:
         verdict = judge.on_nodes(shared[0], a, b) if shared else judge.on_groups(*places)
     verdict.pop("remark", None)
-    groups = [[flow.nodes[number].name for number in outcome.groups[place].nodes] for place in places]
+    groups = [flow.names(outcome.groups[place].nodes) for place in places]
     for name in names:
         if shared and name in outcome.plan.groups[shared[0]].recomputed:
             verdict["text"] += f"; this group computes {name} again, after another has"

@@ -5,7 +5,7 @@ from math import fsum, isclose
 from typing import Any, NamedTuple
 
 from fusecost.graph.cycles import schedule_partition
-from fusecost.graph.dataflow import Dataflow, Group
+from fusecost.graph.dataflow import Group
 from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import MARKS, Mark
 from fusecost.search.partition import differences
@@ -44,13 +44,8 @@ def diff_from_named(outcome: Outcome, named: Named, label: str) -> dict[str, Any
     ours = {group.nodes: group for group in outcome.groups}
     theirs = [group if place in differing else ours[group.nodes] for place, group in enumerate(theirs)]
     if named.marks is not None:
-        theirs = [_marked(outcome.task.flow, group, named.marks) for group in theirs]
+        theirs = [outcome.task.flow.marked(group, named.marks) for group in theirs]
     return diff_from_groups(outcome, theirs, label)
-
-
-def _marked(flow: Dataflow, group: Group, marks: Mapping[str, Mark]) -> Group:
-    made = (tensor for number in group.nodes for tensor in flow.nodes[number].outputs)
-    return group._replace(marks=frozenset((tensor, marks[tensor]) for tensor in made if tensor in marks))
 
 
 def diff_from_groups(outcome: Outcome, theirs: list[Group], label: str) -> dict[str, Any]:
@@ -61,7 +56,7 @@ def diff_from_groups(outcome: Outcome, theirs: list[Group], label: str) -> dict[
     for our_places, their_places in _differing(outcome, theirs, times["theirs"]):
         difference: dict[str, Any] = {"places": our_places}
         for side, places in (("ours", our_places), ("theirs", their_places)):
-            difference[side] = [[flow.nodes[number].name for number in sides[side][at].nodes] for at in places]
+            difference[side] = [flow.names(sides[side][at].nodes) for at in places]
             difference[f"{side}_us"] = fsum(times[side][at] for at in places)
         shared = {outcome.groups[at].nodes for at in our_places}
         only_theirs = [theirs[at] for at in their_places if theirs[at].nodes not in shared]
@@ -86,9 +81,7 @@ def _scheduled(outcome: Outcome, named: Sequence[Sequence[str]], label: str) -> 
     removed = {removal.node for removal in outcome.plan.removed}
     if (unknown := flow.first_unknown(name for names in named for name in names if name not in removed)) is not None:
         raise InputError(f"{label}: the graph has no node {show(unknown)}")
-    parts = list(filter(None, map(flow.named, named)))
-    listed = {number for part in parts for number in part}
-    groups = schedule_partition(flow, parts + [(number,) for number in range(len(flow.nodes)) if number not in listed])
+    groups = schedule_partition(flow, flow.each_named(named))
     if isinstance(groups, Refusal):
         raise InputError(f"{label} cannot run: {groups.message}")
     return groups

@@ -4,7 +4,6 @@ from fusecost.graph.changes.plan import OwnPlan
 from fusecost.graph.changes.splitting import Split
 from fusecost.graph.cycles import schedule_partition
 from fusecost.graph.dataflow import Dataflow, Group, dataflow_of
-from fusecost.graph.own_kernels import own_kernels
 from fusecost.graph.refusal import Refusal
 from fusecost.graph.running_order import in_running_order
 from fusecost.graph.types import Graph, Marks
@@ -33,7 +32,8 @@ def stated_groups(graph: Graph) -> list[Group] | None:
 
 def compiled_groups(graph: Graph) -> list[Group]:
     """Of a graph from after its compiler's fusion. They can run in this order, if `in_running_order` finds none."""
-    flow, kernels = dataflow_of(graph), own_kernels(graph)
+    flow = dataflow_of(graph)
+    kernels = flow.each_named(graph.fused.values())
     groups = schedule_partition(flow, kernels)
     if not isinstance(groups, Refusal) and _are_tangled(flow, groups):
         groups = schedule_partition(flow, kernels, as_run=True)

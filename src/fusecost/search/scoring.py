@@ -246,7 +246,7 @@ class CandidateScorer:
             listed.update(part)
         everything = range(len(self._flow.nodes))
         parts.sort(key=lambda part: (len(part), part))  # which group writes a recomputed value depends on the order
-        groups = schedule_partition(self._flow, parts + [(node,) for node in everything if node not in listed])
+        groups = schedule_partition(self._flow, parts)
         if isinstance(groups, Refusal):
             return groups
         for group in groups:

@@ -96,6 +96,6 @@ class NodeFinder:
 
 def compilers_partition(fused: list[FusionGroup], graph: Graph, its_groups: list[FusionGroup]) -> list[list[str]]:
     """What the compiler fused, as groups of an unfused graph's nodes. Each op of an L1 group is a kernel."""
-    finder, nodes = NodeFinder(graph, its_groups), dataflow_of(graph).nodes
+    finder, flow = NodeFinder(graph, its_groups), dataflow_of(graph)
     found = dict.fromkeys(finder.of_op(op, group) for group in fused for op in group.ops)
-    return [[nodes[number].name for number in numbers] for numbers in found if numbers]
+    return [flow.names(numbers) for numbers in found if numbers]

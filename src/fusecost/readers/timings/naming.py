@@ -87,8 +87,7 @@ class Naming:
             if (unknown := flow.first_unknown(map(str, names))) is not None:
                 raise InputError(f"the graph has no node {show(unknown)}")
             parts.append(flow.named(map(str, names)))
-        listed = {number for part in parts for number in part}
-        groups = schedule_partition(flow, parts + [(n,) for n in range(len(flow.nodes)) if n not in listed])
+        groups = schedule_partition(flow, parts)
         if isinstance(groups, Refusal):
             raise InputError(f"the plan cannot have run: {groups.message}")
         for entry, group in zip(entries, groups):
