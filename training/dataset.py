@@ -38,12 +38,17 @@ from fusecost.training.node_tables import node_names, read_node_table, timed_row
 from fusecost.training.references import REFERENCES, slowdowns
 
 VERSION = 1
+TARGET = "target.json"
+GRAPHS = "graphs.jsonl.gz"
 TIMINGS = "timings.csv"
+TIMING_COLUMNS = ("graph", "nodes", "time_us")
+MERGES = "merges.csv"
+MERGE_COLUMNS = ("graph", "left", "right", "left_us", "right_us", "fused_us")
 REFUSALS = "refusals.jsonl"
 PAIRS = "pairs.jsonl"
 PAIR_VERSION = 1
 _COMPRESSIBLE = [f"{stem}.jsonl{end}" for stem in ("graphs", "pairs", "regions") for end in ("", ".gz")]
-FILES = ("target.json", TIMINGS, "merges.csv", REFERENCES, REFUSALS, *_COMPRESSIBLE)  # all that a set is read from
+FILES = (TARGET, TIMINGS, MERGES, REFERENCES, REFUSALS, *_COMPRESSIBLE)  # all that a set is read from
 
 Item = TypeVar("Item")
 
@@ -186,10 +191,10 @@ class Dataset:
 
     @cached_property
     def _merges(self) -> list[TimedMerge]:
-        path = self.folder / "merges.csv"
+        path = self.folder / MERGES
         if self.table != TIMINGS or not path.exists():
             return []
-        table = read_table(path, ("graph", "left", "right", "left_us", "right_us", "fused_us"))
+        table = read_table(path, MERGE_COLUMNS)
         sides = zip(*(self._timed(table, side, table.times(f"{side}_us")) for side in ("left", "right")))
         merges = [
             TimedMerge(
@@ -334,7 +339,7 @@ def read_dataset(
 
 def read_target(folder: Path, name: str, codegen: str | None) -> tuple[Target, list[str], bool]:
     """With any doubts about its compiler, and whether it states none."""
-    path = folder / "target.json"
+    path = folder / TARGET
     if not path.exists():  # a file's name is then no hint, whatever words it has
         target = Target({"name": name, "codegen": codegen or FOR_UNKNOWN})
         doubt = f"{show(name)} names no compiler, so {target.compiler.name} is assumed; --codegen chooses"

@@ -12,8 +12,6 @@ from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.training import dataset as stored
 
-TIMING_COLUMNS = ("graph", "nodes", "time_us")
-MERGE_COLUMNS = ("graph", "left", "right", "left_us", "right_us", "fused_us")
 PAIR_COLUMNS = ("program", "edits", "runs", "before", "after", "before_us", "after_us")
 REGION_COLUMNS = ("graph", "nodes", "groups")
 
@@ -33,8 +31,8 @@ class Dataset:
 def read_dataset(folder: str | os.PathLike[str]) -> Dataset:
     """The timings are those that `train` would use. Dropped rows go to the `fusecost` logger."""
     read = stored.read_dataset(Path(folder))
-    timings = _frame(list(map(_timing_row, read.timings())), (*TIMING_COLUMNS, "batch", "family"))
-    merges = _frame(list(map(_merge_row, read.merges())), MERGE_COLUMNS)
+    timings = _frame(list(map(_timing_row, read.timings())), (*stored.TIMING_COLUMNS, "batch", "family"))
+    merges = _frame(list(map(_merge_row, read.merges())), stored.MERGE_COLUMNS)
     regions = _frame(list(map(_region_row, read.regions())), REGION_COLUMNS)
     refusals = pd.DataFrame(read.refusal_records(), dtype=object)
     pairs = _frame(list(map(_pair_row, read.pairs())), (*PAIR_COLUMNS, "batch"))

@@ -15,16 +15,20 @@ from fusecost.model.targets.target import Target, assumed_compiler_warning
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import json_text
-from fusecost.training.dataset import PAIR_VERSION, PAIRS, REFUSALS, family
-from fusecost.training.frames.cells import Record, graph_in, group_in, is_missing, read_records, text_in, time_in
-from fusecost.training.frames.datasets import (
+from fusecost.training.dataset import (
+    GRAPHS,
     MERGE_COLUMNS,
-    PAIR_COLUMNS,
-    REGION_COLUMNS,
+    MERGES,
+    PAIR_VERSION,
+    PAIRS,
+    REFUSALS,
+    TARGET,
     TIMING_COLUMNS,
-    Dataset,
-    node_names,
+    TIMINGS,
+    family,
 )
+from fusecost.training.frames.cells import Record, graph_in, group_in, is_missing, read_records, text_in, time_in
+from fusecost.training.frames.datasets import PAIR_COLUMNS, REGION_COLUMNS, Dataset, node_names
 
 
 def write_dataset(dataset: Dataset, folder: str | os.PathLike[str]) -> None:
@@ -57,11 +61,11 @@ def _files(dataset: Dataset) -> dict[str, bytes]:
     sides = {(pair[side], pair[f"{side}_us"], pair["batch"]) for pair in pairs for side in ("before", "after")}
     timings = [row for row in timings if (row[0], *row[2:]) not in sides]
     files = {
-        "target.json": _json_lines([target.description], "the target"),
-        "timings.csv": _csv((*TIMING_COLUMNS, "batch"), timings),
+        TARGET: _json_lines([target.description], "the target"),
+        TIMINGS: _csv((*TIMING_COLUMNS, "batch"), timings),
     }
     if merges := read_records(dataset.merges, "merges", MERGE_COLUMNS, rows.merge):
-        files["merges.csv"] = _csv(MERGE_COLUMNS, merges)
+        files[MERGES] = _csv(MERGE_COLUMNS, merges)
     if pairs:
         files[PAIRS] = _json_lines(pairs, "pairs")
     if regions := read_records(dataset.regions, "regions", REGION_COLUMNS, rows.region):
@@ -69,7 +73,7 @@ def _files(dataset: Dataset) -> dict[str, bytes]:
     if refusals := read_records(dataset.refusals, "refusals", ("graph",), rows.refusal):
         files[REFUSALS] = _json_lines(refusals, "refusals")
     graphs = map(graph_to_json, rows.graphs.values())
-    files["graphs.jsonl.gz"] = gzip.compress(_json_lines(graphs, "the graphs"), mtime=0)
+    files[GRAPHS] = gzip.compress(_json_lines(graphs, "the graphs"), mtime=0)
     return files
 
 

@@ -18,8 +18,13 @@ from fusecost.support.errors import InputError, show
 from fusecost.support.files import write_whole
 from fusecost.support.json_text import json_text
 from fusecost.training.dataset import (
+    GRAPHS,
+    MERGE_COLUMNS,
+    MERGES,
     PAIRS,
     REFUSALS,
+    TARGET,
+    TIMING_COLUMNS,
     TIMINGS,
     VERSION,
     Refused,
@@ -31,12 +36,8 @@ from fusecost.training.dataset import (
 )
 from fusecost.training.references import REFERENCE_COLUMNS, REFERENCES
 
-_GRAPHS, _MERGES = "graphs.jsonl.gz", "merges.csv"
-_HEADERS = {
-    TIMINGS: b"graph,nodes,time_us,batch\n",
-    _MERGES: b"graph,left,right,left_us,right_us,fused_us\n",
-    REFERENCES: f"{','.join(REFERENCE_COLUMNS)}\n".encode(),
-}
+_COLUMNS = {TIMINGS: (*TIMING_COLUMNS, "batch"), MERGES: MERGE_COLUMNS, REFERENCES: REFERENCE_COLUMNS}
+_HEADERS = {name: f"{','.join(columns)}\n".encode() for name, columns in _COLUMNS.items()}
 _MACHINE = ("compiler", "device", "threads", "codegen", "runner")
 
 
@@ -58,10 +59,10 @@ class Recording:
         self.stored: set[str] = set()  # names of graphs
         self._pair_count, self._lock = 0, Lock()
         self._earlier_target: Mapping[str, Any] = {}
-        if (folder / "target.json").exists():
+        if (folder / TARGET).exists():
             self._resume()
         else:
-            for path in (folder / name for name in (*_HEADERS, _GRAPHS, "graphs.jsonl")):
+            for path in (folder / name for name in (*_HEADERS, GRAPHS, "graphs.jsonl")):
                 if path.exists() and path.read_bytes() != _HEADERS.get(path.name, b""):
                     raise InputError(f"{folder} holds {path.name} but no target.json; profile into another folder")
         if target is not None:
@@ -71,10 +72,10 @@ class Recording:
         """A data set that was there must be of this target."""
         self.check(target, _MACHINE)
         if not self._earlier_target:
-            for name in (TIMINGS, _MERGES, _GRAPHS):
+            for name in (TIMINGS, MERGES, GRAPHS):
                 write_whole(self._folder / name, _HEADERS.get(name, b""))
             description = {"name": self._folder.resolve().name, **target, "version": VERSION, "profiled": True}
-            write_whole(self._folder / "target.json", json_text(description).encode())
+            write_whole(self._folder / TARGET, json_text(description).encode())
 
     def check(self, target: Mapping[str, Any], keys: Sequence[str]) -> None:
         for key in keys:
@@ -91,7 +92,7 @@ class Recording:
     def add(self, results: Sequence[tuple[Standalone, Sequence[Answer]]], is_one_batch: bool) -> None:
         """What has neither a time nor a refusal is left out: the cause may pass, so a later run tries again."""
         batch = str(len(self.done) + 1) if is_one_batch else ""
-        lines: dict[str, list[str]] = {name: [] for name in (REFERENCES, TIMINGS, _MERGES, REFUSALS)}
+        lines: dict[str, list[str]] = {name: [] for name in (REFERENCES, TIMINGS, MERGES, REFUSALS)}
         for (graph, groups), answers in results:
             for nodes, answer in zip(groups, answers):
                 if answer.time_us:
@@ -100,7 +101,7 @@ class Recording:
                 elif answer.refused is not None:
                     lines[REFUSALS].append(json_text({"graph": graph.name, "nodes": nodes, "why": answer.refused}))
             if len(times := [f"{answer.time_us:.3f}" for answer in answers if answer.time_us]) == 3:
-                lines[_MERGES].append(",".join([graph.name, *map(" ".join, groups[:2]), *times]))
+                lines[MERGES].append(",".join([graph.name, *map(" ".join, groups[:2]), *times]))
             if is_one_batch and (references := [answer.reference_us for answer in answers if answer.reference_us]):
                 lines[REFERENCES].append(f"{graph.name},{batch},{references[0]:.3f}")
         self._append([stored.graph for stored, answers in results if any(each.is_label for each in answers)], lines)
@@ -116,11 +117,11 @@ class Recording:
     def _append(self, graphs: Iterable[Graph], lines: Mapping[str, Sequence[str]]) -> None:
         """Graphs go first, so that no table ever names a graph that is not there."""
         new = {graph.name: graph for graph in graphs if graph.name not in self.stored}
-        for name, its_lines in {_GRAPHS: [json_text(graph_to_json(graph)) for graph in new.values()], **lines}.items():
+        for name, its_lines in {GRAPHS: [json_text(graph_to_json(graph)) for graph in new.values()], **lines}.items():
             if addition := "".join(f"{line}\n" for line in its_lines).encode():
                 path = self._folder / name
                 content = path.read_bytes() if path.exists() else _HEADERS.get(name, b"")
-                write_whole(path, content + (gzip.compress(addition) if name == _GRAPHS else addition))
+                write_whole(path, content + (gzip.compress(addition) if name == GRAPHS else addition))
             self.stored.update(new)
 
     def _resume(self) -> None:
@@ -130,7 +131,7 @@ class Recording:
             if not (content.startswith(header) and content.endswith(b"\n")):
                 raise InputError(f"{path} is not as `profile` writes it; profile into another folder")
         self._earlier_target = read_target(self._folder, self._folder.name, None)[0].description
-        if not self._earlier_target.get("profiled") or not (self._folder / _GRAPHS).exists():
+        if not self._earlier_target.get("profiled") or not (self._folder / GRAPHS).exists():
             raise InputError(f"{self._folder} was not written by `profile`; profile into another folder")
         # Only their names: tuning opens its data set in every search, and that holds whole programs.
         self.stored = set(read_lines(self._folder, "graphs", _name_of))
