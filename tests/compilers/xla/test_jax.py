@@ -232,7 +232,7 @@ def test_a_tiny_module_is_not_even_planned(field, monkeypatch):
 
 
 def test_a_failure_gives_stock_code_and_one_warning(field, monkeypatch, caplog):
-    monkeypatch.setattr("fusecost.compilers.xla.hook.split_fusions", lambda *_: 1 / 0)
+    monkeypatch.setattr("fusecost.compilers.xla.rewriting.split_fusions", lambda *_: 1 / 0)
     fusecost.jax.enable()
     assert not any(is_split(compiled(function, field)) for function in (diffuse, in_cond))
     [warning] = warnings_in(caplog)
@@ -270,11 +270,11 @@ def test_the_persistent_cache_keeps_each_plan_apart(tmp_path):
     script = """
 from jax.experimental.compilation_cache import compilation_cache
 compilation_cache.set_cache_dir(sys.argv[1])
-from fusecost.compilers.xla import hook
-split_fusions, hook.split_fusions = hook.split_fusions, None
+from fusecost.compilers.xla import rewriting
+split_fusions, rewriting.split_fusions = rewriting.split_fusions, None
 fusecost.jax.enable()
 compiled(diffuse, np.ones((SIDE, SIDE), np.float32))  # fails, and is not stored
-hook.split_fusions = split_fusions
+rewriting.split_fusions = split_fusions
 fusecost.jax.enable(html=sys.argv[1])
 compiled(diffuse, np.ones((SIDE, SIDE), np.float32))  # has no key
 for _ in range(2):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import count
 
-from fusecost.graph.dataflow import Dataflow, Group, Nodes, dataflow_of
+from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.types import Graph, Mark
 
 MAX_PLAIN_NODES = 2000
@@ -69,9 +69,3 @@ class Kernels:
 
     def _stored_by(self, kernel: Group) -> list[str]:
         return [*self.flow.stores(kernel), *(tensor for tensor, _ in kernel.marks)]
-
-
-def under(flow: Dataflow, group: Group, marks: Iterable[tuple[str, Mark]]) -> Group:
-    """With those of the marks that are on its own results."""
-    nodes = set(group.nodes) if marks else ()
-    return Group(group.nodes, group.writes, frozenset([pair for pair in marks if flow.writer[pair[0]] in nodes]))

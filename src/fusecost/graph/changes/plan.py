@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
 
-from fusecost.graph.changes.kernels import Kernels, under
+from fusecost.graph.changes.kernels import Kernels
 from fusecost.graph.changes.kinds import ChangeKind, Edit, MarkKind
 from fusecost.graph.dataflow import Group
 from fusecost.graph.order import components
@@ -142,7 +142,7 @@ class OwnPlan(Kernels):
         written = {tensor for kernel in kernels for tensor in flow.stores(kernel)}
         writes = frozenset([name for name in written if name in flow.results or not self.loaders[name] <= places])
         joined = Group(tuple(sorted(nodes)), writes)
-        return under(flow, joined, self.marks.items()), under(flow, joined, self.marks_after(change.edits).items())
+        return flow.marked(joined, self.marks), flow.marked(joined, self.marks_after(change.edits))
 
     def _may_close_cycle(self, change: Change) -> bool:
         """With a control edge even a split may. After a hint, the compiler finds an order anew."""
