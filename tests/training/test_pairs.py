@@ -11,6 +11,7 @@ from helpers import DATASET, FIXTURES
 import fusecost
 from fusecost import pandas as frames
 from fusecost.cli.main import main
+from fusecost.measure.recording import Recording
 from fusecost.training import fitting
 from fusecost.training.dataset import read_dataset
 from fusecost.training.sources import read_samples
@@ -82,3 +83,11 @@ def test_the_notes_that_a_benchmark_kept_under_that_name_change_nothing(tmp_path
     folder = shutil.copytree(DATASET, tmp_path / "set")
     (folder / "pairs.jsonl").write_text('{"program": "p", "marks": {"x": "cut"}, "before": "a", "after": "b"}\n')
     assert len(read_dataset(folder).timings()) == len(read_dataset(DATASET).timings())
+
+
+def test_pairs_are_added_to_a_file_whose_last_line_has_no_end(tmp_path):
+    stored = read_dataset(PAIRED)
+    Recording(tmp_path, stored.target.description).add_pairs(stored.pairs()[:2])
+    (path := tmp_path / "pairs.jsonl").write_bytes(path.read_bytes().rstrip())
+    Recording(tmp_path, stored.target.description).add_pairs(stored.pairs()[2:])
+    assert len(read_dataset(tmp_path).pairs()) == len(stored.pairs())

@@ -121,6 +121,8 @@ class Recording:
             if addition := "".join(f"{line}\n" for line in its_lines).encode():
                 path = self._folder / name
                 content = path.read_bytes() if path.exists() else _HEADERS.get(name, b"")
+                if name != GRAPHS and content and not content.endswith(b"\n"):  # as an editor may leave it
+                    content += b"\n"
                 write_whole(path, content + (gzip.compress(addition) if name == GRAPHS else addition))
             self.stored.update(new)
 
