@@ -19,12 +19,14 @@ from helpers import (
 )
 
 import fusecost
+from fusecost.graph.changes.kinds import Edit
 from fusecost.graph.changes.plan import OwnPlan
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.measure.tuning.tuner import Tuner
 from fusecost.model.cost_model import unmeasured
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.report.account import account
+from fusecost.search.memory.liveness import frugal_orders
 from fusecost.search.own_plan import own_plan
 from fusecost.training.dataset import read_dataset
 
@@ -208,3 +210,31 @@ def test_a_value_that_many_kernels_recompute_is_not_paired_in_each(monkeypatch):
     monkeypatch.setattr(OwnPlan, "change", lambda *args: touched.extend(OwnPlan.touched(*args)) or change(*args))
     assert not marks(fusecost.plan(loaded, Scripted("xla", lambda *_: 100), AMEND))
     assert 60 < len(touched) < 60 * 60 / 2
+
+
+def fused_plan(kernels, *nodes, **options):
+    loaded = fusecost.load_graph(document({"x": [64, 64]}, *nodes, **options) | {"fused": kernels})
+    return own_plan(loaded, model_for("generic").target)
+
+
+def test_a_split_stays_while_a_library_call_loads_its_value():
+    nodes = node("a", "Exp", "x"), node("b", "Sin", "a"), node("c", "Erf", "a"), node("d", "MatMul", "c", "x")
+    plan = fused_plan({"k": ["a", "b"], "l": ["a", "c"]}, *nodes, outputs=["b", "d"])
+    (split, merge, _), number = plan.kinds, plan.flow.number
+    plan.make_all([Edit(split, number["a"])])
+    assert plan.change([undoing := Edit(split, number["a"], undoes=True)])
+    plan.make_all([Edit(merge, number["c"], number["d"])])
+    assert plan.change([undoing]) is None
+
+
+def test_a_split_never_repeats_an_update_in_place():
+    update = node("u", "aten.add_.Tensor", "x", "x")
+    plan = fused_plan({"k": ["u", "a", "b"]}, update, node("a", "Sin", "u"), node("b", "Add", "a", "u"))
+    assert plan.change([Edit(plan.kinds[0], plan.flow.number["a"])]) is None
+
+
+def test_an_order_that_saves_memory_waits_for_every_copy_of_a_node():
+    nodes = [node("r", "Exp", "x"), node("a", "Sin", "r"), node("b", "ReduceSum", "r", axes=[1])]
+    nodes.append(node("w", "ReduceMax", "x", axes=[1]) | {"after": ["r"]})
+    plan = fused_plan({"k": ["r", "a"], "l": ["r", "b"]}, *nodes, outputs=["a", "b", "w"])
+    assert {order[-1].nodes for order in frugal_orders(plan.graph, plan.groups())} == {(plan.flow.number["w"],)}

@@ -58,14 +58,16 @@ class Kernels:
             self._storers.subtract(self._stored_by(kernel))
 
     def _has_one_root(self, nodes: Nodes) -> bool:
-        flow, inside = self.flow, set(nodes)
+        flow = self.flow
         if len(nodes) > MAX_PLAIN_NODES or not flow.library_calls.isdisjoint(nodes):
+            return False
+        if not flow.unrepeatable.isdisjoint(nodes[:-1]):  # both parts of a split might compute it
             return False
         *inlined, root = results = [flow.nodes[number].outputs for number in nodes]
         if any([len(its) != 1 for its in results]) or any([self.is_stored(tensor) for [tensor] in inlined]):
             return False
-        is_unread = any([inside.isdisjoint(flow.readers.get(tensor, ())) for [tensor] in inlined])
-        return self.is_stored(root[0]) and not is_unread
+        read = {tensor for number in nodes for tensor in flow.reads[number]}
+        return self.is_stored(root[0]) and all([tensor in read for [tensor] in inlined])
 
     def _stored_by(self, kernel: Group) -> list[str]:
         return [*self.flow.stores(kernel), *(tensor for tensor, _ in kernel.marks)]

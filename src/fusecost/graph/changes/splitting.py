@@ -31,10 +31,11 @@ class Split(StoringKind):
         return super().edits(plan, node) if tensor and plan.graph.tensors[tensor].numel >= LEAST_ELEMENTS else []
 
     def touched(self, plan: Kernels, edit: Edit) -> Set[int]:
-        """Any other kernel goes on computing the value for itself."""
-        places = super().touched(plan, edit)
-        plain = set(filter(plan.is_plain, places))
-        return set() if edit.undoes and plain != places else plain
+        """Any other kernel goes on computing the value for itself. A split is undone everywhere or not at all."""
+        if not edit.undoes:
+            return set(filter(plan.is_plain, plan.holders[edit.node]))
+        places = plan.holders[edit.node] | plan.loaders[plan.result(edit.node) or ""]
+        return places if all(map(plan.is_plain, places)) else set()
 
     def applied(self, plan: Kernels, kernels: list[Group], edits: Sequence[Edit]) -> list[Group] | None:
         flow, plain = plan.flow, {plan.at[at] for at in set[int]().union(*[self.touched(plan, e) for e in edits])}

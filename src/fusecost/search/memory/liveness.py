@@ -16,6 +16,7 @@ import numpy as np
 from fusecost.features.boundaries import boundaries_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import ITEM_BYTES
+from fusecost.graph.running_order import control_edges
 from fusecost.graph.types import Graph
 
 
@@ -88,12 +89,10 @@ def _list_schedule(graph: Graph, groups: Sequence[Group], keep_order: bool) -> l
         for name in names:
             readers.setdefault(name, {})[index] = None
     missing = Counter({index: len(names) for index, names in enumerate(loads)})
-    home = {number: index for index, group in enumerate(groups) for number in flow.controlled.intersection(group.nodes)}
-    waiters: dict[int, list[int]] = {}  # by control edges
-    for number, index in home.items():
-        for earlier in {home[flow.number[name]] for name in flow.nodes[number].after} - {index}:
-            waiters.setdefault(earlier, []).append(index)
-            missing[index] += 1
+    waiters: dict[int, list[int]] = {}
+    for earlier, index in control_edges(flow, groups):
+        waiters.setdefault(earlier, []).append(index)
+        missing[index] += 1
 
     def entry(index: int) -> tuple[int, int]:
         freed = [name for name in loads[index] if len(readers[name]) == 1 and name not in flow.results]
