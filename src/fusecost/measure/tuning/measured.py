@@ -7,7 +7,7 @@ from math import fsum
 from time import monotonic
 
 from fusecost.features.program import program_of
-from fusecost.graph.changes.kinds import Edit
+from fusecost.graph.changes.kinds import Edit, MarkKind
 from fusecost.graph.changes.plan import Change, OwnPlan
 from fusecost.graph.dataflow import Group
 from fusecost.measure.tuning.trials import Trial, Trials
@@ -78,7 +78,8 @@ class Measured:
         return LEAST_SHARE * fsum(self.estimates.times(list(self.plan.at.values())))
 
     def looks_at(self, edit: Edit) -> bool:
-        return True
+        """A timer builds a change's kernels as one graph, so only marks can tell its two sides apart."""
+        return isinstance(edit.kind, MarkKind)
 
     def is_spent(self) -> bool:
         return False  # what is known already can still be used, and what is left shows that the search is unfinished
