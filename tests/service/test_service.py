@@ -18,9 +18,12 @@ def http(url):
         yield client
 
 
-@pytest.mark.parametrize("model", ["inductor-cpu", "inductor-h200"])
-def test_plans_are_the_same_in_process_over_http_and_scored_over_http(url, model):
-    graph = fusecost.load_graph(next(each for each in shipped_documents(model) if each["name"].startswith("gpt2")))
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [("inductor-cpu", "gpt2"), ("inductor-h200", "gpt2"), ("inductor-cpu", "resnet18.b64r224.float32.backward")],
+)
+def test_plans_are_the_same_in_process_over_http_and_scored_over_http(url, model, name):
+    graph = fusecost.load_graph(next(each for each in shipped_documents(model) if each["name"].startswith(name)))
     with fusecost.Client(url, model=model) as client:
         assert fusecost.plan(graph, model) == fusecost.plan(graph, client) == client.plan(graph)
 

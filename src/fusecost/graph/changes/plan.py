@@ -39,6 +39,7 @@ class OwnPlan(Kernels):
         self._edits: dict[int, list[Edit]] = {}  # by node, until the plan changes. Thousands of kernels may hold one
         self.add(kernels := list(kernels))
         self._order = kernels if fuse else None  # in which they can run, while that is known
+        self._turns = {kernel: turn for turn, kernel in enumerate(self._order or ())}  # as `fuse` last had them
 
     def groups(self) -> list[Group]:
         """In an order in which they can run."""
@@ -76,7 +77,7 @@ class OwnPlan(Kernels):
         places = self.touched(edits)
         if not places or not self._guessed.isdisjoint(places):
             return None
-        before = sorted([self.at[place] for place in places], key=lambda kernel: kernel.nodes[-1])
+        before = sorted([self.at[place] for place in places], key=lambda each: self._turns.get(each, each.nodes[-1]))
         after: list[Group] | None = before
         for kind, its in groupby(edits, attrgetter("kind")):
             after = after and kind.applied(self, after, list(its))
@@ -128,6 +129,7 @@ class OwnPlan(Kernels):
         """Has the compiler fuse anew around the changes. A kernel that stays as it is keeps its place."""
         if self._fuse and self._guessed:
             self._order = self._fuse(self.marks)
+            self._turns = {kernel: turn for turn, kernel in enumerate(self._order)}
             kept = set(self._order).intersection([self.at[place] for place in self.at.keys() - self._guessed])
             self.remove([place for place, kernel in self.at.items() if place in self._guessed or kernel not in kept])
             self.add([kernel for kernel in self._order if kernel not in kept])

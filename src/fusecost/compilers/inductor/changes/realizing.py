@@ -11,6 +11,7 @@ from fusecost.graph.types import Tensor
 
 SMALL_KERNEL_NODES = 128  # up to this, the model is asked about every value
 MAX_CONTEXT_NODES = 64
+MOST_INLINED_PIECES = 8
 # Marking what Inductor may turn into an update in place would hide that from it.
 _UNMARKABLE = (Form.INSERT, Form.VIEW, Form.FILL)
 
@@ -25,18 +26,22 @@ class Realizing(StoringKind):
 
     def might_matter(self, plan: Kernels, edit: Edit) -> bool:
         """Where Inductor would inline a value again is not guessed, so only a timing can undo a mark."""
+        if edit.undoes or _is_only_a_piece(plan.flow, edit.node):
+            return False
         is_small = all([len(plan.at[place].nodes) <= SMALL_KERNEL_NODES for place in plan.holders[edit.node]])
-        return not edit.undoes and (is_small or super().might_matter(plan, edit))
+        return is_small or super().might_matter(plan, edit)
 
     def applied(self, plan: Kernels, kernels: list[Group], edits: Sequence[Edit]) -> list[Group] | None:
-        """A guess, which keeps Inductor's other decisions as they are."""
+        """A guess, which keeps Inductor's other decisions as they are. The first kernel to need the value stores it."""
+        kernels = list(kernels)
         for edit in edits:
-            home, *others = [kernel for kernel in kernels if edit.node in kernel.nodes]
-            rest = [kernel for kernel in kernels if edit.node not in kernel.nodes]
-            home = self.with_mark(plan, home, edit)
+            home, *others = [at for at, kernel in enumerate(kernels) if edit.node in kernel.nodes]
+            kernels[home] = self.with_mark(plan, kernels[home], edit)
             if others:
-                home = home._replace(writes=(home.writes or frozenset()) | {plan.result(edit.node) or ""})
-            kernels = [home, *(_loading(plan.flow, other, edit.node) for other in others), *rest]
+                writes = (kernels[home].writes or frozenset()) | {plan.result(edit.node) or ""}
+                kernels[home] = kernels[home]._replace(writes=writes)
+            for at in others:
+                kernels[at] = _loading(plan.flow, kernels[at], edit.node)
         return kernels
 
     def context(self, plan: Kernels, places: Set[int]) -> Set[int]:
@@ -61,6 +66,14 @@ def _loading(flow: Dataflow, kernel: Group, node: int) -> Group:
     outside = {producer for each in kernel.nodes for producer in flow.producers[each]}.difference(kernel.nodes)
     roots = {flow.writer[tensor] for tensor, _ in kernel.marks} or {kernel.nodes[-1]}
     return kernel._replace(nodes=tuple(sorted(inlined_into(flow, roots, outside | {node}))))
+
+
+def _is_only_a_piece(flow: Dataflow, node: int) -> bool:
+    """Of long concatenations. Inductor stores such a value anyway."""
+    readers = flow.consumers[node]
+    return all(
+        [flow.ops[at].form is Form.CONCAT and len(flow.nodes[at].inputs) > MOST_INLINED_PIECES for at in readers]
+    )
 
 
 def _is_permuted(tensor: Tensor) -> bool:
