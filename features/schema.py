@@ -43,6 +43,8 @@ OVERHEAD_TERMS = (
     *(f"steps.{kind}" for kind in (*_REDUCTIONS, "second_stage", "work")),
     "threads.forks",
     "threads.barriers",
+    "kernels.library_fusion",
+    "library_fusion.ops",
 )
 MEMORY_TERMS = (
     *(f"bytes.{kind}" for kind in ("read", "written", "reread", "overfetched", "transposed", "outer", "unaligned")),
@@ -80,6 +82,8 @@ COMPUTE_TERMS = (
     "library.matrix",
     "library.matrix_half",
     *(f"cube.{kind}.{precision}" for kind in _PRODUCTS for precision in ("single", "half")),
+    *(f"library_fusion.{kind}" for kind in ("rows", "spread_rows", "folded_rows", "added_rows", "short_rows_work")),
+    *(f"library_fusion.{kind}" for kind in ("elements", "work", "folded", "strided", "passed_bytes")),
 )
 LATENCY_TERMS = (
     *(f"serial.{kind}" for kind in ("inner", "outer", "work", "loads", "variance", "scan")),

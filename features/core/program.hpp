@@ -45,9 +45,10 @@ class ProgramReader {
 
   void read_record() {
     using Reader = ProgramReader;
-    static constexpr std::array BY_KIND = {&Reader::read_tensor,     &Reader::read_view,    &Reader::read_step,
-                                           &Reader::read_node,       &Reader::read_instead, &Reader::read_elementwise,
-                                           &Reader::read_opaque_body};
+    static constexpr std::array BY_KIND = {&Reader::read_tensor,      &Reader::read_view,
+                                           &Reader::read_step,        &Reader::read_node,
+                                           &Reader::read_instead,     &Reader::read_elementwise,
+                                           &Reader::read_opaque_body, &Reader::read_end_of_library_fusion};
     Scratch::mine().reset();
     (this->*BY_KIND[next_.index(BY_KIND.size())])();
   }
@@ -171,6 +172,7 @@ class ProgramReader {
   }
 
   void read_opaque_body() { program_.nodes[read_node_number()].is_opaque_body = true; }
+  void read_end_of_library_fusion() { program_.nodes[read_node_number()].ends_library_fusion = true; }
 
   void read_tensors_of(Node& node) {
     node.first_tensor = program_.node_tensors.size();

@@ -84,8 +84,8 @@ class Dataflow:
 
     @cached_property
     def sole_results(self) -> list[str | None]:
-        """By node, its one result that is read. None if it has several such, or none."""
-        read = ([tensor for tensor in node.outputs if tensor in self.readers] for node in self.nodes)
+        """By node, its only result, or else the only one that is read."""
+        read = ([tensor for tensor in node.outputs if tensor in self.readers] or node.outputs for node in self.nodes)
         return [tensors[0] if len(tensors) == 1 else None for tensors in read]
 
     def runs_of(self, nodes: Nodes) -> float:

@@ -11,8 +11,9 @@ from fusecost.support.diagnostics import Diagnostic
 Shape = tuple[int, ...]
 # inline: computed again inside each reader, where the compiler can. store: computed once, but it may share a loop
 # with its readers. cut: written to memory, and never in one loop with its readers.
+# loop: the kernel that it ends is a loop, and not a library's.
 Mark = str
-MARKS = ["inline", "store", "cut"]  # any other kind of change that leaves a mark adds its name
+MARKS = ["inline", "store", "cut", "loop"]  # any other kind of change that leaves a mark adds its name
 Marks = Mapping[str, Mark]  # by tensor
 
 # Formats that only name the axes. The others are tiled, so their shapes do not follow the ops' shape rules.
@@ -23,6 +24,7 @@ MOST_RUNS = 1e30  # of a block, so that times stay finite
 # Attributes of our own, which a reader may put on a node.
 ASSUMED_SHAPES = "assumed_shapes"  # its shapes follow from a guess
 ORIGINAL_OPS = "original_ops"  # the framework's ops that a compiler has already fused into it
+BY_LIBRARY = "by_library"  # it ends a kernel that the compiler hands to a library, unless a mark makes that a loop
 INPUT_SHAPES = "input_shapes"  # how it sees each input, where that is not how the tensor is described
 INPUT_FORMATS = "input_formats"
 

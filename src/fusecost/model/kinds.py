@@ -13,6 +13,7 @@ from fusecost.graph.ops.table import OPS, UNKNOWN
 # Ways to run ops that timings of those ops tell nothing of: the column that shows each, and what a note calls it.
 PATTERNS = {
     "bodies": "control flow or library fusions",
+    "kernels.library_fusion": "the fusions that XLA hands to its library",
     "reduction.broadcast": "a reduction inlined into a loop that broadcasts it",
 }
 _OPS_IN_WORDS = {UNKNOWN.name: "unknown ops", "control_flow": PATTERNS["bodies"]}

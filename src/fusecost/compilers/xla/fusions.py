@@ -1,17 +1,19 @@
-"""Finds the fusions of a module that the pass may split, and reads them as a graph."""
+"""Finds the fusions of a module that the pass may change, and reads them as a graph."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
+from fusecost.compilers.xla.library_fusions import SUMS_WIDE, needs_widening
 from fusecost.compilers.xla.protos import CONTROL, Message
 from fusecost.graph.ops.dialect import find_op
 from fusecost.graph.ops.kinds import Form
-from fusecost.graph.types import MOST_RUNS, Block, Graph
+from fusecost.graph.types import BY_LIBRARY, MOST_RUNS, Block, Graph
 from fusecost.readers.hlo import text
 from fusecost.readers.hlo.dialect import PREFIX
-from fusecost.readers.hlo.nodes import NodeMaker, Scope, leaves
+from fusecost.readers.hlo.nodes import NodeMaker, Scope, Value, leaves
 from fusecost.readers.hlo.shapes import parse_shape
 from fusecost.readers.hlo.trips import known_trips
 
@@ -26,27 +28,36 @@ class Fusions(NamedTuple):
 
 def splittable(module: Message) -> set[str]:
     """The names of the loop fusions that are worth a look, and hold only ops that we know to be plain loops."""
+    return {fusion.name for fusion, working in _plain_fusions(module) if fusion.fusion_kind == "kLoop" and working > 1}
+
+
+def library_fusions(module: Message) -> set[str]:
+    """The same for the fusions that YNNPACK runs."""
+    fusions = [fusion for fusion, _ in _plain_fusions(module) if fusion.fusion_kind == "kCustom"]
+    return {fusion.name for fusion in fusions if b"__ynn_fusion" in fusion.backend_config}
+
+
+def _plain_fusions(module: Message) -> Iterator[tuple[Message, int]]:
+    """Each with the count of its instructions that do work."""
     computations = {computation.id: computation for computation in module.computations}
-    return {
-        fusion.name
-        for fusion in _instructions(module)
-        if fusion.fusion_kind == "kLoop"
-        and not fusion.output_operand_aliasing
-        and _is_worth_a_look(computations[fusion.called_computation_ids[0]])
-    }
+    for fusion in (instruction for computation in module.computations for instruction in computation.instructions):
+        if fusion.fusion_kind and not fusion.output_operand_aliasing:
+            inside = computations[fusion.called_computation_ids[0]].instructions
+            working = [instruction for instruction in inside if instruction.opcode not in _NO_WORK]
+            if working and _is_large(fusion, inside, working) and _is_plain(inside, working):
+                yield fusion, len(working)
 
 
-def _instructions(module: Message) -> Iterator[Message]:
-    return (instruction for computation in module.computations for instruction in computation.instructions)
+def _is_large(fusion: Message, inside: Sequence[Message], working: Sequence[Message]) -> bool:
+    """A library fusion may be one reduction, of which only the operand is large."""
+    measured = working if fusion.fusion_kind == "kLoop" else inside
+    return any(prod(each.shape.dimensions) >= LEAST_ELEMENTS for each in measured)
 
 
-def _is_worth_a_look(fused: Message) -> bool:
-    working = [instruction for instruction in fused.instructions if instruction.opcode not in _NO_WORK]
-    if len(working) < 2 or all(prod(each.shape.dimensions) < LEAST_ELEMENTS for each in working):
-        return False
+def _is_plain(inside: Sequence[Message], working: Sequence[Message]) -> bool:
     if any(find_op(PREFIX + each.opcode).form is Form.LIBRARY for each in working):
         return False
-    return not any(each.shape.tuple_shapes or each.control_predecessor_ids for each in fused.instructions)
+    return not any(each.shape.tuple_shapes or each.control_predecessor_ids for each in inside)
 
 
 def runs_of_computations(module: Message) -> dict[str, float]:
@@ -74,9 +85,12 @@ def fusions_in_branches(module: Message) -> set[str]:
     return names
 
 
-def read_fusions(module: text.Module, names: Collection[str], runs: Mapping[str, float], threads: int) -> Fusions:
+def read_fusions(
+    module: text.Module, loops: Set[str], libraries: Set[str], runs: Mapping[str, float], threads: int
+) -> Fusions:
     """What all other instructions give is an input of the graph, and what each of these gives is an output."""
     maker, scopes, outputs, blocks = NodeMaker(module), dict[str, Scope](), list[str](), dict[str, Block]()
+    names = loops | libraries
     for computation in filter(lambda each: each.name in runs, module.computations.values()):
         read = {operand for each in computation.instructions if each.name in names for operand in each.operands}
         values, first = Scope(), len(maker.nodes)
@@ -84,10 +98,22 @@ def read_fusions(module: text.Module, names: Collection[str], runs: Mapping[str,
             for instruction in computation.instructions:
                 if instruction.name in names:
                     operands = [values[operand] for operand in instruction.operands]
-                    values[instruction.name], scopes[instruction.name] = maker.unfuse(instruction, operands)
+                    unfuse = partial(_unfuse_library, maker) if instruction.name in libraries else maker.unfuse
+                    values[instruction.name], scopes[instruction.name] = unfuse(instruction, operands)
                     outputs += leaves(values[instruction.name])
                 elif instruction.name in read:
                     values[instruction.name] = maker.declare(instruction.name, parse_shape(instruction.shape))
         if computation is not module.entry and (made := maker.nodes[first:]):
             blocks[computation.name] = Block(tuple([node.name for node in made]), runs[computation.name])
     return Fusions(replace(maker.graph(outputs, threads), blocks=blocks), scopes)
+
+
+def _unfuse_library(maker: NodeMaker, fusion: text.Instruction, operands: list[Value]) -> tuple[Value, Scope]:
+    """It shares no node with another fusion, so that no split of a loop reaches into it."""
+    first = len(maker.nodes)
+    with maker.apart():
+        result, scope = maker.unfuse(fusion, operands)
+    for place, node in enumerate(maker.nodes[first:], first):
+        ours = {BY_LIBRARY: result in node.outputs, SUMS_WIDE: needs_widening(maker.tensors, node)}
+        maker.nodes[place] = replace(node, attrs={**node.attrs, **{name: 1 for name in ours if ours[name]}})
+    return result, scope

@@ -1,4 +1,4 @@
-"""The pass: XLA hands it each module once that is fused, and takes back one in which some fusions are split."""
+"""The pass: XLA hands it each module once that is fused, and takes back one in which some fusions are changed."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -12,7 +12,13 @@ from jaxlib import _hlo
 from fusecost.compilers.planner import Planner, marks_of
 from fusecost.compilers.xla import protos
 from fusecost.compilers.xla.changes import KINDS
-from fusecost.compilers.xla.fusions import fusions_in_branches, read_fusions, runs_of_computations, splittable
+from fusecost.compilers.xla.fusions import (
+    fusions_in_branches,
+    library_fusions,
+    read_fusions,
+    runs_of_computations,
+    splittable,
+)
 from fusecost.compilers.xla.refusals import refusal
 from fusecost.compilers.xla.scratch import faults_us, scratch_bytes
 from fusecost.graph.types import Graph, Marks
@@ -59,14 +65,14 @@ class Pass:
     def rewrite(self, proto: bytes) -> bytes | None:
         """None leaves the module as it is."""
         module = protos.Module.FromString(proto)
-        names = splittable(module)
-        if not names:
+        loops, libraries = splittable(module), library_fusions(module)
+        if not (loops or libraries):
             return None
         if kind := refusal(module):
             warn_once(f"fusecost does not plan {kind}, so XLA's own fusion stands")
             return None
         parsed = text.parse_module(_hlo.HloModule.from_serialized_hlo_module_proto(proto).to_string(self._printing))
-        graph, scopes = read_fusions(parsed, names, runs_of_computations(module), available_threads())
+        graph, scopes = read_fusions(parsed, loops, libraries, runs_of_computations(module), available_threads())
         graph = replace(graph, compiler_version=jax.__version__)
         choice = self._choose(graph)
         rewritten = self._enforce(module, graph, scopes, choice) if choice.marks else None
@@ -80,7 +86,7 @@ class Pass:
         faults_before_us = faults_us(scratch_bytes(module))
         in_branches = fusions_in_branches(module)
         for kind in KINDS:
-            kind.enforce(module, graph, scopes, {tensor for tensor, mark in choice.marks.items() if mark == kind.name})
+            kind.enforce(module, graph, scopes, choice.marks)
         cost_us = faults_us(scratch_bytes(module)) - faults_before_us
         # Every call pays the cost, so a gain in a branch, which may not be taken, cannot make up for it.
         is_sure = all(set(scopes[name].values()).isdisjoint(choice.marks) for name in in_branches & scopes.keys())

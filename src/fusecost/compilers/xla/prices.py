@@ -24,6 +24,12 @@ _GUESSES = {
     "iterations.tail": 1e-3,
     "library.operations": 2e-4,
     "library.matrix": 2e-5,  # 50 GFLOP/s
+    "kernels.library_fusion": 1,
+    "library_fusion.": 3e-5,
+    "library_fusion.ops": 0.3,
+    **{f"library_fusion.{kind}": 2e-3 for kind in ("rows", "spread_rows", "folded_rows", "added_rows")},
+    **dict.fromkeys(("library_fusion.short_rows_work", "library_fusion.strided"), 3e-4),
+    "library_fusion.passed_bytes": 5e-6,
 }
 _SCALAR_SLOWDOWN = 8
 

@@ -49,6 +49,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
         "buffer_donor": (18, "Entries"),
     },
 }
+LOCAL_BITS = 32  # of an instruction's id; the rest is its computation's
 _PACKAGE = "fusecost.hlo"
 CONTROL = frozenset({"while", "conditional", "call"})  # the opcodes whose computations run kernels
 

@@ -7,11 +7,10 @@ docs/jax.md says why a split keeps them safe. This file is where that is enforce
 from collections.abc import Iterator, Mapping
 from itertools import count
 
-from fusecost.compilers.xla.protos import Computation, Instruction, Message
+from fusecost.compilers.xla.protos import LOCAL_BITS, Computation, Instruction, Message
 from fusecost.compilers.xla.writing import split_config
 from fusecost.readers.hlo.nodes import Scope
 
-_LOCAL_BITS = 32  # of an instruction's id; the rest is its computation's
 _UPDATE = "dynamic-update-slice"
 _RELABELLING = ("bitcast", "reshape", "transpose", "copy")  # which XLA may look through, to find an update in place
 
@@ -39,6 +38,13 @@ def split_fusions(module: Message, scopes: Mapping[str, Scope], parts: Mapping[s
     module.computations.extend(map(Computation.FromString, kept))
 
 
+def share_out(kernel: Message, parts: int) -> None:
+    layout = kernel.shape.layout
+    sizes = [kernel.shape.dimensions[axis] for axis in reversed(layout.minor_to_major)]
+    is_packed = layout.element_size_in_bits  # elements that share a byte must not go to two threads
+    kernel.backend_config = split_config(1 if is_packed else parts, sizes).encode()
+
+
 class _Splitter:
     """For one computation that runs kernels."""
 
@@ -51,13 +57,15 @@ class _Splitter:
 
     def split(self, fusion: Message, fused: Message, scope: Scope) -> None:
         """The fusion keeps its name, its shape, its control edges and how it is shared out."""
+        if fusion.fusion_kind != "kLoop":
+            raise UnsafePlanError(f"the plan splits {fusion.name}, which a library runs")
         inside = {instruction.id: instruction for instruction in fused.instructions}
         outer_ids = {
             each.id: fusion.operand_ids[each.parameter_number] for each in inside.values() if each.opcode == "parameter"
         }
         in_place = _taking_part_in_updates(inside)
         for instruction in fused.instructions:
-            tensor = scope[instruction.name]
+            tensor = scope.get(instruction.name)
             if not isinstance(tensor, str) or tensor not in self._parts or instruction.id in outer_ids:
                 continue
             if instruction.id in in_place:
@@ -84,10 +92,7 @@ class _Splitter:
         kernel = Instruction(name=f"{value.name}_stored", opcode="fusion", fusion_kind="kLoop", id=next(self._ids))
         kernel.shape.CopyFrom(value.shape)
         kernel.metadata = value.metadata
-        layout = value.shape.layout
-        if not layout.element_size_in_bits:  # elements that share a byte must not go to two threads
-            sizes = [value.shape.dimensions[axis] for axis in reversed(layout.minor_to_major)]
-            kernel.backend_config = split_config(parts, sizes).encode()
+        share_out(kernel, parts)
         return kernel
 
     def _fill(self, kernel: Message, fused: Message, root: int, outer_ids: Mapping[int, int]) -> None:
@@ -109,7 +114,7 @@ class _Splitter:
             if operand in parameters:
                 new_ids[old.id] = parameters[operand]
                 continue
-            new_ids[old.id] = (body.id << _LOCAL_BITS) + len(body.instructions)
+            new_ids[old.id] = (body.id << LOCAL_BITS) + len(body.instructions)
             new = body.instructions.add()
             if operand is None:
                 new.CopyFrom(old)

@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
+from fusecost.compilers.xla.library_fusions import LIBRARY_CONFIG, LOOP, SUMS_WIDE
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.layouts import memory_order
 from fusecost.graph.ops.kinds import Form
-from fusecost.graph.types import Graph, Node, Tensor
+from fusecost.graph.types import BY_LIBRARY, Graph, Node, Tensor
 from fusecost.readers.hlo.attributes import attributes_text
 from fusecost.readers.hlo.dialect import FOLDS, IN_PLACE, PREFIX
 from fusecost.readers.hlo.shapes import shape_text
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import json_bytes
 
-_OUR_ATTRIBUTES = (IN_PLACE, "exponent")
+_OUR_ATTRIBUTES = (IN_PLACE, "exponent", BY_LIBRARY, SUMS_WIDE)
 _LITERAL = re.compile(r"[\w.+\-(), ]+")
 # A fold of values with their positions keeps the greater value, as argmax does.
 _WITH_POSITIONS = """  a = {0} parameter(0)
@@ -115,15 +117,31 @@ class KernelWriter:
         lines = [f"  {self._names[name]} = {self._shape([name])} parameter({at})" for at, name in enumerate(operands)]
         for name in filter(self._literal, needed):
             lines.append(f"  {self._names[name]} = {self._shape([name])} constant({self._literal(name)})")
+        is_library = BY_LIBRARY in root.attrs and self._graph.marks.get(root.outputs[0]) != LOOP
         for node in reversed(nodes):
-            lines += self._instruction(node, self._call(node), is_root=node is root)
+            before, call = (
+                self._wide_sum(node) if SUMS_WIDE in node.attrs and not is_library else ([], self._call(node))
+            )
+            lines += before + self._instruction(node, call, is_root=node is root)
         called = f"{self._names[root.outputs[0]]}_kernel"
         self._computations += [f"{called} {{", *lines, "}"]
         result = self._graph.tensors[root.outputs[0]]
         sizes = [result.shape[axis] for axis in memory_order(result)]
-        config = split_config(self._parts.get(root.outputs[0], 1), sizes)
-        split = f", backend_config={config}" if config else ""
-        return self._instruction(root, f"fusion({self._listed(operands)}), kind=kLoop, calls={called}{split}")
+        kind = "kCustom" if is_library else "kLoop"
+        config = LIBRARY_CONFIG if is_library else split_config(self._parts.get(root.outputs[0], 1), sizes)
+        stated = f", backend_config={config}" if config else ""
+        return self._instruction(root, f"fusion({self._listed(operands)}), kind={kind}, calls={called}{stated}")
+
+    def _wide_sum(self, node: Node) -> tuple[list[str], str]:
+        """As `looping` makes it: the lines that take the sum in float64, and the call that rounds it."""
+        name, tensors = self._names[node.outputs[0]], self._graph.tensors
+        terms, start, total = (shape_text(replace(tensors[n], dtype="float64")) for n in (*node.inputs, *node.outputs))
+        attrs = {"dimensions": node.attrs["dimensions"], "to_apply": self._fold(["float64"], "add")}
+        return [
+            f"  {name}_terms = {terms} convert({self._names[node.inputs[0]]})",
+            f"  {name}_start = {start} convert({self._names[node.inputs[1]]})",
+            f"  {name}_total = {total} reduce({name}_terms, {name}_start){attributes_text(attrs)}",
+        ], f"convert({name}_total)"
 
     def _instruction(self, node: Node, call: str, is_root: bool = False) -> list[str]:
         start = "  ROOT" if is_root else " "
@@ -143,14 +161,14 @@ class KernelWriter:
         opcode, _, folding = node.op.removeprefix(PREFIX).partition(".")
         attrs = {name: value for name, value in node.attrs.items() if name not in _OUR_ATTRIBUTES}
         if opcode in FOLDS:
-            attrs["to_apply"] = self._fold(node, folding or "add")
+            attrs["to_apply"] = self._fold([self._graph.tensors[name].dtype for name in node.outputs], folding or "add")
         is_only_written_out = opcode == "copy" and self._shape(node.inputs) == self._shape(node.outputs)
         if is_only_written_out and node.inputs[0] in self._writer:
             opcode = "bitcast"
         return f"{opcode}({self._listed(node.inputs)}){attributes_text(attrs)}"
 
-    def _fold(self, node: Node, opcode: str) -> str:
-        scalars = [shape_text(Tensor((), self._graph.tensors[name].dtype)) for name in node.outputs]
+    def _fold(self, dtypes: Sequence[str], opcode: str) -> str:
+        scalars = [shape_text(Tensor((), dtype)) for dtype in dtypes]
         if len(scalars) > 2:
             raise InputError("a fold of over two tensors cannot be timed")
         plain = f"  a = {{0}} parameter(0)\n  b = {{0}} parameter(1)\n  ROOT c = {{0}} {opcode}(a, b)"

@@ -24,7 +24,7 @@ class Kernels:
         self._places = count()
 
     def result(self, number: int) -> str | None:
-        """The tensor that a mark on this node goes on: its one result that is read."""
+        """The tensor that a mark on this node goes on."""
         return self.flow.sole_results[number]
 
     def is_stored(self, tensor: str) -> bool:

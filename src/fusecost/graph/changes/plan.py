@@ -79,7 +79,7 @@ class OwnPlan(Kernels):
             return None
         before = sorted([self.at[place] for place in places], key=lambda each: self._turns.get(each, each.nodes[-1]))
         after: list[Group] | None = before
-        for kind, its in groupby(edits, attrgetter("kind")):
+        for kind, its in groupby(sorted(edits, key=lambda edit: self.kinds.index(edit.kind)), attrgetter("kind")):
             after = after and kind.applied(self, after, list(its))
         return Change(tuple(edits), places, before, after) if after else None
 

@@ -38,9 +38,11 @@ class Split(StoringKind):
         return places if all(map(plan.is_plain, places)) else set()
 
     def applied(self, plan: Kernels, kernels: list[Group], edits: Sequence[Edit]) -> list[Group] | None:
-        flow, plain = plan.flow, {plan.at[at] for at in set[int]().union(*[self.touched(plan, e) for e in edits])}
-        others = [kernel for kernel in kernels if kernel not in plain]
-        if not plain.issubset(kernels):  # an edit of another kind has come first
+        flow, places = plan.flow, set[int]().union(*[self.touched(plan, edit) for edit in edits])
+        touched = {plan.at[place].nodes for place in places}
+        plain = [kernel for kernel in kernels if kernel.nodes in touched]
+        others = [kernel for kernel in kernels if kernel.nodes not in touched]
+        if len(plain) < len(touched):  # an edit of another kind has regrouped them
             return None
         inside = set[int]().union(*[kernel.nodes for kernel in plain])
         roots = {kernel.nodes[-1] for kernel in plain} ^ {edit.node for edit in edits}

@@ -1,6 +1,6 @@
 """The `amend` strategy: starts from the compiler's own plan, and changes it only where the scorer is sure of a gain."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import fsum
 
 from fusecost.graph.changes.kinds import Edit
@@ -35,11 +35,16 @@ def amend(task: Task, plan: OwnPlan, confidence: float) -> None:
 def _leaps(task: Task, plan: OwnPlan, cost: Predicted, mean_kernel_us: float) -> Iterator[list[Edit]]:
     """Where edits gain only together: makes all that might matter, and undoes each again where that is no slower."""
     kinds = [kind for kind in plan.kinds if kind.gains_together]
-    edits = (edit for place in (cost.places() if kinds else ()) for edit in plan.edits_in(place) if edit.kind in kinds)
-    for part in plan.parts(filter(cost.looks_at, dict.fromkeys(edits))):
+    for part in plan.parts(_promising(plan, cost.places() if kinds else ())):
         if task.budget.is_over():
             return
         apart = OwnPlan(task.graph, [plan.at[place] for place in plan.touched(part)], kinds)
         apart.make_all(part)
+        apart.make_all(_promising(apart, list(apart.at)))  # those that the first have made possible
         Climber(apart, Predicted(task, apart, mean_kernel_us, None)).run(MOST_ROUNDS_OF_UNDOING, tries_pairs=False)
         yield [edit._replace(undoes=False) for edit in apart.edits_to({})]
+
+
+def _promising(plan: OwnPlan, places: Iterable[int]) -> list[Edit]:
+    edits = dict.fromkeys(edit for place in places for edit in plan.edits_in(place) if edit.kind.gains_together)
+    return [edit for edit in edits if not edit.undoes and edit.kind.might_matter(plan, edit)]

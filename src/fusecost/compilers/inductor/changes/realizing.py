@@ -22,7 +22,7 @@ class Realizing(StoringKind):
     def offers(self, plan: Kernels, node: int, tensor: str) -> bool:
         flow = plan.flow
         is_fixed = node in flow.library_calls or node in flow.unrepeatable or flow.ops[node].form in _UNMARKABLE
-        return not is_fixed and plan.graph.tensors[tensor].numel > 0
+        return not is_fixed and tensor in flow.readers and plan.graph.tensors[tensor].numel > 0
 
     def might_matter(self, plan: Kernels, edit: Edit) -> bool:
         """Where Inductor would inline a value again is not guessed, so only a timing can undo a mark."""

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "features/core/library_calls.hpp"
+#include "library_fusions.hpp"
 #include "threads.hpp"
 
 namespace fusecost::xla {
@@ -20,6 +21,7 @@ class Counter {
   void count(const Kernel& kernel, Kernels& kernels) {
     AT("kernels") += 1;
     if (kernel.root().form == Form::LIBRARY) return count_library_call(kernel.root());
+    if (kernel.is_library_fusion) return LibraryFusionCounter(row, workspace_, threads_).count(kernel, kernels);
     const Nest nest(kernel, kernels, workspace_);
     const List<Body> bodies = bodies_of(kernel, nest, is_early_);
     const Int parts = parts_of(kernel, nest, bodies, threads_);

@@ -8,6 +8,7 @@ namespace fusecost::xla {
 struct Kernel {
   List<const Step*> steps;  // its root first, and each step before those that it reads
   bool is_tiled = true;
+  bool is_library_fusion = false;
 
   const Step& root() const { return *steps.front(); }
 };
@@ -42,6 +43,9 @@ class Kernels {
       const Step& step = *group.steps[at];
       if (runs_alone(step) || any(step.outputs, [&](auto* value) { return values_[value].is_stored; })) {
         all.push_back(kernel_from(at));
+        all.back().is_library_fusion =
+            workspace.program.nodes[step.node].ends_library_fusion &&
+            any(step.outputs, [&](auto* value) { return workspace.role(value).mark != LOOP; });
       }
     }
   }
