@@ -17,10 +17,10 @@ from fusecost.graph.ops.dialect import call_of, dialect_of
 from fusecost.graph.ops.expansion import expand
 from fusecost.graph.ops.kinds import Form, Work
 from fusecost.graph.ops.table import OPS
-from fusecost.graph.types import BY_LIBRARY, Graph, Node, Tensor
+from fusecost.graph.types import BY_LIBRARY, IN_LIBRARY, Graph, Node, Tensor
 from fusecost.support.errors import GraphError
 
-TENSOR, VIEW, STEP, NODE, INSTEAD, ELEMENTWISE, OPAQUE_BODY, ENDS_LIBRARY_FUSION = range(8)  # what a record is of
+TENSOR, VIEW, STEP, NODE, INSTEAD, ELEMENTWISE, OPAQUE_BODY, OF_LIBRARY = range(8)  # what a record is of
 
 _OP_NUMBERS = {op: number for number, op in enumerate(OPS.values())}
 _WORK_NUMBERS = {work: number for number, work in enumerate(Work)}
@@ -102,8 +102,8 @@ class Encoder:
     def _write_node(self, node: Node, number: int) -> None:
         flow, ids, call = self._flow, self.ids, call_of(node, self._tensors)
         self.write_call(flow.ops[number], call)
-        if BY_LIBRARY in node.attrs:
-            self.numbers += ENDS_LIBRARY_FUSION, number
+        if BY_LIBRARY in node.attrs or IN_LIBRARY in node.attrs:
+            self.numbers += OF_LIBRARY, number, BY_LIBRARY in node.attrs
         if number in self._copies_back:
             self.numbers += INSTEAD, number, False
         elif number in self._in_place or number in flow.library_calls:

@@ -45,10 +45,9 @@ class ProgramReader {
 
   void read_record() {
     using Reader = ProgramReader;
-    static constexpr std::array BY_KIND = {&Reader::read_tensor,      &Reader::read_view,
-                                           &Reader::read_step,        &Reader::read_node,
-                                           &Reader::read_instead,     &Reader::read_elementwise,
-                                           &Reader::read_opaque_body, &Reader::read_end_of_library_fusion};
+    static constexpr std::array BY_KIND = {
+        &Reader::read_tensor,  &Reader::read_view,        &Reader::read_step,        &Reader::read_node,
+        &Reader::read_instead, &Reader::read_elementwise, &Reader::read_opaque_body, &Reader::read_of_library};
     Scratch::mine().reset();
     (this->*BY_KIND[next_.index(BY_KIND.size())])();
   }
@@ -172,7 +171,12 @@ class ProgramReader {
   }
 
   void read_opaque_body() { program_.nodes[read_node_number()].is_opaque_body = true; }
-  void read_end_of_library_fusion() { program_.nodes[read_node_number()].ends_library_fusion = true; }
+
+  void read_of_library() {
+    Node& node = program_.nodes[read_node_number()];
+    node.is_of_library = true;
+    node.ends_library_fusion = next_.flag();
+  }
 
   void read_tensors_of(Node& node) {
     node.first_tensor = program_.node_tensors.size();

@@ -30,7 +30,7 @@ inline Hash signature_of(const Node& node) {
   };
   std::for_each(node.steps.begin(), node.steps.end(), add_step);
   if (node.is_opaque_body) hash = mixed(hash, 1);
-  if (node.ends_library_fusion) hash = mixed(hash, 2);
+  if (node.is_of_library) hash = mixed(hash, 2 + node.ends_library_fusion);
   if (node.instead) {
     hash = mixed(hash, node.instead->size());
     std::for_each(node.instead->begin(), node.instead->end(), add_step);

@@ -65,10 +65,11 @@ struct Node {
   // For a compiler that generates a loop in their place; see generated_loops.py.
   std::optional<std::vector<const Step*>> instead;
   std::vector<const Value*> takes, offers;
-  std::size_t first_tensor = 0;      // where the program lists the tensors of those
-  Hash signature = 0;                // equal for nodes that are the same computation
-  bool is_opaque_body = false;       // its steps are those of a branch, a loop or a library's fusion
-  bool ends_library_fusion = false;  // whose ops are nodes of their own
+  std::size_t first_tensor = 0;  // where the program lists the tensors of those
+  Hash signature = 0;            // equal for nodes that are the same computation
+  bool is_opaque_body = false;   // its steps are those of a branch, a loop or a library's fusion
+  // Of a library's fusion whose ops are nodes of their own: one of its reductions or its root, and its root.
+  bool is_of_library = false, ends_library_fusion = false;
 
   const std::vector<const Step*>& steps_for(bool generates_loops) const {
     return generates_loops && instead ? *instead : steps;

@@ -25,6 +25,7 @@ MOST_RUNS = 1e30  # of a block, so that times stay finite
 ASSUMED_SHAPES = "assumed_shapes"  # its shapes follow from a guess
 ORIGINAL_OPS = "original_ops"  # the framework's ops that a compiler has already fused into it
 BY_LIBRARY = "by_library"  # it ends a kernel that the compiler hands to a library, unless a mark makes that a loop
+IN_LIBRARY = "in_library"  # it is a reduction in such a kernel
 INPUT_SHAPES = "input_shapes"  # how it sees each input, where that is not how the tensor is described
 INPUT_FORMATS = "input_formats"
 

@@ -6,11 +6,11 @@ from functools import partial
 from math import prod
 from typing import NamedTuple
 
-from fusecost.compilers.xla.library_fusions import SUMS_WIDE, needs_widening
+from fusecost.compilers.xla.library_fusions import is_reduction
 from fusecost.compilers.xla.protos import CONTROL, Message
 from fusecost.graph.ops.dialect import find_op
 from fusecost.graph.ops.kinds import Form
-from fusecost.graph.types import BY_LIBRARY, MOST_RUNS, Block, Graph
+from fusecost.graph.types import BY_LIBRARY, IN_LIBRARY, MOST_RUNS, Block, Graph
 from fusecost.readers.hlo import text
 from fusecost.readers.hlo.dialect import PREFIX
 from fusecost.readers.hlo.nodes import NodeMaker, Scope, Value, leaves
@@ -114,6 +114,6 @@ def _unfuse_library(maker: NodeMaker, fusion: text.Instruction, operands: list[V
     with maker.apart():
         result, scope = maker.unfuse(fusion, operands)
     for place, node in enumerate(maker.nodes[first:], first):
-        ours = {BY_LIBRARY: result in node.outputs, SUMS_WIDE: needs_widening(maker.tensors, node)}
+        ours = {BY_LIBRARY: result in node.outputs, IN_LIBRARY: is_reduction(node)}
         maker.nodes[place] = replace(node, attrs={**node.attrs, **{name: 1 for name in ours if ours[name]}})
     return result, scope

@@ -6,18 +6,18 @@ from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
-from fusecost.compilers.xla.library_fusions import LIBRARY_CONFIG, LOOP, SUMS_WIDE
+from fusecost.compilers.xla.library_fusions import LIBRARY_CONFIG, LOOP, is_widened
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.layouts import memory_order
 from fusecost.graph.ops.kinds import Form
-from fusecost.graph.types import BY_LIBRARY, Graph, Node, Tensor
+from fusecost.graph.types import BY_LIBRARY, IN_LIBRARY, Graph, Node, Tensor
 from fusecost.readers.hlo.attributes import attributes_text
 from fusecost.readers.hlo.dialect import FOLDS, IN_PLACE, PREFIX
 from fusecost.readers.hlo.shapes import shape_text
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import json_bytes
 
-_OUR_ATTRIBUTES = (IN_PLACE, "exponent", BY_LIBRARY, SUMS_WIDE)
+_OUR_ATTRIBUTES = (IN_PLACE, "exponent", BY_LIBRARY, IN_LIBRARY)
 _LITERAL = re.compile(r"[\w.+\-(), ]+")
 # A fold of values with their positions keeps the greater value, as argmax does.
 _WITH_POSITIONS = """  a = {0} parameter(0)
@@ -119,9 +119,8 @@ class KernelWriter:
             lines.append(f"  {self._names[name]} = {self._shape([name])} constant({self._literal(name)})")
         is_library = BY_LIBRARY in root.attrs and self._graph.marks.get(root.outputs[0]) != LOOP
         for node in reversed(nodes):
-            before, call = (
-                self._wide_sum(node) if SUMS_WIDE in node.attrs and not is_library else ([], self._call(node))
-            )
+            is_wide = is_widened(self._graph, node) and not is_library
+            before, call = self._wide_sum(node) if is_wide else ([], self._call(node))
             lines += before + self._instruction(node, call, is_root=node is root)
         called = f"{self._names[root.outputs[0]]}_kernel"
         self._computations += [f"{called} {{", *lines, "}"]

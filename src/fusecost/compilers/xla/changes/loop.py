@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fusecost.compilers.xla import lowering
-from fusecost.compilers.xla.library_fusions import LOOP, SUMS_WIDE, fits_a_loop, is_whole
+from fusecost.compilers.xla.library_fusions import LOOP, fits_a_loop, is_whole, is_widened
 from fusecost.graph.changes.kernels import Kernels
 from fusecost.graph.changes.kinds import Edit, MarkKind
 from fusecost.graph.changes.splitting import SHARE_OF_MEAN_KERNEL, Split, kernel_of
@@ -40,7 +40,7 @@ class LibraryToLoop(MarkKind):
             if not _can_be_loop(graph, tensor):
                 raise ValueError(f"the plan makes a loop of {tensor}, which could change its result")
             parts[tensor] = lowering.parts(graph, kernel_of(flow, flow.writer[tensor], boundary))[tensor]
-        wide = {node.outputs[0] for node in flow.nodes if SUMS_WIDE in node.attrs}
+        wide = {node.outputs[0] for node in flow.nodes if is_widened(graph, node)}
         make_loops(module, scopes, parts, wide)
 
 

@@ -213,8 +213,10 @@ class Nest {
       span = times(span, size);
     }
     // LLVM hoists it out of the inner loops in which its result stays the same, unless those are another fold's.
+    // In what was a library's fusion that is not relied on, since it can fail, at a thousand times the cost.
+    const bool may_hoist = !loops[use.loop].fold && !workspace_.program.nodes[step.node].is_of_library;
     const auto [stride, run] = stride_and_run(use.access.axes, loops[use.loop].span);
-    const double hoisted = use.access.axes->is_broadcast && stride == 0 && !loops[use.loop].fold ? double(run) : 1;
+    const double hoisted = use.access.axes->is_broadcast && stride == 0 && may_hoist ? double(run) : 1;
     const double results = loops[use.loop].iterations * use.share * use.copies / hoisted;
     loops.emplace_back(results * double(step.extent), span, trips, floor_div(step.extent, trips), &step);
     broadcast_folds += use.access.axes->is_broadcast;
