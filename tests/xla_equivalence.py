@@ -12,8 +12,6 @@ import sys
 from collections import Counter
 from unittest.mock import patch
 
-os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_cpu_max_isa=AVX"
-
 import jax
 import numpy as np
 from jax.extend import xla
@@ -23,6 +21,7 @@ from fusecost.compilers.xla import lowering
 from fusecost.compilers.xla.hook import Choice, Pass
 from fusecost.graph.changes.splitting import may_store
 from fusecost.graph.dataflow import dataflow_of
+from fusecost.graph.types import BY_LIBRARY
 
 IS_EARLY = jax.__version_info__ < (0, 11)
 
@@ -33,7 +32,9 @@ class RandomSplits:
 
     def __call__(self, graph):
         flow, share = dataflow_of(graph), self._rng.choice([0.1, 0.3, 0.6, 1])
-        inlined = [number for number, node in enumerate(flow.nodes) if node.outputs[0] not in flow.results]
+        roots = [node.name for node in flow.nodes if BY_LIBRARY in node.attrs]
+        kept = flow.results.union(*(graph.fused[root] for root in roots))
+        inlined = [number for number, node in enumerate(flow.nodes) if node.outputs[0] not in kept]
         chosen = [number for number in inlined if may_store(flow, number) and self._rng.random() < share]
         self._counts["stored values"] += len(chosen)
         return Choice({flow.nodes[number].outputs[0]: "cut" for number in chosen}, gain_us=1e9)
@@ -83,5 +84,6 @@ def check(seeds):
 
 
 if __name__ == "__main__":
+    os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_cpu_max_isa=AVX"
     first, count = map(int, sys.argv[1:])
     print(json.dumps(check(range(first, first + count))))

@@ -6,7 +6,6 @@ from functools import partial
 from math import prod
 from typing import NamedTuple
 
-from fusecost.compilers.xla.library_fusions import is_reduction
 from fusecost.compilers.xla.protos import CONTROL, Message
 from fusecost.graph.ops.dialect import find_op
 from fusecost.graph.ops.kinds import Form
@@ -114,6 +113,6 @@ def _unfuse_library(maker: NodeMaker, fusion: text.Instruction, operands: list[V
     with maker.apart():
         result, scope = maker.unfuse(fusion, operands)
     for place, node in enumerate(maker.nodes[first:], first):
-        ours = {BY_LIBRARY: result in node.outputs, IN_LIBRARY: is_reduction(node)}
+        ours = {BY_LIBRARY: result in node.outputs, IN_LIBRARY: find_op(node.op).form is Form.REDUCE}
         maker.nodes[place] = replace(node, attrs={**node.attrs, **{name: 1 for name in ours if ours[name]}})
     return result, scope

@@ -1,20 +1,35 @@
-"""Which of XLA's library fusions a loop can stand in for. docs/jax.md says why that is as accurate."""
+"""Which of XLA's library fusions a loop can stand in for. docs/jax.md says why that changes no result."""
+
+import re
 
 from fusecost.graph.changes.kernels import Kernels
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import BY_LIBRARY, IN_LIBRARY, Graph, Node
+from fusecost.readers.hlo.dialect import PREFIX
 
 LOOP = "loop"  # the mark
 LIBRARY_CONFIG = '{"fusion_config":{"kind":"__ynn_fusion"}}'
 LONGEST_PLAIN_SUM = 32  # terms that XLA itself adds in order
+KEEPS_NAN_FROM = (0, 12, 2)  # before this release of JAX the library's extrema pass over a NaN, and a loop's do not
 
-_DTYPES = frozenset({"bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "float64"})
-_IN_ANY_ORDER = ("hlo.reduce.maximum", "hlo.reduce.minimum", "hlo.reduce.and", "hlo.reduce.or")
-_SUM = "hlo.reduce.add"
+# A test runs each of these both ways, on the numbers where routines differ: NaN, infinities, zeros and extremes.
+ALIKE = frozenset(
+    {
+        *("add", "subtract", "multiply", "divide", "power", "negate", "abs", "sign", "sqrt", "rsqrt", "copy"),
+        *("exponential", "exponential-minus-one", "log", "log-plus-one", "tanh", "erf", "sine", "cosine"),
+        *("floor", "round-nearest-even", "reduce.add"),
+    }
+)
+EXTREMA = frozenset({"maximum", "minimum", "reduce.maximum", "reduce.minimum"})
 
 
-def is_reduction(node: Node) -> bool:
-    return node.op.startswith("hlo.reduce") and node.op != "hlo.reduce-precision"
+def fits_a_loop(graph: Graph, node: Node) -> bool:
+    opcode, dtypes = node.op.removeprefix(PREFIX), {graph.tensors[name].dtype for name in node.inputs + node.outputs}
+    if dtypes not in ({"float32"}, {"float64"}):
+        return False
+    if opcode in EXTREMA:
+        return tuple(map(int, re.findall(r"\d{1,9}", graph.compiler_version))) >= KEEPS_NAN_FROM
+    return opcode in ALIKE and (is_widened(graph, node) or not _is_long_sum(graph, node))
 
 
 def is_widened(graph: Graph, node: Node) -> bool:
@@ -23,18 +38,9 @@ def is_widened(graph: Graph, node: Node) -> bool:
 
 
 def _is_long_sum(graph: Graph, node: Node) -> bool:
-    operand, result = graph.tensors[node.inputs[0]], graph.tensors[node.outputs[0]]
-    return node.op == _SUM and "float" in result.dtype and operand.numel > LONGEST_PLAIN_SUM * result.numel
-
-
-def fits_a_loop(graph: Graph, node: Node) -> bool:
-    if not all([graph.tensors[name].dtype in _DTYPES for name in (*node.inputs, *node.outputs)]):
+    if node.op != f"{PREFIX}reduce.add":
         return False
-    if not is_reduction(node):
-        return not node.op.startswith("hlo.dynamic-update-slice")  # a loop would make that in place
-    if node.op == _SUM:
-        return not _is_long_sum(graph, node) or is_widened(graph, node)
-    return node.op in _IN_ANY_ORDER
+    return graph.tensors[node.inputs[0]].numel > LONGEST_PLAIN_SUM * graph.tensors[node.outputs[0]].numel
 
 
 def is_run_by_library(plan: Kernels, kernel: Group) -> bool:
