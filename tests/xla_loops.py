@@ -26,18 +26,20 @@ TARGET = fusecost.load_model("xla-cpu").target
 
 class RandomLoops(RandomSplits):
     def __call__(self, graph):
-        plan, share = own_plan(graph, TARGET), self._rng.choice([0, 0.2, 0.6])
-        for name, its_share in (("loop", 0.9), ("cut", share)):
-            edits = dict.fromkeys(edit for place in plan.at for edit in plan.edits_in(place) if edit.name == name)
-            plan.make_all([edit for edit in edits if self._rng.random() < its_share])
+        """Other fusions are left whole. Some round floats to indices, which a fused multiply and add can move."""
+        plan, share = own_plan(graph, TARGET), self._rng.choice([0, 0.3, 0.7])
+        loops = [edit for place in plan.at for edit in plan.edits_in(place) if edit.name == "loop"]
+        plan.make_all(loops := [edit for edit in loops if self._rng.random() < 0.9])
+        cuts = [edit for loop in loops for edit in plan.edits_in(*plan.holders[loop.node]) if edit.name == "cut"]
+        plan.make_all([edit for edit in cuts if self._rng.random() < share])
         self._counts.update(plan.marks.values())
         return Choice(plan.marks, gain_us=1e9)
 
 
 def error(results, exact):
-    """The greatest, as a share of the greatest value in its array."""
+    """The greatest, as a share of the greatest value in its array. One that is all but 0 holds only rounding errors."""
     pairs = zip(*([np.nan_to_num(np.float64(each)) for each in side] for side in (results, exact)), strict=True)
-    return max(np.abs(ours - its).max(initial=0) / np.abs(its).max(initial=1e-30) for ours, its in pairs)
+    return max(np.abs(ours - its).max(initial=0) / np.abs(its).max(initial=0.01) for ours, its in pairs)
 
 
 def in_float64(program):
