@@ -60,6 +60,9 @@ class Samples:
         """The rows whose device states its rates."""
         return self.rows[:, _PROBED] > 0
 
+    def is_only_pairs(self) -> bool:
+        return len(np.unique(self.pairs)) == len(self.times)
+
     def on_scale(self) -> Mask:
         """The rows whose times the model should predict as they are. The others have drifted from those."""
         is_first: Mask = self.sources == self.sources.min()
@@ -140,9 +143,9 @@ def by_graph(timings: Sequence[Timing]) -> dict[Graph, list[int]]:
 
 
 def join(parts: Sequence[Samples]) -> Samples:
-    """Devices may differ where their rates tell them apart."""
+    """Devices may differ where their rates tell them apart, and for pairs, of which the ratio counts most."""
     first = parts[0].target
-    unprobed = [part.target for part in parts if not part.probed().all()]
+    unprobed = [part.target for part in parts if not (part.probed().all() or part.is_only_pairs())]
     for other in unprobed:
         if other.description.get("device") != unprobed[0].description.get("device"):
             raise _different_targets(unprobed[0], other)
