@@ -1,9 +1,9 @@
 """Functions from public reports and other people's numerical code: `torch_cases.CASES` and `jax_cases.CASES`.
 
-Each compiler has 15 blind cases. About half are our own versions of what a public issue or pull request reports as
-slow or badly fused; the rest call unmodified libraries. They were chosen for variety, and sized to take about 0.3 to
-20 ms on one core. Before the lists were fixed, they ran only eagerly and under the stock compiler. None is among the
-programs that a model is trained on.
+The blind cases are of three sorts: our own versions of what a public issue or pull request reports as slow or badly
+fused; calls into unmodified libraries, chosen for variety; and such calls from fields that reduce over short axes or
+resample. They are sized to take about 0.3 to 20 ms on one core. Before the lists were fixed, they ran only eagerly and
+under the stock compiler. None is among the programs that a model is trained on.
 
 Five more PyTorch cases are not blind: fusecost was known to miss their gains, and was developed against them.
 """
