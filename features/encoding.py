@@ -17,10 +17,10 @@ from fusecost.graph.ops.dialect import call_of, dialect_of
 from fusecost.graph.ops.expansion import expand
 from fusecost.graph.ops.kinds import Form, Work
 from fusecost.graph.ops.table import OPS
-from fusecost.graph.types import BY_LIBRARY, IN_LIBRARY, Graph, Node, Tensor
+from fusecost.graph.types import ALREADY_WHOLE, BY_LIBRARY, IN_LIBRARY, TALLY, Graph, Node, Tensor
 from fusecost.support.errors import GraphError
 
-TENSOR, VIEW, STEP, NODE, INSTEAD, ELEMENTWISE, OPAQUE_BODY, OF_LIBRARY = range(8)  # what a record is of
+TENSOR, VIEW, STEP, NODE, INSTEAD, ELEMENTWISE, OPAQUE_BODY, OF_LIBRARY, LOOP = range(9)  # kinds of record
 
 _OP_NUMBERS = {op: number for number, op in enumerate(OPS.values())}
 _WORK_NUMBERS = {work: number for number, work in enumerate(Work)}
@@ -53,6 +53,10 @@ def _tensor_record(tensor: Tensor) -> tuple[int, ...]:
     row, rows = [*(size for size in lying if size > 1), 1, 1][:2]
     extents = tensor.numel, row, rows, tensor.shape[-1:] == (1,)
     return (*extents, _DTYPE_NUMBERS[tensor.dtype], format_, tensor.is_immediate, *layout)
+
+
+def _is_amount(amount: object) -> bool:
+    return type(amount) is int and 0 <= amount < 2**63
 
 
 def _elementwise(op: Op, call: Call) -> _Elementwise | None:
@@ -104,6 +108,8 @@ class Encoder:
         self.write_call(flow.ops[number], call)
         if BY_LIBRARY in node.attrs or IN_LIBRARY in node.attrs:
             self.numbers += OF_LIBRARY, number, BY_LIBRARY in node.attrs
+        if TALLY in node.attrs:
+            self._write_tally(call, number)
         if number in self._copies_back:
             self.numbers += INSTEAD, number, False
         elif number in self._in_place or number in flow.library_calls:
@@ -115,6 +121,17 @@ class Encoder:
         self.numbers += (NODE, number, len(reads), *map(ids.__getitem__, reads), len(offers))
         for name in offers:
             self.numbers += ids[name], name in flow.results
+
+    def _write_tally(self, call: Call, number: int) -> None:
+        """The columns of the loop as the compiler runs it, and then as one kernel."""
+        tally, kinds = call.node.attrs[TALLY], (*schema.LOOP_DISPATCH, *schema.LOOP_WORK)
+        if not isinstance(tally, dict) or not all([kind in kinds and _is_amount(tally[kind]) for kind in tally]):
+            raise call.error(f"attribute {TALLY!r} must have whole amounts of {', '.join(kinds)}")
+        self.numbers += LOOP, number
+        for way in ("whole" if ALREADY_WHOLE in call.node.attrs else "apart", "whole"):
+            columns = {schema.COLUMN_INDEX.get(f"while_{way}.{kind}"): amount for kind, amount in tally.items()}
+            amounts = sorted([(column, amount) for column, amount in columns.items() if column is not None])
+            self.numbers += (len(amounts), *chain.from_iterable(amounts))
 
     def _write_elementwise(self, node: Node, number: int) -> bool:
         """A short way for a node with no attributes, if its tensors are alike. Its step then follows from its op."""

@@ -20,6 +20,20 @@ _PATTERNS = ("contiguous", "broadcast", "transposed", "strided", "gathered")
 _CONVOLUTIONS = ("convolution", "depthwise", "convolution_backward", "depthwise_backward")
 _PRODUCTS = ("matmul", "matmul_dots", "attention", *_CONVOLUTIONS)
 _REDUCTIONS = ("along_rows", "short_rows", "across_rows", "mixed")
+# What the kernels of a `while` loop do. Only where they run apart does it matter how they are dispatched.
+LOOP_DISPATCH = ("operands", "scheduled", "concurrent", "forks")
+LOOP_WORK = (
+    "kernels",
+    "copied",
+    "scalar",
+    "plain",
+    "short_rows",
+    "folded",
+    "branching",
+    "indexed",
+    "functions",
+    "shared",
+)
 
 # Terms: amounts that add up over a group's loops. The analytical estimate puts a price on each.
 OVERHEAD_TERMS = (
@@ -84,6 +98,8 @@ COMPUTE_TERMS = (
     *(f"cube.{kind}.{precision}" for kind in _PRODUCTS for precision in ("single", "half")),
     *(f"library_fusion.{kind}" for kind in ("rows", "spread_rows", "folded_rows", "added_rows", "short_rows_work")),
     *(f"library_fusion.{kind}" for kind in ("elements", "work", "folded", "strided", "passed_bytes")),
+    *(f"while_apart.{kind}" for kind in (*LOOP_DISPATCH, *LOOP_WORK)),
+    *(f"while_whole.{kind}" for kind in LOOP_WORK),
 )
 LATENCY_TERMS = (
     *(f"serial.{kind}" for kind in ("inner", "outer", "work", "loads", "variance", "scan")),

@@ -11,7 +11,7 @@ import jax
 from jax.extend import xla
 
 from fusecost.compilers.planner import Planner
-from fusecost.compilers.xla.hook import Choice, Pass, planned_by
+from fusecost.compilers.xla.hook import Choice, Pass, planned_pass
 from fusecost.graph.changes.splitting import may_store
 from fusecost.graph.dataflow import dataflow_of
 
@@ -42,18 +42,18 @@ class Variants:
         self._clock, self._serials = clock, count(1000)
 
     def stock(self) -> Compiled:
-        return self._compile()
+        return self.under()
 
     def unfused(self) -> Compiled:
-        return self._compile(xla_disable_hlo_passes="fusion")
+        return self.under(xla_disable_hlo_passes="fusion")
 
     def rule(self) -> Compiled:
-        return self._compile(Pass(simple_rule))
+        return self.under(Pass(simple_rule))
 
     def fusecost(self) -> Compiled:
-        return self._compile(Pass(planned_by(self._planner)))
+        return self.under(planned_pass(self._planner))
 
-    def _compile(self, rewrite: Pass | None = None, **options) -> Compiled:
+    def under(self, rewrite: Pass | None = None, **options) -> Compiled:
         in_pass = []
 
         def timed(proto: bytes) -> bytes | None:

@@ -15,7 +15,7 @@ Int structure_of(const Group& group, Workspace& workspace) {
   const auto add = [&](const Value* value) {
     const Role& role = workspace.role(value);
     if (!order[role.place]) order[role.place] = ++named;
-    hash = mixed(hash, order[role.place] << 3 | role.mark << 1 | role.is_written);
+    hash = mixed(hash, order[role.place] << 4 | role.mark << 1 | role.is_written);
     if (role.foreign_mark) hash = mixed(hash, role.foreign_mark);
   };
   for (const Int number : group.nodes) {

@@ -46,8 +46,9 @@ class ProgramReader {
   void read_record() {
     using Reader = ProgramReader;
     static constexpr std::array BY_KIND = {
-        &Reader::read_tensor,  &Reader::read_view,        &Reader::read_step,        &Reader::read_node,
-        &Reader::read_instead, &Reader::read_elementwise, &Reader::read_opaque_body, &Reader::read_of_library};
+        &Reader::read_tensor,      &Reader::read_view,       &Reader::read_step,
+        &Reader::read_node,        &Reader::read_instead,    &Reader::read_elementwise,
+        &Reader::read_opaque_body, &Reader::read_of_library, &Reader::read_loop_tally};
     Scratch::mine().reset();
     (this->*BY_KIND[next_.index(BY_KIND.size())])();
   }
@@ -176,6 +177,17 @@ class ProgramReader {
     Node& node = program_.nodes[read_node_number()];
     node.is_of_library = true;
     node.ends_library_fusion = next_.flag();
+  }
+
+  void read_loop_tally() {
+    Node& node = program_.nodes[read_node_number()];
+    for (auto* tally : {&node.tally, &node.whole_tally}) {
+      tally->resize(next_.count());
+      for (auto& [column, amount] : *tally) {
+        column = Int(next_.index(COLUMNS.size()));
+        amount = next_.amount();
+      }
+    }
   }
 
   void read_tensors_of(Node& node) {

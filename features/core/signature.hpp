@@ -31,6 +31,7 @@ inline Hash signature_of(const Node& node) {
   std::for_each(node.steps.begin(), node.steps.end(), add_step);
   if (node.is_opaque_body) hash = mixed(hash, 1);
   if (node.is_of_library) hash = mixed(hash, 2 + node.ends_library_fusion);
+  for (const auto& [column, amount] : node.tally) hash = hash_of(hash, column, amount);
   if (node.instead) {
     hash = mixed(hash, node.instead->size());
     std::for_each(node.instead->begin(), node.instead->end(), add_step);

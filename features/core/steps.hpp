@@ -70,6 +70,8 @@ struct Node {
   bool is_opaque_body = false;   // its steps are those of a branch, a loop or a library's fusion
   // Of a library's fusion whose ops are nodes of their own: one of its reductions or its root, and its root.
   bool is_of_library = false, ends_library_fusion = false;
+  // Of a loop whose kernels are not in the graph: amounts by column, as the compiler runs it and as one kernel.
+  std::vector<std::pair<Int, Int>> tally, whole_tally;
 
   const std::vector<const Step*>& steps_for(bool generates_loops) const {
     return generates_loops && instead ? *instead : steps;

@@ -7,7 +7,7 @@ namespace fusecost {
 
 constexpr double LINE_BYTES = 64;  // the least that a read fetches
 
-enum Mark { INLINE, STORE, CUT, LOOP, MARKS };
+enum Mark { INLINE, STORE, CUT, LOOP, WHOLE, MARKS };
 
 struct Group {
   List<Int> nodes;

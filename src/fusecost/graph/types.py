@@ -11,9 +11,9 @@ from fusecost.support.diagnostics import Diagnostic
 Shape = tuple[int, ...]
 # inline: computed again inside each reader, where the compiler can. store: computed once, but it may share a loop
 # with its readers. cut: written to memory, and never in one loop with its readers.
-# loop: the kernel that it ends is a loop, and not a library's.
+# loop: the kernel that it ends is a loop, and not a library's. whole: the `while` that gives it is one kernel.
 Mark = str
-MARKS = ["inline", "store", "cut", "loop"]  # any other kind of change that leaves a mark adds its name
+MARKS = ["inline", "store", "cut", "loop", "whole"]  # any other kind of change that leaves a mark adds its name
 Marks = Mapping[str, Mark]  # by tensor
 
 # Formats that only name the axes. The others are tiled, so their shapes do not follow the ops' shape rules.
@@ -26,6 +26,8 @@ ASSUMED_SHAPES = "assumed_shapes"  # its shapes follow from a guess
 ORIGINAL_OPS = "original_ops"  # the framework's ops that a compiler has already fused into it
 BY_LIBRARY = "by_library"  # it ends a kernel that the compiler hands to a library, unless a mark makes that a loop
 IN_LIBRARY = "in_library"  # it is a reduction in such a kernel
+TALLY = "tally"  # it stands for a loop whose kernels are not in the graph, and this is what they do, by kind of work
+ALREADY_WHOLE = "already_whole"  # the compiler makes one kernel of that loop by itself
 INPUT_SHAPES = "input_shapes"  # how it sees each input, where that is not how the tensor is described
 INPUT_FORMATS = "input_formats"
 

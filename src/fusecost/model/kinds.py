@@ -14,6 +14,8 @@ from fusecost.graph.ops.table import OPS, UNKNOWN
 PATTERNS = {
     "bodies": "control flow or library fusions",
     "kernels.library_fusion": "the fusions that XLA hands to its library",
+    "while_apart.kernels": "the dispatch of kernels in a loop",
+    "while_whole.kernels": "a whole loop as one kernel",
     "reduction.broadcast": "a reduction inlined into a loop that broadcasts it",
 }
 _OPS_IN_WORDS = {UNKNOWN.name: "unknown ops", "control_flow": PATTERNS["bodies"]}

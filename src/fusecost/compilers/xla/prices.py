@@ -30,6 +30,10 @@ _GUESSES = {
     **{f"library_fusion.{kind}": 2e-3 for kind in ("rows", "spread_rows", "folded_rows", "added_rows")},
     **dict.fromkeys(("library_fusion.short_rows_work", "library_fusion.strided"), 3e-4),
     "library_fusion.passed_bytes": 5e-6,
+    "while_": 5e-5,
+    **dict.fromkeys(("while_apart.operands", "while_whole.kernels"), 2e-3),
+    **{f"while_apart.{kind}": 0.03 for kind in ("kernels", "scheduled", "concurrent")},
+    "while_apart.forks": 5,
 }
 _SCALAR_SLOWDOWN = 8
 

@@ -16,6 +16,9 @@ _MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
         "layout": (5, "Layout"),
     },
     "ProgramShape": {"parameters": (1, ["bytes"]), "result": (2, "bytes")},
+    "DotAxes": {"lhs_contracting_dimensions": (1, ["int64"]), "lhs_batch_dimensions": (3, ["int64"])},
+    "Attribute": {"key": (1, "string"), "value": (2, "string")},
+    "Attributes": {"map": (1, ["Attribute"])},
     "Instruction": {
         "name": (1, "string"),
         "opcode": (2, "string"),
@@ -23,11 +26,13 @@ _MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
         "metadata": (7, "bytes"),
         "parameter_number": (9, "int64"),
         "fusion_kind": (11, "string"),
+        "dot_dimension_numbers": (30, "DotAxes"),
         "id": (35, "int64"),
         "operand_ids": (36, ["int64"]),
         "control_predecessor_ids": (37, ["int64"]),
         "called_computation_ids": (38, ["int64"]),
         "backend_config": (43, "bytes"),
+        "frontend_attributes": (68, "Attributes"),
         "output_operand_aliasing": (74, ["bytes"]),
     },
     "Computation": {

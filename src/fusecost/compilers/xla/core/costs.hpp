@@ -206,11 +206,17 @@ class Counter {
   double speedup_ = 1, most_work_ = 0;
 };
 
+inline void count_while(Row row, const Node& node, Workspace& workspace) {
+  const bool is_whole = any(node.offers, [&](auto* value) { return workspace.role(value).mark == WHOLE; });
+  for (const auto& [column, amount] : is_whole ? node.whole_tally : node.tally) row[column] += double(amount);
+}
+
 inline void count(Row row, const Group& group, Workspace& workspace, Int threads, bool is_early) {
   AT("release.early") = is_early;
   Kernels kernels(group, workspace);
   Counter counter(row, workspace, threads, is_early);
   for (const Kernel& kernel : kernels.all) counter.count(kernel, kernels);
+  for (const Int node : group.nodes) count_while(row, workspace.program.nodes[node], workspace);
 }
 
 }  // namespace fusecost::xla
