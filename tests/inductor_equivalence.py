@@ -17,6 +17,7 @@ from random_torch import RandomProgram
 
 from fusecost.compilers.inductor import steering
 from fusecost.compilers.inductor.backend import compile_with_marks
+from fusecost.readers.torch.fx import tensor_name
 
 UPDATES = (torch.ops.aten.slice_scatter.default, torch.ops.aten.select_scatter.default)
 
@@ -32,7 +33,10 @@ class RandomMarks:
     def marks(self, graph):
         share, in_place = self._rng.choice([0.05, 0.15, 0.4, 1]), self._rng.choice([0, 0.6, 1, 1])
         marks = {node.name: self._rng.choice(["cut", "store"]) for node in graph.nodes if self._rng.random() < share}
-        return marks | {n.name: "cut" for n in graph.nodes if n.target in UPDATES and self._rng.random() < in_place}
+        updates = {n.name: "cut" for n in graph.nodes if n.target in UPDATES and self._rng.random() < in_place}
+        to_aten = self._rng.choice([0, 0.2, 0.5])
+        calls = {tensor_name(node): "library" for node in graph.nodes if self._rng.random() < to_aten}
+        return marks | calls | updates
 
 
 class Warnings(logging.Handler):
@@ -103,6 +107,7 @@ def check_one(program, device, warnings):
         "compared": True,
         "marked": "fusecost.mark.default" in ops,
         "with updates in place": "fusecost.update.default" in ops,
+        "with calls of ATen": "fusecost.library.default" in ops,
         "with aliased arguments": program.aliasing != "never",
         "in half precision": program.dtype is not torch.float32,
         "with gradients": program.has_gradients,

@@ -23,6 +23,7 @@ from fusecost.readers.timings.communication import has_communication
 from fusecost.readers.timings.dropped import (
     COMMUNICATION,
     IMPOSSIBLE_TIME,
+    UNPRICED,
     VIEWS_ALONE,
     Dropped,
     Place,
@@ -257,7 +258,7 @@ class Dataset:
 
     def _keeps(self, place: Place, timings: Iterable[Timing]) -> bool:
         """A row goes as a whole if any of its timings must."""
-        reason = next(filter(None, map(_reason_to_drop, timings)), None)
+        reason = next(filter(None, [_reason_to_drop(timing, self.target) for timing in timings]), None)
         if reason:
             self._dropped.add(place, reason)
         return reason is None
@@ -305,13 +306,16 @@ def whole_timing(graph: Graph, time_us: float, batch: str = "") -> Timing:
     return Timing(graph, flow.marked(whole, graph.marks), time_us, batch)
 
 
-def _reason_to_drop(timing: Timing) -> str | None:
+def _reason_to_drop(timing: Timing, target: Target) -> str | None:
     if not timing.group.nodes:
         return VIEWS_ALONE
     if not is_possible(timing.time_us):
         return IMPOSSIBLE_TIME
     if has_communication(timing.graph, timing.group):
         return COMMUNICATION
+    unpriced = {kind.name for kind in target.compiler.change_kinds if not kind.is_priced}
+    if any(mark in unpriced for _, mark in timing.group.marks):
+        return UNPRICED
     return None
 
 

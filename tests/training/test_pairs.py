@@ -12,6 +12,7 @@ import fusecost
 from fusecost import pandas as frames
 from fusecost.cli.main import main
 from fusecost.measure.recording import Recording
+from fusecost.readers.timings.dropped import UNPRICED
 from fusecost.training import fitting
 from fusecost.training.dataset import read_dataset
 from fusecost.training.sources import read_samples
@@ -77,6 +78,14 @@ def test_a_bad_pair_is_refused_with_its_line(tmp_path, fault, cause):
     path.write_text(f"{first}\n{json.dumps(json.loads(first) | fault)}\n")
     with pytest.raises(fusecost.InputError, match=f"line 2: .*{cause}"):
         read_dataset(path.parent).timings()
+
+
+def test_a_pair_with_a_mark_that_no_feature_shows_is_not_learned_from(tmp_path):
+    path = shutil.copytree(PAIRED, tmp_path / "set") / "graphs.jsonl"
+    path.write_text(path.read_text().replace('"cut"', '"library"', 1))
+    dataset = read_dataset(path.parent)
+    assert len(dataset.pairs()) == len(read_dataset(PAIRED).pairs()) - 1
+    assert [entry["reason"] for entry in dataset.dropped] == [UNPRICED]
 
 
 def test_the_notes_that_a_benchmark_kept_under_that_name_change_nothing(tmp_path):

@@ -11,9 +11,10 @@ from fusecost.support.diagnostics import Diagnostic
 Shape = tuple[int, ...]
 # inline: computed again inside each reader, where the compiler can. store: computed once, but it may share a loop
 # with its readers. cut: written to memory, and never in one loop with its readers.
-# loop: the kernel that it ends is a loop, and not a library's. whole: the `while` that gives it is one kernel.
+# loop: the kernel that it ends is a loop, and not a library's. library: computed by a library's own kernel.
+# whole: the `while` that gives it is one kernel.
 Mark = str
-MARKS = ["inline", "store", "cut", "loop", "whole"]  # any other kind of change that leaves a mark adds its name
+MARKS = ["inline", "store", "cut", "loop", "whole", "library"]  # any other kind of change adds the name of its mark
 Marks = Mapping[str, Mark]  # by tensor
 
 # Formats that only name the axes. The others are tiled, so their shapes do not follow the ops' shape rules.

@@ -57,6 +57,6 @@ def _described(graph: Graph, change: Change) -> str:
     flow, found = dataflow_of(graph), []
     for edit in change.edits:
         source = graph.sources.get(flow.nodes[edit.node].name, Source())
-        found.append((source._replace(op_name=""), edit.name, edit.node))
-    places = [f"{source.place or 'an unknown line'} ({kind} {flow.ops[n].name})" for source, kind, n in sorted(found)]
+        found.append((source._replace(op_name=""), edit.name, edit.node, edit.kind.op_name(flow, edit.node)))
+    places = [f"{source.place or 'an unknown line'} ({kind} {op})" for source, kind, _, op in sorted(found)]
     return listed(dict.fromkeys(places), MOST_PLACES)

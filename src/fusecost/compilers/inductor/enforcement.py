@@ -7,7 +7,6 @@ so a cut also vetoes any merge of the value with a reader.
 A cut on an update of a slice is different: the update is made in place. docs/torch-safety.md says why all this is safe.
 """
 
-import operator
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from math import inf
@@ -21,17 +20,15 @@ from fusecost.compilers.inductor import hazards
 from fusecost.compilers.inductor.changes import KINDS
 from fusecost.compilers.inductor.markers import CUTS
 from fusecost.graph.types import Mark
+from fusecost.readers.torch.fx import tensor_name
 
 
 def apply_marks(graph: fx.Graph, marks: Mapping[str, Mark]) -> None:
     """Tensors are named as `read_fx` names them."""
     graph.output_node().meta[CUTS] = set()
-    marked: dict[Mark | None, list[fx.Node]] = {}
-    for node in graph.nodes:
-        is_item = node.target is operator.getitem
-        marked.setdefault(marks.get(f"{node.args[0]}:{node.args[1]}" if is_item else node.name), []).append(node)
+    marked = {node: marks.get(tensor_name(node)) for node in graph.nodes}
     for kind in reversed(KINDS):  # cuts come last, since an update in place must see all of its readers
-        kind.enforce(marked.get(kind.name, []))
+        kind.enforce([node for node in graph.nodes if marked.get(node) == kind.name])
 
 
 class _Choices:

@@ -16,6 +16,7 @@ from torch._inductor.pattern_matcher import stable_topological_sort
 from fusecost.compilers.inductor.aliasing import can_guard, guarded
 from fusecost.compilers.inductor.enforcement import enforcing_cuts
 from fusecost.compilers.inductor.fx_ops import give_example_value
+from fusecost.compilers.inductor.library.finding import PROGRAM
 from fusecost.compilers.inductor.steering import GraphPass, Marking, Steering
 
 HOOK = "post_grad_custom_post_pass"
@@ -46,8 +47,16 @@ class InnerGraph:
     """One forward or backward graph, as Inductor is given it. It can be compiled more than once."""
 
     def __init__(
-        self, theirs: Any, is_guarded: bool, module: fx.GraphModule, inputs: Sequence[Any], named: dict[str, Any]
+        self,
+        theirs: Any,
+        is_guarded: bool,
+        program: fx.Graph,
+        module: fx.GraphModule,
+        inputs: Sequence[Any],
+        named: dict[str, Any],
     ) -> None:
+        """`program` is Dynamo's graph, which it comes from."""
+        self._program = program
         self.users_pass, self.module, self.inputs, self.named = theirs, module, inputs, named
         self.is_guarded = is_guarded and not named.get("is_backward")  # autograd calls that one, past our guard
         self._untouched = _Untouched(module)
@@ -64,8 +73,13 @@ class InnerGraph:
         """In every compile, the passes give new nodes the same names. Scheduling fails once the seconds are over."""
 
         def compile_with(steer: GraphPass) -> Any:
+            def steer_with_program(graph: fx.Graph) -> None:
+                graph.output_node().meta[PROGRAM] = self._program
+                steer(graph)
+                del graph.output_node().meta[PROGRAM]  # the graph may be copied or pickled later
+
             self._untouched.restore()
-            ours = _MarkingPass(steer, self.users_pass, cache_key, self.is_guarded)
+            ours = _MarkingPass(steer_with_program, self.users_pass, cache_key, self.is_guarded)
             with config.patch({HOOK: ours}), enforcing_cuts(seconds):
                 return compile_fx_inner(self.module, self.inputs, **self.named)
 
@@ -91,7 +105,7 @@ def marked_compile(
 
     def inner(part: fx.GraphModule, its_inputs: Sequence[Any], **named: Any) -> Any:
         """For a backward graph it is called long after the backend has returned."""
-        graph = InnerGraph(theirs, is_guarded, part, its_inputs, named)
+        graph = InnerGraph(theirs, is_guarded, untouched.graphs[module], part, its_inputs, named)
         try:
             return compile_inner(graph)
         except MemoryError:

@@ -13,6 +13,7 @@ from torch._inductor import config
 from torch._ops import OpOverload
 
 from fusecost.compilers.inductor.contest import contest
+from fusecost.compilers.inductor.library.finding import with_library_calls
 from fusecost.compilers.inductor.marking import HOOK, InnerGraph
 from fusecost.compilers.inductor.updates import in_place
 from fusecost.compilers.inductor.variation import variable_inputs
@@ -42,7 +43,7 @@ def compile_tuned(planner: Planner, tuner: Tuner, inner: InnerGraph) -> Any:
     def reading(marks: Marks, graph: fx.Graph) -> Marks:
         if not inner.is_outermost(graph):
             return {}
-        seen.append(with_sources(read_fx(graph, "post_grad"), graph))
+        seen.append(with_library_calls(with_sources(read_fx(graph, "post_grad"), graph), graph))
         return marks
 
     def tell(tuned: Tuned) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
 from fusecost.graph.changes.kernels import Kernels
-from fusecost.graph.dataflow import Group
+from fusecost.graph.dataflow import Dataflow, Group
 from fusecost.graph.ops.kinds import Category, Form
 from fusecost.graph.types import MARKS
 
@@ -27,12 +27,21 @@ class ChangeKind:
     is_hint = False  # the compiler takes it before it fuses, so it cannot apply to a graph that is already fused
     # Whether one edit seldom gains alone. The search then also makes all that might matter, and undoes them one by one.
     gains_together = False
+    is_priced = True  # whether the model sees what it does. If not, tuning hopes for a gain until timings say otherwise
     may_close_cycle = False  # then the plan checks each change as it is made
     least_kernel_us = 0.0  # for one run; the model is not asked about a faster kernel
 
     def edits(self, plan: Kernels, node: int) -> Iterable[Edit]:
         """Those that the compiler could enforce, for all inputs. Profit plays no part."""
         raise NotImplementedError
+
+    def op_name(self, flow: Dataflow, node: int) -> str:
+        """Of the op that an edit of this node is about."""
+        return flow.ops[node].name
+
+    def tensor_of(self, plan: Kernels, node: int) -> str | None:
+        """The result that an edit of this node is made on."""
+        return plan.result(node)
 
     def touched(self, plan: Kernels, edit: Edit) -> Set[int]:
         """The places of the kernels that it changes."""
@@ -67,7 +76,7 @@ class MarkKind(ChangeKind):
         raise NotImplementedError
 
     def edits(self, plan: Kernels, node: int) -> Iterable[Edit]:
-        if (tensor := plan.result(node)) is None:
+        if (tensor := self.tensor_of(plan, node)) is None:
             return []
         if plan.marks.get(tensor) == self.name:
             return [Edit(self, node, undoes=True)]
@@ -83,7 +92,7 @@ class MarkKind(ChangeKind):
         return kernels
 
     def with_mark(self, plan: Kernels, kernel: Group, edit: Edit) -> Group:
-        tensor = plan.result(edit.node) or ""
+        tensor = self.tensor_of(plan, edit.node) or ""
         others = frozenset([pair for pair in kernel.marks if pair[0] != tensor])
         return kernel._replace(marks=others if edit.undoes else others | {(tensor, self.name)})
 

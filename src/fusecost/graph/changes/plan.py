@@ -119,7 +119,7 @@ class OwnPlan(Kernels):
     def marks_after(self, edits: Iterable[Edit]) -> dict[str, Mark]:
         marks = dict(self.marks)
         for edit in edits:
-            if isinstance(edit.kind, MarkKind) and (tensor := self.result(edit.node)):
+            if isinstance(edit.kind, MarkKind) and (tensor := edit.kind.tensor_of(self, edit.node)):
                 marks[tensor] = edit.kind.name
                 if edit.undoes:
                     del marks[tensor]

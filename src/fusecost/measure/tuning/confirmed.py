@@ -8,6 +8,7 @@ from fusecost.measure.tuning.measured import LEAST_SPEEDUP, Measured, Proposal
 from fusecost.search.climbing.timed import Timed
 
 CHECK_WORTH = 0.2  # as a saving, of a change that is timed whatever the model says of it
+HOPED_SPEEDUP = 1.5  # a guess, which stands for the prediction where the model cannot price a change
 
 
 class Confirmed(Measured):
@@ -44,5 +45,7 @@ class Confirmed(Measured):
         return (is_undoing and not proposal.after.marks) or self._won.issuperset(proposal.edits)
 
     def _guess(self, proposal: Proposal, speedup: float) -> Guess:
-        kind = frozenset((self.plan.flow.ops[edit.node].name, edit.name) for edit in proposal.edits)
+        kind = frozenset((edit.kind.op_name(self.plan.flow, edit.node), edit.name) for edit in proposal.edits)
+        if any([not edit.kind.is_priced and not edit.undoes for edit in proposal.edits]):
+            speedup = HOPED_SPEEDUP
         return Guess(speedup, kind, proposal.structures[0], frozenset(proposal.edits))

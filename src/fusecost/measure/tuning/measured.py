@@ -123,7 +123,7 @@ class Measured:
         self.timed[proposal.structures] = timed
 
     def trial(self, proposal: Proposal) -> Trial:
-        edits = [(edit.name, self.plan.result(edit.node) or "") for edit in proposal.edits]
+        edits = [(edit.name, edit.kind.tensor_of(self.plan, edit.node) or "") for edit in proposal.edits]
         return Trial(proposal.before, proposal.after, edits, proposal.runs)
 
     def _sides_of(self, change: Change) -> tuple[Structures, Group, Group]:

@@ -14,6 +14,7 @@ IMPOSSIBLE_TIME = "its time is under a nanosecond or over an hour, which no kern
 NO_TIME = "its time is not a positive number"
 COMMUNICATION = "communication, whose time includes waiting for other devices"
 VIEWS_ALONE = "it holds only views, which run no kernel"
+UNPRICED = "it was timed under a mark that the features do not show"
 _SHOWN_RANGES = 12
 
 

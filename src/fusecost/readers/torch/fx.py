@@ -71,6 +71,11 @@ def read_fx(graph: fx.Graph, name: str, resolve: Resolve = hint) -> Graph:
     return build_graph(name, tensors, nodes, outputs)
 
 
+def tensor_name(node: fx.Node) -> str:
+    """What `read_fx` calls the node's value."""
+    return f"{node.args[0]}:{node.args[1]}" if node.target is operator.getitem else node.name
+
+
 def with_sources(ours: Graph, graph: fx.Graph) -> Graph:
     """Each node comes from the innermost line of its trace that is not in PyTorch itself."""
     sources = {}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence, Set
 from typing import Any
 
+from fusecost.compilers.inductor.changes.library import is_replaced, with_whole_calls
 from fusecost.graph.changes.kernels import Kernels
 from fusecost.graph.changes.kinds import Edit, StoringKind
 from fusecost.graph.dataflow import Dataflow, Group, inlined_into
@@ -22,7 +23,8 @@ class Realizing(StoringKind):
     def offers(self, plan: Kernels, node: int, tensor: str) -> bool:
         flow = plan.flow
         is_fixed = node in flow.library_calls or node in flow.unrepeatable or flow.ops[node].form in _UNMARKABLE
-        return not is_fixed and tensor in flow.readers and plan.graph.tensors[tensor].numel > 0
+        is_read = tensor in flow.readers and plan.graph.tensors[tensor].numel > 0
+        return is_read and not is_fixed and not is_replaced(plan, node)
 
     def might_matter(self, plan: Kernels, edit: Edit) -> bool:
         """Where Inductor would inline a value again is not guessed, so only a timing can undo a mark."""
@@ -52,7 +54,8 @@ class Realizing(StoringKind):
                 if name not in flow.results and _is_permuted(plan.graph.tensors[name]):
                     found |= plan.holders[flow.writer[name]] | plan.loaders[name]
         found = {place for place in found if flow.library_calls.isdisjoint(plan.at[place].nodes)}
-        return found if sum(len(plan.at[place].nodes) for place in found) <= MAX_CONTEXT_NODES else set()
+        is_small = sum(len(plan.at[place].nodes) for place in found) <= MAX_CONTEXT_NODES
+        return with_whole_calls(plan, places | found if is_small else places)
 
     def enforce(self, nodes: Sequence[Any]) -> None:
         """On those nodes of an FX graph that have the mark."""

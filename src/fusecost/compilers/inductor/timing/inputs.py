@@ -2,6 +2,7 @@
 
 import torch
 
+from fusecost.compilers.inductor.library.attributes import called_op
 from fusecost.graph.dtypes import is_floating
 from fusecost.graph.ops.call import Call
 from fusecost.graph.ops.dialect import call_of
@@ -9,6 +10,7 @@ from fusecost.graph.ops.kinds import Form
 from fusecost.graph.types import Graph, Tensor, row_major
 
 _KEEP_VALUES = frozenset({"cast", "copy", "concat", "where", "maximum", "minimum", "clamp"})
+_UP_TO_ONE = ("logit", "asin", "acos", "atanh", "erfinv")  # beyond it, ATen's kernels take a very slow path
 
 
 def input_names(graph: Graph) -> list[str]:
@@ -27,15 +29,16 @@ def empty_like(tensor: Tensor, device: str) -> torch.Tensor:
 
 
 def make_inputs(graph: Graph, device: str) -> list[torch.Tensor]:
-    """Floats from 0.1 to 2 keep every op off its slow paths. Indices are spread over all that they may pick."""
+    """Floats from 0.1 to 2 keep most ops off their slow paths. Indices are spread over all that they may pick."""
     limits, inputs = index_limits(graph), []
+    span = 0.8 if any(called_op(node) in _UP_TO_ONE for node in graph.nodes) else 1.9
     for name in input_names(graph):
         tensor = graph.tensors[name]
         dtype, size = dtype_of(tensor), (tensor.extent,)
         if dtype is torch.bool:
             values = torch.rand(size, device=device) > 0.3
         elif dtype.is_floating_point or dtype.is_complex:
-            values = torch.rand(size, device=device) * 1.9 + 0.1
+            values = torch.rand(size, device=device) * span + 0.1
         elif name in limits:
             values = torch.randint(min(limits[name], torch.iinfo(dtype).max), size, device=device)
         else:

@@ -9,6 +9,9 @@ from torch._inductor.decomposition import select_decomp_table
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from fusecost.compilers.inductor.changes.library import Library
+from fusecost.compilers.inductor.library.attributes import CALL, operands_of, writers_in
+from fusecost.compilers.inductor.library.calls import LIBRARY_CALL
 from fusecost.compilers.inductor.markers import marked
 from fusecost.compilers.inductor.timing.aten_calls import run_aten
 from fusecost.compilers.inductor.timing.inputs import dtype_of, empty_like, index_limits, input_names
@@ -53,8 +56,16 @@ def _evaluate(graph: Graph, inputs: dict[str, Any], device: str) -> dict[str, An
         results = result if isinstance(result, list | tuple) else [result]
         values.update((name, value) for name, value in zip(node.outputs, results) if name)
         for name in graph.marks.keys() & node.outputs:
-            values[name] = marked(values[name], graph.marks[name])
+            is_call = graph.marks[name] == Library.name
+            values[name] = _library_call(graph, call, values) if is_call else marked(values[name], graph.marks[name])
     return values
+
+
+def _library_call(graph: Graph, call: Call, values: dict[str, Any]) -> Any:
+    """The nodes that it replaces are then dead."""
+    if CALL not in call.node.attrs or not (operands := operands_of(call.node, writers_in(graph))):
+        raise call.error("it has the mark 'library', but the graph does not say which call would replace it")
+    return LIBRARY_CALL([values[name] for name in operands], call.node.attrs[CALL])
 
 
 def _run_function(call: Call, operands: list[Any], device: str) -> list[Any]:
