@@ -169,7 +169,7 @@ class Encoder:
             return None
         written, defined = len(self.numbers), self._tensor_count
         if call.node.bodies:
-            if op is _CONTROL_FLOW:
+            if op is _CONTROL_FLOW and BY_LIBRARY not in call.node.attrs:
                 self.numbers += OPAQUE_BODY, self._node
             return BodyWriter(self).write(call)
         if op is _CONTROL_FLOW:  # a boundary, which does no work

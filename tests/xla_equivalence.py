@@ -1,4 +1,4 @@
-"""Checks that splitting fusions at random changes no result: `python tests/xla_equivalence.py FIRST_SEED COUNT`.
+"""Checks that random splits and whole loops change no result: `python tests/xla_equivalence.py FIRST_SEED COUNT`.
 
 XLA is held to AVX, which cannot fuse a multiply with an add, so results must be the same bit for bit.
 New kernels are shared out in random numbers of parts, and half of the programs use the old emitter, where JAX has it.
@@ -18,6 +18,7 @@ from jax.extend import xla
 from random_jax import RandomProgram
 
 from fusecost.compilers.xla import lowering
+from fusecost.compilers.xla.changes.whole import every_loop_whole
 from fusecost.compilers.xla.hook import Choice, Pass
 from fusecost.graph.changes.splitting import may_store
 from fusecost.graph.dataflow import dataflow_of
@@ -38,6 +39,10 @@ class RandomSplits:
         chosen = [number for number in inlined if may_store(flow, number) and self._rng.random() < share]
         self._counts["stored values"] += len(chosen)
         return Choice({flow.nodes[number].outputs[0]: "cut" for number in chosen}, gain_us=1e9)
+
+    def whole_loops(self, graph):
+        share = self._rng.choice([0, 0.5, 1])
+        return Choice({name: mark for name, mark in every_loop_whole(graph).items() if self._rng.random() < share}, 1e9)
 
     def parts(self, graph, kernel):
         [tensor] = kernel.writes
@@ -69,10 +74,10 @@ def check(seeds):
         splits = RandomSplits(seed, counts)
         stock, _ = run(program, options)
         with patch.object(lowering, "parts", splits.parts):
-            ours, text = run(program, options, Pass(splits).rewrite)
-        if "_stored" in text:
+            ours, text = run(program, options, Pass(splits, choose_whiles=splits.whole_loops).rewrite)
+        if "_stored" in text or "whole_loop" in text:
             kinds = {"loops": " while(", "branches": " conditional(", "updates": " dynamic-update-slice("}
-            kinds["control edges"] = "control-predecessors"
+            kinds |= {"control edges": "control-predecessors", "whole loops": "whole_loop"}
             counts["with donation"] += bool(program.donated)
             counts["with the old emitter"] += bool(options)
             counts["with several parts"] += bool(re.search(r"_stored = .*outer_dimension_partitions", text))

@@ -59,7 +59,7 @@ def check(seeds):
         loops = RandomLoops(seed, counts)
         stock, stock_text = run(program, options)
         with patch.object(lowering, "parts", loops.parts):
-            ours, text = run(program, options, Pass(loops).rewrite)
+            ours, text = run(program, options, Pass(loops, choose_whiles=loops.whole_loops).rewrite)
         exact = stock if has_control_flow else in_float64(program)
         if text.count("__ynn_fusion") < stock_text.count("__ynn_fusion"):
             kinds = {

@@ -17,10 +17,10 @@ from time import monotonic
 import jax
 from variants import Variants
 
-from fusecost.compilers.xla.changes.whole import WHOLE
+from fusecost.compilers.xla.changes.whole import WHOLE, every_loop_whole
 from fusecost.compilers.xla.hook import Choice, Pass
 from fusecost.compilers.xla.timer import METHOD, XlaTimer
-from fusecost.graph.types import ALREADY_WHOLE, Graph
+from fusecost.graph.types import Graph
 from fusecost.measure.recording import Recording
 from fusecost.measure.turns import Run, seconds_of, take_turns
 from fusecost.readers.graph_json import graph_to_json
@@ -50,7 +50,7 @@ def pair_of(seed: int) -> TimedPair | None:
     arguments = jax.device_put(program.arrays)
 
     def every_loop(graph: Graph) -> Choice:
-        marks = {node.name: WHOLE for node in graph.nodes if ALREADY_WHOLE not in node.attrs}
+        marks = every_loop_whole(graph)
         graphs.extend([graph, replace(graph, marks=marks)])
         return Choice(marks, inf)
 

@@ -52,7 +52,11 @@ _TOPICS = {
         "its arithmetic overlaps better",
         "its arithmetic would be slower in one loop",
     ),
-    "library": (r"(library|cube)\..*", "the library's call is cheaper", "the library's call would be dearer"),
+    "library": (
+        r"(library|library_fusion|cube)\..*",
+        "the library's call is cheaper",
+        "the library's call would be dearer",
+    ),
     "launches": (
         r"calls|kernels.*|arguments|allocations",
         "it is one call, not several",

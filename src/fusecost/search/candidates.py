@@ -39,7 +39,7 @@ def check_candidate(candidate: object) -> None:
         if "nodes" not in candidate:
             raise InputError("only a candidate with 'nodes' takes 'marks'")
         if not isinstance(marks, Mapping) or not all(mark in MARKS for mark in marks.values()):
-            raise InputError(f"'marks' must map tensor names to 'inline', 'store' or 'cut', not {show(marks)}")
+            raise InputError(f"'marks' must map tensor names to one of {', '.join(MARKS)}, not {show(marks)}")
     if (writes := candidate.get("writes")) is not None:
         if "nodes" not in candidate:
             raise InputError("only a candidate with 'nodes' takes 'writes'")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fusecost.graph.dataflow import Dataflow, Group, dataflow_of
 from fusecost.graph.ops.dialect import is_boundary
 from fusecost.graph.ops.table import UNKNOWN
-from fusecost.graph.types import Graph
+from fusecost.graph.types import BY_LIBRARY, Graph
 from fusecost.model.notes import NoteReason, joined_text
 from fusecost.model.scorer import BACKED, Estimate
 from fusecost.model.timed_range import in_words
@@ -42,7 +42,8 @@ def plan_warnings(graph: Graph, groups: Sequence[Group], estimates: Sequence[Est
 
 def unplanned_nodes(flow: Dataflow) -> set[int]:
     """Those that run a body as a whole. A body of plain loops that defines an op fuses as any other op does."""
-    return {number for number in flow.library_calls if flow.nodes[number].bodies}
+    nodes = [(number, flow.nodes[number]) for number in flow.library_calls]
+    return {number for number, node in nodes if node.bodies and BY_LIBRARY not in node.attrs}
 
 
 def backed_text(share: float) -> str:

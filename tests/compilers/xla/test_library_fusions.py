@@ -1,5 +1,6 @@
 """Loops in place of the fusions that XLA hands to its library."""
 
+from dataclasses import replace
 from math import inf
 from types import SimpleNamespace
 
@@ -118,6 +119,27 @@ def test_a_library_fusion_is_split_only_as_a_loop():
     proto, _ = seen_by_the_hook(kernel_sums, uniform(64, 64, 3))
     with pytest.raises(UnsafePlanError, match="which a library runs"):
         Pass(lambda _: Choice({plan.result(cut.node): "cut"}, inf)).rewrite(proto)
+
+
+def distances(first, second):
+    return jnp.square(first[:, None] - second).sum(-1)
+
+
+def test_the_model_makes_a_loop_over_short_rows_and_not_over_long_ones():
+    for length, expected in [(3, ["loop"]), (512, [])]:
+        graph = graph_seen(distances, uniform(256, length), uniform(200, length))
+        groups = fusecost.plan(graph, "xla-cpu", strategy="amend").groups
+        assert [mark for group in groups for mark in group.marks.values()] == expected
+
+
+def test_a_file_of_hlo_gets_the_price_and_the_mark_that_the_pass_does(tmp_path):
+    given = uniform(256, 3), uniform(200, 3)
+    (path := tmp_path / "module.hlo").write_text(jax.jit(distances).lower(*given).compile().as_text())
+    of_file = fusecost.plan(fusecost.load_graph(path), "xla-cpu", strategy="amend")
+    of_pass = fusecost.plan(replace(graph_seen(distances, *given), threads=1), "xla-cpu", strategy="amend")
+    [group] = [group for group in of_file.groups if group.marks]
+    assert (list(group.marks.values()), group.basis, group.unplanned) == (["loop"], "learned", False)
+    assert of_file.compiler_us == pytest.approx(of_pass.compiler_us, rel=0.3)
 
 
 def test_random_loops_in_random_programs_are_as_accurate():

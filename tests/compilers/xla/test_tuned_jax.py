@@ -10,6 +10,8 @@ from recorded_trials import recorded_race
 import fusecost.jax
 from fusecost.measure.tuning import racing
 from fusecost.measure.tuning.confirmed import Confirmed
+from fusecost.search.own_plan import own_plan
+from fusecost.support.user_cache import cache_folder
 
 jax = pytest.importorskip("jax")
 
@@ -18,6 +20,7 @@ from test_jax import DONATES, assert_same, diffuse  # noqa: E402
 
 from fusecost.compilers.xla import versions  # noqa: E402
 
+TARGET = fusecost.load_model("xla-cpu").target
 FIELD = np.random.default_rng(0).normal(size=(256, 256)).astype(np.float32)
 
 
@@ -57,7 +60,7 @@ def test_a_tuned_function_is_called_as_the_plain_one_is(recorded):
     fast = fusecost.jax.tune(diffuse, FIELD)
     jax.clear_caches()
     assert is_split(fast, FIELD)
-    assert not is_split(fast, FIELD[:128])
+    assert is_split(fast, FIELD[:128])  # by the model
     assert not is_split(jax.jit(diffuse), FIELD)
     assert_same((fast(field=FIELD), fast(FIELD[:128])), (diffuse(FIELD), diffuse(FIELD[:128])))
     assert_same(*(jax.grad(lambda field, f=f: f(field).sum())(FIELD[:8]) for f in (fast, diffuse)))
@@ -83,16 +86,66 @@ def test_static_and_donated_arguments_stay_so_and_tuning_deletes_none(recorded):
 
 
 @pytest.mark.parametrize("call_back", [jax.debug.callback, lambda note, value: jax.pure_callback(note, value, value)])
-def test_a_function_with_callbacks_is_not_run(recorded, caplog, call_back):
+def test_a_function_with_callbacks_is_not_run_and_gets_the_models_plan(recorded, caplog, call_back):
     calls = []
 
     def noisy(field):
         return diffuse(field), call_back(lambda value: calls.append(value) or value, field[0, 0])
 
-    fusecost.jax.tune(noisy, FIELD)
+    assert is_split(fusecost.jax.tune(noisy, FIELD), FIELD)
     jax.effects_barrier()
     assert not calls
     assert "side effects" in caplog.text
+
+
+def speedups(monkeypatch, *figures):
+    """The races end in these, in turn."""
+    ends = iter(figures)
+
+    def race(stock, ours, same_results):
+        speedup = next(ends)
+        return racing.Comparison(speedup, 1, speedup, 0.99 * speedup, 1.01 * speedup, same_results)
+
+    monkeypatch.setattr(versions, "race", race)
+    return ends
+
+
+def text_of(function, *arguments):
+    return function.lower(*arguments).compile().as_text()
+
+
+def row_sums(field):
+    return jnp.cos(field).sum(1), field @ field.T
+
+
+def test_xlas_own_loops_are_raced_and_kept_for_the_tuned_shape_alone(recorded, monkeypatch, capsys):
+    monkeypatch.setattr("fusecost.compilers.planner.Planner.plan", lambda self, read: None)
+    monkeypatch.setattr("fusecost.measure.tuning.tuner.amended_plan", lambda task, _: own_plan(task.graph, TARGET))
+    left = speedups(monkeypatch, 2)
+    for _ in range(2):  # the second is recalled
+        fast = fusecost.jax.tune(row_sums, FIELD, report=True)
+        jax.clear_caches()
+        assert [text_of(fast, each).count("__ynn_fusion") for each in (FIELD, FIELD[:128])] == [1, 2]
+        assert "had XLA make loops" in capsys.readouterr().err
+    assert not list(left)
+    np.testing.assert_allclose(fast(FIELD)[0], row_sums(FIELD)[0], rtol=1e-5)
+
+
+def test_xlas_own_loops_are_not_tried_where_they_could_compute_something_else(recorded, monkeypatch):
+    monkeypatch.setattr("fusecost.compilers.xla.own_loops.ALIKE", frozenset({"reduce.add"}))
+    speedups(monkeypatch, 1, 1)
+    fusecost.jax.tune(row_sums, FIELD)
+    assert not any('"*"' in path.read_text() for path in cache_folder().glob("tuned/*"))
+
+
+@pytest.mark.skipif(jax.__version_info__ >= (0, 12), reason="XLA makes these loops whole itself")
+@pytest.mark.parametrize("speedup", [0.5, 2])
+def test_whole_loops_are_raced_whatever_the_model_says(recorded, monkeypatch, speedup):
+    def relax(field):
+        return jax.lax.fori_loop(0, 5, lambda _, state: jnp.tanh(state), field)
+
+    speedups(monkeypatch, speedup)
+    assert ("whole_loop" in text_of(fusecost.jax.tune(relax, FIELD), FIELD)) == (speedup > 1)
 
 
 def test_a_jitted_method_keeps_its_object(recorded):

@@ -11,7 +11,7 @@ from fusecost.graph.ops.dialect import find_op
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.types import BY_LIBRARY, IN_LIBRARY, MOST_RUNS, Block, Graph
 from fusecost.readers.hlo import text
-from fusecost.readers.hlo.dialect import PREFIX
+from fusecost.readers.hlo.dialect import LIBRARY_NAME, PREFIX
 from fusecost.readers.hlo.nodes import NodeMaker, Scope, Value, leaves
 from fusecost.readers.hlo.shapes import parse_shape
 from fusecost.readers.hlo.trips import known_trips
@@ -33,7 +33,7 @@ def splittable(module: Message) -> set[str]:
 def library_fusions(module: Message) -> set[str]:
     """The same for the fusions that YNNPACK runs."""
     fusions = [fusion for fusion, _ in _plain_fusions(module) if fusion.fusion_kind == "kCustom"]
-    return {fusion.name for fusion in fusions if b"__ynn_fusion" in fusion.backend_config}
+    return {fusion.name for fusion in fusions if LIBRARY_NAME.encode() in fusion.backend_config}
 
 
 def _plain_fusions(module: Message) -> Iterator[tuple[Message, int]]:

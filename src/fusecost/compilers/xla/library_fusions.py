@@ -23,13 +23,13 @@ ALIKE = frozenset(
 EXTREMA = frozenset({"maximum", "minimum", "reduce.maximum", "reduce.minimum"})
 
 
-def fits_a_loop(graph: Graph, node: Node) -> bool:
+def fits_a_loop(graph: Graph, node: Node, release: str) -> bool:
     opcode, dtypes = node.op.removeprefix(PREFIX), {graph.tensors[name].dtype for name in node.inputs + node.outputs}
     if dtypes not in ({"float32"}, {"float64"}):
         return False
     if opcode in EXTREMA:
-        return tuple(map(int, re.findall(r"\d{1,9}", graph.compiler_version))) >= KEEPS_NAN_FROM
-    return opcode in ALIKE and (is_widened(graph, node) or not _is_long_sum(graph, node))
+        return tuple(map(int, re.findall(r"\d{1,9}", release))) >= KEEPS_NAN_FROM
+    return opcode in ALIKE and (dtypes == {"float32"} or not _is_long_sum(graph, node))
 
 
 def is_widened(graph: Graph, node: Node) -> bool:
@@ -50,4 +50,5 @@ def is_run_by_library(plan: Kernels, kernel: Group) -> bool:
 
 def is_whole(plan: Kernels, kernel: Group) -> bool:
     """Whether the kernel of a library fusion's root has all of that fusion."""
-    return len(kernel.nodes) == len(plan.graph.fused.get(plan.flow.nodes[kernel.nodes[-1]].name, ()))
+    root = plan.flow.nodes[kernel.nodes[-1]]
+    return bool(root.bodies) or len(kernel.nodes) == len(plan.graph.fused.get(root.name, ()))

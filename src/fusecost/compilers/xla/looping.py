@@ -3,11 +3,9 @@
 from collections.abc import Container, Iterator, Mapping
 from itertools import count
 
-from fusecost.compilers.xla.protos import LOCAL_BITS, Computation, Instruction, Message
+from fusecost.compilers.xla.protos import FLOAT64, LOCAL_BITS, Computation, Instruction, Message
 from fusecost.compilers.xla.rewriting import share_out
 from fusecost.readers.hlo.nodes import Scope
-
-_FLOAT64 = 12  # in xla_data.proto
 
 
 def make_loops(module: Message, scopes: Mapping[str, Scope], parts: Mapping[str, int], wide: Container[str]) -> None:
@@ -36,7 +34,7 @@ def _wide_addition(number: int) -> Message:
     addition.instructions.add(name=f"second.{number}", opcode="parameter", id=second, parameter_number=1)
     addition.instructions.add(name=f"total.{number}", opcode="add", id=total, operand_ids=[first, second])
     for instruction in addition.instructions:
-        instruction.shape.element_type = _FLOAT64
+        instruction.shape.element_type = FLOAT64
         instruction.shape.layout.SetInParent()
     addition.root_id = total
     return addition
@@ -66,5 +64,5 @@ def _conversion(like: Message, operand: int) -> Message:
 def _widened(instruction: Message, ids: Iterator[int]) -> Message:
     instruction.id = next(ids)
     instruction.name = f"{instruction.name}_wide{instruction.id}"
-    instruction.shape.element_type = _FLOAT64
+    instruction.shape.element_type = FLOAT64
     return instruction

@@ -55,6 +55,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
     },
 }
 LOCAL_BITS = 32  # of an instruction's id; the rest is its computation's
+FLOAT32, FLOAT64 = 11, 12  # among the types of xla_data.proto
 _PACKAGE = "fusecost.hlo"
 CONTROL = frozenset({"while", "conditional", "call"})  # the opcodes whose computations run kernels
 

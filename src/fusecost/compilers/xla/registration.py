@@ -4,7 +4,7 @@ For any registered hook, XLA copies each module three times, and fails on one of
 can decline. So each compile passes through here first, while its module is still JAX's own.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from math import prod
@@ -13,6 +13,7 @@ from typing import Any
 
 import jax
 from jax._src import compiler
+from jax._src.lib import xla_client
 from jaxlib import _xla  # the public function that registers would start JAX's backends, which may yet be configured
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
@@ -25,10 +26,14 @@ _NAME, _BEFORE_SCHEDULING = "fusecost", 0
 
 class Registration:
     def __init__(
-        self, hook: Callable[[bytes], bytes | None], is_wanted_for: Callable[[str], bool], missed: Callable[[], None]
+        self,
+        hook: Callable[[bytes], bytes | None],
+        is_wanted_for: Callable[[str], bool],
+        options_for: Callable[[str, ir.Module], Mapping[str, str]],
+        missed: Callable[[], None],
     ) -> None:
-        """`is_wanted_for` is given a module's name. `missed` hears of each compile that may have missed the hook."""
-        self._hook, self._is_wanted_for, self._missed = hook, is_wanted_for, missed
+        """The two in the middle get a module's name. `missed` hears of each compile that may have missed the hook."""
+        self._hook, self._is_wanted_for, self._options_for, self._missed = hook, is_wanted_for, options_for, missed
         self._lock = Lock()
         self._is_standing = self._is_registered = False
         self._hooked_compiles = self._unhooked_compiles = 0  # that are under way
@@ -52,7 +57,11 @@ class Registration:
         build = partial(theirs, backend, module, *rest, **named)
         if backend.platform != "cpu":
             return build()
-        is_wanted = self._is_wanted_for(ir.StringAttr(module.operation.attributes["sym_name"]).value)
+        name = ir.StringAttr(module.operation.attributes["sym_name"]).value
+        is_wanted = self._is_wanted_for(name)
+        if ours := self._options_for(name, module):
+            [options] = [each for each in (*rest, *named.values()) if isinstance(each, xla_client.CompileOptions)]
+            options.env_option_overrides = [*options.env_option_overrides, *ours.items()]
         if constant_bytes(module) <= MOST_CONSTANT_BYTES:
             return self._with_hook(build) if is_wanted else build()
         if is_wanted:

@@ -3,12 +3,13 @@
 import atexit
 import re
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from threading import Lock, Timer, get_ident
 from time import sleep
+from typing import Any
 from weakref import finalize
 
 import jax
@@ -22,6 +23,7 @@ OLDEST, FIRST_UNKNOWN = (0, 10, 2), (0, 13)
 _RETURN_SECONDS = 0.05  # that the hook gets to return in
 
 Rewrite = Callable[[bytes], bytes | None]
+OptionsFor = Callable[[Any], Mapping[str, str]]  # XLA's options for a module of StableHLO, besides the caller's
 
 
 class _Hook:
@@ -32,11 +34,11 @@ class _Hook:
         from fusecost.compilers.xla.registration import Registration
 
         self._rewrite: Rewrite | None = None
-        self.apart: dict[str, Rewrite] = {}  # by the name of a module, what it gets instead
+        self.apart: dict[str, tuple[Rewrite, OptionsFor]] = {}  # by the name of a module, what it gets instead
         self._cache = CacheGuard()
         self._cache.install()
         self._threads_inside: set[int] = set()
-        self._registration = Registration(self, self._is_wanted_for, missed=self._cache.upset)
+        self._registration = Registration(self, self._is_wanted_for, self._options_for, missed=self._cache.upset)
         self._registration.install()
         atexit.register(self._wait_for_threads)
 
@@ -58,13 +60,16 @@ class _Hook:
     def _is_wanted_for(self, name: str) -> bool:
         return self._rewrite is not None or name in self.apart
 
+    def _options_for(self, name: str, module: Any) -> Mapping[str, str]:
+        return own[1](module) if (own := self.apart.get(name)) else {}
+
     def __call__(self, proto: bytes) -> bytes | None:
         rewrite = self._rewrite
         self._threads_inside.add(get_ident())
         try:
             if self.apart and (own := self.apart.get(_name_of(proto))):
                 self._cache.upset()  # its name never comes again, so storing it would be of no use
-                return own(proto)
+                return own[0](proto)
             return rewrite(proto) if rewrite else None
         except KeyboardInterrupt:  # XLA would make an error of its own of it, so it comes again once we are out
             Timer(_RETURN_SECONDS, send_to_self, (signal.SIGINT,)).start()
@@ -114,11 +119,11 @@ def hooked() -> _Hook | None:
         return None
 
 
-def rewrite_apart(function: Callable[..., object], rewrite: Rewrite) -> None:
+def rewrite_apart(function: Callable[..., object], rewrite: Rewrite, options: OptionsFor) -> None:
     """For the modules that are named after this function, as long as it lives."""
     if hook := hooked():
         name = f"jit_{function.__name__}"
-        hook.apart[name] = rewrite
+        hook.apart[name] = rewrite, options
         finalize(function, hook.apart.pop, name)
 
 

@@ -2,79 +2,98 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 
 from fusecost.compilers.planner import Planner, code_digest
-from fusecost.compilers.xla.hook import Choice, Pass, available_threads
+from fusecost.compilers.xla import own_loops
+from fusecost.compilers.xla.changes.whole import WHOLE, every_loop_whole
+from fusecost.compilers.xla.hook import available_threads, planned_pass
+from fusecost.compilers.xla.pinned import OWN_LOOPS, PinnedPlan
 from fusecost.compilers.xla.registration import MOST_CONSTANT_BYTES, constant_bytes
 from fusecost.compilers.xla.versions import contest, version_of
-from fusecost.graph.types import Graph, Marks
-from fusecost.measure.tuning.records import digest_of
-from fusecost.readers.graph_json import graph_to_json
+from fusecost.graph.types import Marks
+from fusecost.measure.tuning.records import Tuned
+from fusecost.measure.tuning.tuner import Finalist
 from fusecost.support.warning import warn_once
 
 _CALLBACK = re.compile(r"custom_call @\w*callback")
-
-
-class _FixedMarks:
-    """They hold for the first graph that is seen. Arguments of other shapes give another, which is left alone."""
-
-    def __init__(self, marks: Marks) -> None:
-        self.graph: Graph | None = None
-        self._marks, self._digest = marks, ""
-
-    def __call__(self, graph: Graph) -> Choice:
-        digest = digest_of(graph_to_json(replace(graph, name="", sources={})))
-        if not self._digest:
-            self.graph, self._digest = graph, digest
-        return Choice(self._marks if digest == self._digest else {}, gain_us=inf)
-
-
-class _Compiled(NamedTuple):
-    function: Any
-    graph: Graph | None  # of its loop fusions, if any could be split
-
-
-def compiled_under(marks: Marks, function: Any, arguments: Sequence[Any], source_lines: bool = False) -> _Compiled:
-    fixed = _FixedMarks(marks)
-    version = version_of(function, Pass(fixed, source_lines).rewrite)
-    version.lower(*arguments).compile()
-    graph, fixed.graph = fixed.graph, None
-    return _Compiled(version, graph)
+_OWN_LOOPS_NOTE = "fusecost had XLA make loops of a module's reductions, in place of its library's kernels"
 
 
 def tuned_function(planner: Planner, seconds: float, function: Any, arguments: Sequence[Any]) -> Any:
     tuner = planner.tuner(seconds, available_threads())
-    stock = version_of(function, lambda _: None)
-    traced = stock.trace(*arguments)
+    untuned = version_of(function, planned_pass(planner).rewrite)
+    traced = untuned.trace(*arguments)
     lowered = traced.lower()
     if constant_bytes(lowered.compiler_ir()) > MOST_CONSTANT_BYTES:  # its compile warns of that
-        return stock
-    text = lowered.as_text().replace(stock.__name__, "")
+        return untuned
+    text = lowered.as_text().replace(untuned.__name__, "")
     if traced.jaxpr.effects or _CALLBACK.search(text):
-        warn_once("fusecost cannot tune a function with callbacks or side effects, so XLA's own fusion stands")
-        return stock
-    machine = jax.__version__, os.environ.get("XLA_FLAGS", ""), repr(function._jit_info.compiler_options_kvs)
-    key = tuner.key(text, machine, code_digest())
+        warn_once("fusecost cannot tune a function with callbacks or side effects, so it gets the model's plan")
+        return untuned
+    settings = os.environ.get("XLA_FLAGS", ""), repr(function._jit_info.compiler_options_kvs)
+    key = tuner.key(text, jax.__version__, settings, code_digest())
+    versions = _Versions(planner, function, arguments, may_set_option=own_loops.OPTION not in str(settings))
     tuned = tuner.recall(key)
-    best = compiled_under(tuned.marks if tuned else {}, function, arguments, planner.reports)
-    if (graph := best.graph) is None:
-        return best.function
     if not (tuned and tuned.is_settled):
-        tuned = tuner.search(key, graph)
-        if tuned.finalist:
-            try:
-                ours = compiled_under(tuned.finalist, function, arguments)
-            except Exception as error:
-                tuner.give_up(key, tuned, repr(error))
-                return best.function
-            tuned = tuner.confirm(key, tuned, partial(contest, best.function, ours.function, arguments))
-            best = ours if tuned.marks else best
-    planner.tell(graph, tuned.marks, tuned)
-    return best.function
+        stock, _ = versions.under({})
+        tuned = tuner.search(key, stock.fusions.graph) if stock.fusions.graph else Tuned({}, {}, None)
+        tuned = tuner.choose(key, tuned, versions.finalists(tuned.finalist))
+    plan, fastest = versions.under(tuned.marks)
+    _tell(planner, plan, tuned)
+    return fastest
+
+
+class _Versions:
+    """Of one function, each compiled once."""
+
+    def __init__(self, planner: Planner, function: Any, arguments: Sequence[Any], may_set_option: bool) -> None:
+        self._planner, self._function, self._arguments = planner, function, arguments
+        self._may_set_option = may_set_option
+        self._compiled: dict[frozenset[tuple[str, str]], tuple[PinnedPlan, Any]] = {}
+
+    def under(self, marks: Marks) -> tuple[PinnedPlan, Any]:
+        if known := self._compiled.get(frozenset(marks.items())):
+            return known
+        whiles = {name: mark for name, mark in marks.items() if mark == WHOLE}
+        fusions = {name: mark for name, mark in marks.items() if name not in whiles and name not in OWN_LOOPS}
+        return self._compile(fusions, whiles, has_own_loops=OWN_LOOPS.keys() <= marks.keys())
+
+    def finalists(self, searched: Marks) -> Iterator[Finalist]:
+        """No kernel's timing tells what a whole loop or XLA's option gains, so whole programs are raced for those."""
+        stock, _ = self.under({})
+        plan = self._compile(searched, None)[0] if searched or stock.whiles.graph else stock
+        yield self._finalist(plan.marks)
+        if plan.whiles.graph:
+            yield self._finalist({**searched, **every_loop_whole(plan.whiles.graph)})
+            yield self._finalist(searched)
+        if self._may_set_option and stock.library_use and stock.library_use.may_become_loops:
+            plan, _ = self._compile(None, None, has_own_loops=True)
+            if plan.library_use and plan.library_use.products == stock.library_use.products:
+                yield self._finalist(plan.marks)
+
+    def _compile(
+        self, fusions: Marks | None, whiles: Marks | None, has_own_loops: bool = False
+    ) -> tuple[PinnedPlan, Any]:
+        plan = PinnedPlan(self._planner, fusions, whiles, has_own_loops)
+        version = plan.compile(self._function, self._arguments)
+        return self._compiled.setdefault(frozenset(plan.marks.items()), (plan, version))
+
+    def _finalist(self, marks: Marks) -> Finalist:
+        return Finalist(marks, partial(contest, self.under({})[1], self.under(marks)[1], self._arguments))
+
+
+def _tell(planner: Planner, plan: PinnedPlan, tuned: Tuned) -> None:
+    """The verdict of the race comes last."""
+    note = _OWN_LOOPS_NOTE if plan.has_own_loops else ""
+    choices = [(choice.graph, choice.marks) for choice in (plan.fusions, plan.whiles) if choice.graph]
+    for graph, marks in choices[:-1]:
+        planner.tell(graph, marks, replace(tuned, comparison=None), note)
+        note = ""
+    for graph, marks in choices[-1:]:
+        planner.tell(graph, marks, tuned, note)

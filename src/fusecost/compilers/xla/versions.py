@@ -9,7 +9,7 @@ import jax
 from fusecost.compilers.planner import Planner
 from fusecost.compilers.xla.agreement import agree
 from fusecost.compilers.xla.calls import Calls
-from fusecost.compilers.xla.switch import Rewrite, rewrite_apart
+from fusecost.compilers.xla.switch import OptionsFor, Rewrite, rewrite_apart
 from fusecost.measure.tuning.racing import Comparison, race
 
 _PREFIX = "fusecost_version_"
@@ -21,7 +21,7 @@ def jitted(function: Callable[..., Any]) -> Any:
     return function if is_jitted else jax.jit(function)
 
 
-def version_of(function: Any, rewrite: Rewrite) -> Any:
+def version_of(function: Any, rewrite: Rewrite, options: OptionsFor = lambda _: {}) -> Any:
     """A jitted function like this one, whose modules get this rewrite, whether or not the pass is enabled."""
     from jax._src.pjit import _cpp_pjit
 
@@ -31,7 +31,7 @@ def version_of(function: Any, rewrite: Rewrite) -> Any:
     # The hook tells its modules from all others by their name.
     version.__name__ = f"{_PREFIX}{os.urandom(6).hex()}"
     version.__doc__ = function.__doc__
-    rewrite_apart(version, rewrite)
+    rewrite_apart(version, rewrite, options)
     return _cpp_pjit(version, function._jit_info._replace(fun_sourceinfo=version.__name__))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping
 from itertools import count
 
 from fusecost.compilers.xla.library_fusions import LONGEST_PLAIN_SUM
-from fusecost.compilers.xla.protos import CONTROL, LOCAL_BITS, Computation, Instruction, Message
+from fusecost.compilers.xla.protos import CONTROL, FLOAT32, FLOAT64, LOCAL_BITS, Computation, Instruction, Message
 from fusecost.compilers.xla.tally import contracted_length
 
 # A test runs each of these both ways, on the numbers where routines differ.
@@ -26,7 +26,7 @@ _ONLY_MOVING = frozenset(
 )
 _ALLOWED = COMPUTED_ALIKE | _ONLY_MOVING
 # In xla_data.proto: booleans, integers of 8 to 64 bits, float32, float64 and tuples.
-_ALLOWED_TYPES = frozenset({*range(1, 10), 11, 12, 13})
+_ALLOWED_TYPES = frozenset({*range(1, 10), FLOAT32, FLOAT64, 13})
 _ATTRIBUTE = "xla_cpu_small_call"
 
 

@@ -74,6 +74,11 @@ def save(key: str, tuned: Tuned) -> None:
         write_whole(_path(key), json_text(stored).encode())
 
 
+def forget(key: str) -> None:
+    with if_possible():
+        _path(key).unlink(missing_ok=True)
+
+
 def cached_recording(target: dict[str, Any]) -> Recording:
     """Each compiler, device and count of threads has a data set of its own."""
     machine = digest_of([target.get(key) for key in ("compiler", "device", "threads")])[:8]

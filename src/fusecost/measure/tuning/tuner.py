@@ -1,9 +1,10 @@
 """Tuning as a backend uses it: recall a graph's result, or else search, and confirm the finalist on the whole graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import replace
 from math import inf
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -25,6 +26,11 @@ from fusecost.support.host import cpu_name
 from fusecost.support.warning import warn_once
 
 EVEN_ODDS = 0.5  # the confidence of the model's boldest plan
+
+
+class Finalist(NamedTuple):
+    marks: Marks
+    race: Callable[[], Comparison]  # of the whole program, against the compiler's own plan
 
 
 class Tuner:
@@ -70,6 +76,26 @@ class Tuner:
                 self.give_up(key, tuned, repr(error))
                 return tuned
             records.save(key, tuned)
+            return tuned
+
+    def choose(self, key: str, tuned: Tuned, finalists: Iterable[Finalist]) -> Tuned:
+        """As `confirm`, for the best of several. One that fails to compile or to run ends the list."""
+        with records.measuring_alone():
+            if (theirs := self.recall(key)) and theirs.comparison:
+                return theirs
+            records.forget(key)  # a search that found nothing would count as settled, if this were interrupted
+            raced: list[tuple[Marks, Comparison]] = []
+            try:
+                for marks, race in finalists:
+                    if marks and marks not in [its for its, _ in raced]:
+                        raced.append((marks, race()))
+            except Exception as error:
+                warn_once("fusecost cannot use a tuned plan, so it keeps the best before it", repr(error))
+                tuned = replace(tuned, seconds=self._seconds)
+            marks, comparison = max(raced, key=lambda each: (each[1].wins, each[1].speedup), default=({}, None))
+            tuned = replace(tuned, finalist=marks, comparison=comparison)
+            if tuned.seconds != 0:  # a search that failed is made again
+                records.save(key, tuned)
             return tuned
 
     def give_up(self, key: str, tuned: Tuned, cause: str) -> None:

@@ -15,6 +15,7 @@ PREFIX = "hlo."
 VIEWS = "broadcast bitcast reshape slice transpose"
 FOLDS = ("reduce", "reduce-window")
 IN_PLACE = "in_place"  # an attribute of our own, on an update that overwrites its first input
+LIBRARY_NAME = "__ynn_fusion"  # in the backend config of a fusion that YNNPACK runs
 UPDATES = ("dynamic-update-slice", "scatter")
 
 _BOUNDARIES = "while while.start conditional conditional.start opt-barrier add-dependency after-all"

@@ -3,12 +3,14 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from fusecost.graph.types import MOST_RUNS, Block, Body, Graph, Tensor
+from fusecost.graph.ops.dialect import op_of
+from fusecost.graph.ops.kinds import Form
+from fusecost.graph.types import BY_LIBRARY, MOST_RUNS, Block, Body, Graph, Tensor
 from fusecost.readers.hlo.attributes import parse_attributes
 from fusecost.readers.hlo.calls import callees, result_place, stage_of, synchronous
 from fusecost.readers.hlo.checking import control_predecessors, parameters_of
 from fusecost.readers.hlo.custom_calls import ANNOTATIONS, target_of
-from fusecost.readers.hlo.dialect import IN_PLACE, UPDATES, VIEWS
+from fusecost.readers.hlo.dialect import IN_PLACE, LIBRARY_NAME, UPDATES, VIEWS
 from fusecost.readers.hlo.ledger import Ledger
 from fusecost.readers.hlo.nodes import NodeMaker, Scope, Value, leaves
 from fusecost.readers.hlo.shape_rules import sizes_of
@@ -200,7 +202,14 @@ class Walker:
         arguments, outputs = inner._enter(self._callees(instruction)[0])
         written = list(map(inner._ledger.base, outputs))
         graph = replace(inner._finished(written, set()), name=instruction.name, fused={}, sources={}, compiled_for="")
-        result = self._add(instruction, "fusion", leaves(tuple(operands)), parse_shape(instruction.shape))
+        has_only_loops = all([op_of(node).form is not Form.LIBRARY for node in graph.nodes])
+        is_priced = LIBRARY_NAME in instruction.attributes and has_only_loops and len(written) == 1
+        inputs, shaped, attrs = (
+            leaves(tuple(operands)),
+            parse_shape(instruction.shape),
+            {BY_LIBRARY: 1} if is_priced else {},
+        )
+        result = self._maker.add(instruction.name, "fusion", inputs, shaped, attrs, instruction.metadata)
         self._bodies[self._maker.nodes[-1].name] = Body(graph, tuple(leaves(tuple(arguments))), tuple(written))
         return result
 

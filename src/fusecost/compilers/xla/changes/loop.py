@@ -47,5 +47,10 @@ class LibraryToLoop(MarkKind):
 def _can_be_loop(graph: Graph, tensor: str) -> bool:
     flow = dataflow_of(graph)
     root = flow.nodes[flow.writer[tensor]]
+    if BY_LIBRARY not in root.attrs:
+        return False
+    if root.bodies:  # as a file has it
+        inside = root.bodies[0].graph
+        return all([fits_a_loop(inside, node, graph.compiler_version) for node in dataflow_of(inside).nodes])
     members = flow.named(graph.fused.get(root.name, ()))
-    return BY_LIBRARY in root.attrs and all([fits_a_loop(graph, flow.nodes[number]) for number in members])
+    return all([fits_a_loop(graph, flow.nodes[number], graph.compiler_version) for number in members])

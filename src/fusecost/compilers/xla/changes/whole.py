@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence, Set
 from fusecost.graph.changes.kernels import Kernels
 from fusecost.graph.changes.kinds import Edit, MarkKind
 from fusecost.graph.changes.splitting import Split
-from fusecost.graph.dataflow import Group
-from fusecost.graph.types import ALREADY_WHOLE, TALLY
+from fusecost.graph.dataflow import Dataflow, Group
+from fusecost.graph.types import ALREADY_WHOLE, TALLY, Graph, Marks
 
 WHOLE = "whole"  # the mark
 
@@ -16,6 +16,9 @@ class WholeLoop(MarkKind):
 
     name = WHOLE
     least_kernel_us = Split.least_kernel_us
+
+    def op_name(self, flow: Dataflow, node: int) -> str:
+        return "while"
 
     def offers(self, plan: Kernels, node: int, tensor: str) -> bool:
         return ALREADY_WHOLE not in plan.flow.nodes[node].attrs
@@ -36,6 +39,10 @@ class WholeLoop(MarkKind):
             inside = [node for node in inside if self.offers(plan, node, "") and plan.result(node) not in plan.marks]
             nested += [edit._replace(node=node) for node in inside]
         return super().applied(plan, kernels, [*edits, *nested])
+
+
+def every_loop_whole(graph: Graph) -> Marks:
+    return {node.name: WHOLE for node in graph.nodes if ALREADY_WHOLE not in node.attrs}
 
 
 def _with_nested(plan: Kernels, node: int) -> list[int]:

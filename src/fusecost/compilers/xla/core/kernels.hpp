@@ -36,16 +36,15 @@ class Kernels {
       }
       for (const Read& read : step->reads) {
         OfValue& its = values_[read.value];
-        its.is_stored |= step->form == Form::LIBRARY || is_fold_of_same_node(its.maker, *step);
+        const bool is_apart = is_fold_of_same_node(its.maker, *step) && !is_run_by_library(*step, workspace);
+        its.is_stored |= step->form == Form::LIBRARY || is_apart;
       }
     }
     for (std::size_t at = 0; at < group.steps.size(); ++at) {
       const Step& step = *group.steps[at];
       if (runs_alone(step) || any(step.outputs, [&](auto* value) { return values_[value].is_stored; })) {
         all.push_back(kernel_from(at));
-        all.back().is_library_fusion =
-            workspace.program.nodes[step.node].ends_library_fusion &&
-            any(step.outputs, [&](auto* value) { return workspace.role(value).mark != LOOP; });
+        all.back().is_library_fusion = is_run_by_library(step, workspace);
       }
     }
   }
@@ -67,8 +66,14 @@ class Kernels {
 
   static bool runs_alone(const Step& step) { return step.form == Form::LIBRARY || step.form == Form::SCATTER; }
 
-  // Inside a library's fusion or a composite such as softmax, each fold runs once. Only where several nodes are made
-  // one kernel is a fold inlined into its readers.
+  static bool is_run_by_library(const Step& step, Workspace& workspace) {
+    const Node& node = workspace.program.nodes[step.node];
+    return node.ends_library_fusion &&
+           any(node.offers, [&](auto* value) { return workspace.role(value).mark != LOOP; });
+  }
+
+  // Inside one node, such as a softmax, each fold runs once. Only where several nodes are made one kernel is a fold
+  // inlined into its readers.
   static bool is_fold_of_same_node(const Step* maker, const Step& reader) {
     if (!maker || maker->node != reader.node) return false;
     return maker->form == Form::REDUCE || maker->form == Form::WINDOW || maker->form == Form::SCAN;

@@ -1,0 +1,55 @@
+"""XLA's option that keeps all of a module's reductions from its library, so that it fuses them by its own rules."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import jax
+
+from fusecost.compilers.xla.library_fusions import ALIKE, EXTREMA, KEEPS_NAN_FROM
+from fusecost.compilers.xla.protos import FLOAT32, FLOAT64, Message
+from fusecost.readers.hlo.dialect import LIBRARY_NAME
+
+OPTION = "xla_cpu_experimental_ynn_fusion_type"
+ONLY_PRODUCTS = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
+_PRODUCTS = frozenset({"dot", "convolution"})
+_ONLY_MOVING = frozenset({"parameter", "constant", "broadcast", "bitcast", "reshape", "slice", "transpose"})
+
+
+class LibraryUse(NamedTuple):
+    """What a module hands to the library."""
+
+    products: Counter[bytes]  # by the shape of the result
+    others: int
+    are_others_alike: bool  # whether loops would compute what they do
+
+    @property
+    def may_become_loops(self) -> bool:
+        return self.others > 0 and self.are_others_alike
+
+
+def library_use(module: Message) -> LibraryUse:
+    computations = {computation.id: computation for computation in module.computations}
+    allowed = ALIKE | _ONLY_MOVING | (EXTREMA if jax.__version_info__ >= KEEPS_NAN_FROM else frozenset())
+    products, others, are_alike = Counter[bytes](), 0, True
+    for fusion in (each for computation in module.computations for each in computation.instructions):
+        if LIBRARY_NAME.encode() not in fusion.backend_config:
+            continue
+        inside = computations[fusion.called_computation_ids[0]].instructions
+        if any(each.opcode in _PRODUCTS for each in inside):
+            products[fusion.shape.SerializeToString()] += 1
+        else:
+            others += 1
+            are_alike &= {each.shape.element_type for each in inside} in ({FLOAT32}, {FLOAT64})
+            are_alike &= allowed.issuperset(_op_names(inside, computations))
+    return LibraryUse(products, others, are_alike)
+
+
+def _op_names(instructions: Sequence[Message], computations: dict[int, Message]) -> Iterator[str]:
+    """XLA sums a long row in windows first, on either side, so a window is as a reduction."""
+    for each in instructions:
+        if each.opcode in ("reduce", "reduce-window"):
+            steps = computations[each.called_computation_ids[0]].instructions
+            yield ".".join(["reduce", *(step.opcode for step in steps if step.opcode != "parameter")])
+        else:
+            yield each.opcode
