@@ -18,16 +18,20 @@ class RandomWhiles:
 
     def __init__(self, seed, dtype="float32", most_trips=2000):
         self._seed, rng, values = seed, random.Random(seed), np.random.default_rng(seed)
-        shapes = [_shape(rng) for _ in range(rng.choice([1, 1, 2]))]
+        self._lanes = (round(2 ** rng.uniform(3, 12)),) if rng.random() < 0.7 else ()  # that the program is mapped over
+        shapes = [_shape(rng, 6 if self._lanes else 17) for _ in range(rng.choice([1, 1, 2]))]
         shapes += [()] * rng.choice([0, 1, 1, 3]) + [shapes[0]] * rng.choice([0, 0, 1, 2, 4])
-        self.arrays = [values.normal(size=shape).astype(dtype) for shape in shapes]
+        self.arrays = [values.normal(size=self._lanes + shape).astype(dtype) for shape in shapes]
         self._steps = round(2 ** rng.uniform(1, 5.3))
-        self._trips = min(max(WORK // (self._steps * (200 + prod(shapes[0]))), 4), most_trips)
+        self._trips = min(max(WORK // (self._steps * (200 + self.arrays[0].size)), 4), most_trips)
         self._is_gradient, self._keeps_history = rng.random() < 0.25, rng.random() < 0.5
         others = [_moved, _folded, _multiplied, _indexed, _function, _drawn, _branched, _nested]
         self._kinds = [_mapped] * rng.randint(1, 4) + rng.sample(others, rng.randint(0, 4))
 
     def function(self, *arrays):
+        return (jax.vmap(self._of_one_lane) if self._lanes else self._of_one_lane)(*arrays)
+
+    def _of_one_lane(self, *arrays):
         if self._is_gradient:
             return jax.grad(lambda *given: self._run(given)[0].ravel()[0], range(len(arrays)))(*arrays)
         return self._run(arrays)
@@ -47,8 +51,8 @@ class RandomWhiles:
         return [*last, *([history] if self._keeps_history else [])]
 
 
-def _shape(rng):
-    elements = round(2 ** rng.triangular(0, 17, 5))
+def _shape(rng, most_bits):
+    elements = round(2 ** rng.triangular(0, most_bits, 0.3 * most_bits))
     inner = [rng.choice([2, 3, 3, 4, 8, 16, 32, 64]) for _ in range(rng.choice([0, 0, 1, 1, 2]))]
     while inner and prod(inner) * 2 > elements:
         inner.pop()
@@ -89,7 +93,8 @@ def _drawn(rng, a, b, trip):
     if rng.random() < 0.6:  # a draw is dozens of kernels
         return a * b
     draw = rng.choice([jax.random.uniform, jax.random.normal])
-    return a + 0.1 * draw(jax.random.fold_in(jax.random.key(rng.getrandbits(16)), trip), a.shape, a.dtype)
+    key = jax.random.fold_in(jax.random.key(rng.getrandbits(16)), trip + (b.ravel()[0] > 0))
+    return a + 0.1 * draw(jax.random.split(key, rng.randint(1, 3))[0], a.shape, a.dtype)
 
 
 def _branched(rng, a, b, trip):

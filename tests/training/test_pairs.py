@@ -100,3 +100,14 @@ def test_pairs_are_added_to_a_file_whose_last_line_has_no_end(tmp_path):
     (path := tmp_path / "pairs.jsonl").write_bytes(path.read_bytes().rstrip())
     Recording(tmp_path, stored.target.description).add_pairs(stored.pairs()[2:])
     assert len(read_dataset(tmp_path).pairs()) == len(stored.pairs())
+
+
+def test_only_a_data_set_of_pairs_may_be_from_another_device(tmp_path):
+    def moved(source):
+        path = shutil.copytree(source, tmp_path / source.name) / "target.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"device": "another"}))
+        return path.parent
+
+    assert len(read_samples([DATASET, moved(PAIRED)]).pairs) == 8
+    with pytest.raises(fusecost.InputError, match="different targets"):
+        read_samples([DATASET, moved(DATASET)])

@@ -23,6 +23,7 @@ from xla_equivalence import run  # noqa: E402
 from fusecost.compilers.xla.hook import Choice, Pass  # noqa: E402
 
 TARGET = fusecost.load_model("xla-cpu").target
+AMEND = fusecost.Options(strategy="amend")
 ODD = [0, -0.0, 1, -1, inf, -inf, np.nan, 1e-40, 1e-30, 3e38, -3e38, 88, 89, -88, -104, 1e4, 1e9, 0.5, -0.5, 2.5, 1e-6]
 MAPS = (
     *(jnp.exp, jnp.expm1, jnp.log, jnp.log1p, jnp.tanh, jax.lax.erf, jnp.sin, jnp.cos, jnp.sqrt, jax.lax.rsqrt),
@@ -128,15 +129,15 @@ def distances(first, second):
 def test_the_model_makes_a_loop_over_short_rows_and_not_over_long_ones():
     for length, expected in [(3, ["loop"]), (512, [])]:
         graph = graph_seen(distances, uniform(256, length), uniform(200, length))
-        groups = fusecost.plan(graph, "xla-cpu", strategy="amend").groups
+        groups = fusecost.plan(graph, "xla-cpu", AMEND).groups
         assert [mark for group in groups for mark in group.marks.values()] == expected
 
 
 def test_a_file_of_hlo_gets_the_price_and_the_mark_that_the_pass_does(tmp_path):
     given = uniform(256, 3), uniform(200, 3)
     (path := tmp_path / "module.hlo").write_text(jax.jit(distances).lower(*given).compile().as_text())
-    of_file = fusecost.plan(fusecost.load_graph(path), "xla-cpu", strategy="amend")
-    of_pass = fusecost.plan(replace(graph_seen(distances, *given), threads=1), "xla-cpu", strategy="amend")
+    of_file = fusecost.plan(fusecost.load_graph(path), "xla-cpu", AMEND)
+    of_pass = fusecost.plan(replace(graph_seen(distances, *given), threads=1), "xla-cpu", AMEND)
     [group] = [group for group in of_file.groups if group.marks]
     assert (list(group.marks.values()), group.basis, group.unplanned) == (["loop"], "learned", False)
     assert of_file.compiler_us == pytest.approx(of_pass.compiler_us, rel=0.3)

@@ -18,7 +18,7 @@ from fusecost.search.own_plan import own_plan
 jax = pytest.importorskip("jax")
 jnp, lax = jax.numpy, jax.lax
 
-from test_library_fusions import MAPS, ODD, uniform  # noqa: E402
+from test_library_fusions import AMEND, MAPS, ODD, uniform  # noqa: E402
 from test_xla import seen_by_the_hook  # noqa: E402
 from xla_equivalence import run  # noqa: E402
 
@@ -64,7 +64,12 @@ def of_floats(x, y):
         lambda a, b: lax.clamp(b, a, -b),
     )
     rows = jnp.stack([x, y], 1)
-    folds = rows.max(1), rows.sum(1), rows @ y[2:4], lax.reduce_window(x, -inf, lax.max, [2], [1], "SAME")
+    folds = (
+        (tall := jnp.tile(rows, 8)).max(1),
+        tall.sum(1),
+        rows @ y[2:4],
+        lax.reduce_window(x, -inf, lax.max, [2], [1], "SAME"),
+    )
     return [*(each(x) for each in (*MAPS, *maps)), *(each(x, y) for each in pairs), *folds]
 
 
@@ -100,8 +105,8 @@ def test_both_ways_give_the_same_for_nan_infinities_and_extremes(dtype, toleranc
     ],
 )
 def test_a_loop_that_a_kernel_cannot_hold_is_never_made_one(step):
-    proto, text = seen_by_the_hook(lambda x: lax.fori_loop(0, 5, lambda _, y: step(y), x), uniform(64, 64))
-    assert " while(" in text
+    proto, compiled = seen_by_the_hook(lambda x: lax.fori_loop(0, 5, lambda _, y: step(y), x), uniform(64, 64))
+    assert " while(" in compiled.as_text()
     assert whole_pass().rewrite(proto) is None
 
 
@@ -140,7 +145,7 @@ def test_the_model_makes_a_loop_of_tiny_kernels_whole_and_reports_its_line(capsy
 
 def test_the_model_leaves_a_loop_of_large_kernels():
     graph = loops_of(lambda x: lax.fori_loop(0, 5, lambda _, y: jnp.tanh(y) * x + 1, x), uniform(512, 512))
-    assert not any(group.marks for group in fusecost.plan(graph, "xla-cpu", strategy="amend").groups)
+    assert not any(group.marks for group in fusecost.plan(graph, "xla-cpu", AMEND).groups)
 
 
 def test_a_tally_goes_through_json_and_a_bad_one_is_refused():

@@ -207,6 +207,8 @@ class Counter {
 };
 
 inline void count_while(Row row, const Node& node, Workspace& workspace) {
+  if (node.tally.empty()) return;
+  AT("kernels") += 1;
   const bool is_whole = any(node.offers, [&](auto* value) { return workspace.role(value).mark == WHOLE; });
   for (const auto& [column, amount] : is_whole ? node.whole_tally : node.tally) row[column] += double(amount);
 }
