@@ -94,12 +94,12 @@ class Planner:
             raise InputError("tuning needs the model in this process, so it cannot go with 'url'")
         return Tuner(self._model, self._options, seconds, threads)
 
-    def tell(self, graph: Graph, marks: Marks, tuned: "Tuned | None" = None, note: str = "") -> None:
+    def tell(self, graph: Graph | None, marks: Marks, tuned: "Tuned | None" = None, note: str = "") -> None:
         """Prints what these marks change, if a report was asked for. A `note` tells of other changes."""
         if not self.reports:
             return
         try:
-            lines = account(graph, marks, self._model, tuned.timed if tuned else {})
+            lines = account(graph, marks, self._model, tuned.timed if tuned else {}) if graph else []
         except Exception as error:
             warn_once("fusecost could not report on a graph", repr(error))
             return

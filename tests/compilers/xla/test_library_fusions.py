@@ -127,8 +127,8 @@ def distances(first, second):
 
 
 def test_the_model_makes_a_loop_over_short_rows_and_not_over_long_ones():
-    for length, expected in [(3, ["loop"]), (512, [])]:
-        graph = graph_seen(distances, uniform(256, length), uniform(200, length))
+    short, long = graph_seen(distances, uniform(256, 3), uniform(200, 3)), graph_seen(jnp.sum, uniform(10**6))
+    for graph, expected in [(short, ["loop"]), (long, [])]:
         groups = fusecost.plan(graph, "xla-cpu", AMEND).groups
         assert [mark for group in groups for mark in group.marks.values()] == expected
 

@@ -132,7 +132,7 @@ def test_xlas_own_loops_are_raced_and_kept_for_the_tuned_shape_alone(recorded, m
 
 
 def test_xlas_own_loops_are_not_tried_where_they_could_compute_something_else(recorded, monkeypatch):
-    monkeypatch.setattr("fusecost.compilers.xla.own_loops.ALIKE", frozenset({"reduce.add"}))
+    monkeypatch.setattr("fusecost.compilers.xla.own_loops.ALIKE", frozenset())
     speedups(monkeypatch, 1, 1)
     fusecost.jax.tune(row_sums, FIELD)
     assert not any('"*"' in path.read_text() for path in cache_folder().glob("tuned/*"))
@@ -145,7 +145,7 @@ def test_whole_loops_are_raced_whatever_the_model_says(recorded, monkeypatch, sp
         return jax.lax.fori_loop(0, 5, lambda _, state: jnp.tanh(state), field)
 
     speedups(monkeypatch, speedup)
-    assert ("whole_loop" in text_of(fusecost.jax.tune(relax, FIELD), FIELD)) == (speedup > 1)
+    assert ("%whole_loop" in text_of(fusecost.jax.tune(relax, FIELD), FIELD)) == (speedup > 1)
 
 
 def test_a_jitted_method_keeps_its_object(recorded):

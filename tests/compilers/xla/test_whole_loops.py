@@ -89,7 +89,7 @@ def test_both_ways_give_the_same_for_nan_infinities_and_extremes(dtype, toleranc
     program = SimpleNamespace(function=everything, arrays=[np.tile(x.ravel(), (2, 1)) for x in pairs], donated=())
     with jax.enable_x64():
         (stock, _), (ours, text) = run(program, {}), run(program, {}, whole_pass().rewrite)
-    assert "whole_loop" in text
+    assert "%whole_loop" in text
     assert {op for op in COMPUTED_ALIKE if f" {op}(" not in text} == set()
     for its, our in zip(stock, ours, strict=True):
         np.testing.assert_allclose(our, its, rtol=tolerance if its.dtype.kind == "f" else 0)

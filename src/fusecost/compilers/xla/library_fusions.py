@@ -50,5 +50,4 @@ def is_run_by_library(plan: Kernels, kernel: Group) -> bool:
 
 def is_whole(plan: Kernels, kernel: Group) -> bool:
     """Whether the kernel of a library fusion's root has all of that fusion."""
-    root = plan.flow.nodes[kernel.nodes[-1]]
-    return bool(root.bodies) or len(kernel.nodes) == len(plan.graph.fused.get(root.name, ()))
+    return len(kernel.nodes) == len(plan.graph.fused.get(plan.flow.nodes[kernel.nodes[-1]].name, ()))

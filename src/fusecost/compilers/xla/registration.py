@@ -13,8 +13,10 @@ from typing import Any
 
 import jax
 from jax._src import compiler
-from jax._src.lib import xla_client
-from jaxlib import _xla  # the public function that registers would start JAX's backends, which may yet be configured
+from jaxlib import (
+    _jax,
+    _xla,  # the public function that registers would start JAX's backends, which may yet be configured
+)
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
@@ -60,7 +62,7 @@ class Registration:
         name = ir.StringAttr(module.operation.attributes["sym_name"]).value
         is_wanted = self._is_wanted_for(name)
         if ours := self._options_for(name, module):
-            [options] = [each for each in (*rest, *named.values()) if isinstance(each, xla_client.CompileOptions)]
+            [options] = [each for each in (*rest, *named.values()) if isinstance(each, _jax.CompileOptions)]
             options.env_option_overrides = [*options.env_option_overrides, *ours.items()]
         if constant_bytes(module) <= MOST_CONSTANT_BYTES:
             return self._with_hook(build) if is_wanted else build()

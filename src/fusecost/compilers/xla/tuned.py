@@ -89,11 +89,8 @@ class _Versions:
 
 
 def _tell(planner: Planner, plan: PinnedPlan, tuned: Tuned) -> None:
-    """The verdict of the race comes last."""
-    note = _OWN_LOOPS_NOTE if plan.has_own_loops else ""
-    choices = [(choice.graph, choice.marks) for choice in (plan.fusions, plan.whiles) if choice.graph]
-    for graph, marks in choices[:-1]:
-        planner.tell(graph, marks, replace(tuned, comparison=None), note)
-        note = ""
-    for graph, marks in choices[-1:]:
-        planner.tell(graph, marks, tuned, note)
+    for choice in (plan.fusions, plan.whiles):
+        if choice.graph:
+            planner.tell(choice.graph, choice.marks, replace(tuned, comparison=None))
+    if tuned.comparison:
+        planner.tell(None, {}, tuned, _OWN_LOOPS_NOTE if plan.has_own_loops else "")

@@ -210,7 +210,9 @@ class Walker:
             {BY_LIBRARY: 1} if is_priced else {},
         )
         result = self._maker.add(instruction.name, "fusion", inputs, shaped, attrs, instruction.metadata)
-        self._bodies[self._maker.nodes[-1].name] = Body(graph, tuple(leaves(tuple(arguments))), tuple(written))
+        name = self._maker.nodes[-1].name
+        self._bodies[name] = Body(graph, tuple(leaves(tuple(arguments))), tuple(written))
+        self._maker.kernels[name] = (name,)
         return result
 
     def _asynchronous(self, instruction: Instruction, operands: list[Value], scope: Scope) -> Value:
