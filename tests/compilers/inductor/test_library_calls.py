@@ -20,6 +20,7 @@ from torch.nn import functional  # noqa: E402
 
 from fusecost.compilers.inductor.backend import compile_with_marks  # noqa: E402
 from fusecost.compilers.inductor.library import decomposed  # noqa: E402
+from fusecost.compilers.inductor.library.calls import DECOMPOSED, LOWERED  # noqa: E402
 from fusecost.compilers.inductor.library.finding import with_library_calls  # noqa: E402
 from fusecost.compilers.inductor.timing.lowering import generate  # noqa: E402
 from fusecost.readers.torch.fx import read_fx, tensor_name  # noqa: E402
@@ -74,7 +75,7 @@ def composites(x, grid, weight, bias):
         functional.pad(x, (1, 2, 2, 1), mode="replicate"),
         x.log_softmax(1),
         x.logit(),
-        x.pow(-0.5),
+        x.pow(-1.5),
         (2**x).contiguous(),  # Inductor's own strides for it are not eager's
     )
 
@@ -89,6 +90,21 @@ def test_calls_give_eagers_values_and_strides(layout):
     ops = "grid_sampler_2d upsample_bilinear2d reflection_pad2d max_pool2d_with_indices avg_pool2d native_layer_norm"
     for op in [*ops.split(), "_softmax", "logit", "pow"]:
         assert f"= torch.ops.aten.{op}." in source
+
+
+def test_elementwise_calls_give_inductors_own_values_for_nan_infinities_and_extremes():
+    windowed = {name for name in LOWERED | DECOMPOSED if "pool" in name or "pad" in name}
+    others = {name for name in DECOMPOSED if name.startswith(("upsample", "grid", "_", "native"))} | {"pow", "atan2"}
+    maps = [getattr(torch.ops.aten, name) for name in sorted((LOWERED | DECOMPOSED) - windowed - others)]
+
+    def function(x, y):
+        return torch.stack([*(op(x) for op in maps), *(x**e for e in (-0.5, -1.5, 1.5)), x**y, x.atan2(y)])
+
+    odd = torch.tensor([0, -0.0, 1, -1, 0.5, 2.5, 89, -104, 1e-40, 1e9, 3e38, -3e38, torch.inf, -torch.inf, torch.nan])
+    given = [each.flatten() for each in torch.meshgrid(odd, odd, indexing="ij")]
+    ours, [source] = run_and_get_code(marked(function, everywhere), *given)
+    torch.testing.assert_close(ours, torch.compile(function)(*given), equal_nan=True, rtol=1e-4, atol=1e-6)
+    assert source.count("= torch.ops.aten.") >= len(maps)
 
 
 def test_only_the_marked_op_changes_hands_at_any_size_and_with_gradients():

@@ -15,10 +15,11 @@ from fusecost.compilers.inductor.fx_ops import define_op
 from fusecost.support.json_text import json_text, parse_json
 
 # None of these is random or overwrites anything, and none jumps where a coordinate is rounded another way.
+# `acosh` and `gelu` are left out, since ATen and Inductor overflow at different numbers.
 LOWERED = frozenset(  # they reach Inductor whole
     {
         *("pow", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sigmoid", "erf", "erfc", "erfinv", "lgamma"),
-        *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+        *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "atanh"),
         *("avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d", "constant_pad_nd"),
     }
 )
@@ -28,15 +29,16 @@ DECOMPOSED = frozenset(
         *("reflection_pad1d", "reflection_pad2d", "reflection_pad3d"),
         *("replication_pad1d", "replication_pad2d", "replication_pad3d"),
         *("_softmax", "_log_softmax", "native_layer_norm", "max_pool2d_with_indices", "max_pool3d_with_indices"),
-        *("logit", "gelu", "silu", "mish", "softplus", "elu"),
+        *("logit", "silu", "mish", "softplus", "elu"),
     }
 )
 _KEEP_CHANNELS_LAST = (LOWERED - {"avg_pool3d", "constant_pad_nd"}) | {
-    *("upsample_bilinear2d", "upsample_bicubic2d", "max_pool2d_with_indices", "logit", "gelu", "silu"),
+    *("upsample_bilinear2d", "upsample_bicubic2d", "max_pool2d_with_indices", "logit", "silu"),
 }
 # Inductor keeps half precision in float32 between ops, and ATen resizes bytes with other weights.
 _DTYPES = (torch.float32, torch.float64)
 _NEAREST = 1  # of grid sampling's modes
+_INVERSE_ROOT = -0.5  # for which ATen calls `rsqrt`, which differs from `pow` at -0.0 and -inf
 
 
 class AtenCall(NamedTuple):
@@ -79,6 +81,8 @@ def call_of(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[At
     if not values or not all(map(_is_plain_float, values)) or len({value.dtype for value in values}) > 1:
         return None
     if op.namespace != "aten" or op._schema.is_mutable or constants.get("interpolation_mode") == _NEAREST:
+        return None
+    if constants.get("exponent") == _INVERSE_ROOT:
         return None
     return AtenCall(op, list(operands), constants), list(operands.values())
 
