@@ -20,7 +20,7 @@ class HeldOut:
     def __init__(self, samples, folder):
         self.samples, count = samples, len(samples.times)
         self.times, self.analytical, self.p_split = np.zeros((count, 3)), np.zeros(count), np.zeros(len(samples.merges))
-        self.unseen = np.zeros(count, np.bool_)
+        self.unseen, self.p_pair = np.zeros(count, np.bool_), np.zeros(len(samples.pairs))
         for path in sorted(folder.glob("*.model")):
             model = fusecost.load_model(path)
             test = ~samples.in_families(model.data["families"])
@@ -30,6 +30,8 @@ class HeldOut:
             for place in np.flatnonzero(test[samples.merges[:, 2]]):
                 left, right, fused = self.times[samples.merges[place], 0]
                 self.p_split[place] = model.calibration.p_gain(fused, left + right)
+            for place in np.flatnonzero(test[samples.pairs[:, 0]]):
+                self.p_pair[place] = model.calibration.p_gain(*self.times[samples.pairs[place], 0])
 
     def errors(self, label, masks):
         rows = []
@@ -47,14 +49,24 @@ class HeldOut:
 
     def splits(self):
         times = self.samples.times[self.samples.merges]
-        is_judged, gains = times[:, 2] >= metrics.MIN_TIME_US, 1 / metrics.speedups(times)
-        rows = []
-        for confidence in CONFIDENCES:
-            made = is_judged & (self.p_split >= confidence)
-            lost, found = np.mean(gains[made] < 0.9), np.mean(made[is_judged & (gains > 2)])
-            mean = metrics.geometric_mean(gains[made].tolist())
-            rows.append([confidence, made.sum(), f"{mean:.2f}x", f"{lost:.1%}", f"{found:.0%}"])
-        return table(["Confidence", "Splits made", "Their speedup", "Lose over 10%", "Of the 2x gains, found"], rows)
+        return decisions("Splits", self.p_split, 1 / metrics.speedups(times), times[:, 2] >= metrics.MIN_TIME_US)
+
+    def changes(self, what, column):
+        """Of the pairs whose first side has this column."""
+        before, after = self.samples.pairs.T
+        times, is_its = self.samples.times, self.samples.rows[before, COLUMN_INDEX[column]] > 0
+        is_judged = is_its & self.unseen[before] & (times[before] >= metrics.MIN_TIME_US)
+        return decisions(what, self.p_pair, times[before] / times[after], is_judged)
+
+
+def decisions(what, p_gains, gains, is_judged):
+    rows = []
+    for confidence in CONFIDENCES:
+        made = is_judged & (p_gains >= confidence)
+        lost, found = np.mean(gains[made] < 0.9), np.mean(made[is_judged & (gains > 2)])
+        mean = metrics.geometric_mean(gains[made].tolist())
+        rows.append([confidence, made.sum(), f"{mean:.2f}x", f"{lost:.1%}", f"{found:.0%}"])
+    return table(["Confidence", f"{what} made", "Their speedup", "Lose over 10%", "Of the 2x gains, found"], rows)
 
 
 def kinds_of_kernel(rows):
@@ -68,6 +80,8 @@ def kinds_of_kernel(rows):
         "with strided loads": has("main.strided"),
         "with a call into the C library": has("main.calls"),
         "shared out over threads": has("kernels.split"),
+        "a library's fusion": has("kernels.library_fusion"),
+        "a `while` loop": has("while_apart.kernels", "while_whole.kernels"),
     }
     return {"none of the following": ~np.any(list(kinds.values()), axis=0)} | kinds
 
@@ -90,7 +104,7 @@ Written by `python benchmarks/cards/xla.py`, for the model with the digest `{mod
 
 {len(samples.times):,} timings of XLA's CPU kernels, with
 {len(np.unique(samples.kernels())):,} different feature rows, from
-{len(set(samples.families[~is_random]))} libraries or fields and from random programs, on
+{len(set(samples.families[~is_random]))} libraries or fields and from random programs, mostly on
 {model.target.description["device"]}.
 [The data's page](../../data/README.md#xlas-kernels) has the method.
 
@@ -109,6 +123,14 @@ make at each `confidence`. The pass weighs many stored values at once;
 [its benchmark](../jax.md#results) measures that.
 
 {held_out.splits()}
+
+A library's fusion was timed beside loops in its place, with and without stored values.
+
+{held_out.changes("Loops", "kernels.library_fusion")}
+
+A random program's `while` loops were timed kernel by kernel, and whole.
+
+{held_out.changes("Whole loops", "while_apart.kernels")}
 
 ## Weak spots
 

@@ -2,54 +2,47 @@
 
 import json
 import sys
-from math import log
 from pathlib import Path
 from statistics import geometric_mean
 
-SUMMARY = (
-    "",
-    "Untuned / tuned / every change",
-    "The worst, untuned / tuned",
-    "Stock again",
-    "Kernels built, tuned / every change",
-    "Untuned, of the gain in logarithms",
-)
+SUMMARY = ("", "Untuned", "Tuned", "The worst, untuned and tuned", "Stock again")
+COLUMNS = {"eager": "Eager", "untuned": "Untuned", "tuned": "Tuned", "exhaustive": "Every change"}
 
 
-def summary(results: list[dict]) -> str:
+def print_table(header, rows) -> None:
+    for cells in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(cells)} |")
+    print()
+
+
+def summary(results: list[dict]) -> list[str]:
     """Of the blind cases."""
-    blind = [each for each in results if each["is_blind"]]
-    speedups = {name: [each["speedups"][name] for each in blind] for name in blind[0]["speedups"]}
-    untuned, tuned, exhaustive = (geometric_mean(speedups[name]) for name in ("untuned", "tuned", "exhaustive"))
-    built = [sum(each["efforts"][name]["built"] for each in blind) for name in ("tuned", "exhaustive")]
-    cells = [
+    blind = [each["speedups"] for each in results if each["is_blind"]]
+    untuned, tuned, again = ([each[name] for each in blind] for name in ("untuned", "tuned", "stock again"))
+    return [
         f"{results[0]['release']}, {len(blind)} cases",
-        f"{untuned:.2f} / {tuned:.2f} / {exhaustive:.2f}",
-        f"{min(speedups['untuned']):.2f} / {min(speedups['tuned']):.2f}",
-        f"{min(speedups['stock again']):.2f} to {max(speedups['stock again']):.2f}",
-        f"{built[0]:,} / {built[1]:,}",
-        f"{log(untuned) / log(exhaustive):.0%}",
+        *(f"{geometric_mean(speedups):.2f}" for speedups in (untuned, tuned)),
+        f"{min(untuned):.2f}, {min(tuned):.2f}",
+        f"{min(again):.2f} to {max(again):.2f}",
     ]
-    return f"| {' | '.join(cells)} |"
 
 
-def row(result: dict) -> str:
-    speedups, efforts = result["speedups"], result["efforts"]
-    searches = [
-        f"{speedups[name]:.2f} ({efforts[name]['built']}{'' if efforts[name]['is_finished'] else '+'})"
-        if name in efforts
-        else ""
-        for name in ("tuned", "exhaustive")
-    ]
+def cell(result: dict, name: str) -> str:
+    effort = result["efforts"].get(name)
+    built = f" ({effort['built']}{'' if effort['is_finished'] else '+'})" if effort else ""
+    return f"{result['speedups'][name]:.2f}{built}"
+
+
+def row(result: dict, columns: list[str]) -> list[str]:
     name = result["case"] + ("" if result["is_blind"] else "†") + ("" if result["same_results"] else "‡")
-    cells = [name, result["source"], f"{result['stock_ms']:.1f}", f"{speedups['untuned']:.2f}", *searches]
-    return f"| {' | '.join(cells)} |"
+    return [name, result["source"], f"{result['stock_ms']:.1f}", *(cell(result, column) for column in columns)]
 
 
 if __name__ == "__main__":
     runs = [list(map(json.loads, Path(path).read_text().splitlines())) for path in sys.argv[1:]]
-    print(f"| {' | '.join(SUMMARY)} |")
-    print("|---" * 6 + "|", *map(summary, runs), sep="\n")
+    print_table(SUMMARY, map(summary, runs))
     for results in runs:
-        print(f"\n| {results[0]['release']} | Source | Stock, ms | Untuned | Tuned | Every change |")
-        print("|---" * 6 + "|", *map(row, sorted(results, key=lambda each: -each["speedups"]["tuned"])), sep="\n")
+        columns = [name for name in COLUMNS if name in results[0]["speedups"]]
+        ranked = sorted(results, key=lambda each: -each["speedups"]["tuned"])
+        header = [results[0]["release"], "Source", "Stock, ms", *map(COLUMNS.get, columns)]
+        print_table(header, [row(result, columns) for result in ranked])

@@ -1,4 +1,4 @@
-"""Times other people's functions untuned, tuned, and after measuring every change; see docs/tuning.md."""
+"""Times other people's functions untuned and tuned; see docs/tuning.md."""
 
 import argparse
 import json
@@ -40,7 +40,7 @@ def searched(variants, cost, seconds: float):
 def measure(variants, seconds: float, exhaustive_seconds: float) -> dict:
     """Each speedup is from a race of its own, after the one in which tuning chose its plan."""
     stock = variants.stock()
-    compiled, efforts = {"stock again": variants.stock(), "untuned": variants.untuned()}, {}
+    compiled, efforts = {"stock again": variants.stock(), "untuned": variants.untuned(), **variants.peers()}, {}
     compiled["tuned"], efforts["tuned"] = searched(variants, Confirmed, seconds)
     if exhaustive_seconds:
         compiled["exhaustive"], efforts["exhaustive"] = searched(variants, Measured, exhaustive_seconds)
@@ -48,7 +48,7 @@ def measure(variants, seconds: float, exhaustive_seconds: float) -> dict:
     return {
         "stock_ms": races["stock again"].stock_us / 1000,
         "speedups": {name: race.speedup for name, race in races.items()},
-        "same_results": all(race.same_results for race in races.values()),
+        "same_results": all(race.same_results for name, race in races.items() if name not in variants.peers()),
         "efforts": efforts,
     }
 
@@ -58,7 +58,7 @@ def main() -> None:
     parser.add_argument("framework", choices=["torch", "jax"])
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=30, help="for tuning")
-    parser.add_argument("--exhaustive-seconds", type=float, default=600, help="0 leaves that search out")
+    parser.add_argument("--exhaustive-seconds", type=float, default=0, help="for a search that times every change")
     parser.add_argument("--only", nargs="+", metavar="NAME")
     options = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])

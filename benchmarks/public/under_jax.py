@@ -22,6 +22,9 @@ class Variants:
     def stock(self):
         return self._compiled(lambda module: None)
 
+    def peers(self):
+        return {}
+
     def untuned(self):
         return self._compiled(planned_pass(Planner("xla-cpu")).rewrite)
 

@@ -24,6 +24,9 @@ class Variants:
     def stock(self):
         return self._compiled("inductor")
 
+    def peers(self):
+        return {"eager": lambda arguments: self._function(*arguments)}
+
     def untuned(self):
         return self._compiled(compile_graph)
 

@@ -47,7 +47,7 @@ def speedups(result):
     if result is None:
         return ""
     unfused, rule, ours = (f"{result['speedups'][name]:.2f}" for name in PEERS)
-    return f"{unfused} / {rule} / " + (f"**{ours}**" if result["new_kernels"] else ours)
+    return f"{unfused} / {rule} / " + (f"**{ours}**" if result["is_changed"] else ours)
 
 
 def main(paths):

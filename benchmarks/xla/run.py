@@ -61,7 +61,7 @@ def measure(program, scale: float, models: Path, peers: list[str]) -> dict:
         "program": program.name,
         "stock_ms": median(times["stock"]) * 1e3,
         "speedups": {name: median(np.divide(times["stock"], its)) for name, its in times.items() if name != "stock"},
-        "new_kernels": compiled["fusecost"].function.as_text().count("_stored = "),
+        "is_changed": compiled["fusecost"].is_changed,
         "difference": difference(*(compiled[name].function(*arguments) for name in ("fusecost", "stock"))),
         "compile_seconds": stock_seconds,
         "compile_added": min(ours.seconds for _, ours in pairs) / stock_seconds - 1,

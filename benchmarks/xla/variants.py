@@ -23,6 +23,7 @@ class Compiled(NamedTuple):
     function: jax.stages.Compiled
     seconds: float
     pass_seconds: float
+    is_changed: bool
 
 
 def simple_rule(graph) -> Choice:
@@ -54,12 +55,13 @@ class Variants:
         return self.under(planned_pass(self._planner))
 
     def under(self, rewrite: Pass | None = None, **options) -> Compiled:
-        in_pass = []
+        in_pass, changed = [], []
 
         def timed(proto: bytes) -> bytes | None:
             begun = self._clock()
             rewritten = rewrite.rewrite(proto)
             in_pass.append(self._clock() - begun)
+            changed.append(rewritten is not None)
             return rewritten
 
         options["xla_dump_max_hlo_modules"] = next(self._serials)  # has no effect, but keeps JAX from reusing a compile
@@ -67,6 +69,6 @@ class Variants:
             xla.register_hlo_module_transformation(timed, name="benchmark", platforms="cpu")
         start = self._clock()
         try:
-            return Compiled(self._lowered.compile(options), self._clock() - start, sum(in_pass))
+            return Compiled(self._lowered.compile(options), self._clock() - start, sum(in_pass), any(changed))
         finally:
             xla.clear_hlo_module_transformation("benchmark", platforms="cpu")
