@@ -155,6 +155,19 @@ def test_what_could_change_a_result_is_not_offered():
     assert offered(graph) == {"sin", "exp"}  # the softmax takes that in float32
 
 
+def test_resizing_is_not_offered_where_a_scale_leaves_a_size_as_it_is():
+    def function(x):
+        return (
+            functional.interpolate(x, scale_factor=(1.1, 2), mode="bilinear"),
+            functional.interpolate(x, scale_factor=(2, 1.1), mode="bilinear"),
+            functional.interpolate(x[0], scale_factor=1.1, mode="linear"),
+            functional.interpolate(x, scale_factor=(1, 1.2), mode="bilinear"),
+        )
+
+    graph = as_tuning_sees(function, torch.rand(1, 2, 5, 6))
+    assert list(filter(None, map(called_op, graph.nodes))) == ["upsample_bilinear2d"]
+
+
 def test_a_call_with_sizes_is_not_offered_where_they_may_change():
     def function(x):
         return functional.interpolate(x, scale_factor=2, mode="bilinear"), x.softmax(1)

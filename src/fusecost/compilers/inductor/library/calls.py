@@ -39,6 +39,7 @@ _KEEP_CHANNELS_LAST = (LOWERED - {"avg_pool3d", "constant_pad_nd"}) | {
 _DTYPES = (torch.float32, torch.float64)
 _NEAREST = 1  # of grid sampling's modes
 _INVERSE_ROOT = -0.5  # for which ATen calls `rsqrt`, which differs from `pow` at -0.0 and -inf
+_SCALED_AXES = {"scales": -1, "scales_w": -1, "scales_h": -2}  # by the arguments of resizing
 
 
 class AtenCall(NamedTuple):
@@ -82,9 +83,15 @@ def call_of(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[At
         return None
     if op.namespace != "aten" or op._schema.is_mutable or constants.get("interpolation_mode") == _NEAREST:
         return None
-    if constants.get("exponent") == _INVERSE_ROOT:
+    if constants.get("exponent") == _INVERSE_ROOT or _scales_to_the_same_size(values[0], constants):
         return None
     return AtenCall(op, list(operands), constants), list(operands.values())
+
+
+def _scales_to_the_same_size(image: torch.Tensor, constants: Mapping[str, Any]) -> bool:
+    """ATen copies along such an axis, and Inductor interpolates by the scale."""
+    scaled = [axis for name, axis in _SCALED_AXES.items() if constants.get(name) not in (None, 1)]
+    return any(constants["output_size"][axis] == image.shape[axis] for axis in scaled)
 
 
 def _is_constant(value: Any) -> bool:
