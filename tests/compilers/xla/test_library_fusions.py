@@ -20,7 +20,9 @@ import xla_loops  # noqa: E402
 from test_xla import seen_by_the_hook  # noqa: E402
 from xla_equivalence import run  # noqa: E402
 
+from fusecost.compilers.xla import protos  # noqa: E402
 from fusecost.compilers.xla.hook import Choice, Pass  # noqa: E402
+from fusecost.compilers.xla.own_loops import library_use  # noqa: E402
 
 TARGET = fusecost.load_model("xla-cpu").target
 AMEND = fusecost.Options(strategy="amend")
@@ -99,6 +101,25 @@ def test_a_long_sum_of_float64_stays_the_librarys():
 
     with pytest.raises(ValueError, match="could change its result"):
         Pass(all_the_same).rewrite(proto)
+
+
+@pytest.mark.parametrize(
+    ("step", "is_offered"),
+    [
+        (lambda x: 1 / -x, False),
+        (lambda x: jax.lax.rsqrt(jnp.sign(x) * 2), False),
+        (lambda x: -x / (1 + jnp.exp(-x)), True),
+    ],
+)
+def test_no_loop_divides_by_a_zero_whose_sign_the_library_would_change(step, is_offered):
+    def summed(x):
+        return [step(x).sum(-1)]
+
+    zeros = np.resize(np.repeat(np.float32([0, -0.0]), 3), (4096, 3))
+    [stock, *_], [ours, *_], ops = both_ways(summed, zeros)
+    np.testing.assert_array_equal(ours, stock)
+    use = library_use(protos.Module.FromString(seen_by_the_hook(summed, zeros)[0]))
+    assert bool(ops) == use.may_become_loops == is_offered
 
 
 def kernel_sums(points):

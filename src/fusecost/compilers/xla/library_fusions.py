@@ -1,6 +1,7 @@
 """Which of XLA's library fusions a loop can stand in for. docs/jax.md says why that changes no result."""
 
 import re
+from collections.abc import Hashable, Iterable, Sequence
 
 from fusecost.graph.changes.kernels import Kernels
 from fusecost.graph.dataflow import Group
@@ -21,6 +22,23 @@ ALIKE = frozenset(
     }
 )
 EXTREMA = frozenset({"maximum", "minimum", "reduce.maximum", "reduce.minimum"})
+
+_CHOOSE_ZEROS = EXTREMA | {"negate", "sign"}  # a zero from these can have another sign in the library
+_FORGET_ZEROS = frozenset({"abs", "exponential", "log", "cosine", "reduce.add"})  # both zeros give the same
+_POLES = {"divide": -1, "rsqrt": 0, "power": 0}  # by op, the operand whose zero gives an infinity of its sign
+
+Step = tuple[str, Sequence[Hashable], Hashable]  # an op, its operands and its result
+
+
+def may_flip_an_infinity(steps: Iterable[Step]) -> bool:
+    """Whether a fusion may divide by a zero to which the library and a loop give different signs."""
+    unsure = set[Hashable]()
+    for opcode, operands, result in steps:
+        if opcode in _POLES and operands[_POLES[opcode]] in unsure:
+            return True
+        if opcode in _CHOOSE_ZEROS or not (opcode in _FORGET_ZEROS or unsure.isdisjoint(operands)):
+            unsure.add(result)
+    return False
 
 
 def fits_a_loop(graph: Graph, node: Node, release: str) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import jax
 
-from fusecost.compilers.xla.library_fusions import ALIKE, EXTREMA, KEEPS_NAN_FROM
+from fusecost.compilers.xla.library_fusions import ALIKE, EXTREMA, KEEPS_NAN_FROM, Step, may_flip_an_infinity
 from fusecost.compilers.xla.protos import FLOAT32, FLOAT64, Message
 from fusecost.readers.hlo.dialect import LIBRARY_NAME
 
@@ -41,15 +41,16 @@ def library_use(module: Message) -> LibraryUse:
         else:
             others += 1
             are_alike &= {each.shape.element_type for each in inside} in ({FLOAT32}, {FLOAT64})
-            are_alike &= allowed.issuperset(_op_names(inside, computations))
+            steps = list(_steps(inside, computations))
+            are_alike &= allowed.issuperset(opcode for opcode, _, _ in steps) and not may_flip_an_infinity(steps)
     return LibraryUse(products, others, are_alike)
 
 
-def _op_names(instructions: Sequence[Message], computations: dict[int, Message]) -> Iterator[str]:
+def _steps(instructions: Sequence[Message], computations: dict[int, Message]) -> Iterator[Step]:
     """XLA sums a long row in windows first, on either side, so a window is as a reduction."""
     for each in instructions:
+        names = [each.opcode]
         if each.opcode in ("reduce", "reduce-window"):
-            steps = computations[each.called_computation_ids[0]].instructions
-            yield ".".join(["reduce", *(step.opcode for step in steps if step.opcode != "parameter")])
-        else:
-            yield each.opcode
+            folding = computations[each.called_computation_ids[0]].instructions
+            names = ["reduce", *(step.opcode for step in folding if step.opcode != "parameter")]
+        yield ".".join(names), each.operand_ids, each.id

@@ -1,15 +1,16 @@
 """A fusion that XLA hands to its library becomes a loop, which can then be split like any other."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fusecost.compilers.xla import lowering
-from fusecost.compilers.xla.library_fusions import LOOP, fits_a_loop, is_whole, is_widened
+from fusecost.compilers.xla.library_fusions import LOOP, fits_a_loop, is_whole, is_widened, may_flip_an_infinity
 from fusecost.graph.changes.kernels import Kernels
 from fusecost.graph.changes.kinds import Edit, MarkKind
 from fusecost.graph.changes.splitting import SHARE_OF_MEAN_KERNEL, Split, kernel_of
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import BY_LIBRARY, Graph, Marks
+from fusecost.readers.hlo.dialect import PREFIX
 
 
 class LibraryToLoop(MarkKind):
@@ -51,6 +52,13 @@ def _can_be_loop(graph: Graph, tensor: str) -> bool:
         return False
     if root.bodies:  # as a file has it
         inside = root.bodies[0].graph
-        return all([fits_a_loop(inside, node, graph.compiler_version) for node in dataflow_of(inside).nodes])
-    members = flow.named(graph.fused.get(root.name, ()))
-    return all([fits_a_loop(graph, flow.nodes[number], graph.compiler_version) for number in members])
+        return _are_alike(inside, range(len(dataflow_of(inside).nodes)), graph.compiler_version)
+    return _are_alike(graph, flow.named(graph.fused.get(root.name, ())), graph.compiler_version)
+
+
+def _are_alike(graph: Graph, members: Sequence[int], release: str) -> bool:
+    flow = dataflow_of(graph)
+    if not all([fits_a_loop(graph, flow.nodes[number], release) for number in members]):
+        return False
+    steps = [(flow.nodes[at].op.removeprefix(PREFIX), flow.reads[at], flow.nodes[at].outputs[0]) for at in members]
+    return not may_flip_an_infinity([step for step in steps if step[1]])
