@@ -162,6 +162,8 @@ def test_a_file_of_hlo_gets_the_price_and_the_mark_that_the_pass_does(tmp_path):
     [group] = [group for group in of_file.groups if group.marks]
     assert (list(group.marks.values()), group.basis, group.unplanned) == (["loop"], "learned", False)
     assert of_file.compiler_us == pytest.approx(of_pass.compiler_us, rel=0.3)
+    capped = fusecost.plan(fusecost.load_graph(path), "xla-cpu", replace(AMEND, max_memory=10**9))
+    assert capped.groups == of_file.groups
 
 
 def test_random_loops_in_random_programs_are_as_accurate():

@@ -34,7 +34,7 @@ def constrained_amendment(task: Task, search: Callable[[Task], list[Group]]) -> 
         return Constrained(*amended)
     starting_groups(task)  # finds all that a forced group takes in, or why there can be none
     amender = Amender(task, limits, plan)
-    wanted = {name: mark for name, mark in amended.marks.items() if amender.markable_result(task.flow.writer[name])}
+    wanted = {name: mark for name, mark in amended.marks.items() if amender.may_keep(name, mark)}
     amended = _under_cap(task, amender, wanted)
     if limits.are_met_by(amended.groups) and not memory_cap.excess(task, amended.groups):
         return Constrained(*amended)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fusecost.graph.changes.kinds import Edit, MarkKind
+from fusecost.graph.changes.kinds import Edit, MarkKind, StoringKind
 from fusecost.graph.changes.plan import OwnPlan
 from fusecost.graph.dataflow import Group, inlined_into
 from fusecost.graph.types import Mark, Marks
@@ -36,6 +36,13 @@ class Amender:
         """None if no mark may be put on the node, or if one would part it from a node that it is forced to."""
         is_forced = not set(self._task.forced.get(number, ())).isdisjoint(self._flow.consumers[number])
         return self._plan.result(number) if number in self._markable and not is_forced else None
+
+    def may_keep(self, tensor: str, mark: Mark) -> bool:
+        """A mark that stores nothing, on a kernel of one node, parts no nodes."""
+        number = self._flow.writer[tensor]
+        stores = any([kind.name == mark and isinstance(kind, StoringKind) for kind in self._plan.kinds])
+        is_alone = len(self._task.graph.fused.get(self._flow.nodes[number].name, ())) == 1
+        return (is_alone and not stores) or self.markable_result(number) is not None
 
     def within_limits(self, marks: Marks) -> Amended:
         """With these marks, and more, as near to the limits as marks can come."""
