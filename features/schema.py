@@ -135,6 +135,7 @@ DESCRIPTORS = (
     "device.wide_vectors",
     "device.probed",
     "reduction.broadcast",
+    "reduction.repeated",
     "bodies",
 )
 # These scale the prices of terms. They are zero where a device states no rates.

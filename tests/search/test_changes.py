@@ -153,7 +153,7 @@ def test_any_changes_leave_kernels_that_can_run(codegen):
             if (change := plan.change(list(chosen.values()))) and plan.make(change):
                 kinds.update(edit.name for edit in change.edits)
                 assert_can_run(plan)
-    assert kinds == {"cut", "inline"} | {"cpp": {"store"}, "xla": set(), "generic": {"merge", "move"}}[codegen]
+    assert kinds == {"cut", "inline"} | {"cpp": {"store"}, "xla": {"loop"}, "generic": {"merge", "move"}}[codegen]
 
 
 def test_a_budget_that_ends_a_climb_leaves_no_slower_plan():

@@ -33,6 +33,7 @@ class Counter {
     if (is_tiled_) count_tiles(nest.loops[0], bodies[0]);
     AT("loops") += double(nest.loops.size());
     AT("reduction.broadcast") += double(nest.broadcast_folds);
+    AT("reduction.repeated") += double(nest.repeated_folds);
     for (std::size_t at = 0; at < bodies.size(); ++at) count_loop(nest.loops[at], bodies[at]);
     for (const Evaluated& op : nest.ops) count_op(op, nest.loops[op.use.loop], bodies[op.use.loop]);
     for (const Moved& load : nest.loads) count_load(load, nest.loops[load.use.loop], bodies[load.use.loop]);

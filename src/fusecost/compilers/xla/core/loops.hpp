@@ -58,6 +58,7 @@ class Nest {
   Int pieces = 0;           // that get a loop each
   Int shared = 0;           // ops that are read at several indices
   Int broadcast_folds = 0;  // that are inlined under a broadcast
+  Int repeated_folds = 0;   // the same in what was a library's fusion, where none is taken to be hoisted
 
   Nest(const Kernel& kernel, Kernels& kernels, Workspace& workspace)
       : kernels_(kernels), workspace_(workspace), uses_(workspace) {
@@ -214,12 +215,13 @@ class Nest {
     }
     // LLVM hoists it out of the inner loops in which its result stays the same, unless those are another fold's.
     // In what was a library's fusion that is not relied on, since it can fail, at a thousand times the cost.
-    const bool may_hoist = !loops[use.loop].fold && !workspace_.program.nodes[step.node].is_of_library;
+    const bool is_of_library = workspace_.program.nodes[step.node].is_of_library;
+    const bool may_hoist = !loops[use.loop].fold && !is_of_library;
     const auto [stride, run] = stride_and_run(use.access.axes, loops[use.loop].span);
     const double hoisted = use.access.axes->is_broadcast && stride == 0 && may_hoist ? double(run) : 1;
     const double results = loops[use.loop].iterations * use.share * use.copies / hoisted;
     loops.emplace_back(results * double(step.extent), span, trips, floor_div(step.extent, trips), &step);
-    broadcast_folds += use.access.axes->is_broadcast;
+    (is_of_library ? repeated_folds : broadcast_folds) += use.access.axes->is_broadcast;
     const Use folded{Int(loops.size()) - 1, step.own};
     ops.push_back({&step, folded});
     for (const Read& read : step.reads) want(read, {folded.loop, read.access});
