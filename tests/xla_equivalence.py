@@ -75,9 +75,9 @@ def check(seeds):
         stock, _ = run(program, options)
         with patch.object(lowering, "parts", splits.parts):
             ours, text = run(program, options, Pass(splits, choose_whiles=splits.whole_loops).rewrite)
-        if "_stored" in text or "whole_loop" in text:
+        if "_stored" in text or "%whole_loop" in text:
             kinds = {"loops": " while(", "branches": " conditional(", "updates": " dynamic-update-slice("}
-            kinds |= {"control edges": "control-predecessors", "whole loops": "whole_loop"}
+            kinds |= {"control edges": "control-predecessors", "whole loops": "%whole_loop"}
             counts["with donation"] += bool(program.donated)
             counts["with the old emitter"] += bool(options)
             counts["with several parts"] += bool(re.search(r"_stored = .*outer_dimension_partitions", text))

@@ -14,9 +14,12 @@ from time import monotonic
 
 import fusecost
 from fusecost.features.program import program_of
+from fusecost.features.schema import COLUMN_INDEX
 from fusecost.graph.changes.kinds import Edit
 from fusecost.graph.changes.plan import OwnPlan
+from fusecost.graph.dataflow import Group
 from fusecost.graph.ops.kinds import Form
+from fusecost.graph.types import Graph
 from fusecost.measure.recording import Recording
 from fusecost.measure.runner import Command, Runner
 from fusecost.measure.tuning.trials import Trial, Trials
@@ -28,6 +31,9 @@ LOOP, SPLIT = MODEL.target.compiler.change_kinds[:2]
 MOST_US = 40_000  # that either side is predicted to take
 PER_PROGRAM = 6  # fusions
 RANDOM_SPLIT_SHARE = 0.25
+# A loop that evaluates its ops more often, by repeating a reduction, is fast only if LLVM happens to hoist that.
+# Such timings would teach the trees to count on it.
+MOST_EVALUATIONS = 4
 
 
 def ways(plan: OwnPlan, root: int, rng: random.Random) -> Iterator[list[Edit]]:
@@ -42,6 +48,11 @@ def ways(plan: OwnPlan, root: int, rng: random.Random) -> Iterator[list[Edit]]:
     yield from ([Edit(LOOP, root), *splits] for splits in dict.fromkeys([(), tuple(reductions), tuple(others)]))
 
 
+def relies_on_hoisting(graph: Graph, kernels: Group) -> bool:
+    [row] = MODEL.target.featurize(graph, [kernels])
+    return row[COLUMN_INDEX["reduction.repeated"]] > 0 and row[COLUMN_INDEX["evaluations.mean"]] > MOST_EVALUATIONS
+
+
 def trials_of(plan: OwnPlan, seen: set[int], rng: random.Random) -> Iterator[Trial]:
     roots = [edit.node for place in plan.at for edit in plan.edits_in(place) if edit.kind is LOOP]
     count = 0
@@ -52,7 +63,8 @@ def trials_of(plan: OwnPlan, seen: set[int], rng: random.Random) -> Iterator[Tri
         seen.add(structure)
         for change in filter(None, map(plan.change, ways(plan, root, rng))):
             sides = plan.sides(change)
-            if all(each.time_us < MOST_US for each in MODEL.estimate(plan.graph, sides)):
+            is_quick = all(each.time_us < MOST_US for each in MODEL.estimate(plan.graph, sides))
+            if is_quick and not relies_on_hoisting(plan.graph, sides[1]):
                 edits = [(edit.name, plan.result(edit.node)) for edit in change.edits]
                 yield Trial(*sides, edits, plan.flow.runs_of((root,)))
 

@@ -29,7 +29,7 @@ DONATES = jax.__version_info__ >= (0, 11)  # from a module that the hook has cha
 def diffuse(field):
     """XLA makes one loop of it, which branches at each `roll` and so computes each level many times."""
     for axis in (0, 1, 0, 1):
-        field = jnp.tanh(jnp.roll(field, 1, axis) - jnp.roll(field, -1, axis)) + 0.5 * field
+        field = 0.25 * (jnp.roll(field, 1, axis) + jnp.roll(field, -1, axis)) + 0.5 * field
     return field
 
 

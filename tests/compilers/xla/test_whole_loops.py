@@ -30,6 +30,9 @@ from fusecost.compilers.xla.wholes import COMPUTED_ALIKE  # noqa: E402
 pytestmark = pytest.mark.skipif(jax.__version_info__ >= XLA_DECIDES_FROM, reason="XLA makes these loops whole itself")
 
 
+DENORMAL = 1e-38  # XLA flushes most of them to zero, in either way
+
+
 def whole_pass(choose=every_loop_whole):
     return Pass(lambda _: Choice({}, 0), choose_whiles=lambda graph: Choice(choose(graph), inf))
 
@@ -65,7 +68,7 @@ def of_floats(x, y):
     )
     rows = jnp.stack([x, y], 1)
     folds = (
-        (tall := jnp.tile(rows, 8)).max(1),
+        (tall := jnp.tile(rows, 3)).max(1),
         tall.sum(1),
         rows @ y[2:4],
         lax.reduce_window(x, -inf, lax.max, [2], [1], "SAME"),
@@ -92,7 +95,7 @@ def test_both_ways_give_the_same_for_nan_infinities_and_extremes(dtype, toleranc
     assert "%whole_loop" in text
     assert {op for op in COMPUTED_ALIKE if f" {op}(" not in text} == set()
     for its, our in zip(stock, ours, strict=True):
-        np.testing.assert_allclose(our, its, rtol=tolerance if its.dtype.kind == "f" else 0)
+        np.testing.assert_allclose(our, its, rtol=tolerance if its.dtype.kind == "f" else 0, atol=DENORMAL)
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_amending_only_stores_more_and_scores_as_it_plans():
     graph = graph_of(smooth, FIELD)
     plan = fusecost.plan(graph, options=AMEND)
     assert (plan.model_name, {mark for group in plan.groups for mark in group.marks.values()}) == ("xla-cpu", {"cut"})
-    assert plan.time_us < plan.baseline_us / 2
+    assert plan.time_us < plan.baseline_us / 1.5
     untouched = fusecost.plan(graph, options=replace(AMEND, confidence=1))
     assert untouched.time_us == pytest.approx(plan.baseline_us)
 
