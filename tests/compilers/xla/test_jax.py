@@ -231,6 +231,15 @@ def test_a_tiny_module_is_not_even_planned(field, monkeypatch):
     assert planned
 
 
+def test_a_module_with_complex_constants_is_planned(field):
+    def turned(field):
+        return diffuse(field) * 1j + np.complex64([1, 2j] * (SIDE // 2))
+
+    fusecost.jax.enable()
+    assert is_split(executable := compiled(turned, field))
+    np.testing.assert_allclose(executable(field), turned(field), atol=1e-5)
+
+
 def test_a_failure_gives_stock_code_and_one_warning(field, monkeypatch, caplog):
     monkeypatch.setattr("fusecost.compilers.xla.rewriting.split_fusions", lambda *_: 1 / 0)
     fusecost.jax.enable()

@@ -130,14 +130,21 @@ def constant_bytes(module: ir.Module) -> int:
     sizes = []
 
     def count(constant: Any) -> ir.WalkResult:
-        value = constant.attributes["value"]
-        if not (isinstance(value, ir.DenseElementsAttr) and value.is_splat):
+        if not _is_splat(constant):
             tensor = constant.result.type
             sizes.append(prod(tensor.shape) * _item_bytes(tensor.element_type))
         return ir.WalkResult.ADVANCE
 
     module.operation.walk(count, op_class=stablehlo.ConstantOp)
     return sum(sizes)
+
+
+def _is_splat(constant: Any) -> bool:
+    try:
+        value = constant.attributes["value"]
+    except TypeError:  # jaxlib has no class for some attributes, such as those of complex numbers
+        return False
+    return isinstance(value, ir.DenseElementsAttr) and bool(value.is_splat)
 
 
 def _item_bytes(element: Any) -> int:
