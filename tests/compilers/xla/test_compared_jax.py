@@ -88,13 +88,14 @@ def test_so_is_one_behind_a_root_a_sign_a_scalar_or_a_ref():
     assert not are_same(*(lambda by=by: held.__setitem__(..., jnp.roll(held[...], by, 0)) for by in (1, 2)))
 
 
-def test_rounding_that_random_inputs_magnify_is_no_mistake():
+def test_rounding_that_a_program_magnifies_is_no_mistake():
     def chaos(step):
         return lambda x: lax.fori_loop(0, 100, lambda _, old: step(old), jnp.abs(x))
 
     plain, expanded = chaos(lambda x: 3.9 * x * (1 - x)), chaos(lambda x: 3.9 * x - 3.9 * x * x)
     assert not np.allclose(plain(0.3), expanded(0.3), rtol=1e-2)
     assert are_same(plain, expanded, ZEROS)
+    assert are_same(plain, expanded, np.linspace(0.1, 0.9, 64, dtype=np.float32))
 
 
 def test_what_ends_a_loop_stays_as_it_is_given_and_the_rest_is_checked():

@@ -17,16 +17,15 @@ from fusecost.compilers.closeness import are_close, tolerance
 from fusecost.compilers.xla.calls import Calls
 
 NUDGE_ULPS = 2  # by which inputs are moved, to see what rounding does to a result
-MOST_NUDGES = 8  # times that, which two versions may differ by on random inputs
+MOST_NUDGES = 8  # times that, which two versions may differ by
 
 Change = Callable[[NDArray[Any]], NDArray[Any]]
 
 
 def agree(calls: Calls, stock: Any, ours: Any) -> bool:
-    pairs = zip(calls.results(ours, calls.given), calls.results(stock, calls.given), strict=True)
-    if not all(_are_close(*pair) for pair in pairs):
-        return False
     rng = np.random.default_rng(0)
+    if not _agree_on(calls.given, calls, stock, ours, rng):
+        return False
     with jax.debug_nans(False), jax.debug_infs(False):
         # Signs at random reach more branches, but a root or a logarithm may make nothing but NaN of them.
         draws = (_changed(calls, calls.given, partial(_random, rng, flips)) for flips in (False, True))
@@ -34,7 +33,7 @@ def agree(calls: Calls, stock: Any, ours: Any) -> bool:
 
 
 def _agree_on(inputs: Sequence[Any], calls: Calls, stock: Any, ours: Any, rng: np.random.Generator) -> bool:
-    """Random inputs can make a program unstable. What rounding would do to stock's own result is no difference."""
+    """A program may be unstable at some inputs. What rounding would do to stock's own result is no difference."""
     found, expected = calls.results(ours, inputs), calls.results(stock, inputs)
     different = [at for at, pair in enumerate(zip(found, expected, strict=True)) if not _are_close(*pair)]
     nudged = calls.results(stock, _changed(calls, inputs, partial(_nudged, rng))) if different else []
