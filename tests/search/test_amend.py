@@ -33,6 +33,13 @@ def test_a_cheap_value_is_recomputed_and_a_costly_one_is_not(op, recomputed):
     assert ("shared" in marks(plan)) != bool(recomputed)
 
 
+@pytest.mark.parametrize(("side", "is_marked"), [(8, True), (8192, False)])
+def test_marks_must_matter_to_the_whole_graph(side, is_marked):
+    nodes = node("s", "Atan", "x"), node("y", "Add", "s", "b"), node("other", "Tanh", "c")
+    loaded = graph({"x": [512], "b": [512, 512], "c": [side, side]}, *nodes)
+    assert bool(marks(fusecost.plan(loaded, options=AMEND))) == is_marked
+
+
 def test_marks_can_be_scored():
     wide = graph({"x": [512], "b": [512, 512]}, node("s", "Atan", "x"), node("y", "Add", "s", "b"))
     inline, cut, lost = fusecost.score(

@@ -236,7 +236,8 @@ def test_a_module_with_complex_constants_is_planned(field):
         return diffuse(field) * 1j + np.complex64([1, 2j] * (SIDE // 2))
 
     fusecost.jax.enable()
-    assert is_split(executable := compiled(turned, field))
+    executable = compiled(turned, field)
+    assert is_split(executable)
     np.testing.assert_allclose(executable(field), turned(field), atol=1e-5)
 
 

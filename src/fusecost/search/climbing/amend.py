@@ -5,6 +5,7 @@ from math import fsum
 
 from fusecost.graph.changes.kinds import Edit
 from fusecost.graph.changes.plan import OwnPlan
+from fusecost.graph.dataflow import Group
 from fusecost.search.climbing.climber import Climber
 from fusecost.search.climbing.predicted import Predicted
 from fusecost.search.own_plan import own_plan
@@ -12,6 +13,7 @@ from fusecost.search.task import Task
 from fusecost.support.errors import InputError
 
 MOST_ROUNDS, MOST_ROUNDS_OF_UNDOING = 8, 4
+LEAST_SHARE_OF_GRAPH = 0.05  # of its generated kernels' time, that all hints together must save
 
 
 def amended_plan(task: Task, confidence: float) -> OwnPlan:
@@ -19,8 +21,18 @@ def amended_plan(task: Task, confidence: float) -> OwnPlan:
         raise InputError(
             "the amend strategy starts from the compiler's own fusion, which is not known for this graph and model"
         )
+    own = list(plan.at.values())
     amend(task, plan, confidence)
+    if plan.marks and any([kind.is_hint for kind in plan.kinds]) and not _is_worth_the_risk(task, own, plan.groups()):
+        return own_plan(task.graph, task.model.target) or plan
     return plan
+
+
+def _is_worth_the_risk(task: Task, own: list[Group], amended: list[Group]) -> bool:
+    """A hint can tip the compiler's other decisions anywhere in the graph, in ways that are not predicted."""
+    times = task.caches[-1].times
+    generated = [kernel for kernel in own if task.flow.library_calls.isdisjoint(kernel.nodes)]
+    return fsum(times(own)) - fsum(times(amended)) >= LEAST_SHARE_OF_GRAPH * fsum(times(generated))
 
 
 def amend(task: Task, plan: OwnPlan, confidence: float) -> None:
