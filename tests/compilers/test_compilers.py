@@ -211,12 +211,12 @@ def test_a_model_goes_to_another_process_after_use():
 
 
 class Stopwatch:
-    """Stands for a scorer that measures. Its times are made up: a marked `s` saves half."""
+    """Stands for a scorer that measures. Its times are made up: nearly all is in `s`, and a mark halves that."""
 
     info = ModelInfo("stopwatch", "", "inductor", Target({"codegen": "triton"}))
 
     def estimate(self, graph, groups):
-        times = [50.0 if ("s", "cut") in group.marks else 100.0 for group in groups]
+        times = [50.0 if ("s", "cut") in group.marks else 100.0 if 0 in group.nodes else 10.0 for group in groups]
         return [Estimate(time_us, time_us, time_us, "measured") for time_us in times]
 
 
