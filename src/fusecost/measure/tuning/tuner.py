@@ -16,7 +16,7 @@ from fusecost.measure.tuning.racing import Comparison
 from fusecost.measure.tuning.records import Tuned
 from fusecost.measure.tuning.trials import Trials
 from fusecost.model.cost_model import CostModel
-from fusecost.search.climbing.amend import amended_plan
+from fusecost.search.climbing.amend import EVEN_ODDS, amended_plan
 from fusecost.search.climbing.climber import Climber
 from fusecost.search.options import Options
 from fusecost.search.planning import plan
@@ -24,8 +24,6 @@ from fusecost.search.task import Task
 from fusecost.support.errors import InputError, show
 from fusecost.support.host import cpu_name
 from fusecost.support.warning import warn_once
-
-EVEN_ODDS = 0.5  # the confidence of the model's boldest plan
 
 
 class Finalist(NamedTuple):

@@ -13,7 +13,8 @@ from fusecost.search.task import Task
 from fusecost.support.errors import InputError
 
 MOST_ROUNDS, MOST_ROUNDS_OF_UNDOING = 8, 4
-LEAST_SHARE_OF_GRAPH = 0.05  # of its generated kernels' time, that all hints together must save
+EVEN_ODDS = 0.5  # the confidence of the model's boldest plan, which takes any predicted gain
+LEAST_SHARE_OF_GRAPH = 0.15  # of its generated kernels' time, that all hints together must save
 
 
 def amended_plan(task: Task, confidence: float) -> OwnPlan:
@@ -23,7 +24,8 @@ def amended_plan(task: Task, confidence: float) -> OwnPlan:
         )
     own = list(plan.at.values())
     amend(task, plan, confidence)
-    if plan.marks and any([kind.is_hint for kind in plan.kinds]) and not _is_worth_the_risk(task, own, plan.groups()):
+    is_wary = confidence > EVEN_ODDS and any([kind.is_hint for kind in plan.kinds])
+    if is_wary and plan.marks and not _is_worth_the_risk(task, own, plan.groups()):
         return own_plan(task.graph, task.model.target) or plan
     return plan
 
