@@ -6,7 +6,7 @@ from functools import partial
 from math import prod
 from typing import NamedTuple
 
-from fusecost.compilers.xla.protos import CONTROL, Message
+from fusecost.compilers.xla.protos import CONTROL, NO_WORK, Message
 from fusecost.graph.ops.dialect import find_op
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.types import BY_LIBRARY, IN_LIBRARY, MOST_RUNS, Block, Graph
@@ -17,7 +17,6 @@ from fusecost.readers.hlo.shapes import parse_shape
 from fusecost.readers.hlo.trips import known_trips
 
 LEAST_ELEMENTS = 2048  # in the largest tensor of a fusion; a smaller one cannot gain what a kernel costs to compile
-_NO_WORK = frozenset({"parameter", "constant", "broadcast", "bitcast", "reshape", "slice", "transpose"})
 
 
 class Fusions(NamedTuple):
@@ -42,7 +41,7 @@ def _plain_fusions(module: Message) -> Iterator[tuple[Message, int]]:
     for fusion in (instruction for computation in module.computations for instruction in computation.instructions):
         if fusion.fusion_kind and not fusion.output_operand_aliasing:
             inside = computations[fusion.called_computation_ids[0]].instructions
-            working = [instruction for instruction in inside if instruction.opcode not in _NO_WORK]
+            working = [instruction for instruction in inside if instruction.opcode not in NO_WORK]
             if working and _is_large(fusion, inside, working) and _is_plain(inside, working):
                 yield fusion, len(working)
 

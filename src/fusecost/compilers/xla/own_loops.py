@@ -7,13 +7,12 @@ from typing import NamedTuple
 import jax
 
 from fusecost.compilers.xla.library_fusions import ALIKE, EXTREMA, KEEPS_NAN_FROM, Step, may_flip_an_infinity
-from fusecost.compilers.xla.protos import FLOAT32, FLOAT64, Message
+from fusecost.compilers.xla.protos import FLOAT32, FLOAT64, NO_WORK, Message
 from fusecost.readers.hlo.dialect import LIBRARY_NAME
 
 OPTION = "xla_cpu_experimental_ynn_fusion_type"
 ONLY_PRODUCTS = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
 _PRODUCTS = frozenset({"dot", "convolution"})
-_ONLY_MOVING = frozenset({"parameter", "constant", "broadcast", "bitcast", "reshape", "slice", "transpose"})
 
 
 class LibraryUse(NamedTuple):
@@ -30,7 +29,7 @@ class LibraryUse(NamedTuple):
 
 def library_use(module: Message) -> LibraryUse:
     computations = {computation.id: computation for computation in module.computations}
-    allowed = ALIKE | _ONLY_MOVING | (EXTREMA if jax.__version_info__ >= KEEPS_NAN_FROM else frozenset())
+    allowed = ALIKE | NO_WORK | (EXTREMA if jax.__version_info__ >= KEEPS_NAN_FROM else frozenset())
     products, others, are_alike = Counter[bytes](), 0, True
     for fusion in (each for computation in module.computations for each in computation.instructions):
         if LIBRARY_NAME.encode() not in fusion.backend_config:

@@ -1,5 +1,6 @@
 """The few fields of XLA's hlo.proto that the pass reads or changes. All others are kept as they come, byte for byte."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from google.protobuf import descriptor_pb2, message_factory
@@ -58,6 +59,7 @@ LOCAL_BITS = 32  # of an instruction's id; the rest is its computation's
 FLOAT32, FLOAT64 = 11, 12  # among the types of xla_data.proto
 _PACKAGE = "fusecost.hlo"
 CONTROL = frozenset({"while", "conditional", "call"})  # the opcodes whose computations run kernels
+NO_WORK = frozenset({"parameter", "constant", "broadcast", "bitcast", "reshape", "slice", "transpose"})  # in a fusion
 
 
 def _description() -> descriptor_pb2.FileDescriptorProto:
@@ -79,3 +81,10 @@ _CLASSES: dict[str, Any] = message_factory.GetMessages([_description()])
 Module, Computation, Instruction = (_CLASSES[f"{_PACKAGE}.{name}"] for name in ("Module", "Computation", "Instruction"))
 Named = _CLASSES[f"{_PACKAGE}.Named"]
 Message = Any  # of one of those classes
+
+
+def set_computations(module: Message, computations: Iterable[Message]) -> None:
+    """They may be the module's own, so they are copied before those are removed."""
+    kept = [each.SerializeToString() for each in computations]
+    del module.computations[:]
+    module.computations.extend(map(Computation.FromString, kept))

@@ -7,7 +7,7 @@ docs/jax.md says why a split keeps them safe. This file is where that is enforce
 from collections.abc import Iterator, Mapping
 from itertools import count
 
-from fusecost.compilers.xla.protos import LOCAL_BITS, Computation, Instruction, Message
+from fusecost.compilers.xla.protos import LOCAL_BITS, Computation, Instruction, Message, set_computations
 from fusecost.compilers.xla.writing import split_config
 from fusecost.readers.hlo.nodes import Scope
 
@@ -33,9 +33,7 @@ def split_fusions(module: Message, scopes: Mapping[str, Scope], parts: Mapping[s
             splitter.instructions.append(instruction)
         ordered += splitter.finish()
     replaced -= {called for each in ordered for step in each.instructions for called in step.called_computation_ids}
-    kept = [each.SerializeToString() for each in ordered if each.id not in replaced]
-    del module.computations[:]
-    module.computations.extend(map(Computation.FromString, kept))
+    set_computations(module, [each for each in ordered if each.id not in replaced])
 
 
 def share_out(kernel: Message, parts: int) -> None:

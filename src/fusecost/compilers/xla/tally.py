@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import prod
 
-from fusecost.compilers.xla.protos import CONTROL, Message
+from fusecost.compilers.xla.protos import CONTROL, NO_WORK, Message
 from fusecost.compilers.xla.scratch import bytes_of
 from fusecost.graph.ops.dialect import find_op
 from fusecost.readers.hlo.dialect import PREFIX
@@ -15,7 +15,7 @@ LEAST_VECTOR_ELEMENTS, LEAST_ROW = 16, 8
 MOST_SIMPLE_COST = 8  # in additions; a dearer op is a function
 
 _NO_KERNELS = frozenset({"parameter", "constant", "tuple", "get-tuple-element", "bitcast", *CONTROL})
-_NO_WORK = _NO_KERNELS | {"broadcast", "reshape", "slice", "transpose"}
+_NO_WORK = NO_WORK | _NO_KERNELS
 # A kernel's work is of the first kind here whose ops it has.
 _KINDS = {
     "folded": {"reduce", "reduce-window", "dot"},

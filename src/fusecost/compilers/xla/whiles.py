@@ -28,7 +28,7 @@ def has_whiles_to_plan(module: Message) -> bool:
 def read_whiles(module: Message, threads: int) -> Graph | None:
     """A node has the tally of its loop's own kernels over a whole run, and reads the loops that are nested in it."""
     finder = _Finder(module, threads)
-    finder.walk(module.entry_computation_id, 1.0, is_whole=False, tally=Counter(), nested=[])
+    finder.walk(module.entry_computation_id, 1.0, is_whole=False, tally=None, nested=[])
     nodes = finder.nodes
     if all(ALREADY_WHOLE in node.attrs for node in nodes):
         return None
@@ -43,12 +43,16 @@ class _Finder:
         self._threads = threads
         self.nodes: list[Node] = []  # each after those that are nested in it
 
-    def walk(self, number: int, runs: float, is_whole: bool, tally: Counter[str], nested: list[str]) -> bool:
-        """Adds what one computation runs to its loop's `tally` and `nested`. Tells whether a kernel can hold it."""
+    def walk(self, number: int, runs: float, is_whole: bool, tally: Counter[str] | None, nested: list[str]) -> bool:
+        """Adds what one computation runs to its loop's `tally` and `nested`. Tells whether a kernel can hold it.
+
+        Outside all loops there is no `tally`, and only loops are looked for.
+        """
         computation = self._computations[number]
-        fits = can_be_in_whole(computation, self._computations)
-        for kind, amount in tally_of(computation, self._computations, self._threads).items() if fits else ():
-            tally[kind] += min(round(amount * runs), MOST_AMOUNT)
+        fits = tally is not None and can_be_in_whole(computation, self._computations)
+        if tally is not None and fits:
+            for kind, amount in tally_of(computation, self._computations, self._threads).items():
+                tally[kind] += round(amount * runs)
         for caller in [each for each in computation.instructions if each.opcode in CONTROL]:
             if caller.opcode == "while":
                 fits &= self._add_loop(caller, runs, is_whole, nested)

@@ -4,7 +4,16 @@ from collections.abc import Container, Mapping
 from itertools import count
 
 from fusecost.compilers.xla.library_fusions import LONGEST_PLAIN_SUM
-from fusecost.compilers.xla.protos import CONTROL, FLOAT32, FLOAT64, LOCAL_BITS, Computation, Instruction, Message
+from fusecost.compilers.xla.protos import (
+    CONTROL,
+    FLOAT32,
+    FLOAT64,
+    LOCAL_BITS,
+    Computation,
+    Instruction,
+    Message,
+    set_computations,
+)
 from fusecost.compilers.xla.tally import contracted_length
 
 # A test runs each of these both ways, on the numbers where routines differ.
@@ -63,9 +72,7 @@ def make_whole(module: Message, names: Container[str]) -> None:
         loops = [each for each in computation.instructions if each.opcode == "while" and each.name in names]
         ordered += [_moved_into_call(loop, next(ids)) for loop in loops]  # each comes before the one that calls it
         ordered.append(computation)
-    kept = [each.SerializeToString() for each in ordered]
-    del module.computations[:]
-    module.computations.extend(map(Computation.FromString, kept))
+    set_computations(module, ordered)
 
 
 def _moved_into_call(loop: Message, number: int) -> Message:

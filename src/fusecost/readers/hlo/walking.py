@@ -204,11 +204,8 @@ class Walker:
         graph = replace(inner._finished(written, set()), name=instruction.name, fused={}, sources={}, compiled_for="")
         has_only_loops = all([op_of(node).form is not Form.LIBRARY for node in graph.nodes])
         is_priced = LIBRARY_NAME in instruction.attributes and has_only_loops and len(written) == 1
-        inputs, shaped, attrs = (
-            leaves(tuple(operands)),
-            parse_shape(instruction.shape),
-            {BY_LIBRARY: 1} if is_priced else {},
-        )
+        attrs = {BY_LIBRARY: 1} if is_priced else {}
+        inputs, shaped = leaves(tuple(operands)), parse_shape(instruction.shape)
         result = self._maker.add(instruction.name, "fusion", inputs, shaped, attrs, instruction.metadata)
         name = self._maker.nodes[-1].name
         self._bodies[name] = Body(graph, tuple(leaves(tuple(arguments))), tuple(written))

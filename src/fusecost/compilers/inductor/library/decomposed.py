@@ -32,7 +32,7 @@ from fusecost.readers.torch.fx import hint
 _FUNCTIONS = frozenset(
     {
         *("interpolate", "grid_sample", "pad", "softmax", "log_softmax", "layer_norm", "max_pool2d", "max_pool3d"),
-        *("_max_pool2d", "_max_pool3d", "logit", "special_logit", "gelu", "silu", "mish", "softplus", "elu"),
+        *("_max_pool2d", "_max_pool3d", "logit", "special_logit", "silu", "mish", "softplus", "elu"),
     }
 )
 _USERS_PASSES = (
