@@ -1,13 +1,13 @@
 """The command line's grammar."""
 
-from argparse import ArgumentParser, BooleanOptionalAction
+from argparse import REMAINDER, ArgumentParser, BooleanOptionalAction
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
 from fusecost.cli.actions import AppendDimension, StoreOnce, StoreOutput
 from fusecost.cli.option_flags import add_flags
-from fusecost.cli.values import between, dimension, dimension_or_range, names, positive_number
+from fusecost.cli.values import between, dimension, dimension_or_range, names, number, positive_number
 from fusecost.search.options import DEVICE, LEGALITY, SEARCH, TRANS_OPS, Options
 from fusecost.service.settings import Settings
 from fusecost.support.errors import InputError
@@ -79,6 +79,30 @@ def _add_profile_arguments(command: ArgumentParser) -> None:
     add("--report", **_WRITTEN, metavar="FILE", help="write every dropped row, and the measured gains, as JSON")
 
 
+def _add_tuning_arguments(run: ArgumentParser, tuned: ArgumentParser, tune: ArgumentParser) -> None:
+    how = run.add_mutually_exclusive_group()
+    how.add_argument("--tune", type=number, metavar="SECONDS", help="of measuring for each graph; 0 is the model alone")
+    how.add_argument("--frozen", action="store_true", help="use only stored results, and measure nothing")
+    run.add_argument(
+        "--results", type=Path, metavar="FILE", help="those to use with --frozen (default: this machine's)"
+    )
+    run.add_argument("--export", **_WRITTEN, metavar="FILE", help="write the results of the script's functions")
+    run.add_argument("script", nargs=REMAINDER, metavar="SCRIPT [ARGUMENT ...]", help="a Python file, as it is")
+
+    tuned.add_argument("file", type=Path, nargs="?", help="a file of results (default: this machine's)")
+    tuned.add_argument("--function", action="append", default=[], metavar="NAME", help="only this one (repeatable)")
+    tuned.add_argument("-o", "--output", **_WRITTEN, help="export them to this file")
+
+    tune.add_argument("--runner", required=True, metavar="COMMAND", help="a program that builds and times candidates")
+    tune.add_argument("--seconds", type=positive_number, default=30, metavar="S", help="of measuring (default: 30)")
+    tune.add_argument("--timeout", type=positive_number, metavar="SECONDS", help="that the runner has for an answer")
+    tune.add_argument(
+        "-o", "--output", **_WRITTEN, help="the data set folder to add the trials to (default: in the cache)"
+    )
+    tune.add_argument("--model", help=f"{_MODEL_HELP}, which proposes the changes (default: as for `plan`)")
+    add_flags(tune, Options, LEGALITY, "--rules also takes a TOML file. With none, the runner alone refuses.")
+
+
 def build_parser() -> ArgumentParser:
     parser = _Parser(prog="fusecost", description="A learned cost model and search for operator fusion.")
     parser.add_argument("--version", action="store_true", help="print the version")
@@ -99,11 +123,14 @@ def build_parser() -> ArgumentParser:
     evaluate = command("evaluate", "training", "measure models and three baselines against a data set")
     profile = command("profile", "profiling", "time candidates on this machine, and write a data set")
     rules = command("rules", "rule", "print the rules that a model has learned, as TOML")
+    run = command("run", "tuning", "run a Python script, with fusecost in its JAX and torch.compile")
+    tuned = command("tuned", "tuning", "list or export the results of tuning")
+    tune = command("tune", "tuning", "plan a graph, and have your compiler's runner confirm each change")
     serve = command("serve", "service", "run the HTTP service")
 
-    for each in (plan, explain, score, convert, inspect):
+    for each in (plan, explain, score, convert, inspect, tune):
         each.add_argument("graph", type=Path, help=_GRAPH_HELP)
-    for each in (score, convert, inspect, profile, featurize, train, evaluate):
+    for each in (score, convert, inspect, profile, featurize, train, evaluate, tune):
         _add_dimensions(each, dimension)
     explain.add_argument("first", metavar="A", help="a node, or a tensor that it writes")
     explain.add_argument("second", metavar="B", help="another")
@@ -138,7 +165,7 @@ def build_parser() -> ArgumentParser:
     )
     for each in (convert, featurize, train):
         each.add_argument("-o", "--output", **_WRITTEN, required=True, help="the file to write")
-    for each in (plan, explain, inspect, evaluate):
+    for each in (plan, explain, inspect, evaluate, tune):
         each.add_argument("--json", action="store_true", help="print JSON")
 
     featurize.add_argument(
@@ -182,6 +209,7 @@ def build_parser() -> ArgumentParser:
     profile.add_argument("--model", help=f"{_MODEL_HELP}; what it is least sure of is timed first")
     profile.add_argument("--ray", metavar="ADDRESS", help="run the workers on this Ray cluster")
 
+    _add_tuning_arguments(run, tuned, tune)
     rules.add_argument("model", help=_MODEL_HELP)
     add_flags(serve, Settings, "", "Each is also read from FUSECOST_NAME, such as FUSECOST_MODEL_DIR.")
     return parser

@@ -56,7 +56,7 @@ def plan(args: Namespace) -> int:
         more = {"comparison": diff} if diff else {}
         sys.stdout.buffer.writelines([json_bytes(outcome.plan.to_json() | more), b"\n"])
     else:
-        _print_plan(outcome.plan, _device_text(model.target, outcome.plan, options))
+        print_plan(outcome.plan, _device_text(model.target, outcome.plan, options))
         if diff:
             plan_views.print_diff(diff, outcome.plan)
         _note_removals(outcome.plan.removed)
@@ -131,7 +131,7 @@ def _device_text(own: Target, found: Plan, options: Options) -> str:
     return f"the model's own: {printable(own.description.get('device', 'unnamed'))}{shape}"
 
 
-def _print_plan(found: Plan, device: str) -> None:
+def print_plan(found: Plan, device: str, basis: str = "as predicted") -> None:
     rows = [("group", "time us", "unfused us", "basis", "nodes")]
     rows += [
         (str(number), f"{group.time_us:,.1f}", f"{group.baseline_us:,.1f}", group.basis, _members(group))
@@ -144,7 +144,7 @@ def _print_plan(found: Plan, device: str) -> None:
         label, against = "compiled", f"{found.baseline_us:,.1f} us as compiled and {against}"
     print(
         f"\n{nodes} nodes in {len(found.groups)} groups: {found.time_us:,.1f} us, against {against},"
-        f" as predicted by {printable(found.model_name)}; at most {found.peak_bytes:,} bytes are live"
+        f" {basis} by {printable(found.model_name)}; at most {found.peak_bytes:,} bytes are live"
     )
     print(f"timings back {backed_text(found.backed_share)} of that time")
     if found.unplanned_share:

@@ -87,7 +87,7 @@ def _run_command(args: Namespace) -> int:
     with ExitStack() as stack:
         if args.command != "serve":  # which has a log of its own
             stack.enter_context(showing_logged_warnings())
-        if args.command == "profile":
+        if args.command in ("profile", "tune"):
             stack.enter_context(interrupts.unwinding())
         status: int = command(args)
     return status

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from fusecost.support.json_text import json_text
-from fusecost.support.prose import printable
+from fusecost.support.prose import printable, table
 
 
 def note(message: str) -> None:
@@ -39,10 +39,5 @@ def print_json(document: object) -> None:
 
 
 def print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:
-    """`alignments` has a `<` or a `>` per column."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    if alignments.endswith("<"):
-        widths[-1] = 0
-    for row in cells:
-        print("  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, alignments, widths)).rstrip())
+    for line in table(rows, alignments):
+        print(line)

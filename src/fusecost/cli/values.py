@@ -37,6 +37,12 @@ def demand(text: str) -> list[str]:
     return [name.strip() for row in rows for name in row if name.strip()]
 
 
+def number(text: str) -> float:
+    if not re.fullmatch(r"\d{0,6}\.?\d+", text):
+        raise ArgumentTypeError(f"expected a number from 0 up, not {text!r}")
+    return float(text)
+
+
 def positive_number(text: str) -> float:
     if not re.fullmatch(r"\d{0,6}\.?\d+", text) or not float(text):
         raise ArgumentTypeError(f"expected a positive number, not {text!r}")

@@ -30,9 +30,11 @@ class _Reporter:
     def failed(self, job: int, why: str) -> None:
         self._print({"id": job, "error": why or "it cannot be run"})
 
-    def timed(self, times: Mapping[int, float], reference_us: float | None = None) -> None:
+    def timed(
+        self, times: Mapping[int, float], reference_us: float | None = None, noises: Mapping[int, float] = {}
+    ) -> None:
         for job, time_us in times.items():
-            self._print({"id": job, "time_us": time_us, "reference_us": reference_us})
+            self._print({"id": job, "time_us": time_us, "reference_us": reference_us, "noise": noises.get(job)})
 
     def _print(self, document: dict[str, Any]) -> None:
         print(json_text(document), file=self._output, flush=True)

@@ -5,12 +5,13 @@ prints takes a bounded amount of memory: when we do not read, it has to wait.
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from queue import Empty, Full, Queue, SimpleQueue
 from threading import Event, Thread
 from time import monotonic
 
+from fusecost.support.forks import Forking
 from fusecost.support.processes import Process
 
 LONGEST_LINE = 1 << 20  # bytes; a longer one comes in pieces
@@ -19,14 +20,16 @@ _LONGEST_WAIT = 3600  # seconds
 
 
 class Channel:
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+    def __init__(self, command: Sequence[str] | Callable[[], None], environment: Mapping[str, str]) -> None:
+        """A function is run in a fork of this process, which keeps this one's environment."""
         self._outgoing = SimpleQueue[bytes]()  # in both queues, no bytes mean the end
         self._incoming = Queue[bytes](_MOST_CHUNKS)
         self._is_finished = Event()
         self._unread = b""
         (its_input, to_runner), (from_runner, its_output) = os.pipe(), os.pipe()
+        started = Forking(command, closed=(to_runner, from_runner)) if callable(command) else command
         try:
-            self.process = Process(command, environment, quiet=True, stdin=its_input, stdout=its_output)
+            self.process = Process(started, environment, quiet=True, stdin=its_input, stdout=its_output)
         except BaseException:
             os.close(to_runner)
             os.close(from_runner)

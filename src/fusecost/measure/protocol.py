@@ -9,6 +9,7 @@ from fusecost.support.json_text import parse_json
 
 NOTICE = "fusecost"  # the key of one
 _LONGEST_REASON = 2000  # characters that are kept
+_MOST_NOISE = 1e9
 
 
 class Answer(NamedTuple):
@@ -19,6 +20,7 @@ class Answer(NamedTuple):
     failed: str | None = None
     is_stated: bool = False  # of a failure: the runner answered with it, and goes on working
     reference_us: float | None = None  # of a kernel that never changes, if that ran beside it
+    noise: float = 0  # how far a second timing might move its time, as a share of that
 
     @property
     def is_label(self) -> bool:
@@ -72,7 +74,9 @@ def _answer(document: dict[str, Any]) -> Answer:
     if refused or _time(time_us) is None:
         problem = "must have a time_us that a kernel can take, in microseconds, or a reason in refused or error"
         return Answer(failed=f"its answer {problem}, not {show(time_us)} and {show(refused)}")
-    return Answer(time_us=_time(time_us), reference_us=_time(reference_us))
+    noise = document.get("noise")
+    is_noise = isinstance(noise, int | float) and 0 <= noise < _MOST_NOISE
+    return Answer(time_us=_time(time_us), reference_us=_time(reference_us), noise=float(noise or 0) if is_noise else 0)
 
 
 def _time(stated: Any) -> float | None:

@@ -3,13 +3,15 @@
 import shlex
 import sys
 from collections import deque
-from collections.abc import Container, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from math import inf
 from statistics import median
 from time import monotonic
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from fusecost.measure import built_in
 from fusecost.measure.channel import Channel
 from fusecost.measure.protocol import Answer, NoAnswerError, answer_in, notice_in, plain
 from fusecost.model.targets.compiler import Compiler
@@ -21,6 +23,7 @@ from fusecost.support.json_text import json_text
 BUILT_IN_SECONDS = 60.0  # for one step of the work
 # With no stated timeout, patience follows how long the runner usually takes.
 FIRST_SECONDS, LEAST_SECONDS = 300.0, 10.0
+FORK_SECONDS = 20.0  # for a fork to describe itself
 PATIENCE_FACTOR = 40  # times the median answer
 
 Key = TypeVar("Key", bound=Hashable)
@@ -49,11 +52,20 @@ class Command(NamedTuple):
     environment: Mapping[str, str]
     timeout: float | None
     is_built_in: bool = False
+    fork: Callable[[], Callable[[], None]] | None = None  # prepares this process, and gives what a fork of it runs
 
     @classmethod
     def built_in(cls, compiler: Compiler, threads: int, timeout: float | None = None) -> "Command":
         words = ["-P", "-m", "fusecost.measure.built_in", compiler.name, str(threads)]
         return cls(words, compiler.timer_needs.environment, timeout or BUILT_IN_SECONDS, is_built_in=True)
+
+    @classmethod
+    def forked(cls, compiler: Compiler, threads: int) -> "Command":
+        def fork() -> Callable[[], None]:
+            compiler.prepare_fork()
+            return partial(built_in.main, compiler.name, threads)
+
+        return cls.built_in(compiler, threads)._replace(fork=fork)
 
     @classmethod
     def users(cls, text: str, timeout: float | None = None) -> "Command":
@@ -94,7 +106,7 @@ class Runner:
         self._is_closed = False
 
     def describe(self) -> Description:
-        if self._command.is_built_in and self._channel is None:
+        if self._command.is_built_in and not self._is_closed:
             self._running()
         return self._description
 
@@ -223,19 +235,20 @@ class Runner:
             return self._channel
         if self._channel:
             self._channel.finish(seconds=0)
-        words, environment, _, is_built_in = self._command
+        words, environment, _, is_built_in, fork = self._command
         words = [sys.executable, *words] if is_built_in else words
         try:
-            channel = self._channel = Channel(words, {**environment, "FUSECOST_WORKER": str(self._worker)})
+            environment = {**environment, "FUSECOST_WORKER": str(self._worker)}
+            channel = self._channel = Channel(fork() if fork else words, environment)
         except OSError as error:
             raise InputError(f"the runner {show(words[0])} cannot be started: {error.strerror}") from None
         if is_built_in:
-            self._hear(_first_notice(channel))
+            self._hear(_first_notice(channel, FORK_SECONDS if fork else FIRST_SECONDS))
         return channel
 
 
-def _first_notice(channel: Channel) -> dict[str, Any]:
-    deadline, why = monotonic() + FIRST_SECONDS, "it hung"
+def _first_notice(channel: Channel, seconds: float) -> dict[str, Any]:
+    deadline, why = monotonic() + seconds, "it hung"
     try:
         while (line := channel.receive(deadline)) is not None:
             if notice := notice_in(line):

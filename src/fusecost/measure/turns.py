@@ -43,6 +43,11 @@ class Run:
     def time_us(self, method: Method) -> float:
         return (method.summary(self.samples) - (method.summary(self.idle_samples) if self.idle_call else 0)) * 1e6
 
+    def noise(self, method: Method) -> float:
+        """Half the distance between the times that its even and its odd rounds give, as a share of its time."""
+        even, odd = (method.summary(self.samples[first::2]) * 1e6 for first in (0, 1))
+        return abs(even - odd) / 2 / max(self.time_us(method), 1e-3)
+
 
 def take_turns(runs: Sequence[Run], method: Method, is_enough: Callable[[float], bool] = lambda _: False) -> None:
     """Adds to the runs' samples. `is_enough` may end that after the least rounds, given the seconds so far."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from fusecost.model.cost_model import CostModel
 from fusecost.model.targets.device import Device
 from fusecost.model.targets.local import local_device
+from fusecost.model.targets.probe import widest_vectors
 from fusecost.support import host
 from fusecost.support.json_text import json_text
 
@@ -28,6 +29,14 @@ def for_this_cpu(model: CostModel | None, threads: int | None = None, vector_byt
         return Local(model, None, "")
     stated = device.to_json()
     return Local(model and model.on(stated), stated, _kind_of_machine(device))
+
+
+def is_far(model: CostModel, threads: int) -> bool:
+    """Whether this CPU is far from any that the model has timings of. It is as `for_this_cpu` has given it."""
+    if not model.follows_rates:
+        vector_bytes = min(widest_vectors(), model.target.device.vector_bytes)  # wider ones can run its code
+        model = model.on({"cores": threads, "threads": threads, "vector_bytes": vector_bytes})
+    return model.info.device_warning is not None
 
 
 def _kind_of_machine(device: Device) -> str:

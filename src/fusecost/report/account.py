@@ -1,62 +1,88 @@
-"""Tells a backend's user what was changed in their program, by source line."""
+"""Words for what a backend has changed in a user's function: by source line, or as a row of a table."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from math import fsum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from fusecost.features.program import program_of
-from fusecost.graph.changes.plan import Change, OwnPlan
-from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.types import Graph, Marks, Source
-from fusecost.model.cost_model import CostModel
-from fusecost.search.cache import EstimateCache, weight_of
-from fusecost.search.climbing.timed import Structures, Timed, timed_either_way
-from fusecost.search.own_plan import own_plan
-from fusecost.support.prose import counted, listed
+from fusecost.graph.changes.kinds import UNDOING
+from fusecost.graph.types import Graph, Source
+from fusecost.search.climbing.steps import Step, saved_us
+from fusecost.support.prose import counted, listed, printable, table
 
 MOST_PLACES = 4  # that one change is named by
 
 
-class _Entry(NamedTuple):
-    what: str
+class Race(Protocol):
+    @property
+    def speedup(self) -> float: ...
+
+
+class Account(NamedTuple):
+    function: str
+    steps: Sequence[Step] = ()
+    is_recalled: bool = False
+    why: str = ""  # it has no steps, or they were not measured
+    comparison: Race | None = None
+
+
+class Row(NamedTuple):
+    function: str
+    changes: str
+    gain: str
     basis: str
-    times: Timed
 
 
-def account(graph: Graph, marks: Marks, model: CostModel, timed: Mapping[Structures, Timed]) -> list[str]:
-    """Lines of text, with the greatest gain first. Changes that read alike, as in repeated layers, are added up."""
-    own, estimates = own_plan(graph, model.target), EstimateCache(graph, model)
-    subject = f"a graph of {counted(len(dataflow_of(graph).nodes), 'op')}"
-    entries = [_entry(own, change, estimates, timed) for change in own.changes(own.edits_to(marks))] if own else []
-    if not entries:
-        return [f"fusecost left {subject} as its compiler fuses it"]
-    alike: dict[tuple[str, str], list[Timed]] = {}
-    for entry in entries:
-        alike.setdefault((entry.what, entry.basis), []).append(entry.times)
-    lines = []
-    for (what, basis), times in alike.items():
-        total = Timed(*map(fsum, zip(*times)))
-        repeats = f", {len(times)} times" if len(times) > 1 else ""
-        gain = f"{total.before_us:,.1f} us become {total.after_us:,.1f}, {total.speedup:.2f}x, {basis}"
-        lines.append((total.after_us - total.before_us, f"  {what}{repeats}: {gain}"))
-    saved_us = -fsum(loss for loss, _ in lines)
-    title = f"fusecost made {counted(len(entries), 'change')} to {subject}"
-    return [f"{title}, to save {saved_us:,.1f} us over its compiler's own plan:", *(line for _, line in sorted(lines))]
+def account_lines(account: Account, graph: Graph | None) -> list[str]:
+    """With the greatest gain first. Changes that read alike, as in repeated layers, are added up."""
+    function, steps, _, why, comparison = account
+    race = [f"  as a whole, {comparison}"] if comparison else []
+    if not steps or graph is None:
+        why = why or "the model sees no sure gain"
+        return [
+            printable(f"fusecost left {function} to its compiler: {why}{' (recalled)' * account.is_recalled}"),
+            *race,
+        ]
+    sources = [graph.sources.get(node.name, Source()) for node in graph.nodes for _ in node.outputs]
+    alike: dict[tuple[str, str], list[Step]] = {}
+    for step in steps:
+        alike.setdefault((_described(step, sources), _basis([step], account.is_recalled)), []).append(step)
+    lines = [f"fusecost made {counted(len(steps), 'change')} to {function}, to save {saved_us(steps):,.1f} us:"]
+    for (what, basis), its in sorted(alike.items(), key=lambda pair: -saved_us(pair[1])):
+        before_us, after_us = fsum(step.before_us for step in its), fsum(step.after_us for step in its)
+        repeats = f", {len(its)} times" if len(its) > 1 else ""
+        gain = f"{before_us:,.1f} us become {after_us:,.1f}, {before_us / max(after_us, 1e-3):.2f}x"
+        lines.append(f"  {what}{repeats}: {gain}, {basis}")
+    return list(map(printable, [*lines, *race, *([f"  {why}"] if why else [])]))
 
 
-def _entry(own: OwnPlan, change: Change, estimates: EstimateCache, timed: Mapping[Structures, Timed]) -> _Entry:
-    before, after = program_of(own.graph).structures(own.sides(change))
-    runs = weight_of(own.flow.runs_of(change.before[0].nodes))
-    if measured := timed_either_way(timed, (before, after)):
-        return _Entry(_described(own.graph, change), "measured", Timed(*(time_us * runs for time_us in measured)))
-    predicted = Timed(fsum(estimates.times(change.before)), fsum(estimates.times(change.after)))
-    return _Entry(_described(own.graph, change), "predicted", predicted)
+def row_of(account: Account) -> Row:
+    function, steps, is_recalled, why, comparison = account
+    if not steps:
+        return Row(function, f"none: {why or 'the model sees no sure gain'}", "", "recalled" * is_recalled)
+    last = {each.value: each.mark for step in steps for each in step.marks}
+    marks = Counter(mark for mark in last.values() if mark != UNDOING)
+    changes = ", ".join(f"{count} {mark}" for mark, count in sorted(marks.items()))
+    gain = f"{saved_us(steps):,.0f} us a call" + (f", {comparison.speedup:.2f}x" if comparison else "")
+    basis = _basis(steps, is_recalled) if comparison is None else "recalled" if is_recalled else "measured"
+    return Row(function, changes, gain, f"{basis}: {why}" if why else basis)
 
 
-def _described(graph: Graph, change: Change) -> str:
-    flow, found = dataflow_of(graph), []
-    for edit in change.edits:
-        source = graph.sources.get(flow.nodes[edit.node].name, Source())
-        found.append((source._replace(op_name=""), edit.name, edit.node, edit.kind.op_name(flow, edit.node)))
-    places = [f"{source.place or 'an unknown line'} ({kind} {op})" for source, kind, _, op in sorted(found)]
-    return listed(dict.fromkeys(places), MOST_PLACES)
+def summary_lines(rows: Mapping[Row, int]) -> list[str]:
+    """A function has a row for each shape that it was compiled for, but like rows are counted."""
+    cells = [(row.function, str(count), *row[1:]) for row, count in sorted(rows.items())]
+    return [f"  {line}" for line in table([("function", "graphs", "changes", "gain", "basis"), *cells], "<><><")]
+
+
+def _basis(steps: Sequence[Step], is_recalled: bool) -> str:
+    timed = "recalled" if is_recalled else "measured"
+    return " and ".join(sorted({timed if step.is_measured else "predicted" for step in steps}))
+
+
+def _described(step: Step, sources: Sequence[Source]) -> str:
+    places = []
+    for each in step.marks:
+        source = Source("the whole graph") if each.value is None else sources[each.value]
+        places.append((source._replace(op_name=""), each.mark, each.op))
+    named = [f"{source.place or 'an unknown line'} ({mark} {op})" for source, mark, op in sorted(places)]
+    return listed(dict.fromkeys(named), MOST_PLACES)

@@ -12,6 +12,8 @@ from typing import Any
 
 import psutil
 
+from fusecost.support.forks import Fork, Forking
+
 TAIL_BYTES = 65536
 _STANDARD_ERROR = 2
 _DRAINING_SECONDS = 1  # a descendant that was out of reach may hold the pipe open for ever
@@ -46,14 +48,19 @@ class Tail:
 class Process:
     """What it prints goes to our standard error. If it is to be `quiet`, only the end of that is kept."""
 
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str], quiet: bool, **streams: Any) -> None:
+    def __init__(
+        self, command: Sequence[str] | Forking, environment: Mapping[str, str], quiet: bool, **streams: Any
+    ) -> None:
         self._tail = Tail() if quiet else None
         log = self._tail.writing_end if self._tail else None
         usual: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log or _STANDARD_ERROR, "stderr": log}
+        self._process: subprocess.Popen[bytes] | Fork
         try:
-            self._process = subprocess.Popen(
-                command, env={**os.environ, **environment}, **_OWN_GROUP, **usual | streams
-            )
+            if isinstance(command, Forking):
+                self._process = Fork(command, **usual | streams)
+            else:
+                environment = {**os.environ, **environment}
+                self._process = subprocess.Popen(command, env=environment, **_OWN_GROUP, **usual | streams)
         finally:
             if log is not None:
                 os.close(log)
@@ -73,8 +80,7 @@ class Process:
         if hasattr(os, "killpg"):
             with suppress(ProcessLookupError, PermissionError):  # the latter on macOS, if all in the group have ended
                 os.killpg(self._process.pid, signal.SIGKILL)
-        else:  # on Windows, which cannot find the descendants of a process that has ended
-            self._process.kill()
+        self._process.kill()  # Windows has no groups, and a fork may not have left ours yet
         _kill_all(descendants)
 
     def end(self) -> int:

@@ -1,6 +1,6 @@
 """Lists and counts as a sentence has them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from fusecost.support.errors import show
 
@@ -23,6 +23,16 @@ def quoted(names: Iterable[object], most: int | None = 5) -> str:
 def printable(text: str) -> str:
     """Users' text, with nothing in it that a terminal would act on."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def table(rows: Sequence[Sequence[str]], alignments: str) -> list[str]:
+    """Its lines. `alignments` has a `<` or a `>` per column."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    if alignments.endswith("<"):
+        widths[-1] = 0
+    columns = list(zip(alignments, widths))
+    return ["  ".join(f"{cell:{side}{width}}" for cell, (side, width) in zip(row, columns)).rstrip() for row in cells]
 
 
 def counted(count: int, noun: str) -> str:

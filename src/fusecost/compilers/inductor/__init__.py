@@ -63,7 +63,19 @@ class Cpp(_Inductor):
     device_kind = "cpu"
     default_model = "inductor-cpu"
     scalings = cpu_scalings()
-    timer_needs = TimerNeeds(extra="torch", environment=_ENVIRONMENT)
+    timer_needs = TimerNeeds(
+        extra="torch",
+        environment=_ENVIRONMENT,
+        forks=True,
+        confirming_seconds=4.0,
+        batch_seconds=0.7,
+        node_seconds=0.004,
+    )
+
+    def prepare_fork(self) -> None:
+        from fusecost.compilers.inductor.timing.cpu import warm_up  # it imports PyTorch
+
+        warm_up()
 
 
 class Triton(_Inductor):

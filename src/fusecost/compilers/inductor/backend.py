@@ -3,22 +3,29 @@
 This module uses only what `torch._inductor` exports. All that may move between releases is behind `marking`.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence, Set
+from functools import partial
 from typing import Any, Protocol
 
 import torch
 from torch import _inductor, fx
+from torch._inductor import config
 from torch.export import ExportedProgram
 
+import fusecost
 from fusecost.compilers.inductor import Cpp, Triton
-from fusecost.compilers.planner import OPTIONS, Cpu, Planner
-from fusecost.graph.types import Graph, Mark
+from fusecost.compilers.planner import OPTIONS, Host, Planner, with_overrides
+from fusecost.compilers.telling import Teller
+from fusecost.graph.types import Mark, Marks
+from fusecost.measure.tuning.results import Machine
 from fusecost.model.shipped import default_model
-from fusecost.readers.torch.fx import read_fx, with_sources
-from fusecost.support.errors import InputError
+from fusecost.support.host import cpu_name
+from fusecost.support.json_text import json_text
 from fusecost.support.warning import warn_once
 
 _VECTOR_BYTES = {"AVX2": 32, "AVX512": 64}  # ATEN_CPU_CAPABILITY can hold Inductor below what a processor has
+_WRAPPERS = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (torch, fusecost))
 
 
 class Marker(Protocol):
@@ -30,21 +37,9 @@ class Marker(Protocol):
     def marks(self, graph: fx.Graph) -> Mapping[str, Mark]: ...
 
 
-class _PlannedMarks:
-    def __init__(self, planner: Planner) -> None:
-        self._planner, self.cache_key = planner, planner.cache_key
-
-    def marks(self, graph: fx.Graph) -> Mapping[str, Mark]:
-        return self._planner.marks(lambda: self._read(graph))
-
-    def _read(self, graph: fx.Graph) -> Graph:
-        ours = read_fx(graph, "post_grad")
-        return with_sources(ours, graph) if self._planner.shows_graphs else ours
-
-
 def split_options(options: Mapping[str, Any] | None) -> tuple[dict[str, Any], dict[str, Any]]:
     """Ours, and the rest, which are Inductor's."""
-    ours = {name: value for name, value in (options or {}).items() if name in (*OPTIONS, "tune")}
+    ours = {name: value for name, value in (options or {}).items() if name in OPTIONS}
     return ours, {name.replace("-", "_"): value for name, value in (options or {}).items() if name not in ours}
 
 
@@ -53,37 +48,31 @@ def compile_graph(
 ) -> Any:
     ours, settings = split_options(options)
     settings = (_inductor.list_mode_options(mode) if mode else {}) | settings
-    seconds = ours.pop("tune", None)
-    planner = _planner(ours, _device(module, inputs), is_timed=seconds not in (None, 0))
-    if planner is None:
+    function = _function_name()
+    if (planner := _planner(ours, settings, _device(module, inputs), function)) is None:
         return _inductor.compile(module, list(inputs), settings)
-    if seconds in (None, 0):
-        return compile_with_marks(module, inputs, _PlannedMarks(planner), settings)
-    tuner = planner.tuner(seconds, torch.get_num_threads())
 
     def compile_inner(graph: Any) -> Any:
-        from fusecost.compilers.inductor.tuned import compile_tuned
+        from fusecost.compilers.inductor.confirming import GraphCompile
 
-        return compile_tuned(planner, tuner, graph)
+        return GraphCompile(planner, function, graph).run()
 
-    return _compile(module, inputs, compile_inner, None, settings)
+    return _compile(module, inputs, compile_inner, planner.cache_key, settings)
 
 
 def compile_ahead_of_time(program: ExportedProgram, path: Any, options: Mapping[str, Any] | None) -> str:
     ours, settings = split_options(options)
-    if ours.pop("tune", None):
-        raise InputError("the option 'tune' needs a first call to time, so it cannot go with AOTInductor")
 
     def package(configs: dict[str, Any]) -> str:
         return _inductor.aoti_compile_and_package(program, package_path=path, inductor_configs=dict(configs))
 
-    values = [node.meta.get("val") for node in program.graph.nodes]
-    if (planner := _planner(ours, _device(program.graph_module, values), is_timed=False)) is None:
+    values, function = [node.meta.get("val") for node in program.graph.nodes], "the exported program"
+    if (planner := _planner(ours, settings, _device(program.graph_module, values), function)) is None:
         return package(settings)
     try:
         from fusecost.compilers.inductor.marking import marked_package
 
-        return marked_package(package, _PlannedMarks(planner).marks, planner.cache_key, settings)
+        return marked_package(package, program.graph, partial(_unraced_marks, planner, function), settings)
     except Exception as error:
         failure = error
     packaged = package(settings)
@@ -91,17 +80,55 @@ def compile_ahead_of_time(program: ExportedProgram, path: Any, options: Mapping[
     return packaged
 
 
-def _planner(options: dict[str, Any], device: str, is_timed: bool) -> Planner | None:
+def _unraced_marks(planner: Planner, function: str, graph: fx.Graph) -> Marks:
+    from fusecost.compilers.inductor.offers import may_race, offer, read_graph
+
+    if (ours := read_graph(planner, graph, function)) is None:
+        return {}
+    decision = planner.decide(ours, partial(offer, planner, ours, graph, partial(may_race, None)))
+    planner.teller.tell(ours, decision)
+    return decision.marks
+
+
+def _planner(given: dict[str, Any], settings: dict[str, Any], device: str, function: str) -> Planner | None:
     """None where no mark may be made."""
-    is_cpu = device == Cpp.device_kind
+    options, is_cpu = with_overrides(given), device == Cpp.device_kind
+    is_timed = bool(options.get("tune") or options.get("frozen"))
+    teller = Teller(None, options.get("report") is True, None, is_asked_for=is_timed)
     if not is_cpu and not is_timed:
-        warn_once(f"on {device}, fusecost makes only changes that it has timed; pass the option 'tune' to allow that")
+        teller.refuse(function, f"on {device}, changes must be timed; pass the option 'tune' to allow that")
         return None
     if not options.get("model") and not is_cpu and device != Triton.device_kind:
+        teller.refuse(function, f"no shipped model is for {device}")
         return None
     options["model"] = options.get("model") or default_model(device)
-    cpu = Cpu(torch.get_num_threads(), _VECTOR_BYTES.get(torch.backends.cpu.get_cpu_capability()))
-    return Planner(**options, cpu=cpu if is_cpu else None)
+    return Planner(host=_host(device, settings), **options)
+
+
+def _host(device: str, settings: dict[str, Any]) -> Host:
+    vectors, is_cpu = torch.backends.cpu.get_cpu_capability(), device == Cpp.device_kind
+    name = f"{cpu_name()}, {vectors}" if is_cpu else device
+    if device == Triton.device_kind and torch.cuda.is_available():
+        name = torch.cuda.get_device_name()
+    machine = Machine(f"torch {torch.__version__.partition('+')[0]}", name, torch.get_num_threads())
+    # The passes among them have run by the time that a graph is known by its digest.
+    stated = config.save_config_portable() | settings
+    plain = {name: each for name, each in stated.items() if "custom" not in name and "cache" not in name}
+    return Host(machine, is_cpu, _VECTOR_BYTES.get(vectors), json_text(plain, sort_keys=True, default=_plain))
+
+
+def _plain(setting: object) -> object:
+    return sorted(map(str, setting)) if isinstance(setting, Set) else type(setting).__name__
+
+
+def _function_name() -> str:
+    """Of the outermost function that Dynamo has traced, apart from wrappers."""
+    context = getattr(torch._guards, "TracingContext", None)
+    codes = getattr(context and context.try_get(), "traced_code", [])
+    users = [code for code in codes if not code.co_filename.startswith(_WRAPPERS)]
+    named = [code for code in codes if code.co_name == "forward"]
+    found = [*users, *named, *codes]
+    return str(found[0].co_qualname.rpartition("<locals>.")[2]) if found else "a graph"
 
 
 def _device(module: fx.GraphModule, inputs: Sequence[Any]) -> str:

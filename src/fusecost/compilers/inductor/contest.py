@@ -16,7 +16,12 @@ Compiled = Callable[[list[Any]], Any]  # it may empty the list
 
 
 def contest(
-    stock: Compiled, ours: Compiled, arguments: Sequence[Any], may_overwrite: bool, variable: Collection[int] = ()
+    stock: Compiled,
+    ours: Compiled,
+    arguments: Sequence[Any],
+    may_overwrite: bool,
+    variable: Collection[int] = (),
+    is_brief: bool = False,
 ) -> Comparison:
     """Results are compared on the arguments, and again with other values for those at the `variable` places."""
     copies = TensorCopies()
@@ -49,7 +54,7 @@ def contest(
     same = agree(()) and (not variable or agree(variable))
     copies.restore()
     with torch.random.fork_rng(gpus):
-        return race(lambda: seconds(stock), lambda: seconds(ours), same)
+        return race(lambda: seconds(stock), lambda: seconds(ours), same, is_brief)
 
 
 def _agree(ours: torch.Tensor, stock: torch.Tensor) -> bool:

@@ -49,7 +49,7 @@ class TensorCopies:
 
 def deep_copy(value: Value) -> Value:
     """As `copy.deepcopy`, but a user's function is copied too, with its closure and the globals that it names."""
-    reached = list(_reached(value))
+    reached = list(reached_from(value))
     memo: dict[int, Any] = {id(each): each for each in reached if isinstance(each, _NOT_STATE)}
     memo |= {id(each): CellType() for each in reached if isinstance(each, CellType)}
     functions = [each for each in reached if _is_users(each)]
@@ -67,7 +67,8 @@ def deep_copy(value: Value) -> Value:
         raise InputError(f"the function is run on a copy of all that it holds, but that failed: {error}") from error
 
 
-def _reached(value: object) -> Iterator[Any]:
+def reached_from(value: object) -> Iterator[Any]:
+    """It, and all the state that it holds."""
     waiting, seen = [value], {id(value)}
     while waiting:
         yield (each := waiting.pop())

@@ -60,6 +60,7 @@ class InnerGraph:
         self.users_pass, self.module, self.inputs, self.named = theirs, module, inputs, named
         self.is_guarded = is_guarded and not named.get("is_backward")  # autograd calls that one, past our guard
         self._untouched = _Untouched(module)
+        self.refusal = ""  # why the last compile has dropped its marks, if it has
 
     @property
     def graphs(self) -> list[fx.Graph]:
@@ -73,17 +74,16 @@ class InnerGraph:
         """In every compile, the passes give new nodes the same names. Scheduling fails once the seconds are over."""
 
         def compile_with(steer: GraphPass) -> Any:
-            def steer_with_program(graph: fx.Graph) -> None:
-                graph.output_node().meta[PROGRAM] = self._program
-                steer(graph)
-                del graph.output_node().meta[PROGRAM]  # the graph may be copied or pickled later
-
             self._untouched.restore()
-            ours = _MarkingPass(steer_with_program, self.users_pass, cache_key, self.is_guarded)
+            ours = _MarkingPass(_with_program(steer, self._program), self.users_pass, cache_key, self.is_guarded)
             with config.patch({HOOK: ours}), enforcing_cuts(seconds):
                 return compile_fx_inner(self.module, self.inputs, **self.named)
 
-        return Steering(marks, lambda graph: self.is_guarded and self.is_outermost(graph)).compile(compile_with)
+        steering = Steering(marks, lambda graph: self.is_guarded and self.is_outermost(graph))
+        try:
+            return steering.compile(compile_with)
+        finally:
+            self.refusal = steering.refusal
 
     def compile_stock(self) -> Any:
         """After a failure. The cause may pass, so this must not be cached as our answer."""
@@ -130,15 +130,25 @@ def marked_compile(
 
 
 def marked_package(
-    package: Callable[[dict[str, Any]], str], marks: Marking, cache_key: str | None, settings: dict[str, Any]
+    package: Callable[[dict[str, Any]], str], program: fx.Graph, marks: Marking, settings: dict[str, Any]
 ) -> str:
     """`package` runs AOTInductor with some settings. Its code has no place for a guard."""
 
     def package_with(steer: GraphPass) -> str:
+        ours = _MarkingPass(_with_program(steer, program), _users_pass(settings), None, is_guarded=False)
         with enforcing_cuts():
-            return package(settings | {HOOK: _MarkingPass(steer, _users_pass(settings), cache_key, is_guarded=False)})
+            return package(settings | {HOOK: ours})
 
     return Steering(marks, lambda graph: False).compile(package_with)
+
+
+def _with_program(steer: GraphPass, program: fx.Graph) -> GraphPass:
+    def steer_with_program(graph: fx.Graph) -> None:
+        graph.output_node().meta[PROGRAM] = program
+        steer(graph)
+        del graph.output_node().meta[PROGRAM]  # the graph may be copied or pickled later
+
+    return steer_with_program
 
 
 def _users_pass(settings: Mapping[str, Any]) -> Any:

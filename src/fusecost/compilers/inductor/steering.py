@@ -36,6 +36,7 @@ class Steering:
         self._marks: dict[int, Mapping[str, Mark]] = {}  # by each graph's place in that order
         self._stock: dict[int, Roundings] = {}
         self._awaited: set[int] = set()
+        self.refusal = ""  # why a graph has lost its marks, if one has
 
     def compile(self, compile_with: Callable[[GraphPass], Compiled]) -> Compiled:
         for _ in range(MOST_STARTS):
@@ -51,7 +52,7 @@ class Steering:
             return
         overwrites = aliasing.overwrites_an_argument(graph)
         if overwrites and not self._is_guarded(graph):
-            warn_once("fusecost leaves a graph to Inductor, since it overwrites an argument that may share memory")
+            self._refuse("it overwrites an argument that may share memory")
             return
         if computes_halves(graph) and place not in self._stock:
             self._awaited.add(place)
@@ -69,9 +70,13 @@ class Steering:
 
     def _check(self, place: int, scheduler: Any) -> None:
         if refusal := self._refusal(place, scheduler):
-            warn_once(f"fusecost leaves a graph to Inductor, since {refusal}")
+            self._refuse(refusal)
             self._marks[place] = {}
             raise _StartAgain
+
+    def _refuse(self, why: str) -> None:
+        self.refusal = why
+        warn_once(f"fusecost leaves a graph to Inductor, since {why}")
 
     def _refusal(self, place: int, scheduler: Any) -> str | None:
         if not keeps_order(scheduler):

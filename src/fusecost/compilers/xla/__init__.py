@@ -24,7 +24,12 @@ class Xla(Compiler):
     rows_tell_settings_apart = True
     # Freed memory stays mapped. What page faults cost depends on a whole module, so `scratch` prices them apart.
     timer_needs = TimerNeeds(
-        extra="jax", environment={"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)}, only_own_kernels=True
+        extra="jax",
+        environment={"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)},
+        only_own_kernels=True,
+        confirming_seconds=1.0,
+        batch_seconds=0.1,
+        node_seconds=0.001,
     )
 
     def rule_set(self) -> RuleSet:

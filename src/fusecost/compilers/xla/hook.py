@@ -1,16 +1,16 @@
 """The pass: XLA hands it each module once that is fused, and takes back one in which some fusions are changed."""
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from math import inf
-from typing import NamedTuple
 
 import jax
 from jaxlib import _hlo
 
-from fusecost.compilers.planner import Planner, marks_of
+from fusecost.compilers.decision import Decision
+from fusecost.compilers.planner import Planner
+from fusecost.compilers.telling import Teller
 from fusecost.compilers.xla import protos
 from fusecost.compilers.xla.changes import OF_FUSIONS
 from fusecost.compilers.xla.fusions import (
@@ -21,69 +21,55 @@ from fusecost.compilers.xla.fusions import (
     runs_of_computations,
     splittable,
 )
+from fusecost.compilers.xla.names import function_name
+from fusecost.compilers.xla.own_loops import OwnLoopsWanted, library_use
 from fusecost.compilers.xla.refusals import refusal
 from fusecost.compilers.xla.rewriting import UnsafePlanError
 from fusecost.compilers.xla.scratch import faults_us, scratch_bytes
+from fusecost.compilers.xla.threads import available_threads
 from fusecost.compilers.xla.whiles import has_whiles_to_plan, read_whiles
 from fusecost.compilers.xla.wholes import make_whole
-from fusecost.graph.types import Graph, Marks
+from fusecost.graph.types import Graph
+from fusecost.measure.tuning.tuner import Offer
 from fusecost.readers.hlo import text
 from fusecost.readers.hlo.nodes import Scope
 from fusecost.readers.hlo.sources import NodeSources
-from fusecost.support.host import usable_cores
-from fusecost.support.warning import warn_once
+from fusecost.search.climbing.steps import WHOLE_GRAPH
 
-
-class Choice(NamedTuple):
-    marks: Marks
-    gain_us: float  # infinite for changes that are to be made whatever they cost
-
-
-Chooser = Callable[[Graph], Choice]
-Listener = Callable[[Graph, Marks], None]  # hears what has become of each module that was planned
+Chooser = Callable[[Graph], Decision]
 
 
 def planned_pass(planner: Planner) -> "Pass":
-    return Pass(planned_by(planner), planner.shows_graphs, planner.tell, planned_by(planner))
+    return Pass(planner.decide, untimed(planner), planner.teller)
 
 
-def planned_by(planner: Planner) -> Chooser:
-    def choose(graph: Graph) -> Choice:
-        plan = planner.plan(lambda: graph)
-        return Choice(marks_of(plan), plan.baseline_us - plan.time_us if plan else 0)
-
-    return choose
-
-
-def available_threads() -> int:
-    """As XLA counts them."""
-    stated = os.environ.get("PJRT_NPROC") or os.environ.get("NPROC") or ""
-    return max(int(stated) if stated.isdecimal() else usable_cores(), 1)
+def untimed(planner: Planner) -> Chooser:
+    """For a graph of loops, which no timer can build."""
+    return lambda graph: planner.decide(graph, lambda _: Offer(graph, can_time=False))
 
 
 class Pass:
-    def __init__(
-        self,
-        choose: Chooser,
-        needs_source_lines: bool = False,
-        tell: Listener | None = None,
-        choose_whiles: Chooser | None = None,
-    ) -> None:
+    def __init__(self, choose: Chooser, choose_whiles: Chooser | None = None, teller: Teller | None = None) -> None:
         """`choose` is given the graph of a module's fusions, and `choose_whiles` then that of its loops."""
-        self._choose, self._tell, self._choose_whiles = choose, tell, choose_whiles
+        self._choose, self._choose_whiles, self._teller = choose, choose_whiles, teller
+        self.is_quiet = False  # the teller hears nothing meanwhile
+        self.on_provisional: Callable[[], None] = lambda: None
+        self.last_refusal = ""
         self._printing = _hlo.HloPrintOptions()
-        self._printing.print_metadata = needs_source_lines
+        self._printing.print_metadata = bool(teller and teller.shows_lines)
         self._printing.print_backend_config = False
 
     def rewrite(self, proto: bytes) -> bytes | None:
-        """None leaves the module as it is."""
+        """None leaves the module as it is. It raises OwnLoopsWanted to have the module compiled another way."""
         module = protos.Module.FromString(proto)
         loops, libraries = splittable(module), library_fusions(module)
         choose_whiles = self._choose_whiles if has_whiles_to_plan(module) else None
         if not (loops or libraries or choose_whiles):
+            if self._teller:
+                self._teller.pass_over(function_name(module.name))
             return None
         if kind := refusal(module):
-            warn_once(f"fusecost does not plan {kind}, so XLA's own fusion stands")
+            self.refuse(module.name, kind)
             return None
         parsed, changed = cache(partial(self._parsed, proto)), None
         if loops or libraries:
@@ -100,35 +86,53 @@ class Pass:
     def _parsed(self, proto: bytes) -> text.Module:
         return text.parse_module(_hlo.HloModule.from_serialized_hlo_module_proto(proto).to_string(self._printing))
 
+    def refuse(self, module_name: str, kind: str) -> None:
+        """`kind` is that of the module, in the plural."""
+        self.last_refusal = f"it does not plan {kind}"
+        if self._teller and not self.is_quiet:
+            self._teller.refuse(function_name(module_name), self.last_refusal)
+
     def _with_fusions_changed(self, proto: bytes, fusions: Fusions) -> protos.Message | None:
-        graph = replace(fusions.graph, compiler_version=jax.__version__)
-        choice = self._choose(graph)
-        changed = _enforced(protos.Module.FromString(proto), graph, fusions.scopes, choice) if choice.marks else None
-        if self._tell:
-            self._tell(graph, choice.marks if changed else {})
-        return changed
+        graph = replace(fusions.graph, name=function_name(fusions.graph.name), compiler_version=jax.__version__)
+        decision = self._choose(graph)
+        module = protos.Module.FromString(proto) if decision.marks else None
+        if WHOLE_GRAPH in decision.marks:
+            if (use := library_use(module)).may_become_loops:
+                self._tell(graph, decision)
+                raise OwnLoopsWanted(use)
+            decision, module = decision.overruled("XLA's own loops could give other results"), None
+        if module is not None and _enforced(module, graph, fusions.scopes, decision) is None:
+            decision, module = decision.overruled("its gain would be lost to page faults"), None
+        self._tell(graph, decision)
+        return module
 
     def _with_whole_loops(
         self, module: protos.Message, choose: Chooser, parsed: Callable[[], text.Module]
     ) -> protos.Message | None:
         if (graph := read_whiles(module, available_threads())) is None:
             return None
+        graph = replace(graph, name=f"{function_name(module.name)} (its loops)")
         if self._printing.print_metadata:
             metadata = {each.name: each.metadata for each in parsed().instructions() if each.name in graph.fused}
             graph = replace(graph, sources=NodeSources(metadata, parsed().tables))
-        marks = choose(graph).marks
-        if not marks.keys() <= graph.fused.keys():
+        decision = choose(graph)
+        if not decision.marks.keys() <= graph.fused.keys():
             raise UnsafePlanError("the plan makes one kernel of a loop that holds what a kernel cannot")
-        if self._tell:
-            self._tell(graph, marks)
-        if not marks:
+        self._tell(graph, decision)
+        if not decision.marks:
             return None
-        make_whole(module, marks)
+        make_whole(module, decision.marks)
         return module
+
+    def _tell(self, graph: Graph, decision: Decision) -> None:
+        if decision.is_provisional:
+            self.on_provisional()
+        if self._teller and not self.is_quiet:
+            self._teller.tell(graph, decision)
 
 
 def _enforced(
-    module: protos.Message, graph: Graph, scopes: Mapping[str, Scope], choice: Choice
+    module: protos.Message, graph: Graph, scopes: Mapping[str, Scope], choice: Decision
 ) -> protos.Message | None:
     """None if the changes would cost more in page faults than they gain."""
     faults_before_us = faults_us(scratch_bytes(module))

@@ -9,9 +9,11 @@ import jax
 from fusecost.compilers.xla.library_fusions import ALIKE, EXTREMA, KEEPS_NAN_FROM, Step, may_flip_an_infinity
 from fusecost.compilers.xla.protos import FLOAT32, FLOAT64, NO_WORK, Message
 from fusecost.readers.hlo.dialect import LIBRARY_NAME
+from fusecost.support.json_text import json_digest
 
 OPTION = "xla_cpu_experimental_ynn_fusion_type"
 ONLY_PRODUCTS = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
+REQUEST = "fusecost wants XLA to make its own loops"
 _PRODUCTS = frozenset({"dot", "convolution"})
 
 
@@ -25,6 +27,18 @@ class LibraryUse(NamedTuple):
     @property
     def may_become_loops(self) -> bool:
         return self.others > 0 and self.are_others_alike
+
+    @property
+    def request(self) -> str:
+        """For XLA's own loops, with a digest of the products that the library must keep."""
+        return f"{REQUEST} {json_digest(sorted((shape.hex(), count) for shape, count in self.products.items()))}"
+
+
+class OwnLoopsWanted(Exception):
+    """XLA makes an error of it, with its text, which ends the compile before that generates any code."""
+
+    def __init__(self, use: LibraryUse) -> None:
+        super().__init__(use.request)
 
 
 def library_use(module: Message) -> LibraryUse:

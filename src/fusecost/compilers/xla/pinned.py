@@ -1,68 +1,58 @@
-"""A version of a function whose plan for one set of arguments is given. For any others the model plans it."""
+"""A version of a function whose plan for one set of arguments is settled first. For any others, a planner decides."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from math import inf
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from jaxlib.mlir import ir
-
+from fusecost.compilers.decision import Decision
 from fusecost.compilers.planner import Planner
 from fusecost.compilers.xla import own_loops, protos
-from fusecost.compilers.xla.hook import Choice, Chooser, Pass, planned_by
-from fusecost.compilers.xla.library_fusions import LOOP
+from fusecost.compilers.xla.given import Given
+from fusecost.compilers.xla.hook import Chooser, Pass, untimed
 from fusecost.compilers.xla.versions import version_of
-from fusecost.graph.types import Graph, Marks
-from fusecost.measure.tuning.records import digest_of
-from fusecost.readers.graph_json import graph_to_json
-
-OWN_LOOPS = {"*": LOOP}  # among a module's marks, it stands for XLA's option of that effect
+from fusecost.graph.types import Graph
+from fusecost.measure.tuning.results import graph_digest
 
 
-class _PinnedChoice:
-    def __init__(self, marks: Marks | None, otherwise: Chooser) -> None:
-        """With no marks, what `otherwise` chooses for the first graph is pinned."""
-        self._given, self._otherwise = marks, otherwise
-        self.is_open = True  # until the first compile is over
-        self.graph: Graph | None = None
-        self.marks: Marks = {}
-        self._digest = ""
-
-    def __call__(self, graph: Graph) -> Choice:
-        digest = digest_of(graph_to_json(replace(graph, name="", sources={})))
-        if self.is_open:
-            self.marks = self._otherwise(graph).marks if self._given is None else self._given
-            self.graph, self._digest = graph, digest
-        return Choice(self.marks, gain_us=inf) if digest == self._digest else self._otherwise(graph)
+class Decided(NamedTuple):
+    graph: Graph
+    decision: Decision
 
 
-class PinnedPlan:
-    def __init__(self, planner: Planner, fusions: Marks | None, whiles: Marks | None, has_own_loops: bool) -> None:
-        """The marks are for a module's fusions and for its loops. None takes the model's."""
-        self.fusions, self.whiles = (_PinnedChoice(marks, planned_by(planner)) for marks in (fusions, whiles))
-        self.has_own_loops = has_own_loops
+class Pinned:
+    def __init__(self, planner: Planner, fusions: Chooser, whiles: Chooser | None = None) -> None:
+        """The choosers get the first graph of a module's fusions, and that of its loops."""
+        self._planner, self._is_open = planner, True
+        self.fusions: list[Decided] = []  # a second comes of XLA's own loops
+        self.whiles: list[Decided] = []
         self.library_use: own_loops.LibraryUse | None = None
-        self._pass = Pass(self.fusions, planner.reports, choose_whiles=self.whiles)
-        self._module_digest = ""
+        self._decisions: dict[str, Decision] = {}  # by digest, for when JAX compiles the same again
+        choose = self._chooser(self.fusions, fusions, planner.decide)
+        choose_whiles = self._chooser(self.whiles, whiles or untimed(planner), untimed(planner))
+        self._pass = Pass(choose, choose_whiles, planner.teller)
+        self._pass.is_quiet = True
+        self.function: Any = None
+
+    def compile(self, function: Any, given: Given) -> "Pinned":
+        self.function = version_of(function, self._rewrite)
+        given.to(self.function.lower).compile()
+        self._is_open = self._pass.is_quiet = False
+        return self
 
     @property
-    def marks(self) -> Marks:
-        return {**self.fusions.marks, **self.whiles.marks, **(OWN_LOOPS if self.has_own_loops else {})}
+    def refusal(self) -> str:
+        return self._pass.last_refusal
 
-    def compile(self, function: Any, arguments: Sequence[Any]) -> Any:
-        """The plan holds for these arguments."""
-        version = version_of(function, self._rewrite, self._options)
-        version.lower(*arguments).compile()
-        self.fusions.is_open = self.whiles.is_open = False
-        return version
+    def _chooser(self, seen: list[Decided], first: Chooser, otherwise: Chooser) -> Callable[[Graph], Decision]:
+        def choose(graph: Graph) -> Decision:
+            digest = graph_digest(graph)
+            if not self._is_open:
+                return self._decisions.get(digest) or otherwise(graph)
+            decision = self._decisions[digest] = otherwise(graph) if seen else first(graph)
+            seen.append(Decided(graph, decision))
+            return decision
+
+        return choose
 
     def _rewrite(self, proto: bytes) -> bytes | None:
         self.library_use = self.library_use or own_loops.library_use(protos.Module.FromString(proto))
         return self._pass.rewrite(proto)
-
-    def _options(self, module: ir.Module) -> Mapping[str, str]:
-        if not self.has_own_loops:
-            return {}
-        digest = digest_of(module.operation.get_asm(enable_debug_info=False))
-        self._module_digest = self._module_digest or digest
-        return {own_loops.OPTION: own_loops.ONLY_PRODUCTS} if digest == self._module_digest else {}

@@ -46,6 +46,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
     "Entries": {"entries": (1, ["bytes"])},
     "Named": {"name": (1, "string")},  # a module, of which nothing else is parsed
     "Module": {
+        "name": (1, "string"),
         "computations": (3, ["Computation"]),
         "host_program_shape": (4, "ProgramShape"),
         "entry_computation_id": (6, "int64"),

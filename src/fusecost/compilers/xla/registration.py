@@ -4,7 +4,8 @@ For any registered hook, XLA copies each module three times, and fails on one of
 can decline. So each compile passes through here first, while its module is still JAX's own.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+import os
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from math import prod
@@ -20,6 +21,7 @@ from jaxlib import (
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
+from fusecost.compilers.xla import own_loops, protos
 from fusecost.support.warning import warn_once
 
 MOST_CONSTANT_BYTES = 16 << 20
@@ -31,11 +33,11 @@ class Registration:
         self,
         hook: Callable[[bytes], bytes | None],
         is_wanted_for: Callable[[str], bool],
-        options_for: Callable[[str, ir.Module], Mapping[str, str]],
+        refuse: Callable[[str, str], None],
         missed: Callable[[], None],
     ) -> None:
         """The two in the middle get a module's name. `missed` hears of each compile that may have missed the hook."""
-        self._hook, self._is_wanted_for, self._options_for, self._missed = hook, is_wanted_for, options_for, missed
+        self._hook, self._is_wanted_for, self._refuse, self._missed = hook, is_wanted_for, refuse, missed
         self._lock = Lock()
         self._is_standing = self._is_registered = False
         self._hooked_compiles = self._unhooked_compiles = 0  # that are under way
@@ -61,29 +63,47 @@ class Registration:
             return build()
         name = ir.StringAttr(module.operation.attributes["sym_name"]).value
         is_wanted = self._is_wanted_for(name)
-        if ours := self._options_for(name, module):
-            [options] = [each for each in (*rest, *named.values()) if isinstance(each, _jax.CompileOptions)]
-            options.env_option_overrides = [*options.env_option_overrides, *ours.items()]
         if constant_bytes(module) <= MOST_CONSTANT_BYTES:
             return self._with_hook(build) if is_wanted else build()
         if is_wanted:
-            kind = f"modules with over {MOST_CONSTANT_BYTES >> 20} MiB of constants"
-            warn_once(f"fusecost does not plan {kind}, so XLA's own fusion stands", "pass large arrays as arguments")
+            self._refuse(
+                name, f"modules with over {MOST_CONSTANT_BYTES >> 20} MiB of constants; pass those as arguments"
+            )
         with self._unhooked():
             return build()
 
-    def _with_hook(self, build: Callable[[], Any]) -> Any:
+    def _with_hook(self, build: "partial[Any]") -> Any:
         """A compile that fails is made again without it. An error of the program's own then comes again."""
         try:
             with self._hooked():
                 return build()
         except jax.errors.JaxRuntimeError as error:
             cause = str(error)
+        if own_loops.REQUEST in cause and (executable := self._with_own_loops(build, cause)):
+            return executable
         self._missed()
         with self._unhooked():
             executable = build()
-        warn_once("XLA could not compile a module with fusecost's pass, so XLA's own fusion stands", cause)
+        if own_loops.REQUEST not in cause:
+            warn_once("XLA could not compile a module with fusecost's pass, so XLA's own fusion stands", cause)
         return executable
+
+    def _with_own_loops(self, build: "partial[Any]", request: str) -> Any:
+        """None if the user has set that option, or if the library then has other products than it had."""
+        [options] = [each for each in (*build.args, *build.keywords.values()) if isinstance(each, _jax.CompileOptions)]
+        theirs = list(options.env_option_overrides)
+        if own_loops.OPTION in f"{theirs} {os.environ.get('XLA_FLAGS')}":
+            return None
+        options.env_option_overrides = [*theirs, (own_loops.OPTION, own_loops.ONLY_PRODUCTS)]
+        try:
+            with self._hooked():
+                executable = build()
+        except jax.errors.JaxRuntimeError:
+            return None
+        finally:
+            options.env_option_overrides = theirs
+        module = protos.Module.FromString(executable.hlo_modules()[0].as_serialized_hlo_module_proto())
+        return executable if own_loops.library_use(module).request in request else None
 
     @contextmanager
     def _hooked(self) -> Iterator[None]:

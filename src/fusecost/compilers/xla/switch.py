@@ -1,29 +1,36 @@
 """Turns the pass on and off for the whole process."""
 
 import atexit
+import logging
 import re
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib import import_module
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from threading import Lock, Timer, get_ident
 from time import sleep
-from typing import Any
+from typing import TYPE_CHECKING
 from weakref import finalize
 
 import jax
 
 from fusecost.compilers.planner import Planner
+from fusecost.compilers.xla.names import function_name
+from fusecost.compilers.xla.threads import available_threads
 from fusecost.support.signals import send_to_self
 from fusecost.support.warning import warn_once
+
+if TYPE_CHECKING:
+    from fusecost.compilers.xla.hook import Pass
 
 # The pass relies on when XLA calls it, and on what it does afterwards. Both have been checked for these releases only.
 OLDEST, FIRST_UNKNOWN = (0, 10, 2), (0, 13)
 _RETURN_SECONDS = 0.05  # that the hook gets to return in
 
+_log = logging.getLogger("fusecost")
+
 Rewrite = Callable[[bytes], bytes | None]
-OptionsFor = Callable[[Any], Mapping[str, str]]  # XLA's options for a module of StableHLO, besides the caller's
 
 
 class _Hook:
@@ -33,44 +40,52 @@ class _Hook:
         from fusecost.compilers.xla.caching import CacheGuard
         from fusecost.compilers.xla.registration import Registration
 
-        self._rewrite: Rewrite | None = None
-        self.apart: dict[str, tuple[Rewrite, OptionsFor]] = {}  # by the name of a module, what it gets instead
+        self._pass: Pass | None = None
+        self.apart: dict[str, Rewrite] = {}  # by the name of a module, what it gets instead
         self._cache = CacheGuard()
         self._cache.install()
         self._threads_inside: set[int] = set()
-        self._registration = Registration(self, self._is_wanted_for, self._options_for, missed=self._cache.upset)
+        self._registration = Registration(self, self._is_wanted_for, self._refuse, missed=self._cache.upset)
         self._registration.install()
         atexit.register(self._wait_for_threads)
 
     def plan_with(self, planner: Planner) -> None:
         from fusecost.compilers.xla.caching import NOT_STORED
-        from fusecost.compilers.xla.hook import available_threads, planned_pass
+        from fusecost.compilers.xla.hook import planned_pass
 
-        self._rewrite = planned_pass(planner).rewrite
+        self._pass = planned_pass(planner)
+        self._pass.on_provisional = self._cache.upset
         self._registration.stand(True)
         self._cache.switch_to(
             f"fusecost {planner.cache_key} {available_threads()}" if planner.cache_key else NOT_STORED
         )
 
     def stand_aside(self) -> None:
-        self._rewrite = None
+        self._pass = None
         self._registration.stand(False)
         self._cache.switch_to("")
 
     def _is_wanted_for(self, name: str) -> bool:
-        return self._rewrite is not None or name in self.apart
+        return self._pass is not None or name in self.apart
 
-    def _options_for(self, name: str, module: Any) -> Mapping[str, str]:
-        return own[1](module) if (own := self.apart.get(name)) else {}
+    def _refuse(self, name: str, kind: str) -> None:
+        if (its := self._pass) and name not in self.apart:
+            its.refuse(name, kind)
+        else:
+            _log.warning("fusecost left %s to its compiler: it does not plan %s", function_name(name), kind)
 
     def __call__(self, proto: bytes) -> bytes | None:
-        rewrite = self._rewrite
+        from fusecost.compilers.xla.own_loops import OwnLoopsWanted
+
+        rewrite = self._pass.rewrite if self._pass else None
         self._threads_inside.add(get_ident())
         try:
             if self.apart and (own := self.apart.get(_name_of(proto))):
                 self._cache.upset()  # its name never comes again, so storing it would be of no use
-                return own[0](proto)
+                return own(proto)
             return rewrite(proto) if rewrite else None
+        except OwnLoopsWanted:
+            raise
         except KeyboardInterrupt:  # XLA would make an error of its own of it, so it comes again once we are out
             Timer(_RETURN_SECONDS, send_to_self, (signal.SIGINT,)).start()
         except Exception as error:  # nothing of ours may fail a compile
@@ -119,12 +134,11 @@ def hooked() -> _Hook | None:
         return None
 
 
-def rewrite_apart(function: Callable[..., object], rewrite: Rewrite, options: OptionsFor) -> None:
-    """For the modules that are named after this function, as long as it lives."""
+def rewrite_apart(name: str, rewrite: Rewrite, holder: object) -> None:
+    """For the modules of the function of this name, as long as the holder lives."""
     if hook := hooked():
-        name = f"jit_{function.__name__}"
-        hook.apart[name] = rewrite, options
-        finalize(function, hook.apart.pop, name)
+        hook.apart[f"jit_{name}"] = rewrite
+        finalize(holder, hook.apart.pop, f"jit_{name}")
 
 
 def turn_off() -> None:

@@ -103,7 +103,7 @@ class _Cohort:
         for job in [job for job, time_us in times.items() if time_us < LEAST_US]:
             self._progress.failed(job, "its time was lost in the noise of the call")
             del times[job]
-        self._progress.timed(times)
+        self._progress.timed(times, noises={job: run.noise(METHOD) for job, run in self._runs.items()})
 
 
 def _branches(batch: Sequence[Rivals], progress: Progress) -> Iterator[tuple[int, Branch]]:

@@ -1,96 +1,110 @@
-"""Tunes one JAX function for some arguments."""
+"""Tunes one JAX function for some arguments. With those at hand, whole programs can race."""
 
-import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
-import jax
-
-from fusecost.compilers.planner import Planner, code_digest
-from fusecost.compilers.xla import own_loops
+from fusecost.compilers.decision import Decision
+from fusecost.compilers.planner import Planner
+from fusecost.compilers.xla.calls import traced
 from fusecost.compilers.xla.changes.whole import WHOLE, every_loop_whole
-from fusecost.compilers.xla.hook import available_threads, planned_pass
-from fusecost.compilers.xla.pinned import OWN_LOOPS, PinnedPlan
-from fusecost.compilers.xla.registration import MOST_CONSTANT_BYTES, constant_bytes
-from fusecost.compilers.xla.versions import contest, version_of
-from fusecost.graph.types import Marks
-from fusecost.measure.tuning.records import Tuned
-from fusecost.measure.tuning.tuner import Finalist
-from fusecost.support.warning import warn_once
+from fusecost.compilers.xla.given import Given
+from fusecost.compilers.xla.hook import Chooser
+from fusecost.compilers.xla.library_fusions import LOOP
+from fusecost.compilers.xla.names import function_name
+from fusecost.compilers.xla.pinned import Decided, Pinned
+from fusecost.compilers.xla.versions import contest
+from fusecost.graph.types import Graph
+from fusecost.measure.tuning.tuner import Finalist, Offer, Steps, Tuner
+from fusecost.search.climbing.steps import Marked, Step, Values
 
 _CALLBACK = re.compile(r"custom_call @\w*callback")
-_OWN_LOOPS_NOTE = "fusecost had XLA make loops of a module's reductions, in place of its library's kernels"
+_OWN_LOOPS = (Step((Marked(None, "reductions", LOOP),), 0, 0, is_measured=False),)
 
 
-def tuned_function(planner: Planner, seconds: float, function: Any, arguments: Sequence[Any]) -> Any:
-    tuner = planner.tuner(seconds, available_threads())
-    untuned = version_of(function, planned_pass(planner).rewrite)
-    traced = untuned.trace(*arguments)
-    lowered = traced.lower()
-    if constant_bytes(lowered.compiler_ir()) > MOST_CONSTANT_BYTES:  # its compile warns of that
-        return untuned
-    text = lowered.as_text().replace(untuned.__name__, "")
-    if traced.jaxpr.effects or _CALLBACK.search(text):
-        warn_once("fusecost cannot tune a function with callbacks or side effects, so it gets the model's plan")
-        return untuned
-    settings = os.environ.get("XLA_FLAGS", ""), repr(function._jit_info.compiler_options_kvs)
-    key = tuner.key(text, jax.__version__, settings, code_digest())
-    versions = _Versions(planner, function, arguments, may_set_option=own_loops.OPTION not in str(settings))
-    tuned = tuner.recall(key)
-    if not (tuned and tuned.is_settled):
-        stock, _ = versions.under({})
-        tuned = tuner.search(key, stock.fusions.graph) if stock.fusions.graph else Tuned({}, {}, None)
-        tuned = tuner.choose(key, tuned, versions.finalists(tuned.finalist))
-    plan, fastest = versions.under(tuned.marks)
-    _tell(planner, plan, tuned)
-    return fastest
+def tuned_function(tuning: Planner, usual: Planner, function: Any, given: Given) -> Any:
+    """The `usual` planner is for other arguments."""
+    first = Pinned(usual, lambda graph: tuning.decide(graph, lambda _: Offer(graph, lambda _: True)))
+    best = first.compile(function, given)
+    if tuning.tuner and (first.fusions or first.whiles) and _is_repeatable(first.function, given):
+        best = _Races(tuning.tuner, usual, function, given).run(first)
+    for graph, decision in best.fusions + best.whiles:
+        tuning.teller.tell(graph, decision)
+    if not any([decision.marks for _, decision in best.fusions + best.whiles]):
+        whys = [decision.why for _, decision in best.fusions + best.whiles]
+        tuning.teller.say_unchanged(function_name(f"jit_{best.function.__name__}"), whys or [first.refusal])
+    return best.function
 
 
-class _Versions:
-    """Of one function, each compiled once."""
+class _Races:
+    """The fusions are settled first, and then the loops. No kernel's timing tells what a whole loop gains."""
 
-    def __init__(self, planner: Planner, function: Any, arguments: Sequence[Any], may_set_option: bool) -> None:
-        self._planner, self._function, self._arguments = planner, function, arguments
-        self._may_set_option = may_set_option
-        self._compiled: dict[frozenset[tuple[str, str]], tuple[PinnedPlan, Any]] = {}
+    def __init__(self, tuner: Tuner, usual: Planner, function: Any, given: Given) -> None:
+        self._tuner, self._usual, self._function, self._given = tuner, usual, function, given
 
-    def under(self, marks: Marks) -> tuple[PinnedPlan, Any]:
-        if known := self._compiled.get(frozenset(marks.items())):
-            return known
-        whiles = {name: mark for name, mark in marks.items() if mark == WHOLE}
-        fusions = {name: mark for name, mark in marks.items() if name not in whiles and name not in OWN_LOOPS}
-        return self._compile(fusions, whiles, has_own_loops=OWN_LOOPS.keys() <= marks.keys())
+    def run(self, best: Pinned) -> Pinned:
+        if best.fusions:
+            best = self._settled(best, attrgetter("fusions"), _for_fusions(best), self._version)
+        if best.whiles:
+            under = partial(self._version, _always(best.fusions[0].decision if best.fusions else Decision({})))
+            best = self._settled(best, attrgetter("whiles"), _for_whiles(best.whiles[0]), under)
+        return best
 
-    def finalists(self, searched: Marks) -> Iterator[Finalist]:
-        """No kernel's timing tells what a whole loop or XLA's option gains, so whole programs are raced for those."""
-        stock, _ = self.under({})
-        plan = self._compile(searched, None)[0] if searched or stock.whiles.graph else stock
-        yield self._finalist(plan.marks)
-        if plan.whiles.graph:
-            yield self._finalist({**searched, **every_loop_whole(plan.whiles.graph)})
-            yield self._finalist(searched)
-        if self._may_set_option and stock.library_use and stock.library_use.may_become_loops:
-            plan, _ = self._compile(None, None, has_own_loops=True)
-            if plan.library_use and plan.library_use.products == stock.library_use.products:
-                yield self._finalist(plan.marks)
+    def _version(self, fusions: Chooser, whiles: Chooser | None = None) -> Pinned:
+        return Pinned(self._usual, fusions, whiles).compile(self._function, self._given)
 
-    def _compile(
-        self, fusions: Marks | None, whiles: Marks | None, has_own_loops: bool = False
-    ) -> tuple[PinnedPlan, Any]:
-        plan = PinnedPlan(self._planner, fusions, whiles, has_own_loops)
-        version = plan.compile(self._function, self._arguments)
-        return self._compiled.setdefault(frozenset(plan.marks.items()), (plan, version))
+    def _settled(
+        self,
+        first: Pinned,
+        decided_in: Callable[[Pinned], list[Decided]],
+        finalists: list[Steps],
+        compile_under: Callable[[Chooser], Pinned],
+    ) -> Pinned:
+        graph, decision = decided_in(first)[0]
+        if (result := decision.result) is None or result.comparison or result.is_provisional or not any(finalists):
+            return first
+        versions = (
+            {} if decision.marks else {frozenset[tuple[str, str]](): first}
+        )  # page faults may have overruled marks
 
-    def _finalist(self, marks: Marks) -> Finalist:
-        return Finalist(marks, partial(contest, self.under({})[1], self.under(marks)[1], self._arguments))
+        def version(steps: Steps) -> Pinned:
+            marks = Values(graph).marks(steps)
+            if (key := frozenset(marks.items())) not in versions:
+                versions[key] = compile_under(_always(Decision(marks)))
+            return versions[key]
+
+        def entrants() -> Iterator[Finalist]:
+            for steps in dict.fromkeys(filter(None, finalists)):
+                yield Finalist(steps, partial(contest, version(()).function, version(steps).function, self._given))
+
+        raced = self._tuner.race(result, entrants())
+        winner = version(raced.steps)
+        decided_in(winner)[0] = Decided(graph, Decision.of(graph, raced, is_recalled=False))
+        return winner
 
 
-def _tell(planner: Planner, plan: PinnedPlan, tuned: Tuned) -> None:
-    for choice in (plan.fusions, plan.whiles):
-        if choice.graph:
-            planner.tell(choice.graph, choice.marks, replace(tuned, comparison=None))
-    if tuned.comparison:
-        planner.tell(None, {}, tuned, _OWN_LOOPS_NOTE if plan.has_own_loops else "")
+def _for_fusions(first: Pinned) -> list[Steps]:
+    decision = first.fusions[0].decision
+    searched = decision.finalists or [decision.result.steps if decision.result else ()]
+    return [*searched, *([_OWN_LOOPS] if first.library_use and first.library_use.may_become_loops else [])]
+
+
+def _for_whiles(decided: Decided) -> list[Steps]:
+    graph, decision = decided
+    marks = tuple(Marked(Values(graph).numbers[name], "while", WHOLE) for name in every_loop_whole(graph))
+    predicted = decision.result.steps if decision.result else ()
+    return [predicted] if len(decision.marks) == len(marks) else [predicted, (Step(marks, 0, 0, is_measured=False),)]
+
+
+def _always(decision: Decision) -> Chooser:
+    def choose(_: Graph) -> Decision:
+        return decision
+
+    return choose
+
+
+def _is_repeatable(function: Any, given: Given) -> bool:
+    trace = traced(function, given)
+    return not (trace.jaxpr.effects or _CALLBACK.search(trace.lower().as_text()))

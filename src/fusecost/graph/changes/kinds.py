@@ -8,6 +8,8 @@ from fusecost.graph.dataflow import Dataflow, Group
 from fusecost.graph.ops.kinds import Category, Form
 from fusecost.graph.types import MARKS
 
+UNDOING = "inline"  # the name of an edit that takes a mark away
+
 
 class Edit(NamedTuple):
     """One use of a kind of change."""
@@ -19,7 +21,7 @@ class Edit(NamedTuple):
 
     @property
     def name(self) -> str:
-        return "inline" if self.undoes else self.kind.name
+        return UNDOING if self.undoes else self.kind.name
 
 
 class ChangeKind:

@@ -1,4 +1,4 @@
-"""Changes for a compiler that takes whole partitions, besides splitting: merging two kernels, and moving a node."""
+"""Changes for a compiler that takes whole partitions, besides splitting: merging, moving a node, and exchanging."""
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 
@@ -7,6 +7,7 @@ from fusecost.graph.changes.kinds import ChangeKind, Edit
 from fusecost.graph.dataflow import Dataflow, Group
 
 NEAREST_READERS = 4  # whose kernels one is joined with; a tensor may have thousands
+MOST_EXCHANGED = 256  # nodes
 
 
 class _Regrouping(ChangeKind):
@@ -67,6 +68,50 @@ class Move(_Regrouping):
 
     def going(self, kernel: set[int], node: int) -> set[int]:
         return {node}
+
+
+class Exchange(ChangeKind):
+    """Some kernels become those that another partition has for the same nodes."""
+
+    name = "exchange"
+    may_close_cycle = True
+
+    def __init__(self, groups: Sequence[Group]) -> None:
+        self._holders: dict[int, list[Group]] = {}
+        for group in groups:
+            for node in group.nodes:
+                self._holders.setdefault(node, []).append(group)
+
+    def edits(self, plan: Kernels, node: int) -> Iterable[Edit]:
+        """One for each region, on its last node."""
+        if any([plan.at[place].nodes[-1] != node for place in plan.holders[node]]):
+            return []
+        nodes = self._region(plan, node)
+        ours = {plan.at[place].nodes for each in nodes for place in plan.holders[each]}
+        is_new = ours != {group.nodes for group in self._groups(nodes)}
+        return [Edit(self, node)] if is_new and node == max(nodes, default=None) else []
+
+    def touched(self, plan: Kernels, edit: Edit) -> Set[int]:
+        places = {place for node in self._region(plan, edit.node) for place in plan.holders[node]}
+        return set() if any([plan.at[place].marks for place in places]) else places
+
+    def applied(self, plan: Kernels, kernels: list[Group], edits: Sequence[Edit]) -> list[Group] | None:
+        if set(kernels) != {plan.at[place] for edit in edits for place in self.touched(plan, edit)}:
+            return None  # an edit of another kind has come first
+        return self._groups({node for kernel in kernels for node in kernel.nodes})
+
+    def _groups(self, nodes: Set[int]) -> list[Group]:
+        return list(dict.fromkeys(group for node in sorted(nodes) for group in self._holders[node]))
+
+    def _region(self, plan: Kernels, node: int) -> Set[int]:
+        """The fewest nodes with this one that both partitions cover exactly. Empty if those are too many."""
+        found, waiting = {node}, [node]
+        while waiting and len(found) <= MOST_EXCHANGED:
+            each = waiting.pop()
+            for group in (*self._holders[each], *map(plan.at.__getitem__, plan.holders[each])):
+                waiting += [other for other in group.nodes if other not in found]
+                found.update(group.nodes)
+        return set() if waiting else found
 
 
 def _readers(flow: Dataflow, node: int) -> Sequence[int]:

@@ -1,13 +1,16 @@
 """The model proposes, and timings confirm: only the changes that promise most for their effort are timed."""
 
 from functools import cached_property
+from itertools import islice
+from math import fsum
 
 from fusecost.graph.changes.kinds import Edit
 from fusecost.measure.tuning.belief import Belief, Guess
 from fusecost.measure.tuning.measured import LEAST_SPEEDUP, Measured, Proposal
+from fusecost.search.cache import weight_of
 from fusecost.search.climbing.timed import Timed
 
-CHECK_WORTH = 0.2  # as a saving, of a change that is timed whatever the model says of it
+CHECK_WORTH = 0.2  # as a saving, of edits that have won on other kernels, whatever the model says of them
 HOPED_SPEEDUP = 1.5  # a guess, which stands for the prediction where the model cannot price a change
 
 
@@ -21,31 +24,35 @@ class Confirmed(Measured):
         return set()
 
     def ranked(self, proposals: list[Proposal]) -> list[Proposal]:
-        times = self.estimates.times([side for each in proposals for side in (each.before, each.after)]).reshape(-1, 2)
-        guesses = [self._guess(each, before / after) for each, (before, after) in zip(proposals, times.tolist())]
+        predicted = self._predicted(proposals)
+        guesses = list(map(self._guess, proposals, predicted))
         # Where the kernels have been timed, that is the time that there is to save.
         measured = {before: timed.before_us for (before, _), timed in self.timed.items()}
         gains = []
-        for each, saving, before_us in zip(proposals, self._belief.expected_savings(guesses), times[:, 0].tolist()):
-            once_us = measured.get(each.structures[0], before_us / (self.plan.flow.runs_of(each.before.nodes) or 1))
-            gains.append((max(saving, CHECK_WORTH * self._is_check(each)) * each.runs * once_us, each))
-        gains.sort(key=lambda pair: -pair[0] / pair[1].effort)
+        for each, saving, times in zip(proposals, self._belief.expected_savings(guesses), predicted):
+            once_us = measured.get(each.structures[0], times.before_us)
+            saving = max(saving, CHECK_WORTH * self._won.issuperset(each.edits))
+            gains.append((saving * each.runs * once_us, each))
+        gains.sort(key=lambda pair: -pair[0] / sum(pair[1].builds.values()))
         return [each for gain_us, each in gains if gain_us > self.least_gain_us]
 
     def learn(self, proposal: Proposal, timed: Timed) -> None:
         super().learn(proposal, timed)
-        before_us, after_us = self.estimates.times([proposal.before, proposal.after]).tolist()
-        self._belief.observe(self._guess(proposal, before_us / after_us), timed.speedup)
+        self._belief.observe(self._guess(proposal, *self._predicted([proposal])), timed.speedup)
         if timed.speedup >= LEAST_SPEEDUP:
             self._won.update(proposal.edits)
 
-    def _is_check(self, proposal: Proposal) -> bool:
-        """It goes back to the compiler's own kernels from marks that only the model chose; or has won elsewhere."""
-        is_undoing = all([edit.undoes and edit._replace(undoes=False) not in self._won for edit in proposal.edits])
-        return (is_undoing and not proposal.after.marks) or self._won.issuperset(proposal.edits)
+    def _predicted(self, proposals: list[Proposal]) -> list[Timed]:
+        """For one run of each."""
+        groups = [group for each in proposals for group in each.before + each.after]
+        times, predicted = iter(self.estimates.times(groups).tolist()), []
+        for each in proposals:
+            runs = weight_of(self.plan.flow.runs_of(each.before[0].nodes))
+            predicted.append(Timed(*[fsum(islice(times, len(side))) / runs for side in (each.before, each.after)]))
+        return predicted
 
-    def _guess(self, proposal: Proposal, speedup: float) -> Guess:
+    def _guess(self, proposal: Proposal, predicted: Timed) -> Guess:
         kind = frozenset((edit.kind.op_name(self.plan.flow, edit.node), edit.name) for edit in proposal.edits)
-        if any([not edit.kind.is_priced and not edit.undoes for edit in proposal.edits]):
-            speedup = HOPED_SPEEDUP
+        is_unpriced = any([not edit.kind.is_priced and not edit.undoes for edit in proposal.edits])
+        speedup = HOPED_SPEEDUP if is_unpriced else predicted.speedup
         return Guess(speedup, kind, proposal.structures[0], frozenset(proposal.edits))

@@ -9,7 +9,10 @@ from fusecost.measure.turns import Call, Method, Run, take_turns
 
 # Of a turn's calls, the first meets cold caches, and any may be interrupted.
 METHOD = Method(least_rounds=7, most_rounds=201, seconds=4, timed_calls=3, summary=median)
-CLEAR_SECONDS = 1  # after which a race ends, unless its winner is in doubt
+BRIEF = Method(
+    least_rounds=5, most_rounds=61, seconds=0.5, timed_calls=2, summary=median
+)  # for a compile with no options
+CLEAR_SHARE = 0.25  # of its seconds, after which a race ends, unless its winner is in doubt
 LEAST_SPEEDUP = 1.02  # where two compiles' buffers happen to lie can make this much of a difference
 _NORMAL_99 = 2.33
 
@@ -35,17 +38,17 @@ class Comparison:
         return f"{times}: {self.speedup:.2f}x ({self.low:.2f} to {self.high:.2f}), {results}"
 
 
-def race(stock: Call, ours: Call, same_results: bool) -> Comparison:
-    runs = Run(stock), Run(ours)
+def race(stock: Call, ours: Call, same_results: bool, is_brief: bool = False) -> Comparison:
+    runs, method = (Run(stock), Run(ours)), BRIEF if is_brief else METHOD
 
     def is_clear(seconds: float) -> bool:
         found = _compared(*runs, same_results)
-        return seconds > CLEAR_SECONDS and not found.low <= LEAST_SPEEDUP <= found.high
+        return seconds > CLEAR_SHARE * method.seconds and not found.low <= LEAST_SPEEDUP <= found.high
 
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        take_turns(runs, METHOD, is_clear)
+        take_turns(runs, method, is_clear)
     finally:
         if was_collecting:
             gc.enable()

@@ -1,123 +1,186 @@
-"""Tuning as a backend uses it: recall a graph's result, or else search, and confirm the finalist on the whole graph."""
+"""Tuning as a backend uses it: recall a graph's result, or else search; and race the finalists on the whole graph."""
 
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from math import inf
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from tqdm import tqdm
-
-from fusecost.graph.types import Graph, Marks
-from fusecost.measure.runner import Command, Runner
-from fusecost.measure.tuning import records
-from fusecost.measure.tuning.confirmed import Confirmed
+from fusecost.graph.types import Graph
+from fusecost.measure.tuning import store
+from fusecost.measure.tuning.prospects import Prospects
 from fusecost.measure.tuning.racing import Comparison
-from fusecost.measure.tuning.records import Tuned
-from fusecost.measure.tuning.trials import Trials
+from fusecost.measure.tuning.results import Machine, Result, graph_digest
 from fusecost.model.cost_model import CostModel
-from fusecost.search.climbing.amend import EVEN_ODDS, amended_plan
-from fusecost.search.climbing.climber import Climber
+from fusecost.search.climbing.amend import is_worth_the_risk, starting_plan
+from fusecost.search.climbing.steps import Step, Values, saved_us
 from fusecost.search.options import Options
 from fusecost.search.planning import plan
-from fusecost.search.task import Task
-from fusecost.support.errors import InputError, show
-from fusecost.support.host import cpu_name
 from fusecost.support.warning import warn_once
+
+if TYPE_CHECKING:
+    from fusecost.measure.tuning.search import Searched
+
+PATIENCE_SECONDS = 10  # that a compile with no options waits for its turn to measure
+
+NOT_WORTH, NOTHING_WON = "nothing was worth a trial", "no trial won"
+TOO_SMALL = "what won is too little to risk on a graph that cannot be raced"
+BUSY = "the machine was too busy to tell"
+NOT_TIMED = "its kernels could not be timed"
+
+
+class Offer(NamedTuple):
+    """What a backend has tuning search: its graph, with whatever more it can enforce on it."""
+
+    graph: Graph
+    is_raced: Callable[[float], bool] = lambda predicted_us: False  # whether the whole graph will be
+    given: tuple[Step, ...] = ()  # they have made the graph what it is, and only a race can confirm them
+    can_time: bool = True  # whether a timer can build its kernels
+
+
+Offers = Callable[[bool], Offer]  # is told whether tuning was asked for
+Steps = tuple[Step, ...]
+
+
+class Tuned(NamedTuple):
+    result: Result
+    is_recalled: bool
+    finalists: Sequence[Steps] = ()  # that are yet to race; the first are the result's
 
 
 class Finalist(NamedTuple):
-    marks: Marks
+    steps: Steps
     race: Callable[[], Comparison]  # of the whole program, against the compiler's own plan
 
 
+class _Found(NamedTuple):
+    result: Result
+    is_raced: bool = False
+    built: int = 0
+
+
 class Tuner:
-    def __init__(self, model: CostModel, options: Options, seconds: float, threads: int) -> None:
-        if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds < inf:
-            raise InputError(f"tuning needs a number of seconds above 0, not {show(seconds)}")
-        self._model, self._options, self._seconds, self._threads = model, options, seconds, threads
+    def __init__(
+        self, model: CostModel, options: Options, seconds: float, machine: Machine, setup: object, is_far: bool = False
+    ) -> None:
+        """With no `seconds` it only confirms. `setup` is all else that timings depend on.
 
-    def key(self, *program: object) -> str:
-        """Given all that tells the program, its compiler and our own code from others."""
-        return records.digest_of(program, cpu_name(), self._threads, self._model.info.digest)
+        On a machine that `is_far` from any that the model knows, nothing stands on the model's word.
+        """
+        self._model, self._options, self.seconds, self._machine, self._is_far = model, options, seconds, machine, is_far
+        self._setup = setup
+        self._results = store.Results(machine, [setup, model.info.digest, options.confidence])
 
-    def recall(self, key: str) -> Tuned | None:
-        """A search that ran out of a smaller budget does not count."""
-        tuned = records.load(key)
-        return tuned if tuned and (tuned.seconds is None or tuned.seconds >= self._seconds) else None
+    def tune(self, graph: Graph, offers: Offers | None = None) -> Tuned:
+        blank = Result(graph.name, graph_digest(graph), self._machine, seconds=self.seconds)
+        if known := self.recall(blank.graph):
+            return Tuned(known, is_recalled=True)
+        offers = offers or (lambda _: Offer(graph))
+        offer = offers(False)
+        prospects = Prospects(offer.graph, self._model, self._options)
+        if not (offer.can_time and (self.seconds or prospects.worth or offer.given)):
+            steps = () if offer.can_time or self._is_far else _surest(prospects, Values(graph))
+            note = "" if steps else NOT_WORTH if offer.can_time or not prospects.surest else NOT_TIMED
+            self.keep(result := replace(blank, steps=steps, note=note))
+            return Tuned(result, is_recalled=False)
+        with store.measuring_alone(None if self.seconds else PATIENCE_SECONDS) as is_our_turn:
+            if known := self.recall(blank.graph):  # another process was first
+                return Tuned(known, is_recalled=True)
+            values = Values(graph)
+            found = [self._search(blank, values, offer, prospects, 0, is_our_turn)]
+            if self.seconds:  # the first is what it would get with no options, so that tuning never does worse
+                offer = offers(True)
+                prospects = Prospects(offer.graph, self._model, self._options)
+                found.insert(0, self._search(blank, values, offer, prospects, self.seconds, is_our_turn))
+            return self._chosen(found)
+
+    def recall(self, graph: str) -> Result | None:
+        """One that had less time than is asked for now does not count, unless more would have found nothing."""
+        result = self._results.load(graph)
+        if result is None or result.is_provisional:
+            return None
+        return result if result.seconds >= self.seconds or (result.seconds and result.is_finished) else None
+
+    def keep(self, result: Result) -> None:
+        self._results.save(result)
+
+    def keep_only(self, result: Result, steps: Steps, why: str) -> Result:
+        """For one whose own steps cannot be used."""
+        self.keep(result := replace(result, steps=steps, note="" if steps else why))
+        return result
 
     def predicted_us(self, graph: Graph) -> float:
         """Under the model's own plan."""
         return plan(graph, self._model, self._options).time_us
 
-    def search(self, key: str, graph: Graph, given: Marks | None = None) -> Tuned:
-        """`given` are marks that have made the graph what it is. The finalist has them too."""
-        with records.measuring_alone():
-            if tuned := self.recall(key):  # another process was first
-                return tuned
-            try:
-                tuned = self._climb(key, graph)
-            except Exception as error:  # nothing of ours may fail a compile
-                warn_once("fusecost could not tune a graph, so the compiler's own fusion stands", repr(error))
-                return Tuned({}, {}, seconds=0)
-            tuned = replace(tuned, finalist={**tuned.finalist, **(given or {})})
-            records.save(key, tuned)
-            return tuned
-
-    def confirm(self, key: str, tuned: Tuned, race: Callable[[], Comparison]) -> Tuned:
-        with records.measuring_alone():
-            if (theirs := self.recall(key)) and theirs.is_settled and theirs.finalist == tuned.finalist:
+    def race(self, result: Result, finalists: Iterable[Finalist]) -> Result:
+        """The result, with the steps of the fastest finalist that stands. One that fails to run ends the list."""
+        raced: list[tuple[Steps, Comparison]] = []
+        note = ""
+        with store.measuring_alone(None if self.seconds else PATIENCE_SECONDS) as is_our_turn:
+            if not is_our_turn:
+                return result
+            if (theirs := self.recall(result.graph)) and theirs.comparison:  # another process was first
                 return theirs
             try:
-                tuned = replace(tuned, comparison=race())
+                for steps, race in finalists:
+                    raced.append((steps, race()))
             except Exception as error:
-                self.give_up(key, tuned, repr(error))
-                return tuned
-            records.save(key, tuned)
-            return tuned
+                warn_once("fusecost cannot race a tuned plan, so it keeps the best before it", repr(error))
+                note = "its plan could not be raced"
+            steps, comparison = max(raced, key=lambda each: (stands(*each), each[1].speedup), default=((), None))
+            if comparison and not stands(steps, comparison):
+                steps, note = (), "its plan lost as a whole" if comparison.same_results else "its results differed"
+            if comparison and len(steps) == 1 and not steps[0].before_us:  # only the race has timed it
+                steps = (Step(steps[0].marks, comparison.stock_us, comparison.fusecost_us, is_measured=True),)
+            self.keep(result := replace(result, steps=steps, comparison=comparison, note="" if steps else note))
+            return result
 
-    def choose(self, key: str, tuned: Tuned, finalists: Iterable[Finalist]) -> Tuned:
-        """As `confirm`, for the best of several. One that fails to compile or to run ends the list."""
-        with records.measuring_alone():
-            if (theirs := self.recall(key)) and theirs.comparison:
-                return theirs
-            records.forget(key)  # a search that found nothing would count as settled, if this were interrupted
-            raced: list[tuple[Marks, Comparison]] = []
-            try:
-                for marks, race in finalists:
-                    if marks and marks not in [its for its, _ in raced]:
-                        raced.append((marks, race()))
-            except Exception as error:
-                warn_once("fusecost cannot use a tuned plan, so it keeps the best before it", repr(error))
-                tuned = replace(tuned, seconds=self._seconds)
-            marks, comparison = max(raced, key=lambda each: (each[1].wins, each[1].speedup), default=({}, None))
-            tuned = replace(tuned, finalist=marks, comparison=comparison)
-            if tuned.seconds != 0:  # a search that failed is made again
-                records.save(key, tuned)
-            return tuned
+    def _search(
+        self, blank: Result, values: Values, offer: Offer, prospects: Prospects, seconds: float, is_our_turn: bool
+    ) -> _Found:
+        from fusecost.measure.tuning.search import Search  # it imports the profiler
 
-    def give_up(self, key: str, tuned: Tuned, cause: str) -> None:
-        """For a finalist that cannot be used. Only a run with a larger budget tries again."""
-        warn_once("fusecost cannot use a tuned plan, so the compiler's own fusion stands", cause)
-        with records.measuring_alone():
-            if not ((theirs := self.recall(key)) and theirs.is_settled):
-                records.save(key, replace(tuned, finalist={}, seconds=self._seconds))
+        is_raced, searched, note = offer.is_raced(prospects.own_us), None, BUSY
+        given = offer.given
+        if not (seconds or prospects.worth):
+            return _Found(replace(blank, steps=given, note="" if given else NOT_WORTH), is_raced)
+        search = Search(self._model, self._machine.threads, store.Verdicts(self._machine, self._setup), values)
+        try:
+            if is_our_turn:
+                searched = search.thorough(prospects, seconds) if seconds else search.brief(prospects)
+        except Exception as error:  # nothing of ours may fail a compile
+            warn_once("fusecost cannot time kernels, so only the model's surest changes stand", repr(error))
+            note = NOT_TIMED
+        if searched is None:
+            steps = () if self._is_far else _surest(prospects, values)
+            return _Found(replace(blank, steps=steps, note=note, is_provisional=True))
+        return _Found(self._result(blank, searched, prospects, given, is_raced), is_raced, searched.built)
 
-    def _climb(self, key: str, graph: Graph) -> Tuned:
-        """From the plan that an untuned compile would get."""
-        task = Task(graph, self._model, self._options)
-        plan, boldest = amended_plan(task, self._options.confidence), amended_plan(task, EVEN_ODDS)
-        layout = "{desc} {bar} {n:.0f} of {total:g} s{postfix}"
-        with (
-            closing(Runner(Command.built_in(self._model.target.compiler, self._threads))) as runner,
-            tqdm(desc="fusecost is tuning", total=self._seconds, bar_format=layout, leave=False) as bar,
-        ):
+    def _result(
+        self, blank: Result, searched: "Searched", prospects: Prospects, given: Steps, is_raced: bool
+    ) -> Result:
+        steps = (*given, *searched.measured, *(() if self._is_far else searched.untimed))
+        note = "" if steps else NOT_TIMED if searched.untimed else NOTHING_WON
+        if steps and not is_raced and not is_worth_the_risk(prospects.task, prospects.own_kernels, saved_us(steps)):
+            steps, note = (), TOO_SMALL
+        result = replace(blank, steps=steps, note=note, is_finished=searched.is_finished)
+        return replace(result, note=BUSY, is_provisional=True) if searched.is_unclear else result
 
-            def show_progress(seconds: float, changes: int) -> None:
-                bar.n = min(seconds, self._seconds)
-                bar.set_postfix_str(f"changes timed: {changes}")
+    def _chosen(self, found: list[_Found]) -> Tuned:
+        best = max(found, key=lambda each: saved_us(each.result.steps)).result
+        result = replace(found[0].result, steps=best.steps, note=best.note)
+        finalists = list(dict.fromkeys(filter(None, [best.steps, *(each.result.steps for each in found)])))
+        self.keep(result)
+        is_recalled = not any(each.built for each in found) and any(step.is_measured for step in result.steps)
+        return Tuned(result, is_recalled, finalists if found[0].is_raced else ())
 
-            trials = Trials(graph, runner, family=f"tuned_{key[:8]}")
-            cost = Confirmed(plan, self._model, trials, self._seconds, show_progress)
-            Climber(plan, cost, hints=[{}, boldest.marks]).run()
-        return Tuned(plan.marks, cost.timed, None if cost.is_finished else self._seconds)
+
+def stands(steps: Steps, comparison: Comparison) -> bool:
+    """A gain that its kernels have shown may be too small for a race to show. Then the race must only show no loss."""
+    is_backed = all([step.is_measured for step in steps])
+    return comparison.wins or (is_backed and comparison.same_results and comparison.speedup >= 1)
+
+
+def _surest(prospects: Prospects, values: Values) -> Steps:
+    plan = starting_plan(prospects.task)
+    changes = plan.changes(plan.edits_to(prospects.surest))
+    return tuple(values.predicted_step(plan, change, prospects.task.caches[-1]) for change in changes)

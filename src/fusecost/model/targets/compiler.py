@@ -110,6 +110,9 @@ class Compiler:
     def timer(self, threads: int) -> Timer:
         return _OneByOne(self, threads)
 
+    def prepare_fork(self) -> None:
+        """Does in this process what its timer would otherwise do in each fork of it."""
+
 
 @dataclass(frozen=True)
 class _OneByOne:

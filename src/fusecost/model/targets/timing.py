@@ -17,6 +17,11 @@ class TimerNeeds:
     workers: int = 1  # that can share one device without disturbing each other
     only_own_kernels: bool = False  # its graphs come fused, and it can time only those kernels and their parts
     max_bytes: int = 64 << 20  # of a candidate's tensors
+    forks: bool = False  # its timer works in a fork of a process that is compiling
+    confirming_seconds: float = 2.0  # the most that a compile with no options measures for one graph
+    # First guesses at what timing takes: for a batch, whatever is in it; and for each node of its graphs.
+    batch_seconds: float = 0.0
+    node_seconds: float = 0.01
 
 
 class Progress(Protocol):
@@ -28,8 +33,13 @@ class Progress(Protocol):
 
     def failed(self, job: int, why: str) -> None: ...
 
-    def timed(self, times: Mapping[int, float], reference_us: float | None = None) -> None:
-        """With the time of a kernel that never changes, if that ran among them: it shows the machine's drift."""
+    def timed(
+        self, times: Mapping[int, float], reference_us: float | None = None, noises: Mapping[int, float] = {}
+    ) -> None:
+        """With the time of a kernel that never changes, if that ran among them: it shows the machine's drift.
+
+        A job's noise is how far a second timing might move its time, as a share of that.
+        """
 
 
 class Timer(Protocol):

@@ -17,29 +17,36 @@ EVEN_ODDS = 0.5  # the confidence of the model's boldest plan, which takes any p
 LEAST_SHARE_OF_GRAPH = 0.15  # of its generated kernels' time, that all hints together must save
 
 
-def amended_plan(task: Task, confidence: float) -> OwnPlan:
+def starting_plan(task: Task) -> OwnPlan:
     if (plan := own_plan(task.graph, task.model.target)) is None:
         raise InputError(
             "the amend strategy starts from the compiler's own fusion, which is not known for this graph and model"
         )
-    own = list(plan.at.values())
-    amend(task, plan, confidence)
-    is_wary = confidence > EVEN_ODDS and any([kind.is_hint for kind in plan.kinds])
-    if is_wary and plan.marks and not _is_worth_the_risk(task, own, plan.groups()):
-        return own_plan(task.graph, task.model.target) or plan
     return plan
 
 
-def _is_worth_the_risk(task: Task, own: list[Group], amended: list[Group]) -> bool:
+def amended_plan(task: Task, confidence: float) -> OwnPlan:
+    plan, times = starting_plan(task), task.caches[-1].times
+    own = list(plan.at.values())
+    amend(task, plan, confidence)
+    if confidence > EVEN_ODDS and plan.marks:
+        saved_us = fsum(times(own)) - fsum(times(plan.groups()))
+        return plan if is_worth_the_risk(task, own, saved_us) else starting_plan(task)
+    return plan
+
+
+def is_worth_the_risk(task: Task, own: list[Group], saved_us: float) -> bool:
     """A hint can tip the compiler's other decisions anywhere in the graph, in ways that are not predicted."""
-    times = task.caches[-1].times
+    if task.graph.fused:  # so its changes are no hints
+        return True
     generated = [kernel for kernel in own if task.flow.library_calls.isdisjoint(kernel.nodes)]
-    return fsum(times(own)) - fsum(times(amended)) >= LEAST_SHARE_OF_GRAPH * fsum(times(generated))
+    return saved_us >= LEAST_SHARE_OF_GRAPH * fsum(task.caches[-1].times(generated))
 
 
-def amend(task: Task, plan: OwnPlan, confidence: float) -> None:
+def amend(task: Task, plan: OwnPlan, confidence: float, is_bold: bool = False) -> None:
+    """A bold plan takes any predicted gain. It is only for timings to confirm."""
     mean_kernel_us = fsum(task.caches[-1].times(list(plan.at.values()))) / max(len(plan.at), 1)
-    cost = Predicted(task, plan, mean_kernel_us, confidence)
+    cost = Predicted(task, plan, mean_kernel_us, confidence, is_bold)
     climber = Climber(plan, cost)
     for edits in _leaps(task, plan, cost, mean_kernel_us):
         climber.try_parts(edits)

@@ -16,7 +16,6 @@ from fusecost.graph.changes.plan import Change, OwnPlan
 from fusecost.graph.types import Marks
 
 MAX_KERNEL_WORK = 2**17  # a kernel's nodes times the edits that are tried on it
-MAX_MOVE_NODES = 64
 PAIRED = 5  # edits to one kernel, of which each two are tried together
 MOST_PAIRED_KERNELS = 8  # in which one edit is paired; it may touch thousands, and then so does each of its pairs
 MOST_MAKINGS = 2  # of one edit; a cost that disagrees with itself could lead in circles
@@ -55,23 +54,24 @@ class Climber:
         self._edits: dict[int, list[Edit]] = {}  # by place
         self._asked: set[tuple[frozenset[Edit], frozenset[int]]] = set()  # with the places that they touch
         self._made = Counter[Edit]()
+        self._history: list[Change] = []
         self._lost: list[tuple[float, Change]] = []
         self._runners_up: list[Edit] = []  # they have won, but a better change has taken their kernels
 
-    def run(self, most_rounds: float = inf, tries_pairs: bool = True) -> None:
-        """Only the rounds that make a change are counted."""
+    def run(self, most_rounds: float = inf, tries_pairs: bool = True) -> list[Change]:
+        """Returns the changes that it has made, in order. Only the rounds that make one are counted."""
         waiting, rounds = self._new(self._proposed()), 0
         while True:
             verdicts = self._cost.judge(waiting)
             has_changed = self._make_winners(waiting, verdicts)
             waiting = [each for each, verdict in zip(waiting, verdicts) if verdict is None and self._plan.holds(each)]
             if (rounds := rounds + has_changed) >= most_rounds:
-                return
+                return self._history
             if has_changed:
                 waiting += self._new(self._proposed())
             elif not any(verdicts):
                 if not (tries_pairs and (pairs := self._new(self._pairs()))):
-                    return
+                    return self._history
                 waiting += pairs
 
     def try_parts(self, edits: Iterable[Edit]) -> None:
@@ -97,15 +97,9 @@ class Climber:
                 yield [edit]
 
     def _hinted(self, marks: Marks) -> Iterator[Sequence[Edit]]:
-        """What the cost has chosen stays. A mark may also be in the wrong place, and moving it takes two edits."""
+        """What the cost has chosen stays."""
         plan, chosen = self._plan, {edit.node for edit in self._made}
-        for edits in plan.parts(plan.edits_to(marks)):
-            nodes, places = {edit.node for edit in edits}, plan.touched(edits)
-            if chosen.isdisjoint(nodes):
-                yield edits
-                if not marks and sum([len(plan.at[place].nodes) for place in places]) <= MAX_MOVE_NODES:
-                    others = [edit for place in places for edit in self._edits_in(place, self._cost.looks_at)]
-                    yield from ([*edits, other] for other in others if other.node not in nodes)
+        yield from plan.parts(edit for edit in plan.edits_to(marks) if edit.node not in chosen)
 
     def _edits_in(self, place: int, looks_at: Callable[[Edit], bool]) -> list[Edit]:
         plan = self._plan
@@ -158,4 +152,5 @@ class Climber:
             change = anew
         if is_made := plan.make(change):
             self._made.update(change.edits)
+            self._history.append(change)
         return is_made

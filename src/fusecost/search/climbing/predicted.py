@@ -15,9 +15,11 @@ _BATCH = 128  # changes, between readings of the clock
 
 
 class Predicted:
-    def __init__(self, task: Task, plan: OwnPlan, mean_kernel_us: float, confidence: float | None) -> None:
-        """With no `confidence` any predicted gain wins, whether or not timings back it."""
-        self._task, self._plan, self._confidence = task, plan, confidence
+    def __init__(
+        self, task: Task, plan: OwnPlan, mean_kernel_us: float, confidence: float | None, is_bold: bool = False
+    ) -> None:
+        """With no `confidence` any predicted gain wins, on any kernel. A bold cost needs no timings to back it."""
+        self._task, self._plan, self._confidence, self._is_bold = task, plan, confidence, is_bold
         self._estimate = task.caches[-1].estimate
         self._tolls = {kind: kind.toll_us(mean_kernel_us) for kind in plan.kinds}
         self._times: dict[int, float] = {}  # by place; 0 for a kernel that is not worth a look
@@ -28,7 +30,7 @@ class Predicted:
         new = [place for place in plan.at if place not in self._times]
         for place, estimate in zip(new, self._estimate([plan.at[place] for place in new])):
             is_slow = estimate.time_us >= max(toll_us, least_us * plan.flow.runs_of(plan.at[place].nodes))
-            is_open = self._confidence is None or (is_slow and estimate.is_backed)
+            is_open = self._confidence is None or (is_slow and (self._is_bold or estimate.is_backed))
             self._times[place] = estimate.time_us if is_open else 0
         return sorted(filter(self._times.__getitem__, plan.at), key=lambda place: -self._times[place])
 
@@ -55,7 +57,7 @@ class Predicted:
         before_us, after_us = fsum([each.time_us for each in before]), fsum([each.time_us for each in after])
         toll_us = fsum([-self._tolls[edit.kind] if edit.undoes else self._tolls[edit.kind] for edit in change.edits])
         gain_us = before_us - after_us - toll_us - LEAST_SHARE * (before_us if toll_us >= 0 else -after_us)
-        if gain_us <= 0 or self._confidence is None:
+        if gain_us <= 0 or self._confidence is None or self._is_bold:
             return Verdict(gain_us, wins=gain_us > 0)
         is_sure = self._task.model.gain_curve.p_gain(before_us, after_us) >= self._confidence
         return Verdict(gain_us, wins=is_sure and all([estimate.is_backed for estimate in before + after]))

@@ -7,7 +7,7 @@ from torch import fx
 from torch._ops import OpOverload
 
 from fusecost.compilers.inductor.library.attributes import CALL, PATHS, paths_to, writers_in
-from fusecost.compilers.inductor.library.calls import LIBRARY_CALL, LOWERED, AtenCall, call_of
+from fusecost.compilers.inductor.library.calls import LIBRARY_CALL, LOWERED, UNLIKE_AT_INFINITY, AtenCall, call_of
 from fusecost.compilers.inductor.library.decomposed import composites
 from fusecost.graph.types import Graph
 from fusecost.readers.torch.fx import tensor_name
@@ -15,11 +15,13 @@ from fusecost.readers.torch.fx import tensor_name
 PROGRAM = "fusecost_program"  # Dynamo's graph, kept on the output node of a graph that comes from it
 
 
-def with_library_calls(ours: Graph, graph: fx.Graph) -> Graph:
-    """`ours` is what `read_fx` made of the graph."""
+def with_library_calls(ours: Graph, graph: fx.Graph, only_alike: bool = False) -> Graph:
+    """`ours` is what `read_fx` made of the graph. Calls are alike if they give Inductor's answer at infinities too."""
     writers, told = writers_in(ours), {}
     for result, (call, sources) in _calls(list(graph.nodes)).items():
         node, operands = writers.get(tensor_name(result)), list(map(tensor_name, sources))
+        if only_alike and call.op.overloadpacket.__name__ in UNLIKE_AT_INFINITY:
+            continue
         if node and node.outputs[0] == tensor_name(result):
             paths = paths_to(operands, node, writers)
             if paths.keys() >= set(operands):

@@ -5,7 +5,7 @@ import re
 import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -37,6 +37,12 @@ def vector_bytes() -> int:
     return max(pick_vec_isa().bit_width() // 8, 4)
 
 
+@cache
+def warm_up() -> None:
+    """Inductor's first build finds the vector unit and compiles a header, which takes seconds."""
+    _build_together([])
+
+
 def exclusive() -> AbstractContextManager[object]:
     return nullcontext()
 
@@ -63,10 +69,11 @@ def build(sources: Sequence[str]) -> list[Callable[[list[torch.Tensor]], object]
     return calls
 
 
-def times_us(calls: Sequence[Callable[[], object]]) -> list[float]:
+def times_us(calls: Sequence[Callable[[], object]]) -> list[tuple[float, float]]:
+    """Each with its noise."""
     runs = [Run(partial(seconds_of, call)) for call in calls]
     take_turns(runs, METHOD)
-    return [run.time_us(METHOD) for run in runs]
+    return [(run.time_us(METHOD), run.noise(METHOD)) for run in runs]
 
 
 def _build_together(kernels: list[tuple[tuple[str, ...], str]]) -> list[Callable[..., None]]:

@@ -56,9 +56,9 @@ def build(sources: Sequence[str]) -> list[Callable[[list[torch.Tensor]], object]
     return [PyCodeCache.load(source).call for source in sources]
 
 
-def times_us(runs: Sequence[Callable[[], object]]) -> list[float]:
-    """The median over replays of a CUDA graph. They take no turns, since the GPU times its own queue."""
-    return [_replayed_us(run) for run in runs]
+def times_us(runs: Sequence[Callable[[], object]]) -> list[tuple[float, float]]:
+    """The median over replays of a CUDA graph, and no noise. They take no turns, since the GPU times its own queue."""
+    return [(_replayed_us(run), 0) for run in runs]
 
 
 def _replayed_us(run: Callable[[], object]) -> float:

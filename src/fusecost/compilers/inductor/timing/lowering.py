@@ -29,7 +29,9 @@ def generate(graph: Graph, device: str) -> str:
     module = trace(graph, device, _FAKE)
     inputs = [node.meta["val"] for node in module.graph.find_nodes(op="placeholder")]
     # A convolution keeps the layout that the graph gives it, or its time would include copies to another.
-    settings = {"size_asserts": False, "benchmark_harness": False, "layout_optimization": False}
+    settings: dict[str, object] = {"size_asserts": False, "benchmark_harness": False, "layout_optimization": False}
+    # In a fork of a process that is compiling, they have run already.
+    settings |= dict.fromkeys(("post_grad_custom_pre_pass", "post_grad_custom_post_pass"))
     if device == "cpu":
         settings["comprehensive_padding"] = False  # as torch.compile has it there
     with config.patch(settings), torch.no_grad(), V.set_fake_mode(_FAKE), V.set_debug_handler(DebugContext()):

@@ -61,8 +61,9 @@ class InductorTimer:
                 progress.failed(job, repr(error))
         progress.touching(list(runs))
         beside = [self._reference] if self._reference else []
-        times = self._backend.times_us([*runs.values(), *beside])
-        progress.timed(dict(zip(runs, times)), times[-1] if beside else None)
+        timed = self._backend.times_us([*runs.values(), *beside])
+        times, noises = ({job: its[at] for job, its in zip(runs, timed)} for at in (0, 1))
+        progress.timed(times, timed[-1][0] if beside else None, noises)
 
     def _warmed_up(self, graph: Graph, call: Built) -> Callable[[], object]:
         inputs = make_inputs(graph, self._device)

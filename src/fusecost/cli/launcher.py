@@ -1,0 +1,58 @@
+"""Runs a user's script for `fusecost run`: `python -P launcher.py SETTINGS SCRIPT [ARGUMENT...]`.
+
+It is run by its path, and loads fusecost only once the script has loaded JAX or PyTorch. So whatever the script puts in
+the environment first, such as a count of threads, still reaches NumPy and those two.
+"""
+
+import atexit
+import functools
+import json
+import os
+import runpy
+import sys
+from pathlib import Path
+from typing import Any
+
+from wrapt import register_post_import_hook
+
+
+def _summary(settings: dict[str, Any]) -> Any:
+    from fusecost.compilers.summary import OVERRIDES, SUMMARY
+
+    OVERRIDES.update(settings["options"])
+    SUMMARY.export = settings["export"] and Path(settings["export"])
+    SUMMARY.is_on = True
+    return SUMMARY
+
+
+def _take_jax(settings: dict[str, Any], _: object) -> None:
+    _summary(settings)
+    import fusecost.jax
+
+    fusecost.jax.enable()
+
+
+def _take_torch(settings: dict[str, Any], torch: Any) -> None:
+    """Whatever would go to Inductor goes to the backend. Any other backend stays."""
+    theirs = torch.compile
+
+    @functools.wraps(theirs)
+    def compile_with_ours(*arguments: Any, backend: Any = None, **named: Any) -> Any:
+        _summary(settings)
+        return theirs(*arguments, backend="fusecost" if backend in (None, "inductor") else backend, **named)
+
+    torch.compile = compile_with_ours
+
+
+def main() -> None:
+    settings, sys.argv = json.loads(sys.argv[1]), sys.argv[2:]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(sys.argv[0])))
+    register_post_import_hook(functools.partial(_take_jax, settings), "jax")
+    register_post_import_hook(functools.partial(_take_torch, settings), "torch")
+    register_post_import_hook(lambda _: _summary(settings), "fusecost.compilers.summary")
+    atexit.register(lambda: _summary(settings).end())
+    runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()

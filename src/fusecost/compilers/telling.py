@@ -1,0 +1,107 @@
+"""Tells a backend's user what has become of a graph: in a report, on a page, or in the program's summary."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from fusecost.compilers.decision import Decision
+from fusecost.compilers.summary import SUMMARY
+from fusecost.graph.types import Graph
+from fusecost.model.cost_model import CostModel
+from fusecost.report.account import Account, account_lines, row_of
+from fusecost.search.climbing.amend import starting_plan
+from fusecost.search.climbing.steps import Step, Values
+from fusecost.search.options import Options
+from fusecost.search.partition import with_only_marks
+from fusecost.search.planning import Outcome
+from fusecost.search.reporting import report
+from fusecost.search.task import Task
+from fusecost.support.files import write_whole
+from fusecost.support.prose import listed, printable
+from fusecost.support.warning import warn_once
+
+_log = logging.getLogger("fusecost")
+_page_numbers = count(1)
+
+
+class Teller:
+    def __init__(self, model: CostModel | None, reports: bool, pages: Path | None, is_asked_for: bool) -> None:
+        """Where tuning `is_asked_for`, a graph that gets none is warned of even with no report."""
+        self._model, self._reports, self._pages, self._is_asked_for = model, reports, pages, is_asked_for
+
+    @property
+    def shows_lines(self) -> bool:
+        """Of the user's source."""
+        return bool(self._reports or self._pages)
+
+    @property
+    def sees_every_graph(self) -> bool:
+        """So a compiler's cache must not keep one from it."""
+        return self.shows_lines or SUMMARY.is_on
+
+    def tell(self, graph: Graph, decision: Decision) -> None:
+        _log.info("marks for %s: %s", graph.name, dict(decision.marks))
+        try:
+            if self._reports or SUMMARY.is_on:
+                account = Account(graph.name, self._steps(graph, decision), decision.is_recalled, decision.why)
+                self._give(account._replace(comparison=decision.comparison), graph, decision)
+            elif decision.is_provisional and self._is_asked_for:
+                _log.warning(printable(f"fusecost did not tune {graph.name}: {decision.why}"))
+            if self._pages and self._model:
+                self._write_page(graph, decision, self._model, self._pages)
+        except Exception as error:
+            warn_once("fusecost could not report on a graph", repr(error))
+
+    def refuse(self, function: str, why: str) -> None:
+        """For a graph that may not be changed at all."""
+        if self.sees_every_graph:
+            self._give(Account(function, why=why))
+        if self._is_asked_for:
+            _log.warning(printable(f"fusecost left {function} to its compiler: {why}"))
+        else:
+            warn_once(f"fusecost left a function to its compiler: {why}", printable(function))
+
+    def say_unchanged(self, function: str, whys: Sequence[str]) -> None:
+        """Of one function that tuning was asked for by name."""
+        why = listed(dict.fromkeys(filter(None, whys))) or "it has no kernel to look into"
+        _log.warning(printable(f"fusecost left {function} to its compiler: {why}"))
+
+    def pass_over(self, function: str) -> None:
+        """For one that has no kernel to look into. JAX compiles hundreds of such, one for each op outside `jit`."""
+        if SUMMARY.is_on:
+            SUMMARY.add_plain(function)
+
+    def _give(self, account: Account, graph: Graph | None = None, decision: Decision | None = None) -> None:
+        if self._reports:
+            print("\n".join(account_lines(account, graph)), file=sys.stderr)
+        if SUMMARY.is_on:
+            SUMMARY.add(row_of(account), decision.result if decision else None)
+
+    def _steps(self, graph: Graph, decision: Decision) -> tuple[Step, ...]:
+        if not decision.marks or decision.result:
+            return decision.result.steps if decision.marks and decision.result else ()
+        if self._model is None:  # a service has it
+            return (Values(graph).plain_step(decision.marks, decision.gain_us),)
+        task, values = Task(graph, self._model, Options()), Values(graph)
+        plan = starting_plan(task)
+        changes = plan.changes(plan.edits_to(decision.marks))
+        return tuple(values.predicted_step(plan, change, task.caches[-1]) for change in changes)
+
+    def _write_page(self, graph: Graph, decision: Decision, model: CostModel, folder: Path) -> None:
+        from fusecost.report.pages import page
+        from fusecost.report.plan_view import Subject, plan_view
+
+        task = Task(graph, model, Options(strategy="amend"))
+        plan = starting_plan(task)
+        offered = {(edit.kind.tensor_of(plan, edit.node), edit.name) for at in plan.at for edit in plan.edits_in(at)}
+        plan.make_all(plan.edits_to(dict(offered.intersection(decision.marks.items()))))  # type: ignore[arg-type]
+        if groups := with_only_marks(plan.groups(), plan.marks):
+            name = f"graph-{os.getpid()}-{next(_page_numbers)}"
+            view = plan_view(Outcome(task, groups, report(task, groups)), model, Subject(graph.name))
+            try:
+                write_whole(folder / f"{name}.html", page("plan", view))
+            except OSError as error:
+                warn_once(f"fusecost could not write a page into {folder}", error.strerror)

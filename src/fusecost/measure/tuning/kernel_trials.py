@@ -1,0 +1,77 @@
+"""Trials on a user's own runner, which is given each kernel of each side as a candidate of its own."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from fusecost.features.program import program_of
+from fusecost.graph.changes.kinds import Edit
+from fusecost.graph.changes.plan import Change, OwnPlan
+from fusecost.graph.dataflow import Group
+from fusecost.graph.subgraph import extract_group
+from fusecost.measure.choosing.candidates import Candidate
+from fusecost.measure.recording import Recording
+from fusecost.measure.runner import AnyRunner
+from fusecost.measure.tuning.trials import Answers, Trial, Trials
+from fusecost.readers.graph_json import graph_to_json
+from fusecost.readers.originals import as_written
+from fusecost.search.climbing.timed import Timed
+from fusecost.search.partition import with_only_marks
+from fusecost.search.task import Task
+
+
+class KernelTrials(Trials):
+    def __init__(self, task: Task, runner: AnyRunner, recording: Recording, family: str) -> None:
+        super().__init__(task.graph, runner)
+        self._task, self._recording, self._family_graph = task, recording, replace(task.graph, name=family)
+        # A model's rules only guess at what compiles, and the runner knows.
+        self._legality = task.legality if task.options.rules else task.legality_without_rules()
+        self._is_described = False
+        self.times: dict[int, list[float]] = {}  # by structure
+        self.refusals: set[int] = set()
+        self.failures = Counter[str]()
+
+    def can_tell(self, edit: Edit) -> bool:
+        return True
+
+    def sides(self, plan: OwnPlan, change: Change) -> tuple[tuple[Group, ...], tuple[Group, ...]] | None:
+        """A kernel that both sides have is in neither."""
+        before, after = (list(map(self._stated, with_only_marks(side))) for side in (change.before, change.after))
+        old, new = (
+            tuple(each for each in its if each not in other) for its, other in ((before, after), (after, before))
+        )
+        numbers = [number for group in after for number in group.nodes]
+        if len(set(numbers)) < len(numbers) and not self._task.options.recompute:
+            return None
+        return (old, new) if old and new and all(map(self._is_allowed, new)) else None
+
+    def document(self, group: Group) -> dict[str, Any]:
+        return as_written(graph_to_json(extract_group(self.graph, group)), self.graph.original)
+
+    def record(self, timed: Sequence[tuple[Trial, Timed]], answers: Sequence[Answers]) -> None:
+        for together in answers:
+            for structure, answer in zip(program_of(self.graph).structures(list(together)), together.values()):
+                if answer.time_us:
+                    self.times.setdefault(structure, []).append(answer.time_us)
+                elif answer.refused is not None:
+                    self.refusals.add(structure)
+                elif answer.failed:
+                    self.failures[answer.failed] += 1
+        labelled = [(group, answer) for together in answers for group, answer in together.items() if answer.is_label]
+        if labelled and not self._is_described:  # a runner says what it is only with its first answer
+            self._recording.describe(self.runner.describe().target)
+            self._is_described = True
+        stored = [(Candidate(self._family_graph, group.nodes, group).standalone, [each]) for group, each in labelled]
+        if stored:
+            self._recording.add(stored, is_one_batch=self.runner.describe().takes_batches)
+
+    def _stated(self, group: Group) -> Group:
+        return group._replace(writes=frozenset(self._task.flow.stores(group)))
+
+    def _is_allowed(self, group: Group) -> bool:
+        if not group.writes or program_of(self.graph).structures([group])[0] in self.refusals:
+            return False
+        return len(group.nodes) == 1 or not (
+            self._task.unknown_op_refusal(group.nodes) or self._legality.refusal(group)
+        )

@@ -1,0 +1,92 @@
+"""One measured search of a graph, from its compiler's own plan."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cache
+from typing import Any, NamedTuple
+
+from fusecost.measure.recording import Recording
+from fusecost.measure.runner import AnyRunner
+from fusecost.measure.tuning import store
+from fusecost.measure.tuning.confirmed import Confirmed
+from fusecost.measure.tuning.measured import Effort
+from fusecost.measure.tuning.progress import showing_progress
+from fusecost.measure.tuning.prospects import Prospects
+from fusecost.measure.tuning.results import graph_digest
+from fusecost.measure.tuning.timers import timing_process
+from fusecost.measure.tuning.trials import Trials
+from fusecost.model.cost_model import CostModel
+from fusecost.search.climbing.amend import starting_plan
+from fusecost.search.climbing.climber import FAILED, Climber
+from fusecost.search.climbing.steps import Step, Values
+from fusecost.support.json_text import json_digest
+from fusecost.support.user_cache import cache_folder
+from fusecost.training.dataset import TimedPair
+
+BRIEF_LEAST_SHARE = 0.015  # of a graph's time, that a trial must promise in a compile with no options
+BYTES_FACTOR, BRIEF_BYTES_FACTOR = 32, 4  # times the most that `profile` times
+
+
+class Searched(NamedTuple):
+    measured: list[Step]
+    untimed: list[Step]  # the model's surest changes that could not be timed, and fit with the others
+    is_finished: bool
+    is_unclear: bool  # the machine was too busy for most trials to tell
+    built: int
+
+
+class Search(NamedTuple):
+    model: CostModel
+    threads: int
+    verdicts: store.Verdicts
+    values: Values
+
+    def brief(self, prospects: Prospects) -> Searched:
+        needs = self.model.target.compiler.timer_needs
+        seconds, most_bytes = prospects.worth * needs.confirming_seconds, BRIEF_BYTES_FACTOR * needs.max_bytes
+        effort = Effort(seconds, BRIEF_LEAST_SHARE, most_bytes, needs.batch_seconds, needs.node_seconds)
+        return self._run(prospects, effort, is_asked_for=False)
+
+    def thorough(self, prospects: Prospects, seconds: float) -> Searched:
+        """Its timings also go to this machine's data set."""
+        needs = self.model.target.compiler.timer_needs
+        guesses = {"batch_seconds": needs.batch_seconds, "node_seconds": needs.node_seconds}
+        effort = Effort(seconds, most_bytes=BYTES_FACTOR * needs.max_bytes, **guesses)
+        return self._run(prospects, effort, is_asked_for=True)
+
+    def _run(self, prospects: Prospects, effort: Effort, is_asked_for: bool) -> Searched:
+        graph, plan = prospects.task.graph, starting_plan(prospects.task)
+        surest = plan.changes(plan.edits_to(prospects.surest))
+        with ExitStack() as stack:
+            runner = stack.enter_context(timing_process(self.model.target.compiler, self.threads))
+            keep = _keeping(runner) if is_asked_for else None
+            trials = Trials(graph, runner, f"tuned_{graph_digest(graph)[:8]}", keep, self.verdicts)
+            shown = [stack.enter_context(showing_progress(graph.name, effort.seconds))] if is_asked_for else []
+            cost = Confirmed(plan, self.model, trials, effort, *shown)
+            # Their sides are found while the plan still has their kernels.
+            is_untimeable = {change: cost.recall(change) is FAILED for change in surest}
+            made = Climber(plan, cost, hints=[prospects.surest, prospects.boldest]).run()
+        measured = [self.values.step(plan, each, cost.timed_of(each) or (), is_measured=True) for each in made]
+        untimed = [
+            change
+            for change in surest
+            if not cost.timed_of(change) and (is_untimeable[change] or cost.recall(change) or not cost.is_finished)
+        ]
+        steps = [self.values.predicted_step(plan, each, cost.estimates) for each in filter(plan.holds, untimed)]
+        return Searched(measured, steps, cost.is_finished, trials.unclear > len(cost.timed), trials.built)
+
+
+def cached_dataset(target: dict[str, Any]) -> Recording:
+    """Each compiler, device and count of threads has one of its own."""
+    machine = json_digest([target.get(key) for key in ("compiler", "device", "threads")])[:8]
+    return Recording(cache_folder() / "timings" / f"{target['codegen']}-{machine}", target)
+
+
+def _keeping(runner: AnyRunner) -> Callable[[Sequence[TimedPair]], None]:
+    dataset = cache(lambda: cached_dataset(runner.describe().target))
+
+    def keep(pairs: Sequence[TimedPair]) -> None:
+        with store.if_possible():
+            dataset().add_pairs(pairs)
+
+    return keep
