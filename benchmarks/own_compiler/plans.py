@@ -1,14 +1,19 @@
-"""Times our plans beside FuseOps's, under the same schedules. With no --url, the search measures every group."""
+"""Times our plans beside FuseOps's, under the same schedules. With no --url, both passes measure."""
 
 import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
 from statistics import geometric_mean, median
+from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import numpy as np
 import subjects
 import tvm
 from fuse_by_cost import fuse_by_cost
-from measuring import Measuring
+from measuring import COMMAND, Measuring
 from own_kernels import fuse_ops, own_kernels
 from relax_graph import Traced
 from relax_kernels import emit_node, with_groups, with_main
@@ -53,6 +58,20 @@ def by_measuring(measuring, seconds):
     return fuse
 
 
+def by_tuning(seconds, model):
+    def fuse(module):
+        traced = Traced(module["main"])
+        with TemporaryDirectory() as folder:
+            graph = Path(folder, "graph.json")
+            graph.write_text(json.dumps(traced.graph | {"fused": own_kernels(module, traced)}))
+            flags = ["--runner", COMMAND, "--seconds", str(seconds), "--json", "-o", Path(folder, "trials")]
+            command = [sys.executable, "-m", "fusecost", "tune", graph, *flags, *(["--model", model] if model else [])]
+            plan = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        return with_groups(module, traced, plan["groups"])
+
+    return fuse
+
+
 def compare(module, inputs, passes):
     """FuseOps's time; its ratios to these passes' and to a second build of its own; and whether all outputs agree."""
     inputs = [tvm.runtime.tensor(np.ascontiguousarray(each)) for each in inputs] if inputs else random_inputs(module)
@@ -75,13 +94,14 @@ def main():
     parser.add_argument("names", nargs="*", help="default: all that are judged")
     parser.add_argument("--url", help="of `fusecost serve`")
     parser.add_argument("--seconds", type=float, default=20, help="of measuring, for each subject")
+    parser.add_argument("--model", help="that proposes for `fusecost tune` (default: the shipped one, for Inductor)")
     parser.add_argument("--whole", action="store_true", help="also time subjects with their matmuls and convolutions")
     args = parser.parse_args()
     known = subjects.judged() | subjects.profiled()
     if args.url:
         passes = {"Cautious": fuse_by_cost(args.url, cautious=True, confidence=0.8), "Free": fuse_by_cost(args.url)}
     else:
-        passes = {"Measuring": by_measuring(Measuring(), args.seconds)}
+        passes = {"Measuring": by_measuring(Measuring(), args.seconds), "Tuned": by_tuning(args.seconds, args.model)}
     speedups = []
     print("| Subject | FuseOps, ms |", " | ".join(passes), "| Noise | Equal outputs |")
     for name, whole, inputs in subjects.imported({name: known[name] for name in args.names or subjects.judged()}):

@@ -4,9 +4,9 @@ It is run by its path, and loads fusecost only once the script has loaded JAX or
 the environment first, such as a count of threads, still reaches NumPy and those two.
 """
 
+import ast
 import atexit
 import functools
-import json
 import os
 import runpy
 import sys
@@ -45,7 +45,7 @@ def _take_torch(settings: dict[str, Any], torch: Any) -> None:
 
 
 def main() -> None:
-    settings, sys.argv = json.loads(sys.argv[1]), sys.argv[2:]
+    settings, sys.argv = ast.literal_eval(sys.argv[1]), sys.argv[2:]
     sys.path.insert(0, os.path.dirname(os.path.realpath(sys.argv[0])))
     register_post_import_hook(functools.partial(_take_jax, settings), "jax")
     register_post_import_hook(functools.partial(_take_torch, settings), "torch")

@@ -17,7 +17,7 @@ from fusecost.readers.loading import read_file
 from fusecost.report.account import Account, row_of
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import write_whole
-from fusecost.support.json_text import json_digest, json_text
+from fusecost.support.json_text import json_digest
 from fusecost.support.prose import counted, quoted
 from fusecost.support.user_cache import cache_folder
 
@@ -38,7 +38,7 @@ def run(args: Namespace) -> int:
     options = {} if args.tune is None else {"tune": args.tune}
     if args.frozen:
         options = {"frozen": str(args.results.resolve()) if args.results else True}
-    settings = json_text({"options": options, "export": args.export and str(args.export.resolve())})
+    settings = ascii({"options": options, "export": args.export and str(args.export.resolve())})
     command = [sys.executable, "-P", str(Path(__file__).with_name("launcher.py")), settings, *words]
     if sys.platform == "win32":  # where no process can become another
         return subprocess.call(command)
@@ -89,7 +89,6 @@ def tune(args: Namespace) -> int:
         print_plan(found.plan, "the runner's", basis="as the runner has timed it, and else as predicted")
         warn(found.plan.warnings)
     changes, trials = counted(len(found.changes), "change"), counted(found.trials, "trial")
-    note(
-        f"made {changes} to save {found.saved_us:,.1f} us, after {trials}{f', which are in {folder}' * bool(found.trials)}"
-    )
+    where = f", which are in {folder}" if found.trials else ""
+    note(f"made {changes} to save {found.saved_us:,.1f} us, after {trials}{where}")
     return 0

@@ -57,6 +57,19 @@ class Split(StoringKind):
         return SHARE_OF_MEAN_KERNEL * mean_kernel_us
 
 
+class UnmarkedSplit(Split):
+    """For a compiler that is given the kernels themselves. Without marks, they can be regrouped again."""
+
+    def edits(self, plan: Kernels, node: int) -> Iterable[Edit]:
+        tensor = plan.result(node)
+        is_large = tensor is not None and plan.graph.tensors[tensor].numel >= LEAST_ELEMENTS
+        return [Edit(self, node)] if tensor and is_large and self.offers(plan, node, tensor) else []
+
+    def applied(self, plan: Kernels, kernels: list[Group], edits: Sequence[Edit]) -> list[Group] | None:
+        after = super().applied(plan, kernels, edits)
+        return after and [kernel._replace(marks=frozenset()) for kernel in after]
+
+
 def kernel_of(flow: Dataflow, root: int, stored: Collection[int]) -> Group:
     return Group(tuple(sorted(inlined_into(flow, [root], stored))), frozenset(flow.nodes[root].outputs))
 

@@ -1,5 +1,6 @@
 """The model proposes, and timings confirm: only the changes that promise most for their effort are timed."""
 
+from collections import Counter
 from functools import cached_property
 from itertools import islice
 from math import fsum
@@ -8,9 +9,10 @@ from fusecost.graph.changes.kinds import Edit
 from fusecost.measure.tuning.belief import Belief, Guess
 from fusecost.measure.tuning.measured import LEAST_SPEEDUP, Measured, Proposal
 from fusecost.search.cache import weight_of
-from fusecost.search.climbing.timed import Timed
+from fusecost.search.climbing.timed import Side, Timed
 
 CHECK_WORTH = 0.2  # as a saving, of edits that have won on other kernels, whatever the model says of them
+RIVAL_DISCOUNT = 0.6  # for each better proposal on the same kernels, of which only one can be made
 HOPED_SPEEDUP = 1.5  # a guess, which stands for the prediction where the model cannot price a change
 
 
@@ -33,8 +35,8 @@ class Confirmed(Measured):
             once_us = measured.get(each.structures[0], times.before_us)
             saving = max(saving, CHECK_WORTH * self._won.issuperset(each.edits))
             gains.append((saving * each.runs * once_us, each))
-        gains.sort(key=lambda pair: -pair[0] / sum(pair[1].builds.values()))
-        return [each for gain_us, each in gains if gain_us > self.least_gain_us]
+        worthy = [(gain_us, each) for gain_us, each in gains if gain_us > self.least_gain_us]
+        return _spread_out([(gain_us / sum(each.builds.values()), each) for gain_us, each in worthy])
 
     def learn(self, proposal: Proposal, timed: Timed) -> None:
         super().learn(proposal, timed)
@@ -56,3 +58,12 @@ class Confirmed(Measured):
         is_unpriced = any([not edit.kind.is_priced and not edit.undoes for edit in proposal.edits])
         speedup = HOPED_SPEEDUP if is_unpriced else predicted.speedup
         return Guess(speedup, kind, proposal.structures[0], frozenset(proposal.edits))
+
+
+def _spread_out(scored: list[tuple[float, Proposal]]) -> list[Proposal]:
+    """The best first. One wrong prediction for a kernel must not fill a whole batch with its proposals."""
+    rivals, discounted = Counter[Side](), []
+    for score, proposal in sorted(scored, key=lambda pair: -pair[0]):
+        discounted.append((score * RIVAL_DISCOUNT ** rivals[proposal.structures[0]], proposal))
+        rivals[proposal.structures[0]] += 1
+    return [proposal for _, proposal in sorted(discounted, key=lambda pair: -pair[0])]

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from fusecost.features.program import program_of
 from fusecost.graph.changes.plan import OwnPlan
 from fusecost.graph.changes.regrouping import Exchange, Merge, Move
-from fusecost.graph.changes.splitting import Split
-from fusecost.graph.dataflow import Group, dataflow_of
+from fusecost.graph.changes.splitting import UnmarkedSplit
+from fusecost.graph.dataflow import Dataflow, Group, dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.measure.recording import Recording
 from fusecost.measure.runner import AnyRunner
@@ -34,6 +34,7 @@ from fusecost.support.errors import InputError
 from fusecost.support.prose import counted
 
 SMALLER_KERNELS = (8, 3)  # the most nodes in the groups of the model's further proposals
+LEAST_SHARE = 0.0005  # of the graph's time, that a trial must promise. The model may be of another compiler
 PLANNING_SHARE = 0.02  # of the seconds, for each proposal
 
 
@@ -69,15 +70,15 @@ def confirmed_plan(
     task, flow = Task(graph, model, options), dataflow_of(graph)
     alone = [Group((number,)) for number in range(len(flow.nodes))]
     proposed = [*_proposals(graph, model, options, seconds * PLANNING_SHARE), alone]
-    plan = OwnPlan(graph, stated_groups(graph) or alone, [*map(Exchange, proposed), Split(), Merge(), Move()])
+    plan = OwnPlan(graph, stated_groups(graph) or alone, [*map(Exchange, proposed), UnmarkedSplit(), Merge(), Move()])
     trials = KernelTrials(task, runner, recording, name)
     with showing_progress(name, seconds) as show:
-        cost = Confirmed(plan, model, trials, Effort(seconds, node_seconds=0.005), show)
+        cost = Confirmed(plan, model, trials, Effort(seconds, LEAST_SHARE, node_seconds=0.003), show)
         made = Climber(plan, cost).run()
     if trials.failures and not (trials.times or trials.refusals):
         raise InputError(f"the runner answered nothing: {trials.failures.most_common(1)[0][0]}")
     changes = [
-        Made(*([flow.names(group.nodes) for group in side] for side in (each.before, each.after)), timed)  # type: ignore[call-arg]
+        Made(_names(flow, each.before), _names(flow, each.after), timed)
         for each in made
         if (timed := cost.timed_of(each))
     ]
@@ -96,6 +97,10 @@ def _proposals(graph: Graph, model: CostModel, options: Options, seconds: float)
         its = replace(options, max_nodes=most, budget_seconds=seconds)
         plans.append(with_only_marks(planning.search(unfused, model, its).groups))
     return plans
+
+
+def _names(flow: Dataflow, kernels: list[Group]) -> list[list[str]]:
+    return [flow.names(kernel.nodes) for kernel in kernels]
 
 
 def _warnings(graph: Graph, failures: Counter[str]) -> list[str]:

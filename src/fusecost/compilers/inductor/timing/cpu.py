@@ -39,8 +39,8 @@ def vector_bytes() -> int:
 
 @cache
 def warm_up() -> None:
-    """Inductor's first build finds the vector unit and compiles a header, which takes seconds."""
-    _build_together([])
+    """Has Inductor find the vector unit and compile its header, which takes seconds the first time."""
+    CppPythonBindingsCodeCache.load_pybinding_async([], _PRELUDE, submit_fn=lambda build: None)
 
 
 def exclusive() -> AbstractContextManager[object]:
