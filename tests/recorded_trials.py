@@ -5,7 +5,7 @@
 
 import json
 import sys
-from contextlib import closing
+from contextlib import closing, nullcontext
 from itertools import cycle
 from pathlib import Path
 
@@ -16,13 +16,13 @@ from fusecost.measure.campaign import key_of
 from fusecost.measure.protocol import Answer
 from fusecost.measure.recording import Recording
 from fusecost.measure.runner import Command, Description, Runner
-from fusecost.measure.tuning import racing
+from fusecost.measure.tuning import racing, search
 from fusecost.measure.tuning.confirmed import Confirmed
-from fusecost.measure.tuning.measured import Measured
+from fusecost.measure.tuning.measured import Effort, Measured
+from fusecost.measure.tuning.prospects import Prospects
 from fusecost.measure.tuning.trials import Trials
-from fusecost.search.climbing.amend import amended_plan
+from fusecost.search.climbing.amend import starting_plan
 from fusecost.search.climbing.climber import Climber
-from fusecost.search.task import Task
 from fusecost.training.dataset import family, read_dataset
 
 
@@ -33,7 +33,8 @@ class Replay:
         dataset = read_dataset(folder)
         self._description, self.asked = Description(dataset.target.description), 0
         self.programs = {family(pair.program): pair.program for pair in dataset.pairs()}
-        self._pairs = {(key_of(pair.before.graph), key_of(pair.after.graph)): pair for pair in dataset.pairs()[::-1]}
+        pairs = dataset.pairs() + [pair._replace(before=pair.after, after=pair.before) for pair in dataset.pairs()]
+        self._pairs = {(key_of(pair.before.graph), key_of(pair.after.graph)): pair for pair in pairs[::-1]}
 
     def describe(self):
         return self._description
@@ -55,11 +56,36 @@ class Replay:
 
 def climbed(graph, model, cost, runner, recording=None, name="replayed"):
     """The plan and the cost, after the climb that tuning makes."""
-    task = Task(graph, model, fusecost.Options())
-    plan, boldest = amended_plan(task, task.options.confidence), amended_plan(task, 0.5)
-    cost = cost(plan, model, Trials(graph, runner, name, recording), seconds=3600)
-    Climber(plan, cost, [{}, boldest.marks]).run()
+    prospects = Prospects(graph, model, fusecost.Options())
+    plan = starting_plan(prospects.task)
+    cost = cost(plan, model, Trials(graph, runner, name, recording and recording.add_pairs), Effort(seconds=3600))
+    Climber(plan, cost, [prospects.surest, prospects.boldest]).run()
     return plan, cost
+
+
+class _Trusting:
+    """A runner on which a graph with one mark or more is so many times as fast as one with none."""
+
+    def __init__(self, speedup):
+        self._speedup = speedup
+
+    def describe(self):
+        return Description({"compiler": "made up", "device": "made up", "threads": 1, "codegen": "generic"})
+
+    def time(self, batch, seconds):
+        graphs = [pair for rivals in batch for pair in rivals.items()]
+        return {key: Answer(1e5 / (self._speedup if graph.get("timed_marks") else 1)) for key, graph in graphs}
+
+
+def trust_the_model(monkeypatch, speedup=2):
+    """Has tuning try only what the model is surest of, on a made-up machine."""
+
+    class Trusting(Climber):
+        def _proposed(self):
+            return self._hinted(self._hints[0])
+
+    monkeypatch.setattr(search, "Climber", Trusting)
+    monkeypatch.setattr(search, "timing_process", lambda *_: nullcontext(_Trusting(speedup)))
 
 
 def recorded_race(name, is_swapped=False):
@@ -70,8 +96,8 @@ def recorded_race(name, is_swapped=False):
     def replayed(call, times):
         return lambda: call() and next(times)
 
-    def race(stock, ours, same_results):
-        return racing.race(*map(replayed, (stock, ours), [cycle(seconds[side]) for side in sides]), same_results)
+    def race(stock, ours, *how):
+        return racing.race(*map(replayed, (stock, ours), [cycle(seconds[side]) for side in sides]), *how)
 
     return race
 

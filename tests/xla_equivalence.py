@@ -17,9 +17,10 @@ import numpy as np
 from jax.extend import xla
 from random_jax import RandomProgram
 
+from fusecost.compilers.decision import Decision
 from fusecost.compilers.xla import lowering
 from fusecost.compilers.xla.changes.whole import every_loop_whole
-from fusecost.compilers.xla.hook import Choice, Pass
+from fusecost.compilers.xla.hook import Pass
 from fusecost.graph.changes.splitting import may_store
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import BY_LIBRARY
@@ -38,11 +39,13 @@ class RandomSplits:
         inlined = [number for number, node in enumerate(flow.nodes) if node.outputs[0] not in kept]
         chosen = [number for number in inlined if may_store(flow, number) and self._rng.random() < share]
         self._counts["stored values"] += len(chosen)
-        return Choice({flow.nodes[number].outputs[0]: "cut" for number in chosen}, gain_us=1e9)
+        return Decision({flow.nodes[number].outputs[0]: "cut" for number in chosen}, gain_us=1e9)
 
     def whole_loops(self, graph):
         share = self._rng.choice([0, 0.5, 1])
-        return Choice({name: mark for name, mark in every_loop_whole(graph).items() if self._rng.random() < share}, 1e9)
+        return Decision(
+            {name: mark for name, mark in every_loop_whole(graph).items() if self._rng.random() < share}, 1e9
+        )
 
     def parts(self, graph, kernel):
         [tensor] = kernel.writes

@@ -17,8 +17,9 @@ from random_reductions import RandomReductions
 from xla_equivalence import IS_EARLY, RandomSplits, run
 
 import fusecost
+from fusecost.compilers.decision import Decision
 from fusecost.compilers.xla import lowering
-from fusecost.compilers.xla.hook import Choice, Pass
+from fusecost.compilers.xla.hook import Pass
 from fusecost.search.own_plan import own_plan
 
 TARGET = fusecost.load_model("xla-cpu").target
@@ -33,7 +34,7 @@ class RandomLoops(RandomSplits):
         cuts = [edit for loop in loops for edit in plan.edits_in(*plan.holders[loop.node]) if edit.name == "cut"]
         plan.make_all([edit for edit in cuts if self._rng.random() < share])
         self._counts.update(plan.marks.values())
-        return Choice(plan.marks, gain_us=1e9)
+        return Decision(plan.marks, gain_us=1e9)
 
 
 def error(results, exact):

@@ -4,7 +4,6 @@ import argparse
 import random
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from operator import truediv
 
 from timing_step import run_step
 
@@ -14,7 +13,7 @@ from fusecost.graph.types import Graph
 from fusecost.measure.choosing.by_model import built_in_suite
 from fusecost.measure.recording import Recording
 from fusecost.measure.runner import Runner
-from fusecost.measure.tuning.measured import Measured
+from fusecost.measure.tuning.measured import Effort, Measured
 from fusecost.measure.tuning.trials import Trial, Trials
 from fusecost.model.cost_model import CostModel
 from fusecost.model.shipped import default_model
@@ -30,11 +29,11 @@ BATCH_SECONDS = 600
 
 def chosen_trials(graph: Graph, model: CostModel, seen: set[Structures]) -> list[Trial]:
     plan = own_plan(graph, model.target)
-    cost = Measured(plan, model, trials=None, seconds=0)
+    cost = Measured(plan, model, Trials(graph, None), Effort(seconds=60))
     changes = (plan.change([edit]) for place in cost.places() for edit in plan.edits_in(place))
     proposals = cost.proposals(list(filter(None, changes)))
-    fresh = [each for each in proposals if each.structures not in seen and _is_affordable(graph, each.before)]
-    fresh.sort(key=lambda each: truediv(*cost.estimates.times([each.after, each.before])))
+    fresh = [each for each in proposals if each.structures not in seen and _is_affordable(graph, *each.before)]
+    fresh.sort(key=lambda each: cost.once_us(each.after) / cost.once_us(each.before))
     others = fresh[BOLDEST:]
     chosen = fresh[:BOLDEST] + random.Random(graph.name).sample(others, min(AT_RANDOM, len(others)))
     seen.update(each.structures for each in chosen)
@@ -63,7 +62,7 @@ def main(args: argparse.Namespace, runners: list[Runner]) -> None:
         while True:
             while idle and (program := next(waiting, None)):
                 graph, changes = program
-                trials = Trials(graph, idle[-1], family(graph), recording)
+                trials = Trials(graph, idle[-1], family(graph), recording.add_pairs)
                 if trials.program.name not in recording.stored:
                     running[pool.submit(trials.time, changes, BATCH_SECONDS)] = idle.pop(), graph.name
             if not running:

@@ -24,7 +24,7 @@ def compile_once(block, backend):
 
         from fusecost.compilers.planner import Planner
 
-        Planner.__init__, Planner.marks = timed(Planner.__init__, "planning"), timed(Planner.marks, "planning")
+        Planner.__init__, Planner.decide = timed(Planner.__init__, "planning"), timed(Planner.decide, "planning")
         SPENT["planning"], spent = time.perf_counter() - start, SPENT  # our imports
     with torch.no_grad():
         torch.compile(module.eval(), backend=backend, dynamic=False)(*inputs)
@@ -33,7 +33,7 @@ def compile_once(block, backend):
 
 def in_new_process(block, backend):
     with tempfile.TemporaryDirectory() as empty:
-        cold = os.environ | {"TORCHINDUCTOR_CACHE_DIR": empty, "TMPDIR": empty}
+        cold = os.environ | {"TORCHINDUCTOR_CACHE_DIR": empty, "TMPDIR": empty, "FUSECOST_CACHE": empty}
         printed = subprocess.run([sys.executable, __file__, block, backend], env=cold, capture_output=True, check=True)
     return [float(number) for number in printed.stdout.split()[-2:]]
 
@@ -41,7 +41,9 @@ def in_new_process(block, backend):
 def main(block="llama"):
     runs = [(*in_new_process(block, "inductor"), *in_new_process(block, "fusecost")) for _ in range(ROUNDS)]
     for stock, _, ours, planning in runs:
-        print(f"stock {stock:.1f} s, fusecost {ours:.1f} s, of which {planning:.2f} s to import, load and plan")
+        print(
+            f"stock {stock:.1f} s, fusecost {ours:.1f} s, of which {planning:.2f} s to import, load, plan and measure"
+        )
     print(f"median: {median(ours / stock for stock, _, ours, _ in runs):.2f}x,", end=" ")
     print(f"our own time {median(planning / stock for stock, _, _, planning in runs):.1%} of stock's")
 

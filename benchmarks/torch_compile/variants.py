@@ -4,11 +4,12 @@ import hashlib
 from pathlib import Path
 
 from fusecost.compilers.inductor.backend import compile_with_marks
-from fusecost.compilers.planner import Planner
+from fusecost.compilers.planner import Host, Planner
 from fusecost.features.access import ABSENT, copies_of
 from fusecost.features.encoding import Encoder
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.ops.kinds import Form, Work
+from fusecost.measure.tuning.results import Machine
 from fusecost.readers.torch.fx import read_fx
 
 CHEAP = {Work.SIMPLE, Work.COMPARE, Work.SELECT, Work.CONVERT, Work.INDEX}
@@ -69,10 +70,10 @@ class Backend:
 
 def unconfirmed(model):
     """The model's own marks, which the backend makes on a GPU only if tuning confirms them."""
-    planner = Planner(model)
+    planner = Planner(model, Host(Machine("torch", "a GPU", threads=1), is_probed=False), tune=0)
 
     def predicted(graph):
-        return planner.marks(lambda: graph)
+        return planner.decide(graph).marks
 
     backend = Backend(predicted)
     backend.cache_key += planner.cache_key
@@ -81,7 +82,7 @@ def unconfirmed(model):
 
 def variants(model, device="cpu", tune=None):
     """Arguments of torch.compile. Stock runs twice, and the difference between the two is the noise."""
-    ours = {"backend": "fusecost", "options": {"model": model}}
+    ours = {"backend": "fusecost", "options": {"model": model, "tune": 0}}
     tuned = {"backend": "fusecost", "options": {"model": model, "tune": tune}}
     return {
         "stock": {},

@@ -7,7 +7,9 @@ import random
 import sys
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from time import perf_counter
+from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -15,6 +17,7 @@ from held_out import model_without
 from programs import PROGRAMS, Unavailable
 from variants import Compiled, Variants
 
+from fusecost.measure.tuning import timers
 from fusecost.support.host import cpu_name
 
 ROUNDS, LEAST_ROUNDS, SECONDS = 31, 9, 3  # it takes fewer rounds of a program that has used up the seconds
@@ -49,10 +52,13 @@ def difference(ours, stock) -> float:
     return float(max(shares))
 
 
-def measure(program, scale: float, models: Path, peers: list[str]) -> dict:
+def measure(program, scale: float, models: Path, peers: list[str], confirms: bool) -> dict:
     function, arguments = program.build(scale)
-    variants = Variants(function, arguments, model_without(program.library, models))
-    pairs = [(variants.stock(), variants.fusecost()) for _ in range(COMPILES)]
+    variants = Variants(function, arguments, model_without(program.library, models), tune=None if confirms else 0)
+    with TemporaryDirectory() as cache, patch.dict(os.environ, FUSECOST_CACHE=cache):
+        timers.end_all()  # so that each program waits for the timing process to start
+        pairs = [(variants.stock(), variants.fusecost()) for _ in range(COMPILES)]
+    first_runs = pairs[:1] if confirms else pairs  # a later one recalls the result
     compiled = {"stock": pairs[0][0], "stock again": pairs[1][0], "fusecost": pairs[0][1]}
     compiled |= {name: getattr(variants, name)() for name in peers}
     times = race(compiled, arguments)
@@ -64,8 +70,9 @@ def measure(program, scale: float, models: Path, peers: list[str]) -> dict:
         "is_changed": compiled["fusecost"].is_changed,
         "difference": difference(*(compiled[name].function(*arguments) for name in ("fusecost", "stock"))),
         "compile_seconds": stock_seconds,
-        "compile_added": min(ours.seconds for _, ours in pairs) / stock_seconds - 1,
-        "pass_share": min(ours.pass_seconds for _, ours in pairs) / stock_seconds,
+        "compile_added": min(ours.seconds for _, ours in first_runs) / stock_seconds - 1,
+        "again_added_seconds": pairs[-1][1].seconds - stock_seconds,
+        "pass_share": min(ours.pass_seconds for _, ours in first_runs) / stock_seconds,
     }
 
 
@@ -77,6 +84,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--only", nargs="+", choices=PROGRAMS, default=benchmarks, metavar="NAME")
     parser.add_argument("--peers", nargs="*", choices=["unfused", "rule"], default=["unfused", "rule"])
+    parser.add_argument("--confirm", action="store_true", help="as with no options, and not by the model alone")
     options = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])  # XLA takes a thread for each core
     machine = {"device": cpu_name(), "jax": jax.__version__, "threads": len(os.sched_getaffinity(0))}
@@ -84,7 +92,10 @@ def main() -> None:
     for name in options.only:
         try:
             print(
-                json.dumps(measure(PROGRAMS[name], options.scale, options.models, options.peers) | machine), flush=True
+                json.dumps(
+                    measure(PROGRAMS[name], options.scale, options.models, options.peers, options.confirm) | machine
+                ),
+                flush=True,
             )
         except Unavailable as error:
             print(f"skipped {name}: {error}", file=sys.stderr)

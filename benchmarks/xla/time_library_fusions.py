@@ -66,7 +66,7 @@ def trials_of(plan: OwnPlan, seen: set[int], rng: random.Random) -> Iterator[Tri
             is_quick = all(each.time_us < MOST_US for each in MODEL.estimate(plan.graph, sides))
             if is_quick and not relies_on_hoisting(plan.graph, sides[1]):
                 edits = [(edit.name, plan.result(edit.node)) for edit in change.edits]
-                yield Trial(*sides, edits, plan.flow.runs_of((root,)))
+                yield Trial(sides[:1], sides[1:], edits, plan.flow.runs_of((root,)))
 
 
 def main(folder: Path, dataset: Path, threads: int, minutes: float) -> None:
@@ -82,7 +82,7 @@ def main(folder: Path, dataset: Path, threads: int, minutes: float) -> None:
             if monotonic() > end:
                 break
             graph = MODEL.target.compiler.as_timed_on(fusecost.load_graph(path), target)
-            trials = Trials(graph, runner, family(graph), recording)
+            trials = Trials(graph, runner, family(graph), recording.add_pairs)
             chosen = list(trials_of(own_plan(graph, MODEL.target), seen, rng))
             if chosen and trials.program.name not in recording.stored:
                 times = trials.time(chosen, seconds=60)

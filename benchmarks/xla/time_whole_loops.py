@@ -17,14 +17,14 @@ from time import monotonic
 import jax
 from variants import Variants
 
+from fusecost.compilers.decision import Decision
 from fusecost.compilers.xla.changes.whole import WHOLE, every_loop_whole
-from fusecost.compilers.xla.hook import Choice, Pass
+from fusecost.compilers.xla.hook import Pass
 from fusecost.compilers.xla.timer import METHOD, XlaTimer
 from fusecost.graph.types import Graph
 from fusecost.measure.recording import Recording
+from fusecost.measure.tuning.trials import named
 from fusecost.measure.turns import Run, seconds_of, take_turns
-from fusecost.readers.graph_json import graph_to_json
-from fusecost.support.json_text import json_digest
 from fusecost.training.dataset import TimedPair, whole_timing
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
@@ -32,10 +32,6 @@ from random_whiles import RandomWhiles
 
 RANDOM_FAMILIES = 8
 ROUNDS = 9
-
-
-def named(graph: Graph, family: str) -> Graph:
-    return replace(graph, name=f"{family}.{json_digest(graph_to_json(graph))[:16]}")
 
 
 def finished(function, arguments: list) -> None:
@@ -49,13 +45,13 @@ def pair_of(seed: int) -> TimedPair | None:
     program, graphs = RandomWhiles(seed, dtype), []
     arguments = jax.device_put(program.arrays)
 
-    def every_loop(graph: Graph) -> Choice:
+    def every_loop(graph: Graph) -> Decision:
         marks = every_loop_whole(graph)
         graphs.extend([graph, replace(graph, marks=marks)])
-        return Choice(marks, inf)
+        return Decision(marks, inf)
 
     variants = Variants(program.function, arguments, "xla-cpu")
-    whole = variants.under(Pass(lambda _: Choice({}, 0), choose_whiles=every_loop)).function
+    whole = variants.under(Pass(lambda _: Decision({}, 0), choose_whiles=every_loop)).function
     if not graphs or whole.as_text().count(" while(") != len(graphs[0].nodes):
         return None
     calls = [variants.stock().function, whole, jax.jit(lambda *given: given[-1].ravel()[0])]

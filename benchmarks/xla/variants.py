@@ -10,8 +10,9 @@ from typing import NamedTuple
 import jax
 from jax.extend import xla
 
-from fusecost.compilers.planner import Planner
-from fusecost.compilers.xla.hook import Choice, Pass, planned_pass
+import fusecost.jax
+from fusecost.compilers.decision import Decision
+from fusecost.compilers.xla.hook import Pass, planned_pass
 from fusecost.graph.changes.splitting import may_store
 from fusecost.graph.dataflow import dataflow_of
 
@@ -26,20 +27,22 @@ class Compiled(NamedTuple):
     is_changed: bool
 
 
-def simple_rule(graph) -> Choice:
+def simple_rule(graph) -> Decision:
     """Stores every concatenation and pad, and whatever one of those, a slice or a gather reads."""
     flow = dataflow_of(graph)
     wanted = {name for node in graph.nodes if node.op in _SHIFTS for name in node.inputs}
     wanted |= {node.outputs[0] for node in graph.nodes if node.op in _JOINS}
     inlined = (wanted & flow.writer.keys()) - flow.results
     stored = [name for name in inlined if graph.tensors[name].shape and may_store(flow, flow.writer[name])]
-    return Choice(dict.fromkeys(stored, "cut"), inf)
+    return Decision(dict.fromkeys(stored, "cut"), inf)
 
 
 class Variants:
-    def __init__(self, function: Callable, arguments: list, model: Path | str, clock: Callable = perf_counter) -> None:
+    def __init__(
+        self, function: Callable, arguments: list, model: Path | str, clock: Callable = perf_counter, tune=0
+    ) -> None:
         self._lowered = jax.jit(function).lower(*arguments)
-        self._planner = Planner(model)
+        self._planner = fusecost.jax._planner(model, tune=tune)
         self._clock, self._serials = clock, count(1000)
 
     def stock(self) -> Compiled:

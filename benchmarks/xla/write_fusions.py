@@ -15,7 +15,8 @@ import jax
 from jax.extend import xla
 from programs import PROGRAMS, Unavailable
 
-from fusecost.compilers.xla.hook import Choice, Pass
+from fusecost.compilers.decision import Decision
+from fusecost.compilers.xla.hook import Pass
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.support.json_text import json_bytes
 
@@ -44,9 +45,9 @@ def write(build: Callable, path: Path) -> None:
     jax.config.update("jax_disable_most_optimizations", False)
     lowered = jax.jit(function).lower(*arguments)
 
-    def keep(graph) -> Choice:
+    def keep(graph) -> Decision:
         path.write_bytes(json_bytes(graph_to_json(replace(graph, name=path.stem))))
-        return Choice({}, 0)
+        return Decision({}, 0)
 
     def look(proto: bytes) -> None:
         Pass(keep).rewrite(proto)

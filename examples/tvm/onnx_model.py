@@ -6,7 +6,7 @@ import json
 import onnx
 import tvm
 from fuse_by_cost import fuse_by_cost
-from own_kernels import fuse_ops
+from own_kernels import fuse_ops, own_kernels
 from relax_graph import Traced, simplified
 from schedules import are_close, arrays, build, random_inputs
 from tvm.relax.frontend.onnx import from_onnx
@@ -32,7 +32,8 @@ def main():
     args = parser.parse_args()
     module = simplified(from_onnx(onnx.load(args.model)))
     if args.action == "export":
-        print(json.dumps(Traced(module["main"]).graph))
+        traced = Traced(module["main"])
+        print(json.dumps(traced.graph | {"fused": own_kernels(module, traced)}))
     else:
         run(module, args.url)
 

@@ -1,7 +1,5 @@
 """The measured search, against real trials that were recorded once."""
 
-from math import prod
-
 import pytest
 from helpers import FIXTURES
 from recorded_trials import Replay, climbed
@@ -37,7 +35,7 @@ def test_a_gain_that_the_model_misses_is_found(cost):
 
 
 @pytest.mark.parametrize("cost", [Measured, Confirmed])
-def test_a_mark_that_the_model_is_wrongly_sure_of_is_undone(cost):
+def test_a_mark_that_the_model_is_wrongly_sure_of_is_not_made(cost):
     untuned, tuned, *_ = searched("cpp", "reflected_instance_norm", cost)
     assert "_unsafe_index" in untuned.keys() - tuned.keys()
 
@@ -51,8 +49,8 @@ def test_the_model_spares_timings_and_loses_no_large_gain():
 
 def test_a_mark_that_the_model_is_rightly_sure_of_stays():
     untuned, tuned, speedups, _ = searched("xla", "diffuse", Confirmed)
-    assert tuned == untuned != {}
-    assert prod(speedups) < 1
+    assert tuned.keys() >= untuned.keys() != set()
+    assert max(speedups) > 1.2
 
 
 def test_a_replay_gives_the_same_search_every_time():

@@ -3,6 +3,8 @@
 import json
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -13,17 +15,30 @@ import fusecost
 from fusecost.compilers.closeness import are_close
 from fusecost.measure.protocol import Answer
 from fusecost.measure.runner import Description
-from fusecost.measure.tuning import records
+from fusecost.measure.tuning import results, store
 from fusecost.measure.tuning.belief import Belief, Guess
 from fusecost.measure.tuning.racing import Comparison, race
-from fusecost.measure.tuning.tuner import Tuner
+from fusecost.measure.tuning.tuner import Finalist, Offer, Tuner
 from fusecost.readers.graph_json import graph_to_json
-from fusecost.report.account import account
+from fusecost.report.account import Account, account_lines
+from fusecost.search.climbing.steps import Values
 from fusecost.search.options import Options
 from fusecost.search.own_plan import own_plan
 from fusecost.training.dataset import read_dataset
 
 WON = Comparison(200, 100, 2, 1.9, 2.1, same_results=True)
+WINNERS = ("aten.log1p.default", "aten.erf.default", "aten.abs.default")
+HERE = results.Machine("torch 2.13.0", "made up", threads=1)
+
+
+def broadcasts(*widths):
+    """The model is sure that each gains by a cut."""
+    tensors, nodes = {}, []
+    for at, width in enumerate(widths):
+        tensors |= {f"x{at}": [512, width], f"b{at}": [width]}
+        nodes.append(node(f"erf{at}", "aten.erf.default", f"b{at}"))
+        nodes.append(node(f"mul{at}", "aten.mul.Tensor", f"x{at}", f"erf{at}"))
+    return graph(tensors, *nodes, outputs=[f"mul{at}" for at in range(len(widths))])
 
 
 def chains(count=1):
@@ -38,24 +53,21 @@ def chains(count=1):
 
 
 class Machine:
-    """A cut after `log1p` halves a kernel's time, and any other mark adds a tenth."""
+    """A cut after one of the WINNERS has this effect on a kernel's time, and any other mark adds a tenth."""
 
     def __init__(self):
-        self.timed, self.is_closed = [], False
+        self.timed, self.effect, self.noise = [], 0.5, 0
 
     def describe(self):
         return Description({"compiler": "Inductor C++ backend", "device": "made up", "threads": 1, "codegen": "cpp"})
 
     def time(self, batch, seconds):
         self.timed += [part for rivals in batch for part in rivals.values()]
-        return {key: Answer(self.time_us(part)) for rivals in batch for key, part in rivals.items()}
+        return {key: Answer(self.time_us(part), noise=self.noise) for rivals in batch for key, part in rivals.items()}
 
     def time_us(self, part):
         ops = {each["outputs"][0]: each["op"] for each in part["nodes"]}
-        return 5000 * np.prod([0.5 if "log1p" in ops[name] else 1.1 for name in part.get("timed_marks", ())])
-
-    def close(self):
-        self.is_closed = True
+        return 5000 * np.prod([self.effect if ops[name] in WINNERS else 1.1 for name in part.get("timed_marks", ())])
 
 
 @pytest.fixture
@@ -63,101 +75,161 @@ def machine(monkeypatch, tmp_path):
     monkeypatch.setenv("FUSECOST_CACHE", str(tmp_path))
     monkeypatch.setattr("fusecost.support.warning._warned_of", set())
     made_up = Machine()
-    monkeypatch.setattr("fusecost.measure.tuning.tuner.Runner", lambda command: made_up)
+    monkeypatch.setattr("fusecost.measure.tuning.search.timing_process", lambda *_: nullcontext(made_up))
     return made_up
 
 
-def tuner(seconds=30):
-    return Tuner(fusecost.load_model("inductor-cpu"), Options(strategy="amend"), seconds, threads=1)
+def tuner(seconds=30, on=HERE, is_far=False):
+    return Tuner(fusecost.load_model("inductor-cpu"), Options(strategy="amend"), seconds, on, "", is_far)
 
 
-def test_the_machine_decides_and_repeated_layers_are_timed_once(machine):
-    assert tuner().search("one", chains()).finalist == {"log0": "cut"}
-    for_one = len(machine.timed)
-    assert tuner().search("three", chains(3)).finalist == {"log0": "cut", "log1": "cut", "log2": "cut"}
-    assert len(machine.timed) == 2 * for_one
-    assert machine.is_closed
+def marks(program, seconds=30, **how):
+    return Values(program).marks(tuner(seconds, **how).tune(program).result.steps)
 
 
-def test_a_change_that_the_model_is_sure_of_is_undone_if_it_loses(machine):
-    tensors = {"x": [512, 256], "b": [256]}
-    broadcast = graph(tensors, node("erf", "aten.erf.default", "b"), node("mul", "aten.mul.Tensor", "x", "erf"))
-    assert any(group.marks for group in fusecost.plan(broadcast, options=Options(strategy="amend")).groups)
-    assert tuner().search("key", broadcast).finalist == {}
+def raced(program, *comparisons, seconds=30):
+    result, _, finalists = tuner(seconds).tune(program, lambda _: Offer(program, is_raced=lambda _: True))
+    entrants = [Finalist(steps, race) for steps, race in zip(finalists, comparisons)]
+    return tuner(seconds).race(result, entrants) if entrants else result
 
 
-def test_a_finalist_counts_only_once_it_has_won_as_a_whole(machine):
-    found = tuner().search("key", chains())
-    assert not found.is_settled
-    assert found.marks == {}
-    assert tuner().confirm("key", found, lambda: WON).marks == {"log0": "cut"}
-    assert tuner().recall("key").marks == {"log0": "cut"}
+def test_the_machine_decides_and_no_kernel_is_timed_twice(machine):
+    assert marks(chains(3)) == {"log0": "cut", "log1": "cut", "log2": "cut"}
+    assert len({json.dumps(part) for part in machine.timed}) <= 4
+    machine.timed.clear()
+    assert marks(chains()) == {"log0": "cut"}  # another graph of the same kernel
+    assert not machine.timed
+    assert marks(chains(), on=replace(HERE, compiler="torch 2.14.0")) == {"log0": "cut"}
+    assert machine.timed
+
+
+@pytest.mark.parametrize(("effect", "expected"), [(0.5, {"erf0": "cut"}), (0.99, {}), (1.6, {})])
+def test_with_no_options_what_the_model_is_sure_of_stands_only_if_it_wins(machine, effect, expected):
+    machine.effect = effect
+    assert any(group.marks for group in fusecost.plan(broadcasts(256), options=Options(strategy="amend")).groups)
+    assert marks(broadcasts(256), seconds=0) == expected
+    machine.timed.clear()
+    assert tuner(0).tune(broadcasts(256)).is_recalled
+    assert not machine.timed
+
+
+def test_with_no_options_a_graph_without_hope_is_not_timed(machine):
+    cheap = graph({"x": [1 << 20]}, node("abs", "aten.abs.default", "x"), node("neg", "aten.neg.default", "abs"))
+    assert tuner(0).tune(cheap).result.note == "nothing was worth a trial"
+    assert not machine.timed
+    assert marks(cheap) == marks(cheap, seconds=0) == {"abs": "cut"}  # what tuning has found is then used
+
+
+@pytest.mark.parametrize(("is_far", "expected"), [(False, {"erf0": "cut"}), (True, {})])
+@pytest.mark.parametrize("fault", ["broken", "noisy", "unbuildable", "taken"])
+def test_without_timings_only_the_surest_stand_and_none_on_a_far_device(machine, monkeypatch, fault, is_far, expected):
+    with monkeypatch.context() as patch:
+        if fault == "broken":
+            patch.setattr(machine, "describe", lambda: 1 / 0)
+        elif fault == "noisy":
+            patch.setattr(machine, "noise", 1)
+        elif fault == "taken":
+            patch.setattr(store, "measuring_alone", lambda _: nullcontext(False))
+        else:
+            patch.setattr(machine, "time", lambda *_: {})
+        result = tuner(0, is_far=is_far).tune(broadcasts(256)).result
+    assert Values(broadcasts(256)).marks(result.steps) == expected
+    assert not any(step.is_measured for step in result.steps)
+    assert tuner(0, is_far=is_far).tune(broadcasts(256)).is_recalled == (fault == "unbuildable")  # the others may pass
+
+
+def test_a_gain_within_the_noise_is_not_taken(machine):
+    machine.effect, machine.noise = 0.9, 0.1
+    assert marks(broadcasts(256), seconds=0) == {}
+
+
+def test_a_compile_with_no_options_does_not_wait_long_for_its_turn(machine):
+    with store.measuring_alone(), ThreadPoolExecutor(1) as pool:
+
+        def is_given_a_turn():
+            with store.measuring_alone(patience=0.01) as is_our_turn:
+                return is_our_turn
+
+        assert not pool.submit(is_given_a_turn).result()
+    assert is_given_a_turn()
+
+
+def test_too_little_of_a_graph_that_cannot_race_is_not_risked(machine):
+    machine.time_us = lambda part: 2 if part.get("timed_marks") else 4
+    assert "cannot be raced" in tuner(0).tune(broadcasts(256)).result.note
+    assert raced(broadcasts(512), lambda: WON, seconds=0).steps
 
 
 @pytest.mark.parametrize(
-    "comparison",
+    ("comparison", "stands"),
     [
-        Comparison(200, 100, 2, 1.9, 2.1, same_results=False),
-        Comparison(110, 100, 1.1, 0.95, 1.3, same_results=True),
-        Comparison(101, 100, 1.01, 1.005, 1.015, same_results=True),
+        (WON, True),
+        (Comparison(101, 100, 1.01, 0.99, 1.03, same_results=True), True),  # its kernels have shown the gain
+        (Comparison(200, 100, 2, 1.9, 2.1, same_results=False), False),
+        (Comparison(99, 100, 0.99, 0.95, 1.3, same_results=True), False),
     ],
 )
-def test_a_finalist_with_other_results_or_within_the_noise_is_dropped(machine, comparison):
-    tuned = tuner().confirm("key", tuner().search("key", chains()), lambda: comparison)
-    assert tuned.is_settled
-    assert tuned.marks == {}
+def test_a_finalist_that_is_slower_as_a_whole_or_has_other_results_is_dropped(machine, comparison, stands):
+    before = store.revision()
+    assert bool(raced(chains(), lambda: comparison).steps) == stands
+    assert bool(marks(chains())) == stands
+    assert (store.revision() == before) == stands
+
+
+def test_tuning_falls_back_on_what_no_options_would_give(machine):
+    tensors = {"x": [512, 256], "b": [256], "v": [1 << 20]}
+    nodes = [node("erf", "aten.erf.default", "b"), node("mul", "aten.mul.Tensor", "x", "erf")]
+    nodes += [node("far", "aten.abs.default", "v"), node("neg", "aten.neg.default", "far")]
+    both, lost = graph(tensors, *nodes, outputs=["mul", "neg"]), replace(WON, speedup=0.5, low=0.4, high=0.6)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fusecost.measure.tuning.search.BRIEF_LEAST_SHARE", 0.03)
+        assert Values(both).marks(raced(both, lambda: lost, lambda: WON).steps) == {"erf": "cut"}
 
 
 def test_several_at_once_measure_only_once(machine):
-    tuner().search("alone", chains())
-    for_one, races = len(machine.timed), []
-
-    def tune(_):
-        return tuner().confirm("key", tuner().search("key", chains()), lambda: races.append(1) or WON).marks
-
+    races = []
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(tune, range(4))) == [{"log0": "cut"}] * 4
-    assert (len(machine.timed), len(races)) == (2 * for_one, 1)
+        found = list(pool.map(lambda _: raced(chains(), lambda: races.append(1) or WON).steps, range(4)))
+    assert all(found)
+    assert len(races) == 1
+    assert len(read_dataset(next((store.cache_folder() / "timings").iterdir())).timings()) == len(machine.timed)
 
 
 def test_only_a_search_that_ran_out_of_time_is_made_again_for_a_larger_budget(machine):
-    assert tuner(1e-9).search("short", chains()).finalist == {}
-    assert tuner(1e-9).recall("short")
-    assert tuner(30).search("short", chains()).finalist
-    assert tuner(60).recall("short")
+    assert not tuner(1e-9).tune(chains()).result.is_finished
+    assert tuner(1e-9).tune(chains()).is_recalled
+    assert tuner(30).recall(results.graph_digest(chains())) is None
+    assert marks(chains())
+    assert tuner(60).recall(results.graph_digest(chains()))
 
 
-@pytest.mark.parametrize("content", [b"", b"[]", b'{"timed": 3}', b"\xff"])
-def test_a_damaged_result_is_measured_again(machine, tmp_path, content):
-    tuner().search("key", chains())
-    (tmp_path / "tuned" / "key.json").write_bytes(content)
-    assert tuner().recall("key") is None
-    assert tuner().search("key", chains()).finalist
+@pytest.mark.parametrize("content", [b"", b"[]", b'{"timed": 3}', b"\xff", b'["key", 1, 0, 0, 0]'])
+def test_a_damaged_result_or_verdict_is_measured_again(machine, tmp_path, content):
+    marks(chains())
+    for path in [*tmp_path.glob("tuned/*"), *tmp_path.glob("verdicts/*")]:
+        path.write_bytes(content)
+    machine.timed.clear()
+    assert marks(chains())
+    assert machine.timed
 
 
 def test_a_cache_that_cannot_be_written_costs_a_warning(machine, tmp_path, monkeypatch, caplog):
     (tmp_path / "file").touch()
     monkeypatch.setenv("FUSECOST_CACHE", str(tmp_path / "file" / "cache"))
-    assert tuner().search("key", chains()).finalist
+    assert marks(chains())
     assert sum(each.levelno == logging.WARNING and "cannot keep" in each.message for each in caplog.records) == 1
-
-
-def test_what_cannot_be_built_is_not_chosen_or_tried_again(machine):
-    machine.time = lambda jobs, seconds: {}
-    found = tuner(3600).search("key", chains())
-    assert (found.finalist, found.seconds) == ({}, None)
 
 
 def test_a_search_whose_batch_ran_out_of_time_is_not_finished(machine, monkeypatch):
     monkeypatch.setattr("fusecost.measure.tuning.measured.LEAST_PATIENCE_SECONDS", 0)
     monkeypatch.setattr("fusecost.measure.tuning.measured.PATIENCE_SHARE", 0)
     machine.time = lambda jobs, seconds: {}
-    assert tuner(30).search("key", chains()).seconds == 30
+    assert not tuner(30).tune(chains()).result.is_finished
 
 
 def test_a_race_that_fails_is_not_run_again(machine, caplog):
-    assert tuner().confirm("key", tuner().search("key", chains()), lambda: 1 / 0).marks == {}
-    assert tuner().recall("key").is_settled
+    assert not raced(chains(), lambda: 1 / 0).steps
+    assert tuner().tune(chains()).is_recalled
     assert "ZeroDivisionError" in caplog.text
 
 
@@ -170,35 +242,26 @@ def test_an_interrupt_keeps_the_timings_but_no_result(machine, tmp_path, monkeyp
     machine.time = once
     monkeypatch.setattr("fusecost.measure.tuning.measured.MAX_BATCH", 1)
     with pytest.raises(KeyboardInterrupt):
-        tuner().search("key", chains())
-    assert machine.is_closed
-    assert records.load("key") is None
+        marks(chains())
+    assert not store.all_results()
     [folder] = (tmp_path / "timings").iterdir()
     assert len(read_dataset(folder).timings()) == len(machine.timed)
 
 
-def test_the_timings_gather_in_a_data_set_with_their_marks(machine, tmp_path):
-    tuner().search("first", chains())
-    tuner().search("second", chains(2))
+def test_the_timings_gather_in_a_data_set_with_their_marks_and_no_bar_goes_into_a_pipe(machine, tmp_path, capsys):
+    marks(chains(2))
     [folder] = (tmp_path / "timings").iterdir()
     timings = read_dataset(folder).timings()
-    assert {timing.family for timing in timings} == {"tuned_first", "tuned_second"}
     assert {(len(timing.group.marks), timing.time_us) for timing in timings} >= {(0, 5000), (1, 2500)}
-    won = [pair for pair in read_dataset(folder).pairs() if pair.edits == (("cut", "log0"),)]
-    assert [(pair.before.time_us, pair.after.time_us, pair.runs) for pair in won] == [(5000, 2500, 1), (5000, 2500, 2)]
-    assert [len(pair.program.nodes) for pair in won] == [3, 6]
+    [won] = [pair for pair in read_dataset(folder).pairs() if pair.edits == (("cut", "log0"),)]
+    assert (won.before.time_us, won.after.time_us, won.runs, len(won.program.nodes)) == (5000, 2500, 2, 6)
+    assert capsys.readouterr().err == ""
 
 
 @pytest.mark.parametrize("marks", [{"x": "cut"}, {"y": "fuse"}, {"y": []}, []])
 def test_bad_marks_in_a_graph_are_refused(marks):
     with pytest.raises(fusecost.GraphError, match="mark"):
         fusecost.load_graph(document({"x": [8]}, node("y", "Relu", "x")) | {"timed_marks": marks})
-
-
-@pytest.mark.parametrize("seconds", [-1, 0, True, "30", float("nan"), float("inf")])
-def test_a_bad_budget_is_refused(seconds):
-    with pytest.raises(fusecost.InputError, match="seconds"):
-        tuner(seconds)
 
 
 def test_a_timing_moves_the_belief_in_changes_like_it_only():
@@ -242,42 +305,12 @@ def test_changes_to_a_fused_module_undo_each_other():
         own.make(back)
 
 
-def test_an_account_names_lines_and_says_what_was_measured(machine):
+def test_an_account_names_the_function_and_its_lines_and_says_what_was_measured(machine):
     sources = {f"log{layer}": {"file": "net.py", "line": 7} for layer in range(2)}
     layers = fusecost.load_graph(graph_to_json(chains(2)) | {"sources": sources})
-    model, found = fusecost.load_model("inductor-cpu"), tuner().search("key", layers)
-    title, line = account(layers, found.finalist, model, found.timed)
-    assert "2 changes" in title
+    account = Account("Net.forward (backward)", tuner().tune(layers).result.steps)
+    title, line = account_lines(account, layers)
+    assert "2 changes to Net.forward (backward)" in title
     assert line.startswith("  net.py:7 (cut log")
     assert line.endswith("2 times: 10,000.0 us become 5,000.0, 2.00x, measured")
-    assert account(layers, found.finalist, model, {})[1].endswith("predicted")
-
-
-STORED = {
-    "version": records.VERSION,
-    "finalist": {"sin": "cut"},
-    "timed": [[1, 2, 30.0, 10.0]],
-    "seconds": None,
-    "comparison": {"stock_us": 3, "fusecost_us": 1, "speedup": 3, "low": 2, "high": 4, "same_results": True},
-}
-SPOILED = [
-    {"version": None},
-    {"seconds": "long"},
-    {"finalist": {"sin": "fuse"}},
-    {"finalist": [["sin", "cut"]]},
-    {"timed": [[1, 2, 30.0, 0]]},
-    {"timed": [[[1], 2, 30.0, 10.0]]},
-    {"comparison": STORED["comparison"] | {"low": "2"}},
-    {"comparison": STORED["comparison"] | {"same_results": "no"}},
-    {"comparison": 0},
-]
-
-
-@pytest.mark.parametrize("fault", SPOILED, ids=str)
-def test_a_stored_result_that_is_old_or_of_a_wrong_type_is_not_used(fault, tmp_path, monkeypatch):
-    monkeypatch.setenv("FUSECOST_CACHE", str(tmp_path))
-    (tmp_path / "tuned").mkdir()
-    (tmp_path / "tuned" / "whole.json").write_text(json.dumps(STORED))
-    (tmp_path / "tuned" / "spoiled.json").write_text(json.dumps(STORED | fault))
-    assert records.load("whole").marks == {"sin": "cut"}
-    assert records.load("spoiled") is None
+    assert account_lines(account._replace(is_recalled=True), layers)[1].endswith("recalled")

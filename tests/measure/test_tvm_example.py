@@ -1,5 +1,6 @@
 """The steps of docs/own-compiler.md, on Apache TVM."""
 
+import json
 import shlex
 import subprocess
 import sys
@@ -29,3 +30,12 @@ def test_from_a_runner_to_an_executed_plan(cli, tmp_path):
     assert max(len(group.nodes) for group in plan.groups) > 1
     with running_service("--model-dir", tmp_path, "--model", "tvm") as url:
         assert "the results agree" in example("run", "--url", url)
+
+
+def test_tuning_starts_from_tvms_own_kernels(cli, tmp_path):
+    (graph := tmp_path / "gate.json").write_text(example("export"))
+    runner = shlex.join([sys.executable, str(FOLDER / "runner.py")])
+    status, printed, _ = cli("tune", graph, "--runner", runner, "--seconds", 2, "--json", "-o", tmp_path / "trials")
+    plan = json.loads(printed)
+    assert (status, plan["baseline"]) == (0, "compiler")
+    assert plan["tuning"]["trials"] > 0

@@ -22,10 +22,12 @@ import fusecost
 from fusecost.graph.changes.kinds import Edit
 from fusecost.graph.changes.plan import OwnPlan
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.measure.tuning.tuner import Tuner
+from fusecost.measure.tuning.results import Machine
+from fusecost.measure.tuning.tuner import Offer, Tuner
 from fusecost.model.cost_model import unmeasured
 from fusecost.readers.graph_json import graph_to_json
-from fusecost.report.account import account
+from fusecost.report.account import Account, account_lines
+from fusecost.search.climbing.steps import Values
 from fusecost.search.memory.liveness import frugal_orders
 from fusecost.search.own_plan import own_plan
 from fusecost.training.dataset import read_dataset
@@ -173,9 +175,11 @@ def test_another_package_adds_a_kind_of_change(outside_compilers, tmp_path, monk
     assert marks(fusecost.plan(loaded, predicted, AMEND)) == {"short": "unroll"}
 
     model = model_for("unrolling")
-    tuned = Tuner(model, AMEND, seconds=600, threads=1).search("key", loaded)
-    assert tuned.finalist == {"short": "unroll"}
-    assert account(loaded, tuned.finalist, model, tuned.timed)[1].endswith("200.0 us become 150.0, 1.33x, measured")
+    loaded = replace(loaded, name="sums")
+    tuner = Tuner(model, AMEND, 600, Machine("unrolling", "made up", threads=1), setup="")
+    result = tuner.tune(loaded, lambda _: Offer(loaded, is_raced=lambda _: True)).result
+    assert Values(loaded).marks(result.steps) == {"short": "unroll"}
+    assert account_lines(Account("sums", result.steps), loaded)[1].endswith("200.0 us become 150.0, 1.33x, measured")
     [folder] = (tmp_path / "timings").iterdir()
     assert {pair.edits: pair.after.time_us for pair in read_dataset(folder).pairs()[:2]} == {
         (("unroll", "short"),): 150,

@@ -10,6 +10,7 @@ import functools
 import os
 import runpy
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,7 @@ def _summary(settings: dict[str, Any]) -> Any:
 
 def _take_jax(settings: dict[str, Any], _: object) -> None:
     _summary(settings)
-    import fusecost.jax
-
-    fusecost.jax.enable()
+    import_module("fusecost.jax").enable()
 
 
 def _take_torch(settings: dict[str, Any], torch: Any) -> None:

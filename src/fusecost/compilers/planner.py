@@ -74,10 +74,8 @@ class Planner:
         else:
             self._key = f"{self._model.info.digest} {confidence} {tune} {local.cache_key}"
             if tune or (tune is None and confidence < 1):
-                setup, far = (
-                    [code_digest(), host.settings],
-                    host.is_probed and is_far(self._model, host.machine.threads),
-                )
+                far = not host.is_probed or is_far(self._model, host.machine.threads)
+                setup = [code_digest(), host.settings]
                 self.tuner = Tuner(self._model, self._options, tune or 0, host.machine, setup, far)
                 self._key += f" {host.machine} {store.revision()}"
 
@@ -117,7 +115,8 @@ class Planner:
 
 def with_overrides(options: Mapping[str, Any]) -> dict[str, Any]:
     """A flag of `fusecost run` takes the place of whatever else would decide the marks."""
-    return {**options, **({"tune": None, "frozen": False, "url": None} if OVERRIDES else {}), **OVERRIDES}
+    replaced = {"tune": None, "frozen": False} if OVERRIDES else {}
+    return {**options, **replaced, **({"url": None} if any(OVERRIDES.values()) else {}), **OVERRIDES}
 
 
 def _check_options(tune: object, frozen: object, url: object, html: object, report: object) -> None:

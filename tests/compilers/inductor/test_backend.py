@@ -1,3 +1,5 @@
+"""The backend under the model alone. test_tuned_torch.py has it measure."""
+
 import logging
 import random
 import re
@@ -12,6 +14,7 @@ from conftest import free_port
 from helpers import FIXTURES
 
 import fusecost
+from fusecost.compilers.summary import OVERRIDES
 
 torch = pytest.importorskip("torch")
 
@@ -28,6 +31,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.fixture(autouse=True)
 def fresh_compiler(monkeypatch):
     monkeypatch.setattr("fusecost.support.warning._warned_of", set())
+    monkeypatch.setitem(OVERRIDES, "tune", 0)
     torch.compiler.reset()
     torch.manual_seed(0)
     torch.set_num_threads(1)
@@ -152,7 +156,7 @@ def test_nested_results_and_shapes_that_depend_on_data_are_read():
 
 
 def test_a_fault_in_planning_does_not_fail_the_compile(monkeypatch, caplog):
-    monkeypatch.setattr("fusecost.compilers.inductor.backend.read_fx", lambda *_: {}["oops"])
+    monkeypatch.setattr("fusecost.compilers.inductor.offers.read_fx", lambda *_: {}["oops"])
     assert len(nests(broadcast, *INPUTS, backend="fusecost", options={"fx_graph_cache": False})) == 1
     assert "oops" in caplog.text
 
@@ -171,9 +175,11 @@ def test_the_cache_serves_a_plan_only_to_the_settings_that_made_it():
 
 
 def test_another_model_has_another_cache_key():
-    from fusecost.compilers.planner import Planner
+    from fusecost.compilers.planner import Host, Planner
+    from fusecost.measure.tuning.results import Machine
 
-    assert Planner("inductor-cpu").cache_key != Planner(FIXTURES / "model-v1.model").cache_key
+    host = Host(Machine("torch", "a CPU", threads=1))
+    assert Planner("inductor-cpu", host).cache_key != Planner(FIXTURES / "model-v1.model", host).cache_key
 
 
 def test_a_users_own_pass_still_runs():

@@ -10,6 +10,8 @@ import fusecost
 from fusecost.compilers.inductor.library.attributes import called_op
 from fusecost.graph.subgraph import anonymous, extract_group
 from fusecost.measure.tuning.confirmed import Confirmed
+from fusecost.measure.tuning.measured import Effort
+from fusecost.measure.tuning.trials import Trials
 from fusecost.readers.graph_json import graph_to_json, read_json_graph
 from fusecost.search.own_plan import own_plan
 
@@ -194,7 +196,7 @@ def test_tuning_tries_a_call_first_and_the_timer_builds_it():
         edits = dict.fromkeys(edit for place in plan.at for edit in plan.edits_in(place))
         return {(edit.name, plan.flow.nodes[edit.node].name): plan.change([edit]) for edit in edits}
 
-    cost, call = Confirmed(plan, model, None, 1), changes()["library", "div"]
+    cost, call = Confirmed(plan, model, Trials(graph, None), Effort(1)), changes()["library", "div"]
     assert cost.ranked(cost.proposals(list(changes().values())))[0].edits[0].name == "library"
     parts = [read_json_graph(graph_to_json(anonymous(extract_group(graph, side)))).bind() for side in plan.sides(call)]
     before, after = (generate(part, "cpu") for part in parts)

@@ -120,7 +120,8 @@ def test_replays_are_queued_as_for_the_shipped_timings(monkeypatch):
     stream = Stream()
     for name, stand_in in {"CUDAGraph": stream.graph, "graph": stream.capture, "Event": stream.event}.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
-    assert cuda.times_us([lambda: stream.launch(1.25), lambda: stream.launch(5000)]) == pytest.approx([1.25, 5000])
+    timed = cuda.times_us([lambda: stream.launch(1.25), lambda: stream.launch(5000)])
+    assert [time_us for time_us, _ in timed] == pytest.approx([1.25, 5000])
     assert stream.replayed == [24] * 9 + [3] * 9
 
 

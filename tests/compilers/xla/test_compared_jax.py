@@ -14,6 +14,7 @@ jnp, lax = jax.numpy, jax.lax
 
 from fusecost.compilers.xla import switch  # noqa: E402
 from fusecost.compilers.xla.calls import Calls  # noqa: E402
+from fusecost.compilers.xla.given import Given  # noqa: E402
 from fusecost.compilers.xla.versions import contest  # noqa: E402
 
 ZEROS = np.zeros((16, 32), np.float32)
@@ -25,7 +26,7 @@ def short_races(monkeypatch):
 
 
 def are_same(stock, ours, *arguments):
-    return contest(jax.jit(stock), jax.jit(ours), arguments).same_results
+    return contest(jax.jit(stock), jax.jit(ours), Given(arguments)).same_results
 
 
 def shifted(by):
@@ -110,7 +111,7 @@ def test_what_ends_a_loop_stays_as_it_is_given_and_the_rest_is_checked():
         return jax.jit(run)
 
     arguments = ZEROS, jnp.array(3.0), 1.0, jnp.arange(16)
-    assert Calls([count_down(1)], arguments).may_vary == [True, False, False, True]
+    assert Calls([count_down(1)], Given(arguments)).may_vary == [True, False, False, True]
     assert are_same(count_down(1), count_down(1), *arguments)
     assert not are_same(count_down(1), count_down(2), *arguments)
 

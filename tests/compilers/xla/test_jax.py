@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import fusecost.jax
-from fusecost.compilers import planner
+from fusecost.compilers import asking, planner
 
 jax = pytest.importorskip("jax")
 jnp, lax = jax.numpy, jax.lax
@@ -52,7 +52,7 @@ def before_update(field):
 @pytest.fixture(autouse=True)
 def fresh_process(monkeypatch):
     monkeypatch.setattr("fusecost.support.warning._warned_of", set())
-    monkeypatch.setattr(planner, "_failed_at", {})
+    monkeypatch.setattr(asking, "_failed_at", {})
     yield
     fusecost.jax.disable()
 
@@ -89,7 +89,7 @@ def run_script(script, *arguments, **environment):
 @pytest.mark.parametrize("function", [diffuse, in_scan, in_while, in_cond, before_update])
 def test_a_slow_fusion_is_split_and_gives_the_same_result(function, field, caplog):
     stock = compiled(function, field)
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     ours = compiled(function, field)
     assert (is_split(stock), is_split(ours), warnings_in(caplog)) == (False, True, [])
     assert_same(ours(field), stock(field))
@@ -100,7 +100,7 @@ def test_a_donation_is_kept(field, caplog):
         return lax.fori_loop(0, 50, lambda _, old: old.at[1:-1].set(diffuse(old)[2:] / 50), each)
 
     expected, donated = compiled(many_updates, field)(field), jnp.array(field)
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     ours, address = compiled(many_updates, field, donate_argnums=0), donated.unsafe_buffer_pointer()
     result = ours(donated)
     assert_same(result, expected)
@@ -111,7 +111,7 @@ def test_a_donation_is_kept(field, caplog):
 def test_a_ref_is_still_updated_in_place(field):
     state = jax.new_ref(jnp.array(field))
     address = state.unsafe_buffer_pointer()
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     jax.jit(lambda: state.__setitem__(..., in_scan(state[...])[0]))()
     assert state.unsafe_buffer_pointer() == address
     assert_same(state[...], in_scan(field)[0])
@@ -129,7 +129,7 @@ def test_memory_kinds_and_layouts_are_kept(way, field):
         "layouts": (diffuse, jax.device_put(field, by_columns), {"out_shardings": by_columns}),
     }[way]
     stock = compiled(function, argument, **how)
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     ours = compiled(function, argument, **how)
     assert (ours.input_formats, ours.output_formats) == (stock.input_formats, stock.output_formats)
     assert is_split(ours) == (way == "layouts")
@@ -144,7 +144,7 @@ def test_xla_copies_a_module_for_the_hook_only_if_that_is_on_and_the_module_smal
     def look_up(place):
         return jnp.asarray(table)[place]
 
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     assert compiled(look_up, 3)(3).item() == table[3]
     assert max(seen, default=0) < table.nbytes / 10  # later releases pass it as an argument
     assert bool(seen) != ("MiB of constants" in caplog.text)
@@ -157,14 +157,14 @@ def test_xla_copies_a_module_for_the_hook_only_if_that_is_on_and_the_module_smal
 
 def test_a_module_that_xla_fails_on_under_the_hook_gets_stock_code(field, monkeypatch, caplog):
     monkeypatch.setattr("fusecost.compilers.xla.hook.Pass.rewrite", lambda *_: b"no module")
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     assert not is_split(compiled(diffuse, field))
     [warning] = warnings_in(caplog)
     assert "XLA's own fusion stands" in warning
     with pytest.raises(jax.errors.JaxRuntimeError, match="no_such_option"):
         compiled(diffuse, field, compiler_options={"no_such_option": True})
     monkeypatch.undo()
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     assert is_split(compiled(diffuse, field))
 
 
@@ -174,7 +174,7 @@ import threading, time
 from fusecost.compilers.xla.hook import Pass
 inside = threading.Event()
 Pass.rewrite = lambda *_: inside.set() or time.sleep(0.3)
-fusecost.jax.enable()
+fusecost.jax.enable(tune=0)
 thread = threading.Thread(target=compiled, args=(jnp.sin, np.ones(3)))
 thread.start(), inside.wait(), fusecost.jax.disable(), thread.join()
 print("alive")
@@ -188,7 +188,7 @@ import signal, time
 from fusecost.compilers.xla.hook import Pass
 Pass.rewrite = lambda *_: os.kill(os.getpid(), signal.SIGINT) or time.sleep(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)
-fusecost.jax.enable()
+fusecost.jax.enable(tune=0)
 jax.config.update("jax_num_cpu_devices", 3)
 try:
     jax.jit(jnp.sin)(np.ones(3)), time.sleep(30)
@@ -207,23 +207,23 @@ def test_random_splits_of_random_programs_change_no_bit():
 
 
 def test_disable_and_full_confidence_leave_xla_alone(field):
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     fusecost.jax.enable(confidence=1)
     assert not is_split(compiled(diffuse, field))
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     fusecost.jax.disable()
     assert not is_split(compiled(diffuse, field))
 
 
 def test_a_good_fusion_is_left_as_it_is(field):
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     assert not is_split(compiled(lambda each: jnp.tanh(each * 2 + 1) * each, field))
 
 
 def test_a_tiny_module_is_not_even_planned(field, monkeypatch):
     planned = []
-    monkeypatch.setattr(planner.Planner, "plan", lambda _, read: planned.append(read))
-    fusecost.jax.enable()
+    monkeypatch.setattr(planner.Planner, "_predicted", lambda _, graph: planned.append(graph))
+    fusecost.jax.enable(tune=0)
     compiled(diffuse, field[:8, :8])
     compiled(jnp.exp, field)
     assert not planned
@@ -235,7 +235,7 @@ def test_a_module_with_complex_constants_is_planned(field):
     def turned(field):
         return diffuse(field) * 1j + np.complex64([1, 2j] * (SIDE // 2))
 
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     executable = compiled(turned, field)
     assert is_split(executable)
     np.testing.assert_allclose(executable(field), turned(field), atol=1e-5)
@@ -243,7 +243,7 @@ def test_a_module_with_complex_constants_is_planned(field):
 
 def test_a_failure_gives_stock_code_and_one_warning(field, monkeypatch, caplog):
     monkeypatch.setattr("fusecost.compilers.xla.rewriting.split_fusions", lambda *_: 1 / 0)
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     assert not any(is_split(compiled(function, field)) for function in (diffuse, in_cond))
     [warning] = warnings_in(caplog)
     assert "XLA's own fusion stands" in warning
@@ -251,7 +251,7 @@ def test_a_failure_gives_stock_code_and_one_warning(field, monkeypatch, caplog):
 
 def test_an_unknown_release_gives_stock_code_and_one_warning(field, monkeypatch, caplog):
     monkeypatch.setattr(jax, "__version__", "0.99.0")
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     assert not is_split(compiled(diffuse, field))
     [warning] = warnings_in(caplog)
     assert "0.99.0" in warning
@@ -260,7 +260,7 @@ def test_an_unknown_release_gives_stock_code_and_one_warning(field, monkeypatch,
 def test_another_platform_is_warned_of(monkeypatch, caplog):
     jax.devices()
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     [warning] = warnings_in(caplog)
     assert "other platforms" in warning
 
@@ -269,7 +269,7 @@ def test_a_sharded_module_gives_stock_code_and_one_warning():
     script = """
 mesh = jax.sharding.Mesh(jax.devices(), ["rows"])
 field = jax.device_put(np.ones((512, 512), np.float32), jax.NamedSharding(mesh, jax.P("rows")))
-fusecost.jax.enable()
+fusecost.jax.enable(tune=0)
 print([is_split(compiled(function, field)) for function in (diffuse, in_scan)])
 """
     ran = run_script(script, JAX_NUM_CPU_DEVICES="2")
@@ -282,14 +282,14 @@ from jax.experimental.compilation_cache import compilation_cache
 compilation_cache.set_cache_dir(sys.argv[1])
 from fusecost.compilers.xla import rewriting
 split_fusions, rewriting.split_fusions = rewriting.split_fusions, None
-fusecost.jax.enable()
+fusecost.jax.enable(tune=0)
 compiled(diffuse, np.ones((SIDE, SIDE), np.float32))  # fails, and is not stored
 rewriting.split_fusions = split_fusions
-fusecost.jax.enable(html=sys.argv[1])
+fusecost.jax.enable(tune=0, html=sys.argv[1])
 compiled(diffuse, np.ones((SIDE, SIDE), np.float32))  # has no key
 for _ in range(2):
-    for switch in (fusecost.jax.disable, fusecost.jax.enable, lambda: fusecost.jax.enable(confidence=1)):
-        switch()
+    for options in (None, {"tune": 0}, {"confidence": 1}):
+        fusecost.jax.enable(**options) if options else fusecost.jax.disable()
         print(is_split(compiled(diffuse, np.ones((SIDE, SIDE), np.float32))), end=" ")
 """
     ran = run_script(script, tmp_path, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0")
@@ -300,7 +300,7 @@ for _ in range(2):
 def test_a_service_gives_the_same_plan_and_a_dead_one_gives_stock_code(field, url, caplog):
     from conftest import free_port
 
-    fusecost.jax.enable()
+    fusecost.jax.enable(tune=0)
     local = compiled(in_scan, field).as_text().count("_stored")
     fusecost.jax.enable(url=url, timeout=60)
     assert compiled(in_scan, field).as_text().count("_stored") == local > 0
@@ -310,7 +310,7 @@ def test_a_service_gives_the_same_plan_and_a_dead_one_gives_stock_code(field, ur
 
 
 def test_a_page_shows_the_source_lines(field, tmp_path):
-    fusecost.jax.enable(html=tmp_path)
+    fusecost.jax.enable(tune=0, html=tmp_path)
     compiled(diffuse, field)
     [page] = tmp_path.iterdir()
     assert "test_jax.py" in page.read_text()

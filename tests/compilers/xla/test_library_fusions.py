@@ -20,8 +20,9 @@ import xla_loops  # noqa: E402
 from test_xla import seen_by_the_hook  # noqa: E402
 from xla_equivalence import run  # noqa: E402
 
+from fusecost.compilers.decision import Decision  # noqa: E402
 from fusecost.compilers.xla import protos  # noqa: E402
-from fusecost.compilers.xla.hook import Choice, Pass  # noqa: E402
+from fusecost.compilers.xla.hook import Pass  # noqa: E402
 from fusecost.compilers.xla.own_loops import library_use  # noqa: E402
 
 TARGET = fusecost.load_model("xla-cpu").target
@@ -47,7 +48,7 @@ def both_ways(function, *arrays):
         plan.make_all([edit for place in plan.at for edit in plan.edits_in(place) if edit.name == "loop"])
         members = {name for root in plan.marks for name in graph.fused[root]}
         ops.update(node.op.removeprefix("hlo.") for node in graph.nodes if node.name in members)
-        return Choice(plan.marks, inf)
+        return Decision(plan.marks, inf)
 
     program = SimpleNamespace(function=function, arrays=arrays, donated=())
     return run(program, {})[0], run(program, {}, Pass(every_loop).rewrite)[0], ops
@@ -55,7 +56,7 @@ def both_ways(function, *arrays):
 
 def graph_seen(function, *arrays):
     seen = []
-    Pass(lambda graph: seen.append(graph) or Choice({}, 0)).rewrite(seen_by_the_hook(function, *arrays)[0])
+    Pass(lambda graph: seen.append(graph) or Decision({}, 0)).rewrite(seen_by_the_hook(function, *arrays)[0])
     return seen[0]
 
 
@@ -97,7 +98,7 @@ def test_a_long_sum_of_float64_stays_the_librarys():
         proto, _ = seen_by_the_hook(lambda x: (x * x).sum(0), uniform(5000, 3, dtype=np.float64))
 
     def all_the_same(graph):
-        return Choice({node.outputs[0]: "loop" for node in graph.nodes if BY_LIBRARY in node.attrs}, inf)
+        return Decision({node.outputs[0]: "loop" for node in graph.nodes if BY_LIBRARY in node.attrs}, inf)
 
     with pytest.raises(ValueError, match="could change its result"):
         Pass(all_the_same).rewrite(proto)
@@ -140,7 +141,7 @@ def test_a_library_fusion_is_split_only_as_a_loop():
 
     proto, _ = seen_by_the_hook(kernel_sums, uniform(64, 64, 3))
     with pytest.raises(UnsafePlanError, match="which a library runs"):
-        Pass(lambda _: Choice({plan.result(cut.node): "cut"}, inf)).rewrite(proto)
+        Pass(lambda _: Decision({plan.result(cut.node): "cut"}, inf)).rewrite(proto)
 
 
 def distances(first, second):

@@ -5,12 +5,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-from recorded_trials import recorded_race
+from recorded_trials import recorded_race, trust_the_model
 
 import fusecost.jax
+from fusecost.compilers.summary import SUMMARY
 from fusecost.measure.tuning import racing
-from fusecost.measure.tuning.confirmed import Confirmed
-from fusecost.search.own_plan import own_plan
 from fusecost.support.user_cache import cache_folder
 
 jax = pytest.importorskip("jax")
@@ -20,7 +19,6 @@ from test_jax import DONATES, assert_same, diffuse  # noqa: E402
 
 from fusecost.compilers.xla import versions  # noqa: E402
 
-TARGET = fusecost.load_model("xla-cpu").target
 FIELD = np.random.default_rng(0).normal(size=(256, 256)).astype(np.float32)
 
 
@@ -36,7 +34,7 @@ def fresh_process(monkeypatch, tmp_path):
 @pytest.fixture
 def recorded(monkeypatch):
     """The search keeps the model's plan. Each race is run, with the times of a recorded one."""
-    monkeypatch.setattr(Confirmed, "ranked", lambda self, proposals: [])
+    trust_the_model(monkeypatch)
     monkeypatch.setattr(versions, "race", recorded_race("diffuse"))
 
 
@@ -50,17 +48,17 @@ def test_a_second_run_measures_nothing_and_the_timings_train(tmp_path, monkeypat
     [folder] = (tmp_path / "timings").iterdir()
     assert fusecost.evaluate(folder)["counts"]["timings"] > 1
 
-    monkeypatch.setattr("fusecost.measure.tuning.tuner.Tuner.search", pytest.fail)
+    monkeypatch.setattr("fusecost.measure.tuning.search.timing_process", pytest.fail)
     monkeypatch.setattr(versions, "race", pytest.fail)
     assert_same(fusecost.jax.tune(diffuse, FIELD, seconds=5, report=True)(FIELD), diffuse(FIELD))
-    assert first.endswith(capsys.readouterr().err)
+    assert first.replace("measured", "recalled") == capsys.readouterr().err.replace(" (recalled)", "")
 
 
 def test_a_tuned_function_is_called_as_the_plain_one_is(recorded):
     fast = fusecost.jax.tune(diffuse, FIELD)
     jax.clear_caches()
     assert is_split(fast, FIELD)
-    assert is_split(fast, FIELD[:128])  # by the model
+    assert is_split(fast, FIELD[:128])  # as with no options
     assert not is_split(jax.jit(diffuse), FIELD)
     assert_same((fast(field=FIELD), fast(FIELD[:128])), (diffuse(FIELD), diffuse(FIELD[:128])))
     assert_same(*(jax.grad(lambda field, f=f: f(field).sum())(FIELD[:8]) for f in (fast, diffuse)))
@@ -86,7 +84,7 @@ def test_static_and_donated_arguments_stay_so_and_tuning_deletes_none(recorded):
 
 
 @pytest.mark.parametrize("call_back", [jax.debug.callback, lambda note, value: jax.pure_callback(note, value, value)])
-def test_a_function_with_callbacks_is_not_run_and_gets_the_models_plan(recorded, caplog, call_back):
+def test_a_function_with_callbacks_is_not_run_but_its_kernels_are_timed(recorded, call_back):
     calls = []
 
     def noisy(field):
@@ -95,7 +93,6 @@ def test_a_function_with_callbacks_is_not_run_and_gets_the_models_plan(recorded,
     assert is_split(fusecost.jax.tune(noisy, FIELD), FIELD)
     jax.effects_barrier()
     assert not calls
-    assert "side effects" in caplog.text
 
 
 def speedups(monkeypatch, *figures):
@@ -118,24 +115,29 @@ def row_sums(field):
     return jnp.cos(field).sum(1), field @ field.T
 
 
-def test_xlas_own_loops_are_raced_and_kept_for_the_tuned_shape_alone(recorded, monkeypatch, capsys):
-    monkeypatch.setattr("fusecost.compilers.planner.Planner.plan", lambda self, read: None)
-    monkeypatch.setattr("fusecost.measure.tuning.tuner.amended_plan", lambda task, _: own_plan(task.graph, TARGET))
+def test_xlas_own_loops_are_raced_and_kept_for_the_tuned_shape_alone(recorded, monkeypatch, capfd):
+    trust_the_model(monkeypatch, speedup=0.5)
     left = speedups(monkeypatch, 2)
     for _ in range(2):  # the second is recalled
         fast = fusecost.jax.tune(row_sums, FIELD, report=True)
         jax.clear_caches()
         assert [text_of(fast, each).count("__ynn_fusion") for each in (FIELD, FIELD[:128])] == [1, 2]
-        assert "had XLA make loops" in capsys.readouterr().err
+        assert "the whole graph (loop reductions)" in capfd.readouterr().err
     assert not list(left)
     np.testing.assert_allclose(fast(FIELD)[0], row_sums(FIELD)[0], rtol=1e-5)
+
+    fusecost.jax.enable(frozen=True)  # a plain `jit` gets it too, unless its caller has set that option
+    theirs = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE,LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+    plain = [jax.jit(partial(row_sums), compiler_options=options) for options in (None, theirs)]
+    assert [text_of(each, FIELD).count("__ynn_fusion") for each in plain] == [1, 2]
+    assert not capfd.readouterr().err
 
 
 def test_xlas_own_loops_are_not_tried_where_they_could_compute_something_else(recorded, monkeypatch):
     monkeypatch.setattr("fusecost.compilers.xla.own_loops.ALIKE", frozenset())
     speedups(monkeypatch, 1, 1)
     fusecost.jax.tune(row_sums, FIELD)
-    assert not any('"*"' in path.read_text() for path in cache_folder().glob("tuned/*"))
+    assert not any('"value": null' in path.read_text() for path in cache_folder().glob("tuned/*"))
 
 
 @pytest.mark.skipif(jax.__version_info__ >= (0, 12), reason="XLA makes these loops whole itself")
@@ -157,17 +159,83 @@ def test_a_jitted_method_keeps_its_object(recorded):
     assert_same(fusecost.jax.tune(Solver().step, FIELD)(FIELD), diffuse(FIELD))
 
 
-def test_a_function_with_nothing_to_split_is_only_jitted(monkeypatch):
-    monkeypatch.setattr("fusecost.measure.tuning.tuner.Tuner.search", pytest.fail)
-    assert fusecost.jax.tune(lambda x: x + 1, 2.0)(2.0) == 3
+def test_a_function_with_nothing_to_split_is_only_jitted_and_that_is_said_each_time(caplog):
+    for _ in range(2):
+        assert fusecost.jax.tune(lambda x: x + 1, 2.0)(2.0) == 3
+    assert caplog.text.count("fusecost left lambda to its compiler: it has no kernel to look into") == 2
+
+
+def test_keyword_arguments_are_passed_on(recorded):
+    @partial(jax.jit, static_argnames="name")
+    def step(scale, *, field, name):
+        return {name: scale * diffuse(field)}
+
+    fast = fusecost.jax.tune(step, 2.0, name="u", field=FIELD)
+    assert "_stored" in fast.lower(2.0, name="u", field=FIELD).compile().as_text()
+    assert fusecost.jax.compare(fast, 2.0, name="u", field=FIELD).same_results
+    assert_same(fast(2.0, name="u", field=FIELD), {"u": 2 * diffuse(FIELD)})
+
+
+@pytest.mark.parametrize("way", ["filter_jit", "donating", "plain", "module"])
+def test_equinoxs_functions_keep_what_is_no_array_static(recorded, way, capsys):
+    equinox = pytest.importorskip("equinox")
+
+    class Smoother(equinox.Module):
+        scale: jax.Array
+        activation: object
+
+        def __call__(self, field, label=None):
+            return self.activation(diffuse(self.scale * field)), label
+
+    def apply(smoother, field, label):
+        return smoother(field, label)
+
+    smoother, field = Smoother(jnp.float32(2), jnp.tanh), jnp.array(FIELD)
+    function, arguments = {
+        "filter_jit": (equinox.filter_jit(apply), (smoother, field)),
+        "donating": (equinox.filter_jit(apply, donate="all-except-first"), (smoother, field)),
+        "plain": (apply, (smoother, field)),
+        "module": (smoother, (field,)),
+    }[way]
+    fast = fusecost.jax.tune(function, *arguments, label="text", report=True)
+    assert ("fusecost made" in capsys.readouterr().err) == (DONATES or way != "donating")
+    assert fusecost.jax.compare(fast, *arguments, label="text").same_results
+    result, label = fast(*arguments, label="text")
+    assert (label, field.is_deleted()) == ("text", way == "donating")
+    assert_same(result, smoother(FIELD)[0])
+
+
+@pytest.mark.parametrize("speedup", [0.5, 2])
+def test_with_no_options_a_timing_decides_and_the_next_run_recalls_it(monkeypatch, speedup):
+    trust_the_model(monkeypatch, speedup)
+    for _ in range(2):
+        fusecost.jax.enable()
+        assert is_split(jax.jit(partial(diffuse)), FIELD) == (speedup > 1)
+        monkeypatch.setattr("fusecost.measure.tuning.search.timing_process", pytest.fail)
+
+
+def test_enabled_tuning_covers_each_shape_and_ends_with_a_table(recorded, capsys, monkeypatch):
+    monkeypatch.setattr("fusecost.jax.SUMMARY", summary := type(SUMMARY)())
+    monkeypatch.setattr("fusecost.compilers.telling.SUMMARY", summary)
+    fusecost.jax.enable(tune=1)
+    jax.clear_caches()
+    assert all(is_split(jax.jit(diffuse), FIELD[:rows]) for rows in (256, 200))
+    jax.jit(jnp.negative)(FIELD)
+    summary.end()
+    _, header, *rows, rest = capsys.readouterr().err.splitlines()
+    assert header.split() == ["function", "graphs", "changes", "gain", "basis"]
+    assert {(row.split()[0], row.split()[-1]) for row in rows} == {("diffuse", "measured")}
+    assert sum(int(row.split()[1]) for row in rows) == 2
+    assert "no kernel to look into in negative" in rest
 
 
 def test_a_report_names_the_line(capsys):
-    fusecost.jax.enable(report=True)
+    fusecost.jax.enable(tune=0, report=True)
     jax.jit(partial(diffuse))(FIELD)
     report = capsys.readouterr().err
     assert f"test_jax.py:{diffuse.__code__.co_firstlineno + 3} (cut " in report
     assert "predicted" in report
+    assert "to diffuse," in report
 
 
 def test_one_call_compares_with_stock(recorded, capsys):

@@ -22,8 +22,9 @@ from test_library_fusions import AMEND, MAPS, ODD, uniform  # noqa: E402
 from test_xla import seen_by_the_hook  # noqa: E402
 from xla_equivalence import run  # noqa: E402
 
+from fusecost.compilers.decision import Decision  # noqa: E402
 from fusecost.compilers.xla import protos  # noqa: E402
-from fusecost.compilers.xla.hook import Choice, Pass  # noqa: E402
+from fusecost.compilers.xla.hook import Pass  # noqa: E402
 from fusecost.compilers.xla.whiles import XLA_DECIDES_FROM, read_whiles  # noqa: E402
 from fusecost.compilers.xla.wholes import COMPUTED_ALIKE  # noqa: E402
 
@@ -34,7 +35,7 @@ DENORMAL = 1e-38  # XLA flushes most of them to zero, in either way
 
 
 def whole_pass(choose=every_loop_whole):
-    return Pass(lambda _: Choice({}, 0), choose_whiles=lambda graph: Choice(choose(graph), inf))
+    return Pass(lambda _: Decision({}, 0), choose_whiles=lambda graph: Decision(choose(graph), inf))
 
 
 def loops_of(function, *arrays):
@@ -136,7 +137,7 @@ def test_a_loop_is_priced_and_made_whole_with_those_inside_it():
 
 def test_the_model_makes_a_loop_of_tiny_kernels_whole_and_reports_its_line(capsys):
     given = uniform(12), uniform(600)
-    fusecost.jax.enable(report=True)
+    fusecost.jax.enable(tune=0, report=True)
     try:
         compiled = jax.jit(jax.grad(smoother)).lower(*given).compile()
     finally:

@@ -55,12 +55,13 @@ def whole_row(graph):
 
 
 def pass_that_stores(wanted, gain_us=inf):
-    from fusecost.compilers.xla.hook import Choice, Pass
+    from fusecost.compilers.decision import Decision
+    from fusecost.compilers.xla.hook import Pass
 
     def choose(graph):
         results = dataflow_of(graph).results
         stored = [node.outputs[0] for node in graph.nodes if wanted(node) and node.outputs[0] not in results]
-        return Choice(dict.fromkeys(stored, "cut"), gain_us)
+        return Decision(dict.fromkeys(stored, "cut"), gain_us)
 
     return Pass(choose)
 

@@ -40,28 +40,28 @@ class Search(NamedTuple):
     threads: int
     verdicts: store.Verdicts
     values: Values
+    is_asked_for: bool  # then it shows its progress, and its timings go to this machine's data set
 
     def brief(self, prospects: Prospects) -> Searched:
         needs = self.model.target.compiler.timer_needs
         seconds, most_bytes = prospects.worth * needs.confirming_seconds, BRIEF_BYTES_FACTOR * needs.max_bytes
         effort = Effort(seconds, BRIEF_LEAST_SHARE, most_bytes, needs.batch_seconds, needs.node_seconds)
-        return self._run(prospects, effort, is_asked_for=False)
+        return self._run(prospects, effort)
 
     def thorough(self, prospects: Prospects, seconds: float) -> Searched:
-        """Its timings also go to this machine's data set."""
         needs = self.model.target.compiler.timer_needs
         guesses = {"batch_seconds": needs.batch_seconds, "node_seconds": needs.node_seconds}
         effort = Effort(seconds, most_bytes=BYTES_FACTOR * needs.max_bytes, **guesses)
-        return self._run(prospects, effort, is_asked_for=True)
+        return self._run(prospects, effort)
 
-    def _run(self, prospects: Prospects, effort: Effort, is_asked_for: bool) -> Searched:
+    def _run(self, prospects: Prospects, effort: Effort) -> Searched:
         graph, plan = prospects.task.graph, starting_plan(prospects.task)
         surest = plan.changes(plan.edits_to(prospects.surest))
         with ExitStack() as stack:
             runner = stack.enter_context(timing_process(self.model.target.compiler, self.threads))
-            keep = _keeping(runner) if is_asked_for else None
+            keep = _keeping(runner) if self.is_asked_for else None
             trials = Trials(graph, runner, f"tuned_{graph_digest(graph)[:8]}", keep, self.verdicts)
-            shown = [stack.enter_context(showing_progress(graph.name, effort.seconds))] if is_asked_for else []
+            shown = [stack.enter_context(showing_progress(graph.name, effort.seconds))] if self.is_asked_for else []
             cost = Confirmed(plan, self.model, trials, effort, *shown)
             # Their sides are found while the plan still has their kernels.
             is_untimeable = {change: cost.recall(change) is FAILED for change in surest}

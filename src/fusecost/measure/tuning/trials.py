@@ -54,7 +54,7 @@ class Trials:
     @cached_property
     def program(self) -> Graph:
         """As the data set has it."""
-        return self._named(self.graph)
+        return named(self.graph, self._family)
 
     def clock(self) -> float:
         """It stands while the runner starts. A recalled trial counts as it once did, so a search repeats itself."""
@@ -128,12 +128,13 @@ class Trials:
 
     def _part(self, group: Group) -> Graph:
         if group not in self._parts:
-            self._parts[group] = self._named(anonymous(extract_group(self.graph, group)))
+            self._parts[group] = named(anonymous(extract_group(self.graph, group)), self._family)
         return self._parts[group]
 
-    def _named(self, graph: Graph) -> Graph:
-        """As a data set names it: its family, and then a hash of its content."""
-        return replace(graph, name=f"{self._family}.{json_digest(graph_to_json(graph))[:16]}")
+
+def named(graph: Graph, family: str) -> Graph:
+    """As a data set names it: its family, and then a hash of its content."""
+    return replace(graph, name=f"{family}.{json_digest(graph_to_json(graph))[:16]}")
 
 
 def _timed(trial: Trial, answers: Answers) -> Timed | None:

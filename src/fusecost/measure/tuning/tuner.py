@@ -143,7 +143,8 @@ class Tuner:
         given = offer.given
         if not (seconds or prospects.worth):
             return _Found(replace(blank, steps=given, note="" if given else NOT_WORTH), is_raced)
-        search = Search(self._model, self._machine.threads, store.Verdicts(self._machine, self._setup), values)
+        verdicts = store.Verdicts(self._machine, self._setup)
+        search = Search(self._model, self._machine.threads, verdicts, values, is_asked_for=bool(self.seconds))
         try:
             if is_our_turn:
                 searched = search.thorough(prospects, seconds) if seconds else search.brief(prospects)
