@@ -27,7 +27,7 @@ from fusecost.search.own_plan import own_plan
 from fusecost.training.dataset import read_dataset
 
 WON = Comparison(200, 100, 2, 1.9, 2.1, same_results=True)
-WINNERS = ("aten.log1p.default", "aten.erf.default", "aten.abs.default")
+WINNERS = ("aten.log1p.default", "aten.erf.default")
 HERE = results.Machine("torch 2.13.0", "made up", threads=1)
 
 
@@ -114,10 +114,10 @@ def test_with_no_options_what_the_model_is_sure_of_stands_only_if_it_wins(machin
 
 
 def test_with_no_options_a_graph_without_hope_is_not_timed(machine):
-    cheap = graph({"x": [1 << 20]}, node("abs", "aten.abs.default", "x"), node("neg", "aten.neg.default", "abs"))
+    cheap = graph({"x": [1 << 20]}, node("erf", "aten.erf.default", "x"), node("neg", "aten.neg.default", "erf"))
     assert tuner(0).tune(cheap).result.note == "nothing was worth a trial"
     assert not machine.timed
-    assert marks(cheap) == marks(cheap, seconds=0) == {"abs": "cut"}  # what tuning has found is then used
+    assert marks(cheap) == marks(cheap, seconds=0) == {"erf": "cut"}  # what tuning has found is then used
 
 
 @pytest.mark.parametrize(("is_far", "expected"), [(False, {"erf0": "cut"}), (True, {})])
@@ -177,12 +177,12 @@ def test_a_finalist_that_is_slower_as_a_whole_or_has_other_results_is_dropped(ma
 
 
 def test_tuning_falls_back_on_what_no_options_would_give(machine):
-    tensors = {"x": [512, 256], "b": [256], "v": [1 << 20]}
+    tensors = {"x": [512, 256], "b": [256], "v": [1 << 18]}
     nodes = [node("erf", "aten.erf.default", "b"), node("mul", "aten.mul.Tensor", "x", "erf")]
-    nodes += [node("far", "aten.abs.default", "v"), node("neg", "aten.neg.default", "far")]
+    nodes += [node("far", "aten.erf.default", "v"), node("neg", "aten.neg.default", "far")]
     both, lost = graph(tensors, *nodes, outputs=["mul", "neg"]), replace(WON, speedup=0.5, low=0.4, high=0.6)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fusecost.measure.tuning.search.BRIEF_LEAST_SHARE", 0.03)
+        patch.setattr("fusecost.measure.tuning.search.BRIEF_LEAST_SHARE", 0.1)
         assert Values(both).marks(raced(both, lambda: lost, lambda: WON).steps) == {"erf": "cut"}
 
 

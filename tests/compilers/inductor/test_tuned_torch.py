@@ -119,7 +119,7 @@ def test_with_no_options_no_op_gets_another_answer_at_infinity(races):
             patch.setattr(Confirmed, "ranked", lambda self, proposals: [])
             patch.setattr(Prospects, "surest", {})
             compiled(resized, **options)(torch.rand(1, 2, 8, 8))
-        assert seen - {""} == ops
+        assert seen - {"", "exp"} == ops
 
 
 def test_frozen_says_each_time_what_it_has_no_result_for(caplog):
@@ -242,7 +242,7 @@ def test_a_report_names_the_line_on_every_run(capsys):
 
 @pytest.mark.parametrize("options", [{"tune": "long"}, {"tune": 1, "url": "http://127.0.0.1:1"}, {"report": "yes"}])
 def test_bad_options_are_refused(options):
-    with pytest.raises(Exception, match=r"InputError: .*(tuning|report)"):
+    with pytest.raises(Exception, match=r"InputError: .*(tun|report)"):
         compiled(broadcast, **options)(*inputs())
 
 

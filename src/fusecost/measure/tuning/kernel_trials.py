@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from fusecost.features.program import program_of
@@ -17,7 +18,6 @@ from fusecost.measure.tuning.trials import Answers, Trial, Trials
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.originals import as_written
 from fusecost.search.climbing.timed import Timed
-from fusecost.search.partition import with_only_marks
 from fusecost.search.task import Task
 
 
@@ -37,7 +37,7 @@ class KernelTrials(Trials):
 
     def sides(self, plan: OwnPlan, change: Change) -> tuple[tuple[Group, ...], tuple[Group, ...]] | None:
         """A kernel that both sides have is in neither."""
-        before, after = (list(map(self._stated, with_only_marks(side))) for side in (change.before, change.after))
+        before, after = map(self._stated, (change.before, change.after))
         old, new = (
             tuple(each for each in its if each not in other) for its, other in ((before, after), (after, before))
         )
@@ -66,8 +66,10 @@ class KernelTrials(Trials):
         if stored:
             self._recording.add(stored, is_one_batch=self.runner.describe().takes_batches)
 
-    def _stated(self, group: Group) -> Group:
-        return group._replace(writes=frozenset(self._task.flow.stores(group)))
+    def _stated(self, side: list[Group]) -> list[Group]:
+        """In one form, whichever kind of change has made it."""
+        groups = [Group(group.nodes, frozenset(self._task.flow.stores(group))) for group in side]
+        return sorted(groups, key=attrgetter("nodes"))
 
     def _is_allowed(self, group: Group) -> bool:
         if not group.writes or program_of(self.graph).structures([group])[0] in self.refusals:

@@ -35,6 +35,7 @@ class Effort(NamedTuple):
     most_bytes: float = inf  # that a change's kernels read and write
     batch_seconds: float = 0.0  # whatever is in it
     node_seconds: float = 0.01
+    first_batch: int = MAX_BATCH  # changes. It is small where those guesses may be far off
 
 
 @dataclass(eq=False)
@@ -72,7 +73,7 @@ class Measured:
         self._failed: set[Structures] = set()
         self._sides: dict[Change, tuple[Structures, tuple[Group, ...], tuple[Group, ...]] | None] = {}
         self._node_seconds = effort.node_seconds
-        self._start, self._batches = trials.clock(), 0
+        self._start, self._batches, self._most = trials.clock(), 0, min(effort.first_batch, MAX_BATCH)
 
     def places(self) -> Iterator[int]:
         kernels, alike, work = self.plan.at, dict[int, list[int]](), 0
@@ -164,7 +165,7 @@ class Measured:
         batch: list[Proposal] = []
         for proposal in ranked[: 2 * MAX_BATCH]:
             room = seconds if batch else left if self._batches else max(2 * self._effort.seconds, 1)
-            if len(batch) < MAX_BATCH and self._seconds_of([*batch, proposal]) <= room and self._fits(proposal):
+            if len(batch) < self._most and self._seconds_of([*batch, proposal]) <= room and self._fits(proposal):
                 batch.append(proposal)
         return batch
 
@@ -179,13 +180,16 @@ class Measured:
 
     def _time(self, batch: list[Proposal], seconds: float) -> None:
         start = self._trials.clock()
-        for proposal, timed in zip(batch, self._trials.time(list(map(self.trial, batch)), seconds)):
-            if timed is None:
-                self._failed.add(proposal.structures)
-            else:
-                self.learn(proposal, timed)
+        found = self._trials.time(list(map(self.trial, batch)), seconds)
         took = self._trials.clock() - start
-        self.is_finished &= took < seconds
+        is_late = took >= seconds
+        for proposal, timed in zip(batch, found):
+            if timed is not None:
+                self.learn(proposal, timed)
+            elif not is_late or proposal is batch[-1]:  # the others may fit into a smaller batch
+                self._failed.add(proposal.structures)
+        self.is_finished &= not is_late
+        self._most = 1 if is_late else min(3 * self._most, MAX_BATCH)
         self._node_seconds = max(took - self._effort.batch_seconds, took / 4) / _work(batch)
         self._batches += 1
 

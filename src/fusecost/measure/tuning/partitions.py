@@ -73,7 +73,7 @@ def confirmed_plan(
     plan = OwnPlan(graph, stated_groups(graph) or alone, [*map(Exchange, proposed), UnmarkedSplit(), Merge(), Move()])
     trials = KernelTrials(task, runner, recording, name)
     with showing_progress(name, seconds) as show:
-        cost = Confirmed(plan, model, trials, Effort(seconds, LEAST_SHARE, node_seconds=0.003), show)
+        cost = Confirmed(plan, model, trials, Effort(seconds, LEAST_SHARE, first_batch=1), show)
         made = Climber(plan, cost).run()
     if trials.failures and not (trials.times or trials.refusals):
         raise InputError(f"the runner answered nothing: {trials.failures.most_common(1)[0][0]}")
