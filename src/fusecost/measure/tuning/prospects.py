@@ -10,8 +10,8 @@ from fusecost.search.climbing.amend import EVEN_ODDS, amend, amended_plan, start
 from fusecost.search.options import Options
 from fusecost.search.task import Task
 
-LEAST_SHARE, LEAST_GAIN_US = 0.02, 10.0  # that the hope must save of a graph, for a trial
-FULL_SHARE = 0.1  # from which it gets all of the seconds
+LEAST_SHARE, LEAST_GAIN_US = 0.03, 10.0  # that the hope must save of a graph, for a trial
+FULL_SHARE, FULL_GAIN_US = 0.1, 100.0  # from which it gets all of the seconds
 LEAST_SECONDS_SHARE = 0.4  # of those, which is about one batch
 UNPRICED_SAVING = 0.1  # of a kernel that has a change which the model cannot price
 
@@ -39,7 +39,7 @@ class Prospects:
         gain_us = self.own_us - self.boldest_us + UNPRICED_SAVING * self._unpriced_us
         if gain_us < max(LEAST_SHARE * self.own_us, LEAST_GAIN_US):
             return 0
-        return min(max(gain_us / self.own_us / FULL_SHARE, LEAST_SECONDS_SHARE), 1)
+        return max(min(gain_us / self.own_us / FULL_SHARE, gain_us / FULL_GAIN_US, 1), LEAST_SECONDS_SHARE)
 
 
 def _unpriced_places(plan: OwnPlan) -> set[int]:
