@@ -31,7 +31,15 @@ def test_a_scripts_error_is_its_own(run):
     ran = run("open('missing')", "--export", "tuned.json")
     assert ran.returncode == 1
     assert "FileNotFoundError" in ran.stderr
-    assert "tuned.json is left as it is" in ran.stderr
+    assert "launcher" not in ran.stderr
+    assert "the script failed, so" in ran.stderr
+
+
+def test_what_a_script_defines_can_be_pickled_after_its_end(run):
+    source = (
+        "import atexit, os, pickle\nclass State: pass\natexit.register(lambda: print(len(pickle.dumps(State())) > 0))"
+    )
+    assert run(f"{source}\nprint(os.path.isabs(__file__))").stdout == "True\nTrue\n"
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,15 @@ def test_with_no_gain_the_compilers_own_plan_stays(tune):
     assert kernels(tune(CHAIN | FUSED, "--json", source=source)[1]) == ["abcd", "e", "f", "g"]
 
 
+def test_noise_is_not_taken_for_a_gain(tune):
+    source = RUNNER.replace(
+        '(1000 if {"Erf", "Tanh"} <= set(ops) else 100)', "100 * len(ops) * random.uniform(0.9, 1.1)"
+    )
+    found = json.loads(tune(CHAIN | FUSED, "--json", source=f"import random; random.seed(0){source}")[1])["tuning"]
+    assert found["trials"] > 5
+    assert found["changes"] == []
+
+
 @pytest.mark.parametrize("source", ["raise SystemExit('no board')", "import time; time.sleep(60)"])
 def test_a_runner_that_answers_nothing_is_an_error(tune, source):
     status, printed, noted = tune(CHAIN | FUSED, "--seconds", 1, "--timeout", 0.2, source=source)

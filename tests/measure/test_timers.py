@@ -46,6 +46,13 @@ def test_an_interrupted_process_is_not_kept(outside_compilers):
     assert children() <= others
 
 
+def test_a_search_ends_with_its_program(outside_compilers):
+    with timers.timing_process(find_compiler("unrolling"), threads=1) as runner:
+        timers.end_all()
+        with pytest.raises(InterruptedError):
+            runner.time([{0: SUM}], 60)
+
+
 @pytest.mark.skipif(not CAN_FORK, reason="needs fork")
 def test_a_fork_has_what_this_process_has_loaded_and_its_crash_costs_only_that_graph(outside_compilers, monkeypatch):
     compiler, others = find_compiler("unrolling"), children()

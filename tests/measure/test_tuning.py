@@ -88,9 +88,9 @@ def marks(program, seconds=30, **how):
 
 
 def raced(program, *comparisons, seconds=30):
-    result, _, finalists = tuner(seconds).tune(program, lambda _: Offer(program, is_raced=lambda _: True))
+    result, _, finalists, needs_race = tuner(seconds).tune(program, lambda _: Offer(program, is_raced=lambda _: True))
     entrants = [Finalist(steps, race) for steps, race in zip(finalists, comparisons)]
-    return tuner(seconds).race(result, entrants) if entrants else result
+    return tuner(seconds).race(result, entrants, needs_race) if entrants else result
 
 
 def test_the_machine_decides_and_no_kernel_is_timed_twice(machine):
@@ -129,7 +129,7 @@ def test_without_timings_only_the_surest_stand_and_none_on_a_far_device(machine,
         elif fault == "noisy":
             patch.setattr(machine, "noise", 1)
         elif fault == "taken":
-            patch.setattr(store, "measuring_alone", lambda _: nullcontext(False))
+            patch.setattr(store, "measuring_alone", lambda **_: nullcontext(False))
         else:
             patch.setattr(machine, "time", lambda *_: {})
         result = tuner(0, is_far=is_far).tune(broadcasts(256)).result
@@ -143,14 +143,15 @@ def test_a_gain_within_the_noise_is_not_taken(machine):
     assert marks(broadcasts(256), seconds=0) == {}
 
 
-def test_a_compile_with_no_options_does_not_wait_long_for_its_turn(machine):
+def test_a_program_with_no_options_waits_for_its_turn_only_once(machine, monkeypatch):
+    def is_given_a_turn():
+        with store.measuring_alone(is_patient=False) as is_our_turn:
+            return is_our_turn
+
     with store.measuring_alone(), ThreadPoolExecutor(1) as pool:
-
-        def is_given_a_turn():
-            with store.measuring_alone(patience=0.01) as is_our_turn:
-                return is_our_turn
-
-        assert not pool.submit(is_given_a_turn).result()
+        for patience in (0.01, 3600):
+            monkeypatch.setattr(store, "PATIENCE_SECONDS", patience)
+            assert not pool.submit(is_given_a_turn).result(timeout=60)
     assert is_given_a_turn()
 
 
@@ -170,10 +171,17 @@ def test_too_little_of_a_graph_that_cannot_race_is_not_risked(machine):
     ],
 )
 def test_a_finalist_that_is_slower_as_a_whole_or_has_other_results_is_dropped(machine, comparison, stands):
-    before = store.revision()
     assert bool(raced(chains(), lambda: comparison).steps) == stands
     assert bool(marks(chains())) == stands
-    assert (store.revision() == before) == stands
+    assert tuner().revision == ""
+
+
+def test_a_plan_is_not_kept_before_its_race_and_a_new_one_outdates_cached_code(machine):
+    assert tuner(0).tune(broadcasts(256), lambda _: Offer(broadcasts(256), is_raced=lambda _: True)).finalists
+    assert not store.all_results()
+    assert raced(broadcasts(256), lambda: WON, seconds=0).steps
+    assert not raced(broadcasts(256), lambda: replace(WON, same_results=False)).steps
+    assert tuner().revision
 
 
 def test_tuning_falls_back_on_what_no_options_would_give(machine):
@@ -227,8 +235,10 @@ def test_a_search_whose_batch_ran_out_of_time_is_not_finished(machine, monkeypat
     assert not tuner(30).tune(chains()).result.is_finished
 
 
-def test_a_race_that_fails_is_not_run_again(machine, caplog):
-    assert not raced(chains(), lambda: 1 / 0).steps
+@pytest.mark.parametrize(("effect", "stands"), [(0.5, True), (0.95, False)])
+def test_after_a_race_that_fails_only_what_needs_none_stands(machine, caplog, effect, stands):
+    machine.time_us = lambda part: 5000 * (effect if part.get("timed_marks") else 1)
+    assert bool(raced(chains(), lambda: 1 / 0).steps) == stands
     assert tuner().tune(chains()).is_recalled
     assert "ZeroDivisionError" in caplog.text
 

@@ -91,13 +91,13 @@ def _add_tuning_arguments(run: ArgumentParser, tuned: ArgumentParser, tune: Argu
 
     tuned.add_argument("file", type=Path, nargs="?", help="a file of results (default: this machine's)")
     tuned.add_argument("--function", action="append", default=[], metavar="NAME", help="only this one (repeatable)")
-    tuned.add_argument("-o", "--output", **_WRITTEN, help="export them to this file")
+    tuned.add_argument("-o", "--output", **_WRITTEN, help="write them to this file")
 
     tune.add_argument("--runner", required=True, metavar="COMMAND", help="a program that builds and times candidates")
     tune.add_argument("--seconds", type=positive_number, default=30, metavar="S", help="of measuring (default: 30)")
     tune.add_argument("--timeout", type=positive_number, metavar="SECONDS", help="that the runner has for an answer")
     tune.add_argument(
-        "-o", "--output", **_WRITTEN, help="the data set folder to add the trials to (default: in the cache)"
+        "-o", "--output", **_WRITTEN, help="the data set folder to write or to continue (default: in the cache)"
     )
     tune.add_argument("--model", help=f"{_MODEL_HELP}, which proposes the changes (default: as for `plan`)")
     add_flags(tune, Options, LEGALITY, "--rules also takes a TOML file. With none, the runner alone refuses.")

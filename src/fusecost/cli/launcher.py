@@ -6,12 +6,14 @@ the environment first, such as a count of threads, still reaches NumPy and those
 
 import ast
 import atexit
+import builtins
 import functools
 import os
-import runpy
 import sys
 from importlib import import_module
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from wrapt import register_post_import_hook
@@ -43,14 +45,33 @@ def _take_torch(settings: dict[str, Any], torch: Any) -> None:
     torch.compile = compile_with_ours
 
 
+def _run_as_main(path: str) -> None:
+    """Its module stays `__main__` for good, so that exit handlers and threads can still pickle what it defines."""
+    script = sys.modules["__main__"] = ModuleType("__main__")
+    script.__file__, script.__loader__ = path, (loader := SourceFileLoader("__main__", path))
+    vars(script)["__builtins__"] = builtins
+    try:
+        exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), vars(script))
+    except Exception as error:
+        own = error.__traceback__ and error.__traceback__.tb_next  # without the launcher's frames
+        sys.excepthook(type(error), error.with_traceback(own), own)
+        sys.exit(1)
+
+
 def main() -> None:
     settings, sys.argv = ast.literal_eval(sys.argv[1]), sys.argv[2:]
     sys.path.insert(0, os.path.dirname(os.path.realpath(sys.argv[0])))
     register_post_import_hook(functools.partial(_take_jax, settings), "jax")
     register_post_import_hook(functools.partial(_take_torch, settings), "torch")
     register_post_import_hook(lambda _: _summary(settings), "fusecost.compilers.summary")
-    atexit.register(lambda: _summary(settings).end())
-    runpy.run_path(sys.argv[0], run_name="__main__")
+    has_failed = True
+    atexit.register(lambda: _summary(settings).end(has_failed))
+    try:
+        _run_as_main(os.path.abspath(sys.argv[0]))
+        has_failed = False
+    except SystemExit as ending:
+        has_failed = bool(ending.code)
+        raise
 
 
 if __name__ == "__main__":

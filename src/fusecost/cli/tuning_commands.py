@@ -27,7 +27,7 @@ def run(args: Namespace) -> int:
     words = args.script[args.script[:1] == ["--"] :]
     if not words:
         raise InputError("give a script; see `fusecost run --help`")
-    if not os.path.exists(words[0]):
+    if not os.path.isfile(words[0]):
         raise InputError(f"{words[0]}: there is no such script")
     if args.export and os.path.exists(args.export) and os.path.samefile(args.export, words[0]):
         raise InputError(f"--export {args.export} would overwrite the script; write to another file")

@@ -16,15 +16,21 @@ class Decision(NamedTuple):
     result: Result | None = None  # None if the model alone has decided
     is_recalled: bool = False
     finalists: Sequence[tuple[Step, ...]] = ()  # that are yet to race as a whole
+    needs_race: bool = False
     why: str = ""  # it has no marks
 
     @classmethod
     def of(
-        cls, graph: Graph, result: Result, is_recalled: bool, finalists: Sequence[tuple[Step, ...]] = ()
+        cls,
+        graph: Graph,
+        result: Result,
+        is_recalled: bool,
+        finalists: Sequence[tuple[Step, ...]] = (),
+        needs_race: bool = False,
     ) -> "Decision":
         gain_us = inf if result.comparison else saved_us(result.steps)
         marks = Values(graph).marks(result.steps) if result.steps else {}
-        return cls(marks, gain_us, result, is_recalled, finalists, result.note)
+        return cls(marks, gain_us, result, is_recalled, finalists, needs_race, result.note)
 
     @property
     def comparison(self) -> Comparison | None:

@@ -15,7 +15,6 @@ from fusecost.compilers.decision import Decision
 from fusecost.compilers.summary import OVERRIDES
 from fusecost.compilers.telling import Teller
 from fusecost.graph.types import Graph
-from fusecost.measure.tuning import store
 from fusecost.measure.tuning.frozen import Frozen
 from fusecost.measure.tuning.results import Machine, graph_digest
 from fusecost.measure.tuning.tuner import Offers, Tuner
@@ -66,7 +65,9 @@ class Planner:
         if host.is_probed and not frozen:
             local = for_this_cpu(loaded, host.machine.threads, host.vector_bytes)
         self._model = local.model
-        self.teller = Teller(self._model, report, Path(html) if html else None, is_asked_for=bool(tune or frozen))
+        self.teller = Teller(
+            self._model, report, Path(html) if html else None, is_asked_for=bool(tune or frozen), is_frozen=bool(frozen)
+        )
         if self._frozen:
             self._key = self._frozen.digest
         elif self._model is None:  # whether it will answer is not known when the compiler asks for a key
@@ -77,7 +78,7 @@ class Planner:
                 far = not host.is_probed or is_far(self._model, host.machine.threads)
                 setup = [code_digest(), host.settings]
                 self.tuner = Tuner(self._model, self._options, tune or 0, host.machine, setup, far)
-                self._key += f" {host.machine} {store.revision()}"
+                self._key += f" {host.machine} {self.tuner.revision}"
 
     @property
     def cache_key(self) -> str | None:

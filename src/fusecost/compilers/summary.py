@@ -37,19 +37,23 @@ class Summary:
     def add_plain(self, function: str) -> None:
         self._plain[function] = None
 
-    def end(self) -> None:
+    def end(self, has_failed: bool = False) -> None:
         if not self.is_on:
             return
         self.is_on, named = False, {row.function for row in self._rows}
         lines = ["fusecost, by function:", *summary_lines(self._rows)] if self._rows else []
         if plain := [name for name in self._plain if name not in named]:
             lines.append(printable(f"fusecost found no kernel to look into in {listed(plain, MOST_NAMES)}"))
-        lines = lines or ["fusecost tried nothing, since nothing was compiled by JAX for the CPU or by torch.compile"]
-        print("\n".join([*lines, *self._exported()]), file=sys.stderr)
+        if OVERRIDES.get("frozen") and not self.export:
+            lines.append("fusecost does not list the functions that came from their compiler's cache")
+        lines = lines or ["fusecost tried nothing: in this process, neither JAX nor torch.compile compiled for the CPU"]
+        print("\n".join([*lines, *self._exported(has_failed)]), file=sys.stderr)
 
-    def _exported(self) -> list[str]:
+    def _exported(self, has_failed: bool) -> list[str]:
         if self.export is None:
             return []
+        if has_failed:
+            return [f"the script failed, so {self.export} is left as it is"]
         if not (results := best_of_each(self._results)):
             return [f"fusecost has no results, so {self.export} is left as it is"]
         try:

@@ -27,10 +27,17 @@ _log = logging.getLogger("fusecost")
 _page_numbers = count(1)
 
 
+def warn_left(function: str, why: str) -> None:
+    _log.warning(*account_lines(Account(function, why=why), None))
+
+
 class Teller:
-    def __init__(self, model: CostModel | None, reports: bool, pages: Path | None, is_asked_for: bool) -> None:
+    def __init__(
+        self, model: CostModel | None, reports: bool, pages: Path | None, is_asked_for: bool, is_frozen: bool = False
+    ) -> None:
         """Where tuning `is_asked_for`, a graph that gets none is warned of even with no report."""
         self._model, self._reports, self._pages, self._is_asked_for = model, reports, pages, is_asked_for
+        self._is_frozen = is_frozen
 
     @property
     def shows_lines(self) -> bool:
@@ -39,8 +46,8 @@ class Teller:
 
     @property
     def sees_every_graph(self) -> bool:
-        """So a compiler's cache must not keep one from it."""
-        return self.shows_lines or SUMMARY.is_on
+        """So a compiler's cache must not keep one from it. A frozen run is for use, and does without a whole table."""
+        return self.shows_lines or (SUMMARY.is_on and bool(SUMMARY.export or not self._is_frozen))
 
     def tell(self, graph: Graph, decision: Decision) -> None:
         _log.info("marks for %s: %s", graph.name, dict(decision.marks))
@@ -57,17 +64,16 @@ class Teller:
 
     def refuse(self, function: str, why: str) -> None:
         """For a graph that may not be changed at all."""
-        if self.sees_every_graph:
-            self._give(Account(function, why=why))
+        self._give(Account(function, why=why))
         if self._is_asked_for:
-            _log.warning(printable(f"fusecost left {function} to its compiler: {why}"))
+            warn_left(function, why)
         else:
             warn_once(f"fusecost left a function to its compiler: {why}", printable(function))
 
     def say_unchanged(self, function: str, whys: Sequence[str]) -> None:
-        """Of one function that tuning was asked for by name."""
-        why = listed(dict.fromkeys(filter(None, whys))) or "it has no kernel to look into"
-        _log.warning(printable(f"fusecost left {function} to its compiler: {why}"))
+        """Of one function that tuning was asked for by name. A report has told the reasons already."""
+        if not (self._reports and whys):
+            warn_left(function, listed(dict.fromkeys(whys)) or "it has no kernel to look into")
 
     def pass_over(self, function: str) -> None:
         """For one that has no kernel to look into. JAX compiles hundreds of such, one for each op outside `jit`."""

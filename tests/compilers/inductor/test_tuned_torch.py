@@ -26,7 +26,7 @@ from fusecost.compilers.inductor import confirming, contest, offers  # noqa: E40
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
-REVISION = store.revision
+REVISION = store.Results.revision
 TUNE = {"tune": 1, "report": True}
 
 
@@ -36,7 +36,7 @@ def fresh_compiler(monkeypatch, tmp_path):
     monkeypatch.setenv("FUSECOST_CACHE", str(tmp_path))
     monkeypatch.setattr("fusecost.support.warning._warned_of", set())
     monkeypatch.setattr(racing, "METHOD", replace(racing.METHOD, least_rounds=3, most_rounds=3))
-    monkeypatch.setattr(store, "revision", lambda: salt + REVISION())  # no cached code of other runs
+    monkeypatch.setattr(store.Results, "revision", lambda self: salt + REVISION(self))  # no cached code of other runs
     torch.compiler.reset()
     torch.manual_seed(0)
     torch.set_num_threads(1)
@@ -96,9 +96,43 @@ def test_with_no_options_only_what_wins_is_kept_and_the_next_run_is_a_cache_hit(
     assert counters["inductor"]["fxgraph_cache_hit"] == (loses != "its race")
 
 
+def test_a_plan_whose_race_was_interrupted_is_not_cached(races, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(contest, "race", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            compiled(broadcast)(*inputs())
+    compiled(broadcast)(*inputs())
+    assert len(races) == 1
+
+
+def test_with_no_options_the_random_state_is_never_wound_back(races, monkeypatch):
+    monkeypatch.setattr(
+        contest, "race", lambda *each: draws.append(torch.rand(())) or recorded_race("broadcast")(*each)
+    )
+    draws = []
+    compiled(broadcast)(*inputs())
+    assert draws != [torch.rand(())]
+    compiled(lambda x, b: functional.dropout(broadcast(x, b)))(*inputs())
+    assert len(draws) == 1
+
+
+def test_a_float_that_becomes_an_integer_divisor_is_not_varied(races):
+    def divided(x, b, counts, parts):
+        return broadcast(x, b), counts % parts.long()
+
+    compiled(divided, **TUNE)(*inputs(), torch.arange(64), torch.ones(64))
+    assert [each.same_results for each in races] == [True]
+
+
 def test_a_report_names_forward_and_backward(races, capsys):
+    def wrapper(*given, **named):
+        return broadcast(*given, **named)
+
     x, b = inputs()
-    compiled(broadcast, report=True)(x, b.requires_grad_()).sum().backward()
+    compiled(wrapper, report=True)(x, b.requires_grad_()).sum().backward()
     assert re.search(r"broadcast \(forward\)(.|\n)*broadcast \(backward\)", capsys.readouterr().err)
 
 

@@ -6,6 +6,8 @@ This module uses only what `torch._inductor` exports. All that may move between 
 import os
 from collections.abc import Callable, Mapping, Sequence, Set
 from functools import partial
+from inspect import CO_VARARGS, CO_VARKEYWORDS
+from types import CodeType
 from typing import Any, Protocol
 
 import torch
@@ -25,7 +27,7 @@ from fusecost.support.json_text import json_text
 from fusecost.support.warning import warn_once
 
 _VECTOR_BYTES = {"AVX2": 32, "AVX512": 64}  # ATEN_CPU_CAPABILITY can hold Inductor below what a processor has
-_WRAPPERS = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (torch, fusecost))
+_LIBRARIES = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (torch, fusecost))
 
 
 class Marker(Protocol):
@@ -125,10 +127,15 @@ def _function_name() -> str:
     """Of the outermost function that Dynamo has traced, apart from wrappers."""
     context = getattr(torch._guards, "TracingContext", None)
     codes = getattr(context and context.try_get(), "traced_code", [])
-    users = [code for code in codes if not code.co_filename.startswith(_WRAPPERS)]
-    named = [code for code in codes if code.co_name == "forward"]
-    found = [*users, *named, *codes]
+    own = [code for code in codes if not _is_wrapper(code)]
+    users = [code for code in own if not code.co_filename.startswith(_LIBRARIES)]
+    found = [*users, *(code for code in own if code.co_name == "forward"), *codes]
     return str(found[0].co_qualname.rpartition("<locals>.")[2]) if found else "a graph"
+
+
+def _is_wrapper(code: CodeType) -> bool:
+    is_passing_on = "<locals>" in code.co_qualname and code.co_flags & CO_VARARGS and code.co_flags & CO_VARKEYWORDS
+    return bool(is_passing_on) or (code.co_name.startswith("__") and code.co_name != "__call__")
 
 
 def _device(module: fx.GraphModule, inputs: Sequence[Any]) -> str:

@@ -22,6 +22,7 @@ def contest(
     may_overwrite: bool,
     variable: Collection[int] = (),
     is_brief: bool = False,
+    is_random: bool = True,
 ) -> Comparison:
     """Results are compared on the arguments, and again with other values for those at the `variable` places."""
     copies = TensorCopies()
@@ -38,7 +39,7 @@ def contest(
         """With what it leaves in its arguments. Each version starts from the same random state."""
         copies.restore()
         vary(given, varied)
-        with torch.random.fork_rng(gpus):
+        with torch.random.fork_rng(gpus, enabled=is_random):
             found = pytree.tree_leaves([finished(compiled), given])
         return [each.detach().to_dense().to("cpu", copy=True) for each in found if isinstance(each, torch.Tensor)]
 
@@ -53,7 +54,7 @@ def contest(
 
     same = agree(()) and (not variable or agree(variable))
     copies.restore()
-    with torch.random.fork_rng(gpus):
+    with torch.random.fork_rng(gpus, enabled=is_random):
         return race(lambda: seconds(stock), lambda: seconds(ours), same, is_brief)
 
 

@@ -52,13 +52,23 @@ def offer(
 def may_race(inner: InnerGraph | None, is_asked_for: bool, predicted_us: float) -> bool:
     if inner is None or config.triton.cudagraphs or any(map(_has_effects, inner.graphs)):
         return False
-    return is_asked_for or (predicted_us <= MOST_RACED_US and sum(map(_bytes, inner.inputs)) <= MOST_RACED_BYTES)
+    is_small = predicted_us <= MOST_RACED_US and sum(map(_bytes, inner.inputs)) <= MOST_RACED_BYTES
+    return is_asked_for or (is_small and not is_random(inner))
+
+
+def is_random(inner: InnerGraph) -> bool:
+    """A race then winds PyTorch's generator back, so that another thread could get the same numbers twice."""
+    ops = [op for graph in inner.graphs for op in _ops(graph)]
+    return any([torch.Tag.nondeterministic_seeded in op.tags or op.namespace == "rngprims" for op in ops])
 
 
 def _has_effects(graph: fx.Graph) -> bool:
+    return any([op.namespace not in _REPEATABLE or op.name() == "aten::_print" for op in _ops(graph)])
+
+
+def _ops(graph: fx.Graph) -> list[OpOverload]:
     ops = [op for node in graph.nodes for op in (node.target, *node.args[:2])]  # some take the one that they run
-    ours = [op for op in ops if isinstance(op, OpOverload)]
-    return any([op.namespace not in _REPEATABLE or op.name() == "aten::_print" for op in ours])
+    return [op for op in ops if isinstance(op, OpOverload)]
 
 
 def _bytes(value: object) -> int:

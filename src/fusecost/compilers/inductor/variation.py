@@ -7,9 +7,11 @@ import torch
 from torch import fx
 from torch._ops import OpOverload
 
+_DIVISIONS = frozenset({"div", "floor_divide", "remainder", "fmod"})  # of integers by zero, they end the process
+
 
 def variable_inputs(graph: fx.Graph) -> list[int]:
-    """The places of the floats that lead to no index, size, assertion or branch, so that any values are valid."""
+    """The places of the floats that lead to no index, size, divisor, assertion or branch, so that any will do."""
     fixed: set[fx.Node] = set()
     for node in reversed(graph.nodes):
         if node in fixed:
@@ -37,6 +39,8 @@ def _fixed_operands(node: fx.Node) -> list[fx.Node]:
     op, operands = node.target, node.all_input_nodes
     if isinstance(op, torch._ops.HigherOrderOperator):
         return operands
+    if isinstance(op, OpOverload) and op.overloadpacket.__name__ in _DIVISIONS and _is_integer(node.meta.get("val")):
+        return [each for each in node.args[1:2] if isinstance(each, fx.Node)]
     if not isinstance(op, OpOverload) or torch.Tag.pointwise in op.tags or op.is_view:
         return []
     gives_tensors = any("Tensor" in str(result.type) for result in op._schema.returns)

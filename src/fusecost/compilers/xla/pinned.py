@@ -19,9 +19,9 @@ class Decided(NamedTuple):
 
 
 class Pinned:
-    def __init__(self, planner: Planner, fusions: Chooser, whiles: Chooser | None = None) -> None:
+    def __init__(self, planner: Planner, function: Any, fusions: Chooser, whiles: Chooser | None = None) -> None:
         """The choosers get the first graph of a module's fusions, and that of its loops."""
-        self._planner, self._is_open = planner, True
+        self._is_open = True
         self.fusions: list[Decided] = []  # a second comes of XLA's own loops
         self.whiles: list[Decided] = []
         self.library_use: own_loops.LibraryUse | None = None
@@ -30,10 +30,9 @@ class Pinned:
         choose_whiles = self._chooser(self.whiles, whiles or untimed(planner), untimed(planner))
         self._pass = Pass(choose, choose_whiles, planner.teller)
         self._pass.is_quiet = True
-        self.function: Any = None
-
-    def compile(self, function: Any, given: Given) -> "Pinned":
         self.function = version_of(function, self._rewrite)
+
+    def compile(self, given: Given) -> "Pinned":
         given.to(self.function.lower).compile()
         self._is_open = self._pass.is_quiet = False
         return self

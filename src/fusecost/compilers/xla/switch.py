@@ -1,7 +1,6 @@
 """Turns the pass on and off for the whole process."""
 
 import atexit
-import logging
 import re
 import signal
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from weakref import finalize
 import jax
 
 from fusecost.compilers.planner import Planner
+from fusecost.compilers.telling import warn_left
 from fusecost.compilers.xla.names import function_name
 from fusecost.compilers.xla.threads import available_threads
 from fusecost.support.signals import send_to_self
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 # The pass relies on when XLA calls it, and on what it does afterwards. Both have been checked for these releases only.
 OLDEST, FIRST_UNKNOWN = (0, 10, 2), (0, 13)
 _RETURN_SECONDS = 0.05  # that the hook gets to return in
-
-_log = logging.getLogger("fusecost")
 
 Rewrite = Callable[[bytes], bytes | None]
 
@@ -72,7 +70,7 @@ class _Hook:
         if (its := self._pass) and name not in self.apart:
             its.refuse(name, kind)
         else:
-            _log.warning("fusecost left %s to its compiler: it does not plan %s", function_name(name), kind)
+            warn_left(function_name(name), f"it does not plan {kind}")
 
     def __call__(self, proto: bytes) -> bytes | None:
         from fusecost.compilers.xla.own_loops import OwnLoopsWanted

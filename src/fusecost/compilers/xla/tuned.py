@@ -1,7 +1,7 @@
 """Tunes one JAX function for some arguments. With those at hand, whole programs can race."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -26,15 +26,19 @@ _OWN_LOOPS = (Step((Marked(None, "reductions", LOOP),), 0, 0, is_measured=False)
 
 def tuned_function(tuning: Planner, usual: Planner, function: Any, given: Given) -> Any:
     """The `usual` planner is for other arguments."""
-    first = Pinned(usual, lambda graph: tuning.decide(graph, lambda _: Offer(graph, lambda _: True)))
-    best = first.compile(function, given)
-    if tuning.tuner and (first.fusions or first.whiles) and _is_repeatable(first.function, given):
+    first = Pinned(usual, function, lambda graph: tuning.decide(graph, lambda _: Offer(graph, lambda _: may_race)))
+    may_race = _is_repeatable(first.function, given)
+    best = first.compile(given)
+    if tuning.tuner and may_race:
         best = _Races(tuning.tuner, usual, function, given).run(first)
-    for graph, decision in best.fusions + best.whiles:
+    told = [*best.fusions[:1], *(each for each in best.fusions[1:] if each.decision.marks), *best.whiles]
+    for graph, decision in told:
         tuning.teller.tell(graph, decision)
-    if not any([decision.marks for _, decision in best.fusions + best.whiles]):
-        whys = [decision.why for _, decision in best.fusions + best.whiles]
-        tuning.teller.say_unchanged(function_name(f"jit_{best.function.__name__}"), whys or [first.refusal])
+    name = function_name(f"jit_{best.function.__name__}")
+    if best.refusal:
+        tuning.teller.refuse(name, best.refusal)
+    elif not any([decision.marks for _, decision in told]):
+        tuning.teller.say_unchanged(name, [decision.why for _, decision in told])
     return best.function
 
 
@@ -53,7 +57,7 @@ class _Races:
         return best
 
     def _version(self, fusions: Chooser, whiles: Chooser | None = None) -> Pinned:
-        return Pinned(self._usual, fusions, whiles).compile(self._function, self._given)
+        return Pinned(self._usual, self._function, fusions, whiles).compile(self._given)
 
     def _settled(
         self,
@@ -63,7 +67,7 @@ class _Races:
         compile_under: Callable[[Chooser], Pinned],
     ) -> Pinned:
         graph, decision = decided_in(first)[0]
-        if (result := decision.result) is None or result.comparison or result.is_provisional or not any(finalists):
+        if (result := decision.result) is None or result.comparison or not any(finalists):
             return first
         versions = (
             {} if decision.marks else {frozenset[tuple[str, str]](): first}
@@ -75,11 +79,12 @@ class _Races:
                 versions[key] = compile_under(_always(Decision(marks)))
             return versions[key]
 
-        def entrants() -> Iterator[Finalist]:
-            for steps in dict.fromkeys(filter(None, finalists)):
-                yield Finalist(steps, partial(contest, version(()).function, version(steps).function, self._given))
-
-        raced = self._tuner.race(result, entrants())
+        # All are compiled before the race takes its turn, since a compile may measure, on a thread of XLA's.
+        entrants = [
+            Finalist(steps, partial(contest, version(()).function, version(steps).function, self._given))
+            for steps in dict.fromkeys(filter(None, finalists))
+        ]
+        raced = self._tuner.race(result, entrants, needs_race=False)
         winner = version(raced.steps)
         decided_in(winner)[0] = Decided(graph, Decision.of(graph, raced, is_recalled=False))
         return winner

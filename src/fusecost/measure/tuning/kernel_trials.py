@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from math import inf
 from operator import attrgetter
+from statistics import fmean
+from time import monotonic
 from typing import Any
 
 from fusecost.features.program import program_of
@@ -14,11 +17,14 @@ from fusecost.graph.subgraph import extract_group
 from fusecost.measure.choosing.candidates import Candidate
 from fusecost.measure.recording import Recording
 from fusecost.measure.runner import AnyRunner
+from fusecost.measure.tuning.measured import LEAST_SPEEDUP
 from fusecost.measure.tuning.trials import Answers, Trial, Trials
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.originals import as_written
 from fusecost.search.climbing.timed import Timed
 from fusecost.search.task import Task
+
+CLEAR_SPEEDUP, REPEATS = 2.0, 3
 
 
 class KernelTrials(Trials):
@@ -27,7 +33,7 @@ class KernelTrials(Trials):
         self._task, self._recording, self._family_graph = task, recording, replace(task.graph, name=family)
         # A model's rules only guess at what compiles, and the runner knows.
         self._legality = task.legality if task.options.rules else task.legality_without_rules()
-        self._is_described = False
+        self._is_described = self._has_started = False
         self.times: dict[int, list[float]] = {}  # by structure
         self.refusals: set[int] = set()
         self.failures = Counter[str]()
@@ -45,6 +51,18 @@ class KernelTrials(Trials):
         if len(set(numbers)) < len(numbers) and not self._task.options.recompute:
             return None
         return (old, new) if old and new and all(map(self._is_allowed, new)) else None
+
+    def time(self, trials: Sequence[Trial], seconds: float) -> list[Timed | None]:
+        """The first is not counted, since the runner starts then. A narrow win may be luck, and must come again."""
+        start, is_first = monotonic(), not self._has_started
+        found = super().time(trials, inf if is_first else seconds)
+        narrow = [at for at, timed in enumerate(found) if timed and LEAST_SPEEDUP <= timed.speedup < CLEAR_SPEEDUP]
+        repeats = [Trials.time(self, [trials[at] for at in narrow], seconds) for _ in range(REPEATS)]
+        for at, again in zip(narrow, zip(*repeats)):
+            found[at] = _pooled(list(filter(None, again)))
+        self._has_started = True
+        self.uncounted_seconds += (monotonic() - start) * is_first
+        return found
 
     def document(self, group: Group) -> dict[str, Any]:
         return as_written(graph_to_json(extract_group(self.graph, group)), self.graph.original)
@@ -77,3 +95,12 @@ class KernelTrials(Trials):
         return len(group.nodes) == 1 or not (
             self._task.unknown_op_refusal(group.nodes) or self._legality.refusal(group)
         )
+
+
+def _pooled(repeats: list[Timed]) -> Timed | None:
+    """Without the first timing, which was chosen for its luck."""
+    if len(repeats) < REPEATS:
+        return None
+    speedups = [each.speedup for each in repeats]
+    before_us, after_us, noise = map(fmean, zip(*repeats))
+    return Timed(before_us, after_us, max(noise, max(speedups) - min(speedups)))

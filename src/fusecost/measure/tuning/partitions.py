@@ -1,6 +1,5 @@
 """Tunes a graph for a user's own compiler, which takes a whole partition and builds each group as one kernel."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from math import fsum
@@ -83,7 +82,7 @@ def confirmed_plan(
         if (timed := cost.timed_of(each))
     ]
     timed_task = Task(graph, _Overlaid(model, trials.times), options)
-    found = report(timed_task, with_only_marks(plan.groups()), _warnings(graph, trials.failures))
+    found = report(timed_task, with_only_marks(plan.groups()), _warnings(graph, trials, len(cost.timed)))
     confirmed = ConfirmedPlan(replace(found, stopped_early=not cost.is_finished), changes, len(cost.timed))
     if graph.fused:  # the sides of a trial were timed together, so their difference is surer than any two sums
         return confirmed._replace(plan=replace(confirmed.plan, compiler_us=found.time_us + confirmed.saved_us))
@@ -103,8 +102,16 @@ def _names(flow: Dataflow, kernels: list[Group]) -> list[list[str]]:
     return [flow.names(kernel.nodes) for kernel in kernels]
 
 
-def _warnings(graph: Graph, failures: Counter[str]) -> list[str]:
+def _warnings(graph: Graph, trials: KernelTrials, timed: int) -> list[str]:
+    failures = trials.failures
     warnings = [f"the runner failed on {counted(count, 'kernel')}: {why}" for why, count in failures.most_common(3)]
+    if not timed:
+        why = (
+            f"the runner refused {counted(len(trials.refusals), 'kernel')}"
+            if trials.refusals
+            else "none was found or timed"
+        )
+        warnings.append(f"no change was tried: {why}")
     if not graph.fused:
         warnings.append("the graph lists no kernels under 'fused', so tuning started from each node alone")
     return warnings

@@ -23,7 +23,8 @@ from fusecost.support.json_text import json_digest
 from fusecost.support.user_cache import cache_folder
 from fusecost.training.dataset import TimedPair
 
-BRIEF_LEAST_SHARE = 0.015  # of a graph's time, that a trial must promise in a compile with no options
+# Each second one is for a compile with no options.
+LEAST_SHARE, BRIEF_LEAST_SHARE = 0.005, 0.015  # of a graph's time, that a trial must promise
 BYTES_FACTOR, BRIEF_BYTES_FACTOR = 32, 4  # times the most that `profile` times
 
 
@@ -50,8 +51,7 @@ class Search(NamedTuple):
 
     def thorough(self, prospects: Prospects, seconds: float) -> Searched:
         needs = self.model.target.compiler.timer_needs
-        guesses = {"batch_seconds": needs.batch_seconds, "node_seconds": needs.node_seconds}
-        effort = Effort(seconds, most_bytes=BYTES_FACTOR * needs.max_bytes, **guesses)
+        effort = Effort(seconds, LEAST_SHARE, BYTES_FACTOR * needs.max_bytes, needs.batch_seconds, needs.node_seconds)
         return self._run(prospects, effort)
 
     def _run(self, prospects: Prospects, effort: Effort) -> Searched:

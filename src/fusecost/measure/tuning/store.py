@@ -7,6 +7,7 @@ from dataclasses import astuple
 from functools import cached_property, lru_cache
 from math import inf
 from pathlib import Path
+from time import monotonic
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -20,6 +21,8 @@ from fusecost.support.json_text import json_digest, json_text, parse_json
 from fusecost.support.user_cache import cache_folder
 from fusecost.support.warning import warn_once
 
+PATIENCE_SECONDS = 10  # that a compile with no options waits for its turn to measure
+IMPATIENT_SECONDS = 300  # for which it waits no more, once that was in vain
 _NO_CACHE = (OSError, InputError, RuntimeError)  # the last if there is no home
 
 
@@ -28,6 +31,7 @@ class Results:
 
     def __init__(self, machine: Machine, setup: object) -> None:
         self._key = astuple(machine), setup
+        self._revision = f"{json_digest(astuple(machine))[:16]}.revision"
 
     def load(self, graph: str) -> Result | None:
         """A file that cannot be read is only a result that must be measured again."""
@@ -40,17 +44,16 @@ class Results:
         with if_possible():
             write_whole(self._path(result.graph), results_bytes([result]))
             if earlier and not earlier.is_provisional and earlier.steps != result.steps:
-                write_whole(_results_folder() / "revision", uuid4().hex.encode())
+                write_whole(_results_folder() / self._revision, uuid4().hex.encode())
+
+    def revision(self) -> str:
+        """It changes when a result is replaced, so that no compiler's cache serves the code of the old one."""
+        with suppress(*_NO_CACHE):
+            return (_results_folder() / self._revision).read_text()
+        return ""
 
     def _path(self, graph: str) -> Path:
         return _results_folder() / f"{json_digest([graph, self._key], sort_keys=True)[:32]}.json"
-
-
-def revision() -> str:
-    """It changes when a result is replaced, so that no compiler's cache serves the code of the old one."""
-    with suppress(*_NO_CACHE):
-        return (_results_folder() / "revision").read_text()
-    return ""
 
 
 def all_results() -> list[Result]:
@@ -108,20 +111,27 @@ class Verdicts:
         return cache_folder() / "verdicts" / self._name
 
 
+_waited_in_vain_at: dict[Path, float] = {}  # by lock
+
+
 @contextmanager
-def measuring_alone(patience: float | None = None) -> Iterator[bool]:
-    """Processes take turns, or they would spoil each other's timings. False if ours is not within so many seconds."""
+def measuring_alone(is_patient: bool = True) -> Iterator[bool]:
+    """Processes take turns, or they would spoil each other's timings. False if ours has not come."""
     with ExitStack() as held:
         is_our_turn = True
         with if_possible():
             cache_folder().mkdir(parents=True, exist_ok=True)
-            lock = FileLock(cache_folder() / "tuning.lock", is_singleton=True)  # one thread may take it again
+            path = cache_folder() / "tuning.lock"
+            lock = FileLock(path, is_singleton=True)  # one thread may take it again
+            waits = not is_patient and monotonic() - _waited_in_vain_at.get(path, -inf) > IMPATIENT_SECONDS
             try:
-                held.enter_context(lock.acquire(timeout=patience or 0))
+                held.enter_context(lock.acquire(timeout=PATIENCE_SECONDS if waits else 0))
             except Timeout:
-                if is_our_turn := patience is None:
+                if is_our_turn := is_patient:
                     print("fusecost is waiting for its turn to measure", file=sys.stderr)
                     held.enter_context(lock)
+                elif waits:
+                    _waited_in_vain_at[path] = monotonic()
         yield is_our_turn
 
 

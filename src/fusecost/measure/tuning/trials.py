@@ -49,7 +49,7 @@ class Trials:
         self._parts: dict[Group, Graph] = {}
         self.built = 0  # graphs that were timed
         self.unclear = 0  # trials that the machine's noise has spoilt
-        self._uncounted_seconds = 0.0
+        self.uncounted_seconds = 0.0
 
     @cached_property
     def program(self) -> Graph:
@@ -58,7 +58,7 @@ class Trials:
 
     def clock(self) -> float:
         """It stands while the runner starts. A recalled trial counts as it once did, so a search repeats itself."""
-        return monotonic() - self._uncounted_seconds
+        return monotonic() - self.uncounted_seconds
 
     def can_tell(self, edit: Edit) -> bool:
         """Only marks can tell the two sides apart."""
@@ -74,7 +74,7 @@ class Trials:
         known = self._verdicts.known if self._verdicts else {}
         keys = list(map(self._key, trials)) if self._verdicts else list(map(str, range(len(trials))))
         found = {key: known[key] for key in keys if key in known}
-        self._uncounted_seconds -= fsum(each.seconds for each in found.values())
+        self.uncounted_seconds -= fsum(each.seconds for each in found.values())
         if new := {key: trial for key, trial in zip(keys, trials) if key not in found}:
             found |= (measured := self._measure(new, seconds))
             if self._verdicts:
@@ -98,7 +98,7 @@ class Trials:
     def _measure(self, trials: Mapping[str, Trial], seconds: float) -> dict[str, Recalled]:
         start = monotonic()
         self.runner.describe()
-        self._uncounted_seconds += monotonic() - start
+        self.uncounted_seconds += monotonic() - start
         start, answers = monotonic(), self._answers(list(trials.values()), seconds)
         each_seconds, measured = (monotonic() - start) / len(trials), {}
         for key, trial in trials.items():

@@ -1,6 +1,6 @@
 """Tuning as a backend uses it: recall a graph's result, or else search; and race the finalists on the whole graph."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,11 +19,9 @@ from fusecost.support.warning import warn_once
 if TYPE_CHECKING:
     from fusecost.measure.tuning.search import Searched
 
-PATIENCE_SECONDS = 10  # that a compile with no options waits for its turn to measure
-
 NOT_WORTH, NOTHING_WON = "nothing was worth a trial", "no trial won"
 TOO_SMALL = "what won is too little to risk on a graph that cannot be raced"
-BUSY = "the machine was too busy to tell"
+BUSY, TAKEN = "the machine was too busy to tell", "another process was measuring"
 NOT_TIMED = "its kernels could not be timed"
 
 
@@ -43,7 +41,8 @@ Steps = tuple[Step, ...]
 class Tuned(NamedTuple):
     result: Result
     is_recalled: bool
-    finalists: Sequence[Steps] = ()  # that are yet to race; the first are the result's
+    finalists: Sequence[Steps] = ()  # the first are the result's. It is not kept until they have raced
+    needs_race: bool = False  # or else its steps could stand without one
 
 
 class Finalist(NamedTuple):
@@ -54,6 +53,7 @@ class Finalist(NamedTuple):
 class _Found(NamedTuple):
     result: Result
     is_raced: bool = False
+    needs_race: bool = False
     built: int = 0
 
 
@@ -81,7 +81,7 @@ class Tuner:
             note = "" if steps else NOT_WORTH if offer.can_time or not prospects.surest else NOT_TIMED
             self.keep(result := replace(blank, steps=steps, note=note))
             return Tuned(result, is_recalled=False)
-        with store.measuring_alone(None if self.seconds else PATIENCE_SECONDS) as is_our_turn:
+        with store.measuring_alone(is_patient=bool(self.seconds)) as is_our_turn:
             if known := self.recall(blank.graph):  # another process was first
                 return Tuned(known, is_recalled=True)
             values = Values(graph)
@@ -99,39 +99,33 @@ class Tuner:
             return None
         return result if result.seconds >= self.seconds or (result.seconds and result.is_finished) else None
 
+    @property
+    def revision(self) -> str:
+        return self._results.revision()
+
     def keep(self, result: Result) -> None:
         self._results.save(result)
-
-    def keep_only(self, result: Result, steps: Steps, why: str) -> Result:
-        """For one whose own steps cannot be used."""
-        self.keep(result := replace(result, steps=steps, note="" if steps else why))
-        return result
 
     def predicted_us(self, graph: Graph) -> float:
         """Under the model's own plan."""
         return plan(graph, self._model, self._options).time_us
 
-    def race(self, result: Result, finalists: Iterable[Finalist]) -> Result:
+    def race(self, result: Result, finalists: Sequence[Finalist], needs_race: bool) -> Result:
         """The result, with the steps of the fastest finalist that stands. One that fails to run ends the list."""
         raced: list[tuple[Steps, Comparison]] = []
-        note = ""
-        with store.measuring_alone(None if self.seconds else PATIENCE_SECONDS) as is_our_turn:
+        unraced = replace(result, steps=()) if needs_race else result
+        with store.measuring_alone(is_patient=bool(self.seconds)) as is_our_turn:
             if not is_our_turn:
-                return result
+                return replace(unraced, note=TAKEN, is_provisional=True)
             if (theirs := self.recall(result.graph)) and theirs.comparison:  # another process was first
                 return theirs
             try:
                 for steps, race in finalists:
                     raced.append((steps, race()))
             except Exception as error:
-                warn_once("fusecost cannot race a tuned plan, so it keeps the best before it", repr(error))
-                note = "its plan could not be raced"
-            steps, comparison = max(raced, key=lambda each: (stands(*each), each[1].speedup), default=((), None))
-            if comparison and not stands(steps, comparison):
-                steps, note = (), "its plan lost as a whole" if comparison.same_results else "its results differed"
-            if comparison and len(steps) == 1 and not steps[0].before_us:  # only the race has timed it
-                steps = (Step(steps[0].marks, comparison.stock_us, comparison.fusecost_us, is_measured=True),)
-            self.keep(result := replace(result, steps=steps, comparison=comparison, note="" if steps else note))
+                warn_once("fusecost could not race a plan", repr(error))
+            result = _with_winner(result, raced) if raced else replace(unraced, note="its plan could not be raced")
+            self.keep(result)
             return result
 
     def _search(
@@ -139,10 +133,10 @@ class Tuner:
     ) -> _Found:
         from fusecost.measure.tuning.search import Search  # it imports the profiler
 
-        is_raced, searched, note = offer.is_raced(prospects.own_us), None, BUSY
-        given = offer.given
+        is_raced, searched, note = offer.is_raced(prospects.own_us), None, TAKEN
         if not (seconds or prospects.worth):
-            return _Found(replace(blank, steps=given, note="" if given else NOT_WORTH), is_raced)
+            result = replace(blank, steps=offer.given, note="" if offer.given else NOT_WORTH)
+            return _Found(result, is_raced, needs_race=True)
         verdicts = store.Verdicts(self._machine, self._setup)
         search = Search(self._model, self._machine.threads, verdicts, values, is_asked_for=bool(self.seconds))
         try:
@@ -152,30 +146,41 @@ class Tuner:
             warn_once("fusecost cannot time kernels, so only the model's surest changes stand", repr(error))
             note = NOT_TIMED
         if searched is None:
-            steps = () if self._is_far else _surest(prospects, values)
+            steps = () if self._is_far or offer.given else _surest(prospects, values)
             return _Found(replace(blank, steps=steps, note=note, is_provisional=True))
-        return _Found(self._result(blank, searched, prospects, given, is_raced), is_raced, searched.built)
+        return self._found(blank, searched, prospects, offer.given, is_raced)
 
-    def _result(
-        self, blank: Result, searched: "Searched", prospects: Prospects, given: Steps, is_raced: bool
-    ) -> Result:
+    def _found(self, blank: Result, searched: "Searched", prospects: Prospects, given: Steps, is_raced: bool) -> _Found:
         steps = (*given, *searched.measured, *(() if self._is_far else searched.untimed))
         note = "" if steps else NOT_TIMED if searched.untimed else NOTHING_WON
-        if steps and not is_raced and not is_worth_the_risk(prospects.task, prospects.own_kernels, saved_us(steps)):
+        needs_race = bool(given) or not is_worth_the_risk(prospects.task, prospects.own_kernels, saved_us(steps))
+        if steps and needs_race and not is_raced:
             steps, note = (), TOO_SMALL
+        note = BUSY if searched.is_unclear else note
         result = replace(blank, steps=steps, note=note, is_finished=searched.is_finished)
-        return replace(result, note=BUSY, is_provisional=True) if searched.is_unclear else result
+        return _Found(replace(result, is_provisional=searched.is_unclear), is_raced, needs_race, searched.built)
 
     def _chosen(self, found: list[_Found]) -> Tuned:
-        best = max(found, key=lambda each: saved_us(each.result.steps)).result
-        result = replace(found[0].result, steps=best.steps, note=best.note)
-        finalists = list(dict.fromkeys(filter(None, [best.steps, *(each.result.steps for each in found)])))
-        self.keep(result)
+        best = max(found, key=lambda each: saved_us(each.result.steps))
+        result = replace(found[0].result, steps=best.result.steps, note=best.result.note)
+        plans = dict.fromkeys([result.steps, *(each.result.steps for each in found)])
+        if not (finalists := list(filter(None, plans)) if found[0].is_raced and result.steps else []):
+            self.keep(result)
         is_recalled = not any(each.built for each in found) and any(step.is_measured for step in result.steps)
-        return Tuned(result, is_recalled, finalists if found[0].is_raced else ())
+        return Tuned(result, is_recalled, finalists, best.needs_race)
 
 
-def stands(steps: Steps, comparison: Comparison) -> bool:
+def _with_winner(result: Result, raced: list[tuple[Steps, Comparison]]) -> Result:
+    steps, comparison = max(raced, key=lambda each: (_stands(*each), each[1].speedup))
+    if not _stands(steps, comparison):
+        note = "its plan lost as a whole" if comparison.same_results else "its results differed"
+        return replace(result, steps=(), comparison=comparison, note=note)
+    if len(steps) == 1 and not steps[0].before_us:  # only the race has timed it
+        steps = (Step(steps[0].marks, comparison.stock_us, comparison.fusecost_us, is_measured=True),)
+    return replace(result, steps=steps, comparison=comparison, note="")
+
+
+def _stands(steps: Steps, comparison: Comparison) -> bool:
     """A gain that its kernels have shown may be too small for a race to show. Then the race must only show no loss."""
     is_backed = all([step.is_measured for step in steps])
     return comparison.wins or (is_backed and comparison.same_results and comparison.speedup >= 1)
