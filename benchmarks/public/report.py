@@ -2,11 +2,13 @@
 
 import json
 import sys
+from math import log
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
-SUMMARY = ("", "Untuned", "Tuned", "The worst, untuned and tuned", "Stock again")
-COLUMNS = {"eager": "Eager", "untuned": "Untuned", "tuned": "Tuned", "exhaustive": "Every change"}
+GAINS = ("", "No options", "Tuned", "Share of that gain", "The worst, no options and tuned", "Stock again")
+COSTS = ("", "Changed", "Added to all, median", "Added if changed: median, most", "The next run: median, most")
+COLUMNS = {"eager": "Eager", "model": "`tune=0`", "default": "No options", "tuned": "Tuned"}
 
 
 def print_table(header, rows) -> None:
@@ -15,34 +17,49 @@ def print_table(header, rows) -> None:
     print()
 
 
-def summary(results: list[dict]) -> list[str]:
-    """Of the blind cases."""
-    blind = [each["speedups"] for each in results if each["is_blind"]]
-    untuned, tuned, again = ([each[name] for each in blind] for name in ("untuned", "tuned", "stock again"))
+def setting(results: list[dict]) -> str:
+    return f"{results[0]['release']}, {results[0]['threads']} thread{'s' * (results[0]['threads'] > 1)}"
+
+
+def gains(blind: list[dict]) -> list[str]:
+    default, tuned, again = ([each["speedups"][name] for each in blind] for name in ("default", "tuned", "stock again"))
+    means = geometric_mean(default), geometric_mean(tuned)
     return [
-        f"{results[0]['release']}, {len(blind)} cases",
-        *(f"{geometric_mean(speedups):.2f}" for speedups in (untuned, tuned)),
-        f"{min(untuned):.2f}, {min(tuned):.2f}",
+        f"{setting(blind)}, {len(blind)} cases",
+        *(f"{mean:.2f}" for mean in means),
+        f"{log(means[0]) / log(means[1]):.0%}",
+        f"{min(default):.2f}, {min(tuned):.2f}",
         f"{min(again):.2f} to {max(again):.2f}",
     ]
 
 
-def cell(result: dict, name: str) -> str:
-    effort = result["efforts"].get(name)
-    built = f" ({effort['built']}{'' if effort['is_finished'] else '+'})" if effort else ""
-    return f"{result['speedups'][name]:.2f}{built}"
+def costs(blind: list[dict]) -> list[str]:
+    seconds = [each["seconds"] for each in blind]
+    changed = [each["seconds"]["default"] - each["seconds"]["stock"] for each in blind if each["is_changed"]]
+    again = [each["default again"] - each["stock again"] for each in seconds]
+    added = median(each["default"] - each["stock"] for each in seconds)
+    return [
+        setting(blind),
+        f"{len(changed)} of {len(blind)}",
+        f"{added:.1f} s, to {median(each['stock'] for each in seconds):.1f} s",
+        f"{median(changed):.1f} s, {max(changed):.1f} s",
+        f"{median(again):.2f} s, {max(again):.2f} s",
+    ]
 
 
 def row(result: dict, columns: list[str]) -> list[str]:
     name = result["case"] + ("" if result["is_blind"] else "†") + ("" if result["same_results"] else "‡")
-    return [name, result["source"], f"{result['stock_ms']:.1f}", *(cell(result, column) for column in columns)]
+    cells = [f"{result['speedups'][column]:.2f}" if column in result["speedups"] else "" for column in columns]
+    return [name, result["source"], f"{result['stock_ms']:.1f}", *cells]
 
 
 if __name__ == "__main__":
     runs = [list(map(json.loads, Path(path).read_text().splitlines())) for path in sys.argv[1:]]
-    print_table(SUMMARY, map(summary, runs))
+    blinds = [[each for each in results if each["is_blind"]] for results in runs]
+    print_table(GAINS, map(gains, blinds))
+    print_table(COSTS, map(costs, blinds))
     for results in runs:
         columns = [name for name in COLUMNS if name in results[0]["speedups"]]
-        ranked = sorted(results, key=lambda each: -each["speedups"]["tuned"])
-        header = [results[0]["release"], "Source", "Stock, ms", *map(COLUMNS.get, columns)]
+        ranked = sorted(results, key=lambda each: -each["speedups"].get("tuned", each["speedups"]["default"]))
+        header = [setting(results), "Source", "Stock, ms", *map(COLUMNS.get, columns)]
         print_table(header, [row(result, columns) for result in ranked])

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence, Set
 from functools import partial
 from inspect import CO_VARARGS, CO_VARKEYWORDS
+from itertools import filterfalse
 from types import CodeType
 from typing import Any, Protocol
 
@@ -124,12 +125,13 @@ def _plain(setting: object) -> object:
 
 
 def _function_name() -> str:
-    """Of the outermost function that Dynamo has traced, apart from wrappers."""
+    """Of the outermost function that Dynamo has traced, or behind a decorator, of the first `forward`."""
     context = getattr(torch._guards, "TracingContext", None)
-    codes = getattr(context and context.try_get(), "traced_code", [])
-    own = [code for code in codes if not _is_wrapper(code)]
-    users = [code for code in own if not code.co_filename.startswith(_LIBRARIES)]
-    found = [*users, *(code for code in own if code.co_name == "forward"), *codes]
+    traced = getattr(context and context.try_get(), "traced_code", [])
+    codes = [*traced[:1], *reversed(traced[1:])]  # an inner function is listed when it returns
+    users = [code for code in codes if not code.co_filename.startswith(_LIBRARIES)]
+    forwards = [code for code in (*users, *codes) if code.co_name == "forward"]
+    found = [*filterfalse(_is_wrapper, users[:1]), *forwards, *filterfalse(_is_wrapper, users), *codes]
     return str(found[0].co_qualname.rpartition("<locals>.")[2]) if found else "a graph"
 
 

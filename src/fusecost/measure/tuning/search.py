@@ -63,15 +63,11 @@ class Search(NamedTuple):
             trials = Trials(graph, runner, f"tuned_{graph_digest(graph)[:8]}", keep, self.verdicts)
             shown = [stack.enter_context(showing_progress(graph.name, effort.seconds))] if self.is_asked_for else []
             cost = Confirmed(plan, self.model, trials, effort, *shown)
-            # Their sides are found while the plan still has their kernels.
-            is_untimeable = {change: cost.recall(change) is FAILED for change in surest}
+            list(map(cost.recall, surest))  # which finds their sides, while the plan still has their kernels
             made = Climber(plan, cost, hints=[prospects.surest, prospects.boldest]).run()
         measured = [self.values.step(plan, each, cost.timed_of(each) or (), is_measured=True) for each in made]
-        untimed = [
-            change
-            for change in surest
-            if not cost.timed_of(change) and (is_untimeable[change] or cost.recall(change) or not cost.is_finished)
-        ]
+        has_failed = {change for change in surest if cost.recall(change) is FAILED}
+        untimed = [each for each in surest if each in has_failed or not (cost.is_finished or cost.timed_of(each))]
         steps = [self.values.predicted_step(plan, each, cost.estimates) for each in filter(plan.holds, untimed)]
         return Searched(measured, steps, cost.is_finished, trials.unclear > len(cost.timed), trials.built)
 
