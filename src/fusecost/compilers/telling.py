@@ -3,13 +3,13 @@
 import logging
 import os
 import sys
-from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
 from fusecost.compilers.decision import Decision
 from fusecost.compilers.summary import SUMMARY
 from fusecost.graph.types import Graph
+from fusecost.measure.tuning.tuner import NOT_TIMED, NOT_WORTH
 from fusecost.model.cost_model import CostModel
 from fusecost.report.account import Account, account_lines, row_of
 from fusecost.search.climbing.amend import starting_plan
@@ -20,7 +20,7 @@ from fusecost.search.planning import Outcome
 from fusecost.search.reporting import report
 from fusecost.search.task import Task
 from fusecost.support.files import write_whole
-from fusecost.support.prose import listed, printable
+from fusecost.support.prose import printable
 from fusecost.support.warning import warn_once
 
 _log = logging.getLogger("fusecost")
@@ -49,18 +49,21 @@ class Teller:
         """So a compiler's cache must not keep one from it. A frozen run is for use, and does without a whole table."""
         return self.shows_lines or (SUMMARY.is_on and bool(SUMMARY.export or not self._is_frozen))
 
-    def tell(self, graph: Graph, decision: Decision) -> None:
+    def tell(self, graph: Graph, decision: Decision) -> bool:
+        """Whether the user has been told in words."""
         _log.info("marks for %s: %s", graph.name, dict(decision.marks))
+        is_untried = decision.is_provisional or (decision.why in (NOT_WORTH, NOT_TIMED) and not self._is_frozen)
         try:
             if self._reports or SUMMARY.is_on:
                 account = Account(graph.name, self._steps(graph, decision), decision.is_recalled, decision.why)
                 self._give(account._replace(comparison=decision.comparison), graph, decision)
-            elif decision.is_provisional and self._is_asked_for:
+            elif is_untried and self._is_asked_for:
                 _log.warning(printable(f"fusecost did not tune {graph.name}: {decision.why}"))
             if self._pages and self._model:
                 self._write_page(graph, decision, self._model, self._pages)
         except Exception as error:
             warn_once("fusecost could not report on a graph", repr(error))
+        return self._reports or SUMMARY.is_on or (is_untried and self._is_asked_for)
 
     def refuse(self, function: str, why: str) -> None:
         """For a graph that may not be changed at all."""
@@ -69,11 +72,6 @@ class Teller:
             warn_left(function, why)
         else:
             warn_once(f"fusecost left a function to its compiler: {why}", printable(function))
-
-    def say_unchanged(self, function: str, whys: Sequence[str]) -> None:
-        """Of one function that tuning was asked for by name. A report has told the reasons already."""
-        if not (self._reports and whys):
-            warn_left(function, listed(dict.fromkeys(whys)) or "it has no kernel to look into")
 
     def pass_over(self, function: str) -> None:
         """For one that has no kernel to look into. JAX compiles hundreds of such, one for each op outside `jit`."""

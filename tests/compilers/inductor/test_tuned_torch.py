@@ -156,6 +156,14 @@ def test_with_no_options_no_op_gets_another_answer_at_infinity(races):
         assert seen - {"", "exp"} == ops
 
 
+def test_tuning_says_when_it_has_tried_nothing(caplog):
+    def negated(x):
+        return -x
+
+    compiled(negated, tune=1)(torch.ones(8))
+    assert "fusecost did not tune negated: nothing was worth a trial" in caplog.text
+
+
 def test_frozen_says_each_time_what_it_has_no_result_for(caplog):
     for _ in range(2):
         compiled(broadcast, frozen=True)(*inputs())

@@ -8,6 +8,7 @@ from typing import Any
 
 from fusecost.compilers.decision import Decision
 from fusecost.compilers.planner import Planner
+from fusecost.compilers.telling import warn_left
 from fusecost.compilers.xla.calls import traced
 from fusecost.compilers.xla.changes.whole import WHOLE, every_loop_whole
 from fusecost.compilers.xla.given import Given
@@ -31,14 +32,13 @@ def tuned_function(tuning: Planner, usual: Planner, function: Any, given: Given)
     best = first.compile(given)
     if tuning.tuner and may_race:
         best = _Races(tuning.tuner, usual, function, given).run(first)
-    told = [*best.fusions[:1], *(each for each in best.fusions[1:] if each.decision.marks), *best.whiles]
-    for graph, decision in told:
-        tuning.teller.tell(graph, decision)
+    decided = [*best.fusions[:1], *(each for each in best.fusions[1:] if each.decision.marks), *best.whiles]
+    is_told = any([tuning.teller.tell(graph, decision) for graph, decision in decided])
     name = function_name(f"jit_{best.function.__name__}")
     if best.refusal:
         tuning.teller.refuse(name, best.refusal)
-    elif not any([decision.marks for _, decision in told]):
-        tuning.teller.say_unchanged(name, [decision.why for _, decision in told])
+    elif not is_told and not any([decision.marks for _, decision in decided]):
+        warn_left(name, decided[0].decision.why if decided else "it has no kernel to look into")
     return best.function
 
 

@@ -33,6 +33,7 @@ class Searched(NamedTuple):
     untimed: list[Step]  # the model's surest changes that could not be timed, and fit with the others
     is_finished: bool
     is_unclear: bool  # the machine was too busy for most trials to tell
+    trials: int  # that were timed or recalled
     built: int
 
 
@@ -69,7 +70,9 @@ class Search(NamedTuple):
         has_failed = {change for change in surest if cost.recall(change) is FAILED}
         untimed = [each for each in surest if each in has_failed or not (cost.is_finished or cost.timed_of(each))]
         steps = [self.values.predicted_step(plan, each, cost.estimates) for each in filter(plan.holds, untimed)]
-        return Searched(measured, steps, cost.is_finished, trials.unclear > len(cost.timed), trials.built)
+        return Searched(
+            measured, steps, cost.is_finished, trials.unclear > len(cost.timed), len(cost.timed), trials.built
+        )
 
 
 def cached_dataset(target: dict[str, Any]) -> Recording:

@@ -152,7 +152,7 @@ class Tuner:
 
     def _found(self, blank: Result, searched: "Searched", prospects: Prospects, given: Steps, is_raced: bool) -> _Found:
         steps = (*given, *searched.measured, *(() if self._is_far else searched.untimed))
-        note = "" if steps else NOT_TIMED if searched.untimed else NOTHING_WON
+        note = "" if steps else _why_none(searched)
         needs_race = bool(given) or not is_worth_the_risk(prospects.task, prospects.own_kernels, saved_us(steps))
         if steps and needs_race and not is_raced:
             steps, note = (), TOO_SMALL
@@ -168,6 +168,12 @@ class Tuner:
             self.keep(result)
         is_recalled = not any(each.built for each in found) and any(step.is_measured for step in result.steps)
         return Tuned(result, is_recalled, finalists, best.needs_race)
+
+
+def _why_none(searched: "Searched") -> str:
+    if searched.untimed or not (searched.trials or searched.is_finished):
+        return NOT_TIMED
+    return NOTHING_WON if searched.trials else NOT_WORTH
 
 
 def _with_winner(result: Result, raced: list[tuple[Steps, Comparison]]) -> Result:
