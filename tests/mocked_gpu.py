@@ -86,7 +86,7 @@ def compiled(function, shapes, backend):
         inputs = [torch.empty(shape, device="cuda") for shape in shapes]
     with (
         mock.patch.object(GraphLowering, "compile_to_module", keep),
-        mock.patch("fusecost.compilers.planner._log") as log,
+        mock.patch("fusecost.support.warning._log") as log,
         torch._inductor.config.patch(force_disable_caches=True),
         tracing(TracingContext(mode)),
         suppress(_WrittenError),

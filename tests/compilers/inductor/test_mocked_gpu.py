@@ -40,7 +40,8 @@ def test_a_softmax_is_predicted_to_be_the_one_kernel_that_it_is(mocked):
     graph = fusecost.load_graph(result.graph)
     plan = fusecost.plan(graph, model="inductor-h200", options=fusecost.Options(strategy="amend"))
     assert "prims.prepare_softmax_online.default" in [each.op for each in graph.nodes]
-    assert (len(plan.groups), len(kernels(result.source)), result.warnings) == (1, 1, [])
+    assert (len(plan.groups), len(kernels(result.source))) == (1, 1)
+    assert ["pass the option 'tune'" in warning for warning in result.warnings] == [True]
     assert not [warning for warning in plan.warnings if "unknown" in warning]
 
 
