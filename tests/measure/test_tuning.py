@@ -194,6 +194,12 @@ def test_tuning_falls_back_on_what_no_options_would_give(machine):
         assert Values(both).marks(raced(both, lambda: lost, lambda: WON).steps) == {"erf": "cut"}
 
 
+def test_tuning_races_the_models_own_plan_even_if_its_trial_has_lost(machine):
+    machine.effect = 1.6
+    assert not raced(broadcasts(256), lambda: WON, seconds=0).steps
+    assert raced(broadcasts(256), lambda: WON).steps
+
+
 def test_several_at_once_measure_only_once(machine):
     races = []
     with ThreadPoolExecutor(4) as pool:

@@ -11,7 +11,7 @@ from fusecost.measure.tuning.racing import Comparison
 from fusecost.measure.tuning.results import Machine, Result, graph_digest
 from fusecost.model.cost_model import CostModel
 from fusecost.search.climbing.amend import is_worth_the_risk, starting_plan
-from fusecost.search.climbing.steps import Step, Values, saved_us
+from fusecost.search.climbing.steps import Marked, Step, Values, saved_us
 from fusecost.search.options import Options
 from fusecost.search.planning import plan
 from fusecost.support.warning import warn_once
@@ -41,7 +41,7 @@ Steps = tuple[Step, ...]
 class Tuned(NamedTuple):
     result: Result
     is_recalled: bool
-    finalists: Sequence[Steps] = ()  # the first are the result's. It is not kept until they have raced
+    finalists: Sequence[Steps] = ()  # the likeliest first. The result is not kept until they have raced
     needs_race: bool = False  # or else its steps could stand without one
 
 
@@ -90,7 +90,8 @@ class Tuner:
                 offer = offers(True)
                 prospects = Prospects(offer.graph, self._model, self._options)
                 found.insert(0, self._search(blank, values, offer, prospects, self.seconds, is_our_turn))
-            return self._chosen(found)
+            # A kernel's trial may mislead, so with `tune` the model's own plan has a race too.
+            return self._chosen(found, _surest(prospects, values) if self.seconds and not offer.given else ())
 
     def recall(self, graph: str) -> Result | None:
         """One that had less time than is asked for now does not count, unless more would have found nothing."""
@@ -160,14 +161,22 @@ class Tuner:
         result = replace(blank, steps=steps, note=note, is_finished=searched.is_finished)
         return _Found(replace(result, is_provisional=searched.is_unclear), is_raced, needs_race, searched.built)
 
-    def _chosen(self, found: list[_Found]) -> Tuned:
+    def _chosen(self, found: list[_Found], predicted: Steps) -> Tuned:
         best = max(found, key=lambda each: saved_us(each.result.steps))
         result = replace(found[0].result, steps=best.result.steps, note=best.result.note)
-        plans = dict.fromkeys([result.steps, *(each.result.steps for each in found)])
-        if not (finalists := list(filter(None, plans)) if found[0].is_raced and result.steps else []):
+        plans = [result.steps, *(each.result.steps for each in found), predicted]
+        if not (finalists := _distinct(plans) if found[0].is_raced else []):
             self.keep(result)
         is_recalled = not any(each.built for each in found) and any(step.is_measured for step in result.steps)
         return Tuned(result, is_recalled, finalists, best.needs_race)
+
+
+def _distinct(plans: list[Steps]) -> list[Steps]:
+    """Of those with the same marks, the first."""
+    by_marks: dict[frozenset[Marked], Steps] = {}
+    for steps in filter(None, plans):
+        by_marks.setdefault(frozenset(each for step in steps for each in step.marks), steps)
+    return list(by_marks.values())
 
 
 def _why_none(searched: "Searched") -> str:
