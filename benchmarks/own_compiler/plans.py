@@ -106,6 +106,11 @@ def main():
     print("| Subject | FuseOps, ms |", " | ".join(passes), "| Noise | Equal outputs |")
     for name, whole, inputs in subjects.imported({name: known[name] for name in args.names or subjects.judged()}):
         rest = without_products(whole)
+        try:
+            build(fuse_ops()(whole if rest is None else rest))
+        except tvm.error.InternalError as error:
+            print(f"{name}: TVM cannot build it: {str(error)[:100]}", flush=True)
+            continue
         variants = [(name, whole, inputs)] * (rest is None or args.whole)
         for label, variant, given in variants + [(f"{name}, less its products", rest, None)] * (rest is not None):
             seconds, ratios, is_equal = compare(variant, given, passes.values())

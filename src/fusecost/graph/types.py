@@ -28,6 +28,7 @@ ORIGINAL_OPS = "original_ops"  # the framework's ops that a compiler has already
 BY_LIBRARY = "by_library"  # it ends a kernel that the compiler hands to a library, unless a mark makes that a loop
 IN_LIBRARY = "in_library"  # it is a reduction in such a kernel
 TALLY = "tally"  # it stands for a loop whose kernels are not in the graph, and this is what they do, by kind of work
+IN_WHOLE = "in_whole"  # of a node inside a loop that XLA has made one kernel
 ALREADY_WHOLE = "already_whole"  # the compiler makes one kernel of that loop by itself
 INPUT_SHAPES = "input_shapes"  # how it sees each input, where that is not how the tensor is described
 INPUT_FORMATS = "input_formats"

@@ -15,7 +15,7 @@ from fusecost.support.user_cache import cache_folder
 jax = pytest.importorskip("jax")
 
 from jax import numpy as jnp  # noqa: E402
-from test_jax import DONATES, assert_same, diffuse  # noqa: E402
+from test_jax import DONATES, assert_same, diffuse, in_scan  # noqa: E402
 
 from fusecost.compilers.xla import versions  # noqa: E402
 
@@ -212,6 +212,16 @@ def test_with_no_options_a_timing_decides_and_the_next_run_recalls_it(monkeypatc
         fusecost.jax.enable()
         assert is_split(jax.jit(partial(diffuse)), FIELD) == (speedup > 1)
         monkeypatch.setattr("fusecost.measure.tuning.search.timing_process", pytest.fail)
+
+
+@pytest.mark.parametrize("speedup", [1.5, 3])
+def test_inside_a_whole_loop_a_narrow_win_needs_a_sure_model(monkeypatch, speedup):
+    trust_the_model(monkeypatch, speedup)
+    monkeypatch.setattr("fusecost.measure.tuning.measured.SURE", 2)
+    monkeypatch.setattr("fusecost.compilers.xla.fusions.is_whole_call", lambda each: each.opcode == "while")
+    fusecost.jax.enable()
+    assert is_split(jax.jit(partial(diffuse)), FIELD)
+    assert is_split(jax.jit(partial(in_scan)), FIELD) == (speedup == 3)
 
 
 def test_enabled_tuning_covers_each_shape_and_ends_with_a_table(recorded, capsys, monkeypatch):

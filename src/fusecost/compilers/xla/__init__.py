@@ -1,6 +1,6 @@
 """XLA's CPU backend. `hook` has it run our plans."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from fusecost.compilers.xla.changes import KINDS
 from fusecost.compilers.xla.prices import prior_prices
 from fusecost.features.featurizer import Rows
 from fusecost.graph.dataflow import Group
-from fusecost.graph.types import Graph
+from fusecost.graph.types import IN_WHOLE, Graph, Node
 from fusecost.model.targets.compiler import Compiler, Hardware
 from fusecost.model.targets.rules import LinkedLoops, RuleSet
 from fusecost.model.targets.timing import Timer, TimerNeeds
@@ -46,6 +46,9 @@ class Xla(Compiler):
 
     def as_timed_on(self, graph: Graph, machine: Mapping[str, Any]) -> Graph:
         return replace(graph, threads=machine["threads"], compiler_version=machine["jax"])
+
+    def is_timed_as_run(self, nodes: Iterable[Node]) -> bool:
+        return not any([IN_WHOLE in node.attrs for node in nodes])
 
     def timer(self, threads: int) -> Timer:
         from fusecost.compilers.xla.timer import XlaTimer  # it imports JAX

@@ -1,15 +1,16 @@
 """Finds the fusions of a module that the pass may change, and reads them as a graph."""
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import NamedTuple
 
 from fusecost.compilers.xla.protos import CONTROL, NO_WORK, Message
+from fusecost.compilers.xla.wholes import is_whole_call
 from fusecost.graph.ops.dialect import find_op
 from fusecost.graph.ops.kinds import Form
-from fusecost.graph.types import BY_LIBRARY, IN_LIBRARY, MOST_RUNS, Block, Graph
+from fusecost.graph.types import BY_LIBRARY, IN_LIBRARY, IN_WHOLE, MOST_RUNS, Block, Graph
 from fusecost.readers.hlo import text
 from fusecost.readers.hlo.dialect import LIBRARY_NAME, PREFIX
 from fusecost.readers.hlo.nodes import NodeMaker, Scope, Value, leaves
@@ -72,19 +73,33 @@ def runs_of_computations(module: Message) -> dict[str, float]:
 
 def fusions_in_branches(module: Message) -> set[str]:
     """The names of those that run only if a conditional takes their side."""
-    branches, names = set[int](), set[str]()
+    return _fusions_under(module, lambda caller: caller.opcode == "conditional")
+
+
+def fusions_in_whole_loops(module: Message) -> set[str]:
+    """XLA builds these with its older emitter. One may then be twice as fast as a timer finds."""
+    return _fusions_under(module, is_whole_call)
+
+
+def _fusions_under(module: Message, is_chosen: Callable[[Message], bool]) -> set[str]:
+    under, names = set[int](), set[str]()
     for computation in reversed(module.computations):
-        is_inside = computation.id in branches
+        is_inside = computation.id in under
         for instruction in computation.instructions:
-            if instruction.opcode == "conditional" or (is_inside and instruction.opcode in CONTROL):
-                branches.update(instruction.called_computation_ids)
+            if instruction.opcode in CONTROL and (is_inside or is_chosen(instruction)):
+                under.update(instruction.called_computation_ids)
             elif is_inside and instruction.opcode == "fusion":
                 names.add(instruction.name)
     return names
 
 
 def read_fusions(
-    module: text.Module, loops: Set[str], libraries: Set[str], runs: Mapping[str, float], threads: int
+    module: text.Module,
+    loops: Set[str],
+    libraries: Set[str],
+    runs: Mapping[str, float],
+    threads: int,
+    in_whole: Set[str] = frozenset(),
 ) -> Fusions:
     """What all other instructions give is an input of the graph, and what each of these gives is an output."""
     maker, scopes, outputs, blocks = NodeMaker(module), dict[str, Scope](), list[str](), dict[str, Block]()
@@ -101,6 +116,8 @@ def read_fusions(
                     outputs += leaves(values[instruction.name])
                 elif instruction.name in read:
                     values[instruction.name] = maker.declare(instruction.name, parse_shape(instruction.shape))
+        if any([each.name in in_whole for each in computation.instructions]):
+            maker.nodes[first:] = [replace(node, attrs={**node.attrs, IN_WHOLE: 1}) for node in maker.nodes[first:]]
         if computation is not module.entry and (made := maker.nodes[first:]):
             blocks[computation.name] = Block(tuple([node.name for node in made]), runs[computation.name])
     return Fusions(replace(maker.graph(outputs, threads), blocks=blocks), scopes)

@@ -16,6 +16,7 @@ from fusecost.compilers.xla.changes import OF_FUSIONS
 from fusecost.compilers.xla.fusions import (
     Fusions,
     fusions_in_branches,
+    fusions_in_whole_loops,
     library_fusions,
     read_fusions,
     runs_of_computations,
@@ -73,7 +74,8 @@ class Pass:
             return None
         parsed, changed = cache(partial(self._parsed, proto)), None
         if loops or libraries:
-            fusions = read_fusions(parsed(), loops, libraries, runs_of_computations(module), available_threads())
+            runs, in_whole = runs_of_computations(module), fusions_in_whole_loops(module)
+            fusions = read_fusions(parsed(), loops, libraries, runs, available_threads(), in_whole)
             changed = self._with_fusions_changed(proto, fusions)
         if choose_whiles:
             changed = self._with_whole_loops(changed or module, choose_whiles, parsed) or changed

@@ -10,14 +10,14 @@ from fusecost.compilers.xla.library_fusions import LIBRARY_CONFIG, LOOP, is_wide
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.layouts import memory_order
 from fusecost.graph.ops.kinds import Form
-from fusecost.graph.types import BY_LIBRARY, IN_LIBRARY, Graph, Node, Tensor
+from fusecost.graph.types import BY_LIBRARY, IN_LIBRARY, IN_WHOLE, Graph, Node, Tensor
 from fusecost.readers.hlo.attributes import attributes_text
 from fusecost.readers.hlo.dialect import FOLDS, IN_PLACE, PREFIX
 from fusecost.readers.hlo.shapes import shape_text
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import json_bytes
 
-_OUR_ATTRIBUTES = (IN_PLACE, "exponent", BY_LIBRARY, IN_LIBRARY)
+_OUR_ATTRIBUTES = (IN_PLACE, "exponent", BY_LIBRARY, IN_LIBRARY, IN_WHOLE)
 _LITERAL = re.compile(r"[\w.+\-(), ]+")
 # A fold of values with their positions keeps the greater value, as argmax does.
 _WITH_POSITIONS = """  a = {0} parameter(0)

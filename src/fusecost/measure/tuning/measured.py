@@ -18,6 +18,7 @@ from fusecost.search.climbing.climber import FAILED, MAX_KERNEL_WORK, Verdict
 from fusecost.search.climbing.timed import Structures, Timed, timed_either_way
 
 LEAST_SPEEDUP = 1.04  # of a change's own kernels, beyond the noise, for it to be made
+WIDE_SPEEDUP, SURE = 2.5, 0.9
 MAX_NODES = 600  # of a change's kernels
 WORK_PER_SECOND, MAX_WORK = 15_000, 400_000  # nodes, over all changes, which are found for the slowest kernels first
 BATCHES = 5  # in a long budget, so that later ones can learn from the earlier
@@ -65,9 +66,9 @@ class Measured:
         effort: Effort,
         on_progress: Callable[[float, int], object] = lambda seconds, changes: None,
     ) -> None:
-        """The model only says which kernels are too fast to matter. `on_progress` hears what has been spent."""
+        """The model says which kernels are too fast to matter. `on_progress` hears what has been spent."""
         self.plan, self.estimates = plan, EstimateCache(plan.graph, model)
-        self._trials, self._effort, self._on_progress = trials, effort, on_progress
+        self._model, self._trials, self._effort, self._on_progress = model, trials, effort, on_progress
         self.timed: dict[Structures, Timed] = {}
         self.is_finished = True  # no change that was worth trying has gone untimed for lack of time
         self._failed: set[Structures] = set()
@@ -106,7 +107,8 @@ class Measured:
 
     def recall(self, change: Change) -> Verdict | None:
         if timed := self.timed_of(change):
-            return Verdict(timed.before_us - timed.after_us, wins=timed.speedup >= LEAST_SPEEDUP + timed.noise)
+            wins = timed.speedup >= LEAST_SPEEDUP + timed.noise and self._is_credible(change, timed)
+            return Verdict(timed.before_us - timed.after_us, wins)
         sides = self._sides_of(change)
         return FAILED if sides is None or sides[0] in self._failed else None
 
@@ -147,6 +149,14 @@ class Measured:
     def once_us(self, side: Sequence[Group]) -> float:
         """As predicted, for one run of it."""
         return fsum(self.estimates.times(side)) / weight_of(self.plan.flow.runs_of(side[0].nodes))
+
+    def _is_credible(self, change: Change, timed: Timed) -> bool:
+        """Where the program's kernels are built another way than a trial's, a win must be wide, or the model sure."""
+        nodes = [self.plan.flow.nodes[number] for kernel in change.before for number in kernel.nodes]
+        if timed.speedup >= WIDE_SPEEDUP or self._model.target.compiler.is_timed_as_run(nodes):
+            return True
+        before_us, after_us = (fsum(self.estimates.times(side)) for side in (change.before, change.after))
+        return self._model.calibration.p_gain(before_us, after_us) >= SURE
 
     def _spent(self) -> float:
         return self._trials.clock() - self._start

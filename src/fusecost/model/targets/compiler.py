@@ -1,7 +1,7 @@
 """A compiler: all that only it knows. docs/compilers.md shows how to add one."""
 
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from types import MappingProxyType
@@ -109,6 +109,10 @@ class Compiler:
 
     def timer(self, threads: int) -> Timer:
         return _OneByOne(self, threads)
+
+    def is_timed_as_run(self, nodes: Iterable[Node]) -> bool:
+        """Whether its timer builds their kernels as their program will."""
+        return True
 
     def prepare_fork(self) -> None:
         """Does in this process what its timer would otherwise do in each fork of it."""
