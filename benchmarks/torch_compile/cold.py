@@ -42,9 +42,7 @@ def in_new_process(block, backend):
 def main(block="llama"):
     runs = [(*in_new_process(block, "inductor"), *in_new_process(block, "fusecost")) for _ in range(ROUNDS)]
     for stock, _, ours, planning in runs:
-        print(
-            f"stock {stock:.1f} s, fusecost {ours:.1f} s, of which {planning:.2f} s to import, load and plan"
-        )
+        print(f"stock {stock:.1f} s, fusecost {ours:.1f} s, of which {planning:.2f} s to import, load and plan")
     print(f"median: {median(ours / stock for stock, _, ours, _ in runs):.2f}x,", end=" ")
     print(f"our own time {median(planning / stock for stock, _, _, planning in runs):.1%} of stock's")
 
