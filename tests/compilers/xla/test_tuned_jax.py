@@ -116,7 +116,7 @@ def row_sums(field):
 
 
 def test_xlas_own_loops_are_raced_and_kept_for_the_tuned_shape_alone(recorded, monkeypatch, capfd):
-    trust_the_model(monkeypatch, speedup=0.5)
+    monkeypatch.setattr("fusecost.measure.tuning.prospects.Prospects.surest", {})  # so that there is one race
     left = speedups(monkeypatch, 2)
     for _ in range(2):  # the second is recalled
         fast = fusecost.jax.tune(row_sums, FIELD, report=True)
