@@ -89,10 +89,7 @@ class Teller:
             return decision.result.steps if decision.marks and decision.result else ()
         if self._model is None:  # a service has it
             return (Values(graph).plain_step(decision.marks, decision.gain_us),)
-        task, values = Task(graph, self._model, Options()), Values(graph)
-        plan = starting_plan(task)
-        changes = plan.changes(plan.edits_to(decision.marks))
-        return tuple(values.predicted_step(plan, change, task.caches[-1]) for change in changes)
+        return Values(graph).predicted_steps(Task(graph, self._model, Options()), decision.marks)
 
     def _write_page(self, graph: Graph, decision: Decision, model: CostModel, folder: Path) -> None:
         from fusecost.report.pages import page

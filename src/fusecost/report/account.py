@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from math import fsum
 from typing import NamedTuple, Protocol
 
-from fusecost.graph.changes.kinds import UNDOING
 from fusecost.graph.types import Graph, Source
-from fusecost.search.climbing.steps import Step, saved_us
+from fusecost.search.climbing.steps import Step, marks_left, saved_us
 from fusecost.support.prose import counted, listed, printable, table
 
 MOST_PLACES = 4  # that one change is named by
@@ -60,8 +59,7 @@ def row_of(account: Account) -> Row:
     function, steps, is_recalled, why, comparison = account
     if not steps:
         return Row(function, f"none: {why or 'the model sees no sure gain'}", "", "recalled" * is_recalled)
-    last = {each.value: each.mark for step in steps for each in step.marks}
-    marks = Counter(mark for mark in last.values() if mark != UNDOING)
+    marks = Counter(marks_left(steps).values())
     changes = ", ".join(f"{count} {mark}" for mark, count in sorted(marks.items()))
     gain = f"{saved_us(steps):,.0f} us a call" + (f", {comparison.speedup:.2f}x" if comparison else "")
     basis = _basis(steps, is_recalled) if comparison is None else "recalled" if is_recalled else "measured"

@@ -44,7 +44,8 @@ def offer(
     if updates and planner.tuner:
         before_us, after_us = map(planner.tuner.predicted_us, (offered, left))
         if after_us < before_us and may_race(is_asked_for, before_us):
-            marks = tuple(Marked(Values(ours).numbers[name], "update", "cut") for name in updates)
+            numbers = Values(ours).numbers
+            marks = tuple(Marked(numbers[name], "update", "cut") for name in updates)
             return Offer(left, lambda _: True, given=(Step(marks, before_us, after_us, is_measured=False),))
     return Offer(offered, partial(may_race, is_asked_for))
 

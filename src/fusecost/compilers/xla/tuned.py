@@ -98,7 +98,8 @@ def _for_fusions(first: Pinned) -> list[Steps]:
 
 def _for_whiles(decided: Decided) -> list[Steps]:
     graph, decision = decided
-    marks = tuple(Marked(Values(graph).numbers[name], "while", WHOLE) for name in every_loop_whole(graph))
+    numbers = Values(graph).numbers
+    marks = tuple(Marked(numbers[name], "while", WHOLE) for name in every_loop_whole(graph))
     predicted = decision.result.steps if decision.result else ()
     return [predicted] if len(decision.marks) == len(marks) else [predicted, (Step(marks, 0, 0, is_measured=False),)]
 

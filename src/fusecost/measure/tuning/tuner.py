@@ -10,7 +10,7 @@ from fusecost.measure.tuning.prospects import Prospects
 from fusecost.measure.tuning.racing import Comparison
 from fusecost.measure.tuning.results import Machine, Result, graph_digest
 from fusecost.model.cost_model import CostModel
-from fusecost.search.climbing.amend import is_worth_the_risk, starting_plan
+from fusecost.search.climbing.amend import is_worth_the_risk
 from fusecost.search.climbing.steps import Marked, Step, Values, saved_us
 from fusecost.search.options import Options
 from fusecost.search.planning import plan
@@ -202,6 +202,4 @@ def _stands(steps: Steps, comparison: Comparison) -> bool:
 
 
 def _surest(prospects: Prospects, values: Values) -> Steps:
-    plan = starting_plan(prospects.task)
-    changes = plan.changes(plan.edits_to(prospects.surest))
-    return tuple(values.predicted_step(plan, change, prospects.task.caches[-1]) for change in changes)
+    return values.predicted_steps(prospects.task, prospects.surest)

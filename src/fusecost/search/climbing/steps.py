@@ -9,6 +9,8 @@ from fusecost.graph.changes.kinds import UNDOING
 from fusecost.graph.changes.plan import Change, OwnPlan
 from fusecost.graph.types import Graph, Mark, Marks
 from fusecost.search.cache import EstimateCache
+from fusecost.search.climbing.amend import starting_plan
+from fusecost.search.task import Task
 
 WHOLE_GRAPH = "*"  # as a tensor, it takes a mark that stands for an option of the compiler's
 
@@ -34,6 +36,12 @@ def saved_us(steps: Iterable[Step]) -> float:
     return fsum(step.before_us - step.after_us for step in steps)
 
 
+def marks_left(steps: Iterable[Step]) -> dict[int | None, Mark]:
+    """By value, after all the steps."""
+    last = {each.value: each.mark for step in steps for each in step.marks}
+    return {value: mark for value, mark in last.items() if mark != UNDOING}
+
+
 class Values:
     """Numbers a graph's values."""
 
@@ -46,9 +54,7 @@ class Values:
 
     def marks(self, steps: Iterable[Step]) -> dict[str, Mark]:
         """Those that are left after all the steps."""
-        last = {each.value: each.mark for step in steps for each in step.marks}
-        names = {value: WHOLE_GRAPH if value is None else self.names[value] for value in last}
-        return {names[value]: mark for value, mark in last.items() if mark != UNDOING}
+        return {WHOLE_GRAPH if value is None else self.names[value]: mark for value, mark in marks_left(steps).items()}
 
     def step(self, plan: OwnPlan, change: Change, times: Sequence[float], is_measured: bool) -> Step:
         """The plan may be of a part of the graph."""
@@ -66,3 +72,8 @@ class Values:
     def predicted_step(self, plan: OwnPlan, change: Change, estimates: EstimateCache) -> Step:
         times = [fsum(estimates.times(side)) for side in (change.before, change.after)]
         return self.step(plan, change, times, is_measured=False)
+
+    def predicted_steps(self, task: Task, marks: Marks) -> tuple[Step, ...]:
+        """From the compiler's own plan to these marks."""
+        plan = starting_plan(task)
+        return tuple(self.predicted_step(plan, each, task.caches[-1]) for each in plan.changes(plan.edits_to(marks)))
