@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, Validati
 
 from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.types import Graph
+from fusecost.graph.types import MARKS, Graph
 from fusecost.model.targets.migration import compiler_of_data_set
 from fusecost.model.targets.registry import FOR_UNKNOWN
 from fusecost.model.targets.target import Target, assumed_compiler_warning
@@ -47,7 +47,7 @@ MERGES = "merges.csv"
 MERGE_COLUMNS = ("graph", "left", "right", "left_us", "right_us", "fused_us")
 REFUSALS = "refusals.jsonl"
 PAIRS = "pairs.jsonl"
-PAIR_VERSION = 1
+PAIR_VERSION = 2  # in the first, a side could only be a graph of its own
 _COMPRESSIBLE = [f"{stem}.jsonl{end}" for stem in ("graphs", "pairs", "regions") for end in ("", ".gz")]
 FILES = (TARGET, TIMINGS, MERGES, REFERENCES, REFUSALS, *_COMPRESSIBLE)  # all that a set is read from
 
@@ -80,6 +80,7 @@ class TimedPair(NamedTuple):
     program: Graph
     edits: tuple[tuple[str, str], ...]  # each a kind of change, and the tensor in the program that it is made on
     runs: float  # of these kernels and their like, in one run of the program
+    noise: float = 0  # how far a second timing might move the speedup, as a share of it
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -87,21 +88,35 @@ class TimedPair(NamedTuple):
             "program": self.program.name,
             "edits": self.edits,
             "runs": self.runs,
-            "before": self.before.graph.name,
-            "after": self.after.graph.name,
+            "before": self._stored(self.before),
+            "after": self._stored(self.after),
             "before_us": round(self.before.time_us, 3),
             "after_us": round(self.after.time_us, 3),
+            "noise": round(self.noise, 3),
         }
+
+    def _stored(self, side: Timing) -> str | dict[str, Any]:
+        if side.graph is not self.program:
+            return side.graph.name
+        flow, group = dataflow_of(side.graph), side.group
+        return {"nodes": flow.names(group.nodes), "writes": flow.stores(group), "marks": dict(sorted(group.marks))}
+
+
+class _StoredSide(BaseModel, strict=True):
+    nodes: list[str]
+    writes: Annotated[list[str], Field(min_length=1)]
+    marks: dict[str, str] = {}
 
 
 class _StoredPair(BaseModel, strict=True, allow_inf_nan=False):
     program: str
     edits: list[Annotated[list[str], Field(min_length=2, max_length=2)]]
     runs: NonNegativeFloat = 1
-    before: str
-    after: str
+    before: str | _StoredSide
+    after: str | _StoredSide
     before_us: PositiveFloat
     after_us: PositiveFloat
+    noise: NonNegativeFloat = 0
     batch: str = ""
 
 
@@ -225,23 +240,29 @@ class Dataset:
     def _pair(self, place: Place, entry: Any) -> TimedPair | None:
         if isinstance(entry, dict) and "marks" in entry and "version" not in entry:
             return None  # a benchmark once kept such notes here, on kernels whose timings are in the table
-        if (version := entry.get("version") if isinstance(entry, dict) else None) != PAIR_VERSION:
-            raise InputError(f"this release reads pairs whose 'version' is {PAIR_VERSION}, not {show(version)}")
+        if (version := entry.get("version") if isinstance(entry, dict) else None) not in (1, PAIR_VERSION):
+            raise InputError(f"this release reads pairs whose 'version' is 1 or {PAIR_VERSION}, not {show(version)}")
         try:
             stored = _StoredPair.model_validate(entry)
         except ValidationError as error:
             problem = error.errors()[0]
             raise InputError(f"the pair's {show(problem['loc'][0])} is wrong: {problem['msg'].lower()}") from None
         program, batch = self._graph(stored.program), stored.batch or f"the pair in line {place[1]}"
-        before = whole_timing(self._graph(stored.before), stored.before_us, batch)
-        after = whole_timing(self._graph(stored.after), stored.after_us, batch)
+        before = self._side(program, stored.before, stored.before_us, batch)
+        after = self._side(program, stored.after, stored.after_us, batch)
         if before.family != after.family:
             raise InputError(f"both sides must be of one family, not {show(before.family)} and {show(after.family)}")
         for _, tensor in stored.edits:
             if tensor and tensor not in program.tensors:
                 raise InputError(f"the program {show(program.name)} has no tensor {show(tensor)}")
         edits = tuple((kind, tensor) for kind, tensor in stored.edits)
-        return TimedPair(before, after, program, edits, stored.runs) if self._keeps(place, (before, after)) else None
+        pair = TimedPair(before, after, program, edits, stored.runs, stored.noise)
+        return pair if self._keeps(place, (before, after)) else None
+
+    def _side(self, program: Graph, stored: str | _StoredSide, time_us: float, batch: str) -> Timing:
+        if isinstance(stored, str):
+            return whole_timing(self._graph(stored), time_us, batch)
+        return Timing(program, _kernels_in(program, stored), time_us, batch)
 
     def _region(self, place: Place, entry: Any) -> Region | None:
         try:
@@ -297,6 +318,19 @@ def timed_group(graph: Graph, names: Sequence[str]) -> Group:
     if group.nodes and (cycle := cycle_through_outside(flow, group.nodes)):
         raise InputError(f"these nodes cannot run as one group: {cycle.message}")
     return group
+
+
+def _kernels_in(program: Graph, side: _StoredSide) -> Group:
+    """Other kernels may run between them, so they are not checked for a cycle."""
+    flow = dataflow_of(program)
+    if (unknown := flow.first_unknown(side.nodes)) is not None:
+        raise InputError(f"graph {show(program.name)} has no node {show(unknown)}")
+    inside = set(nodes := flow.named(side.nodes))
+    if strangers := [tensor for tensor in (*side.writes, *side.marks) if flow.writer.get(tensor) not in inside]:
+        raise InputError(f"none of the side's nodes gives the tensor {show(strangers[0])}")
+    if unknown_marks := sorted(set(side.marks.values()).difference(MARKS)):
+        raise InputError(f"there is no mark {show(unknown_marks[0])}; the marks are {', '.join(MARKS)}")
+    return Group(nodes, frozenset(side.writes), frozenset(side.marks.items()))
 
 
 def whole_timing(graph: Graph, time_us: float, batch: str = "") -> Timing:

@@ -203,6 +203,12 @@ def build_parser() -> ArgumentParser:
     )
     profile.add_argument("--labels", type=between(1, 10**9), metavar="N", help="ask the runner at most N times")
     profile.add_argument(
+        "--changes",
+        type=between(1, 1000),
+        metavar="N",
+        help="time changes to the compiler's own plan of each graph, as pairs: up to N at first, and half as many next",
+    )
+    profile.add_argument(
         "--threads", type=between(1, 4096), default=1, metavar="N", help="of a CPU kernel (default: 1)"
     )
     profile.add_argument("--workers", type=between(1, 4096), metavar="N", help="processes that compile and time")

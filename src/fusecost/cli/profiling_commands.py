@@ -1,9 +1,10 @@
 """The command that measures a machine."""
 
 from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from math import inf
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from fusecost.measure import campaign
 from fusecost.measure.choosing.by_model import ByModel, built_in_suite
 from fusecost.measure.choosing.chooser import Chooser
 from fusecost.measure.runner import AnyRunner, Command, Runner
+from fusecost.measure.survey import Extent, survey_programs
 from fusecost.measure.tally import MAX_FAILURES, Tally
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
@@ -37,36 +39,61 @@ def _compiler(args: Namespace) -> Compiler:
             raise InputError(f"the compiler {show(compiler.name)} is not for the device {show(args.device)}")
     if not compiler.can_time:
         raise InputError(f"the compiler {show(compiler.name)} cannot time candidates; `train` also takes profiles")
+    if extra := compiler.timer_needs.extra:
+        require_extra(extra)
     return compiler
 
 
-def _graphs(args: Namespace) -> list[Graph]:
+def _graph(path: Path, args: Namespace) -> Graph:
     """A file's name is its family, since exporters give all their graphs one name."""
-    return [replace(load_graph(path, dict(args.dim)), name=path.name) for path in args.graphs]
+    return replace(load_graph(path, dict(args.dim)), name=path.name)
+
+
+def _graphs(args: Namespace) -> list[Graph]:
+    return [_graph(path, args) for path in args.graphs]
 
 
 def profile(args: Namespace) -> int:
     if args.ray:
         require_extra("ray")
+    if args.changes:
+        return _survey(args)
     command, needs, chooser = _built_in(args) if args.runner is None else _users(args)
-    with ExitStack() as stack:
-        runners: Sequence[AnyRunner]
-        if args.ray:
-            from fusecost.measure.cluster import remote_runners
-
-            runners = stack.enter_context(remote_runners(args.ray, command, args.threads, needs.gpus, args.workers))
-        else:
-            count = args.workers or min(cores_at_once(), needs.workers)
-            runners = [stack.enter_context(closing(Runner(command, worker))) for worker in range(count)]
+    with _runners(args, command, needs) as runners:
         tally = campaign.profile(chooser, runners, args.output, campaign.Limits(args.budget * 60, args.labels or inf))
     _report(tally, args.output)
     return 0
 
 
+def _survey(args: Namespace) -> int:
+    if args.runner is not None or not args.graphs:
+        raise InputError("--changes needs whole programs, and a compiler whose own fusion is known; see --compiler")
+    compiler = _compiler(args)
+    model = load_model(args.model or default_model(compiler.device_kind))
+    if model.target.compiler.name != compiler.name:
+        raise InputError(f"{model.info.name} is for {model.target.compiler.name} code, and {compiler.name} is timed")
+    graphs = [partial(_graph, path, args) for path in args.graphs]
+    extent = Extent(args.budget * 60, args.changes, args.labels or inf)
+    with _runners(args, Command.built_in(compiler, args.threads, args.timeout), compiler.timer_needs) as runners:
+        count = survey_programs(graphs, model, runners, args.output, extent)
+    note(f"added {counted(count, 'change')} to {args.output}")
+    return 0
+
+
+@contextmanager
+def _runners(args: Namespace, command: Command, needs: TimerNeeds) -> Iterator[Sequence[AnyRunner]]:
+    with ExitStack() as stack:
+        if args.ray:
+            from fusecost.measure.cluster import remote_runners
+
+            yield stack.enter_context(remote_runners(args.ray, command, args.threads, needs.gpus, args.workers))
+        else:
+            count = args.workers or min(cores_at_once(), needs.workers)
+            yield [stack.enter_context(closing(Runner(command, worker))) for worker in range(count)]
+
+
 def _built_in(args: Namespace) -> tuple[Command, TimerNeeds, Chooser]:
     compiler = _compiler(args)
-    if extra := compiler.timer_needs.extra:
-        require_extra(extra)
     shipped = default_model(compiler.device_kind)
     chooser = ByModel(_graphs(args) or built_in_suite(shipped), compiler, load_model(args.model or shipped))
     return Command.built_in(compiler, args.threads, args.timeout), compiler.timer_needs, chooser

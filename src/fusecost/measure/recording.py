@@ -111,7 +111,8 @@ class Recording:
         with self._lock:
             graphs = [graph for pair in pairs for graph in (pair.program, pair.before.graph, pair.after.graph)]
             batch = f"pairs {self._pair_count + 1}"
-            self._append(graphs, {PAIRS: [json_text(pair.to_json() | {"batch": batch}) for pair in pairs]})
+            name = PAIRS if (self._folder / PAIRS).exists() else f"{PAIRS}.gz"
+            self._append(graphs, {name: [json_text(pair.to_json() | {"batch": batch}) for pair in pairs]})
             self._pair_count += len(pairs)
 
     def _append(self, graphs: Iterable[Graph], lines: Mapping[str, Sequence[str]]) -> None:
@@ -121,9 +122,10 @@ class Recording:
             if addition := "".join(f"{line}\n" for line in its_lines).encode():
                 path = self._folder / name
                 content = path.read_bytes() if path.exists() else _HEADERS.get(name, b"")
-                if name != GRAPHS and content and not content.endswith(b"\n"):  # as an editor may leave it
+                is_packed = name.endswith(".gz")
+                if not is_packed and content and not content.endswith(b"\n"):  # as an editor may leave it
                     content += b"\n"
-                write_whole(path, content + (gzip.compress(addition) if name == GRAPHS else addition))
+                write_whole(path, content + (gzip.compress(addition) if is_packed else addition))
             self.stored.update(new)
 
     def _resume(self) -> None:

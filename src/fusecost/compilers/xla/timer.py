@@ -27,6 +27,7 @@ from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.dtypes import is_floating
 from fusecost.graph.types import Graph
 from fusecost.measure.turns import Method, Run, seconds_of, take_turns
+from fusecost.model.targets.local import local_device
 from fusecost.model.targets.timing import Progress, Rivals
 from fusecost.support.errors import InputError
 from fusecost.support.host import cpu_name, usable_cores
@@ -68,7 +69,8 @@ class XlaTimer:
     def machine(self) -> dict[str, Any]:
         flags = os.environ.get("XLA_FLAGS", "").split()
         compiler = " ".join([f"XLA CPU backend, jax {jax.__version__}", *flags])
-        return {"compiler": compiler, "device": cpu_name(), "threads": self._threads, "jax": jax.__version__}
+        machine = {"compiler": compiler, "device": cpu_name(), "threads": self._threads, "jax": jax.__version__}
+        return machine | {"device_spec": local_device(self._threads).to_json()}
 
     def time(self, batch: Sequence[Rivals], progress: Progress) -> None:
         """Other tenants slow a machine for a second at a time. So each cohort runs again after the next are built."""

@@ -35,6 +35,7 @@ class OwnPlan(Kernels):
         super().__init__(graph)
         self.kinds = [kind for kind in kinds if kind.is_hint == bool(fuse)]
         self._fuse = fuse
+        self.may_make: Callable[[Change], bool] = lambda _: True  # for one who must watch or limit a search
         self._guessed: set[int] = set()  # the places of what changes have left, until the compiler has fused anew
         self._edits: dict[int, list[Edit]] = {}  # by node, until the plan changes. Thousands of kernels may hold one
         self.add(kernels := list(kernels))
@@ -99,6 +100,8 @@ class OwnPlan(Kernels):
 
     def make(self, change: Change) -> bool:
         """False, with nothing changed, if that would close a cycle."""
+        if not self.may_make(change):
+            return False
         if not self._may_close_cycle(change):
             self._order = None
         elif not self._reorder(change):

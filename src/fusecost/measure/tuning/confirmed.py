@@ -7,9 +7,9 @@ from math import fsum
 
 from fusecost.graph.changes.kinds import Edit
 from fusecost.measure.tuning.belief import Belief, Guess
-from fusecost.measure.tuning.measured import LEAST_SPEEDUP, Measured, Proposal
+from fusecost.measure.tuning.measured import Measured, Proposal
 from fusecost.search.cache import weight_of
-from fusecost.search.climbing.timed import Side, Timed
+from fusecost.search.climbing.timed import LEAST_SPEEDUP, Side, Timed
 
 CHECK_WORTH = 0.2  # as a saving, of edits that have won on other kernels, whatever the model says of them
 RIVAL_DISCOUNT = 0.6  # for each better proposal on the same kernels, of which only one can be made

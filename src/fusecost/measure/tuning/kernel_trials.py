@@ -17,11 +17,10 @@ from fusecost.graph.subgraph import extract_group
 from fusecost.measure.choosing.candidates import Candidate
 from fusecost.measure.recording import Recording
 from fusecost.measure.runner import AnyRunner
-from fusecost.measure.tuning.measured import LEAST_SPEEDUP
 from fusecost.measure.tuning.trials import Answers, Trial, Trials
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.originals import as_written
-from fusecost.search.climbing.timed import Timed
+from fusecost.search.climbing.timed import LEAST_SPEEDUP, Timed
 from fusecost.search.task import Task
 
 CLEAR_SPEEDUP, REPEATS = 2.0, 3

@@ -17,7 +17,6 @@ from fusecost.search.cache import EstimateCache, weight_of
 from fusecost.search.climbing.climber import FAILED, MAX_KERNEL_WORK, Verdict
 from fusecost.search.climbing.timed import Structures, Timed, timed_either_way
 
-LEAST_SPEEDUP = 1.04  # of a change's own kernels, beyond the noise, for it to be made
 WIDE_SPEEDUP, SURE = 2.5, 0.9
 MAX_NODES = 600  # of a change's kernels
 WORK_PER_SECOND, MAX_WORK = 15_000, 400_000  # nodes, over all changes, which are found for the slowest kernels first
@@ -107,7 +106,7 @@ class Measured:
 
     def recall(self, change: Change) -> Verdict | None:
         if timed := self.timed_of(change):
-            wins = timed.speedup >= LEAST_SPEEDUP + timed.noise and self._is_credible(change, timed)
+            wins = timed.wins and self._is_credible(change, timed)
             return Verdict(timed.before_us - timed.after_us, wins)
         sides = self._sides_of(change)
         return FAILED if sides is None or sides[0] in self._failed else None
@@ -121,7 +120,7 @@ class Measured:
         if not (batch := self._batch(ranked, min(left, room) if self._batches else min(seconds, room), left)):
             self.is_finished = False
             return known
-        self._time(batch, min(max(left, 0) + 2 * room, max(LEAST_PATIENCE_SECONDS, PATIENCE_SHARE * seconds)))
+        self.time(batch, min(max(left, 0) + 2 * room, max(LEAST_PATIENCE_SECONDS, PATIENCE_SHARE * seconds)))
         self._on_progress(self._spent(), len(self.timed))
         return list(map(self.recall, changes))
 
@@ -175,11 +174,11 @@ class Measured:
         batch: list[Proposal] = []
         for proposal in ranked[: 2 * MAX_BATCH]:
             room = seconds if batch else left if self._batches else max(2 * self._effort.seconds, 1)
-            if len(batch) < self._most and self._seconds_of([*batch, proposal]) <= room and self._fits(proposal):
+            if len(batch) < self._most and self._seconds_of([*batch, proposal]) <= room and self.fits(proposal):
                 batch.append(proposal)
         return batch
 
-    def _fits(self, proposal: Proposal) -> bool:
+    def fits(self, proposal: Proposal) -> bool:
         flow, tensors = self.plan.flow, self.plan.graph.tensors
         used = [tensors[name] for group in proposal.after for name in (*flow.loads(group), *flow.stores(group))]
         return fsum(each.numel * ITEM_BYTES[each.dtype] for each in used) <= self._effort.most_bytes
@@ -188,7 +187,7 @@ class Measured:
         running = CALLS * fsum(self.once_us(each.before) for each in batch) / 1e6
         return self._effort.batch_seconds + _work(batch) * self._node_seconds + running
 
-    def _time(self, batch: list[Proposal], seconds: float) -> None:
+    def time(self, batch: list[Proposal], seconds: float) -> None:
         start = self._trials.clock()
         found = self._trials.time(list(map(self.trial, batch)), seconds)
         took = self._trials.clock() - start

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import fsum, hypot
 from time import monotonic
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from fusecost.measure.tuning.store import Recalled, Verdicts
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.search.climbing.timed import Timed
 from fusecost.support.json_text import json_digest
-from fusecost.training.dataset import TimedPair, whole_timing
+from fusecost.training.dataset import TimedPair, Timing
 
 Answers = Mapping[Group, Answer]
 
@@ -89,9 +89,8 @@ class Trials:
         """Of one batch. `answers` has those of each set that was timed together."""
         pairs = []
         for trial, times in timed if self._keep else ():
-            sides = map(self._part, (*trial.before, *trial.after))
-            before, after = map(whole_timing, sides, (times.before_us, times.after_us))
-            pairs.append(TimedPair(before, after, self.program, tuple(trial.edits), trial.runs))
+            before, after = map(partial(Timing, self.program), trial.before + trial.after, times)
+            pairs.append(TimedPair(before, after, self.program, tuple(trial.edits), trial.runs, times.noise))
         if pairs and self._keep:
             self._keep(pairs)
 

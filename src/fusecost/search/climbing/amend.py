@@ -25,8 +25,9 @@ def starting_plan(task: Task) -> OwnPlan:
     return plan
 
 
-def amended_plan(task: Task, confidence: float) -> OwnPlan:
-    plan, times = starting_plan(task), task.caches[-1].times
+def amended_plan(task: Task, confidence: float, start: OwnPlan | None = None) -> OwnPlan:
+    """It changes `start`, and returns that unless the changes are too small to risk."""
+    plan, times = start or starting_plan(task), task.caches[-1].times
     own = list(plan.at.values())
     amend(task, plan, confidence)
     if confidence > EVEN_ODDS and plan.marks:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 Side = tuple[int, ...]  # the structures of what is built for one side of a change; equal for repeated layers
 Structures = tuple[Side, Side]  # before and after
 
+LEAST_SPEEDUP = 1.04  # of a change's own kernels, beyond the noise, for it to be made
 MOST_NOISE = 0.2  # beyond it, only a difference of twice the noise tells anything
 
 
@@ -18,6 +19,10 @@ class Timed(NamedTuple):
     @property
     def speedup(self) -> float:
         return self.before_us / self.after_us
+
+    @property
+    def wins(self) -> bool:
+        return self.speedup >= LEAST_SPEEDUP + self.noise
 
     @property
     def is_telling(self) -> bool:
