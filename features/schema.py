@@ -8,8 +8,8 @@ from fusecost.graph.ops.kinds import Category, Form, Work
 from fusecost.graph.ops.table import OPS
 
 NAME = "fusecost"
-VERSION = 3
-VERSIONS = (1, 2, 3)  # that can still be computed
+VERSION = 4
+VERSIONS = (1, 2, 3, 4)  # that can still be computed
 
 FORMATS = ("ND", "NCHW", "NHWC", "HWCN", "NC1HWC0", "FRACTAL_Z", "FRACTAL_NZ")
 # Sizes at which bandwidth may fall. A device moves the nearest of them to each of its own caches.
@@ -65,6 +65,7 @@ MEMORY_TERMS = (
     "bytes.transposed_in_reduction",
     "bytes.narrow_beyond_32M",
     "bytes.relabelled",
+    "bytes.overwritten",
     *(f"bytes.{kind}" for kind in ("beside_split", "partial", "uncoalesced", "narrow_blocks", "mixed")),
     *(f"bytes.beyond_{tier}" for tier in CACHE_TIERS),
 )
@@ -86,6 +87,7 @@ COMPUTE_TERMS = (
     *(f"{move}.bfloat16_{mode}" for move in ("load", "store") for mode in ("vector", "scalar")),
     *("work.branch.scalar", "work.wide.vector", "work.wide_division.vector"),
     "load.own_line",
+    "load.stalled",
     "lanes.idle",
     "iterations",
     "iterations.outer",
@@ -105,6 +107,8 @@ LATENCY_TERMS = (
     *(f"serial.{kind}" for kind in ("inner", "outer", "work", "loads", "variance", "scan")),
     *(f"programs.{kind}" for kind in ("flat", "tiled", "tiled_rows", *_REDUCTIONS)),
     "steps.in_waves",
+    "chain.vector",
+    "chain.scalar",
 )
 TERMS = OVERHEAD_TERMS + MEMORY_TERMS + COMPUTE_TERMS + LATENCY_TERMS
 
@@ -129,6 +133,7 @@ DESCRIPTORS = (
     *(f"main.{name}" for name in ("rows", "strided", "gathers", "irregular", "invariant", "calls", "folds")),
     *(f"branches.{name}" for name in ("inner", "outer", "depth", "loads", "cost", "pieces")),
     "evaluations.shared",
+    *(f"main.{name}" for name in ("scattered", "masking", "scalar_tail", "own_inner", "chain", "tiny_folds")),
     "launch.parts",
     "release.early",
     "threads.parts",

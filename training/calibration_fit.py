@@ -26,13 +26,13 @@ def fit_calibration(
         errors, log_times = errors[~is_library], log_times[~is_library]
     bands = np.array_split(np.argsort(log_times, kind="stable"), np.clip(len(errors) // _MIN_PER_BAND, 1, _MAX_BANDS))
     spreads = [_spread(errors[band]) for band in bands]
-    slope, power = _fit_gain_curve(measured_speedups > 1, np.log(predicted_speedups), float(errors.std()))
+    slope, power = fit_gain_curve(measured_speedups > 1, np.log(predicted_speedups), float(errors.std()))
     return Calibration(
         log_times=[round(float(np.median(log_times[band])), 4) for band in bands],
         lower=[lower for lower, _ in spreads],
         upper=[upper for _, upper in spreads],
-        gain_slope=round(slope, 4),
-        gain_power=round(power, 4),
+        gain_slope=slope,
+        gain_power=power,
         library=library,
     )
 
@@ -54,7 +54,7 @@ def _spread(errors: Vector) -> tuple[float, float]:
     return round(min(lower, -_MIN_SPREAD), 4), round(max(upper, _MIN_SPREAD), 4)
 
 
-def _fit_gain_curve(gained: np.ndarray, log_speedups: Vector, spread: float) -> tuple[float, float]:
+def fit_gain_curve(gained: np.ndarray, log_speedups: Vector, spread: float) -> tuple[float, float]:
     # With no merges to go by, take the errors of the two sides to be independent and normal.
     prior = np.log([1.7 / (2**0.5 * max(spread, _MIN_SPREAD)), 1])
     agreement = np.where(gained, 1, -1) * np.sign(log_speedups)
@@ -66,4 +66,4 @@ def _fit_gain_curve(gained: np.ndarray, log_speedups: Vector, spread: float) -> 
         )
 
     slope, power = np.exp(minimize(loss, prior, method="Nelder-Mead").x)
-    return float(slope), float(power)
+    return round(float(slope), 4), round(float(power), 4)

@@ -16,7 +16,9 @@ from fusecost.support.prose import quoted
 from fusecost.training import metrics
 from fusecost.training.dataset import Dataset, Region, Timing, family
 from fusecost.training.profiles import Profiled
+from fusecost.training.recorded import recorded_programs
 from fusecost.training.regions import optimum_us, planned_us, splits
+from fusecost.training.replay import Replay
 from fusecost.training.samples import by_graph, list_families, matching, samples_of
 
 MEASURES = ("mape", "tau", "balanced_accuracy", "over_optimum", "slower", "coverage")
@@ -107,10 +109,27 @@ def _report(
             "fuse_everything": cases.measure(FuseEverything(info), gives_times=False),
             "fuse_nothing": cases.measure(FuseNothing(info), gives_times=False),
         },
+        "replay": _replayed(dataset, model, chosen),
         "counts": {"timings": len(cases.timings), "merges": len(cases.merges), "regions": len(cases.regions)},
         "warnings": warnings + (dataset.warnings if isinstance(dataset, Profiled) else []),
         **(dataset.report() if isinstance(dataset, Profiled) else {"dropped": dataset.dropped}),
     }
+
+
+def _replayed(dataset: Dataset | Profiled, model: CostModel, families: set[str]) -> dict[str, Any] | None:
+    """None unless it has changes to whole programs, of the model's compiler."""
+    if dataset.target.compiler.name != model.target.compiler.name:
+        return None
+    replay = Replay(recorded_programs(pair for pair in dataset.pairs() if pair.after.family in families), model)
+    if not replay.programs:
+        return None
+    searches = {
+        "model": replay.outcomes(model),
+        "analytical": replay.outcomes(AnalyticalOnly(model.info, model)),
+        "timings": replay.by_timings,
+    }
+    scores = {name: replay.scores(outcomes) for name, outcomes in searches.items()}
+    return {"programs": len(replay.programs), "noise": replay.noise(), "searches": scores}
 
 
 def predicted_table(scorer: Scorer, timings: Sequence[Timing]) -> Vector:

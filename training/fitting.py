@@ -29,6 +29,7 @@ from fusecost.training.boosting import fit_forest
 from fusecost.training.calibration_fit import MIN_UNFAMILIAR, fit_calibration, with_widening
 from fusecost.training.drift import without_drift
 from fusecost.training.extremes import extreme_splits
+from fusecost.training.odds_fit import fit_odds
 from fusecost.training.roofline_fit import fit_roofline, guessed_roofline, refit_roofline, with_guessed_scalings
 from fusecost.training.samples import Mask, Samples, list_families, matching
 from fusecost.training.source_rules import with_rules_of
@@ -107,13 +108,13 @@ def fit(
     if not by_family:
         warn("too few families to hold out, so scores and intervals hold only for graphs like these")
 
-    predicted, unseen = np.empty(len(samples.times)), np.zeros(len(samples.times), np.bool_)
+    (analytical, predicted), unseen = np.empty((2, len(samples.times))), np.zeros(len(samples.times), np.bool_)
     tests = folds(samples, by_family)
     in_folds = sum(min(int((~test).sum()), ENOUGH) for test in tests) * (2 if measures_widening else 1)
     fits = _Fits(base, in_folds + len(samples.times), progress, advance)
     for number, test in enumerate(tests, start=1):
         fold = fits.make(thinned(samples, ~test), f"fold {number} of {FOLDS}")
-        predicted[test] = fold.predict(samples.rows[test])[1]
+        analytical[test], predicted[test] = fold.predict(samples.rows[test])
         unseen |= samples.unseen(~test)
     if not unseen.any():
         raise InputError("every family holds the same kernels, so none can be held out")
@@ -136,6 +137,7 @@ def fit(
     if measures_widening:
         far, far_predicted = _unfamiliar(samples, tests, is_learned, fits)
         calibration = with_widening(calibration, samples.times[far], far_predicted, library[far])
+    odds = fit_odds(samples, predictor.roofline, analytical, predicted) or (base and base.odds)
     advance(1)
 
     judged = unseen & ~library if (unseen & ~library).any() else unseen  # no plan depends on a library call's time
@@ -146,7 +148,7 @@ def fit(
     }
     scores = {measure: value and round(value, 4) for measure, value in scores.items()}
     info = ModelInfo(name or samples.target.name, digest="", rules=samples.target.rules)
-    return with_digest(CostModel(info, samples.target, predictor, calibration, data, scores, timed_range))
+    return with_digest(CostModel(info, samples.target, predictor, calibration, data, scores, timed_range, odds))
 
 
 def _record(samples: Samples, by_family: bool, base: CostModel | None) -> dict[str, Any]:

@@ -66,7 +66,7 @@ class Samples:
     def on_scale(self) -> Mask:
         """The rows whose times the model should predict as they are. The others have drifted from those."""
         is_first: Mask = self.sources == self.sources.min()
-        return is_first | self.probed()
+        return is_first | self.probed() | self.target.compiler.rows_tell_settings_apart
 
     def timed_devices(self) -> list[Device]:
         sources = np.unique(self.sources[self.on_scale()]).tolist()
@@ -120,18 +120,19 @@ def list_families(families: Iterable[str], most: int = 100) -> str:
 def samples_of(timings: Sequence[Timing], target: Target, pairs: Sequence[TimedPair] = ()) -> Samples:
     """The sides of the `pairs` are among the timings."""
     rows = empty_rows(len(timings))
-    merges = []
+    row_of = {timing: row for row, timing in enumerate(timings)} if pairs else {}
+    sides = np.array([(row_of[pair.before], row_of[pair.after]) for pair in pairs], np.intp).reshape(-1, 2)
+    merges, in_pairs = [], set(sides.ravel().tolist())
     for graph, indices in by_graph(timings).items():
         rows[indices] = target.featurize(graph, [timings[index].group for index in indices])
-        merges += _find_merges(timings, indices)
+        merges += _find_merges(timings, [index for index in indices if index not in in_pairs])
     times = np.array([timing.time_us for timing in timings])
     families = np.array([timing.family for timing in timings])
     numbers = {"": -1}
     batches = np.array([numbers.setdefault(timing.batch, len(numbers) - 1) for timing in timings], np.intp)
     triples = np.array(merges, np.intp).reshape(-1, 3)
     nodes = np.array([len(timing.group.nodes) for timing in timings], np.intp)
-    row_of = {timing: row for row, timing in enumerate(timings)} if pairs else {}
-    sides = np.array([(row_of[pair.before], row_of[pair.after]) for pair in pairs], np.intp).reshape(-1, 2)
+    batches[sides] = -1  # such a batch is of one program, so its drift cannot be told from a wrong prediction
     return Samples(target, rows, times, families, triples, batches, np.zeros_like(batches), pairs=sides, nodes=nodes)
 
 
@@ -163,7 +164,7 @@ def join(parts: Sequence[Samples]) -> Samples:
         np.concatenate([part.families for part in parts]),
         np.concatenate([part.merges + start for part, start in zip(parts, starts)]),
         np.concatenate([np.where(part.batches < 0, -1, part.batches + start) for part, start in zip(parts, starts)]),
-        np.zeros_like(sources) if first.compiler.rows_tell_settings_apart else sources,
+        sources,
         pairs=np.concatenate([part.pairs + start for part, start in zip(parts, starts)]),
         nodes=np.concatenate([part.node_counts() for part in parts]),
         devices={

@@ -28,7 +28,9 @@ def first_array(result):
 def probe(function, arrays, manner) -> tuple[int, int]:
     """How many ops it has, and the elements of its largest value."""
     with jax.enable_x64(manner.dtype == "float64"):
-        text = str(jax.make_jaxpr(_as_asked(function, arrays, manner._replace(is_gradient=False)))(*_inputs(arrays, manner)))
+        text = str(
+            jax.make_jaxpr(_as_asked(function, arrays, manner._replace(is_gradient=False)))(*_inputs(arrays, manner))
+        )
     shapes = re.findall(r":\w+\[([\d,]+)\]", text)
     return text.count(" = "), max(prod(map(int, shape.split(","))) for shape in shapes)
 

@@ -77,7 +77,7 @@ inline void count_traffic(Row row, const Group& group, Workspace& workspace) {
   for (const Value* value : group.written) workspace.role(value).footprint = value->bytes();
   for (const Step* step : group.steps) {
     const double most = most_touched(*step);
-    for (const auto& [value, access, _] : step->pieces.empty() ? step->reads : step->pieces) {
+    for (const auto& [value, access, repeated, is_viewed] : step->pieces.empty() ? step->reads : step->pieces) {
       if (is_made[value] || value->is_immediate) continue;
       const double used = std::min(workspace.move(value, access)->used_bytes, most * value->dtype->bytes);
       double& footprint = workspace.footprint(value);

@@ -85,7 +85,7 @@ class ProgramReader {
   Read through_views(const Read& place, Access access, bool is_view) {
     if (place.access != place.value->own) access = program_.axes.compose(access, place.access);
     const bool overlaps = is_view && access.distinct() > std::max<Int>(place.value->size, 1);
-    return {place.value, access, place.repeated || access.axes->is_broadcast || overlaps};
+    return {place.value, access, place.repeated || access.axes->is_broadcast || overlaps, place.is_viewed || is_view};
   }
 
   void read_tensor() {

@@ -24,6 +24,14 @@ void set_columns(Row row, const std::vector<int>& indices, const std::array<doub
   for (std::size_t at = 1; at < SIZE; ++at) row[indices[at - 1]] = entries[at];
 }
 
+// A processor works on several iterations at once, but only as far as it can look ahead. In a longer body it waits for
+// each op of the longest chain. Both are measured in additions.
+inline void count_chain(Row row, double iterations, double chain, double body, bool is_scalar) {
+  constexpr double LOOKAHEAD = 150;
+  row[is_scalar ? COLUMN("chain.scalar") : COLUMN("chain.vector")] +=
+      iterations * chain * std::min(body / LOOKAHEAD, 1.0);
+}
+
 inline void count_contents(Row row, const Group& group, Workspace& workspace) {
   for (const Value* value : workspace.in_memory) {
     AT("arguments") += 1;

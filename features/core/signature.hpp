@@ -15,7 +15,7 @@ inline Hash signature_of(const Node& node) {
   };
   const auto add_read = [&](const Read& read) {
     add_value(read.value);
-    hash = hash_of(hash, read.access.hash(), read.repeated);
+    hash = hash_of(hash, read.access.hash(), read.repeated + 2 * read.is_viewed);
   };
   std::for_each(node.takes.begin(), node.takes.end(), add_value);
   std::for_each(node.offers.begin(), node.offers.end(), add_value);

@@ -27,8 +27,9 @@ struct Value {
 
 struct Read {
   const Value* value;
-  Access access;          // from the step's iterations to the value's elements
-  bool repeated = false;  // a broadcast or an overlapping view visits some elements again
+  Access access;           // from the step's iterations to the value's elements
+  bool repeated = false;   // a broadcast or an overlapping view visits some elements again
+  bool is_viewed = false;  // a view lies between, though it may only reshape
 
   bool operator==(const Read& other) const {
     return value == other.value && access == other.access && repeated == other.repeated;

@@ -35,7 +35,7 @@ def read_dataset(folder: str | os.PathLike[str]) -> Dataset:
     merges = _frame(list(map(_merge_row, read.merges())), stored.MERGE_COLUMNS)
     regions = _frame(list(map(_region_row, read.regions())), REGION_COLUMNS)
     refusals = pd.DataFrame(read.refusal_records(), dtype=object)
-    pairs = _frame(list(map(_pair_row, read.pairs())), (*PAIR_COLUMNS, "batch"))
+    pairs = _frame(list(map(_pair_row, read.pairs())), (*PAIR_COLUMNS, "noise", "batch"))
     for note in read.notes():
         logging.getLogger("fusecost").warning(note)
     return Dataset(dict(read.target.description), timings, merges, regions, refusals, pairs)
@@ -61,8 +61,12 @@ def _merge_row(merge: stored.TimedMerge) -> tuple[Any, ...]:
 
 
 def _pair_row(pair: stored.TimedPair) -> tuple[Any, ...]:
-    before, after = pair.before, pair.after
-    return pair.program, pair.edits, pair.runs, before.graph, after.graph, before.time_us, after.time_us, before.batch
+    before, after, stored_as = pair.before, pair.after, pair.to_json()
+    sides = [
+        stored_as[name] if its.graph is pair.program else its.graph
+        for name, its in (("before", before), ("after", after))
+    ]
+    return pair.program, pair.edits, pair.runs, *sides, before.time_us, after.time_us, pair.noise, before.batch
 
 
 def _region_row(region: stored.Region) -> tuple[Any, ...]:

@@ -58,7 +58,11 @@ def _files(dataset: Dataset) -> dict[str, bytes]:
     if not timings and not pairs:
         raise InputError("a data set needs timings, and these have no rows")
     # The sides of a pair count as timings when it is read, so the table must not repeat them.
-    sides = {(pair[side], pair[f"{side}_us"], pair["batch"]) for pair in pairs for side in ("before", "after")}
+    sides = {
+        (pair[side if isinstance(pair[side], str) else "program"], pair[f"{side}_us"], pair["batch"])
+        for pair in pairs
+        for side in ("before", "after")
+    }
     timings = [row for row in timings if (row[0], *row[2:]) not in sides]
     files = {
         TARGET: _json_lines([target.description], "the target"),
@@ -96,9 +100,12 @@ class _Rows:
         return [self._graph_name(record), _spaced(record, "left"), _spaced(record, "right"), *times]
 
     def pair(self, record: Record) -> dict[str, Any]:
-        names = {column: self._graph_name(record, column) for column in ("program", "before", "after")}
+        names = {
+            column: record[column] if isinstance(record[column], dict) else self._graph_name(record, column)
+            for column in ("program", "before", "after")
+        }
         times = {column: time_in(record, column) for column in ("before_us", "after_us")}
-        change = {"edits": record["edits"], "runs": record["runs"]}
+        change = {"edits": record["edits"], "runs": record["runs"], "noise": record.get("noise", 0)}
         return {"version": PAIR_VERSION, **names, **change, **times, "batch": text_in(record, "batch")}
 
     def region(self, record: Record) -> dict[str, Any]:

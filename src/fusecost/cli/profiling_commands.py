@@ -1,10 +1,10 @@
 """The command that measures a machine."""
 
+import random
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from functools import partial
 from math import inf
 from pathlib import Path
 
@@ -66,13 +66,14 @@ def profile(args: Namespace) -> int:
 
 
 def _survey(args: Namespace) -> int:
-    if args.runner is not None or not args.graphs:
-        raise InputError("--changes needs whole programs, and a compiler whose own fusion is known; see --compiler")
+    if args.runner is not None:
+        raise InputError("--changes needs a compiler whose own fusion is known, so it cannot go with --runner")
     compiler = _compiler(args)
     model = load_model(args.model or default_model(compiler.device_kind))
     if model.target.compiler.name != compiler.name:
         raise InputError(f"{model.info.name} is for {model.target.compiler.name} code, and {compiler.name} is timed")
-    graphs = [partial(_graph, path, args) for path in args.graphs]
+    paths = random.sample(args.graphs, len(args.graphs))  # so that a short run is of all the families
+    graphs = (_graph(path, args) for path in paths) if paths else built_in_suite(default_model(compiler.device_kind))
     extent = Extent(args.budget * 60, args.changes, args.labels or inf)
     with _runners(args, Command.built_in(compiler, args.threads, args.timeout), compiler.timer_needs) as runners:
         count = survey_programs(graphs, model, runners, args.output, extent)

@@ -24,6 +24,7 @@ from fusecost.support.errors import InputError, show
 from fusecost.support.files import is_stream, write_whole
 from fusecost.support.json_text import json_text
 from fusecost.support.plugins import require_extra
+from fusecost.support.prose import counted
 from fusecost.training import evaluation, fitting
 from fusecost.training.libsvm import check_sidecar_is_free, sidecar, write_rows
 from fusecost.training.profiles import Profiled
@@ -38,6 +39,12 @@ _FORMATS = {
     "over_optimum": ("over optimum", ".3f"),
     "slower": ("slower", ".1%"),
     "coverage": ("coverage", ".1%"),
+    "captured": ("of the gain", ".0%"),
+    "speedup": ("speedup", ".2f"),
+    "worst": ("worst", ".2f"),
+    "changes": ("changes", "d"),
+    "changes_losing": ("lose 10%", ".1%"),
+    "unrecorded": ("not recorded", "d"),
 }
 _COUNTS = "\non {timings} timings, {merges} merges and {regions} regions"
 
@@ -141,8 +148,16 @@ def evaluate(args: Namespace) -> int:
     else:
         _print_measures({f"model {name}": report for name, report in by_name.items()} | _baselines(by_name))
         print(_COUNTS.format(**reports[0]["counts"]))
+        _print_replays({name: report["replay"] for name, report in by_name.items() if report["replay"]})
     warn(_warnings(by_name))
     return 0
+
+
+def _print_replays(replays: Mapping[str, Mapping[str, Any]]) -> None:
+    for name, replay in replays.items():
+        print(f"\nthe search, replayed on {counted(replay['programs'], 'program')}, when it decides by")
+        labels = {"model": f"model {name}", "analytical": "its analytical estimate", "timings": "the timings"}
+        _print_measures({label: replay["searches"][key] for key, label in labels.items()})
 
 
 def _baselines(reports: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """Surveys programs one after another, into a data set of pairs. A later run goes on where this one ends."""
 
-import random
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Lock
 from time import monotonic
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from fusecost.model.cost_model import CostModel
 from fusecost.search.options import Options
 from fusecost.search.task import Task
 from fusecost.training.dataset import read_dataset
-from fusecost.training.replay import Recorded, recorded_programs
+from fusecost.training.recorded import Recorded, recorded_programs
 
 
 class Extent(NamedTuple):
@@ -28,27 +28,32 @@ class Extent(NamedTuple):
 
 
 def survey_programs(
-    graphs: Sequence[Callable[[], Graph]], model: CostModel, runners: Sequence[AnyRunner], folder: Path, extent: Extent
+    graphs: Iterable[Graph], model: CostModel, runners: Sequence[AnyRunner], folder: Path, extent: Extent
 ) -> int:
-    """Returns how many changes it has timed. The graphs are loaded in a random order, each when its turn comes."""
-    with sole_writer(folder), ThreadPoolExecutor(len(runners)) as pool, tqdm(unit=" changes") as bar:
-        end, target = monotonic() + extent.seconds, runners[0].describe().target
-        recording, compiler = Recording(folder, target), model.target.compiler
-        model = model.on(target["device_spec"]) if model.follows_rates else model
+    """Returns how many changes it has timed. Each runner takes the next graph when it is free."""
+    with sole_writer(folder), tqdm(unit=" changes", disable=None) as bar:
+        end, target, waiting, taking = monotonic() + extent.seconds, runners[0].describe().target, iter(graphs), Lock()
+        recording, counts = Recording(folder, target), list[int]()
+        model = model.on(target["device_spec"]) if model.follows_rates and "device_spec" in target else model
         earlier = recorded_programs(read_dataset(folder).pairs() if recording.stored else [])
-        known, waiting = {each.graph.name: each.pairs for each in earlier}, random.Random(0).sample(graphs, len(graphs))
+        known = {each.graph.name: each.pairs for each in earlier}
+
+        def next_graph() -> Graph | None:
+            with taking:
+                return next(waiting, None) if monotonic() < end and sum(counts) < extent.labels else None
 
         def work(runner: AnyRunner) -> None:
-            while waiting and monotonic() < end and bar.n < extent.labels:
-                graph = compiler.as_timed_on(waiting.pop()(), target)
+            for given in iter(next_graph, None):
+                graph = model.target.compiler.as_timed_on(given, target)
                 trials = Trials(graph, runner, Path(graph.name).stem, recording.add_pairs)
-                pairs = known.get(trials.program.name, [])
-                timed = Recorded.of(graph, pairs).first
-                task, most_bytes = Task(graph, model, Options()), compiler.timer_needs.max_bytes
-                bar.update(survey(task, model, trials, extent.most, most_bytes, timed))
+                timed = Recorded(graph, known.get(trials.program.name, [])).first
+                counts.append(count := survey(Task(graph, model, Options()), model, trials, extent.most, timed))
+                bar.update(count)
 
+        pool = ThreadPoolExecutor(len(runners))
         try:
             list(pool.map(work, runners))
-        finally:
-            waiting.clear()
-        return int(bar.n)
+        finally:  # after an interrupt, closing the runners ends what is under way
+            end = 0
+            pool.shutdown(wait=False)
+        return sum(counts)

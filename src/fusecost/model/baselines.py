@@ -31,11 +31,12 @@ class FuseNothing:
 
 @dataclass(frozen=True)
 class AnalyticalOnly:
-    """A model's analytical estimate without its trees."""
+    """A model's analytical estimate without its trees. It is backed where the model's own is."""
 
     info: ModelInfo
     model: CostModel
 
     def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
         rows = self.model.target.featurize(graph, groups)
-        return [unmeasured(time) for time in self.model.predictor.roofline.break_down(rows).total.tolist()]
+        times = self.model.predictor.roofline.break_down(rows).total.tolist()
+        return [unmeasured(time)._replace(basis=its.basis) for time, its in zip(times, self.model.estimate_rows(rows))]

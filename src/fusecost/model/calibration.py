@@ -5,6 +5,9 @@ from functools import cached_property
 from math import copysign, exp, log, tanh
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 _GUESSED_WIDENING = (-0.4, 0.5)  # about what the shipped models measure
 
 
@@ -17,6 +20,9 @@ class GainCurve(NamedTuple):
     def p_gain(self, apart_us: float, fused_us: float) -> float:
         ratio = log(apart_us / fused_us)
         return 0.5 + 0.5 * tanh(copysign(self.slope * abs(ratio) ** self.power, ratio) / 2)
+
+    def log_odds(self, log_speedups: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.copysign(self.slope * abs(log_speedups) ** self.power, log_speedups)
 
 
 @dataclass(frozen=True)

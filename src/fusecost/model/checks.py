@@ -50,6 +50,7 @@ _INTERVAL = _Kind(
 _CALL = _number(_LEAST_CALL_US, _MOST_PRICE_US)  # every row has a call, and some have nothing else
 _PRICES = _object({"calls": _CALL, "kernels": _PRICE, "bytes.read": _PRICE, "bytes.written": _PRICE}, others=_PRICE)
 _SCALING = _object({"terms": _list_of(_TEXT), "weights": _object(others=_number(1e-12, 1e12)), "shared": _FLAG})
+_SLOPE, _POWER = _number(1e-4, 1e9), _number(1e-4, 100)
 _MODEL = _object(
     required={
         "name": _Kind("a string that is not empty", lambda x: type(x) is str and x != ""),
@@ -66,13 +67,16 @@ _MODEL = _object(
                 "log_times": _list_of(_number(-_MOST_LOG, _MOST_LOG)),
                 "lower": _list_of(_BELOW),
                 "upper": _list_of(_ABOVE),
-                "gain_slope": _number(1e-4, 1e9),
-                "gain_power": _number(1e-4, 100),
+                "gain_slope": _SLOPE,
+                "gain_power": _POWER,
             },
             optional={"library": _or_null(_INTERVAL), "widening": _or_null(_INTERVAL)},
         ),
     },
-    optional={"reach": _or_null(_object(others=_number(0, 1e300)))},
+    optional={
+        "reach": _or_null(_object(others=_number(0, 1e300))),
+        "odds": _object({"slope": _SLOPE, "power": _POWER, "lightgbm": _TEXT}),
+    },
 )
 
 

@@ -21,6 +21,7 @@ from fusecost.model.backing import Backing, Gap, time_by_float32
 from fusecost.model.calibration import Calibration
 from fusecost.model.devices import Distance, distance
 from fusecost.model.kinds import TELLING_COLUMNS
+from fusecost.model.odds import Odds, Sides
 from fusecost.model.scorer import Estimate, ModelInfo
 from fusecost.model.targets.device import Device
 from fusecost.model.targets.target import Target
@@ -51,6 +52,9 @@ class Predictor:
         analytical, _, learned = self.evaluate(rows).T
         return analytical, learned
 
+    def sides(self, rows: Rows) -> Sides:
+        return Sides(self.roofline.tree_inputs(rows), *self.predict(rows))
+
     def evaluate(self, rows: Rows) -> Vector:
         """For each row: the analytical time, the trees' correction to that in logs, and the learned time."""
         times = np.empty((len(rows), 3))
@@ -75,6 +79,7 @@ class CostModel(HoldsHandles):
     data: dict[str, Any]  # what it was trained on, as docs/formats.md lists it
     scores: dict[str, float | None]  # on held-out families
     timed_range: TimedRange
+    odds: Odds | None = None  # if it was trained on enough pairs
 
     def __post_init__(self) -> None:
         curve, warning = self.calibration.gain_curve, self._distance.warning
@@ -95,7 +100,7 @@ class CostModel(HoldsHandles):
         if (model := self._on_devices.get(device)) is None:
             if len(self._on_devices) >= _MOST_DEVICES:
                 self._on_devices.clear()
-            data = self.data | {"devices": [each.to_json() for each in self._timed_devices]}
+            data = self.data | {"devices": [each.to_json() for each in self.timed_devices]}
             target = self.target.stating(device_spec=device.to_json())
             model = self._on_devices[device] = replace(self, target=target, data=data)
         return model
@@ -110,13 +115,13 @@ class CostModel(HoldsHandles):
         return {}
 
     @cached_property
-    def _timed_devices(self) -> list[Device]:
+    def timed_devices(self) -> list[Device]:
         stated = self.data.get("devices", ())
         return [self.target.compiler.device.with_stated(each) for each in stated] or [self.target.device]
 
     @cached_property
     def _distance(self) -> Distance:
-        return distance(self.target.device, self._timed_devices)
+        return distance(self.target.device, self.timed_devices)
 
     @cached_property
     def backing(self) -> Backing:
@@ -146,6 +151,13 @@ class CostModel(HoldsHandles):
             for index, estimate in zip(larger, self._extend(graph, [groups[index] for index in larger], rows[larger])):
                 estimates[index] = estimate
         return estimates
+
+    def p_gains(self, graph: Graph, changes: Sequence[tuple[Group, Group]]) -> list[float] | None:
+        """Each change is its kernels as one group, before it and after it. None if the model has no odds of those."""
+        if not (self.odds and changes):
+            return None
+        before, after = (self.predictor.sides(self.target.featurize(graph, side)) for side in zip(*changes))
+        return list(map(float, self.odds.p_gains(before, after)))
 
     def _extend(self, graph: Graph, groups: list[Group], rows: Rows) -> list[Estimate]:
         """For groups larger than any timed: their nodes' times alone, scaled as the analytical estimate says."""

@@ -37,9 +37,17 @@ def distance(device: Device, timed: Iterable[Device]) -> Distance:
     return min(_between(device, each) for each in comparable)
 
 
+def are_threads_far(threads: int, timed: Iterable[Device]) -> bool:
+    return min(_in_threads(threads, each) for each in timed).in_logs > _FAR
+
+
+def _in_threads(threads: int, timed: Device) -> Distance:
+    return Distance(_THREADS_WEIGHT * abs(log(threads / timed.threads)), "its threads")
+
+
 def _between(device: Device, timed: Device) -> Distance:
     ways = [
-        Distance(_THREADS_WEIGHT * abs(log(device.threads / timed.threads)), "its threads"),
+        _in_threads(device.threads, timed),
         Distance(abs(log(device.vector_bytes / timed.vector_bytes)), "its vectors"),
     ]
     # What a barrier takes varies severalfold on one machine, with the cores that the threads are given.

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fusecost.model.cost_model import CostModel
+from fusecost.model.devices import are_threads_far
 from fusecost.model.targets.device import Device
 from fusecost.model.targets.local import local_device
 from fusecost.model.targets.probe import widest_vectors
@@ -33,6 +34,8 @@ def for_this_cpu(model: CostModel | None, threads: int | None = None, vector_byt
 
 def is_far(model: CostModel, threads: int) -> bool:
     """Whether this CPU is far from any that the model has timings of. It is as `for_this_cpu` has given it."""
+    if model.target.compiler.gains_carry_over:
+        return are_threads_far(threads, model.timed_devices)
     if not model.follows_rates:
         vector_bytes = min(widest_vectors(), model.target.device.vector_bytes)  # wider ones can run its code
         model = model.on({"cores": threads, "threads": threads, "vector_bytes": vector_bytes})

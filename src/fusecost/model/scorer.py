@@ -59,6 +59,11 @@ class Scorer(Protocol):
 AnyScorer = TypeVar("AnyScorer", bound=Scorer)
 
 
+def learned_p_gains(scorer: Scorer, graph: Graph, changes: Sequence[tuple[Group, Group]]) -> list[float] | None:
+    """A scorer that may know more of a change than its two times has a method `p_gains`."""
+    return scorer.p_gains(graph, changes) if hasattr(scorer, "p_gains") else None
+
+
 def on_device(scorer: AnyScorer, device: Mapping[str, Any] | None) -> AnyScorer:
     """A scorer that can predict for other devices has a method `on`."""
     if device is None:

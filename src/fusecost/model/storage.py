@@ -14,12 +14,12 @@ from fusecost.model.analytical import Roofline
 from fusecost.model.calibration import Calibration
 from fusecost.model.checks import check_content
 from fusecost.model.cost_model import CostModel, Predictor
+from fusecost.model.odds import Odds
 from fusecost.model.scorer import ModelInfo
 from fusecost.model.shipped import DEFAULT_MODEL, SHIPPED, SUFFIX, shipped_names
 from fusecost.model.targets.migration import as_stored, stored_target
 from fusecost.model.targets.scalings import Scaling
 from fusecost.model.timed_range import TimedRange
-from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.model.trees import Forest
 from fusecost.support.errors import InputError, show
 from fusecost.support.files import write_whole
@@ -68,7 +68,8 @@ def _content(model: CostModel) -> dict[str, Any]:
     # What a model lacks is left out, so that one from before it existed keeps its digest.
     calibration = {name: value for name, value in asdict(model.calibration).items() if value is not None}
     scalings = {"paces": [scaling.to_json() for scaling in roofline.scalings]} if roofline.scalings else {}
-    return ({"reach": limits} if limits else {}) | {
+    optional = {"reach": limits, "odds": model.odds and model.odds.to_json()}
+    return {name: value for name, value in optional.items() if value} | {
         "format": FORMAT,
         "version": VERSION if scalings else _WITHOUT_SCALINGS,
         "name": model.info.name,
@@ -117,7 +118,10 @@ def _model_of(content: dict[str, Any], digest: str, schema_version: int) -> Cost
     analytical, limits = content["analytical"], content.get("reach") or {}
     scalings = list(map(Scaling.from_json, analytical.get("paces", ())))
     roofline = Roofline(analytical["prices"], analytical["overlap"], scalings)
-    missing = {*forest.feature_names} - {*INPUT_NAMES}
+    odds = Odds.from_json(content["odds"]) if "odds" in content else None
+    missing = {
+        name for each in (forest, odds and odds.forest) if each for name in {*each.feature_names} - {*each.inputs}
+    }
     missing |= roofline.prices.keys() - {*schema.TERMS}
     missing |= {term for scaling in scalings for term in scaling.terms} - {*schema.TERMS}
     missing |= {rate for scaling in scalings for rate in scaling.weights} - {*schema.RATES}
@@ -127,4 +131,4 @@ def _model_of(content: dict[str, Any], digest: str, schema_version: int) -> Cost
     stated = content["calibration"]
     calibration = Calibration(**{each.name: stated[each.name] for each in fields(Calibration) if each.name in stated})
     info, predictor = ModelInfo(content["name"], digest, target.rules), Predictor(roofline, forest)
-    return CostModel(info, target, predictor, calibration, content["data"], content["scores"], TimedRange(limits))
+    return CostModel(info, target, predictor, calibration, content["data"], content["scores"], TimedRange(limits), odds)

@@ -1,8 +1,10 @@
 """Reads LightGBM's trees for core/trees.hpp, which gives its results faster, and without its slow import."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.support.errors import InputError, show
@@ -18,13 +20,16 @@ _PLAIN_OBJECTIVES = ("custom", "regression", "regression_l1", "huber", "fair", "
 
 
 class Forest(HoldsHandles):
-    def __init__(self, lightgbm_text: str) -> None:
-        self.text = lightgbm_text
+    def __init__(
+        self, lightgbm_text: str, inputs: Sequence[str] = INPUT_NAMES, objectives: Sequence[str] = _PLAIN_OBJECTIVES
+    ) -> None:
+        """`inputs` names the columns that it will be given, of which its trees may know only some."""
+        self.text, self.inputs = lightgbm_text, inputs
         trees, end, _ = lightgbm_text.partition("\nend of trees")
         header, *blocks = map(_fields, trees.split("\nTree="))
         if not end or "feature_names" not in header:
             raise InputError("its trees are not LightGBM's text, or are cut short")
-        _check_plain_sum(header, blocks)
+        _check_plain_sum(header, blocks, objectives)
         self.feature_names = header["feature_names"].split()
         self._leaves = np.zeros((len(blocks), MAX_LEAVES))
         splits = [split for index, block in enumerate(blocks) for split in self._read_tree(index, block)]
@@ -39,10 +44,15 @@ class Forest(HoldsHandles):
     @cached_property
     def handle(self) -> Handle:
         features, thresholds, trees, alive = self._splits.T
-        place = {name: index for index, name in enumerate(INPUT_NAMES)}
+        place = {name: index for index, name in enumerate(self.inputs)}
         inputs = np.array([place[name] for name in self.feature_names], np.int64)[features.astype(np.intp)]
         by_split = inputs, thresholds.copy(), trees.astype(np.int64), alive.astype(np.int64)
-        return Handle(CORE.new_forest, len(INPUT_NAMES), *by_split, self._leaves)
+        return Handle(CORE.new_forest, len(self.inputs), *by_split, self._leaves)
+
+    def sums(self, inputs: NDArray[np.float32]) -> NDArray[np.float64]:
+        sums = np.empty(len(inputs))
+        CORE.add_leaves(self.handle, np.ascontiguousarray(inputs), sums)
+        return sums
 
     def _read_tree(self, tree: int, fields: dict[str, str]) -> list[tuple[int, float, int, int]]:
         """Stores its leaves in order, and returns its splits as (feature, threshold, tree, leaves not ruled out)."""
@@ -74,13 +84,13 @@ class Forest(HoldsHandles):
         return splits
 
 
-def _check_plain_sum(header: dict[str, str], trees: list[dict[str, str]]) -> None:
+def _check_plain_sum(header: dict[str, str], trees: list[dict[str, str]], objectives: Sequence[str]) -> None:
     """We add up one constant leaf of each tree."""
     if header.get("version") not in ("v2", "v3", "v4"):
         raise InputError(f"its trees have LightGBM's format {show(header.get('version'))}; this release reads up to v4")
     if (header.get("num_class"), header.get("num_tree_per_iteration", "1")) != ("1", "1"):
         raise InputError("its trees are for several classes, and a time needs one output")
-    if (objective := header.get("objective", "custom").strip()) not in _PLAIN_OBJECTIVES:
+    if (objective := header.get("objective", "custom").strip()) not in objectives:
         raise InputError(f"its trees have the objective {show(objective)}, and we read only plain regression")
     if "average_output" in header:
         raise InputError("its trees are a random forest, to be averaged, and we add trees up")

@@ -57,7 +57,7 @@ class Budget:
 class Task:
     def __init__(self, graph: Graph, scorer: Scorer, options: Options) -> None:
         self.graph, self.flow, self.options, self.budget = graph, dataflow_of(graph), options, Budget(options)
-        self.model = scorer.info
+        self.scorer, self.model = scorer, scorer.info
         self.legality = Legality(graph, options, scorer.info)
         self.max_nodes = options.max_nodes or DEFAULT_MAX_NODES
         widths = [len(node.inputs) + len(node.outputs) for node in self.flow.nodes]

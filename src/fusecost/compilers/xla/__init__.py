@@ -12,6 +12,7 @@ from fusecost.graph.dataflow import Group
 from fusecost.graph.types import IN_WHOLE, Graph, Node
 from fusecost.model.targets.compiler import Compiler, Hardware
 from fusecost.model.targets.rules import LinkedLoops, RuleSet
+from fusecost.model.targets.scalings import cpu_scalings
 from fusecost.model.targets.timing import Timer, TimerNeeds
 
 
@@ -21,7 +22,9 @@ class Xla(Compiler):
     default_model = "xla-cpu"
     is_one_kernel = False
     change_kinds = KINDS
+    scalings = cpu_scalings()
     rows_tell_settings_apart = True
+    gains_carry_over = True  # as its timings of three processors show
     # Freed memory stays mapped. What page faults cost depends on a whole module, so `scratch` prices them apart.
     timer_needs = TimerNeeds(
         extra="jax",

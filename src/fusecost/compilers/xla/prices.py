@@ -15,6 +15,7 @@ _GUESSES = {
     **dict.fromkeys(("load.", "store.", "masks."), 5e-5),
     **dict.fromkeys(("load.strided", "load.gathered", "load.indexed", "load.irregular", "store.strided"), 5e-4),
     **dict.fromkeys(("load.far", "load.aliased", "load.broadcast"), 5e-4),
+    "chain.": 2e-5,
     "fold.": 5e-4,
     "fold.inner": 1e-4,
     "fold.scalar": 1e-4,

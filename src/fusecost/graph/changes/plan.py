@@ -140,14 +140,16 @@ class OwnPlan(Kernels):
             self._edits.clear()
 
     def sides(self, change: Change) -> tuple[Group, Group]:
-        """For timing a change of marks: its kernels as one group, under the marks before it and after it."""
+        """A change of marks as it is timed: its kernels as one group, under the marks before it and after it."""
         flow, places = self.flow, change.places.union(*(e.kind.context(self, change.places) for e in change.edits))
         kernels = [self.at[place] for place in places]
         nodes = {number for kernel in kernels for number in kernel.nodes}
         written = {tensor for kernel in kernels for tensor in flow.stores(kernel)}
         writes = frozenset([name for name in written if name in flow.results or not self.loaders[name] <= places])
         joined = Group(tuple(sorted(nodes)), writes)
-        return flow.marked(joined, self.marks), flow.marked(joined, self.marks_after(change.edits))
+        # An edit may bring further marks with it. But the kernels that are guessed for a hint have every store marked.
+        after = self.marks_after(change.edits) if self._fuse else {t: m for each in change.after for t, m in each.marks}
+        return flow.marked(joined, self.marks), flow.marked(joined, after)
 
     def _may_close_cycle(self, change: Change) -> bool:
         """With a control edge even a split may. After a hint, the compiler finds an order anew."""

@@ -174,7 +174,7 @@ class Measured:
         batch: list[Proposal] = []
         for proposal in ranked[: 2 * MAX_BATCH]:
             room = seconds if batch else left if self._batches else max(2 * self._effort.seconds, 1)
-            if len(batch) < self._most and self._seconds_of([*batch, proposal]) <= room and self.fits(proposal):
+            if len(batch) < self._most and self.seconds_of([*batch, proposal]) <= room and self.fits(proposal):
                 batch.append(proposal)
         return batch
 
@@ -183,7 +183,7 @@ class Measured:
         used = [tensors[name] for group in proposal.after for name in (*flow.loads(group), *flow.stores(group))]
         return fsum(each.numel * ITEM_BYTES[each.dtype] for each in used) <= self._effort.most_bytes
 
-    def _seconds_of(self, batch: Sequence[Proposal]) -> float:
+    def seconds_of(self, batch: Sequence[Proposal]) -> float:
         running = CALLS * fsum(self.once_us(each.before) for each in batch) / 1e6
         return self._effort.batch_seconds + _work(batch) * self._node_seconds + running
 

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from math import log
+from math import ceil, log
 
 from fusecost.graph.changes.kinds import Edit
 from fusecost.graph.changes.plan import Change, OwnPlan
@@ -16,25 +16,28 @@ from fusecost.search.climbing.timed import Structures, Timed, timed_either_way
 from fusecost.search.task import Task
 
 LEAST_SHARE = 0.03  # of the program's time, for a kernel to be looked into
-MOST_US = 12_000  # as predicted, of either side
-THOROUGH = 24  # from so many changes a round, each two near misses are tried together, and the winners again
+LEAST_US, MOST_US = 8, 12_000  # as predicted, of either side
+THOROUGH = 16  # from so many changes a round, each two near misses are tried together, and the winners again
+USUAL_NODES = 40  # a survey that is not thorough takes fewer changes to larger kernels, which build slowly
 RANDOM_SHARE = 0.35  # of a round; the rest is where a gain is likely, or the model's sides differ most
 REPEATED_SHARE = 0.05
-_BATCH_SECONDS = 300
+PATIENCE, LEAST_PATIENCE_SECONDS = 3, 4.0  # times what a batch should take. A few programs build for minutes
+_SEARCH_SECONDS = 300
 
 
-def survey(
-    task: Task, model: CostModel, trials: Trials, most: int, most_bytes: float, known: Mapping[Structures, Timed]
-) -> int:
+def survey(task: Task, model: CostModel, trials: Trials, most: int, known: Mapping[Structures, Timed]) -> int:
     """Returns how many changes it has timed. Where some are `known`, it adds only those that the model would make."""
-    effort, plan = Effort(_BATCH_SECONDS, LEAST_SHARE, most_bytes), starting_plan(task)
+    needs, plan = model.target.compiler.timer_needs, starting_plan(task)
+    effort = Effort(_SEARCH_SECONDS, LEAST_SHARE, needs.max_bytes, needs.batch_seconds, needs.node_seconds)
+    is_thorough, largest = most >= THOROUGH, max([len(kernel.nodes) for kernel in plan.at.values()], default=1)
+    most = most if is_thorough else ceil(most * min(USUAL_NODES / largest, 1) ** 0.5)
     cost = Surveyed(plan, model, trials, effort, 0 if known else most)
     cost.timed.update(known)
     for confidence in (task.options.confidence, EVEN_ODDS):
         cost.wanted += _made_by(task, Measured(starting_plan(task), model, trials, effort), confidence)
     cost.wanted += [] if known else cost.proposals(list(_random_bundles(plan, cost, most)))
-    made = Climber(plan, cost).run(tries_pairs=most >= THOROUGH)
-    if most >= THOROUGH:
+    made = Climber(plan, cost).run(tries_pairs=is_thorough)
+    if is_thorough:
         cost.repeat(made)
     return len(cost.timed) - len(known)
 
@@ -79,7 +82,7 @@ class Surveyed(Measured):
         chosen = [*filter(self._is_affordable, wanted), *self.ranked(list(filter(self._is_affordable, open_ones)))]
         batch, self.wanted = {each.structures: each for each in chosen}, []
         if batch:
-            self.time(list(batch.values()), _BATCH_SECONDS)
+            self._time_all(list(batch.values()))
             self._chosen |= batch
             self._quota //= 2
         return [self.recall(change) or FAILED for change in changes]
@@ -94,11 +97,18 @@ class Surveyed(Measured):
         won = [self._chosen.get(each.structures) for each in self.proposals(made)]
         others = [each for each in self._chosen.values() if self.random.random() < REPEATED_SHARE]
         if again := list(dict.fromkeys(filter(None, won + others))):
-            self.time(again, _BATCH_SECONDS)
+            self._time_all(again)
+
+    def _time_all(self, batch: list[Proposal]) -> None:
+        if self.is_finished:  # or else an earlier batch ran out of time
+            takes_turns = self._model.target.compiler.timer_needs.gpus  # with other workers, which may take any time
+            least = _SEARCH_SECONDS if takes_turns else LEAST_PATIENCE_SECONDS
+            self.time(batch, least + PATIENCE * self.seconds_of(batch))
 
     def _interest(self, proposal: Proposal) -> float:
         gain = log(self.once_us(proposal.before) / self.once_us(proposal.after))
         return (0.03 + (min(gain, 1) if gain > 0 else min(-gain, 0.3) / 6)) ** 2
 
     def _is_affordable(self, proposal: Proposal) -> bool:
-        return self.fits(proposal) and max(map(self.once_us, (proposal.before, proposal.after))) <= MOST_US
+        times = list(map(self.once_us, (proposal.before, proposal.after)))
+        return self.fits(proposal) and LEAST_US <= max(times) <= MOST_US

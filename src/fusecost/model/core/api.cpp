@@ -81,6 +81,16 @@ EXPORTED(tree_inputs, Handle roofline, Floats rows, FloatsOut inputs) {
   });
 }
 
+// For each row of the forest's own inputs, the sum of its trees.
+EXPORTED(add_leaves, Handle forest, Floats inputs, DoublesOut sums) {
+  const Forest& its = as<Forest>(forest);
+  const Int count = inputs.rows(its.input_width);
+  ForestBatch batch(its);
+  for (Int index = 0; index < count; ++index) batch.add(inputs.row(index, its.input_width));
+  batch.predict();
+  for (Int index = 0; index < count; ++index) sums[index] = batch.sums[index];
+}
+
 // For each row: the analytical time, the trees' correction in logs, and the learned time.
 EXPORTED(predict, Handle roofline, Handle forest, Floats rows, DoublesOut times) {
   predict(as<Roofline>(roofline), as<Forest>(forest), rows, [&](Int index, double analytical, double correction) {

@@ -24,7 +24,7 @@ class Scaling(NamedTuple):
 _FUNCTIONS = ("exp", "log", "trig", "tanh", "erf", "special")
 _OUTER_CACHE_TIERS = ("2M", "8M")
 _ONE_BY_ONE = ("scalar", "uniform", "strided", "gathered", "indexed", "irregular", "far", "aliased", "scan")
-_PER_ROW = ("rows", "tail", "runs", "partial", "iterations.outer")
+_PER_ROW = ("rows", "tail", "runs", "partial", "stalled", "iterations.outer")
 
 
 def cpu_scalings() -> tuple[Scaling, ...]:
@@ -52,6 +52,8 @@ def _kind_of(term: str) -> str:
         return "vector_function" if words[2] == "vector" else "scalar_function"
     if words[0] == "work" and words[1] == "divide":  # a divider's speed goes its own way from chip to chip
         return "vector in divisions" if words[2] == "vector" else "scalar in divisions"
+    if term == "chain.vector":
+        return "vector"
     if term in schema.LATENCY_TERMS or any(word in term for word in _ONE_BY_ONE):
         return "scalar"
     if any(word in term for word in _PER_ROW):

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from itertools import islice, takewhile
 from math import fsum, inf
+from typing import NamedTuple
 
 from fusecost.graph.changes.kinds import Edit, MarkKind
 from fusecost.graph.changes.plan import Change, OwnPlan
-from fusecost.model.scorer import Estimate
+from fusecost.model.scorer import Estimate, learned_p_gains
 from fusecost.search.climbing.climber import FAILED, Verdict
 from fusecost.search.task import Task
 
@@ -47,22 +48,58 @@ class Predicted:
         verdicts: list[Verdict | None] = []
         affordable = takewhile(lambda each: self._task.budget.take(len(each.after)) == len(each.after), changes)
         while batch := list(islice(affordable, _BATCH)):
-            estimates = iter(self._estimate([kernel for each in batch for kernel in each.before + each.after]))
-            for each in batch:
-                before, after = list(islice(estimates, len(each.before))), list(islice(estimates, len(each.after)))
-                verdicts.append(self._verdict(each, before, after) if self._is_allowed(each) else FAILED)
+            verdicts += self._verdicts(batch)
         return verdicts + [None] * (len(changes) - len(verdicts))
 
-    def _verdict(self, change: Change, before: list[Estimate], after: list[Estimate]) -> Verdict:
-        before_us, after_us = fsum([each.time_us for each in before]), fsum([each.time_us for each in after])
-        toll_us = fsum([-self._tolls[edit.kind] if edit.undoes else self._tolls[edit.kind] for edit in change.edits])
-        gain_us = before_us - after_us - toll_us - LEAST_SHARE * (before_us if toll_us >= 0 else -after_us)
-        if gain_us <= 0 or self._confidence is None or self._is_bold:
-            return Verdict(gain_us, wins=gain_us > 0)
-        is_sure = self._task.model.gain_curve.p_gain(before_us, after_us) >= self._confidence
-        return Verdict(gain_us, wins=is_sure and all([estimate.is_backed for estimate in before + after]))
+    def _verdicts(self, changes: list[Change]) -> list[Verdict]:
+        estimates = iter(self._estimate([kernel for each in changes for kernel in each.before + each.after]))
+        priced = [
+            _Priced(each, list(islice(estimates, len(each.before))), list(islice(estimates, len(each.after))))
+            for each in changes
+        ]
+        gains = [self._gain_us(each) if self._is_allowed(each.change) else None for each in priced]
+        winners = [each for each, gain_us in zip(priced, gains) if gain_us is not None and gain_us > 0]
+        if self._confidence is not None and not self._is_bold:
+            winners = [each for each in winners if each.is_backed]
+            winners = [each for each, p_gain in zip(winners, self._p_gains(winners)) if p_gain >= self._confidence]
+        winning = {each.change for each in winners}
+        return [
+            FAILED if gain_us is None else Verdict(gain_us, each in winning) for each, gain_us in zip(changes, gains)
+        ]
+
+    def _gain_us(self, priced: "_Priced") -> float:
+        before_us, after_us = priced.times_us
+        toll_us = fsum(
+            [-self._tolls[edit.kind] if edit.undoes else self._tolls[edit.kind] for edit in priced.change.edits]
+        )
+        return before_us - after_us - toll_us - LEAST_SHARE * (before_us if toll_us >= 0 else -after_us)
+
+    def _p_gains(self, priced: list["_Priced"]) -> list[float]:
+        """A model's odds are learned from changes of marks. For any other, the ratio of the two times must do."""
+        task, marking = self._task, [each.change for each in priced if _is_marking(each.change)]
+        learned = dict(
+            zip(marking, learned_p_gains(task.scorer, task.graph, list(map(self._plan.sides, marking))) or ())
+        )
+        return [learned.get(each.change, task.model.gain_curve.p_gain(*each.times_us)) for each in priced]
 
     def _is_allowed(self, change: Change) -> bool:
         """Under marks the compiler makes its own groups. Any others are held to the rules."""
-        is_marking = all([isinstance(edit.kind, MarkKind) for edit in change.edits])
-        return is_marking or all(map(self._task.allows, change.after))
+        return _is_marking(change) or all(map(self._task.allows, change.after))
+
+
+class _Priced(NamedTuple):
+    change: Change
+    before: list[Estimate]
+    after: list[Estimate]
+
+    @property
+    def times_us(self) -> tuple[float, float]:
+        return fsum([each.time_us for each in self.before]), fsum([each.time_us for each in self.after])
+
+    @property
+    def is_backed(self) -> bool:
+        return all([each.is_backed for each in self.before + self.after])
+
+
+def _is_marking(change: Change) -> bool:
+    return all([isinstance(edit.kind, MarkKind) for edit in change.edits])

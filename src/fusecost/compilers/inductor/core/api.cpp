@@ -9,7 +9,8 @@ namespace {
 
 Codegen codegen_for(Int is_triton, Handle target) {
   const Target& its = as<Target>(target);
-  return {is_triton != 0, its.device, its.schema_version > 1, its.schema_version > 2};
+  return {is_triton != 0, its.device, its.schema_version > 1, its.schema_version > 2,
+          its.schema_version > 3 && !is_triton};
 }
 
 // Calls `job` with one group, and with what it is lowered to.

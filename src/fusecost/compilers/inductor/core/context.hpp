@@ -12,6 +12,7 @@ struct Codegen {
   // A model keeps seeing its loops as they were predicted when it was trained.
   bool is_revised;   // from schema 2 on
   bool is_complete;  // from schema 3 on: random ops and scatters are loops, and every output's stores count
+  bool is_traced;    // from schema 4 on, for C++: ops count as Inductor traces them, and buffers lie where it puts them
 
   double max_inlined_ops() const { return is_triton ? 30 : 50; }
   double max_inlined_reads() const { return is_triton ? 8 : 12; }
@@ -32,11 +33,15 @@ struct State {
   List<Use> uses;
   bool is_stored = false;
   bool is_part_of_another = false;  // it is stored straight into a concatenation's result, or a scatter's
+  const Value* home = nullptr;      // that result,
+  Access place_at_home{};           // and where in it
   bool is_needed_anyway = false;    // a reshape of it must be written, or it is an update in place
   const Body* inlined = nullptr;
   List<Slot*> makers;
   const Loop* made_in = nullptr;
   bool is_loaded = false;
+  const Loop* last_loaded_in = nullptr;
+  bool is_overwritten = false, overwrites = false;  // a buffer may take the place of one that it was the last to need
   const Kernel *read_in = nullptr, *written_in = nullptr;  // the latest to do so
   Touched read{};                                          // by `read_in`
 };

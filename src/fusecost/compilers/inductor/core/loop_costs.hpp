@@ -9,9 +9,10 @@ namespace fusecost::inductor {
 constexpr Int ROLLED_WINDOW = 25;  // the largest that counts as unrolled, though the compiler keeps a loop over it
 
 // A loop's total work, by which loops compare first, and then these `main.*` columns.
-using Outline = std::array<double, 13>;
-inline const Names OUTLINE = {"size",   "inner", "alignment", "rank",   "tiled",  "scalar",
-                              "stride", "cost",  "loads",     "stores", "copies", "item_bytes"};
+using Outline = std::array<double, 17>;
+inline const Names OUTLINE = {"size",      "inner",   "alignment",   "rank",   "tiled",  "scalar",
+                              "stride",    "cost",    "loads",       "stores", "copies", "item_bytes",
+                              "scattered", "masking", "scalar_tail", "chain"};
 
 // In C++ each draw sets up a generator of its own, outside the vector code. A guess, from one timing beside a sine's.
 constexpr double CPP_DRAW_SLOWDOWN = 4;
@@ -56,16 +57,32 @@ inline double count_work(Row row, const Loop& loop, const Walk& path, const Run&
   return cost;
 }
 
+// A chain runs on through the buffers that the loop both makes and reads.
+inline double longest_chain(const Loop& loop) {
+  Map<const Value*, double> chain_to;
+  double longest = 0;
+  for (const Buffer* buffer : loop.buffers) {
+    double before = 0;
+    for (const Move* load : buffer->body->loads) before = std::max(before, chain_to[load->value]);
+    for (const Value* value : buffer->values) chain_to[value] = before + buffer->body->trace.chain;
+    longest = std::max(longest, before + buffer->body->trace.chain);
+  }
+  return longest;
+}
+
 inline Outline count_loop(Row row, const Loop& loop, const Reduction* reduction, const Codegen& codegen) {
-  const Reduction* folding = reduction && loop.size() > reduction->rows ? reduction : nullptr;
+  const bool has_fold = !codegen.is_traced || any(loop.buffers, [](auto* buffer) { return bool(buffer->space); });
+  const Reduction* folding = reduction && loop.size() > reduction->rows && has_fold ? reduction : nullptr;
   const Accesses accesses = accesses_of(loop, folding, codegen);
   const Walk& path = accesses.path;
   const bool scalar = !codegen.is_triton && stays_scalar(loop, accesses, folding, codegen);
-  const Int tail = codegen.is_revised && !scalar && !codegen.is_triton ? scalar_tail(loop, accesses) : 0;
+  const Int tail = codegen.is_revised && !scalar && !codegen.is_triton ? scalar_tail(loop, accesses, codegen) : 0;
   const Run run{loop.size(), scalar, accesses.lanes, tail, folding != nullptr};
   const double size = double(run.size);
   const double padded = count_moves(row, loop, accesses, run, codegen);
   const double cost = count_work(row, loop, path, run, padded, codegen);
+  const double chain = codegen.is_traced ? longest_chain(loop) : 0;
+  count_chain(row, padded, chain, cost, scalar);
   if (folding) {
     count_folds(row, loop, *folding, padded, scalar, codegen);
     row[folding->is_inner ? COLUMN("serial.inner") : COLUMN("serial.outer")] += double(folding->serial_extent());
@@ -77,6 +94,7 @@ inline Outline count_loop(Row row, const Loop& loop, const Reduction* reduction,
   }
   const double stores = double(accesses.stores.size());
   const double alignment = double(std::min<Int>(path.inner & -path.inner, 64));  // its lowest set bit
+  const double by_trace = codegen.is_traced ? 1 / accesses.ops : 0;
   return {size * (cost + 2 * accesses.loads + 2 * stores),
           size,
           double(path.inner),
@@ -89,7 +107,11 @@ inline Outline count_loop(Row row, const Loop& loop, const Reduction* reduction,
           accesses.loads,
           stores,
           accesses.copies,
-          accesses.widest};
+          accesses.widest,
+          by_trace * accesses.scattered,
+          by_trace * accesses.masks,
+          codegen.is_traced ? double(tail) / double(path.inner) : 0,
+          chain};
 }
 
 }  // namespace fusecost::inductor

@@ -21,6 +21,7 @@ inline void fill_ops_and_loads(Loop& loop, Context& context) {
       if (state.made_in == &loop) continue;
       loop.loads.push_back(load);
       state.is_loaded = true;
+      state.last_loaded_in = &loop;
     }
   }
   if (loop.buffers.size() > 1) {
@@ -35,7 +36,29 @@ inline void fill_stores(Loop& loop, Context& context) {
       const State& state = context.states[value];
       const bool is_needed_unread = state.is_part_of_another || state.is_needed_anyway;
       const bool is_needed = context.workspace.role(value).is_written || state.is_loaded || is_needed_unread;
-      if (is_needed) loop.stores.push_back(context.workspace.move(value, buffer->place));
+      const Access place =
+          state.home ? context.workspace.axes.compose(buffer->place, state.place_at_home) : buffer->place;
+      if (is_needed) loop.stores.push_back(context.workspace.move(state.home ? state.home : value, place));
+    }
+  }
+}
+
+// A buffer is written over one of the group's own, if it is the last to read that, and does so element by element.
+inline void reuse_buffers(Loop& loop, Context& context) {
+  for (const Buffer* buffer : loop.buffers) {
+    if (buffer->space || buffer->values.size() != 1 || buffer->place != buffer->values[0]->own) continue;
+    const Value* value = buffer->values[0];
+    if (!any(loop.stores, [&](auto* store) { return store->value == value; })) continue;
+    for (const Move* load : buffer->body->loads) {
+      State& old = context.states[load->value];
+      const bool is_free = old.made_in && old.last_loaded_in == &loop && !old.is_overwritten && !old.home;
+      const bool fits =
+          load->access == value->own && load->value->size == value->size && load->value->dtype == value->dtype;
+      const auto is_other = [&](auto* each) { return each->value == load->value && each != load; };
+      if (!is_free || !fits || context.workspace.role(load->value).is_written || any(loop.loads, is_other)) continue;
+      old.is_overwritten = context.states[value].overwrites = true;
+      loop.overwrites += 1;
+      break;
     }
   }
 }
@@ -164,12 +187,18 @@ struct Lowered {
 
 inline void count(Row row, const Group& group, Workspace& workspace, const Codegen& codegen) {
   Lowered lowered(group, workspace, codegen);
-  for (const Kernel& kernel : lowered.kernels) count_traffic(row, kernel, lowered.context);
+  for (Kernel& kernel : lowered.kernels) {
+    for (Loop& loop : kernel.loops) {
+      if (codegen.is_traced && !library_step(kernel)) reuse_buffers(loop, lowered.context);
+    }
+    count_traffic(row, kernel, lowered.context);
+  }
   count_kernels(row, lowered.kernels, lowered.context);
   describe_evaluations(row, group, count_evaluations(lowered.kernels, group, workspace));
   for (const Value* value : workspace.in_memory) {
     const State& state = lowered.context.states[value];
-    if (state.made_in && !state.is_part_of_another) AT("allocations") += 1;
+    if (state.made_in && !state.is_part_of_another && !state.overwrites) AT("allocations") += 1;
+    if (state.is_overwritten) workspace.role(value).footprint = 0;
   }
 }
 

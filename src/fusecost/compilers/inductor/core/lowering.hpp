@@ -12,11 +12,29 @@ namespace fusecost::inductor {
 
 constexpr double MAX_REUSED_READS = 4, MAX_BODY_OPS = 100;
 constexpr std::size_t MAX_INLINED_PIECES = 8;
+constexpr double TRACED_OPS_OF_MASK = 8;
+
+// A body as Inductor traces it, which is what decides its vectors. A value that is used twice is there twice.
+struct Trace {
+  double ops = 0, masks = 0;
+  double chain = 0;                            // the cost of the longest run of ops that each need the one before
+  List<std::pair<const Move*, double>> loads;  // each with how often
+
+  void add_load(const Move* move, double times) {
+    const auto known = std::find_if(loads.begin(), loads.end(), [&](auto& each) { return each.first == move; });
+    if (known == loads.end()) {
+      loads.emplace_back(move, times);
+    } else {
+      known->second += times;
+    }
+  }
+};
 
 // All that one iteration evaluates and loads. Being sets, they share common subexpressions.
 struct Body {
   List<const Evaluation*> ops;
   List<const Move*> loads;
+  Trace trace;
 };
 
 struct Buffer {
@@ -68,15 +86,18 @@ class Lowering {
   }
 
   // A buffer that only this group needs is simply allocated inside the result. It can be in only one such place.
-  bool allocate_in_result(const Read& piece) {
+  bool allocate_in_result(const Read& piece, const Value* result, const Access& place) {
     State& state = states_[piece.value];
-    if (!state.is_stored || must_store(piece.value) || piece.access != piece.value->own) return false;
+    const bool is_fixed =
+        codegen_.is_traced ? piece.is_viewed || workspace_.role(piece.value).is_written : must_store(piece.value);
+    if (!state.is_stored || is_fixed || piece.access != piece.value->own) return false;
     if (state.is_part_of_another) return false;
     const auto is_written_view = [&](Use use) {
       return use.step->form == Form::VIEW && any(use.step->outputs, [&](auto* value) { return must_store(value); });
     };
     if (codegen_.is_complete && any(state.uses, is_written_view)) return false;
     state.is_part_of_another = codegen_.is_complete;
+    if (codegen_.is_traced) std::tie(state.home, state.place_at_home) = std::tie(result, place);
     return true;
   }
 
@@ -94,8 +115,8 @@ class Lowering {
     const List<const Value*> values(step.outputs.begin(), step.outputs.end());
     for (std::size_t at = 0; at < step.pieces.size(); ++at) {
       const Read& piece = step.pieces[at];
-      if (allocate_in_result(piece)) continue;
       const Access& place = step.places[at];
+      if (allocate_in_result(piece, values.empty() ? nullptr : values[0], place)) continue;
       buffers_.push_back({&step, place.distinct(), body_of({&piece, 1}), values, place, {}, true});
     }
     for (const Value* value : step.outputs) states_[value].is_stored = true;
@@ -103,19 +124,22 @@ class Lowering {
 
   void lower_step(const Step& step) {
     const Form form = step.form;
-    Body* body = body_of({step.reads.data(), Int(step.reads.size())});
+    const bool is_unrolled = codegen_.is_traced && form == Form::REDUCE && !step.to_result;
+    Body* body = body_of({step.reads.data(), Int(step.reads.size())}, is_unrolled);
     if (form != Form::VIEW) body->ops.push_back(workspace_.evaluation(&step, step.own));
+    if (codegen_.is_traced) trace(step, body->trace);
     const bool is_loop_of_its_own = step.to_result || form == Form::LIBRARY;
     List<const Value*> kept;
     for (const Value* value : step.outputs) {
       State& state = states_[value];
       if (state.uses.empty() && !must_store(value)) continue;
-      state.is_stored = is_loop_of_its_own || is_stored(step, *body, value);
-      if (state.is_stored) {
-        kept.push_back(value);
-      } else {
-        state.inlined = body;
-      }
+      // Inductor's readers compute a value that loads nothing even if it is stored, unless a mark has them load it.
+      const bool stays_inlined = codegen_.is_traced && !is_loop_of_its_own && body->loads.empty() &&
+                                 workspace_.role(value).mark == INLINE && !step.op->is("random") &&
+                                 !any(state.uses, [&](Use use) { return is_call(*use.step); });
+      state.is_stored = is_loop_of_its_own || (stays_inlined ? must_store(value) : is_stored(step, *body, value));
+      if (state.is_stored) kept.push_back(value);
+      if (!state.is_stored || stays_inlined) state.inlined = body;
     }
     if (is_loop_of_its_own) {
       const Access place = step.to_result && form != Form::SCAN ? step.to_result : step.own;
@@ -138,11 +162,22 @@ class Lowering {
     return is_random || must_store(value) || is_worth_storing(body, states_[value].uses);
   }
 
-  Body* body_of(Span<const Read> reads) {
+  static void trace(const Step& step, Trace& trace) {
+    if (step.form == Form::VIEW || step.op->is("fill", "copy")) return;
+    const double copies = double(step.own.copies),
+                 folds = step.form == Form::REDUCE && copies > 1 ? copies - 1 : copies;
+    const bool is_power = step.op->is("square"), masks = step.op->is("where") || step.guard;
+    trace.ops += folds * (is_power ? step.cost : step.guard ? TRACED_OPS_OF_MASK : 1);
+    trace.masks += copies * masks;
+    trace.chain += folds * step.cost;
+    if (step.work == INDEX && trace.loads.empty()) trace.ops = 1;  // arithmetic on the loop's count is folded
+  }
+
+  Body* body_of(Span<const Read> reads, bool is_unrolled = false) {
     Body* body = scratch_copy(Body{});
     body->ops.reserve(8);
     body->loads.reserve(4);
-    for (const Read& read : reads) add_read(*body, read);
+    for (const Read& read : reads) add_read(*body, read, is_unrolled);
     const bool may_repeat = reads.size > 1 || (reads.size == 1 && reads[0].access != reads[0].value->own);
     if (may_repeat) {
       make_distinct(body->ops);
@@ -151,19 +186,46 @@ class Lowering {
     return body;
   }
 
-  void add_read(Body& body, const Read& read) {
+  // What is broadcast along the axis that an unrolled reduction folds is the same in all its copies.
+  Access composed(const Access& outer, const Access& inner, bool is_unrolled) {
+    Access access = workspace_.axes.compose(outer, inner);
+    if (is_unrolled) access.copies = std::clamp<Int>(inner.distinct() / access.axes->touched, 1, access.copies);
+    return access;
+  }
+
+  void trace_read(Trace& trace, const Read& read, bool is_unrolled) {
+    const double copies = double(read.access.copies);
+    if (const Body* source = states_[read.value].inlined) {
+      trace.ops += copies * source->trace.ops;
+      trace.masks += copies * source->trace.masks;
+      trace.chain = std::max(trace.chain, source->trace.chain);
+      for (const auto& [move, times] : source->trace.loads) {
+        const bool is_whole = read.access == read.value->own;
+        const Move* seen =
+            is_whole ? move : workspace_.move(move->value, composed(read.access, move->access, is_unrolled));
+        trace.add_load(seen, copies * times);
+      }
+    } else if (!read.value->is_immediate) {
+      trace.ops += copies * (read.value->dtype->bytes == 2 ? 2 : 1);
+      trace.add_load(workspace_.move(read.value, read.access), copies);
+    }
+  }
+
+  void add_read(Body& body, const Read& read, bool is_unrolled) {
     const Body* source = states_[read.value].inlined;
+    if (codegen_.is_traced) trace_read(body.trace, read, is_unrolled);
     if (!source) {
-      if (!read.value->is_immediate) body.loads.push_back(workspace_.move(read.value, read.access));
+      const Access access = is_unrolled ? composed(read.access, read.value->own, true) : read.access;
+      if (!read.value->is_immediate) body.loads.push_back(workspace_.move(read.value, access));
     } else if (read.access == read.value->own) {
       append(body.ops, source->ops);
       append(body.loads, source->loads);
     } else {
       for (const Evaluation* op : source->ops) {
-        body.ops.push_back(workspace_.evaluation(op->step, workspace_.axes.compose(read.access, op->access)));
+        body.ops.push_back(workspace_.evaluation(op->step, composed(read.access, op->access, is_unrolled)));
       }
       for (const Move* move : source->loads) {
-        body.loads.push_back(workspace_.move(move->value, workspace_.axes.compose(read.access, move->access)));
+        body.loads.push_back(workspace_.move(move->value, composed(read.access, move->access, is_unrolled)));
       }
     }
   }
@@ -188,7 +250,8 @@ class Lowering {
       is_repeated |= read->repeated;
     }
     if (reads > codegen_.max_inlined_reads() || (is_shared && reads > MAX_REUSED_READS)) return true;
-    const auto is_heavy = [](auto* op) {
+    const auto is_heavy = [&](auto* op) {
+      if (codegen_.is_traced && op->step->op->is("hyperbolic")) return false;
       return op->step->work == EXP || op->step->work == LOG || op->step->work == TANH;
     };
     // C++ stores these rather than repeat them.

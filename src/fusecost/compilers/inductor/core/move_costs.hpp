@@ -105,6 +105,8 @@ inline double count_moves(Row row, const Loop& loop, const Accesses& accesses, c
   };
   for (const Move* load : loop.loads) count_one(*load, true);
   for (const Move* store : accesses.stores) count_one(*store, false);
+  // A partial vector overlaps the one just stored, and must wait until that has reached the cache.
+  if (has_partial_vector) AT("load.stalled") += stretches * double(loop.overwrites);
   AT("loops") += 1;
   AT("iterations") += padded;
   AT("iterations.outer") += stretches;

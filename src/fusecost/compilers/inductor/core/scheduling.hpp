@@ -35,6 +35,7 @@ struct Loop {
   List<const Evaluation*> ops{};
   List<const Move*> loads{};  // those that come from memory
   List<const Move*> stores{};
+  Int overwrites = 0;  // stores that go where it loads from
 
   Int size() const { return buffers[0]->size; }
 };
@@ -50,7 +51,40 @@ struct Slot {
   const Reduction* reduction;
   Int stage = 0;
   Int phase = 0;  // reductions that must finish before it, within its kernel
+  Hash nest = 0;  // equal for buffers whose loops are the same; FLAT if there is only one
 };
+
+constexpr Hash FLAT = 1;
+
+// C++ merges each buffer's loops as far as its own accesses allow, and then fuses only nests that are alike.
+inline Hash nest_of(const Buffer& buffer, Context& context) {
+  AxesSet addresses, dividers;
+  for (const Move* move : buffer.body->loads) addresses.push_back(move->address.axes);
+  for (const Value* value : buffer.values)
+    addresses.push_back(context.workspace.move(value, buffer.place)->address.axes);
+  for (const Evaluation* op : buffer.body->ops) {
+    if (op->mask) dividers.push_back(op->mask.axes);
+    if (op->step->op->is("iota")) dividers.push_back(op->access.axes);
+  }
+  if (buffer.space) dividers.push_back(buffer.space.axes);
+  const Walk path = walk(std::move(addresses), std::move(dividers), buffer.size, context.codegen);
+  Hash nest = 0;
+  for (const Axis& loop : path.loops) nest += mixed(FLAT, loop.second);  // in any order
+  return path.loops.size() > 1 ? nest : FLAT;
+}
+
+// A flat buffer that is alone of its kind takes on the nest of a pointwise one beside it.
+inline void align_nests(const List<Slot*>& component) {
+  for (Slot* slot : component) {
+    if (slot->nest != FLAT || slot->buffer->space) continue;
+    const Slot* other = nullptr;
+    for (const Slot* each : component) {
+      if (each == slot || each->buffer->size != slot->buffer->size || each->buffer->space) continue;
+      if (!other || each->nest == FLAT) other = each;
+    }
+    if (other) slot->nest = other->nest;
+  }
+}
 
 using Components = DisjointSets<List<std::size_t>>;  // of the slots that may share a kernel
 
@@ -59,7 +93,7 @@ inline const Reduction* reduction_of(const Buffer& buffer, const Codegen& codege
   const Int extent = buffer.step->extent, rows = floor_div(buffer.size, extent);
   AxesSet addresses;
   for (const Move* move : buffer.body->loads) addresses.push_back(move->address.axes);
-  const Walk path = walk(std::move(addresses), {buffer.space.axes}, buffer.size, codegen.is_revised);
+  const Walk path = walk(std::move(addresses), {buffer.space.axes}, buffer.size, codegen);
   const bool is_outer = along(buffer.space.axes, path.span) != 0;
   if (!codegen.is_triton) {
     return scratch_copy(Reduction{buffer.space, rows, extent, !is_outer, false, false, !is_outer && !path.tiled});
@@ -118,7 +152,8 @@ inline void add_kernels(const List<Slot*>& component, List<Kernel>& kernels) {
     if (own && own->shares_loop && (!host || host->rank() < own->rank())) host = own;
   }
   const std::size_t first = kernels.size();
-  Map<std::tuple<std::size_t, Int, Int>, std::size_t> loops;  // by kernel, size and phase
+  Map<std::tuple<std::size_t, Int, Int, Hash>, std::size_t> loops;  // by kernel, size, phase and nest
+  align_nests(component);
   for (const Slot* slot : component) {
     const bool joins_host = !slot->reduction || (host && rides_along(*slot->reduction, *host));
     const Reduction* reduction = joins_host ? host : slot->reduction;
@@ -126,7 +161,8 @@ inline void add_kernels(const List<Slot*>& component, List<Kernel>& kernels) {
     while (at < kernels.size() && !is_same(kernels[at].reduction, reduction)) ++at;
     if (at == kernels.size()) kernels.push_back({reduction, {}});
     const Int phase = reduction && reduction->is_persistent ? 0 : slot->phase;
-    const auto [loop, is_new] = loops.try_emplace({at, slot->buffer->size, phase}, kernels[at].loops.size());
+    const auto [loop, is_new] =
+        loops.try_emplace({at, slot->buffer->size, phase, slot->nest}, kernels[at].loops.size());
     if (is_new) kernels[at].loops.emplace_back();
     kernels[at].loops[loop->second].buffers.push_back(slot->buffer);
   }
@@ -149,6 +185,7 @@ inline List<Kernel> schedule(const List<Buffer>& buffers, Context& context) {
     const Buffer& buffer = *slot.buffer;
     const Form form = buffer.step->form;
     place_slot(slot, components, context);
+    if (codegen.is_traced) slot.nest = nest_of(buffer, context);
     const auto join_first_with = [&](const void* shared) {
       components.join(first.try_emplace({slot.stage, shared}, slot.number).first->second, slot.number);
     };

@@ -27,8 +27,10 @@ inline void count_traffic(Row row, const Kernel& kernel, Context& context) {
     for (const Move* store : loop.stores) add_move(stores, *store, 1, context.workspace);
   }
   for (const Touched& written : stores) {
-    context.states[written.value].written_in = &kernel;
-    count_bytes(row, COLUMN("bytes.written"), written, context.workspace);
+    State& state = context.states[written.value];
+    state.written_in = &kernel;
+    count_bytes(row, state.overwrites ? COLUMN("bytes.overwritten") : COLUMN("bytes.written"), written,
+                context.workspace);
   }
   for (const Value* value : read) {
     const State& state = context.states[value];

@@ -16,8 +16,28 @@ struct Accesses {
   Walk path;
   Int lanes = 0, stride = 0;
   double widest = 0, loads = 0, copies = 0, scattered = 0;
-  double ops = 0;  // as Inductor counts them: a conversion for each half-precision access, and several for each mask
+  double ops = 0;    // as Inductor counts them: a conversion for each half-precision access, and several for each mask
+  double masks = 0;  // this and the two before it are of the whole trace, where the codegen `is_traced`
 };
+
+// Inductor decides before it shares any subexpression, or finds that a buffer needs no memory.
+inline void count_trace(Accesses& found, const Loop& loop) {
+  const bool computes_addresses =
+      any(loop.ops, [](auto* op) { return op->step->op->is("reorder", "mirror_pad", "pool_backward"); });
+  const auto is_scattered_at = [&](const Move& move) {
+    const Pattern pattern = found.path.pattern(move.address.axes);
+    return pattern == STRIDED || (pattern == GATHERED && computes_addresses) ||
+           (move.address.irregular && pattern != BROADCAST);
+  };
+  found.ops = found.scattered = 0;
+  for (const Buffer* buffer : loop.buffers) {
+    const Trace& trace = buffer->body->trace;
+    found.ops += trace.ops + double(std::max<std::size_t>(buffer->values.size(), 1));
+    found.masks += trace.masks;
+    for (const auto& [move, times] : trace.loads) found.scattered += times * is_scattered_at(*move);
+  }
+  for (const Move* store : found.stores) found.scattered += is_scattered_at(*store);
+}
 
 inline Accesses accesses_of(const Loop& loop, const Reduction* folding, const Codegen& codegen) {
   Accesses found;
@@ -37,9 +57,10 @@ inline Accesses accesses_of(const Loop& loop, const Reduction* folding, const Co
   }
   for (const Evaluation* op : loop.ops) {
     if (op->mask) dividers.push_back(op->mask.axes);
+    if (codegen.is_traced && op->step->op->is("iota")) dividers.push_back(op->access.axes);
   }
   if (folding) dividers.push_back(folding->space.axes);
-  found.path = walk(std::move(addresses), std::move(dividers), loop.size(), codegen.is_revised);
+  found.path = walk(std::move(addresses), std::move(dividers), loop.size(), codegen);
   const Walk& path = found.path;
   for (const auto* side : moves) {
     for (const Move* move : *side) {
@@ -58,10 +79,12 @@ inline Accesses accesses_of(const Loop& loop, const Reduction* folding, const Co
   }
   found.lanes = codegen.device.lanes() * (found.widest == 2 && path.inner >= 2 * codegen.device.lanes() ? 2 : 1);
   if (!found.widest) found.widest = 4;
+  if (codegen.is_traced) count_trace(found, loop);
   return found;
 }
 
-inline double count_ops(const Loop& loop, const Accesses& accesses) {
+inline double count_ops(const Loop& loop, const Accesses& accesses, const Codegen& codegen) {
+  if (codegen.is_traced) return accesses.ops;
   return accesses.ops + sum(loop.ops, [](auto* op) { return op->step->work == CONVERT ? 0 : op->copies; });
 }
 
@@ -88,21 +111,23 @@ inline bool stays_scalar(const Loop& loop, const Accesses& accesses, bool folds,
   if (accesses.path.tiled && is_revised) return is_short;
   if (const double computed = is_revised ? computed_lookups(loop, accesses.path) : 0) {
     const auto copies = [](auto* op) { return op->step->work == CONVERT || op->step->work == INDEX ? 0 : op->copies; };
-    return accesses.scattered + computed >=
-           std::min(SCATTERED_COUNT, SCATTERED_SHARE * (accesses.ops + sum(loop.ops, copies)));
+    const double ops = codegen.is_traced ? accesses.ops - computed : accesses.ops + sum(loop.ops, copies);
+    return accesses.scattered + computed >= std::min(SCATTERED_COUNT, SCATTERED_SHARE * ops);
   }
-  if (accesses.scattered) {
-    return accesses.scattered >= std::min(SCATTERED_COUNT, SCATTERED_SHARE * count_ops(loop, accesses));
+  if (accesses.scattered >= std::min(SCATTERED_COUNT, SCATTERED_SHARE * count_ops(loop, accesses, codegen))) {
+    if (accesses.scattered) return true;
   }
-  return is_short && count_ops(loop, accesses) < 10 && !folds;
+  if (accesses.scattered && !codegen.is_traced) return false;
+  return is_short && count_ops(loop, accesses, codegen) < 10 && !folds;
 }
 
 // How many elements at the end of each run are done one by one, as a short tail with much masking is.
-inline Int scalar_tail(const Loop& loop, const Accesses& accesses) {
+inline Int scalar_tail(const Loop& loop, const Accesses& accesses, const Codegen& codegen) {
   const Int tail = floor_mod(accesses.path.inner, accesses.lanes);
   if (!tail || 2 * tail > accesses.lanes) return 0;
-  const double masking = sum(loop.ops, [](auto* op) { return op->mask || op->step->work == SELECT ? op->copies : 0; });
-  return accesses.scattered + masking > SCATTERED_SHARE * count_ops(loop, accesses) ? tail : 0;
+  const auto masks = [](auto* op) { return op->mask || op->step->work == SELECT ? op->copies : 0; };
+  const double masking = codegen.is_traced ? accesses.masks : sum(loop.ops, masks);
+  return accesses.scattered + masking > SCATTERED_SHARE * count_ops(loop, accesses, codegen) ? tail : 0;
 }
 
 }  // namespace fusecost::inductor

@@ -1,8 +1,7 @@
 // Picks a loop's innermost axis, and tells how each access moves along it.
 #pragma once
 
-#include "features/core/access.hpp"
-#include "features/core/columns.hpp"
+#include "context.hpp"
 
 namespace fusecost::inductor {
 
@@ -76,7 +75,8 @@ inline void order_loops(Walk& path, const AxesSet& addresses, const AxesSet& div
 inline bool stays_or_steps(Int stride) { return stride == 0 || stride == 1; }
 
 // `dividers` are a reduction's rows and the masks: they keep loops from merging, but have no say in their order.
-inline Walk walk(AxesSet addresses, AxesSet dividers, Int size, bool is_revised) {
+inline Walk walk(AxesSet addresses, AxesSet dividers, Int size, const Codegen& codegen) {
+  const bool is_revised = codegen.is_revised;
   make_distinct(addresses);
   make_distinct(dividers);
   List<Int> spans;
@@ -88,7 +88,11 @@ inline Walk walk(AxesSet addresses, AxesSet dividers, Int size, bool is_revised)
   Int choices = 0;
   for (auto first = spans.begin(); first != spans.end(); ++choices) {
     const auto last = std::upper_bound(first, spans.end(), *first);
-    const bool suits_all = !any(addresses, [&](auto* axes) { return !stays_or_steps(along(axes, *first)); });
+    const auto jumps = [&](auto* axes) {
+      const Int stride = along(axes, *first);
+      return !stays_or_steps(stride) && !(codegen.is_traced && stride == INDIRECT);  // a looked-up index seems to stay
+    };
+    const bool suits_all = !any(addresses, jumps);
     best = std::max(best, {suits_all, last - first, -*first});
     first = last;
   }

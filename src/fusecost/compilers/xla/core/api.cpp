@@ -6,9 +6,9 @@ using namespace fusecost;
 
 EXPORTED(xla_rows, Handle program, Ints groups, Handle target, Int threads, Int is_early, FloatsOut rows) {
   require(threads > 0, "there must be a thread");
-  featurize(program, groups, target, rows, true, [&](Row row, const Group& group, Workspace& workspace) {
-    xla::count(row, group, workspace, threads, is_early != 0);
-  });
+  const xla::Setting setting{threads, is_early != 0, as<Target>(target).schema_version > 3};
+  featurize(program, groups, target, rows, true,
+            [&](Row row, const Group& group, Workspace& workspace) { xla::count(row, group, workspace, setting); });
 }
 
 // Sets the entry of each of one group's nodes that ends a kernel to the parts that this is shared out in.

@@ -13,10 +13,20 @@ inline double call_cost(const Step& step) {
   return std::max(step.cost, 24.0);
 }
 
+struct Setting {
+  Int threads;
+  bool is_early;
+  bool is_revised;  // from schema 4 on: chains of ops count, and folds by their kind
+};
+
 class Counter {
  public:
-  Counter(Row its_row, Workspace& workspace, Int threads, bool is_early)
-      : row(its_row), workspace_(workspace), threads_(threads), is_early_(is_early) {}
+  Counter(Row its_row, Workspace& workspace, const Setting& setting)
+      : row(its_row),
+        workspace_(workspace),
+        threads_(setting.threads),
+        is_early_(setting.is_early),
+        is_revised_(setting.is_revised) {}
 
   void count(const Kernel& kernel, Kernels& kernels) {
     AT("kernels") += 1;
@@ -38,6 +48,10 @@ class Counter {
     for (const Evaluated& op : nest.ops) count_op(op, nest.loops[op.use.loop], bodies[op.use.loop]);
     for (const Moved& load : nest.loads) count_load(load, nest.loops[load.use.loop], bodies[load.use.loop]);
     for (const Moved& store : nest.stores) count_store(store, nest.loops[store.use.loop], bodies[store.use.loop]);
+    if (is_revised_) {
+      for (std::size_t at = 0; at < bodies.size(); ++at) count_slow_folds(nest.loops[at], bodies[at]);
+      count_chains(nest, bodies);
+    }
     count_traffic(kernel, nest);
     describe(kernel, nest, bodies);
   }
@@ -146,6 +160,32 @@ class Counter {
     }
   }
 
+  // Each op comes before those that it reads. One that several loops evaluate counts as deep as it lies in any.
+  void count_chains(const Nest& nest, const List<Body>& bodies) {
+    PerValue<double> after(workspace_);
+    List<double> longest(bodies.size());
+    for (const Evaluated& op : nest.ops) {
+      if (is_invariant(op.use.access, nest.loops[op.use.loop])) continue;
+      double chain = 0;
+      for (const Value* value : op.step->outputs) chain = std::max(chain, op.step->to_result ? 0 : after[value]);
+      chain += op.step->cost;
+      for (const Read& read : op.step->reads) after[read.value] = std::max(after[read.value], chain);
+      longest[op.use.loop] = std::max(longest[op.use.loop], chain);
+    }
+    for (std::size_t at = 0; at < bodies.size(); ++at) {
+      count_chain(row, nest.loops[at].iterations / speedup_, longest[at], bodies[at].cost, !bodies[at].is_vector);
+    }
+  }
+
+  void count_slow_folds(const Loop& loop, const Body& body) {
+    const double iterations = loop.iterations / speedup_;
+    AT("fold.tail") += iterations * body.tiny_folds;
+    if (!loop.fold) return;
+    if (loop.own_trips < ROW_LANES) AT("fold.short_rows") += iterations / double(std::max<Int>(loop.own_trips, 1));
+    if (loop.fold->op->is("extremum")) AT("fold.extremum") += iterations;
+    if (workspace_.program.nodes[loop.fold->node].is_of_library) AT("fold.cascade") += iterations;
+  }
+
   void count_traffic(const Kernel& kernel, const Nest& nest) {
     List<Touched> loads;
     loads.reserve(nest.loads.size());
@@ -174,6 +214,10 @@ class Counter {
     AT("evaluations.mean") = total / once;
     AT("evaluations.shared") = double(nest.shared);
     AT("main.size") = loop.iterations;
+    if (is_revised_) {
+      AT("main.tiny_folds") = body.tiny_folds;
+      AT("main.own_inner") = double(loop.fold ? loop.own_trips : loop.unrolled > 1 ? loop.unrolled : loop.trips);
+    }
     AT("main.inner") = double(loop.trips);
     AT("main.rows") = double(loop.rows);
     AT("main.alignment") = double(std::min<Int>(loop.trips & -loop.trips, 64));
@@ -203,7 +247,7 @@ class Counter {
   Row row;
   Workspace& workspace_;
   Int threads_;
-  bool is_early_, is_tiled_ = false;
+  bool is_early_, is_revised_, is_tiled_ = false;
   double speedup_ = 1, most_work_ = 0;
 };
 
@@ -214,10 +258,10 @@ inline void count_while(Row row, const Node& node, Workspace& workspace) {
   for (const auto& [column, amount] : is_whole ? node.whole_tally : node.tally) row[column] += double(amount);
 }
 
-inline void count(Row row, const Group& group, Workspace& workspace, Int threads, bool is_early) {
-  AT("release.early") = is_early;
+inline void count(Row row, const Group& group, Workspace& workspace, const Setting& setting) {
+  AT("release.early") = setting.is_early;
   Kernels kernels(group, workspace);
-  Counter counter(row, workspace, threads, is_early);
+  Counter counter(row, workspace, setting);
   for (const Kernel& kernel : kernels.all) counter.count(kernel, kernels);
   for (const Int node : group.nodes) count_while(row, workspace.program.nodes[node], workspace);
 }

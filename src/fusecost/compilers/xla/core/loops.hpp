@@ -14,10 +14,11 @@ constexpr Int MAX_UNROLLED = 8;       // trips of an inner loop that LLVM unroll
 // An innermost loop, with all the loops around it.
 struct Loop {
   double iterations;
-  Int span, trips;   // the innermost axis: by how much a trip moves the count of iterations, and its length
-  Int rows;          // the length of the axis around it
-  const Step* fold;  // the reduction that it runs, if any
-  Int unrolled = 1;  // trips of a short axis inside that one
+  Int span, trips;    // the innermost axis: by how much a trip moves the count of iterations, and its length
+  Int rows;           // the length of the axis around it
+  const Step* fold;   // the reduction that it runs, if any
+  Int unrolled = 1;   // trips of a short axis inside that one
+  Int own_trips = 0;  // of a fold: those of its operand's last axis, which is a loop of its own however it lies
 
   Loop(double its_iterations, Int its_span, Int its_trips, Int its_rows, const Step* its_fold = nullptr)
       : iterations(its_iterations), span(its_span), trips(its_trips), rows(its_rows), fold(its_fold) {
@@ -221,6 +222,7 @@ class Nest {
     const double hoisted = use.access.axes->is_broadcast && stride == 0 && may_hoist ? double(run) : 1;
     const double results = loops[use.loop].iterations * use.share * use.copies / hoisted;
     loops.emplace_back(results * double(step.extent), span, trips, floor_div(step.extent, trips), &step);
+    loops.back().own_trips = span == 1 && !step.reads.empty() ? std::min(trips, step.reads[0].value->row) : trips;
     (is_of_library ? repeated_folds : broadcast_folds) += use.access.axes->is_broadcast;
     const Use folded{Int(loops.size()) - 1, step.own};
     ops.push_back({&step, folded});

@@ -9,6 +9,7 @@ struct Body {
   double cost = 0;  // of one iteration, in additions
   double loads = 0, strided = 0, gathers = 0, irregular = 0, invariant = 0, calls = 0, folds = 0;
   double inner_tests = 0, outer_tests = 0, depth = 0, guarded_loads = 0, guarded_cost = 0;
+  double tiny_folds = 0;              // of which the steps are unrolled, though XLA emits a loop
   double stride = 0, item_bytes = 0;  // the greatest of its loads
   bool is_vector = true;
 };
@@ -56,6 +57,7 @@ inline void add_op(Body& body, const Evaluated& op, const Loop& loop, bool is_ea
   body.cost += cost * op.use.share;
   body.calls += is_call(*op.step, is_early) * op.use.copies;
   if (op.use.depth) body.guarded_cost += cost;
+  if (op.step->form == Form::REDUCE && op.step->own.copies > 1) body.tiny_folds += op.use.copies;
 }
 
 inline void add_load(Body& body, const Moved& load, const Loop& loop, bool is_tiled) {
