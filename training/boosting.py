@@ -1,5 +1,6 @@
 """Fits LightGBM to what the analytical estimate misses, in log time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import lightgbm
@@ -34,6 +35,11 @@ _FOR_FEW = {"min_data_in_leaf": 5, "lambda_l2": 10.0}
 _FEW_TIMINGS = 2000
 
 
+def shown_inputs(samples: Samples, names: Sequence[str]) -> list[str]:
+    """Where gains carry over between CPUs, what one's timings teach must not be tied to whether it was probed."""
+    return [name for name in names if not (samples.target.compiler.gains_carry_over and "device." in name)]
+
+
 def fit_forest(samples: Samples, roofline: Roofline, base: Forest | None = None, trees: int = TREES) -> Forest:
     """With a base, its trees stay and a few more follow them."""
     breakdown = roofline.break_down(samples.rows)
@@ -56,7 +62,7 @@ def fit_forest(samples: Samples, roofline: Roofline, base: Forest | None = None,
             hessian += np.bincount(rows.ravel(), (gain_weight[:, None] * slopes**2).ravel(), count)
         return gradient, hessian
 
-    names = base.feature_names if base else list(INPUT_NAMES)
+    names = base.feature_names if base else shown_inputs(samples, INPUT_NAMES)
     inputs = roofline.tree_inputs(samples.rows)[:, [INPUT_NAMES.index(name) for name in names]]
     is_few = count < _FEW_TIMINGS and (base is None or samples.target.is_split_by_signature)
     booster = lightgbm.train(

@@ -82,6 +82,11 @@ class TimedPair(NamedTuple):
     runs: float  # of these kernels and their like, in one run of the program
     noise: float = 0  # how far a second timing might move the speedup, as a share of it
 
+    @property
+    def is_in_program(self) -> bool:
+        """Whether its sides are kernels of the program, and not graphs of their own."""
+        return self.before.graph is self.after.graph is self.program
+
     def to_json(self) -> dict[str, Any]:
         return {
             "version": PAIR_VERSION,
@@ -96,7 +101,7 @@ class TimedPair(NamedTuple):
         }
 
     def _stored(self, side: Timing) -> str | dict[str, Any]:
-        if side.graph is not self.program:
+        if not self.is_in_program:
             return side.graph.name
         flow, group = dataflow_of(side.graph), side.group
         return {"nodes": flow.names(group.nodes), "writes": flow.stores(group), "marks": dict(sorted(group.marks))}

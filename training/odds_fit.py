@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupKFold
 from fusecost.model.analytical import Roofline, Vector
 from fusecost.model.calibration import GainCurve
 from fusecost.model.odds import CHANGE_INPUTS, GAINS, Odds, Sides, change_inputs, forest_of_odds
-from fusecost.training.boosting import PARAMETERS
+from fusecost.training.boosting import PARAMETERS, shown_inputs
 from fusecost.training.calibration_fit import fit_gain_curve
 from fusecost.training.samples import Samples
 
@@ -24,7 +24,6 @@ _PARAMETERS: dict[str, Any] = PARAMETERS | {
     "num_leaves": 12,
     "learning_rate": 0.05,
     "max_bin": 31,
-    "monotone_constraints": [int(name in GAINS) for name in CHANGE_INPUTS],
 }
 
 
@@ -43,14 +42,21 @@ def fit_odds(samples: Samples, roofline: Roofline, analytical_us: Vector, learne
     has_gained, predicted = samples.times[before] > samples.times[after], inputs[:, 0].astype(np.float64)
     is_selected = weights > 1
     curve = GainCurve(*fit_gain_curve(has_gained[is_selected], predicted[is_selected], spread=0.3))
-    changes = lightgbm.Dataset(
-        inputs, has_gained, weight=weights, init_score=curve.log_odds(predicted), feature_name=list(CHANGE_INPUTS)
+    names, start = shown_inputs(samples, CHANGE_INPUTS), curve.log_odds(predicted)
+    inputs = inputs[:, np.isin(CHANGE_INPUTS, names)]
+    changes = lightgbm.Dataset(inputs, has_gained, weight=weights, init_score=start, feature_name=names)
+    return Odds(curve, forest_of_odds(_boosted(changes, names, families)))
+
+
+def _boosted(changes: lightgbm.Dataset, names: list[str], families: NDArray[np.str_]) -> str:
+    """As many trees as help on other families."""
+    parameters = _PARAMETERS | {"monotone_constraints": [int(name in GAINS) for name in names]}
+    folds, stopping = (
+        GroupKFold(FOLDS).split(families, groups=families),
+        lightgbm.early_stopping(PATIENCE, verbose=False),
     )
-    folds = GroupKFold(FOLDS).split(inputs, groups=families)
-    stopping = lightgbm.early_stopping(PATIENCE, verbose=False)
-    [losses, _] = lightgbm.cv(_PARAMETERS, changes, MOST_TREES, folds=folds, callbacks=[stopping]).values()
-    trees = int(np.argmin(np.asarray(losses))) + 1
-    return Odds(curve, forest_of_odds(lightgbm.train(_PARAMETERS, changes, trees).model_to_string()))
+    [losses, _] = lightgbm.cv(parameters, changes, MOST_TREES, folds=folds, callbacks=[stopping]).values()
+    return lightgbm.train(parameters, changes, int(np.argmin(np.asarray(losses))) + 1).model_to_string()
 
 
 def _is_selected(kernels: NDArray[np.intp], gains: Vector) -> NDArray[np.bool_]:

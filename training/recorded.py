@@ -57,6 +57,6 @@ def recorded_programs(pairs: Iterable[TimedPair]) -> list[Recorded]:
     """Only a pair whose sides are kernels of its program can be found again in a search."""
     found: dict[Graph, list[TimedPair]] = {}
     for pair in pairs:
-        if pair.before.graph is pair.after.graph is pair.program:
+        if pair.is_in_program:
             found.setdefault(pair.program, []).append(pair)
     return [Recorded(program, its) for program, its in found.items()]

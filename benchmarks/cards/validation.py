@@ -65,13 +65,14 @@ def pooled(judged):
 
 
 class Study:
-    """All the data sets are trained on. Those are judged whose times the model should predict as they are."""
+    """All the data sets are trained on. Those of merges are judged whose times the model should predict as they are."""
 
     def __init__(self, folders):
         self.datasets = [read_dataset(folder) for folder in folders]
         self.samples = samples = as_samples(self.datasets)
         self.rows_of = [samples.sources == source for source in np.unique(samples.sources)]
-        self.judged = [at for at, rows in enumerate(self.rows_of) if samples.on_scale()[rows].all()]
+        is_on_scale = [samples.on_scale()[rows].all() for rows in self.rows_of]
+        self.judged = [at for at, dataset in enumerate(self.datasets) if is_on_scale[at] and not dataset.pairs()]
         self.library, self.aside = is_library(samples.rows), samples.in_families(SET_ASIDE)
         self.folds = []  # of the families that are not set aside
         for test in folds(samples.select(~self.aside)):
@@ -98,9 +99,9 @@ class Study:
     def without_set_aside(self):
         return fit(self.samples.select(~self.aside))
 
-    def without_data_set(self, at):
-        """Nor the families set aside. Unfamiliar groups get the guessed widening, which halves the work."""
-        return fit(self.samples.select(~self.aside & ~self.rows_of[at]), measures_widening=False)
+    def without_data_set(self, at, model):
+        """Its prices and trees again, without the families set aside either."""
+        return replace(model, predictor=fit_predictor(self.samples.select(~self.aside & ~self.rows_of[at])))
 
     def cross_validated(self, model):
         """An estimate for each timing that is not set aside, from prices and trees that never saw its family."""

@@ -1,10 +1,12 @@
-"""Writes the card of each Inductor model that is named, or of both, into docs/models. It takes about 15 minutes."""
+"""Writes the card of each Inductor model that is named, or of both, into docs/models. It takes about 20 minutes."""
 
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from replayed import replay_section
+from tables import ROOT, table
 from validation import Study, pooled
 
 import fusecost
@@ -12,7 +14,6 @@ from fusecost.features.schema import COLUMN_INDEX, TERMS
 from fusecost.model.baselines import FuseEverything, FuseNothing
 from fusecost.training import metrics
 
-ROOT = Path(__file__).parents[2]
 MEASURES = {
     "over_optimum": ("Over optimum", ".3f"),
     "slower": ("Slower", ".1%"),
@@ -25,10 +26,6 @@ GOALS = {
     "inductor-h200": ["goal", 1.02, "2%", "95%", "6%", "87% to 93%", ""],
     "inductor-cpu": ["goal", 1.03, "2%", "95%", "15%", "87% to 93%", ""],
 }
-
-
-def table(header, rows):
-    return "\n".join("| " + " | ".join(map(str, cells)) + " |" for cells in (header, ["---"] * len(header), *rows))
 
 
 def measure_table(results, *first_rows):
@@ -132,10 +129,11 @@ def devices_section(study, case_sets, model):
     probed = [at for at in case_sets if study.datasets[at].target.device.rates]
     if not probed:
         return ""
+    no_intervals = {"coverage": None}  # those were calibrated with the data set
     labels = {at: f"`{study.datasets[at].folder.name}`" for at in case_sets}
     seen = [(labels[at], pooled(study.with_model({at: case_sets[at]}, model))) for at in case_sets]
-    left_out = [study.with_model({at: case_sets[at]}, study.without_data_set(at))[0] for at in probed]
-    unseen = [(labels[at], pooled([judged])) for at, judged in zip(probed, left_out)]
+    left_out = [study.with_model({at: case_sets[at]}, study.without_data_set(at, model))[0] for at in probed]
+    unseen = [(labels[at], pooled([judged]) | no_intervals) for at, judged in zip(probed, left_out)]
     return f"""
 ## By device
 
@@ -146,7 +144,7 @@ The same model and families, on each data set.
 Here each data set was left out of the training as well, so the model knows that device only by its probe. The others of
 the same processor stay in: no other processor has both timings and a probe.
 
-{measure_table([*unseen, ("**all four**", pooled(left_out))], ["goal", "", "", "", "20%", "85% to 95%", ""])}
+{measure_table([*unseen, ("**all four**", pooled(left_out) | no_intervals)])}
 """
 
 
@@ -164,11 +162,13 @@ def write_card(name):
     timings, merges, regions = (sum(map(len, each)) for each in zip(*case_sets.values()))
     aside = len(set(samples.families[study.aside]))
     low, high = model.calibration.widened(1, 1)
+    is_replayed = (ROOT / "data" / "replays" / name).exists()
+    headline = replay_section(name, model, samples, study.datasets) + "\n" if is_replayed else ""
     card = f"""# {name}
 
 Written by `python benchmarks/cards/write.py`, for the model with the digest `{model.info.digest[:16]}`.
 
-## Data and hardware
+{headline}## Data and hardware
 
 [The data's page](../../data/README.md) has the compilers and the method. The first device is the model's own.
 

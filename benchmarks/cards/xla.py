@@ -4,7 +4,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from write import ROOT, table
+from replayed import replay_section
+from tables import ROOT, table
 
 import fusecost
 from fusecost.features.schema import COLUMN_INDEX
@@ -19,7 +20,7 @@ class HeldOut:
 
     def __init__(self, samples, folder):
         self.samples, count = samples, len(samples.times)
-        self.times, self.analytical, self.p_split = np.zeros((count, 3)), np.zeros(count), np.zeros(len(samples.merges))
+        self.times, self.analytical = np.zeros((count, 3)), np.zeros(count)
         self.unseen, self.p_pair = np.zeros(count, np.bool_), np.zeros(len(samples.pairs))
         for path in sorted(folder.glob("*.model")):
             model = fusecost.load_model(path)
@@ -27,11 +28,9 @@ class HeldOut:
             self.times[test] = [estimate[:3] for estimate in model.estimate_rows(samples.rows[test])]
             self.analytical[test] = model.predictor.predict(samples.rows[test])[0]
             self.unseen |= samples.unseen(~test)
-            for place in np.flatnonzero(test[samples.merges[:, 2]]):
-                left, right, fused = self.times[samples.merges[place], 0]
-                self.p_split[place] = model.calibration.p_gain(fused, left + right)
-            for place in np.flatnonzero(test[samples.pairs[:, 0]]):
-                self.p_pair[place] = model.calibration.p_gain(*self.times[samples.pairs[place], 0])
+            is_its = test[samples.pairs[:, 0]]
+            sides = [model.predictor.sides(samples.rows[rows]) for rows in samples.pairs[is_its].T]
+            self.p_pair[is_its] = model.odds.p_gains(*sides) * np.greater(*[side.learned_us for side in sides])
 
     def errors(self, label, masks):
         rows = []
@@ -47,14 +46,10 @@ class HeldOut:
             rows.append([name, f"{chosen.sum():,}", *(f"{share:.0%}" for share in shares)])
         return table([label, "Timings", "Median error", "MAPE", "MAPE without trees", "Coverage"], rows)
 
-    def splits(self):
-        times = self.samples.times[self.samples.merges]
-        return decisions("Splits", self.p_split, 1 / metrics.speedups(times), times[:, 2] >= metrics.MIN_TIME_US)
-
-    def changes(self, what, column):
-        """Of the pairs whose first side has this column."""
+    def changes(self, what, is_of_kind):
+        """Of the pairs whose first side is of the kind."""
         before, after = self.samples.pairs.T
-        times, is_its = self.samples.times, self.samples.rows[before, COLUMN_INDEX[column]] > 0
+        times, is_its = self.samples.times, is_of_kind[before]
         is_judged = is_its & self.unseen[before] & (times[before] >= metrics.MIN_TIME_US)
         return decisions(what, self.p_pair, times[before] / times[after], is_judged)
 
@@ -91,7 +86,7 @@ def main(folder):
     samples = as_samples(datasets)
     if model.data["digest"] != samples.digest():
         raise SystemExit("xla-cpu was not trained on these timings; run data/rebuild-models first")
-    held_out = HeldOut(samples, folder)
+    held_out, kinds = HeldOut(samples, folder), kinds_of_kernel(samples.rows)
     folders = np.array([f"`{dataset.folder.name}`" for dataset in datasets for _ in dataset.timings()])
     by_source = {name: folders == name for name in dict.fromkeys(folders)}
     is_random = np.char.startswith(samples.families, "random")
@@ -100,12 +95,12 @@ def main(folder):
 
 Written by `python benchmarks/cards/xla.py`, for the model with the digest `{model.info.digest[:16]}`.
 
+{replay_section("xla-cpu", model, samples, datasets)}
 ## Data and hardware
 
 {len(samples.times):,} timings of XLA's CPU kernels, with
 {len(np.unique(samples.kernels())):,} different feature rows, from
-{len(set(samples.families[~is_random]))} libraries or fields and from random programs, mostly on
-{model.target.description["device"]}.
+{len(set(samples.families[~is_random]))} libraries or fields and from random programs, on AMD Zen 3, 4 and 5.
 [The data's page](../../data/README.md#xlas-kernels) has the method.
 
 ## Accuracy
@@ -118,25 +113,24 @@ Each figure comes from a model that was trained and calibrated without the kerne
 
 ## Decisions
 
-A kernel was timed whole, and as two kernels with one more stored value. These are the splits that the model would
-make at each `confidence`. The pass weighs many stored values at once;
-[its benchmark](../jax.md#results) measures that.
+These are the timed changes that the model would make at each `confidence`. Loop fusions were timed beside the kernels
+that they become with more stored values, or fewer.
 
-{held_out.splits()}
+{held_out.changes("Splits", ~kinds["a library's fusion"] & ~kinds["a `while` loop"])}
 
 A library's fusion was timed beside loops in its place, with and without stored values.
 
-{held_out.changes("Loops", "kernels.library_fusion")}
+{held_out.changes("Loops", kinds["a library's fusion"])}
 
 A random program's `while` loops were timed kernel by kernel, and whole.
 
-{held_out.changes("Whole loops", "while_apart.kernels")}
+{held_out.changes("Whole loops", kinds["a `while` loop"])}
 
 ## Weak spots
 
 {(Path(__file__).parent / "xla-cpu.md").read_text().strip()}
 
-{held_out.errors("Kind of kernel", kinds_of_kernel(samples.rows))}
+{held_out.errors("Kind of kernel", kinds)}
 """
     (ROOT / "docs" / "models" / "xla-cpu.md").write_text(card)
 

@@ -58,7 +58,6 @@ JAX = {
     "optax": "optax.losses optax.projections",
     "ott": "ott.geometry.costs ott.math.utils",
     "rlax": "rlax",
-    "scoringrules": "scoringrules",
     # Set aside
     "tfp": "tensorflow_probability.substrates.jax.math tensorflow_probability.substrates.jax.stats",
     "differt": "differt.geometry differt.em",
@@ -71,6 +70,6 @@ JAX = {
 }
 # No model is trained on their programs, and no choice is made by them. They are those of benchmarks/public.
 SET_ASIDE = {
-    *("kornia", "roma", "pytorch_kinematics", "geomloss", "tad_mctc"),
+    *("kornia", "roma", "pytorch_kinematics", "tad_mctc"),
     *("tfp", "differt", "mjx", "jaxpm", "e3x", "jaxopt", "jaxley", "jaxoplanet"),
 }

@@ -140,6 +140,7 @@ def main() -> None:
     parser.add_argument("framework", choices=["torch", "jax"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", metavar="FAMILY")
+    parser.add_argument("--set-aside", action="store_true", help="the libraries of the replays, and no others")
     parser.add_argument("--most", type=int, default=60, help="programs of a family")
     parser.add_argument("--seconds", type=float, default=30, help="for a family")
     parser.add_argument("--seed", type=int, default=0)
@@ -149,7 +150,8 @@ def main() -> None:
     warnings.simplefilter("ignore")
     signal.signal(signal.SIGALRM, _give_up)
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
-    for family in options.only or framework.LIBRARIES:
+    families = [family for family in framework.LIBRARIES if (family in SET_ASIDE) == options.set_aside]
+    for family in options.only or families:
         harvest, count, start = Harvest(framework, random.Random(f"{family}{options.seed}")), 0, None
         programs = harvest.programs(framework.LIBRARIES[family].split(), has_chains=family not in SET_ASIDE)
         for found in islice(programs, 20 * options.most):

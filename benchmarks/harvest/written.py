@@ -1,4 +1,4 @@
-"""Adds the programs that the other benchmarks have written out by hand, or make at random; see data/README.md."""
+"""Adds the JAX programs of benchmarks/xla, or random ones, to a harvest; see data/README.md."""
 
 import argparse
 import random

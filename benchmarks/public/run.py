@@ -56,12 +56,19 @@ def measure(variants, tune: float, with_peers: bool) -> dict:
     }
 
 
+def measure_model(variants) -> dict:
+    stock = variants.stock()
+    race = variants.compare(stock, variants.ours(tune=0))
+    return {"stock_ms": race.stock_us / 1000, "speedups": {"model": race.speedup}, "same_results": race.same_results}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("framework", choices=["torch", "jax"])
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=30, help="for tuning; 0 leaves that out")
     parser.add_argument("--no-peers", action="store_true", help="leave out the model alone, and eager PyTorch")
+    parser.add_argument("--model-only", action="store_true", help="time only what `tune=0` gives")
     parser.add_argument("--only", nargs="+", metavar="NAME")
     options = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
@@ -70,7 +77,12 @@ def main() -> None:
     for name in options.only or framework.CASES:
         case = framework.CASES[name]
         try:
-            result = measure(framework.Variants(case, options.threads), options.seconds, not options.no_peers)
+            variants = framework.Variants(case, options.threads)
+            result = (
+                measure_model(variants)
+                if options.model_only
+                else measure(variants, options.seconds, not options.no_peers)
+            )
         except Unavailable as error:
             print(f"skipped {name}: {error}", file=sys.stderr)
             continue

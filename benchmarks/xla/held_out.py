@@ -4,25 +4,24 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
-
-from programs import PROGRAMS
+from zlib import crc32
 
 import fusecost
 
 TIMINGS = sorted((Path(__file__).parents[2] / "data" / "timings").glob("xla-cpu*"))
 FOLDS = 4
-FAMILIES = [*sorted({program.library for program in PROGRAMS.values()}), *(f"random{number}" for number in range(8))]
 
 
 def model_without(family: str, folder: Path) -> Path:
-    return folder / f"fold{FAMILIES.index(family) % FOLDS}.model"
+    return folder / f"fold{crc32(family.encode()) % FOLDS}.model"
 
 
 def train(samples, folder: Path, fold: int) -> None:
     from fusecost.training.fitting import fit
 
-    held_out = FAMILIES[fold::FOLDS]
-    fusecost.save_model(fit(samples.select(~samples.in_families(held_out))), model_without(held_out[0], folder))
+    path = folder / f"fold{fold}.model"
+    held_out = [family for family in set(samples.families) if model_without(family, folder) == path]
+    fusecost.save_model(fit(samples.select(~samples.in_families(held_out)), measures_widening=False), path)
 
 
 if __name__ == "__main__":

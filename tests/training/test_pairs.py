@@ -1,5 +1,6 @@
-"""The fixture is of the first version of pairs.jsonl, with made-up times. Never regenerate it."""
+"""The fixtures are of the two versions of pairs.jsonl, with made-up times. Never regenerate them."""
 
+import gzip
 import json
 import shutil
 from dataclasses import replace
@@ -11,13 +12,14 @@ from helpers import DATASET, FIXTURES
 import fusecost
 from fusecost import pandas as frames
 from fusecost.cli.main import main
+from fusecost.graph.dataflow import Group
 from fusecost.measure.recording import Recording
 from fusecost.readers.timings.dropped import UNPRICED
 from fusecost.training import fitting
 from fusecost.training.dataset import read_dataset
 from fusecost.training.sources import read_samples
 
-PAIRED = FIXTURES / "dataset-v1-pairs"
+PAIRED, IN_PROGRAM = FIXTURES / "dataset-v1-pairs", FIXTURES / "dataset-v1-pairs-v2"
 
 
 def test_stored_pairs_open_whole():
@@ -39,12 +41,40 @@ def test_pairs_keep_their_rows_through_joining_selecting_and_libsvm(tmp_path):
     assert len(np.unique(some.pairs)) == 6
 
 
-def test_pairs_survive_being_frames(tmp_path):
-    frames.write_dataset(frames.read_dataset(PAIRED), tmp_path / "again")
-    stored, again = read_samples([PAIRED]), read_samples([tmp_path / "again"])
+def test_sides_that_are_kernels_of_their_program_open_whole():
+    first, second, _ = (dataset := read_dataset(IN_PROGRAM)).pairs()
+    assert first.before == second.before
+    assert first.before.graph is first.after.graph is first.program
+    assert second.after.group == Group((0, 1, 2), frozenset({"tanh"}), frozenset({("log", "cut")}))
+    assert (second.before.time_us, second.after.time_us, second.noise, len(dataset.timings())) == (16, 8, 0.02, 5)
+    assert not len(read_samples([IN_PROGRAM]).merges)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ({"nodes": ["sin"]}, "no node 'sin'"),
+        ({"writes": ["x"]}, "gives the tensor 'x'"),
+        ({"writes": []}, "'after' is wrong"),
+        ({"marks": {"x": "cut"}}, "gives the tensor 'x'"),
+        ({"marks": {"log": "snip"}}, "no mark 'snip'"),
+    ],
+)
+def test_a_bad_side_is_refused_with_its_line(tmp_path, fault, cause):
+    path = shutil.copytree(IN_PROGRAM, tmp_path / "set") / "pairs.jsonl"
+    first = json.loads(path.read_text().splitlines()[0])
+    path.write_text(json.dumps(first | {"after": first["after"] | fault}))
+    with pytest.raises(fusecost.InputError, match=f"line 1: .*{cause}"):
+        read_dataset(path.parent).timings()
+
+
+@pytest.mark.parametrize("folder", [PAIRED, IN_PROGRAM])
+def test_pairs_survive_being_frames(tmp_path, folder):
+    frames.write_dataset(frames.read_dataset(folder), tmp_path / "again")
+    stored, again = read_samples([folder]), read_samples([tmp_path / "again"])
     assert (again.digest(), again.pairs.tolist()) == (stored.digest(), stored.pairs.tolist())
     assert [pair.to_json() for pair in read_dataset(tmp_path / "again").pairs()] == [
-        pair.to_json() for pair in read_dataset(PAIRED).pairs()
+        pair.to_json() for pair in read_dataset(folder).pairs()
     ]
 
 
@@ -61,7 +91,7 @@ def test_a_data_set_of_only_pairs_trains_and_its_pairs_are_decisions():
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ({"version": 2}, "'version' is 1, not 2"),
+        ({"version": 3}, "'version' is 1 or 2, not 3"),
         ({"after_us": 0}, "after_us"),
         ({"before_us": "16"}, "before_us"),
         ({"before_us": True}, "before_us"),
@@ -97,7 +127,9 @@ def test_the_notes_that_a_benchmark_kept_under_that_name_change_nothing(tmp_path
 def test_pairs_are_added_to_a_file_whose_last_line_has_no_end(tmp_path):
     stored = read_dataset(PAIRED)
     Recording(tmp_path, stored.target.description).add_pairs(stored.pairs()[:2])
-    (path := tmp_path / "pairs.jsonl").write_bytes(path.read_bytes().rstrip())
+    packed = tmp_path / "pairs.jsonl.gz"
+    packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()).rstrip())
+    packed.unlink()
     Recording(tmp_path, stored.target.description).add_pairs(stored.pairs()[2:])
     assert len(read_dataset(tmp_path).pairs()) == len(stored.pairs())
 

@@ -3,6 +3,7 @@
 import logging
 import os
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +62,8 @@ def _merge_row(merge: stored.TimedMerge) -> tuple[Any, ...]:
 
 
 def _pair_row(pair: stored.TimedPair) -> tuple[Any, ...]:
-    before, after, stored_as = pair.before, pair.after, pair.to_json()
-    sides = [
-        stored_as[name] if its.graph is pair.program else its.graph
-        for name, its in (("before", before), ("after", after))
-    ]
+    before, after = pair.before, pair.after
+    sides = itemgetter("before", "after")(pair.to_json()) if pair.is_in_program else (before.graph, after.graph)
     return pair.program, pair.edits, pair.runs, *sides, before.time_us, after.time_us, pair.noise, before.batch
 
 

@@ -76,7 +76,10 @@ def _survey(args: Namespace) -> int:
     graphs = (_graph(path, args) for path in paths) if paths else built_in_suite(default_model(compiler.device_kind))
     extent = Extent(args.budget * 60, args.changes, args.labels or inf)
     with _runners(args, Command.built_in(compiler, args.threads, args.timeout), compiler.timer_needs) as runners:
-        count = survey_programs(graphs, model, runners, args.output, extent)
+        count, failures = survey_programs(graphs, model, runners, args.output, extent)
+    if failures and not count:
+        raise InputError(f"no change could be timed: {failures.most_common(1)[0][0]}")
+    warn(f"the runner failed on {counted(times, 'kernel')}: {why}" for why, times in failures.most_common(3))
     note(f"added {counted(count, 'change')} to {args.output}")
     return 0
 

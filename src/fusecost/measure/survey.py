@@ -1,5 +1,6 @@
 """Surveys programs one after another, into a data set of pairs. A later run goes on where this one ends."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -29,11 +30,11 @@ class Extent(NamedTuple):
 
 def survey_programs(
     graphs: Iterable[Graph], model: CostModel, runners: Sequence[AnyRunner], folder: Path, extent: Extent
-) -> int:
-    """Returns how many changes it has timed. Each runner takes the next graph when it is free."""
+) -> tuple[int, Counter[str]]:
+    """Returns how many changes it has timed, and why kernels have failed. A free runner takes the next graph."""
     with sole_writer(folder), tqdm(unit=" changes", disable=None) as bar:
         end, target, waiting, taking = monotonic() + extent.seconds, runners[0].describe().target, iter(graphs), Lock()
-        recording, counts = Recording(folder, target), list[int]()
+        recording, counts, failures = Recording(folder, target), list[int](), list[str]()
         model = model.on(target["device_spec"]) if model.follows_rates and "device_spec" in target else model
         earlier = recorded_programs(read_dataset(folder).pairs() if recording.stored else [])
         known = {each.graph.name: each.pairs for each in earlier}
@@ -48,6 +49,7 @@ def survey_programs(
                 trials = Trials(graph, runner, Path(graph.name).stem, recording.add_pairs)
                 timed = Recorded(graph, known.get(trials.program.name, [])).first
                 counts.append(count := survey(Task(graph, model, Options()), model, trials, extent.most, timed))
+                failures.extend(trials.failures.elements())
                 bar.update(count)
 
         pool = ThreadPoolExecutor(len(runners))
@@ -56,4 +58,4 @@ def survey_programs(
         finally:  # after an interrupt, closing the runners ends what is under way
             end = 0
             pool.shutdown(wait=False)
-        return sum(counts)
+        return sum(counts), Counter(failures)

@@ -88,3 +88,47 @@ def test_the_mode_is_that_of_the_source(benchmark, view, shape, mode):
         source = benchmark.generate(added, "cpu")
     assert ("Vectorized" in source) == (mode != "scalar")
     assert ("transpose_mxn" in source) == (mode == "tiled")
+
+
+def _strided_formula(uses):
+    """It reads one strided value so many times, and has 20 other ops."""
+    nodes = [node("v0", "aten.select.int", "x", dim=1, index=0), node("n0", "aten.neg.default", "v0")]
+    for at in range(1, 21):
+        inputs = ("aten.add.Tensor", f"n{at - 1}", "v0") if at < uses else ("aten.abs.default", f"n{at - 1}")
+        nodes.append(node(f"n{at}", *inputs))
+    return graph({"x": [4096, 2]}, *nodes)
+
+
+def _grid(*shape):
+    nodes = [
+        node("i", "prims.iota.default", length=64, start=0, step=1, dtype="int64", requires_grad=False),
+        node("t", "prims.convert_element_type.default", "i", dtype="float32"),
+        node("e", "aten.exp.default", "t"),
+        node("z", "aten.mul.Tensor", "x", "e"),
+        node("y", "aten.add.Tensor", "z", "e"),
+    ]
+    return graph({"x": list(shape)}, *nodes)
+
+
+def _normalised():
+    nodes = [
+        node("most", "aten.amax.default", "x", dim=[1], keepdim=True),
+        node("less", "aten.sub.Tensor", "x", "most"),
+        node("total", "aten.sum.dim_IntList", "less", dim=[1], keepdim=True),
+    ]
+    return graph({"x": [4096, 3]}, *nodes, outputs=["most", "total"])
+
+
+@pytest.mark.parametrize(
+    ("program", "code"),
+    [
+        (_strided_formula(uses=1), (1, {"n20"}, "vector")),
+        (_strided_formula(uses=6), (1, {"n20"}, "scalar")),  # each use counts, though the value is loaded once
+        (_grid(64), (1, {"y"}, "vector")),  # though an exp with two readers is usually stored
+        (_grid(64, 64), (2, {"e", "y"}, "vector")),
+        (_normalised(), (1, {"most", "total"}, "scalar")),
+    ],
+)
+def test_ops_count_as_inductor_traces_them(benchmark, program, code):
+    _, predicted, generated = benchmark.compare_whole(program, AVX2)
+    assert predicted == generated == code

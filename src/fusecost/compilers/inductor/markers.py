@@ -34,11 +34,6 @@ def _stored(value: Any, cut: bool) -> Any:
     value.realize()
     if cut and (buffer := value.maybe_get_name()):
         V.graph.graph.output_node().meta.setdefault(CUTS, set()).add(buffer)
-    stored = getattr(value.data, "data", None)
-    if isinstance(value.data, ir.StorageBox) and isinstance(stored, ir.ComputedBuffer) and not stored.num_reads():
-        # Readers would still compute a value that reads nothing, such as a grid. Through a view they load it.
-        storage, layout = ir.as_storage_and_layout(value)
-        return ir.TensorBox(ir.ReinterpretView(data=storage, layout=layout))
     return value
 
 

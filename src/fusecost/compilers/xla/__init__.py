@@ -8,6 +8,7 @@ from fusecost.compilers.xla import lowering
 from fusecost.compilers.xla.changes import KINDS
 from fusecost.compilers.xla.prices import prior_prices
 from fusecost.features.featurizer import Rows
+from fusecost.features.schema import TERMS
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import IN_WHOLE, Graph, Node
 from fusecost.model.targets.compiler import Compiler, Hardware
@@ -22,7 +23,7 @@ class Xla(Compiler):
     default_model = "xla-cpu"
     is_one_kernel = False
     change_kinds = KINDS
-    scalings = cpu_scalings()
+    scalings = cpu_scalings([term for term in TERMS if not term.startswith("while_")])  # no timing of those has rates
     rows_tell_settings_apart = True
     gains_carry_over = True  # as its timings of three processors show
     # Freed memory stays mapped. What page faults cost depends on a whole module, so `scratch` prices them apart.

@@ -1,6 +1,5 @@
 """Trials on a user's own runner, which is given each kernel of each side as a candidate of its own."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
@@ -35,7 +34,6 @@ class KernelTrials(Trials):
         self._is_described = self._has_started = False
         self.times: dict[int, list[float]] = {}  # by structure
         self.refusals: set[int] = set()
-        self.failures = Counter[str]()
 
     def can_tell(self, edit: Edit) -> bool:
         return True
@@ -73,8 +71,6 @@ class KernelTrials(Trials):
                     self.times.setdefault(structure, []).append(answer.time_us)
                 elif answer.refused is not None:
                     self.refusals.add(structure)
-                elif answer.failed:
-                    self.failures[answer.failed] += 1
         labelled = [(group, answer) for together in answers for group, answer in together.items() if answer.is_label]
         if labelled and not self._is_described:  # a runner says what it is only with its first answer
             self._recording.describe(self.runner.describe().target)

@@ -1,5 +1,6 @@
 """Times changes to one program, each beside the kernels that it would replace."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -49,6 +50,7 @@ class Trials:
         self._parts: dict[Group, Graph] = {}
         self.built = 0  # graphs that were timed
         self.unclear = 0  # trials that the machine's noise has spoilt
+        self.failures = Counter[str]()  # by their causes
         self.uncounted_seconds = 0.0
 
     @cached_property
@@ -116,6 +118,7 @@ class Trials:
         batch = [{(before, group): self.document(group) for group in groups} for before, groups in rivals.items()]
         answers = self.runner.time(batch, seconds)
         self.built += sum(bool(answer.time_us) for answer in answers.values())
+        self.failures.update(answer.failed for answer in answers.values() if answer.failed)
         return {
             before: {group: answers.get((before, group), Answer()) for group in groups}
             for before, groups in rivals.items()

@@ -59,7 +59,7 @@ class Compiler:
     default_model = ""  # the shipped one
     is_one_kernel = True  # whether every group is, so that the column `loops` counts its nodes
     rows_tell_settings_apart = False  # so that what else differs between its data sets is not taken for drift
-    gains_carry_over = False  # from one CPU to another, so that only its threads make one far from those timed
+    gains_carry_over = False  # from one CPU to another, so its trees are not told which, and only threads make one far
     scalings: tuple[Scaling, ...] = ()  # first guesses at how its prices follow a device's rates, if they do
     row_format = ""  # as `module:name`, a RowFormat for files of rows in columns of its own
     timer_needs = TimerNeeds()

@@ -1,6 +1,6 @@
 """How the prices of terms follow a CPU's rates, so that one model serves every CPU."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fusecost.features import schema
@@ -27,14 +27,14 @@ _ONE_BY_ONE = ("scalar", "uniform", "strided", "gathered", "indexed", "irregular
 _PER_ROW = ("rows", "tail", "runs", "partial", "stalled", "iterations.outer")
 
 
-def cpu_scalings() -> tuple[Scaling, ...]:
+def cpu_scalings(terms: Sequence[str] = schema.TERMS) -> tuple[Scaling, ...]:
     """Each term follows the rate of its own kind of work, and the speed of scalar code. A fit sets the weights."""
     by_rate: dict[str, list[str]] = {}
-    for term in schema.TERMS:
+    for term in terms:
         by_rate.setdefault(_kind_of(term), []).append(term)
     return tuple(
-        Scaling(tuple(terms), {kind.partition(" ")[0]: 1.0, "scalar": 1.0}, terms[0] not in schema.OVERHEAD_TERMS)
-        for kind, terms in by_rate.items()
+        Scaling(tuple(its), {kind.partition(" ")[0]: 1.0, "scalar": 1.0}, its[0] not in schema.OVERHEAD_TERMS)
+        for kind, its in by_rate.items()
     )
 
 

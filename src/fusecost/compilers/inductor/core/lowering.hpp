@@ -101,6 +101,15 @@ class Lowering {
     return true;
   }
 
+  static bool is_direct(const Read& read) { return !read.is_viewed && !read.repeated; }
+
+  // Null if the value is loaded. One that itself loads nothing is computed again even if it is stored, unless it is
+  // read through a view or a broadcast.
+  const Body* inlined_by(const Read& read) {
+    const State& state = states_[read.value];
+    return !state.is_stored || is_direct(read) ? state.inlined : nullptr;
+  }
+
   void scatter(const Step& step) {
     Body* body = body_of({step.reads.data(), Int(step.reads.size())});
     body->ops.push_back(workspace_.evaluation(&step, step.own));
@@ -133,13 +142,13 @@ class Lowering {
     for (const Value* value : step.outputs) {
       State& state = states_[value];
       if (state.uses.empty() && !must_store(value)) continue;
-      // Inductor's readers compute a value that loads nothing even if it is stored, unless a mark has them load it.
-      const bool stays_inlined = codegen_.is_traced && !is_loop_of_its_own && body->loads.empty() &&
-                                 workspace_.role(value).mark == INLINE && !step.op->is("random") &&
-                                 !any(state.uses, [&](Use use) { return is_call(*use.step); });
-      state.is_stored = is_loop_of_its_own || (stays_inlined ? must_store(value) : is_stored(step, *body, value));
+      state.is_stored = is_loop_of_its_own || is_stored(step, *body, value);
+      const bool is_free = codegen_.is_traced && !is_loop_of_its_own && body->loads.empty() && !step.op->is("random");
+      if (is_free && !workspace_.role(value).is_written) {
+        state.is_stored &= any(state.uses, [&](Use use) { return is_call(*use.step) || !is_direct(*use.read); });
+      }
       if (state.is_stored) kept.push_back(value);
-      if (!state.is_stored || stays_inlined) state.inlined = body;
+      if (!state.is_stored || is_free) state.inlined = body;
     }
     if (is_loop_of_its_own) {
       const Access place = step.to_result && form != Form::SCAN ? step.to_result : step.own;
@@ -195,7 +204,7 @@ class Lowering {
 
   void trace_read(Trace& trace, const Read& read, bool is_unrolled) {
     const double copies = double(read.access.copies);
-    if (const Body* source = states_[read.value].inlined) {
+    if (const Body* source = inlined_by(read)) {
       trace.ops += copies * source->trace.ops;
       trace.masks += copies * source->trace.masks;
       trace.chain = std::max(trace.chain, source->trace.chain);
@@ -212,7 +221,7 @@ class Lowering {
   }
 
   void add_read(Body& body, const Read& read, bool is_unrolled) {
-    const Body* source = states_[read.value].inlined;
+    const Body* source = inlined_by(read);
     if (codegen_.is_traced) trace_read(body.trace, read, is_unrolled);
     if (!source) {
       const Access access = is_unrolled ? composed(read.access, read.value->own, true) : read.access;
