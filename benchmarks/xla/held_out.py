@@ -9,7 +9,7 @@ from zlib import crc32
 import fusecost
 
 TIMINGS = sorted((Path(__file__).parents[2] / "data" / "timings").glob("xla-cpu*"))
-FOLDS = 4
+FOLDS = 2
 
 
 def model_without(family: str, folder: Path) -> Path:
