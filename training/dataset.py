@@ -250,8 +250,9 @@ class Dataset:
         try:
             stored = _StoredPair.model_validate(entry)
         except ValidationError as error:
-            problem = error.errors()[0]
-            raise InputError(f"the pair's {show(problem['loc'][0])} is wrong: {problem['msg'].lower()}") from None
+            problem = max(error.errors(), key=lambda each: len(each["loc"]))  # of a side's two forms, the nearer
+            fields = [each for each in problem["loc"] if isinstance(each, str) and each.islower() and each != "str"]
+            raise InputError(f"the pair's {show('.'.join(fields))} is wrong: {problem['msg'].lower()}") from None
         program, batch = self._graph(stored.program), stored.batch or f"the pair in line {place[1]}"
         before = self._side(program, stored.before, stored.before_us, batch)
         after = self._side(program, stored.after, stored.after_us, batch)

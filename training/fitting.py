@@ -137,7 +137,8 @@ def fit(
     if measures_widening:
         far, far_predicted = _unfamiliar(samples, tests, is_learned, fits)
         calibration = with_widening(calibration, samples.times[far], far_predicted, library[far])
-    odds = fit_odds(samples, predictor.roofline, analytical, predicted) or (base.odds if base else None)
+    inherited = base.odds if base and base.target.schema_version == samples.target.schema_version else None
+    odds = fit_odds(samples, predictor.roofline, analytical, predicted) or inherited
     advance(1)
 
     judged = unseen & ~library if (unseen & ~library).any() else unseen  # no plan depends on a library call's time

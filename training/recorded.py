@@ -27,7 +27,7 @@ class Recorded:
             if self.first.setdefault(key := self._structures(sides), timed) is not timed:
                 self.later.setdefault(key, []).append(timed)
             self._by_marks.setdefault(sides[0].marks ^ sides[1].marks, []).extend([sides, sides[::-1]])
-        self._means = {key: Timed(*map(fmean, zip(*timings))) for key, timings in self.later.items()}
+        self._again = self.first | {key: Timed(*map(fmean, zip(*timings))) for key, timings in self.later.items()}
 
     def as_first_timed(self, plan: OwnPlan, change: Change) -> Timed | None:
         """Over one run of the program."""
@@ -35,12 +35,12 @@ class Recorded:
 
     def as_timed_again(self, plan: OwnPlan, change: Change) -> Timed | None:
         """Or as it was first timed, if only once."""
-        return self._timed(plan, change, self._means) or self.as_first_timed(plan, change)
+        return self._timed(plan, change, self._again)
 
     def _timed(self, plan: OwnPlan, change: Change, timings: dict[Structures, Timed]) -> Timed | None:
         """Another model may draw a kernel's bounds elsewhere. The same marks under the same others are one change."""
         before, after = plan.sides(change)
-        alike = self._by_marks.get(before.marks ^ after.marks, ())
+        alike = self._by_marks.get(before.marks ^ after.marks, [])
         alike = [sides for sides in alike if plan.flow.marked(sides[0], plan.marks) == sides[0]]
         for sides in [(before, after), *alike] if before.writes else alike:
             if timed := timed_either_way(timings, self._structures(sides)):

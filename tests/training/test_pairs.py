@@ -55,7 +55,7 @@ def test_sides_that_are_kernels_of_their_program_open_whole():
     [
         ({"nodes": ["sin"]}, "no node 'sin'"),
         ({"writes": ["x"]}, "gives the tensor 'x'"),
-        ({"writes": []}, "'after' is wrong"),
+        ({"writes": []}, "'after.writes' is wrong"),
         ({"marks": {"x": "cut"}}, "gives the tensor 'x'"),
         ({"marks": {"log": "snip"}}, "no mark 'snip'"),
     ],

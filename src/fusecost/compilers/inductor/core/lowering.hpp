@@ -12,7 +12,7 @@ namespace fusecost::inductor {
 
 constexpr double MAX_REUSED_READS = 4, MAX_BODY_OPS = 100;
 constexpr std::size_t MAX_INLINED_PIECES = 8;
-constexpr double TRACED_OPS_OF_MASK = 8;
+constexpr double TRACED_OPS_OF_MASK = 8, TRACED_OPS_OF_SELECTING = 3;
 
 // A body as Inductor traces it, which is what decides its vectors. A value that is used twice is there twice.
 struct Trace {
@@ -143,7 +143,8 @@ class Lowering {
       State& state = states_[value];
       if (state.uses.empty() && !must_store(value)) continue;
       state.is_stored = is_loop_of_its_own || is_stored(step, *body, value);
-      const bool is_free = codegen_.is_traced && !is_loop_of_its_own && body->loads.empty() && !step.op->is("random");
+      const bool is_free = codegen_.is_traced && !is_loop_of_its_own && body->loads.empty() && !step.op->is("random") &&
+                           count_ops(*body) <= MAX_BODY_OPS;
       if (is_free && !workspace_.role(value).is_written) {
         state.is_stored &= any(state.uses, [&](Use use) { return is_call(*use.step) || !is_direct(*use.read); });
       }
@@ -176,10 +177,12 @@ class Lowering {
     const double copies = double(step.own.copies),
                  folds = step.form == Form::REDUCE && copies > 1 ? copies - 1 : copies;
     const bool is_power = step.op->is("square"), masks = step.op->is("where") || step.guard;
-    trace.ops += folds * (is_power ? step.cost : step.guard ? TRACED_OPS_OF_MASK : 1);
+    const double of_guard = step.op->is("select_scatter") ? TRACED_OPS_OF_SELECTING : TRACED_OPS_OF_MASK;
+    trace.ops += folds * (is_power ? step.cost : step.guard ? of_guard : 1);
     trace.masks += copies * masks;
     trace.chain += folds * step.cost;
-    if (step.work == INDEX && trace.loads.empty()) trace.ops = 1;  // arithmetic on the loop's count is folded
+    // Arithmetic on the loop's count is folded.
+    if (step.work == INDEX && trace.loads.empty() && !trace.masks) trace.ops = 1;
   }
 
   Body* body_of(Span<const Read> reads, bool is_unrolled = false) {

@@ -75,14 +75,20 @@ inline Hash nest_of(const Buffer& buffer, Context& context) {
 
 // A flat buffer that is alone of its kind takes on the nest of a pointwise one beside it.
 inline void align_nests(const List<Slot*>& component) {
+  struct OfSize {
+    Int flat = 0;
+    Hash other = FLAT;  // the first nest that is not
+  };
+  Map<Int, OfSize> by_size;
+  for (const Slot* slot : component) {
+    if (slot->buffer->space) continue;
+    OfSize& its = by_size[slot->buffer->size];
+    its.flat += slot->nest == FLAT;
+    if (its.other == FLAT) its.other = slot->nest;
+  }
   for (Slot* slot : component) {
     if (slot->nest != FLAT || slot->buffer->space) continue;
-    const Slot* other = nullptr;
-    for (const Slot* each : component) {
-      if (each == slot || each->buffer->size != slot->buffer->size || each->buffer->space) continue;
-      if (!other || each->nest == FLAT) other = each;
-    }
-    if (other) slot->nest = other->nest;
+    if (const OfSize& its = by_size[slot->buffer->size]; its.flat == 1) slot->nest = its.other;
   }
 }
 
@@ -153,7 +159,6 @@ inline void add_kernels(const List<Slot*>& component, List<Kernel>& kernels) {
   }
   const std::size_t first = kernels.size();
   Map<std::tuple<std::size_t, Int, Int, Hash>, std::size_t> loops;  // by kernel, size, phase and nest
-  align_nests(component);
   for (const Slot* slot : component) {
     const bool joins_host = !slot->reduction || (host && rides_along(*slot->reduction, *host));
     const Reduction* reduction = joins_host ? host : slot->reduction;
@@ -199,7 +204,9 @@ inline List<Kernel> schedule(const List<Buffer>& buffers, Context& context) {
   for (Slot& slot : slots) by_root[components.root(slot.number)].push_back(&slot);
   for (const Slot& slot : slots) {
     const List<Slot*>& component = by_root[components.root(slot.number)];
-    if (component[0] == &slot) add_kernels(component, kernels);
+    if (component[0] != &slot) continue;
+    if (codegen.is_traced) align_nests(component);
+    add_kernels(component, kernels);
   }
   return kernels;
 }
