@@ -83,6 +83,7 @@ def _v1_routes(backend: Backend) -> APIRouter:
                     schema_version=model.target.schema_version,
                     scores=model.scores,
                     gain_curve=model.info.gain_curve._asdict(),
+                    has_odds=model.info.has_odds,
                 )
                 for model in backend.catalog.models
             ]

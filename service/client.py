@@ -67,7 +67,8 @@ def _info_of(served: dict[str, Any]) -> ModelInfo:
     info = ModelInfo(served["name"], served["digest"], served["rules"])
     try:
         target = stored_target(served["target"], served["schema_version"])
-        return replace(info, target=target, gain_curve=GainCurve(**served["gain_curve"]))
+        curve = GainCurve(**served["gain_curve"])
+        return replace(info, target=target, gain_curve=curve, has_odds=served.get("has_odds", False))
     except InputError:
         return info
 
@@ -77,6 +78,11 @@ def _without_id(candidate: Any) -> Any:
     if isinstance(candidate, Mapping):
         return {key: value for key, value in candidate.items() if key != "id"}
     return candidate
+
+
+def _candidate(graph: Graph, group: Group) -> dict[str, Any]:
+    names = dataflow_of(graph).names(group.nodes)
+    return {"nodes": names, "writes": sorted(group.writes or ()) or None, "marks": dict(group.marks)}
 
 
 class Client:
@@ -132,23 +138,21 @@ class Client:
             moved.info = replace(info, target=info.target.stating(device_spec=stated.to_json()))
         return moved
 
-    def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
-        flow = dataflow_of(graph)
-        candidates = [
-            {
-                "nodes": flow.names(group.nodes),
-                "writes": sorted(group.writes or ()) or None,
-                "marks": dict(group.marks),
-            }
-            for group in groups
-        ]
+    def p_gains(self, graph: Graph, changes: Sequence[tuple[Group, Group]]) -> list[float]:
+        candidates = [_candidate(graph, after) | {"baseline_marks": dict(before.marks)} for before, after in changes]
+        return [score["p_gain"] for score in self._scored(graph, candidates)["scores"]]
+
+    def _scored(self, graph: Graph, candidates: list[dict[str, Any]]) -> Any:
         if graph.blocks:  # a scorer estimates one run, where a score counts them all
             if graph not in self._run_once:
                 self._run_once[graph] = replace(graph, blocks={}, sources={})
             graph = self._run_once[graph]
         # By digest, so that one search never mixes two models.
         options = Options(rules="none", device=self._device)
-        answer = self._ask("/v1/score", graph, options, model=self.info.digest, candidates=candidates)
+        return self._ask("/v1/score", graph, options, model=self.info.digest, candidates=candidates)
+
+    def estimate(self, graph: Graph, groups: Sequence[Group]) -> list[Estimate]:
+        answer = self._scored(graph, [_candidate(graph, group) for group in groups])
         notes = diagnostics_of(filter(None, [score["note"] for score in answer["scores"]]), answer.get("notes", ()))
         return [
             Estimate(

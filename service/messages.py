@@ -117,6 +117,7 @@ class ServedModel(ModelName):
     schema_version: int
     scores: dict[str, float | None]
     gain_curve: dict[str, float] = Field(description="The `slope` and `power` that turn a speedup into `p_gain`.")
+    has_odds: bool = Field(description="Whether `p_gain` goes by more than that, for a change of marks.")
 
 
 class Models(BaseModel):

@@ -65,7 +65,7 @@ def test_a_stored_model_backs_what_it_did_when_it_was_stored():
 
 def test_other_columns_come_with_another_width():
     """Only its width tells the service that a row without names is not today's. So never reuse one; add a line."""
-    digest_by_width = {402: "94aee098d43321ac", 439: "3e3a5c4b11c641f7"}
+    digest_by_width = {402: "94aee098d43321ac", 439: "3e3a5c4b11c641f7", 449: "40e2635bd75024c0"}
     assert json_digest(schema.COLUMNS).startswith(digest_by_width[len(schema.COLUMNS)])
     assert len(schema.COLUMNS) == max(digest_by_width)
 

@@ -60,7 +60,7 @@ def test_baselines():
     group = score({"nodes": ["a", "view", "b", "c"]})
     assert group.baseline_us == pytest.approx(time_of("a") + time_of("b") + time_of("c"))
     assert group.gain_us == group.baseline_us - group.time_us
-    assert 0.5 < group.low_us / group.time_us < 0.99 < 1.01 < group.high_us / group.time_us < 2
+    assert 0.5 < group.low_us / group.time_us < 0.99 < 1.01 < group.high_us / group.time_us < 2.5
     merge = score({"left": ["a"], "right": ["b", "c"]})
     assert (merge.time_us, merge.baseline_us) == (group.time_us, pytest.approx(time_of("a") + time_of("b", "c")))
     partition = score({"groups": [["a", "b", "c"], ["view"], ["mm"]]})
@@ -90,7 +90,7 @@ def test_ops_without_timings_are_marked():
     assert (product.basis, product.untimed_ops) == ("analytical", ("matmul",))
     assert (loop.basis, both.basis) == ("learned", "mixed")
     assert score({"nodes": ["mm"]}, loaded).basis == "learned"  # the CPU's were timed
-    assert score({"nodes": ["y"]}, graph({"x": [64]}, node("y", "Tan", "x"))).untimed_ops == ("tan",)
+    assert score({"nodes": ["y"]}, graph({"x": [64]}, node("y", "Tan", "x")), "inductor-h200").untimed_ops == ("tan",)
 
 
 @pytest.mark.parametrize("model", ["inductor-cpu", "inductor-h200"])

@@ -1,13 +1,16 @@
 import json
 import os
 import socket
+from dataclasses import replace
 
 import httpx
 import pytest
 from conftest import free_port, running_service
-from helpers import EXAMPLE, FIXTURES, document, graph, node, shipped_documents
+from helpers import EXAMPLE, FIXTURES, ROOT, document, graph, node, shipped_documents
 
 import fusecost
+from fusecost.training.dataset import read_dataset
+from fusecost.training.recorded import recorded_programs
 
 SOURCE = json.loads(EXAMPLE.read_text())
 
@@ -26,6 +29,15 @@ def test_plans_are_the_same_in_process_over_http_and_scored_over_http(url, model
     graph = fusecost.load_graph(next(each for each in shipped_documents(model) if each["name"].startswith(name)))
     with fusecost.Client(url, model=model) as client:
         assert fusecost.plan(graph, model) == fusecost.plan(graph, client) == client.plan(graph)
+
+
+def test_a_search_that_asks_over_http_goes_by_the_odds_of_each_change(url):
+    model, amend = fusecost.load_model("inductor-cpu"), fusecost.Options(strategy="amend")
+    programs = recorded_programs(read_dataset(ROOT / "data" / "replays" / "inductor-cpu").pairs())[:20]
+    plans = [fusecost.plan(each.graph, model, amend) for each in programs]
+    assert plans != [fusecost.plan(each.graph, replace(model, odds=None), amend) for each in programs]
+    with fusecost.Client(url, model="inductor-cpu") as client:
+        assert [fusecost.plan(each.graph, client, amend) for each in programs] == plans
 
 
 def test_notes_that_come_over_http_are_folded_by_their_codes(url):

@@ -62,6 +62,19 @@ def test_amend_makes_only_the_likely_change(model, op, marks):
     assert {tensor: mark for group in plan.groups for tensor, mark in group.marks.items()} == marks
 
 
+def test_a_candidate_with_baseline_marks_is_scored_as_a_change(model):
+    program, change = broadcast("sin", 1000), {"nodes": ["f", "y"], "marks": {"f": "cut"}, "baseline_marks": {}}
+    [score, same, stray] = fusecost.score(
+        program, [change, change | {"baseline_marks": {"f": "cut"}}, change | {"baseline_marks": {"x": "cut"}}], model
+    )
+    assert [score.baseline_us, score.time_us] == [each.time_us for each in model.estimate(program, [WHOLE, CUT])]
+    assert score.p_gain == chances(model)[1]
+    assert (same.gain_us, same.p_gain, stray.reason.code) == (0, 0, "unknown_tensor")
+    for bad in ({"groups": [], "baseline_marks": {}}, change | {"baseline_marks": []}):
+        with pytest.raises(fusecost.InputError, match="baseline_marks"):
+            fusecost.score(program, [bad], model)
+
+
 def test_odds_are_stored_with_the_model(model, tmp_path):
     fusecost.save_model(model, tmp_path / "m")
     assert chances(fusecost.load_model(tmp_path / "m")) == chances(model)
@@ -76,7 +89,7 @@ def test_odds_from_inputs_that_this_release_lacks_are_refused(model, tmp_path):
 
 
 def test_too_few_pairs_give_no_odds_but_keep_those_of_a_base(model):
-    assert trained(40).p_gains(broadcast("erf", 1000), [(WHOLE, CUT)]) is None
+    assert trained(40).odds is None
     assert trained(40, base=model).odds is model.odds
 
 

@@ -92,7 +92,8 @@ def test_trees_predict_what_lightgbm_does_in_any_batch(name):
 @pytest.mark.parametrize("name", ["inductor-cpu", "inductor-h200", "xla-cpu"])
 def test_shipped_models_were_trained_on_the_shipped_timings_as_featurized_today(name):
     datasets = sorted((ROOT / "data" / "timings").glob(f"{name}*"))
-    assert fusecost.load_model(name).data["digest"] == read_samples(datasets).digest()
+    model = fusecost.load_model(name)
+    assert model.data["digest"] == read_samples(datasets, model.target.schema_version).digest()
 
 
 def test_evaluating_held_out_families():

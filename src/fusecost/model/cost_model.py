@@ -83,7 +83,9 @@ class CostModel(HoldsHandles):
 
     def __post_init__(self) -> None:
         curve, warning = self.calibration.gain_curve, self._distance.warning
-        info = replace(self.info, target=self.target, gain_curve=curve, device_warning=warning)
+        info = replace(
+            self.info, target=self.target, gain_curve=curve, has_odds=bool(self.odds), device_warning=warning
+        )
         object.__setattr__(self, "info", info)
         self.backing  # noqa: B018  so that damaged data is found on loading
 
@@ -152,10 +154,10 @@ class CostModel(HoldsHandles):
                 estimates[index] = estimate
         return estimates
 
-    def p_gains(self, graph: Graph, changes: Sequence[tuple[Group, Group]]) -> list[float] | None:
-        """Each change is its kernels as one group, before it and after it. None if the model has no odds of those."""
-        if not (self.odds and changes):
-            return None
+    def p_gains(self, graph: Graph, changes: Sequence[tuple[Group, Group]]) -> list[float]:
+        """Each change is its kernels as one group, before it and after it. Empty if the model has no odds."""
+        if not self.odds:
+            return []
         before, after = (self.predictor.sides(self.target.featurize(graph, side)) for side in zip(*changes))
         return list(map(float, self.odds.p_gains(before, after)))
 

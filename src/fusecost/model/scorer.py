@@ -1,6 +1,6 @@
 """What the search asks of whatever tells it costs: a model, a service, or something that measures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
@@ -39,6 +39,7 @@ class ModelInfo:
     rules: str  # the rule set that goes with it
     target: Target | None = field(default=None, compare=False, repr=False)  # whose own fusion `amend` starts from
     gain_curve: GainCurve = field(default=_EXACT, compare=False, repr=False)  # how far to trust a difference of times
+    has_odds: bool = field(default=False, compare=False, repr=False)  # of changes of marks, beyond that curve
     device_warning: str | None = field(default=None, compare=False, repr=False)  # if it is far from any timed
 
     @property
@@ -59,9 +60,11 @@ class Scorer(Protocol):
 AnyScorer = TypeVar("AnyScorer", bound=Scorer)
 
 
-def learned_p_gains(scorer: Scorer, graph: Graph, changes: Sequence[tuple[Group, Group]]) -> list[float] | None:
-    """A scorer that may know more of a change than its two times has a method `p_gains`."""
-    return scorer.p_gains(graph, changes) if hasattr(scorer, "p_gains") else None
+def learned_p_gains(scorer: Scorer, graph: Graph, changes: Iterable[tuple[Group, Group]]) -> list[float]:
+    """Empty unless the scorer knows more of a change than its two times, and has a method `p_gains` for that."""
+    if scorer.info.has_odds and hasattr(scorer, "p_gains") and (asked := list(changes)):
+        return list(scorer.p_gains(graph, asked))
+    return []
 
 
 def on_device(scorer: AnyScorer, device: Mapping[str, Any] | None) -> AnyScorer:

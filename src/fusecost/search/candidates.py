@@ -10,7 +10,7 @@ Candidate = Mapping[str, Any]
 
 _KINDS = ({"nodes"}, {"left", "right"}, {"groups"})
 _PLAIN_KINDS, _STRINGS = _KINDS[:2], {str}
-_FIELDS = ("nodes", "left", "right", "groups", "marks", "writes", "id")
+_FIELDS = ("nodes", "left", "right", "groups", "marks", "baseline_marks", "writes", "id")
 MAX_ID_DEPTH = 32  # an id is written out again, by encoders that recurse
 
 
@@ -35,11 +35,10 @@ def check_candidate(candidate: object) -> None:
         ):
             wanted = "lists of node names" if field == "groups" else "node names"
             raise InputError(f"{field!r} must be a list of {wanted}, not {show(candidate[field])}")
-    if marks := candidate.get("marks"):
-        if "nodes" not in candidate:
-            raise InputError("only a candidate with 'nodes' takes 'marks'")
-        if not isinstance(marks, Mapping) or not all(mark in MARKS for mark in marks.values()):
-            raise InputError(f"'marks' must map tensor names to one of {', '.join(MARKS)}, not {show(marks)}")
+    if candidate.get("marks"):
+        _check_marks(candidate, "marks")
+    if candidate.get("baseline_marks") is not None:
+        _check_marks(candidate, "baseline_marks")
     if (writes := candidate.get("writes")) is not None:
         if "nodes" not in candidate:
             raise InputError("only a candidate with 'nodes' takes 'writes'")
@@ -47,6 +46,13 @@ def check_candidate(candidate: object) -> None:
             raise InputError(f"'writes' must be a list of one or more tensor names, not {show(writes)}")
     if _is_deeper(candidate.get("id"), MAX_ID_DEPTH):
         raise InputError(f"'id' is nested deeper than {MAX_ID_DEPTH} levels")
+
+
+def _check_marks(candidate: Candidate, field: str) -> None:
+    if "nodes" not in candidate:
+        raise InputError(f"only a candidate with 'nodes' takes {field!r}")
+    if not isinstance(marks := candidate[field], Mapping) or not all(mark in MARKS for mark in marks.values()):
+        raise InputError(f"{field!r} must map tensor names to one of {', '.join(MARKS)}, not {show(marks)}")
 
 
 def id_of(candidate: object) -> Any:

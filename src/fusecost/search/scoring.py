@@ -13,7 +13,7 @@ from fusecost.graph.cycles import cycle_through_outside, schedule_partition
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of, plain_group
 from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph
-from fusecost.model.scorer import Basis, Estimate, Scorer, on_device
+from fusecost.model.scorer import Basis, Estimate, Scorer, learned_p_gains, on_device
 from fusecost.search.cache import BATCH, EstimateCache
 from fusecost.search.candidates import Candidate, check_candidates
 from fusecost.search.legality.checks import Legality
@@ -83,6 +83,7 @@ class _Proposal(NamedTuple):
     sides: list[Group]  # the baseline is these,
     apart: Sequence[int]  # or else these nodes alone
     unchanged: Sequence[int] = ()  # and those that run alone in both
+    is_change: bool = False  # of one group's marks
 
 
 def check_one_size(graph: Graph) -> None:
@@ -96,7 +97,7 @@ class CandidateScorer:
     def __init__(self, graph: Graph, model: Scorer, options: Options) -> None:
         check_one_size(graph)
         model = on_device(model, options.device_fields)
-        self.model, self._graph = model.info, graph
+        self.model, self._scorer, self._graph = model.info, model, graph
         self._flow, self._gain_curve, self._options = dataflow_of(graph), model.info.gain_curve, options
         if options.max_memory:
             raise InputError("max_memory is a cap on a plan; a score has no order to work a peak out from")
@@ -169,11 +170,13 @@ class CandidateScorer:
         return [_refused(item) if isinstance(item, Refusal) else self._summarize(item, estimates) for item in batch]
 
     def _summarize(self, proposal: _Proposal, estimates: Iterator[Estimate]) -> dict[str, Any]:
-        proposed, sides, alone, unchanged = proposal
+        proposed, sides, alone, unchanged, is_change = proposal
         whole = [*islice(estimates, len(proposed))]
         apart = [*map(_TIME, islice(estimates, len(sides)))] if sides else [*map(self._time_alone.__getitem__, alone)]
         fused_us = whole[0][0] if len(whole) == 1 else fsum(map(_TIME, whole))
         p_gain = self._gain_curve.p_gain(fsum(apart), fused_us) if proposed != sides else 0.0
+        if is_change and proposed != sides:
+            [p_gain] = learned_p_gains(self._scorer, self._graph, [(sides[0], proposed[0])]) or [p_gain]
         if unchanged:
             whole += map(self._alone.__getitem__, unchanged)
             apart += map(self._time_alone.__getitem__, unchanged)
@@ -225,9 +228,15 @@ class CandidateScorer:
         if len(candidate) > len(fields):
             marks, writes = candidate.get("marks") or {}, candidate.get("writes") or ()
             made = {tensor for number in union for tensor in self._flow.nodes[number].outputs if tensor}
-            for tensor in (*marks, *writes):
+            baseline_marks = candidate.get("baseline_marks")
+            for tensor in (*marks, *writes, *(baseline_marks or ())):
                 if tensor not in made:
                     return Refusal("unknown_tensor", f"no node of the group writes the tensor {show(tensor)}")
+            if baseline_marks is not None:  # the compiler makes its own kernels of both, so no rule applies
+                before, after = (
+                    Group(union, frozenset(writes) or None, frozenset(its.items())) for its in (baseline_marks, marks)
+                )
+                return _Proposal([after], [before], (), is_change=True)
             group = Group(union, frozenset(writes) or None, frozenset(marks.items() if len(union) > 1 else ()))
         if len(union) == 1:
             return _Proposal([group], [group], ())

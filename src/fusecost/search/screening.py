@@ -38,7 +38,7 @@ class Screen:
         """Those that pass."""
         groups, merges = dict[int, Sequence[str]](), dict[int, Sequence[str]]()
         for index, candidate in enumerate(candidates):
-            if "marks" in candidate or "writes" in candidate:
+            if "marks" in candidate or "writes" in candidate or "baseline_marks" in candidate:
                 continue
             if "nodes" in candidate:
                 groups[index] = candidate["nodes"]

@@ -77,9 +77,7 @@ class Predicted:
     def _p_gains(self, priced: list["_Priced"]) -> list[float]:
         """A model's odds are learned from changes of marks. For any other, the ratio of the two times must do."""
         task, marking = self._task, [each.change for each in priced if _is_marking(each.change)]
-        learned = dict(
-            zip(marking, learned_p_gains(task.scorer, task.graph, list(map(self._plan.sides, marking))) or ())
-        )
+        learned = dict(zip(marking, learned_p_gains(task.scorer, task.graph, map(self._plan.sides, marking))))
         return [learned.get(each.change, task.model.gain_curve.p_gain(*each.times_us)) for each in priced]
 
     def _is_allowed(self, change: Change) -> bool:
