@@ -82,7 +82,9 @@ def _without_id(candidate: Any) -> Any:
 
 def _candidate(graph: Graph, group: Group) -> dict[str, Any]:
     names = dataflow_of(graph).names(group.nodes)
-    return {"nodes": names, "writes": sorted(group.writes or ()) or None, "marks": dict(group.marks)}
+    candidate = {"nodes": names, "writes": sorted(group.writes or ()) or None, "marks": dict(group.marks)}
+    is_marked_alone = len(names) == 1 and group.marks  # its marks would be dropped, unless it is a change
+    return candidate | {"baseline_marks": {}} if is_marked_alone else candidate
 
 
 class Client:

@@ -17,6 +17,7 @@ from fusecost.training.samples import Samples
 LEAST_CHANGES, FOLDS = 200, 4  # that are predicted to gain, and the families that they must be of
 LEAST_GAIN = 0.03  # in logs. A search does not ask about a change that is predicted to gain less
 MOST_TREES, PATIENCE = 192, 20
+LEAST_SKILL = 0.05  # the share of the curve's loss that the trees must save on other families
 # A search makes the change that looks best for a kernel, and that one is the likeliest to be overrated.
 SELECTED_WEIGHT = 3.0
 _PARAMETERS: dict[str, Any] = PARAMETERS | {
@@ -28,7 +29,10 @@ _PARAMETERS: dict[str, Any] = PARAMETERS | {
 
 
 def fit_odds(samples: Samples, roofline: Roofline, analytical_us: Vector, learned_us: Vector) -> Odds | None:
-    """None with too few pairs. A change that is predicted to lose counts backwards, as one that undoes it."""
+    """None if the pairs are too few to teach more than a predicted speedup tells.
+
+    A change that is predicted to lose counts backwards, as one that undoes it.
+    """
     gains = np.log(np.divide(*learned_us[samples.pairs.T]))
     pairs = np.where(gains[:, None] > 0, samples.pairs, samples.pairs[:, ::-1])
     weights = np.where(_is_selected(samples.pairs[:, 0], gains) & (gains > 0), SELECTED_WEIGHT, 1)
@@ -45,18 +49,22 @@ def fit_odds(samples: Samples, roofline: Roofline, analytical_us: Vector, learne
     names, start = shown_inputs(samples, CHANGE_INPUTS), curve.log_odds(predicted)
     inputs = inputs[:, np.isin(CHANGE_INPUTS, names)]
     changes = lightgbm.Dataset(inputs, has_gained, weight=weights, init_score=start, feature_name=names)
-    return Odds(curve, forest_of_odds(_boosted(changes, names, families)))
+    trees = _boosted(changes, names, families)
+    return Odds(curve, forest_of_odds(trees)) if trees else None
 
 
-def _boosted(changes: lightgbm.Dataset, names: list[str], families: NDArray[np.str_]) -> str:
+def _boosted(changes: lightgbm.Dataset, names: list[str], families: NDArray[np.str_]) -> str | None:
     """As many trees as help on other families."""
     parameters = _PARAMETERS | {"monotone_constraints": [int(name in GAINS) for name in names]}
     folds, stopping = (
         GroupKFold(FOLDS).split(families, groups=families),
         lightgbm.early_stopping(PATIENCE, verbose=False),
     )
-    [losses, _] = lightgbm.cv(parameters, changes, MOST_TREES, folds=folds, callbacks=[stopping]).values()
-    return lightgbm.train(parameters, changes, int(np.argmin(np.asarray(losses))) + 1).model_to_string()
+    [each_rounds, _] = lightgbm.cv(parameters, changes, MOST_TREES, folds=folds, callbacks=[stopping]).values()
+    losses = np.asarray(each_rounds)
+    if losses.min() > (1 - LEAST_SKILL) * losses[0]:
+        return None
+    return lightgbm.train(parameters, changes, int(losses.argmin()) + 1).model_to_string()
 
 
 def _is_selected(kernels: NDArray[np.intp], gains: Vector) -> NDArray[np.bool_]:

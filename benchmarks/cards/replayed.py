@@ -28,13 +28,12 @@ def cells(replay, outcomes):
 
 def searches(replay, model):
     formula = AnalyticalOnly(model.info, model)
+    without_odds = "its times, without its [odds](../training.md#the-odds-of-a-change)"
     outcomes = {
         "**the model**": replay.outcomes(model),
-        "at a `confidence` of 0.8": replay.outcomes(model, 0.8),
-        "at 0.7": replay.outcomes(model, 0.7),
-        "its times, without its [odds](../training.md#the-odds-of-a-change)": replay.outcomes(
-            replace(model, odds=None)
-        ),
+        "at a `confidence` of 0.95": replay.outcomes(model, 0.95),
+        "at 0.8": replay.outcomes(model, 0.8),
+        **({without_odds: replay.outcomes(replace(model, odds=None))} if model.odds else {}),
         "its analytical estimate alone": replay.outcomes(formula),
         "the timings": replay.by_timings,
     }
@@ -89,7 +88,7 @@ The times of those programs' kernels:
 {errors(dataset, model)}
 
 Its prices and trees again, from only some of the
-[surveyed pairs](../../data/README.md#changes-to-harvested-programs), and without its odds:
+[surveyed pairs](../../data/README.md#changes-to-harvested-programs), and with no odds:
 
 {by_pairs(replay, model, samples, datasets)}
 """

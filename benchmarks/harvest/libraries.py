@@ -68,7 +68,7 @@ JAX = {
     "jaxley": "jaxley.solver_gate",
     "jaxoplanet": "jaxoplanet.core",
 }
-# No model is trained on their programs, and no choice is made by them. They are those of benchmarks/public.
+# No model is trained on their programs. They are those of benchmarks/public.
 SET_ASIDE = {
     *("kornia", "roma", "pytorch_kinematics", "tad_mctc"),
     *("tfp", "differt", "mjx", "jaxpm", "e3x", "jaxopt", "jaxley", "jaxoplanet"),

@@ -32,11 +32,11 @@ def test_plans_are_the_same_in_process_over_http_and_scored_over_http(url, model
 
 
 def test_a_search_that_asks_over_http_goes_by_the_odds_of_each_change(url):
-    model, amend = fusecost.load_model("inductor-cpu"), fusecost.Options(strategy="amend")
-    programs = recorded_programs(read_dataset(ROOT / "data" / "replays" / "inductor-cpu").pairs())[:20]
+    model, amend = fusecost.load_model("xla-cpu"), fusecost.Options(strategy="amend")
+    programs = recorded_programs(read_dataset(ROOT / "data" / "replays" / "xla-cpu").pairs())[:30]
     plans = [fusecost.plan(each.graph, model, amend) for each in programs]
     assert plans != [fusecost.plan(each.graph, replace(model, odds=None), amend) for each in programs]
-    with fusecost.Client(url, model="inductor-cpu") as client:
+    with fusecost.Client(url, model="xla-cpu") as client:
         assert [fusecost.plan(each.graph, client, amend) for each in programs] == plans
 
 

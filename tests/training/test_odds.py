@@ -26,13 +26,13 @@ def broadcast(op, rows, family="any"):
     return replace(graph({"x": [rows, 256], "b": [256]}, *nodes), name=family)
 
 
-def trained(count, base=None):
+def trained(count, base=None, is_erf_safe=True):
     rng, pairs = random.Random(0), []
     for number in range(count):
         op, rows = ("erf", "sin")[number % 2], rng.randrange(200, 2000)
         program, speedup = (
             broadcast(op, rows, f"family{number // 2 % 8}"),
-            2 if op == "erf" else rng.choice([0.8, 2, 4]),
+            2 if op == "erf" and is_erf_safe else rng.choice([0.8, 2, 4]),
         )
         pairs.append(TimedPair(Timing(program, WHOLE, rows), Timing(program, CUT, rows / speedup), program, (), 1))
     timings = [side for pair in pairs for side in pair[:2]]
@@ -91,6 +91,10 @@ def test_odds_from_inputs_that_this_release_lacks_are_refused(model, tmp_path):
 def test_too_few_pairs_give_no_odds_but_keep_those_of_a_base(model):
     assert trained(40).odds is None
     assert trained(40, base=model).odds is model.odds
+
+
+def test_odds_that_know_no_more_than_the_predicted_speedup_are_not_kept():
+    assert trained(400, is_erf_safe=False).odds is None
 
 
 def test_the_core_adds_up_the_trees_as_lightgbm_does(model):
