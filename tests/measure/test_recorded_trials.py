@@ -41,9 +41,10 @@ def test_a_mark_that_the_model_is_wrongly_sure_of_is_not_made(cost):
 
 
 def test_the_model_spares_timings_and_loses_no_large_gain():
-    _, every, _, for_every = searched("cpp", "recalibrated_odds", Measured)
-    _, chosen, _, for_chosen = searched("cpp", "recalibrated_odds", Confirmed)
-    assert every.keys() & chosen.keys() >= {"log", "sigmoid"}
+    _, every, all_speedups, for_every = searched("cpp", "recalibrated_odds", Measured)
+    _, chosen, speedups, for_chosen = searched("cpp", "recalibrated_odds", Confirmed)
+    assert chosen == every != {}
+    assert max(speedups) == max(all_speedups) > 1.25
     assert for_chosen < for_every
 
 

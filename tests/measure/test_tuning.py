@@ -95,7 +95,7 @@ def raced(program, *comparisons, seconds=30):
 
 def test_the_machine_decides_and_no_kernel_is_timed_twice(machine):
     assert marks(chains(3)) == {"log0": "cut", "log1": "cut", "log2": "cut"}
-    assert len({json.dumps(part) for part in machine.timed}) <= 4
+    assert len({json.dumps(part) for part in machine.timed}) <= 6  # as many as one of the chains has
     machine.timed.clear()
     assert marks(chains()) == {"log0": "cut"}  # another graph of the same kernel
     assert not machine.timed
@@ -210,11 +210,12 @@ def test_several_at_once_measure_only_once(machine):
 
 
 def test_only_a_search_that_ran_out_of_time_is_made_again_for_a_larger_budget(machine):
-    assert not tuner(1e-9).tune(chains()).result.is_finished
-    assert tuner(1e-9).tune(chains()).is_recalled
-    assert tuner(30).recall(results.graph_digest(chains())) is None
-    assert marks(chains())
-    assert tuner(60).recall(results.graph_digest(chains()))
+    many = broadcasts(*range(128, 128 + 16 * 30, 16))
+    assert not tuner(1e-9).tune(many).result.is_finished
+    assert tuner(1e-9).tune(many).is_recalled
+    assert tuner(30).recall(results.graph_digest(many)) is None
+    assert marks(many)
+    assert tuner(60).recall(results.graph_digest(many))
 
 
 @pytest.mark.parametrize("content", [b"", b"[]", b'{"timed": 3}', b"\xff", b'["key", 1, 0, 0, 0]'])

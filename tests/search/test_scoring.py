@@ -90,7 +90,8 @@ def test_ops_without_timings_are_marked():
     assert (product.basis, product.untimed_ops) == ("analytical", ("matmul",))
     assert (loop.basis, both.basis) == ("learned", "mixed")
     assert score({"nodes": ["mm"]}, loaded).basis == "learned"  # the CPU's were timed
-    assert score({"nodes": ["y"]}, graph({"x": [64]}, node("y", "Tan", "x")), "inductor-h200").untimed_ops == ("tan",)
+    [tangent] = fusecost.score(graph({"x": [64]}, node("y", "Tan", "x")), [{"nodes": ["y"]}], "inductor-h200")
+    assert tangent.untimed_ops == ("tan",)
 
 
 @pytest.mark.parametrize("model", ["inductor-cpu", "inductor-h200"])

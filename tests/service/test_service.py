@@ -2,6 +2,7 @@ import json
 import os
 import socket
 from dataclasses import replace
+from itertools import islice
 
 import httpx
 import pytest
@@ -33,11 +34,12 @@ def test_plans_are_the_same_in_process_over_http_and_scored_over_http(url, model
 
 def test_a_search_that_asks_over_http_goes_by_the_odds_of_each_change(url):
     model, amend = fusecost.load_model("xla-cpu"), fusecost.Options(strategy="amend")
-    programs = recorded_programs(read_dataset(ROOT / "data" / "replays" / "xla-cpu").pairs())[:30]
-    plans = [fusecost.plan(each.graph, model, amend) for each in programs]
-    assert plans != [fusecost.plan(each.graph, replace(model, odds=None), amend) for each in programs]
+    programs = recorded_programs(read_dataset(ROOT / "data" / "replays" / "xla-cpu").pairs())
+    plans = ((each.graph, fusecost.plan(each.graph, model, amend)) for each in programs)
+    telling = (pair for pair in plans if pair[1] != fusecost.plan(pair[0], replace(model, odds=None), amend))
+    first, second = islice(telling, 2)
     with fusecost.Client(url, model="xla-cpu") as client:
-        assert [fusecost.plan(each.graph, client, amend) for each in programs] == plans
+        assert [fusecost.plan(graph, client, amend) for graph, _ in (first, second)] == [first[1], second[1]]
 
 
 def test_notes_that_come_over_http_are_folded_by_their_codes(url):

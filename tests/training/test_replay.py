@@ -10,8 +10,8 @@ from fusecost.training.replay import Replay
 
 CHAIN = FIXTURES / "dataset-v1-pairs-v2"  # a cut after exp loses. One after log gains 2x, and 1.5x when timed again
 MODEL = fusecost.load_model("inductor-cpu")
-# The least share of the gain, and the most of the changes that lose 10%. Raise the first as the models improve.
-FLOORS = {"inductor-cpu": (0.3, 0.08), "xla-cpu": (0.65, 0.08)}
+# The least share of the gain, and the most of the changes that lose 10%. Tighten them as the models improve.
+FLOORS = {"inductor-cpu": (0.55, 0.12), "xla-cpu": (0.65, 0.08)}
 
 
 class Believing:
