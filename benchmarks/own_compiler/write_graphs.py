@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import subjects
+from own_kernels import own_kernels
 from relax_graph import Traced
 
 
@@ -16,7 +17,9 @@ def main():
         (folder / part).mkdir(parents=True, exist_ok=True)
         missing = {name: make for name, make in cases.items() if not (folder / part / f"{name}.json").exists()}
         for name, module, _ in subjects.imported(missing):
-            (folder / part / f"{name}.json").write_text(json.dumps(Traced(module["main"], name).graph))
+            traced = Traced(module["main"], name)
+            graph = traced.graph | {"fused": own_kernels(module, traced)}
+            (folder / part / f"{name}.json").write_text(json.dumps(graph))
 
 
 if __name__ == "__main__":

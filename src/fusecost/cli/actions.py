@@ -1,6 +1,7 @@
 """How flags are stored. argparse's own way keeps the last of a repeated flag, and says nothing."""
 
 from argparse import Action, ArgumentError, ArgumentParser, Namespace
+from pathlib import Path
 from typing import Any
 
 from fusecost.support.errors import show
@@ -28,3 +29,6 @@ class AppendDimension(Action):
         if dict(earlier).get(name, size) != size:
             raise ArgumentError(self, f"{show(name)} was given two sizes, {dict(earlier)[name]} and {size}")
         setattr(args, self.dest, [*earlier, value])
+
+
+WRITTEN: dict[str, Any] = {"type": Path, "action": StoreOutput}  # overwrites.py keeps it apart from every input

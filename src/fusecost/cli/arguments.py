@@ -5,19 +5,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from fusecost.cli.actions import AppendDimension, StoreOnce, StoreOutput
+from fusecost.cli.actions import WRITTEN, AppendDimension, StoreOnce
 from fusecost.cli.option_flags import add_flags
-from fusecost.cli.values import between, dimension, dimension_or_range, names, number, positive_number
+from fusecost.cli.plan_arguments import add_view_arguments
+from fusecost.cli.training_arguments import add_training_arguments
+from fusecost.cli.values import MODEL_HELP, between, dimension, dimension_or_range, number, positive_number
 from fusecost.search.options import DEVICE, LEGALITY, SEARCH, TRANS_OPS, Options
 from fusecost.service.settings import Settings
 from fusecost.support.errors import InputError
-from fusecost.support.files import STANDARD_INPUT
 
 _GRAPH_HELP = "JSON, ONNX, HLO, StableHLO, a GE dump, a composite or a torch.export file"
-_MODEL_HELP = "a shipped model's name, or a model file"
-_TIMINGS_HELP = "data set folders, libsvm rows or profiles"
-_WRITTEN: dict[str, Any] = {"type": Path, "action": StoreOutput}  # overwrites.py keeps it apart from every input
-_FAMILIES: dict[str, Any] = {"type": names, "action": "extend", "default": [], "metavar": "FAMILIES"}
 
 
 class _Parser(ArgumentParser):
@@ -29,54 +26,19 @@ class _Parser(ArgumentParser):
         raise InputError(f"{message}; see `{self.prog} --help`")
 
 
-def _path_or_standard_input(text: str) -> Path:
-    return STANDARD_INPUT if text == "-" else Path(text)
-
-
 def _add_dimensions(command: ArgumentParser, parse: Callable[[str], Any], more_help: str = "") -> None:
     summary = f"size a symbolic dimension{more_help}"
     command.add_argument("--dim", type=parse, action=AppendDimension, default=[], metavar="NAME=SIZE", help=summary)
 
 
-def _add_view_arguments(plan: ArgumentParser) -> None:
-    add = plan.add_argument_group("to look at the plan").add_argument
-    add("--html", **_WRITTEN, metavar="FILE", help="also write it as a page that works offline")
-    add("--dot", **_WRITTEN, metavar="FILE", help="also write it for Graphviz")
-    add("--model-explorer", **_WRITTEN, metavar="FILE", help="also write it for Model Explorer")
-    add("--onnx", **_WRITTEN, metavar="FILE", help="also write the ONNX model with each fused group as a function")
-    add("--compare", type=Path, metavar="OTHER", help="show where a plan, a partition or a compiled graph differs")
-
-
 def _add_batch_arguments(score: ArgumentParser) -> None:
     add = score.add_argument_group("for many candidates").add_argument
-    add("-o", "--output", **_WRITTEN, help="the file to write, whole or not at all (default: standard output)")
+    add("-o", "--output", **WRITTEN, help="the file to write, whole or not at all (default: standard output)")
     add("--format", choices=("jsonl", "csv", "parquet"), help="default: by the file's suffix, else jsonl")
     add("--top", type=between(1, 10**9), metavar="K", help="only the K legal candidates that gain most, best first")
     add("--workers", type=between(1, 4096), metavar="N", help="processes (default: one per core, for a large input)")
     add("--ray", metavar="ADDRESS", help="run the workers on this Ray cluster")
     add("--progress", action=BooleanOptionalAction, help="show a bar (default: on a terminal)")
-
-
-def _add_profile_arguments(command: ArgumentParser) -> None:
-    add = command.add_argument_group("for profiles").add_argument
-    add(
-        "--graph",
-        type=Path,
-        action="append",
-        default=[],
-        help="the graph that was profiled; from before fusion, if you have it (repeatable for tables and ONNX Runtime)",
-    )
-    add(
-        "--fused",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="says which of its nodes each kernel holds: a compiled GE graph, a fusion_op table or a plan (repeatable)",
-    )
-    add("--model-id", metavar="ID", help="the graph's Model ID, where several models ran")
-    add("--codegen", metavar="COMPILER", help="what made the kernels, if the profile does not tell: cpp, triton, ...")
-    add("--report", **_WRITTEN, metavar="FILE", help="write every dropped row, and the measured gains, as JSON")
 
 
 def _add_tuning_arguments(run: ArgumentParser, tuned: ArgumentParser, tune: ArgumentParser) -> None:
@@ -86,20 +48,20 @@ def _add_tuning_arguments(run: ArgumentParser, tuned: ArgumentParser, tune: Argu
     run.add_argument(
         "--results", type=Path, metavar="FILE", help="those to use with --frozen (default: this machine's)"
     )
-    run.add_argument("--export", **_WRITTEN, metavar="FILE", help="write the results of the script's functions")
+    run.add_argument("--export", **WRITTEN, metavar="FILE", help="write the results of the script's functions")
     run.add_argument("script", nargs=REMAINDER, metavar="SCRIPT [ARGUMENT ...]", help="a Python file, as it is")
 
     tuned.add_argument("file", type=Path, nargs="?", help="a file of results (default: this machine's)")
     tuned.add_argument("--function", action="append", default=[], metavar="NAME", help="only this one (repeatable)")
-    tuned.add_argument("-o", "--output", **_WRITTEN, help="write them to this file")
+    tuned.add_argument("-o", "--output", **WRITTEN, help="write them to this file")
 
     tune.add_argument("--runner", required=True, metavar="COMMAND", help="a program that builds and times candidates")
     tune.add_argument("--seconds", type=positive_number, default=30, metavar="S", help="of measuring (default: 30)")
     tune.add_argument("--timeout", type=positive_number, metavar="SECONDS", help="that the runner has for an answer")
     tune.add_argument(
-        "-o", "--output", **_WRITTEN, help="the data set folder to write or to continue (default: in the cache)"
+        "-o", "--output", **WRITTEN, help="the data set folder to write or to continue (default: in the cache)"
     )
-    tune.add_argument("--model", help=f"{_MODEL_HELP}, which proposes the changes (default: as for `plan`)")
+    tune.add_argument("--model", help=f"{MODEL_HELP}, which proposes the changes (default: as for `plan`)")
     add_flags(tune, Options, LEGALITY, "--rules also takes a TOML file. With none, the runner alone refuses.")
 
 
@@ -117,10 +79,11 @@ def build_parser() -> ArgumentParser:
     explain = command("explain", "explanation", "say whether two nodes are fused in the plan, and why")
     score = command("score", "scoring", "score candidates, one JSON object per line")
     convert = command("convert", "graph", "write a graph as fusecost's JSON")
-    inspect = command("inspect", "inspection", "show what a graph file holds")
+    inspect = command("inspect", "inspection", "show what a graph file or a model holds")
     featurize = command("featurize", "training", "write the feature rows of timings, or of a graph's candidates")
     train = command("train", "training", "fit a model to timings")
     evaluate = command("evaluate", "training", "measure models and three baselines against a data set")
+    collect = command("collect", "training", "turn profiles into a data set, or add them to one")
     profile = command("profile", "profiling", "time candidates on this machine, and write a data set")
     rules = command("rules", "rule", "print the rules that a model has learned, as TOML")
     run = command("run", "tuning", "run a Python script, with fusecost in its JAX and torch.compile")
@@ -128,17 +91,17 @@ def build_parser() -> ArgumentParser:
     tune = command("tune", "tuning", "plan a graph, and have your compiler's runner confirm each change")
     serve = command("serve", "service", "run the HTTP service")
 
-    for each in (plan, explain, score, convert, inspect, tune):
+    for each in (plan, explain, score, convert, tune):
         each.add_argument("graph", type=Path, help=_GRAPH_HELP)
-    for each in (score, convert, inspect, profile, featurize, train, evaluate, tune):
+    inspect.add_argument("graph", type=Path, metavar="FILE", help=f"{_GRAPH_HELP}; or {MODEL_HELP}")
+    for each in (score, convert, inspect, profile, featurize, train, evaluate, collect, tune):
         _add_dimensions(each, dimension)
     explain.add_argument("first", metavar="A", help="a node, or a tensor that it writes")
     explain.add_argument("second", metavar="B", help="another")
     for each in (plan, explain):
         _add_dimensions(each, dimension_or_range, "; NAME=1..64 gives one plan for that range")
         add_flags(each, Options, SEARCH)
-    _add_view_arguments(plan)
-    evaluate.add_argument("--html", **_WRITTEN, metavar="FILE", help="also write a page of errors and worst cases")
+    add_view_arguments(plan)
     # Not nargs="?", with which argparse would take no file after an option.
     score.add_argument("candidates", help="a JSON Lines file, or - for standard input").required = False
     score.add_argument(
@@ -149,48 +112,19 @@ def build_parser() -> ArgumentParser:
     inspect.add_argument("--quantization", type=Path, metavar="RULES", help="give the originals as the float model's")
     for each in (plan, explain, convert):
         add_flags(each, Options, TRANS_OPS)
-    for each in (featurize, train, evaluate):
-        _add_profile_arguments(each)
     for each in (plan, explain, score, featurize):
-        each.add_argument("--model", help=f"{_MODEL_HELP} (default: by the graph's device, else inductor-cpu)")
+        each.add_argument("--model", help=f"{MODEL_HELP} (default: by the graph's device, else inductor-cpu)")
         add_flags(each, Options, LEGALITY, "--rules also takes a TOML file.")
         add_flags(each, Options, DEVICE, "local or local:THREADS for this machine; or a JSON object, or a file of one.")
-    train.add_argument("datasets", type=Path, nargs="+", help=_TIMINGS_HELP)
-    featurize.add_argument(
-        "datasets",
-        type=_path_or_standard_input,
-        nargs="+",
-        metavar="FILE",
-        help=f"{_TIMINGS_HELP}; or a graph, and then its candidates as JSON Lines or - for standard input",
-    )
     for each in (convert, featurize, train):
-        each.add_argument("-o", "--output", **_WRITTEN, required=True, help="the file to write")
+        each.add_argument("-o", "--output", **WRITTEN, required=True, help="the file to write")
     for each in (plan, explain, inspect, evaluate, tune):
         each.add_argument("--json", action="store_true", help="print JSON")
-
-    featurize.add_argument(
-        "--format", choices=("libsvm", "csv", "parquet"), help="default: by the file's suffix, else libsvm"
-    )
-    featurize.add_argument("--schema", default="fusecost", help="the columns: fusecost (the default) or flex-deployer")
-    featurize.add_argument("--skip-unencodable", action="store_true", help="leave out what flex-deployer cannot encode")
-    train.add_argument("--from", dest="base", metavar="MODEL", help=f"{_MODEL_HELP} to adapt; needs far fewer timings")
-    train.add_argument("--name", help="the model's name (default: the target's)")
-    train.add_argument("--hold-out", **_FAMILIES, help="families not to train on: a,b")
-    evaluate.add_argument("dataset", type=Path, nargs="+", help="a data set folder, or profiles")
-    evaluate.add_argument(
-        "--model",
-        action="append",
-        default=[],
-        help=f"{_MODEL_HELP}; repeat it to compare several (default: the shipped model for the data set's target)",
-    )
-    evaluate.add_argument("--families", **_FAMILIES, help="only these families: a,b")
 
     profile.add_argument(
         "graphs", type=Path, nargs="*", help="graphs to take candidates from (default: a built-in suite)"
     )
-    profile.add_argument(
-        "-o", "--output", **_WRITTEN, required=True, help="the data set folder to write or to continue"
-    )
+    profile.add_argument("-o", "--output", **WRITTEN, required=True, help="the data set folder to write or to continue")
     profile.add_argument("--budget", type=positive_number, default=10, metavar="MINUTES", help="default: %(default)s")
     profile.add_argument("--device", help="cpu (the default) or cuda")
     profile.add_argument("--compiler", metavar="NAME", help="an installed one (default: Inductor, for the device)")
@@ -212,10 +146,11 @@ def build_parser() -> ArgumentParser:
         "--threads", type=between(1, 4096), default=1, metavar="N", help="of a CPU kernel (default: 1)"
     )
     profile.add_argument("--workers", type=between(1, 4096), metavar="N", help="processes that compile and time")
-    profile.add_argument("--model", help=f"{_MODEL_HELP}; what it is least sure of is timed first")
+    profile.add_argument("--model", help=f"{MODEL_HELP}; what it is least sure of is timed first")
     profile.add_argument("--ray", metavar="ADDRESS", help="run the workers on this Ray cluster")
 
+    add_training_arguments(featurize, train, evaluate, collect)
     _add_tuning_arguments(run, tuned, tune)
-    rules.add_argument("model", help=_MODEL_HELP)
+    rules.add_argument("model", help=MODEL_HELP)
     add_flags(serve, Settings, "", "Each is also read from FUSECOST_NAME, such as FUSECOST_MODEL_DIR.")
     return parser

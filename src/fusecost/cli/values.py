@@ -6,6 +6,8 @@ from argparse import ArgumentTypeError
 from collections.abc import Callable
 from decimal import Decimal
 
+MODEL_HELP = "a shipped model's name, or a model file"
+
 
 def dimension(text: str) -> tuple[str, int]:
     name, _, size = text.rpartition("=")
