@@ -92,7 +92,7 @@ def test_a_kernel_too_fast_to_matter_is_not_timed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("more", "cause"), [(["--runner", "true"], "cannot go with --runner"), (["--model", "xla-cpu"], "is for xla code")]
+    ("more", "cause"), [(["--runner", "true"], "drop --changes"), (["--model", "xla-cpu"], "is for xla code")]
 )
 def test_a_survey_that_cannot_be_made_says_why(tmp_path, capsys, more, cause):
     pytest.importorskip("torch")

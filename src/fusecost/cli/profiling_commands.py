@@ -67,7 +67,7 @@ def profile(args: Namespace) -> int:
 
 def _survey(args: Namespace) -> int:
     if args.runner is not None:
-        raise InputError("--changes needs a compiler whose own fusion is known, so it cannot go with --runner")
+        raise InputError("drop --changes: a runner is asked about changes to the kernels under a graph's 'fused' anyway")
     compiler = _compiler(args)
     model = load_model(args.model or default_model(compiler.device_kind))
     if model.target.compiler.name != compiler.name:

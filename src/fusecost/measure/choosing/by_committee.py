@@ -35,6 +35,7 @@ _SURE_DOUBT = 0.05  # in log time: what the committee agrees on may still be wro
 _UNTRIED_WEIGHT = 30  # for the smallest group with a pair that has never been asked about, or past a limit
 _URGENT_WEIGHT = 10  # times that, for what nearly every plan needs: an epilogue, or a group of a usual size
 _DOUBTFUL_WEIGHT = 10  # for the first group of a structure about which the rules may well be wrong
+_CHANGE_WEIGHT, _HOPE_WEIGHT = 2, 8  # for a change to the compiler's kernels; and more where splitting them may gain
 _USUAL_SIZE = 8  # in nodes or inputs
 _LEAST_PER_GRAPH, _MOST_PER_NODE = 12, 20
 _MOST_BYTES = 2 << 30
@@ -53,6 +54,7 @@ class ByCommittee(Chooser):
 
     def __init__(self, graphs: Sequence[Graph]) -> None:
         self._graphs = [replace(graph, fused={}) for graph in graphs]
+        self._fused = {ours: graph for ours, graph in zip(self._graphs, graphs) if graph.fused}
         self._target, self._rng = Target(USERS.target), random.Random(0)
         self._breadth = sum([len(graph.nodes) ** 0.5 for graph in graphs]) or 1  # large graphs repeat themselves
         self._edges = Counter[Trait](pair for graph in graphs for pair in _edges(graph))
@@ -120,7 +122,8 @@ class ByCommittee(Chooser):
         rules = self._rules
         searched = sources.searched(self._rng.choice([rules, None]), most)
         grown = [*sources.grown(None, most // 2), *sources.grown(rules, most // 2)]
-        candidates = [*sources.smallest(), *sources.epilogues(), *searched, *grown]
+        changes = sources.changes(self._fused[graph], most) if graph in self._fused else []
+        candidates = [*changes, *sources.smallest(), *sources.epilogues(), *searched, *grown]
         if rules is None:
             return candidates
         steps = sources.steps(lambda group: self._contexts.is_built(Facts(Makeup(graph, group))), most)
@@ -150,7 +153,8 @@ class ByCommittee(Chooser):
             its_times = times[start:end]
             seconds = seconds_per_label + RUNS_PER_LABEL * 1e-6 * its_times.mean(axis=1)
             choice = Choice(candidate, Traits(makeups[0]), list(map(Facts, makeups)), kinds)
-            yield _lesson(its_times) / seconds[is_new].sum(), choice
+            lesson = _lesson(its_times) * (_change_weight(its_times) if candidate.is_change else 1)
+            yield lesson / seconds[is_new].sum(), choice
 
     def _shuffled(self, weighed: list[tuple[float, Choice]]) -> list[Choice]:
         """What would tell most about the rules goes ahead."""
@@ -264,3 +268,9 @@ def _lesson(times: Vector) -> float:
         gains = np.log(times[1:].sum(axis=0)) - logs[0]
         doubt += gains.std()
     return float(min(doubt, 1) ** 2 * np.log1p(times.mean(axis=1).max()))
+
+
+def _change_weight(times: Vector) -> float:
+    """A rule of thumb loses most where it fuses, and few cuts gain. So those that any member hopes for come first."""
+    hope = np.log(times[0] / times[1:].sum(axis=0)).max()
+    return float(_CHANGE_WEIGHT + _HOPE_WEIGHT * np.clip(hope + 0.2, 0, 1))

@@ -92,7 +92,7 @@ class ByModel(Chooser):
         compiler, model = self._compiler, self._model
         if compiler.timer_needs.only_own_kernels:
             graph = replace(graph, blocks={})  # a kernel is timed once, however often its loop runs it
-            return graph, kernel_cuts(Task(graph, model, Options()))
+            return graph, kernel_cuts(graph, random.Random(graph.name))
         graph = replace(graph, fused={})
         rules = None if model.target.compiler.name == compiler.name else compiler.rule_set()
         weighed, _ = greedy_merges(Task(graph, model, Options(rules=rules)))

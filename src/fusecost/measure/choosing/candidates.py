@@ -32,6 +32,7 @@ class Candidate:
     left: Nodes  # all of them for a single node
     whole: Group
     is_pattern: bool = False  # of a form that compilers look for whole, so it may be built where its parts are not
+    is_change: bool = False  # to the compiler's own kernels, which is what a cautious plan must judge
 
     @cached_property
     def sides(self) -> list[Group]:

@@ -6,23 +6,32 @@ from collections.abc import Iterator
 from fusecost.features.program import program_of
 from fusecost.graph.changes.plan import OwnPlan
 from fusecost.graph.changes.splitting import Split, kernel_of
-from fusecost.graph.dataflow import Dataflow, Group, inlined_into
+from fusecost.graph.dataflow import Dataflow, Group, dataflow_of, inlined_into
 from fusecost.graph.types import Graph
 from fusecost.measure.choosing.candidates import Candidate
 from fusecost.model.targets.target import Target
 from fusecost.search.own_plan import compiled_groups, own_plan
-from fusecost.search.task import Task
 
 MAX_NODES = 400
 # Of the values that might matter, the share that is stored in each sample of the graph.
 _STORED_SHARES = (0, 0, 0.05, 0.1, 0.15, 0.25, 0.4, 0.7)
 
 
-def kernel_cuts(task: Task) -> list[Candidate]:
+def kernel_cuts(graph: Graph, rng: random.Random) -> list[Candidate]:
     """Of a graph that comes fused: its kernels, and those that storing more of its values gives."""
-    cuts = list(_cuts(task, random.Random(task.graph.name)))
-    structures = program_of(task.graph).structures([whole for _, whole in cuts])
-    return [Candidate(task.graph, left.nodes, whole) for left, whole in dict(zip(structures, cuts)).values()]
+    cuts = list(_cuts(graph, rng))
+    structures = program_of(graph).structures([whole for _, whole in cuts])
+    return [Candidate(graph, left.nodes, whole) for left, whole in dict(zip(structures, cuts)).values()]
+
+
+def kernel_merges(graph: Graph) -> Iterator[Candidate]:
+    """Of a graph that comes fused: each kernel with one that reads from it. Some would close a cycle."""
+    flow, kernels = dataflow_of(graph), [group.nodes for group in compiled_groups(graph)]
+    holder = {number: nodes for nodes in kernels for number in nodes}
+    for nodes in kernels:
+        for before in dict.fromkeys(holder[producer] for number in nodes for producer in flow.producers[number]):
+            if set(nodes).isdisjoint(before):
+                yield Candidate(graph, before, Group(tuple(sorted(before + nodes))))
 
 
 def marked_cuts(graph: Graph, target: Target) -> Iterator[Candidate]:
@@ -37,12 +46,12 @@ def marked_cuts(graph: Graph, target: Target) -> Iterator[Candidate]:
                 yield Candidate(graph, tuple(sorted(left)), whole._replace(marks=frozenset()))
 
 
-def _cuts(task: Task, rng: random.Random) -> Iterator[tuple[Group, Group]]:
-    flow, groups = task.flow, compiled_groups(task.graph)
+def _cuts(graph: Graph, rng: random.Random) -> Iterator[tuple[Group, Group]]:
+    flow, groups = dataflow_of(graph), compiled_groups(graph)
     for group in groups:
         if len(group.nodes) == 1 and group.nodes[0] not in flow.library_calls:
             yield group, group
-    plan = OwnPlan(task.graph, groups, [Split()])
+    plan = OwnPlan(graph, groups, [Split()])
     kernels = [kernel.nodes[-1] for place, kernel in plan.at.items() if len(kernel.nodes) > 1 and plan.is_plain(place)]
     stored = {number for tensor, number in flow.writer.items() if plan.is_stored(tensor)}
     edits = (edit for place in plan.at for edit in plan.edits_in(place))

@@ -12,6 +12,7 @@ from fusecost.graph.ops.kinds import Category, Form
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import Graph
 from fusecost.measure.choosing.candidates import Candidate
+from fusecost.measure.choosing.own_plan import kernel_cuts, kernel_merges
 from fusecost.model.scorer import Scorer
 from fusecost.model.targets.rules import Rules, unlinked_refusal
 from fusecost.search.legality.makeup import sorts_of
@@ -139,6 +140,12 @@ class Sources:
         weighed, planned = greedy_merges(Task(self._graph, self._scorer, options))
         merges = [*self._some(weighed, most), *filter(None, map(self._cut, self._some(planned, most)))]
         return [merge for merge in merges if self._usable.issuperset(merge.whole.nodes)]
+
+    def changes(self, fused: Graph, most: int) -> list[Candidate]:
+        """Some cuts and merges of the compiler's own kernels, which this form of the graph lists."""
+        cuts = [cut for cut in kernel_cuts(fused, self._rng) if cut.sides]
+        some = [*self._some(cuts, most), *self._some(list(kernel_merges(fused)), most // 2)]
+        return [replace(each, graph=self._graph, is_change=True) for each in some if self._can_run(each.whole)]
 
     def grown(self, rules: Rules | None, count: int) -> Iterator[Candidate]:
         usable = sorted(self._usable)
