@@ -7,6 +7,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
+from fusecost.model.shipped import DEFAULT_MODEL
 from fusecost.service.catalog import Catalog
 
 _TOKEN = {"type": "http", "scheme": "bearer", "description": "Needed if the service was started with FUSECOST_TOKEN."}
@@ -29,7 +30,7 @@ def documented_app(catalog: Catalog, lifespan: Callable[[FastAPI], Any]) -> Fast
 
 def _completed(description: dict[str, Any], catalog: Catalog) -> dict[str, Any]:
     """With the token, and with the default model as the example in paths. That may be swapped at any time."""
-    model = catalog.default.info
+    model = (catalog.default or catalog.find(DEFAULT_MODEL)).model.info
     examples = {"name": model.name, "version": model.digest}
     description["components"]["securitySchemes"] = {"token": _TOKEN}
     for path, operations in description["paths"].items():
@@ -37,5 +38,6 @@ def _completed(description: dict[str, Any], catalog: Catalog) -> dict[str, Any]:
             if path.startswith(_GUARDED) and not path.startswith(_OPEN):
                 operation["security"] = [{"token": []}, {}]
             for parameter in operation.get("parameters", ()):
-                parameter["example"] = examples[parameter["name"]]
+                if parameter["in"] == "path":
+                    parameter["example"] = examples[parameter["name"]]
     return description

@@ -17,6 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from fusecost.features.program import load_core
 from fusecost.model.targets.migration import as_stored
 from fusecost.service import messages
+from fusecost.service.access import Access
 from fusecost.service.api_docs import documented_app
 from fusecost.service.backend import Backend
 from fusecost.service.front import front_routes
@@ -26,7 +27,7 @@ from fusecost.service.inference_protocol import protocol_routes
 from fusecost.service.logs import flush_log
 from fusecost.service.messages import documented_body
 from fusecost.service.metrics import Observed
-from fusecost.service.problems import FORESEEN, MEDIA_TYPE, answer_error
+from fusecost.service.problems import FORESEEN, MEDIA_TYPE, OF_THE_SERVER, ProblemError, answer_error
 from fusecost.service.settings import Settings
 
 MODEL_POLL_SECONDS = 0.5
@@ -50,10 +51,12 @@ def _v1_routes(backend: Backend) -> APIRouter:
         """Scores candidates, in the order asked. An illegal candidate is an answer, not an error."""
         return await gate.answer(request, await backend.score(await gate.body(request)))
 
-    @v1.post("/plan", response_model=messages.PlanAnswer, openapi_extra=documented_body(messages.PlanRequest, example))
+    @v1.post(
+        "/plan", response_model=messages.PlanAnswer, openapi_extra=documented_body(messages.SearchRequest, example)
+    )
     async def plan(request: Request) -> Response:
         """Searches for the groups that the graph should run as."""
-        return await searched(request, messages.PlanRequest, await gate.body(request))
+        return await searched(request, messages.SearchRequest, await gate.body(request))
 
     @v1.post(
         "/explain",
@@ -70,14 +73,18 @@ def _v1_routes(backend: Backend) -> APIRouter:
         return messages.GraphId(id=await backend.upload(await gate.body(request)))
 
     @v1.get("/models")
-    async def list_models(request: Request) -> messages.Models:
-        gate.check_token(request)
+    async def list_models(request: Request, digest: str = "") -> messages.Models:
+        """Those that a name leads to; and the one with this `digest`, if the service keeps it."""
+        gate.access.check_asker(request)
+        models, default = backend.catalog.models, backend.catalog.default
+        if digest and all(model.info.digest != digest for model in models):
+            models = [*models, (await gate.in_thread(backend.catalog.find, digest, size=0)).model]
         return messages.Models(
             models=[
                 messages.ServedModel(
                     name=model.info.name,
                     digest=model.info.digest,
-                    default=model.info == backend.catalog.default.info,
+                    default=default is not None and model.info == default.model.info,
                     rules=model.info.rules,
                     target=as_stored(model.target),
                     schema_version=model.target.schema_version,
@@ -85,11 +92,21 @@ def _v1_routes(backend: Backend) -> APIRouter:
                     gain_curve=model.info.gain_curve._asdict(),
                     has_odds=model.info.has_odds,
                 )
-                for model in backend.catalog.models
+                for model in models
             ]
         )
 
     return v1
+
+
+def _routes_that_lack_a_store() -> APIRouter:
+    async def refuse() -> None:
+        raise ProblemError(404, "no-store", "this needs a store, and the service was started without --store")
+
+    router = APIRouter(prefix="/v1", include_in_schema=False)
+    for path in ("/timings", "/plans", "/tuned", "/history"):
+        router.add_api_route(path, refuse, methods=["GET", "POST"])
+    return router
 
 
 def _with_shortcut(app: FastAPI, route: APIRoute) -> ASGIApp:
@@ -113,6 +130,8 @@ async def _watch_models(backend: Backend) -> None:
         await asyncio.sleep(MODEL_POLL_SECONDS)
         for is_loaded in await asyncio.to_thread(backend.catalog.refresh):
             backend.metrics.model_loads.labels("loaded" if is_loaded else "failed").inc()
+        if backend.team and backend.team.promoted.is_up:
+            await asyncio.to_thread(backend.team.drift.save)
 
 
 def _close_on_signals(gate: Gate) -> None:
@@ -129,28 +148,41 @@ def _close_on_signals(gate: Gate) -> None:
                 signal.signal(number, partial(stop, handler))
 
 
-def create_app(settings: Settings, token: str | None = None, is_on_loopback: bool = True) -> ASGIApp:
-    backend = Backend(settings, token)
+def create_app(settings: Settings, access: Access) -> ASGIApp:
+    backend = Backend(settings, access)
+    pools, with_store = [backend.planners.pool], _routes_that_lack_a_store()
+    if backend.team:
+        from fusecost.service.store_routes import store_routes
+
+        with_store, pool = store_routes(backend, backend.team.database)
+        pools.append(pool)
+        backend.metrics.of_store.register(backend.team.drift)
 
     @asynccontextmanager
     async def running(_: FastAPI) -> AsyncIterator[None]:
         load_core()
-        backend.planners.pool.start_one()
-        watcher = asyncio.create_task(_watch_models(backend)) if settings.model or settings.model_dir else None
+        for pool in pools:
+            pool.start_one()
+        may_change = settings.model or settings.model_dir or settings.store
+        watcher = asyncio.create_task(_watch_models(backend)) if may_change else None
         _close_on_signals(backend.gate)
         gc.freeze()  # what is loaded by now stays, so no collection need scan it
         gc.set_threshold(20_000)  # over what a request makes, or its objects would age, and set off scans of the graphs
         yield
         if watcher:
             watcher.cancel()
-        backend.planners.pool.end()
+        for pool in pools:
+            pool.end()
+        if backend.team and backend.team.promoted.is_up:
+            backend.team.drift.save(is_urgent=True)
         flush_log()
 
     app = documented_app(backend.catalog, running)
     app.include_router(v1 := _v1_routes(backend), responses=_PROBLEMS)
     app.include_router(protocol_routes(backend), responses=_PROBLEMS)
+    app.include_router(with_store, responses=_PROBLEMS)
     app.include_router(front_routes(backend))
-    for kind in (*FORESEEN, Exception):
+    for kind in (*FORESEEN, *OF_THE_SERVER, Exception):
         app.add_exception_handler(kind, answer_error)
 
     @app.get("/healthz")
@@ -164,4 +196,4 @@ def create_app(settings: Settings, token: str | None = None, is_on_loopback: boo
         return Response(backend.metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
 
     routes = _with_shortcut(app, cast(APIRoute, v1.routes[0]))
-    return Observed(guarded(routes, HostPolicy(settings, bool(token), is_on_loopback)), backend.metrics)
+    return Observed(guarded(routes, HostPolicy(settings, bool(access.token), access.is_on_loopback)), backend.metrics)

@@ -8,11 +8,16 @@ from fusecost.search.candidates import check_candidates
 from fusecost.search.options import Options
 from fusecost.search.scoring import CandidateScorer
 from fusecost.service import messages
+from fusecost.model.scorer import BACKED, ModelInfo
+from fusecost.service.access import Access
+from fusecost.service.processes import Processes
+from fusecost.service.team import open_team
+from fusecost.support.worker_pool import ask
 from fusecost.service.catalog import Catalog
-from fusecost.service.gate import SHORT_BODY_BYTES, Gate
+from fusecost.service.gate import SHORT_BODY_BYTES, Gate, check_values
 from fusecost.service.graph_store import MAX_SCORERS, Bound, GraphStore, StoredGraph
 from fusecost.service.metrics import Metrics
-from fusecost.service.planners import Job, Planners
+from fusecost.service.planners import Job, Planned, serve_plans
 from fusecost.service.problems import out_of_time
 from fusecost.service.settings import Settings
 from fusecost.support.errors import InputError
@@ -26,63 +31,67 @@ _LEAST_NODE_BYTES = 40  # of a graph's text
 
 
 class Backend:
-    def __init__(self, settings: Settings, token: str | None) -> None:
-        self.settings, self.gate = settings, Gate(settings, token)
-        self.catalog, self.store = Catalog(settings), GraphStore(settings)
-        self.planners, self.metrics = Planners(settings), Metrics()
+    def __init__(self, settings: Settings, access: Access) -> None:
+        self.settings, self.gate, self.metrics = settings, Gate(settings, access), Metrics()
+        self.team = open_team(settings)
+        self.catalog, self.graphs = Catalog(settings, self.team and self.team.promoted), GraphStore(settings)
+        self.planners = Processes(partial(serve_plans, settings), settings.planners, settings.max_seconds)
 
     async def upload(self, body: bytes) -> str:
         def add() -> str:
             if not body.startswith(b"\x08"):  # an ONNX model's weights may hold any bytes
-                self.gate.check_values(body)
-            return self.store.add_file(body)[0]
+                check_values(body, self.settings)
+            return self.graphs.add_file(body)[0]
 
         return await self.gate.in_thread(add, size=len(body))
 
     async def plan(self, message: type[messages.PlanRequest], body: bytes) -> bytes:
-        job = await self.gate.in_thread(self._job, message, body, size=len(body))
+        job, model = await self.gate.in_thread(self._job, message, body, size=len(body))
         with self.gate.admitted("plan", len(job.content)):
-            return await self.planners.plan(job)
+            planned: Planned = await self.planners.run(ask, job)
+        if self.team and planned.backed_share is not None:
+            self.team.drift.count(model, 1, 1 - planned.backed_share)
+        return planned.answer
 
     async def score(self, body: bytes) -> bytes:
         """Short work on a graph that is ready is done at once; the rest goes to a thread."""
         deadline = monotonic() + self.settings.max_seconds
         request = self._parse(messages.ScoreRequest, body) if len(body) <= SHORT_BODY_BYTES else None
-        bound = self.store.ready(request.graph_id, request.dims) if request and request.graph_id else None
-        if request and bound and _is_short(request, len(bound.graph.nodes)):
+        bound = self.graphs.ready(request.graph_id, request.dims) if request and request.graph_id else None
+        if (
+            request
+            and bound
+            and _is_short(request, len(bound.graph.nodes))
+            and not self.catalog.must_be_read(request.model)
+        ):
             return self._scores(request, bound, None)
-        is_stored = request and request.graph_id and self.store.find(request.graph_id)
+        is_stored = request and request.graph_id and self.graphs.find(request.graph_id)
         is_short = request and not is_stored and _is_short(request, len(body) // _LEAST_NODE_BYTES)
 
         def score() -> bytes:
             parsed = request or self._parse(messages.ScoreRequest, body)
-            graph_id, stored = self._stored(parsed)
-            return self._scores(parsed, self.store.bind(graph_id, stored.source, parsed.dims), deadline)
+            graph_id, stored = self.graphs.of_request(parsed.graph, parsed.graph_id)
+            return self._scores(parsed, self.graphs.bind(graph_id, stored.source, parsed.dims), deadline)
 
         return await self.gate.in_thread(score, size=len(body), is_long=not is_short)
 
     def _parse(self, message: type[Message], body: bytes) -> Message:
-        self.gate.check_values(body)
+        check_values(body, self.settings)
         request = message.model_validate(parse_json(body))
         if (count := len(getattr(request, "candidates", ()))) > (limit := self.settings.max_candidates):
             raise InputError(f"candidates: there are {count:,}, and the service's limit is {limit:,}")
         return request
 
-    def _stored(self, request: messages.PlanRequest) -> tuple[str, StoredGraph]:
-        if isinstance(request.graph, str):
-            return self.store.add_file(request.graph.encode(errors="replace"))
-        if request.graph_id is None:
-            return self.store.add_document(request.graph)
-        return request.graph_id, self.store.get(request.graph_id)
-
     def _options(self, request: messages.PlanRequest) -> Options:
         return self.catalog.with_rules(request.options.for_search() if request.options else Options())
 
-    def _job(self, message: type[messages.PlanRequest], body: bytes) -> Job:
+    def _job(self, message: type[messages.PlanRequest], body: bytes) -> tuple[Job, ModelInfo]:
         request = self._parse(message, body)
-        graph_id, stored = self._stored(request)
-        file = self.catalog.find(request.model, stored.source.compiled_for).file
-        return Job(request.model_copy(update={"graph": None}), graph_id, stored.content, file, self._options(request))
+        graph_id, stored = self.graphs.of_request(request.graph, request.graph_id)
+        model, file = self.catalog.find(request.model, stored.source.compiled_for)
+        question, is_store_up = request.model_copy(update={"graph": None}), bool(self.team and self.team.promoted.is_up)
+        job = Job(question, graph_id, stored.content, file, model.info.name, self._options(request), is_store_up)
+        return job, model.info
 
     def _scores(self, request: messages.ScoreRequest, bound: Bound, deadline: float | None) -> bytes:
         model = self.catalog.find(request.model, bound.graph.compiled_for).model
@@ -94,6 +103,9 @@ class Backend:
         check_candidates(request.candidates)
         scores = scorer.documents(request.candidates, partial(self._check_time, deadline))
         self.metrics.candidates.inc(len(scores))
+        if self.team:
+            bases = [basis for score in scores if (basis := score["basis"])]
+            self.team.drift.count(model.info, len(bases), len(bases) - sum(map(bases.count, BACKED)))
         notes = sorted({score["note"] for score in scores} - {None})
         name = {"name": model.info.name, "digest": model.info.digest}
         warnings = [*filter(None, [scorer.model.device_warning]), *bound.warnings, *notes]

@@ -3,44 +3,42 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from fusecost.model.cost_model import CostModel
 from fusecost.model.shipped import DEFAULT_MODEL, SUFFIX, default_model, shipped_names
-from fusecost.model.storage import ModelFile, model_path, parse_model, read_model
+from fusecost.model.storage import model_path, read_model
 from fusecost.search.legality.rule_files import load_rules
 from fusecost.search.options import Options
 from fusecost.service.logs import log
 from fusecost.service.problems import ProblemError
+from fusecost.service.served import Served
 from fusecost.service.settings import Settings
 from fusecost.support.errors import InputError, show
+
+if TYPE_CHECKING:
+    from fusecost.service.promoted import Promoted
 
 MAX_RETIRED = 4  # replaced models that still answer to their digests, so that no search under way fails
 
 
-class Served(NamedTuple):
-    model: CostModel
-    file: ModelFile
-
-    @property
-    def path(self) -> Path:
-        return self.file[0]
-
-
 class Catalog:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, promoted: "Promoted | None" = None) -> None:
+        self._promoted, self._first = promoted, next(iter(settings.model), None)
         self._folder = Path(settings.model_dir) if settings.model_dir else None
         if self._folder and not self._folder.is_dir():
             raise InputError(f"there is no folder {self._folder} to take models from")
-        self._given = list(map(self._path_of, settings.model))
+        self._awaited = {name for name in settings.model if promoted and self._is_only_a_name(name)}
+        self._given = [self._path_of(name) for name in settings.model if name not in self._awaited]
         self._shipped = [model_path(name) for name in (DEFAULT_MODEL, *shipped_names())]
         self._stamps = {path: _stamp(path) for path in (*self._given, *self._shipped)}
-        self._served = {path: _load(path) for path in self._stamps}
+        self._served = {path: self._load(path) for path in self._stamps}
         infos = {self._served[path].model.info for path in self._given}
         if len(infos) > len(names := {info.name for info in infos}):
             raise InputError(f"two of the models {show(sorted(names))} have one name; train one with another --name")
         self._retired: list[Served] = []
         self._index: dict[str, Served] = {}
+        self._named: dict[str, Served] = {}  # the promoted ones in the index
         self.models: list[CostModel] = []  # that a name leads to
         self._announced: list[dict[str, Any]] = []
         self._publish()
@@ -53,30 +51,71 @@ class Catalog:
         in_folder = self._folder and self._folder / f"{name_or_path}{SUFFIX}"
         return in_folder if in_folder and in_folder.is_file() else model_path(name_or_path)
 
+    def _is_only_a_name(self, given: str) -> bool:
+        """Then a model may yet be promoted as it."""
+        return not self._path_of(given).is_file() and Path(given).name == given and not given.endswith(SUFFIX)
+
+    def _load(self, path: Path) -> Served:
+        """With a store, a file in the folder goes by its own name, so that it cannot take another model's place."""
+        is_in_folder = path not in (*self._given, *self._shipped)
+        return Served.of(read_model(path), path.stem if self._promoted and is_in_folder else None)
+
     @property
-    def default(self) -> CostModel:
-        return self.find(None).model
+    def _live(self) -> dict[str, Served]:
+        return self._promoted.by_name if self._promoted else {}
+
+    @property
+    def default(self) -> Served | None:
+        """None while it is yet to be promoted."""
+        return self._in_memory(None)
 
     def with_rules(self, options: Options) -> Options:
         return replace(options, rules=self._rules[options.rules]) if options.rules in self._rules else options
 
     def find(self, name_or_digest: str | None, device: str = "") -> Served:
-        if name_or_digest is None and self._given:
-            return self._served[self._given[0]]
-        wanted = default_model(device) if name_or_digest is None else name_or_digest
-        if served := self._index.get(wanted):
+        if served := self._if_any(name_or_digest, device):
             return served
-        names = ", ".join(model.info.name for model in self.models)
-        raise ProblemError(404, "unknown-model", f"unknown model {show(wanted)}; there are {names}")
+        names, wanted = ", ".join(model.info.name for model in self.models), name_or_digest or self._first
+        why = (
+            f"no model is promoted as {show(wanted)} yet"
+            if wanted in self._awaited
+            else f"unknown model {show(wanted)}"
+        )
+        raise ProblemError(404, "unknown-model", f"{why}; there are {names}")
+
+    def live_for(self, asked: str | None, dataset: str, device: str) -> Served | None:
+        """The model whose predictions these timings test."""
+        return self._if_any(asked, device) if asked else self._named.get(dataset) or self._in_memory(None, device)
+
+    def must_be_read(self, name_or_digest: str | None) -> bool:
+        """Whether finding it would wait for the store."""
+        if self._promoted is None or name_or_digest is None or name_or_digest in self._index:
+            return False
+        return self._promoted.must_be_read(name_or_digest)
+
+    def _if_any(self, name_or_digest: str | None, device: str) -> Served | None:
+        served = self._in_memory(name_or_digest, device)
+        return served or (self._promoted.pinned(name_or_digest) if self._promoted and name_or_digest else None)
+
+    def _in_memory(self, name_or_digest: str | None, device: str = "") -> Served | None:
+        if name_or_digest is not None:
+            return self._index.get(name_or_digest)
+        if self._first is None:
+            return self._index.get(default_model(device))
+        if self._first in self._awaited or self._first in self._named:
+            return self._named.get(self._first)
+        return self._served[self._given[0]]
 
     def find_version(self, name: str, digest: str) -> Served:
         """The versions of a model's name are all that carry it. Those of a file's name are what that file has held."""
         current = self.find(name)
         is_by_name = name == current.model.info.name
-        for each in (*self._served.values(), *self._retired):
+        for each in (current, *self._served.values(), *self._retired):
             is_version = each.model.info.name == name if is_by_name else each.path == current.path
             if is_version and each.model.info.digest == digest:
                 return each
+        if self._promoted and name in self._promoted.names_of(digest):
+            return Served.of(self.find(digest).file, name)
         raise ProblemError(404, "unknown-model", f"the model {show(name)} has no version {show(digest)}")
 
     def refresh(self) -> list[bool]:
@@ -88,14 +127,15 @@ class Catalog:
         for path, stamp in stamps.items():
             if stamp != self._stamps.get(path):
                 try:
-                    served[path] = _load(path)
+                    served[path] = self._load(path)
                     log(logging.INFO, "model loaded", file=str(path), digest=served[path].model.info.digest)
                     outcomes.append(True)
                 except (InputError, OSError) as error:
                     log(logging.ERROR, "model not loaded", file=str(path), detail=str(error))
                     outcomes.append(False)
         self._stamps = stamps
-        if outcomes or len(served) != len(self._served):
+        outcomes += self._promoted.refresh() if self._promoted else []
+        if outcomes or len(served) != len(self._served) or self._named.keys() != self._live.keys():
             current = {each.model.info.digest for each in served.values()}
             replaced = [
                 each for each in (*self._retired, *self._served.values()) if each.model.info.digest not in current
@@ -107,8 +147,8 @@ class Catalog:
 
     def _announce(self) -> None:
         """Logs which model is the default, and each that hides another of its name, whenever that changes."""
-        default = self.find(None)
-        facts = [{"level": logging.INFO, "event": "default model", **_described(default)}]
+        default = self.default
+        facts = [{"level": logging.INFO, "event": "default model", **_described(default)}] if default else []
         for hidden in self._served.values():
             serving = self._index[hidden.model.info.name]
             if serving.model.info.digest != hidden.model.info.digest:
@@ -121,15 +161,17 @@ class Catalog:
         self._announced = facts
 
     def _publish(self) -> None:
-        """Of models with one name, a given one comes first, then the folder's newest, then a shipped one."""
+        """Of models with one name, a promoted one comes first, then a given one, the folder's newest and a shipped one."""
         others = self._served.keys() - {*self._given, *self._shipped}
         newest = sorted(others, key=lambda path: (self._stamps.get(path, ()), path), reverse=True)
-        ranked = [self._served[path] for path in (*self._given, *newest, *self._shipped)]
+        rest = (*self._shipped, *newest) if self._promoted else (*newest, *self._shipped)
+        self._named = self._live
+        ranked = [*self._named.values(), *(self._served[path] for path in (*self._given, *rest))]
         by_name: dict[str, Served] = {}
         for each in ranked:
             by_name.setdefault(each.model.info.name, each)
         by_file = {path.stem: self._served[path] for path in newest}
-        self._index = by_file | by_name | {each.model.info.digest: each for each in (*self._retired, *ranked)}
+        self._index = by_file | by_name | {each.model.info.digest: each for each in (*self._retired, *reversed(ranked))}
         self.models = [each.model for each in by_name.values()]
 
 
@@ -143,8 +185,3 @@ def _stamp(path: Path) -> tuple[int, ...]:
     except OSError:
         return ()
     return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
-
-
-def _load(path: Path) -> Served:
-    file = read_model(path)
-    return Served(parse_model(*file), file)

@@ -1,18 +1,21 @@
 """The Python client. It is also a scorer, so the search can run here and ask a service for its costs."""
 
 import random
+import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, Self
+from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 import httpx
 
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
+from fusecost.measure.tuning.results import Machine, Result, parse_results, results_bytes
 from fusecost.model.calibration import GainCurve
 from fusecost.model.scorer import Estimate, ModelInfo
 from fusecost.model.targets.migration import stored_target
@@ -24,7 +27,7 @@ from fusecost.search.plan import Plan
 from fusecost.search.scoring import Score, check_one_size, with_id
 from fusecost.support.diagnostics import diagnostics_of
 from fusecost.support.errors import InputError, show
-from fusecost.support.json_text import json_text, parse_json
+from fusecost.support.json_text import json_bytes, json_text, parse_json
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 2.0  # between attempts
 
@@ -56,9 +59,11 @@ class _UnknownGraphError(Exception):
 _ERRORS: dict[str, type[Exception]] = {
     "unknown-graph": _UnknownGraphError,
     "unknown-model": UnknownModelError,
+    "read-only": AuthenticationError,
     "overloaded": ServiceBusyError,
     "out-of-time": ServiceTimeoutError,
 }
+_DIGEST = re.compile("[0-9a-f]{64}")
 _JITTER = random.SystemRandom()  # so that callers do not come back together; it leaves the program's own seed alone
 
 
@@ -123,9 +128,39 @@ class Client:
         scores = self._ask("/v1/score", graph, options, model=self._model, candidates=sent)["scores"]
         return [Score.from_json(with_id(score, given.get("id"))) for score, given in zip(scores, candidates)]
 
+    def send_timings(
+        self,
+        dataset: str,
+        graph: Graph,
+        timings: Iterable[Mapping[str, Any]] = (),
+        *,
+        pairs: Iterable[Mapping[str, Any]] = (),
+        target: Mapping[str, Any] | None = None,
+        family: str | None = None,
+        id: str | None = None,
+    ) -> dict[str, Any]:
+        """Returns how many rows were `stored`, and those that were `rejected`. Trying again never stores one twice."""
+        check_one_size(graph)
+        rows = {"timings": list(map(dict, timings)), "pairs": list(map(dict, pairs)), "target": target and dict(target)}
+        fields = {"dataset": dataset, "family": family, "id": uuid4().hex if id is None else id, "model": self._model}
+        return dict(self._about("/v1/timings", graph, rows | fields))
+
+    def keep_plan(self, graph: Graph, plan: Mapping[str, Any], options: Options | None = None) -> None:
+        """The service then gives it for this graph, this model's name and these options."""
+        self._ask("/v1/plans", graph, options, model=self._model, plan=dict(plan))
+
+    def send_results(self, results: Sequence[Result]) -> int:
+        """Those of a backend's tuning. Returns how many the service has kept."""
+        return int(self._request("POST", "/v1/tuned", parse_json(results_bytes(results)))["stored"])
+
+    def tuned_result(self, graph_digest: str, machine: Machine) -> Result | None:
+        query = httpx.QueryParams({"graph": graph_digest, **asdict(machine)})
+        return next(iter(parse_results(json_bytes(self._request("GET", f"/v1/tuned?{query}")))), None)
+
     @cached_property
     def info(self) -> ModelInfo:
-        served = self._request("GET", "/v1/models")["models"]
+        pinned = f"?digest={self._model}" if _DIGEST.fullmatch(self._model or "") else ""
+        served = self._request("GET", f"/v1/models{pinned}")["models"]
         for model in served:
             if self._model in (model["name"], model["digest"]) or (self._model is None and model["default"]):
                 return _info_of(model)
@@ -172,7 +207,9 @@ class Client:
     def _ask(self, route: str, graph: Graph, options: Options | None, **fields: Any) -> Any:
         if options and callable(options.rules):
             raise InputError("a service knows rule sets by name; to use your own, pass this client to plan() as model")
-        fields["options"] = options and options.changed()
+        return self._about(route, graph, fields | {"options": options and options.changed()})
+
+    def _about(self, route: str, graph: Graph, fields: dict[str, Any]) -> Any:
         if graph not in self._graph_ids:
             self._graph_ids[graph] = self._request("POST", "/v1/graphs", graph_to_json(graph))["id"]
         try:

@@ -21,11 +21,16 @@ def front_routes(backend: Backend) -> APIRouter:
     @router.get("/")
     def front_page() -> Response:
         labels = {name: label for name, (label, _) in EXAMPLES.items()}
-        return HTMLResponse(page("front", {"examples": labels, "most_bytes": backend.settings.max_body_bytes}))
+        return HTMLResponse(
+            page(
+                "front",
+                {"examples": labels, "most_bytes": backend.settings.max_body_bytes, "has_store": bool(backend.team)},
+            )
+        )
 
     @router.get("/v1/examples/{name}")
     async def example_graph(request: Request, name: str) -> Response:
-        gate.check_token(request)
+        gate.access.check_asker(request)
         if name not in EXAMPLES:
             raise HTTPException(404, "there is no such example")
         return await gate.answer(request, await gate.in_thread(read_example, name, size=0))
@@ -34,7 +39,7 @@ def front_routes(backend: Backend) -> APIRouter:
     async def outline(request: Request, graph_id: str = "") -> Response:
         """What the page must know before it asks for a plan. A symbol has its assumed size, if any."""
         graph_id = await sent_graph(request, graph_id)
-        source = backend.store.get(graph_id).source
+        source = backend.graphs.get(graph_id).source
         symbols = [[symbol, source.assumed.get(symbol)] for symbol in source.symbols]
         return await gate.answer(request, json_bytes({"id": graph_id, "format": source.format, "symbols": symbols}))
 

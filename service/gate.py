@@ -3,7 +3,6 @@
 import asyncio
 import gzip
 import io
-import secrets
 import zlib
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
@@ -15,12 +14,13 @@ from typing import Any, Literal, TypeVar
 from fastapi import HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
+from fusecost.service.access import Access
 from fusecost.service.problems import ProblemError, overloaded
 from fusecost.service.settings import Settings
 from fusecost.support.errors import show
 
 Result = TypeVar("Result")
-Lane = Literal["short", "long", "plan"]
+Lane = Literal["short", "long", "plan", "write"]
 
 SHORT_BODY_BYTES = 2**16  # handing so little to a thread would take longer than the work
 LARGE_BODIES = 4  # that a worker holds at once, if they are all of the largest size
@@ -34,8 +34,8 @@ _WITHOUT_WEIGHTS = (
 
 
 class Gate:
-    def __init__(self, settings: Settings, token: str | None) -> None:
-        self._settings, self._token = settings, token and f"Bearer {token}".encode()
+    def __init__(self, settings: Settings, access: Access) -> None:
+        self._settings, self.access = settings, access
         self._waiting, self._held_bytes = Counter[Lane](), 0
         self._threads = {"short": ThreadPoolExecutor(THREADS), "long": ThreadPoolExecutor(THREADS)}
         self._waits: set[asyncio.Timeout] = set()  # for bodies
@@ -52,13 +52,9 @@ class Gate:
             if not wait.expired():
                 wait.reschedule(min(self._closes_at, wait.when() or inf))
 
-    def check_token(self, request: Request) -> None:
-        if self._token and not secrets.compare_digest(request.scope["fields"].get(b"authorization", b""), self._token):
-            raise HTTPException(401, "send the service's token as a bearer token", {"WWW-Authenticate": "Bearer"})
-
     async def body(self, request: Request) -> bytes:
         """Bodies are parsed by our own readers, whatever their Content-Type, so that errors name the culprit."""
-        self.check_token(request)
+        self.access.check_asker(request)
         headers = request.scope["fields"]
         encoding = headers.get(b"content-encoding", b"identity").strip().lower()
         if encoding not in (b"identity", b"gzip", b""):
@@ -113,11 +109,6 @@ class Gate:
         if size > SHORT_BODY_BYTES and self._held_bytes > LARGE_BODIES * self._settings.max_body_bytes:
             raise overloaded("the service holds too many large bodies; try again")
 
-    def check_values(self, text: bytes, extra: int = 0) -> None:
-        limit = self._settings.max_json_values + extra
-        if len(text) > limit and sum(map(text.count, (b",", b"[", b"{"))) > limit:
-            raise ProblemError(413, "too-large", f"the body has over the limit of {limit:,} values")
-
     @contextmanager
     def admitted(self, lane: Lane, size: int) -> Iterator[None]:
         """For work on a body of this size. Each lane has its own count, so that none crowds another out."""
@@ -161,3 +152,9 @@ class Gate:
             content = gzip.compress(content, 1) if is_short else await asyncio.to_thread(gzip.compress, content, 1)
             headers = {**(headers or {}), "Content-Encoding": "gzip", "Vary": "Accept-Encoding"}
         return Response(content, 200, headers, media_type)
+
+
+def check_values(text: bytes, settings: Settings, extra: int = 0) -> None:
+    limit = settings.max_json_values + extra
+    if len(text) > limit and sum(map(text.count, (b",", b"[", b"{"))) > limit:
+        raise ProblemError(413, "too-large", f"the body has over the limit of {limit:,} values")

@@ -48,6 +48,11 @@ class GraphStore:
         self._sources: LRUCache[str, StoredGraph] = LRUCache(room, lambda stored: min(stored.size, room))
         self._bound: LRUCache[Hashable, Bound] = LRUCache(room, lambda bound: min(_size(bound.graph), room))
 
+    def of_request(self, graph: dict[str, Any] | str | None, graph_id: str | None) -> tuple[str, StoredGraph]:
+        if isinstance(graph, str):
+            return self.add_file(graph.encode(errors="replace"))
+        return self.add_document(graph) if graph_id is None else (graph_id, self.get(graph_id))
+
     def add_file(self, content: bytes) -> tuple[str, StoredGraph]:
         if is_document(content):
             return self.add_document(parse_json(content))

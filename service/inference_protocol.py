@@ -1,6 +1,7 @@
 """Scores ready feature rows through the REST routes of the Open Inference Protocol, with its binary extension."""
 
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from itertools import chain
 from typing import Any
@@ -14,6 +15,7 @@ from fusecost.features import schema
 from fusecost.features.featurizer import Rows
 from fusecost.model.cost_model import CostModel
 from fusecost.service.backend import Backend
+from fusecost.service.gate import check_values
 from fusecost.service.messages import documented_body
 from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import json_bytes, parse_json
@@ -67,15 +69,17 @@ _EXAMPLE = {
 def protocol_routes(backend: Backend) -> APIRouter:
     router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 
-    def find(request: Request) -> CostModel:
+    async def find(request: Request) -> CostModel:
         """A model's version is its digest."""
-        backend.gate.check_token(request)
+        backend.gate.access.check_asker(request)
         name, digest = request.path_params["name"], request.path_params.get("version")
-        return (backend.catalog.find_version(name, digest) if digest else backend.catalog.find(name)).model
+        lookup = partial(backend.catalog.find_version, name, digest) if digest else partial(backend.catalog.find, name)
+        is_stored = backend.catalog.must_be_read(name) or (digest and backend.settings.store)
+        return (await backend.gate.in_thread(lookup, size=0) if is_stored else lookup()).model
 
     @router.get("")
     async def server_metadata(request: Request) -> dict[str, Any]:
-        backend.gate.check_token(request)
+        backend.gate.access.check_asker(request)
         return {"name": "fusecost", "version": version("fusecost"), "extensions": ["binary_tensor_data"]}
 
     @router.get("/health/live")
@@ -84,7 +88,7 @@ def protocol_routes(backend: Backend) -> APIRouter:
         return {"live": True, "ready": True}
 
     async def model_metadata(request: Request) -> dict[str, Any]:
-        model = find(request)
+        model = await find(request)
         return {
             "name": model.info.name,
             "versions": [model.info.digest],
@@ -95,11 +99,11 @@ def protocol_routes(backend: Backend) -> APIRouter:
         }
 
     async def model_ready(request: Request) -> dict[str, Any]:
-        return {"name": find(request).info.name, "ready": True}
+        return {"name": (await find(request)).info.name, "ready": True}
 
     async def infer(request: Request) -> Response:
         """Scores rows in the columns that `featurize` writes."""
-        model, body = find(request), await backend.gate.body(request)
+        model, body = await find(request), await backend.gate.body(request)
         reading, gate = (backend, body, request.headers.get(HEADER_LENGTH)), backend.gate
         is_short = len(body) <= _SHORT_BODY_BYTES
         asked, raw = _read(*reading) if is_short else await gate.in_thread(_read, *reading, size=len(body))
@@ -121,7 +125,9 @@ def _read(backend: Backend, body: bytes, length: str | None) -> tuple[InferenceR
     if length is not None and not (length.isascii() and length.isdecimal() and len(length) < 12):
         raise InputError(f"{HEADER_LENGTH} must be a number of bytes, not {show(length)}")
     end, limit = len(body) if length is None else int(length), backend.settings.max_candidates
-    backend.gate.check_values(text := body[:end], extra=limit * (len(schema.COLUMNS) + 1))  # for the rows themselves
+    check_values(
+        text := body[:end], backend.settings, extra=limit * (len(schema.COLUMNS) + 1)
+    )  # for the rows themselves
     request = InferenceRequest.model_validate(parse_json(text))
     if (count := request.inputs[0].shape[0]) > limit:
         raise InputError(f"there are {count:,} rows, and the service's limit is {limit:,}")

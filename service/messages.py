@@ -71,13 +71,11 @@ else:
     )
 
 
-class PlanRequest(_Request):
+class GraphRequest(_Request):
     graph: dict[str, Any] | str | None = Field(
         None, description="A graph as any JSON that we read; or a file's text: HLO, StableHLO, ONNX or GE."
     )
     graph_id: str | None = Field(None, description="What `POST /v1/graphs` returned.")
-    model: str | None = Field(None, description="A name or a digest from `GET /v1/models`.")
-    options: RequestOptions | None = None
 
     @model_validator(mode="after")
     def _has_one_graph(self) -> Self:
@@ -85,9 +83,22 @@ class PlanRequest(_Request):
             raise ValueError("give exactly one of 'graph' and 'graph_id'")
         return self
 
+
+class PlanRequest(GraphRequest):
+    model: str | None = Field(None, description="A name or a digest from `GET /v1/models`.")
+    options: RequestOptions | None = None
+
     @property
     def dims(self) -> dict[str, Any]:
         return (self.options and self.options.dims) or {}
+
+
+class SearchRequest(PlanRequest):
+    fresh: bool = Field(False, description="Search, even if the store keeps a tuned plan for this graph.")
+
+
+class KeepRequest(PlanRequest):
+    plan: dict[str, Any] = Field(description="Of this graph, such as `fusecost tune --json` prints.")
 
 
 class ViewRequest(PlanRequest):

@@ -27,6 +27,7 @@ class Metrics:
         self.candidates = Counter("fusecost_candidates", "Candidates scored.", registry=registry)
         self.rows = Counter("fusecost_rows", "Feature rows scored.", registry=registry)
         self.model_loads = Counter("fusecost_model_loads", "Model files read again.", ["outcome"], registry=registry)
+        self.of_store = CollectorRegistry()  # what is the same in every worker
         self.of_route = cache(self._of_route)
 
     def _of_route(self, route: str, status: int) -> tuple[Counter, Histogram]:
@@ -34,10 +35,10 @@ class Metrics:
 
     def exposition(self) -> bytes:
         """Of all the workers."""
-        if FOLDER_VARIABLE not in os.environ:
-            return generate_latest(self._registry)
-        multiprocess.MultiProcessCollector(registry := CollectorRegistry())
-        return generate_latest(registry)
+        registry = self._registry
+        if FOLDER_VARIABLE in os.environ:
+            multiprocess.MultiProcessCollector(registry := CollectorRegistry())
+        return generate_latest(registry) + generate_latest(self.of_store)
 
 
 class Observed:

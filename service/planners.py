@@ -1,26 +1,23 @@
-"""Runs searches in other processes. There they take nothing from scores, and one that overruns can be ended."""
+"""What a worker's planning processes do."""
 
-import asyncio
 import gc
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
-from fusecost.model.storage import ModelFile, parse_model
+from fusecost.model.storage import ModelFile
 from fusecost.report.explanation import explain
 from fusecost.report.forms import PlannedFile
 from fusecost.search import planning
 from fusecost.search.options import Options
 from fusecost.service.graph_store import GraphStore
-from fusecost.service.messages import ExplainRequest, PlanRequest, ViewRequest
-from fusecost.service.problems import out_of_time, overloaded
+from fusecost.service.messages import ExplainRequest, KeepRequest, PlanRequest, SearchRequest, ViewRequest
+from fusecost.service.processes import answer_in_time
+from fusecost.service.served import Served
 from fusecost.service.settings import Settings
 from fusecost.support.diagnostics import MAX_NAMED, Diagnostic
 from fusecost.support.json_text import json_bytes
 from fusecost.support.prose import listed
-from fusecost.support.worker_pool import WorkerPool, answer, ask
-from fusecost.support.workers import Supervisor, WorkerLostError, lower_priority, time_limit
+from fusecost.support.workers import Supervisor, lower_priority
 
 
 class Job(NamedTuple):
@@ -28,51 +25,55 @@ class Job(NamedTuple):
     graph_id: str
     content: bytes
     model: ModelFile
+    model_name: str
     options: Options
+    is_store_up: bool
 
 
-class Planners:
-    def __init__(self, settings: Settings) -> None:
-        self._seconds, self._turns = settings.max_seconds, asyncio.Semaphore(settings.planners)
-        self._waiters = ThreadPoolExecutor(2 * settings.planners)  # a killed planner's thread takes a moment to end
-        self.pool = WorkerPool(partial(_serve, settings))
-
-    async def plan(self, job: Job) -> bytes:
-        """The time limit includes the wait for a free planner."""
-        try:
-            async with asyncio.timeout(self._seconds), self._turns:
-                with self.pool.borrowed() as worker:
-                    return await asyncio.wrap_future(self._waiters.submit(ask, worker, job))
-        except TimeoutError:
-            raise out_of_time(self._seconds) from None
-        except WorkerLostError:
-            raise overloaded("the search was ended from outside, perhaps for lack of memory") from None
+class Planned(NamedTuple):
+    answer: bytes
+    backed_share: float | None = None  # if the answer is a plan
 
 
-def _serve(settings: Settings, supervisor: Supervisor) -> None:
+def serve_plans(settings: Settings, supervisor: Supervisor) -> None:
     """Answers jobs until the worker that started it is gone."""
-    store = GraphStore(settings)
+    planner = _Planner(settings)
     lower_priority()
     gc.disable()
     for job in supervisor.requests():
-        with time_limit(settings.max_seconds + 5):
-            answer(supervisor, _search, job, store)
+        answer_in_time(supervisor, settings.max_seconds, planner.answer, job)
         gc.collect()
 
 
-def _search(job: Job, store: GraphStore) -> bytes:
-    request, source = job.request, (store.find(job.graph_id) or store.add_file(job.content)[1]).source
-    graph = store.bind(job.graph_id, source, request.dims).graph
-    model = parse_model(*job.model)
-    if isinstance(request, ExplainRequest):
-        first, second = request.nodes
-        return json_bytes(explain(graph, first, second, model, job.options))
-    if isinstance(request, ViewRequest) and request.form == "view" and graph.diagnostics:
-        graph = replace(graph, diagnostics=tuple(map(_with_advice_for_the_page, graph.diagnostics)))
-    outcome = planning.search(graph, model, job.options)
-    if isinstance(request, ViewRequest):
-        return PlannedFile(request.file, source, request.dims, graph, model, outcome).written_as(request.form)
-    return json_bytes(outcome.plan.to_json())
+class _Planner:
+    def __init__(self, settings: Settings) -> None:
+        self._graphs, self._kept = GraphStore(settings), None
+        if settings.store:
+            from fusecost.service.kept_plans import KeptPlans
+
+            self._kept = KeptPlans(settings.store, settings.max_store_bytes)
+
+    def answer(self, job: Job) -> Planned:
+        request, source = job.request, (self._graphs.find(job.graph_id) or self._graphs.add_file(job.content)[1]).source
+        graph = self._graphs.bind(job.graph_id, source, request.dims).graph
+        model = Served.of(job.model, job.model_name).model
+        if isinstance(request, ExplainRequest):
+            first, second = request.nodes
+            return Planned(json_bytes(explain(graph, first, second, model, job.options)))
+        if isinstance(request, KeepRequest) and self._kept:
+            self._kept.keep(graph, model, job.options, request.plan)
+            return Planned(json_bytes({"stored": 1}))
+        may_recall = isinstance(request, SearchRequest) and not request.fresh and job.is_store_up
+        if may_recall and self._kept and (kept := self._kept.find(graph, model, job.options)):
+            return Planned(json_bytes(kept), kept["backed_share"])
+        if isinstance(request, ViewRequest) and request.form == "view" and graph.diagnostics:
+            graph = replace(graph, diagnostics=tuple(map(_with_advice_for_the_page, graph.diagnostics)))
+        outcome = planning.search(graph, model, job.options)
+        if isinstance(request, ViewRequest):
+            planned = PlannedFile(request.file, source, request.dims, graph, model, outcome)
+            return Planned(planned.written_as(request.form))
+        document = outcome.plan.to_json()
+        return Planned(json_bytes(document), document["backed_share"])
 
 
 def _with_advice_for_the_page(diagnostic: Diagnostic) -> Diagnostic:

@@ -23,12 +23,13 @@ from fusecost.service.catalog import Catalog
 from fusecost.service.hosts import HostPolicy
 from fusecost.service.logs import log, start_logging
 from fusecost.service.metrics import FOLDER_VARIABLE
-from fusecost.service.settings import Settings
+from fusecost.service.settings import TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE, Settings
+from fusecost.service.team import open_team
+from fusecost.service.access import Access
 from fusecost.support.errors import InputError
 from fusecost.support.json_text import json_text, parse_json
 from fusecost.support.signals import FROM_TERMINAL, blocked, send_to_self, unblock
 
-TOKEN_VARIABLE = "FUSECOST_TOKEN"
 _SETTINGS_VARIABLE = "_FUSECOST_SETTINGS"  # workers are new processes, so their settings go by the environment
 _KEEP_ALIVE_SECONDS = 75  # longer than a load balancer's, which would otherwise send into a closing connection
 
@@ -50,6 +51,8 @@ def serve(settings: Settings) -> None:
     start_logging(settings.log_level)
     if settings.make_token and not (os.environ.get(TOKEN_VARIABLE) or settings.no_auth):
         _make_token()
+    if settings.store and not _access(settings, is_on_loopback).takes_writes:
+        log(logging.WARNING, "store read-only", message=f"set {WRITE_TOKEN_VARIABLE} for the service to take timings")
     with ExitStack() as stack:
         if settings.workers > 1:
             os.environ[FOLDER_VARIABLE] = stack.enter_context(TemporaryDirectory(prefix="fusecost-metrics-"))
@@ -71,6 +74,11 @@ def serve(settings: Settings) -> None:
         )
 
 
+def _access(settings: Settings, is_on_loopback: bool) -> Access:
+    tokens = os.environ.get(TOKEN_VARIABLE), os.environ.get(WRITE_TOKEN_VARIABLE)
+    return Access(*tokens, is_on_loopback, is_behind_proxy=bool(settings.allow_host))
+
+
 def _make_token() -> None:
     """Before the workers start, so that all of them require the same one."""
     token = os.environ[TOKEN_VARIABLE] = secrets.token_urlsafe()
@@ -85,7 +93,11 @@ def _check(settings: Settings, is_on_loopback: bool) -> None:
     """A bad model or setting is one message here, not a traceback from each worker. The workers log the rest."""
     logging.disable()
     try:
-        Catalog(settings)
+        _access(settings, is_on_loopback).check()
+        team = open_team(settings)
+        Catalog(settings, team and team.promoted)
+        if team:
+            team.database.close()
         HostPolicy(settings, False, is_on_loopback)
     finally:
         logging.disable(logging.NOTSET)
@@ -114,4 +126,4 @@ def worker_app() -> ASGIApp:
     sys.setswitchinterval(0.0005)  # a short request waits so long, each time, for a thread that reads a graph
     gc.set_threshold(100_000)  # requests free what they make without it, and a collection would pause them all
     threading.Thread(target=_stop_with_supervisor, daemon=True).start()
-    return create_app(settings, os.environ.get(TOKEN_VARIABLE), is_on_loopback)
+    return create_app(settings, _access(settings, is_on_loopback))

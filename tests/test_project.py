@@ -18,7 +18,8 @@ LAYERS = [
     "search",
     "training",
     "report",
-    "service measure",
+    "measure store",
+    "service",
     "compilers",
     "cli",
 ]

@@ -1,6 +1,7 @@
 """A data set: a table of timings, with its graphs; see docs/training.md."""
 
 import gzip
+import re
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -100,6 +101,10 @@ class TimedPair(NamedTuple):
             "noise": round(self.noise, 3),
         }
 
+    def in_its_program(self) -> dict[str, Any]:
+        """As a service takes it, beside the program."""
+        return {key: value for key, value in self.to_json().items() if key not in ("version", "program")}
+
     def _stored(self, side: Timing) -> str | dict[str, Any]:
         if not self.is_in_program:
             return side.graph.name
@@ -125,6 +130,9 @@ class _StoredPair(BaseModel, strict=True, allow_inf_nan=False):
     batch: str = ""
 
 
+_SENT_FIELDS = _StoredPair.model_fields.keys() - {"program", "batch"}
+
+
 class Refused(NamedTuple):
     """A group that the compiler would not build."""
 
@@ -141,6 +149,11 @@ class Region(NamedTuple):
 
 def family(graph: Graph) -> str:
     return graph.name.partition(".")[0]
+
+
+def family_name(graph_name: str) -> str:
+    """As any table can hold it."""
+    return re.sub(r"[^\w-]+", "_", graph_name.partition(".")[0]).strip("-_") or "graph"
 
 
 @dataclass(frozen=True)
@@ -247,22 +260,11 @@ class Dataset:
             return None  # a benchmark once kept such notes here, on kernels whose timings are in the table
         if (version := entry.get("version") if isinstance(entry, dict) else None) not in (1, PAIR_VERSION):
             raise InputError(f"this release reads pairs whose 'version' is 1 or {PAIR_VERSION}, not {show(version)}")
-        try:
-            stored = _StoredPair.model_validate(entry)
-        except ValidationError as error:
-            problem = max(error.errors(), key=lambda each: len(each["loc"]))  # of a side's two forms, the nearer
-            fields = [each for each in problem["loc"] if isinstance(each, str) and each.islower() and each != "str"]
-            raise InputError(f"the pair's {show('.'.join(fields))} is wrong: {problem['msg'].lower()}") from None
+        stored = _stored_pair(entry)
         program, batch = self._graph(stored.program), stored.batch or f"the pair in line {place[1]}"
         before = self._side(program, stored.before, stored.before_us, batch)
         after = self._side(program, stored.after, stored.after_us, batch)
-        if before.family != after.family:
-            raise InputError(f"both sides must be of one family, not {show(before.family)} and {show(after.family)}")
-        for _, tensor in stored.edits:
-            if tensor and tensor not in program.tensors:
-                raise InputError(f"the program {show(program.name)} has no tensor {show(tensor)}")
-        edits = tuple((kind, tensor) for kind, tensor in stored.edits)
-        pair = TimedPair(before, after, program, edits, stored.runs, stored.noise)
+        pair = _pair_of(stored, program, before, after)
         return pair if self._keeps(place, (before, after)) else None
 
     def _side(self, program: Graph, stored: str | _StoredSide, time_us: float, batch: str) -> Timing:
@@ -285,7 +287,7 @@ class Dataset:
 
     def _keeps(self, place: Place, timings: Iterable[Timing]) -> bool:
         """A row goes as a whole if any of its timings must."""
-        reason = next(filter(None, [_reason_to_drop(timing, self.target) for timing in timings]), None)
+        reason = next(filter(None, [reason_to_drop(timing, self.target) for timing in timings]), None)
         if reason:
             self._dropped.add(place, reason)
         return reason is None
@@ -311,6 +313,36 @@ class Dataset:
     def _find(self, graph_name: str, names: list[str]) -> tuple[Graph, Group]:
         graph = self._graph(graph_name)
         return graph, timed_group(graph, names)
+
+
+def pair_in_program(program: Graph, entry: Any) -> TimedPair:
+    """Of what `TimedPair.in_its_program` gives."""
+    if not isinstance(entry, dict) or not entry.keys() <= _SENT_FIELDS:
+        raise InputError(f"a pair is an object with {', '.join(sorted(_SENT_FIELDS))}; got {show(entry)}")
+    stored = _stored_pair(entry | {"program": program.name})
+    if isinstance(stored.before, str) or isinstance(stored.after, str):
+        raise InputError("each side of a pair must be an object with 'nodes', 'writes' and any 'marks'")
+    sides = (stored.before, stored.before_us), (stored.after, stored.after_us)
+    return _pair_of(stored, program, *(Timing(program, _kernels_in(program, side), time_us) for side, time_us in sides))
+
+
+def _stored_pair(entry: Any) -> _StoredPair:
+    try:
+        return _StoredPair.model_validate(entry)
+    except ValidationError as error:
+        problem = max(error.errors(), key=lambda each: len(each["loc"]))  # of a side's two forms, the nearer
+        fields = [each for each in problem["loc"] if isinstance(each, str) and each.islower() and each != "str"]
+        raise InputError(f"the pair's {show('.'.join(fields))} is wrong: {problem['msg'].lower()}") from None
+
+
+def _pair_of(stored: _StoredPair, program: Graph, before: Timing, after: Timing) -> TimedPair:
+    if before.family != after.family:
+        raise InputError(f"both sides must be of one family, not {show(before.family)} and {show(after.family)}")
+    for _, tensor in stored.edits:
+        if tensor and tensor not in program.tensors:
+            raise InputError(f"the program {show(program.name)} has no tensor {show(tensor)}")
+    edits = tuple((kind, tensor) for kind, tensor in stored.edits)
+    return TimedPair(before, after, program, edits, stored.runs, stored.noise)
 
 
 def timed_group(graph: Graph, names: Sequence[str]) -> Group:
@@ -346,7 +378,7 @@ def whole_timing(graph: Graph, time_us: float, batch: str = "") -> Timing:
     return Timing(graph, flow.marked(whole, graph.marks), time_us, batch)
 
 
-def _reason_to_drop(timing: Timing, target: Target) -> str | None:
+def reason_to_drop(timing: Timing, target: Target) -> str | None:
     if not timing.group.nodes:
         return VIEWS_ALONE
     if not is_possible(timing.time_us):

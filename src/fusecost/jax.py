@@ -30,13 +30,14 @@ def enable(
     model: _Path | None = None,
     confidence: float = Options.confidence,
     url: str | None = None,
+    share: str | None = None,
     timeout: float = 2.0,
     token: str | None = None,
     html: _Path | None = None,
     report: bool = False,
 ) -> None:
     """Plans every later XLA compile in this process. Calling it again replaces the options."""
-    asking = {"url": url, "timeout": timeout, "token": token}
+    asking = {"url": url, "share": share, "timeout": timeout, "token": token}
     planner = _planner(model, tune=tune, frozen=frozen, confidence=confidence, html=html, report=report, **asking)
     from fusecost.compilers.xla.switch import turn_on
 

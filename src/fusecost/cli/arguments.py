@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from fusecost.cli.actions import WRITTEN, AppendDimension, StoreOnce
 from fusecost.cli.option_flags import add_flags
 from fusecost.cli.plan_arguments import add_view_arguments
+from fusecost.cli.store_arguments import add_store_commands
 from fusecost.cli.training_arguments import add_training_arguments
 from fusecost.cli.values import MODEL_HELP, between, dimension, dimension_or_range, number, positive_number
 from fusecost.search.options import DEVICE, LEGALITY, SEARCH, TRANS_OPS, Options
@@ -54,6 +55,7 @@ def _add_tuning_arguments(run: ArgumentParser, tuned: ArgumentParser, tune: Argu
     tuned.add_argument("file", type=Path, nargs="?", help="a file of results (default: this machine's)")
     tuned.add_argument("--function", action="append", default=[], metavar="NAME", help="only this one (repeatable)")
     tuned.add_argument("-o", "--output", **WRITTEN, help="write them to this file")
+    tuned.add_argument("--share", metavar="URL", help="send them to this service, for like machines")
 
     tune.add_argument("--runner", required=True, metavar="COMMAND", help="a program that builds and times candidates")
     tune.add_argument("--seconds", type=positive_number, default=30, metavar="S", help="of measuring (default: 30)")
@@ -62,6 +64,8 @@ def _add_tuning_arguments(run: ArgumentParser, tuned: ArgumentParser, tune: Argu
         "-o", "--output", **WRITTEN, help="the data set folder to write or to continue (default: in the cache)"
     )
     tune.add_argument("--model", help=f"{MODEL_HELP}, which proposes the changes (default: as for `plan`)")
+    tune.add_argument("--share", metavar="URL", help="have this service keep the plan, and give it for this graph")
+    tune.add_argument("--as", dest="name", help="the service's model to keep it for (default: its default model)")
     add_flags(tune, Options, LEGALITY, "--rules also takes a TOML file. With none, the runner alone refuses.")
 
 
@@ -90,6 +94,7 @@ def build_parser() -> ArgumentParser:
     tuned = command("tuned", "tuning", "list or export the results of tuning")
     tune = command("tune", "tuning", "plan a graph, and have your compiler's runner confirm each change")
     serve = command("serve", "service", "run the HTTP service")
+    add_store_commands(command)
 
     for each in (plan, explain, score, convert, tune):
         each.add_argument("graph", type=Path, help=_GRAPH_HELP)

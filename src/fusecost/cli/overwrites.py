@@ -65,6 +65,8 @@ def _named_outputs(args: Namespace) -> Iterator[_File]:
             from fusecost.training.dataset import FILES
 
             yield from (_File(path / file, f"{path / file}, which {flag} writes,") for file in FILES)
+        elif args.command == "pull" and not args.is_model:
+            continue  # it sees to its folder itself
         elif path.is_dir():
             raise InputError(f"{path} is a folder; {flag} takes a file's name")
         elif (args.command, name) == ("featurize", "output"):

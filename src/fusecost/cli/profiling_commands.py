@@ -67,7 +67,9 @@ def profile(args: Namespace) -> int:
 
 def _survey(args: Namespace) -> int:
     if args.runner is not None:
-        raise InputError("drop --changes: a runner is asked about changes to the kernels under a graph's 'fused' anyway")
+        raise InputError(
+            "drop --changes: a runner is asked about changes to the kernels under a graph's 'fused' anyway"
+        )
     compiler = _compiler(args)
     model = load_model(args.model or default_model(compiler.device_kind))
     if model.target.compiler.name != compiler.name:

@@ -14,7 +14,7 @@ from fusecost.compilers.asking import Service, marks_of
 from fusecost.compilers.decision import Decision
 from fusecost.compilers.summary import OVERRIDES
 from fusecost.compilers.telling import Teller
-from fusecost.graph.types import Graph
+from fusecost.graph.types import Graph, Mark
 from fusecost.measure.tuning.frozen import Frozen
 from fusecost.measure.tuning.results import Machine, graph_digest
 from fusecost.measure.tuning.tuner import Offers, Tuner
@@ -26,7 +26,7 @@ from fusecost.support.errors import InputError, show
 from fusecost.support.native.build import sources_digest
 from fusecost.support.warning import warn_once
 
-OPTIONS = ("model", "confidence", "tune", "frozen", "url", "timeout", "token", "html", "report")
+OPTIONS = ("model", "confidence", "tune", "frozen", "url", "share", "timeout", "token", "html", "report")
 
 _Path = str | os.PathLike[str]
 
@@ -38,6 +38,7 @@ class Host(NamedTuple):
     is_probed: bool = True  # whether the model is to predict for this CPU, and not for its own device
     vector_bytes: int | None = None  # None is the widest
     settings: str = ""  # whatever else its compiler's code depends on
+    only_if_asked: frozenset[tuple[Mark, str]] = frozenset()  # marks on ops that are for users who pass `tune`
 
 
 class Planner:
@@ -49,14 +50,17 @@ class Planner:
         tune: float | None = None,
         frozen: bool | _Path = False,
         url: str | None = None,
+        share: str | None = None,
         timeout: float = 2.0,
         token: str | None = None,
         html: _Path | None = None,
         report: bool = False,
     ) -> None:
         _check_options(tune, frozen, url, html, report)
+        _check_share(share, tune, frozen, url)
         self._options = Options(strategy="amend", confidence=confidence)
-        self._service = Service(url, os.fspath(model), timeout, token) if url else None
+        unwanted = frozenset() if tune else host.only_if_asked
+        self._service = Service(url, os.fspath(model), timeout, token, host.machine, unwanted) if url else None
         self._frozen = Frozen(frozen, host.machine) if frozen else None
         self.tuner: Tuner | None = None
         self._key: str | None = None
@@ -77,7 +81,9 @@ class Planner:
             if tune or (tune is None and confidence < 1):
                 far = not host.is_probed or is_far(self._model, host.machine.threads)
                 setup = [code_digest(), host.settings]
-                self.tuner = Tuner(self._model, self._options, tune or 0, host.machine, setup, far)
+                asking = self._model.info.name, timeout, token, host.machine, unwanted, "nothing is shared"
+                sharing = Service(share, *asking) if share else None
+                self.tuner = Tuner(self._model, self._options, tune or 0, host.machine, setup, far, sharing)
                 self._key += f" {host.machine} {self.tuner.revision}"
 
     @property
@@ -98,6 +104,8 @@ class Planner:
                 return Decision.of(graph, result, is_recalled=not result.is_provisional)
             if self.tuner:
                 return Decision.of(graph, *self.tuner.tune(graph, offers))
+            if self._service and (result := self._service.result(graph_digest(graph))):
+                return Decision.of(graph, replace(result, function=graph.name), is_recalled=True)
             return self._predicted(graph)
         except MemoryError:  # it may pass, so the fallback must not be cached as our answer
             raise
@@ -116,8 +124,12 @@ class Planner:
 
 def with_overrides(options: Mapping[str, Any]) -> dict[str, Any]:
     """A flag of `fusecost run` takes the place of whatever else would decide the marks."""
-    replaced = {"tune": None, "frozen": False} if OVERRIDES else {}
-    return {**options, **replaced, **({"url": None} if any(OVERRIDES.values()) else {}), **OVERRIDES}
+    replaced: dict[str, Any] = {"tune": None, "frozen": False} if OVERRIDES else {}
+    if any(OVERRIDES.values()):
+        replaced["url"] = None
+    if OVERRIDES.get("frozen") or OVERRIDES.get("tune") == 0:
+        replaced["share"] = None
+    return {**options, **replaced, **OVERRIDES}
 
 
 def _check_options(tune: object, frozen: object, url: object, html: object, report: object) -> None:
@@ -130,6 +142,13 @@ def _check_options(tune: object, frozen: object, url: object, html: object, repo
     for name, value in (("html", html), ("report", report), ("tune", tune), ("frozen", frozen)):
         if value and url:
             raise InputError(f"the option {name!r} works in this process, so it cannot go with 'url'")
+
+
+def _check_share(share: object, tune: object, frozen: object, url: object) -> None:
+    if share is not None and not (isinstance(share, str) and share.startswith(("http://", "https://"))):
+        raise InputError(f"the option 'share' must be a service's URL, not {show(share)}")
+    if share and (tune == 0 or frozen or url):
+        raise InputError("the option 'share' sends what is measured, and with tune=0, 'frozen' or 'url' nothing is")
 
 
 @cache

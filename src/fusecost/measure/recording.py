@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from fusecost.graph.types import Graph
 from fusecost.measure.choosing.candidates import Standalone, content_key
 from fusecost.measure.protocol import Answer
+from fusecost.model.targets.target import MACHINE_KEYS
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.timings.tables import read_table
 from fusecost.support.errors import InputError, show
@@ -38,7 +39,6 @@ from fusecost.training.references import REFERENCE_COLUMNS, REFERENCES
 
 _COLUMNS = {TIMINGS: (*TIMING_COLUMNS, "batch"), MERGES: MERGE_COLUMNS, REFERENCES: REFERENCE_COLUMNS}
 _HEADERS = {name: f"{','.join(columns)}\n".encode() for name, columns in _COLUMNS.items()}
-_MACHINE = ("compiler", "device", "threads", "codegen", "runner")
 
 
 @contextmanager
@@ -70,7 +70,7 @@ class Recording:
 
     def describe(self, target: Mapping[str, Any]) -> None:
         """A data set that was there must be of this target."""
-        self.check(target, _MACHINE)
+        self.check(target, MACHINE_KEYS)
         if not self._earlier_target:
             for name in (TIMINGS, MERGES, GRAPHS):
                 write_whole(self._folder / name, _HEADERS.get(name, b""))

@@ -107,6 +107,11 @@ class CostModel(HoldsHandles):
             model = self._on_devices[device] = replace(self, target=target, data=data)
         return model
 
+    def for_timings_of(self, target: Target) -> "CostModel":
+        """Its own device stands for what that does not state."""
+        stated = target.description.get("device_spec")
+        return self.on(stated) if stated and target.compiler.name == self.target.compiler.name else self
+
     @property
     def follows_rates(self) -> bool:
         """Whether its predictions do. That takes timings whose device was probed."""

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import sleep
 from typing import IO, Any, BinaryIO
 
@@ -87,6 +88,21 @@ def _replace(draft: Path, real: Path) -> None:
 def write_whole(path: Path, content: bytes) -> None:
     with whole_file(path) as file:
         file.write(content)
+
+
+@contextmanager
+def whole_folder(folder: Path) -> Iterator[Path]:
+    """A draft, which at the end takes the place of the folder and of all in it. A failure leaves what was there."""
+    real = Path(os.path.realpath(folder))
+    real.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=f".{real.name[:50]}.", dir=real.parent) as drafts:
+        draft = Path(drafts, "draft")  # a folder of its own, since only its owner may read a temporary one
+        draft.mkdir()
+        with _naming(folder):
+            yield draft
+            if real.exists():
+                real.replace(Path(drafts, "old"))
+            draft.replace(real)
 
 
 def remove_drafts() -> None:

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <nlohmann/json.hpp>
+#include <random>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -57,6 +58,16 @@ class Graph {
 inline Json group(const Names& nodes) { return {{"nodes", nodes}}; }
 inline Json merge(const Names& left, const Names& right) { return {{"left", left}, {"right", right}}; }
 inline Json partition(const std::vector<Names>& groups) { return {{"groups", groups}}; }
+
+// Rows for `send_timings`.
+inline Json timing(const Names& nodes, double time_us) { return {{"nodes", nodes}, {"time_us", time_us}}; }
+inline Json refusal(const Names& nodes, const std::string& why) { return {{"nodes", nodes}, {"refused", why}}; }
+
+struct Receipt {
+  int stored = 0;
+  bool repeated = false;
+  Names rejected;  // each a row's place, and why
+};
 
 struct Score {
   bool legal = false;
@@ -120,7 +131,30 @@ class Client {
     });
   }
 
+  // `more` may hold `target`, `family`, `pairs` and `id`. Trying again never stores a row twice.
+  Receipt send_timings(const std::string& dataset, Graph& graph, const std::vector<Json>& timings,
+                       Json more = Json::object()) {
+    more["dataset"] = dataset;
+    more["timings"] = timings;
+    if (!settings_.model.empty()) more["model"] = settings_.model;
+    if (!more.contains("id")) more["id"] = random_id();
+    return read(about("/v1/timings", graph, std::move(more)), [](const Json& answer) {
+      Receipt receipt{answer.at("stored"), answer.at("repeated"), {}};
+      for (const Json& each : answer.at("rejected")) {
+        receipt.rejected.push_back(each.at("at").get<std::string>() + ": " + each.at("why").get<std::string>());
+      }
+      return receipt;
+    });
+  }
+
  private:
+  static std::string random_id() {
+    std::random_device device;
+    std::string id;
+    for (int part = 0; part < 4; ++part) id += std::to_string(device()) + "-";
+    return id;
+  }
+
   template <class Reader>
   static auto read(const Json& answer, Reader reader) -> decltype(reader(answer)) {
     try {
@@ -133,22 +167,25 @@ class Client {
   Json ask(const char* route, Graph& graph, Json request) {
     if (const std::string& model = digest_.empty() ? settings_.model : digest_; !model.empty())
       request["model"] = model;
+    Json answer = about(route, graph, std::move(request));
+    digest_ = read(answer, [](const Json& each) { return each.at("model").at("digest").get<std::string>(); });
+    return answer;
+  }
+
+  Json about(const char* route, Graph& graph, Json request) {
     if (graph.id_.empty()) {
       graph.id_ =
           read(post("/v1/graphs", graph.document_), [](const Json& id) { return id.at("id").get<std::string>(); });
     }
     request["graph_id"] = graph.id_;
-    Json answer;
     try {
-      answer = post(route, request);
+      return post(route, request);
     } catch (const Refused& error) {
       if (error.type != "urn:fusecost:unknown-graph") throw;
       request.erase("graph_id");  // another replica answered. Sent within the request, the graph reaches the right one
       request["graph"] = graph.document_;
-      answer = post(route, request);
+      return post(route, request);
     }
-    digest_ = read(answer, [](const Json& each) { return each.at("model").at("digest").get<std::string>(); });
-    return answer;
   }
 
   // Every request is safe to repeat. One that was too slow is not repeated, as it would be again.

@@ -18,6 +18,9 @@ from torch.export import ExportedProgram
 
 import fusecost
 from fusecost.compilers.inductor import Cpp, Triton
+from fusecost.compilers.inductor.changes.library import Library
+from fusecost.compilers.inductor.library.attributes import UNLIKE_AT_INFINITY
+from itertools import product
 from fusecost.compilers.planner import OPTIONS, Host, Planner, with_overrides
 from fusecost.compilers.telling import Teller
 from fusecost.graph.types import Mark, Marks
@@ -117,7 +120,11 @@ def _host(device: str, settings: dict[str, Any]) -> Host:
     # The passes among them have run by the time that a graph is known by its digest.
     stated = config.save_config_portable() | settings
     plain = {name: each for name, each in stated.items() if "custom" not in name and "cache" not in name}
-    return Host(machine, is_cpu, _VECTOR_BYTES.get(vectors), json_text(plain, sort_keys=True, default=_plain))
+    settings_text, unlike = (
+        json_text(plain, sort_keys=True, default=_plain),
+        product([Library.name], UNLIKE_AT_INFINITY),
+    )
+    return Host(machine, is_cpu, _VECTOR_BYTES.get(vectors), settings_text, frozenset(unlike))
 
 
 def _plain(setting: object) -> object:

@@ -1,6 +1,5 @@
 """A candidate for timing is a merge: two sides and their union. It may also be one node by itself."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from fusecost.graph.subgraph import anonymous, extract
 from fusecost.graph.types import Graph
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.support.json_text import json_digest
+from fusecost.training.dataset import family_name
 
 Names = tuple[str, ...]
 
@@ -67,5 +67,5 @@ class Candidate:
         groups = tuple(tuple(renamed[name] for name in names) for names in self.names)
         if self.graph.fused:  # it was cut from a compiler's kernels, and stays one
             small = replace(small, fused={groups[-1][-1]: groups[-1]})
-        family = re.sub(r"[^\w-]+", "_", self.graph.name.partition(".")[0]).strip("-_") or "graph"
+        family = family_name(self.graph.name)
         return Standalone(replace(small, name=f"{family}.{json_digest([graph_to_json(small), groups])[:16]}"), groups)

@@ -16,6 +16,7 @@ from fusecost.support.errors import InputError, show
 from fusecost.support.json_text import json_text, parse_json
 
 FORMAT, VERSION = "fusecost tuned results", 1
+NOTHING_WON = "no trial won"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ class Result:
     seconds: float = 0  # that were asked for; 0 for the short timing of a compile with no options
     is_finished: bool = True  # more seconds would find nothing more
     is_provisional: bool = False  # what kept it from being measured may pass
+
+    @property
+    def is_worth_sharing(self) -> bool:
+        """Whether timings stand behind it. What only a model says, another machine's model may say better."""
+        is_measured = self.comparison or self.note == NOTHING_WON or any([step.is_measured for step in self.steps])
+        return bool(is_measured) and not self.is_provisional
 
 
 def graph_digest(graph: Graph) -> str:
@@ -72,14 +79,14 @@ def results_bytes(results: Iterable[Result]) -> bytes:
 
 def read_results(path: Path) -> list[Result]:
     try:
-        return _parsed(path.read_bytes())
+        return parse_results(path.read_bytes())
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _parsed(content: bytes) -> list[Result]:
+def parse_results(content: bytes) -> list[Result]:
     document = parse_json(content)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError("it is not a file of tuned results; `fusecost tuned -o FILE` writes one")

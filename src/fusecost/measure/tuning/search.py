@@ -13,6 +13,7 @@ from fusecost.measure.tuning.measured import Effort
 from fusecost.measure.tuning.progress import showing_progress
 from fusecost.measure.tuning.prospects import Prospects
 from fusecost.measure.tuning.results import graph_digest
+from fusecost.measure.tuning.sharing import Sharing
 from fusecost.measure.tuning.timers import timing_process
 from fusecost.measure.tuning.trials import Trials
 from fusecost.model.cost_model import CostModel
@@ -43,6 +44,7 @@ class Search(NamedTuple):
     verdicts: store.Verdicts
     values: Values
     is_asked_for: bool  # then it shows its progress, and its timings go to this machine's data set
+    sharing: Sharing | None = None
 
     def brief(self, prospects: Prospects) -> Searched:
         needs = self.model.target.compiler.timer_needs
@@ -60,12 +62,16 @@ class Search(NamedTuple):
         surest = plan.changes(plan.edits_to(prospects.surest))
         with ExitStack() as stack:
             runner = stack.enter_context(timing_process(self.model.target.compiler, self.threads))
-            keep = _keeping(runner) if self.is_asked_for else None
+            pairs: list[TimedPair] = []
+            keep = _keeping(runner, pairs, self.is_asked_for) if self.is_asked_for or self.sharing else None
             trials = Trials(graph, runner, f"tuned_{graph_digest(graph)[:8]}", keep, self.verdicts)
             shown = [stack.enter_context(showing_progress(graph.name, effort.seconds))] if self.is_asked_for else []
             cost = Confirmed(plan, self.model, trials, effort, *shown)
             list(map(cost.recall, surest))  # which finds their sides, while the plan still has their kernels
             made = Climber(plan, cost, hints=[prospects.surest, prospects.boldest]).run()
+            if self.sharing and pairs:  # only now, so that sending disturbs no timing
+                target = runner.describe().target
+                self.sharing.send_pairs(dataset_name(target), target, pairs)
         measured = [self.values.step(plan, each, cost.timed_of(each) or (), is_measured=True) for each in made]
         has_failed = {change for change in surest if cost.recall(change) is FAILED}
         untimed = [each for each in surest if each in has_failed or not (cost.is_finished or cost.timed_of(each))]
@@ -75,17 +81,23 @@ class Search(NamedTuple):
         )
 
 
-def cached_dataset(target: dict[str, Any]) -> Recording:
-    """Each compiler, device and count of threads has one of its own."""
+def dataset_name(target: dict[str, Any]) -> str:
+    """Each compiler, device and count of threads has a data set of its own."""
     machine = json_digest([target.get(key) for key in ("compiler", "device", "threads")])[:8]
-    return Recording(cache_folder() / "timings" / f"{target['codegen']}-{machine}", target)
+    return f"{target['codegen']}-{machine}"
 
 
-def _keeping(runner: AnyRunner) -> Callable[[Sequence[TimedPair]], None]:
+def cached_dataset(target: dict[str, Any]) -> Recording:
+    return Recording(cache_folder() / "timings" / dataset_name(target), target)
+
+
+def _keeping(runner: AnyRunner, kept: list[TimedPair], is_cached: bool) -> Callable[[Sequence[TimedPair]], None]:
     dataset = cache(lambda: cached_dataset(runner.describe().target))
 
     def keep(pairs: Sequence[TimedPair]) -> None:
-        with store.if_possible():
-            dataset().add_pairs(pairs)
+        kept.extend(pairs)
+        if is_cached:
+            with store.if_possible():
+                dataset().add_pairs(pairs)
 
     return keep

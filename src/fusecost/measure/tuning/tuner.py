@@ -8,7 +8,8 @@ from fusecost.graph.types import Graph
 from fusecost.measure.tuning import store
 from fusecost.measure.tuning.prospects import Prospects
 from fusecost.measure.tuning.racing import Comparison
-from fusecost.measure.tuning.results import Machine, Result, graph_digest
+from fusecost.measure.tuning.results import NOTHING_WON, Machine, Result, graph_digest
+from fusecost.measure.tuning.sharing import Sharing
 from fusecost.model.cost_model import CostModel
 from fusecost.search.climbing.amend import is_worth_the_risk
 from fusecost.search.climbing.steps import Marked, Step, Values, saved_us
@@ -19,7 +20,7 @@ from fusecost.support.warning import warn_once
 if TYPE_CHECKING:
     from fusecost.measure.tuning.search import Searched
 
-NOT_WORTH, NOTHING_WON = "nothing was worth a trial", "no trial won"
+NOT_WORTH = "nothing was worth a trial"
 TOO_SMALL = "what won is too little to risk on a graph that cannot be raced"
 BUSY, TAKEN = "the machine was too busy to tell", "another process was measuring"
 NOT_TIMED = "its kernels could not be timed"
@@ -59,19 +60,26 @@ class _Found(NamedTuple):
 
 class Tuner:
     def __init__(
-        self, model: CostModel, options: Options, seconds: float, machine: Machine, setup: object, is_far: bool = False
+        self,
+        model: CostModel,
+        options: Options,
+        seconds: float,
+        machine: Machine,
+        setup: object,
+        is_far: bool = False,
+        sharing: Sharing | None = None,
     ) -> None:
         """With no `seconds` it only confirms. `setup` is all else that timings depend on.
 
         On a machine that `is_far` from any that the model knows, nothing stands on the model's word.
         """
         self._model, self._options, self.seconds, self._machine, self._is_far = model, options, seconds, machine, is_far
-        self._setup = setup
+        self._setup, self._sharing = setup, sharing
         self._results = store.Results(machine, [setup, model.info.digest, options.confidence])
 
     def tune(self, graph: Graph, offers: Offers | None = None) -> Tuned:
         blank = Result(graph.name, graph_digest(graph), self._machine, seconds=self.seconds)
-        if known := self.recall(blank.graph):
+        if known := self.recall(blank.graph) or self._shared(blank):
             return Tuned(known, is_recalled=True)
         offers = offers or (lambda _: Offer(graph))
         offer = offers(False)
@@ -94,8 +102,16 @@ class Tuner:
             return self._chosen(found, _surest(prospects, values) if self.seconds and not offer.given else ())
 
     def recall(self, graph: str) -> Result | None:
+        return self._if_enough(self._results.load(graph))
+
+    def _shared(self, blank: Result) -> Result | None:
+        """What a like machine has measured, which is then kept here too."""
+        if theirs := self._if_enough(self._sharing.result(blank.graph) if self._sharing else None):
+            self._results.save(theirs := replace(theirs, function=blank.function))
+        return theirs
+
+    def _if_enough(self, result: Result | None) -> Result | None:
         """One that had less time than is asked for now does not count, unless more would have found nothing."""
-        result = self._results.load(graph)
         if result is None or result.is_provisional:
             return None
         return result if result.seconds >= self.seconds or (result.seconds and result.is_finished) else None
@@ -106,6 +122,8 @@ class Tuner:
 
     def keep(self, result: Result) -> None:
         self._results.save(result)
+        if self._sharing and result.is_worth_sharing:
+            self._sharing.send_result(result)
 
     def predicted_us(self, graph: Graph) -> float:
         """Under the model's own plan."""
@@ -139,7 +157,7 @@ class Tuner:
             result = replace(blank, steps=offer.given, note="" if offer.given else NOT_WORTH)
             return _Found(result, is_raced, needs_race=True)
         verdicts = store.Verdicts(self._machine, self._setup)
-        search = Search(self._model, self._machine.threads, verdicts, values, is_asked_for=bool(self.seconds))
+        search = Search(self._model, self._machine.threads, verdicts, values, bool(self.seconds), self._sharing)
         try:
             if is_our_turn:
                 searched = search.thorough(prospects, seconds) if seconds else search.brief(prospects)

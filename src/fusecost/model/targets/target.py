@@ -16,6 +16,7 @@ from fusecost.support.errors import InputError, show
 from fusecost.support.native.core import Handle, HoldsHandles
 
 LEARNED = "learned"  # as the name of rules: those that the target itself holds
+MACHINE_KEYS = ("compiler", "device", "threads", "codegen", "runner")  # timings that differ in one do not mix
 _DEVICE_COLUMNS = [schema.COLUMN_INDEX[name] for name in ("device.wide_vectors", "device.probed", *schema.RATE_COLUMNS)]
 _USUAL_VECTOR_BYTES = 32
 

@@ -9,6 +9,9 @@ from fusecost.support.json_text import parse_json
 CALL = "library_call"  # the op and its other arguments, as text
 # For each operand, which input to take at each step back from the node. Names would differ between repeated layers.
 PATHS = "library_operands"
+UNLIKE_AT_INFINITY = frozenset(  # eager PyTorch and Inductor disagree where an input is not finite
+    {"upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "grid_sampler_2d", "native_layer_norm"}
+)
 
 
 def called_op(node: Node) -> str:

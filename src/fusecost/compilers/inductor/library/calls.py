@@ -32,9 +32,6 @@ DECOMPOSED = frozenset(
         *("logit", "silu", "mish", "softplus", "elu"),
     }
 )
-UNLIKE_AT_INFINITY = frozenset(  # eager PyTorch and Inductor disagree where an input is not finite
-    {"upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "grid_sampler_2d", "native_layer_norm"}
-)
 _KEEP_CHANNELS_LAST = (LOWERED - {"avg_pool3d", "constant_pad_nd"}) | {
     *("upsample_bilinear2d", "upsample_bicubic2d", "max_pool2d_with_indices", "logit", "silu"),
 }

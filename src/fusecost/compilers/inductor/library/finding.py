@@ -6,8 +6,8 @@ from dataclasses import replace
 from torch import fx
 from torch._ops import OpOverload
 
-from fusecost.compilers.inductor.library.attributes import CALL, PATHS, paths_to, writers_in
-from fusecost.compilers.inductor.library.calls import LIBRARY_CALL, LOWERED, UNLIKE_AT_INFINITY, AtenCall, call_of
+from fusecost.compilers.inductor.library.attributes import CALL, PATHS, UNLIKE_AT_INFINITY, paths_to, writers_in
+from fusecost.compilers.inductor.library.calls import LIBRARY_CALL, LOWERED, AtenCall, call_of
 from fusecost.compilers.inductor.library.decomposed import composites
 from fusecost.graph.types import Graph
 from fusecost.readers.torch.fx import tensor_name

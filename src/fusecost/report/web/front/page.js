@@ -6,7 +6,8 @@
 const SIZE_PREFIX = "size."; // of a field of the address
 
 class FrontPage {
-  constructor({ examples, most_bytes }, parent) {
+  constructor({ examples, most_bytes, has_store }, parent) {
+    this.hasStore = has_store;
     this.examples = examples;
     this.service = new Service(most_bytes, () => this.update());
     this.sizes = new Sizes(() => this.sizesChanged());
@@ -21,7 +22,8 @@ class FrontPage {
     fill(parent, { ondragover: (event) => event.preventDefault(), ondrop: (event) => this.openDropped(event) }, [
       html("div", { class: "front" },
         html("b", {}, "fusecost"), html("button", { onclick: () => this.picker.click() }, "Open a file"), this.picker,
-        this.exampleChoice, this.modelChoice, this.service.tokenForm, this.saveMenu.element, this.status, html("a", { href: "docs" }, "API")),
+        this.exampleChoice, this.modelChoice, this.service.tokenForm, this.saveMenu.element, this.status,
+        has_store && html("a", { href: "#" }, "Models"), html("a", { href: "docs" }, "API")),
       this.sizes.element, this.result]);
     addEventListener("hashchange", () => this.followAddress());
   }
@@ -94,6 +96,7 @@ class FrontPage {
       if (!this.subject) this.showWelcome();
       await this.listModels(signal);
       if (this.subject) await this.plan(signal);
+      else if (this.hasStore) await this.showHistory(signal);
     } catch (error) {
       if (!signal.aborted) this.showFailure(error);
     }
@@ -189,6 +192,13 @@ class FrontPage {
       html("h1", {}, "Drop a graph here"),
       html("p", {}, "Graph JSON, ONNX, HLO, StableHLO, a GE dump or a MindSpore composite. Or start from an example:"),
       Object.entries(this.examples).map(([name, label]) => html("button", { onclick: () => this.openExample(name) }, label)));
+  }
+
+  async showHistory(signal) {
+    const shown = await this.service.ask("v1/history", { signal }).then((answer) => answer.json()).then(historyView,
+      (error) => html("p", { class: "history worse", role: "alert" }, `The models' history cannot be shown: ${error.message}.`));
+    signal.throwIfAborted();
+    this.result.append(shown);
   }
 
   askForSizes() {
