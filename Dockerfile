@@ -2,12 +2,12 @@ FROM python:3.12-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends g++
 WORKDIR /source
 COPY . .
-RUN python -m venv /opt/fusecost && /opt/fusecost/bin/pip install --no-cache-dir '.[parquet]'
+RUN python -m venv /opt/fusecost && /opt/fusecost/bin/pip install --no-cache-dir '.[parquet,postgres]'
 
 FROM python:3.12-slim
 # LightGBM, which only training loads, needs OpenMP.
 RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/*
-RUN useradd --uid 10001 --no-create-home fusecost
+RUN useradd --uid 10001 --no-create-home fusecost && install -d -o fusecost /store
 COPY --from=build /opt/fusecost /opt/fusecost
 ENV PATH=/opt/fusecost/bin:$PATH
 USER 10001

@@ -145,9 +145,9 @@ class Client:
         fields = {"dataset": dataset, "family": family, "id": uuid4().hex if id is None else id, "model": self._model}
         return dict(self._about("/v1/timings", graph, rows | fields))
 
-    def keep_plan(self, graph: Graph, plan: Mapping[str, Any], options: Options | None = None) -> None:
-        """The service then gives it for this graph, this model's name and these options."""
-        self._ask("/v1/plans", graph, options, model=self._model, plan=dict(plan))
+    def keep_plan(self, graph: Graph, plan: Mapping[str, Any]) -> None:
+        """The service then gives it for this graph and this model's name."""
+        self._about("/v1/plans", graph, {"model": self._model, "plan": dict(plan)})
 
     def send_results(self, results: Sequence[Result]) -> int:
         """Those of a backend's tuning. Returns how many the service has kept."""

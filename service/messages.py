@@ -160,6 +160,7 @@ class PlanAnswer(BaseModel):
     sizes: list[PlannedSize]
     removed: list[Removal]
     folded: list[str]
+    kept: dict[str, Any] | None = Field(None, description="Of a tuned plan from the store: `at`, `model`, `tuning`.")
 
 
 class Reason(BaseModel):

@@ -61,7 +61,7 @@ class _Planner:
             first, second = request.nodes
             return Planned(json_bytes(explain(graph, first, second, model, job.options)))
         if isinstance(request, KeepRequest) and self._kept:
-            self._kept.keep(graph, model, job.options, request.plan)
+            self._kept.keep(graph, model, request.plan)
             return Planned(json_bytes({"stored": 1}))
         may_recall = isinstance(request, SearchRequest) and not request.fresh and job.is_store_up
         if may_recall and self._kept and (kept := self._kept.find(graph, model, job.options)):

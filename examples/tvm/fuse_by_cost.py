@@ -1,6 +1,7 @@
 """A Relax pass in the place of FuseOps, which gets its groups from `fusecost serve`."""
 
 import json
+import os
 from urllib.request import Request, urlopen
 
 import tvm
@@ -17,7 +18,8 @@ def fuse_by_cost(url, **options):
         traced = Traced(module["main"])
         graph = traced.graph | ({"fused": own_kernels(module, traced)} if options.get("cautious") else {})
         body = json.dumps({"graph": graph, "options": options}).encode()
-        with urlopen(Request(f"{url}/v1/plan", body, {"Content-Type": "application/json"}), timeout=60) as answer:
+        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {os.environ.get('FUSECOST_TOKEN')}"}
+        with urlopen(Request(f"{url}/v1/plan", body, headers), timeout=60) as answer:
             return with_groups(module, traced, json.load(answer)["groups"])
 
     return fuse

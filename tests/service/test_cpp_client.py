@@ -64,3 +64,12 @@ def test_the_example_runner_times_and_refuses(build, cli, tmp_path):
     dataset = read_dataset(tmp_path / "d")
     assert {len(timing.group.nodes) for timing in dataset.timings()} == {1, 2}
     assert {refused.why for refused in dataset.refusals()} == {'there is no code for "Erf"'}
+
+
+def test_it_sends_timings_and_hears_of_a_bad_row(build, cli, tmp_path):
+    with running_service("--store", tmp_path / "store") as url:
+        command = [build / "send_timing", url, EXAMPLE, "board", "41.5", "cos"]
+        good, bad = (subprocess.run([*command, node], capture_output=True, text=True) for node in ("mul_cos", "nope"))
+    assert (good.stdout, bad.stdout, "timings[0]: " in bad.stderr) == ("stored 1\n", "stored 0\n", True)
+    cli("pull", "board", "-o", tmp_path / "d", "--store", tmp_path / "store")
+    assert [timing.time_us for timing in read_dataset(tmp_path / "d").timings()] == [41.5]

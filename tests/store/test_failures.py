@@ -33,7 +33,7 @@ def test_a_stored_version_1_opens_whole(cli, tmp_path):
     dataset = pulled(cli, store, "board", tmp_path / "d")
     assert (len(dataset.timings()), len(dataset.refusals()), dataset.target.description["device"]) == (3, 1, "board 3")
     assert cli("pull", "team", "--model", "-o", tmp_path / "m", "--store", store)[0] == 0
-    assert (tmp_path / "m").read_bytes() == (FIXTURES / "model-v1.model").read_bytes()
+    assert (tmp_path / "m").read_bytes() == (FIXTURES / "model-v1-ascend.model").read_bytes()
 
 
 def test_a_store_that_cannot_be_used_gets_one_line(cli, tmp_path):

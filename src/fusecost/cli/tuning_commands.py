@@ -10,7 +10,7 @@ from pathlib import Path
 from fusecost.cli.graph_commands import bind, print_plan, search_options
 from fusecost.cli.output import note, print_json, print_table, warn
 from fusecost.measure.tuning import store
-from fusecost.measure.tuning.results import read_results, results_bytes
+from fusecost.measure.tuning.results import Result, read_results, results_bytes
 from fusecost.model.shipped import default_model
 from fusecost.model.storage import load_model
 from fusecost.readers.loading import read_file
@@ -57,9 +57,8 @@ def tuned(args: Namespace) -> int:
         if args.output:
             raise InputError("there are no results to export; compile something first, as with `fusecost run`")
         note("there are no tuned results")
-    elif args.output:
-        write_whole(args.output, results_bytes(results))
-        note(f"wrote {counted(len(results), 'result')} to {args.output}")
+    elif args.output or args.share:
+        _export(results, args)
     else:
         rows = [("function", "graph", "compiler", "device", "threads", "changes", "gain", "basis")]
         for each in results:
@@ -70,11 +69,25 @@ def tuned(args: Namespace) -> int:
     return 0
 
 
+def _export(results: list[Result], args: Namespace) -> None:
+    if args.output:
+        write_whole(args.output, results_bytes(results))
+        note(f"wrote {counted(len(results), 'result')} to {args.output}")
+    if args.share:
+        from fusecost.cli.remote import writing_to
+
+        with writing_to(args.share) as client:
+            kept = client.send_results(results)
+        note(f"the service has kept {kept:,} of {counted(len(results), 'result')}")
+
+
 def tune(args: Namespace) -> int:
     from fusecost.measure.recording import Recording, sole_writer
     from fusecost.measure.runner import Command, Runner
     from fusecost.measure.tuning.partitions import confirmed_plan
 
+    if args.name and not args.share:
+        raise InputError("--as goes with --share")
     graph = bind(read_file(args.graph), args)
     model, options = load_model(args.model or default_model(graph.compiled_for)), search_options(args)
     folder = args.output or cache_folder() / "timings" / f"runner-{json_digest([args.runner, os.getcwd()])[:8]}"
@@ -83,12 +96,21 @@ def tune(args: Namespace) -> int:
         stack.enter_context(store.measuring_alone())
         stack.enter_context(sole_writer(folder))
         found = confirmed_plan(graph, model, options, runner, args.seconds, Recording(folder), args.graph.name)
+    document = found.plan.to_json() | {"tuning": found.to_json()}
     if args.json:
-        print_json(found.plan.to_json() | {"tuning": found.to_json()})
+        print_json(document)
     else:
         print_plan(found.plan, "the runner's", basis="as the runner has timed it, and else as predicted")
         warn(found.plan.warnings)
     changes, trials = counted(len(found.changes), "change"), counted(found.trials, "trial")
     where = f", which are in {folder}" if found.trials else ""
     note(f"made {changes} to save {found.saved_us:,.1f} us, after {trials}{where}")
+    if args.share and not found.trials:
+        warn(["the plan is not shared, since no timing backs it"])
+    elif args.share:
+        from fusecost.cli.remote import writing_to
+
+        with writing_to(args.share, args.name) as client:
+            client.keep_plan(graph, document)
+        note(f"{args.share} now gives this plan for this graph")
     return 0

@@ -5,12 +5,14 @@ from functools import partial
 
 import numpy as np
 import pytest
+from conftest import running_service
 from recorded_trials import recorded_race, trust_the_model
 
 import fusecost.jax
 from fusecost.compilers.summary import SUMMARY
 from fusecost.measure.tuning import racing
 from fusecost.support.user_cache import cache_folder
+from fusecost.training.dataset import read_dataset
 
 jax = pytest.importorskip("jax")
 
@@ -52,6 +54,23 @@ def test_a_second_run_measures_nothing_and_the_timings_train(tmp_path, monkeypat
     monkeypatch.setattr(versions, "race", pytest.fail)
     assert_same(fusecost.jax.tune(diffuse, FIELD, seconds=5, report=True)(FIELD), diffuse(FIELD))
     assert first.replace("measured", "recalled") == capsys.readouterr().err.replace(" (recalled)", "")
+
+
+def test_with_share_trials_go_to_the_service_and_a_like_machine_measures_nothing(tmp_path, monkeypatch, cli):
+    def compiled(machine, **options):
+        monkeypatch.setenv("FUSECOST_CACHE", str(tmp_path / machine))
+        fusecost.jax.enable(timeout=60, **options)
+        jax.clear_caches()
+        return jax.jit(diffuse).lower(FIELD).compile().as_text().count("_stored")
+
+    with running_service("--store", tmp_path / "store", "--log-level", "error") as url:
+        splits = compiled("first", tune=2, share=url)
+        monkeypatch.setattr("fusecost.measure.tuning.search.timing_process", pytest.fail)
+        assert compiled("second", share=url) == compiled("third", url=url) == splits
+    [folder] = (tmp_path / "first" / "timings").iterdir()
+    assert cli("pull", folder.name, "-o", tmp_path / "sent", "--store", tmp_path / "store")[0] == 0
+    sent, kept = ([pair.to_json() | {"program": 0} for pair in read_dataset(each).pairs()] for each in (tmp_path / "sent", folder))
+    assert sent == kept != []
 
 
 def test_a_tuned_function_is_called_as_the_plain_one_is(recorded):
