@@ -113,7 +113,7 @@ class Client:
         """Has the service run the search; but for a range of sizes, which it is sent one at a time."""
         if graph.smaller:
             return planning.plan(graph, self, options or Options())
-        return Plan.from_json(self._ask("/v1/plan", graph, options, model=self._model))
+        return replace(Plan.from_json(self._ask("/v1/plan", graph, options, model=self._model)), dims=dict(graph.dims))
 
     def score(self, graph: Graph, candidates: Sequence[Candidate], options: Options | None = None) -> list[Score]:
         check_one_size(graph)
@@ -209,3 +209,13 @@ class Client:
         is_our_fault = response.is_client_error and response.status_code != 408  # that is a slow link, or a shutdown
         other = by_status if is_our_fault else ServiceUnavailableError
         raise _ERRORS.get(str(answer.get("type")).removeprefix("urn:fusecost:"), other)(answer.get("detail"))
+
+    def explain(self, graph: Graph, first: str, second: str, options: Options | None = None) -> dict[str, Any]:
+        """What `fusecost.explain` gives."""
+        if graph.smaller:
+            raise InputError("a service is sent one size of each dimension, so it cannot explain the plan of a range")
+        return dict(self._ask("/v1/explain", graph, options, model=self._model, nodes=[first, second]))
+
+    def preamble(self, graph: Graph, options: Options | None = None) -> dict[str, Any]:
+        """The `model`, `device` and `warnings` that any scores of this graph come with."""
+        return dict(self._ask("/v1/score", graph, options, model=self._model, candidates=[]))

@@ -135,6 +135,10 @@ class Scores(BaseModel):
 class PlanAnswer(BaseModel):
     version: int
     model: ModelName
+    graph_hash: str = Field(description="Of the graph's content at these sizes, whatever form it was sent in.")
+    dims: dict[str, int | list[int]] = Field(description="The sizes that the graph was bound with.")
+    options: dict[str, Any] = Field(description="Those that are not at their defaults.")
+    release: str = Field(description="Of fusecost.")
     device: dict[str, Any] = Field(description=_DEVICE)
     groups: list[PlannedGroup]
     time_us: float

@@ -119,7 +119,7 @@ class Graph:
     nodes: tuple[Node, ...] = field(repr=False)
     outputs: tuple[str, ...]
     diagnostics: tuple[Diagnostic, ...] = ()  # what its reader had to assume
-    # Set only for a range of sizes: this is the graph at the largest of them, and `smaller` has it at the others.
+    # The sizes that it was bound with. Of a range, this is the graph at the largest, and `smaller` has the others.
     dims: Mapping[str, int] = field(default_factory=dict)
     smaller: tuple["Graph", ...] = field(default=(), repr=False)
     compiled_for: str = ""  # the kind of device that its file names, which chooses the default model

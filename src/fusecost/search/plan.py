@@ -11,6 +11,8 @@ from fusecost.model.scorer import BACKED, Basis
 
 VERSION = 1
 
+Sizes = dict[str, int | tuple[int, int]]  # by symbol, a size or the two ends of a range
+
 
 @dataclass(frozen=True, slots=True)
 class PlannedGroup:
@@ -71,6 +73,11 @@ class Plan:
     folded: tuple[str, ...] = ()  # nodes of the graph's file that never run: computed ahead of time, or not needed
     compiler_us: float | None = None  # the time of its compiler's own kernels, if the graph came with those
     device: dict[str, Any] | None = field(default=None, hash=False)  # that the times are predicted for
+    # What it was made from. A plan stored by an earlier release has no hash and no release.
+    graph_hash: str | None = None
+    dims: Sizes = field(default_factory=dict, hash=False)
+    options: dict[str, Any] = field(default_factory=dict, hash=False)  # those that are not at their defaults
+    release: str | None = None
 
     @property
     def time_us(self) -> float:
@@ -106,6 +113,10 @@ class Plan:
         return {
             "version": VERSION,
             "model": {"name": self.model_name, "digest": self.model_digest},
+            "graph_hash": self.graph_hash,
+            "dims": {name: size if isinstance(size, int) else list(size) for name, size in self.dims.items()},
+            "options": self.options,
+            "release": self.release,
             "device": self.device,
             "groups": [group.to_json() for group in self.groups],
             "time_us": self.time_us,
@@ -137,4 +148,8 @@ class Plan:
             tuple(document.get("folded", ())),
             document["baseline_us"] if document.get("baseline") == "compiler" else None,
             document.get("device"),
+            document.get("graph_hash"),
+            {name: tuple(size) if type(size) is list else size for name, size in document.get("dims", {}).items()},
+            document.get("options", {}),
+            document.get("release"),
         )

@@ -14,6 +14,7 @@ from fusecost.search.merging import greedy
 from fusecost.search.merging.forcing import starting_groups
 from fusecost.search.merging.head_start import with_runs_merged, with_splits_merged
 from fusecost.search.options import Options
+from fusecost.search.origin import with_origin
 from fusecost.search.partition import Partition, with_only_marks
 from fusecost.search.plan import Plan
 from fusecost.search.refining.beam import search_with_beam
@@ -44,6 +45,11 @@ def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
 
 
 def search(graph: Graph, scorer: Scorer, options: Options) -> Outcome:
+    found = _search(graph, scorer, options)  # which may go on with another graph or other options
+    return found._replace(plan=with_origin(found.plan, graph, options))
+
+
+def _search(graph: Graph, scorer: Scorer, options: Options) -> Outcome:
     if options.device is not None:
         return search(graph, on_device(scorer, options.device_fields), replace(options, device=None))
     if options.cancel_trans_ops:
