@@ -113,7 +113,7 @@ class Client:
         """Has the service run the search; but for a range of sizes, which it is sent one at a time."""
         if graph.smaller:
             return planning.plan(graph, self, options or Options())
-        return replace(Plan.from_json(self._ask("/v1/plan", graph, options, model=self._model)), dims=dict(graph.dims))
+        return Plan.from_json(self._ask("/v1/plan", graph, options, model=self._model))
 
     def score(self, graph: Graph, candidates: Sequence[Candidate], options: Options | None = None) -> list[Score]:
         check_one_size(graph)

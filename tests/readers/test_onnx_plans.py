@@ -152,6 +152,10 @@ def test_random_models(seed, cli, tmp_path):
     status, out, err = cli(*command, "--onnx", written)
     assert status == 0, err
     assert_same_outputs(runnable, written)
+    (stored := tmp_path / "plan.json").write_text(out)
+    status, restored, _ = cli("plan", original, "--json", "--stored", stored, "--onnx", tmp_path / "again.onnx")
+    assert (status, json.loads(restored)) == (0, json.loads(out))
+    assert (tmp_path / "again.onnx").read_bytes() == written.read_bytes()
     status, compared, error = cli(*command, "--compare", written)
     assert status == 0, error
     if str(written) not in err:
@@ -277,7 +281,8 @@ def test_comparing_with_another_plans_model_and_with_the_original(cli, rewrite, 
     for other, groups in (("fused", [["bias"], ["gate", "scale"]]), ("model", [["bias"], ["gate"], ["scale"]])):
         [difference] = json.loads(cli(*command, tmp_path / f"{other}.onnx")[1])["comparison"]["differences"]
         assert sorted(difference["theirs"]) == groups
-    onnx.save(parsed("g (float[4] x) => (float[4] y) { [gate] y = Tanh(x) }"), tmp_path / "other.onnx")
+    text = '<ir_version: 10, opset_import: ["": 21]> g (float[4] x) => (float[4] y) { [gate] y = Tanh(x) }'
+    onnx.save(parser.parse_model(text), tmp_path / "other.onnx")  # without the opset that marks the runtime's own
     status, _, err = cli(*command, tmp_path / "other.onnx")
     assert (status, "other.onnx: it has a node that this graph lacks, the Tanh 'gate'" in err) == (2, True)
 

@@ -254,6 +254,29 @@ def test_blocked_convolutions_are_joined_though_their_tensors_are_renamed(tmp_pa
     assert ("only changes a layout" in reasons(source), source.warnings) == (True, [])
 
 
+def test_the_optimised_model_is_a_baseline_with_no_profile(cli, tmp_path):
+    _, optimised = profiled(model := residual(tmp_path / "m.onnx"), LEVELS.ORT_ENABLE_EXTENDED, IMAGE, runs=0)
+    command, kernels = ("plan", model, "--dim", "batch=2", "--json"), sets(f"{EXTENDED}, same")
+    status, out, err = cli(*command, "--fused", optimised, "--cautious", "--confidence", "1", "--compare", optimised)
+    plan = json.loads(out)
+    assert (status, err, plan["baseline"], plan["comparison"]["differences"]) == (0, "", "compiler", [])
+    assert {" ".join(sorted(group["nodes"])) for group in plan["groups"]} == kernels
+    assert plan["baseline_us"] == pytest.approx(plan["time_us"]) != plan["unfused_us"]
+    assert cli("plan", model, "--stored", written(tmp_path / "plan.json", out))[0] == 0
+    assert cli("convert", model, "--dim", "batch=2", "--fused", optimised, "-o", tmp_path / "g.json")[0] == 0
+    assert cli("plan", tmp_path / "g.json", "--json") == cli(*command, "--fused", optimised)
+
+
+@pytest.mark.parametrize("result", ["out", "other"])
+def test_the_optimised_model_of_another_is_no_baseline(cli, tmp_path, result):
+    other = saved(
+        tmp_path / "other.onnx", f"g (float[batch, 7] x) => (float[batch, 7] {result}) {{ {result} = Sin(x) }}"
+    )
+    _, optimised = profiled(other, LEVELS.ORT_ENABLE_EXTENDED)
+    status, _, err = cli("plan", residual(tmp_path / "m.onnx"), "--dim", "batch=2", "--fused", optimised)
+    assert (status, "did not optimise it from this model" in err) == (2, True)
+
+
 def test_the_optimised_model_alone_gives_single_nodes_and_the_original_alone_asks_for_it(tmp_path):
     profile, optimised = profiled(model := residual(tmp_path / "m.onnx"), LEVELS.ORT_ENABLE_EXTENDED, IMAGE)
     assert groups(read(profile, graph=optimised)) == sets("r1, c2, sum, r2, c3, silu, pool, flat, out")

@@ -101,7 +101,7 @@ def build_parser() -> ArgumentParser:
     for each in (plan, explain):
         _add_dimensions(each, dimension_or_range, "; NAME=1..64 gives one plan for that range")
         add_flags(each, Options, SEARCH)
-    add_view_arguments(plan)
+    add_view_arguments(plan, explain, score, convert)
     # Not nargs="?", with which argparse would take no file after an option.
     score.add_argument("candidates", help="a JSON Lines file, or - for standard input").required = False
     score.add_argument(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fusecost.cli.batch.chunks import arriving_chunks
-from fusecost.cli.graph_commands import bind, search_options
+from fusecost.cli.graph_inputs import bind, search_options
 from fusecost.cli.output import warn
 from fusecost.features import schema
 from fusecost.model.shipped import default_model

@@ -2,11 +2,10 @@
 
 from argparse import Namespace
 
-from fusecost.cli.graph_commands import bind, search_options
+from fusecost.cli.graph_inputs import bind, model_or_service, search_options
 from fusecost.cli.output import print_json, warn
 from fusecost.graph.types import Source
-from fusecost.model.shipped import default_model
-from fusecost.model.storage import load_model
+from fusecost.model.cost_model import CostModel
 from fusecost.readers.loading import read_file
 from fusecost.report import explanation
 from fusecost.report.verdicts import time_text
@@ -14,9 +13,12 @@ from fusecost.support.prose import printable
 
 
 def explain(args: Namespace) -> int:
-    graph = bind(read_file(args.graph), args)
-    model = load_model(args.model or default_model(graph.compiled_for))
-    answer = explanation.explain(graph, args.first, args.second, model, search_options(args))
+    graph, options = bind(read_file(args.graph), args, args.fused), search_options(args)
+    with model_or_service(args, graph, options) as model:
+        if isinstance(model, CostModel):
+            answer = explanation.explain(graph, args.first, args.second, model, options)
+        else:
+            answer = model.explain(graph, args.first, args.second, options)
     if args.json:
         print_json(answer)
         return 0

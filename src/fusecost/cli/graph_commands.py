@@ -1,72 +1,108 @@
 """The commands that plan a graph or convert it."""
 
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from fusecost.cli.option_flags import given_by_flags
-from fusecost.cli.output import note, print_table, warn
-from fusecost.features.program import program_of
+from fusecost.cli.graph_inputs import bind, model_or_service, search_options
+from fusecost.cli.output import note, warn
+from fusecost.cli.plan_table import device_text, print_plan
 from fusecost.graph.trans_ops import Removal, cancel_trans_ops
 from fusecost.graph.types import Graph
-from fusecost.model.shipped import default_model
-from fusecost.model.storage import load_model
-from fusecost.model.targets.device import Device
-from fusecost.model.targets.target import Target
+from fusecost.model.cost_model import CostModel
+from fusecost.model.scorer import ModelInfo
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.readers.loading import read_file
-from fusecost.readers.source import GraphSource
 from fusecost.search import planning
-from fusecost.search.legality.registry import built_in_rule_names
 from fusecost.search.options import Options
-from fusecost.search.plan import Plan, PlannedGroup
-from fusecost.search.warnings import backed_text, graph_warnings, share_text
+from fusecost.search.plan import Plan
+from fusecost.search.warnings import graph_warnings
+from fusecost.support.errors import InputError
 from fusecost.support.files import write_whole
 from fusecost.support.json_text import json_bytes, json_text
-from fusecost.support.prose import counted, printable
+
+if TYPE_CHECKING:
+    from fusecost.service.client import Client
+
+# A plain plan does not wait for the modules that the other flags need, so those are imported where they are used.
 
 
 def plan(args: Namespace) -> int:
-    source = read_file(args.graph)
-    write_onnx = None
+    _check_flags(args)
+    source, stored, write_onnx, comparison = read_file(args.graph), None, None, None
+    if args.stored:
+        from fusecost.cli.stored_plans import read_plan, take_defaults_from
+
+        take_defaults_from(stored := read_plan(args.stored), args)
     if args.onnx:
         from fusecost.cli.onnx_output import onnx_writer
 
         write_onnx = onnx_writer(source, args)
-    graph = bind(source, args)
-    model = load_model(args.model or default_model(graph.compiled_for))
-    options, diff = search_options(args), None
-    if args.compare or args.html or args.dot or args.model_explorer:
-        # A plain plan does not wait for these to load.
-        from fusecost.cli import plan_views
-        from fusecost.report.forms import PlannedFile
-        from fusecost.report.plan_diff import diff_from_named
+    graph, options = bind(source, args, args.fused), search_options(args)
+    if args.compare:
+        from fusecost.cli.comparing import Comparison
 
-        others = plan_views.other_partition(args.compare, source, graph) if args.compare else None
-        outcome = planning.search(graph, model, options)
-        diff = diff_from_named(outcome, others, args.compare.name) if others else None
-        plan_views.write_views(PlannedFile(args.graph.name, source, dict(args.dim), graph, model, outcome, diff), args)
-    else:
-        outcome = planning.search(graph, model, options)
-    if write_onnx:
-        write_onnx(graph, outcome)
-    if args.json:
-        more = {"comparison": diff} if diff else {}
-        sys.stdout.buffer.writelines([json_bytes(outcome.plan.to_json() | more), b"\n"])
-    else:
-        print_plan(outcome.plan, _device_text(model.target, outcome.plan, options))
-        if diff:
-            plan_views.print_diff(diff, outcome.plan)
-        _note_removals(outcome.plan.removed)
-        warn(outcome.plan.warnings)
+        comparison = Comparison(args.compare, source, graph, args.check)
+    with model_or_service(args, graph, options) as model:
+        found, outcome = _found(args, graph, model, options, stored)
+        diff = comparison.diff(outcome) if comparison and outcome else None
+        if outcome and (args.html or args.dot or args.model_explorer):
+            from fusecost.cli.plan_views import write_views
+            from fusecost.report.forms import PlannedFile
+
+            write_views(PlannedFile(args.graph.name, source, dict(args.dim), graph, model, outcome, diff), args)
+        if outcome and write_onnx:
+            write_onnx(graph, outcome)
+        _print(found, model.info, diff, args.json)
     args.kept = args, source, outcome  # in a cycle, so that no time goes on taking them apart before the exit
-    return 0
+    return int(bool(comparison and args.check and comparison.has_changed(found, diff)))
+
+
+def _check_flags(args: Namespace) -> None:
+    if args.check and not args.compare:
+        raise InputError("--check goes with --compare, which names the plan to check against")
+    if args.stored and (args.url is not None or args.fused):
+        raise InputError("--stored takes the plan as it is, so it cannot go with --url or --fused")
+    if args.html and args.url is not None:
+        raise InputError("--html needs the model itself, so it cannot go with --url; the service's front page has it")
+
+
+def _found(
+    args: Namespace, graph: Graph, model: "CostModel | Client", options: Options, stored: Plan | None
+) -> tuple[Plan, planning.Outcome | None]:
+    """A service's plan has no outcome unless a view needs one."""
+    if stored:
+        from fusecost.cli.stored_plans import stored_outcome
+
+        outcome = stored_outcome(stored, graph, model, options, args)
+    elif isinstance(model, CostModel):
+        outcome = planning.search(graph, model, options)
+    elif args.compare or args.dot or args.model_explorer or args.onnx:
+        from fusecost.cli.stored_plans import with_task
+
+        outcome = with_task(model.plan(graph, options), graph, model, options, args)
+    else:
+        return model.plan(graph, options), None
+    return outcome.plan, outcome
+
+
+def _print(found: Plan, model: ModelInfo, diff: dict[str, Any] | None, as_json: bool) -> None:
+    if as_json:
+        more = {"comparison": diff} if diff else {}
+        sys.stdout.buffer.writelines([json_bytes(found.to_json() | more), b"\n"])
+        return
+    print_plan(found, device_text(model, found))
+    if diff:
+        from fusecost.cli.comparing import print_diff
+
+        print_diff(diff, found)
+    _note_removals(found.removed)
+    warn(found.warnings)
 
 
 def convert(args: Namespace) -> int:
-    graph = bind(read_file(args.graph), args)
+    graph = bind(read_file(args.graph), args, args.fused)
     if (options := search_options(args)).cancel_trans_ops:
         graph, removed = cancel_trans_ops(graph, options.allow_lossy)
         _note_removals(removed)
@@ -77,85 +113,6 @@ def convert(args: Namespace) -> int:
     return 0
 
 
-def bind(source: GraphSource, args: Namespace) -> Graph:
-    graph = source.bind(dims := dict(args.dim))
-    program_of(graph)  # finds the last kinds of fault
-    warn(each.text for each in source.unused_dims(dims, graph))
-    return graph
-
-
-def search_options(args: Namespace) -> Options:
-    given = given_by_flags(args, Options)
-    rules = given.get("rules")
-    if rules and (Path(rules).is_file() or rules.endswith(".toml")) and rules not in built_in_rule_names():
-        from fusecost.search.legality.rule_files import load_rules
-
-        given["rules"] = load_rules(rules)
-    if (device := given.get("device", "")).endswith(".json"):
-        given["device"] = Path(device).read_text("utf-8-sig", errors="replace")
-    return Options(**given)
-
-
 def _note_removals(removals: Iterable[Removal]) -> None:
     for removal in removals:
         note(f"removed {removal.node}, which {removal.reason}")
-
-
-def _members(group: PlannedGroup) -> str:
-    words = list(group.nodes)
-    if group.recomputed:
-        words.append(f"(recomputes {' '.join(group.recomputed)})")
-    if group.lifted:
-        words.append("(lifted)")
-    words += [f"[{mark} {tensor}]" for tensor, mark in group.marks.items()]
-    if group.block:
-        words.append(f"(runs {group.runs:,.12g}x in {group.block})")
-    if group.sources:
-        words.append(f"(from {_lines_by_file(group.sources)})")
-    return " ".join(words)
-
-
-def _lines_by_file(places: Iterable[str]) -> str:
-    """Without their folders: `model.py:3,7 layers.py:40`."""
-    lines: dict[str, list[str]] = {}
-    for place in places:
-        file, _, line = re.split(r"[/\\]", place)[-1].partition(":")
-        lines.setdefault(file, []).append(line)
-    return " ".join([f"{file}:{','.join(numbers)}".rstrip(":") for file, numbers in lines.items()])
-
-
-def _device_text(own: Target, found: Plan, options: Options) -> str:
-    if options.device is not None and found.device:
-        return f"as stated: {Device(**found.device)}"
-    shape = f"; {own.device}" if own.compiler.scalings else ""
-    return f"the model's own: {printable(own.description.get('device', 'unnamed'))}{shape}"
-
-
-def print_plan(found: Plan, device: str, basis: str = "as predicted") -> None:
-    rows = [("group", "time us", "unfused us", "basis", "nodes")]
-    rows += [
-        (str(number), f"{group.time_us:,.1f}", f"{group.baseline_us:,.1f}", group.basis, _members(group))
-        for number, group in enumerate(found.groups, start=1)
-    ]
-    print_table(rows, ">>><<")
-    nodes = sum(len(group.nodes) for group in found.groups)
-    label, against = "unfused", f"{found.unfused_us:,.1f} us unfused"
-    if found.baseline == "compiler":
-        label, against = "compiled", f"{found.baseline_us:,.1f} us as compiled and {against}"
-    print(
-        f"\n{nodes} nodes in {len(found.groups)} groups: {found.time_us:,.1f} us, against {against},"
-        f" {basis} by {printable(found.model_name)}; at most {found.peak_bytes:,} bytes are live"
-    )
-    print(f"timings back {backed_text(found.backed_share)} of that time")
-    if found.unplanned_share:
-        print(f"{share_text(found.unplanned_share)} of it is in bodies that are not planned")
-    print(f"the device is {device}")
-    if found.folded:
-        print(f"folded away: {counted(len(found.folded), 'node')}, which --json lists")
-    if found.sizes:
-        sizes = [("time us", f"{label} us", "peak bytes", "at")]
-        for size in found.sizes:
-            at = " ".join(f"{symbol}={value}" for symbol, value in size.dims.items())
-            sizes.append((f"{size.time_us:,.1f}", f"{size.baseline_us:,.1f}", f"{size.peak_bytes:,}", at))
-        print()
-        print_table(sizes, ">>><")

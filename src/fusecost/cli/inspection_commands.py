@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from fusecost.cli.graph_commands import bind
+from fusecost.cli.graph_inputs import bind
 from fusecost.cli.output import print_json, print_table
 from fusecost.cli.vendor_inspection import inspect_vendors
 from fusecost.graph.dataflow import dataflow_of

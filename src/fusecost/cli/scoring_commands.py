@@ -7,7 +7,6 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from io import BufferedIOBase
-from pathlib import Path
 from typing import Any, cast
 
 from tqdm import tqdm
@@ -15,12 +14,15 @@ from tqdm import tqdm
 from fusecost.cli.batch.chunks import ChunkScorer, Numbered, Scored, arriving_chunks, best
 from fusecost.cli.batch.outputs import FORMATS, format_of
 from fusecost.cli.batch.pools import ALONE_BYTES, in_order, local_pool
-from fusecost.cli.graph_commands import bind, search_options
+from fusecost.cli.graph_inputs import bind, model_or_service, search_options
 from fusecost.cli.interrupts import unwinding
+from fusecost.cli.other_partitions import compilers_groups
 from fusecost.cli.output import note, print_json, warn
-from fusecost.cli.plan_views import compilers_groups
+from fusecost.graph.types import Graph
+from fusecost.model.cost_model import CostModel
+from fusecost.model.scorer import ModelInfo
 from fusecost.model.shipped import default_model
-from fusecost.model.storage import parse_model, read_model
+from fusecost.model.storage import read_model
 from fusecost.readers.loading import read_file
 from fusecost.readers.source import GraphSource
 from fusecost.search import planning
@@ -36,14 +38,28 @@ from fusecost.support.plugins import require_extra
 def score(args: Namespace) -> int:
     _check_arguments(args, format_ := args.format or format_of(args.output))
     source = read_file(args.graph)
-    graph = bind(source, args)
-    model = read_model(args.model or default_model(graph.compiled_for))
-    scorer = ChunkScorer(graph, model, search_options(args), format_, args.top)
-    info = scorer.scorer.model  # making the scorer refuses bad options, before any input is read
-    if scorer.options.device is not None and info.target:
-        note(f"the device is as stated: {info.target.device}")
-    warn([*filter(None, [info.device_warning]), *graph_warnings(graph)])
-    return _score_beside_plan(source, scorer, args.fused) if args.fused else _score_lines(scorer, args)
+    graph, options = bind(source, args), search_options(args)
+    if args.fused:
+        return _score_beside_plan(source, graph, options, args)
+    if args.url is None:
+        model = read_model(args.model or default_model(graph.compiled_for))
+        scorer = ChunkScorer(graph, model, options, format_, args.top)
+        _introduce(scorer.scorer.model, graph, options)  # making it refuses bad options, before any input is read
+        return _score_lines(scorer, args)
+    from fusecost.cli.remote import ServedScorer, served_model
+
+    with served_model(args, graph, options) as client:
+        served = ServedScorer(graph, client, options)
+        _introduce(served.model, graph, options, client.preamble(graph, options)["warnings"])
+        return _score_lines(ChunkScorer(graph, served, options, format_, args.top), args)
+
+
+def _introduce(model: ModelInfo, graph: Graph, options: Options, from_service: Iterable[str] = ()) -> list[str]:
+    """Returns the warnings that it gave."""
+    if options.device is not None and model.target:
+        note(f"the device is as stated: {model.target.device}")
+    warn(said := list(dict.fromkeys([*from_service, *filter(None, [model.device_warning]), *graph_warnings(graph)])))
+    return said
 
 
 def _check_arguments(args: Namespace, format_: str) -> None:
@@ -51,6 +67,8 @@ def _check_arguments(args: Namespace, format_: str) -> None:
         raise InputError("give a file of candidates, or the compiled graph with --fused; see `fusecost score --help`")
     if args.fused and any((args.output, args.format, args.top, args.ray)):
         raise InputError("--fused prints two scores; -o, --format, --top and --ray are for a file of candidates")
+    if args.url is not None and (args.workers or args.ray):
+        raise InputError("--workers and --ray score here, so they cannot go with --url")
     if format_ == "parquet":
         require_extra("parquet", "pyarrow")
     if args.ray:
@@ -90,7 +108,8 @@ def _score_lines(scorer: ChunkScorer, args: Namespace) -> int:
             pool = stack.enter_context(ray_pool(scorer, args.ray, args.workers))
         else:
             alone_bytes = 0 if args.workers or (size or 0) > 4 * ALONE_BYTES else ALONE_BYTES
-            pool = stack.enter_context(local_pool(scorer, args.workers or cores_at_once(), alone_bytes))
+            workers = 1 if args.url else args.workers or cores_at_once()
+            pool = stack.enter_context(local_pool(scorer, workers, alone_bytes))
         is_on_screen = not args.output and not args.top and sys.stdout.isatty()  # a bar would mix with the scores
         hidden = not args.progress if args.progress is not None else is_on_screen or None
         bar = stack.enter_context(tqdm(total=size, unit="B", unit_scale=True, desc="scoring", disable=hidden))
@@ -113,15 +132,15 @@ def _ranked(chunks: Iterable[list[Numbered]], count: int) -> list[Numbered]:
     return [(line, {"rank": rank, "line": line, **each}) for rank, (line, each) in enumerate(best(leaders, count), 1)]
 
 
-def _score_beside_plan(source: GraphSource, given: ChunkScorer, fused: Path) -> int:
-    graph, model = given.graph, parse_model(*given.model)
-    theirs = compilers_groups(fused, source, graph)
-    found = planning.plan(graph, model, given.options)
-    ours = [[*group.nodes, *group.recomputed] for group in found.groups]
-    anything = Options(rules="none", device=given.options.device)  # what the compiler did is legal, whatever our rules
-    scorer = CandidateScorer(graph, model, anything)
-    for name, groups in (("compiler", theirs), ("fusecost", ours)):
-        print_json({"partition": name, **scorer.documents([{"groups": groups}])[0], "groups": groups})
-    said = scorer.model.device_warning, *graph_warnings(graph)
+def _score_beside_plan(source: GraphSource, graph: Graph, options: Options, args: Namespace) -> int:
+    theirs = compilers_groups(args.fused, source, graph)
+    anything = Options(rules="none", device=options.device)  # what the compiler did is legal, whatever our rules
+    with model_or_service(args, graph, options) as model:
+        scorer = CandidateScorer(graph, model, anything)
+        said = _introduce(scorer.model, graph, options)
+        found = planning.plan(graph, model, options) if isinstance(model, CostModel) else model.plan(graph, options)
+        ours = [[*group.nodes, *group.recomputed] for group in found.groups]
+        for name, groups in (("compiler", theirs), ("fusecost", ours)):
+            print_json({"partition": name, **scorer.documents([{"groups": groups}])[0], "groups": groups})
     warn(warning for warning in found.warnings if warning not in said)
     return 0

@@ -7,8 +7,9 @@ from argparse import Namespace
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from fusecost.cli.graph_commands import bind, print_plan, search_options
+from fusecost.cli.graph_inputs import bind, search_options
 from fusecost.cli.output import note, print_json, print_table, warn
+from fusecost.cli.plan_table import print_plan
 from fusecost.measure.tuning import store
 from fusecost.measure.tuning.results import read_results, results_bytes
 from fusecost.model.shipped import default_model

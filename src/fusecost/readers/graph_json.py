@@ -51,6 +51,7 @@ _GRAPH_FIELDS = (
     *("version", "name", "tensors", "nodes", "outputs", "warnings", "dialect", "compiled_for", "folded", "inlined"),
     *("parameters", "original", "fused", "threads", "compiler_version", "blocks", "sources", "timed_marks"),
     DIAGNOSTICS,
+    "bound_with",
 )
 _BLOCK_FIELDS, _BODY_FIELDS = ("nodes", "runs"), ("graph", "inputs", "outputs", "trips")
 _ATTRS_TYPES = {dict, type(None)}
@@ -89,6 +90,8 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
     marks = _read_marks(_section(document, "timed_marks"), nodes)
     threads = _whole_number(document, "threads", "the graph", range(1, MAX_THREADS + 1), default=1)
     compiler_version = str(document.get("compiler_version") or "")
+    sizes = _section(document, "bound_with")
+    earlier = {key: _whole_number(sizes, key, "the graph's 'bound_with'", range(2**63), 0) for key in sizes}
     warnings = list(_warnings(document, tensors, dialect))
 
     def build(dims: Dims) -> Graph:
@@ -98,7 +101,7 @@ def read_json_graph(document: Any, depth: int = 0) -> GraphSource:
         }
         graph = build_graph(name, tensors | bound, nodes, outputs, warnings, compiled_for, folded, inlined)
         graph = replace(graph, threads=threads, compiler_version=compiler_version, parameters=parameters)
-        return replace(graph, fused=fused, blocks=blocks, sources=sources, marks=marks, original=original)
+        return replace(graph, fused=fused, blocks=blocks, sources=sources, marks=marks, original=original, dims=earlier)
 
     symbols = {size for shape in symbolic.values() for size in shape if isinstance(size, str)}
     return GraphSource(
@@ -200,6 +203,7 @@ def graph_to_json(graph: Graph) -> dict[str, Any]:
         "blocks": {name: {"nodes": list(block.nodes), "runs": block.runs} for name, block in graph.blocks.items()},
         "sources": {name: source._asdict() for name, source in graph.sources.items()},
         "timed_marks": dict(graph.marks),
+        "bound_with": dict(graph.dims),
     }
     return document | {key: value for key, value in optional.items() if value}
 

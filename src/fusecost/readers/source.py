@@ -43,7 +43,8 @@ class GraphSource:
             )
         least, greatest = ({symbol: ends[end] for symbol, ends in ranges.items()} for end in (0, 1))
         if not (varying := [symbol for symbol in ranges if least[symbol] < greatest[symbol]]):
-            return replace(self.build(greatest), dims=greatest) if greatest else self.build(greatest)
+            graph = self.build(greatest)
+            return replace(graph, dims={**greatest, **graph.dims}) if greatest else graph
         if len(varying) > MAX_RANGES:
             raise InputError(f"at most {MAX_RANGES} dimensions can have a range, not {show(varying)}")
         largest = replace(self.build(greatest), dims=greatest)

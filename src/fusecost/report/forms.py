@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
+from fusecost.model.scorer import Scorer
 from fusecost.readers.source import DimsOrRanges, GraphSource
 from fusecost.report.exports import as_dot, as_model_explorer
 from fusecost.report.pages import page
@@ -21,7 +22,7 @@ class PlannedFile(NamedTuple):
     source: GraphSource
     dims: DimsOrRanges
     graph: Graph  # the source at those sizes
-    model: CostModel
+    model: Scorer
     outcome: Outcome
     diff: dict[str, Any] | None = None  # from the partition that the user gave
 
@@ -42,6 +43,8 @@ class PlannedFile(NamedTuple):
                 return self._as_onnx()
 
     def _view(self) -> dict[str, Any]:
+        if not isinstance(self.model, CostModel):
+            raise InputError("a page explains the plan by the model itself, so that must be in this process")
         subject = Subject(self.name, self.source.sizes_used(self.dims, self.graph), self.source.names())
         return plan_view(self.outcome, self.model, subject, self.diff)
 

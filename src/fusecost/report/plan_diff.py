@@ -53,7 +53,7 @@ def diff_from_groups(outcome: Outcome, theirs: list[Group], label: str) -> dict[
     sides = {"ours": outcome.groups, "theirs": theirs}
     times = {side: [estimate.time_us for estimate in cache.estimate(groups)] for side, groups in sides.items()}
     found: list[dict[str, Any]] = []
-    for our_places, their_places in _differing(outcome, theirs, times["theirs"]):
+    for our_places, their_places in _differing(outcome, theirs, *times.values()):
         difference: dict[str, Any] = {"places": our_places}
         for side, places in (("ours", our_places), ("theirs", their_places)):
             difference[side] = [flow.names(sides[side][at].nodes) for at in places]
@@ -66,13 +66,13 @@ def diff_from_groups(outcome: Outcome, theirs: list[Group], label: str) -> dict[
     return {"other": label, "time_us": fsum(times["theirs"]), "differences": found}
 
 
-def _differing(outcome: Outcome, theirs: list[Group], their_times: list[float]) -> Iterator[Places]:
+def _differing(outcome: Outcome, theirs: list[Group], times: list[float], their_times: list[float]) -> Iterator[Places]:
     """Also groups that both plans have, but which store other values, and so take another time."""
     yield from (regrouped := list(differences(outcome.groups, theirs)))
     covered = {place for our_places, _ in regrouped for place in our_places}
     their_place = {group.nodes: place for place, group in enumerate(theirs)}
-    for place, (group, planned) in enumerate(zip(outcome.groups, outcome.plan.groups)):
-        if place not in covered and not isclose(planned.time_us, their_times[their_place[group.nodes]]):
+    for place, (group, time_us) in enumerate(zip(outcome.groups, times)):
+        if place not in covered and not isclose(time_us, their_times[their_place[group.nodes]]):
             yield [place], [their_place[group.nodes]]
 
 

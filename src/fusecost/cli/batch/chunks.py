@@ -77,13 +77,15 @@ class ChunkScorer:
     """It can be sent to another process."""
 
     graph: Graph
-    model: ModelFile
+    model: ModelFile | CandidateScorer  # one that is ready stays in this process
     options: Options
     format: str
     top: int | None
 
     @cached_property
     def scorer(self) -> CandidateScorer:
+        if isinstance(self.model, CandidateScorer):
+            return self.model
         return CandidateScorer(self.graph, parse_model(*self.model), self.options)
 
     def __getstate__(self) -> dict[str, Any]:

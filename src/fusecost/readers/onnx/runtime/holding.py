@@ -8,14 +8,14 @@ They must read all that it reads and nothing else, at the sizes that the profile
 
 from collections.abc import Iterable, Sequence
 from math import prod
+from typing import NamedTuple
 
 from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.ops.kinds import Compute
 from fusecost.graph.types import Graph, Node
 from fusecost.readers.onnx.runtime.meanings import REORDERS, Meanings, is_same_op
-from fusecost.readers.onnx.runtime.model_files import FileNode
-from fusecost.readers.onnx.runtime.sessions import IN_CONTROL_FLOW, Kernel, Recorded
+from fusecost.readers.onnx.runtime.sessions import IN_CONTROL_FLOW, Recorded
 from fusecost.readers.onnx.runtime.values import data_inputs
 
 FOLDED = "it depends only on constants and shapes, so it is no work of the graph's"
@@ -26,6 +26,13 @@ MISFIT = "its tensors differ from the graph's in size or precision"
 # These take ids and masks as int32, which nodes that the optimiser added make of the model's own.
 _TAKING_INDICES = ("EmbedLayerNormalization", "com.microsoft.Attention", "QAttention", "MultiHeadAttention")
 _TRANSPOSES = ("Transpose",)
+
+
+class Seen(NamedTuple):
+    """The tensors of a kernel."""
+
+    inputs: tuple[Recorded, ...]
+    outputs: tuple[Recorded, ...]
 
 
 class Holdings:
@@ -42,10 +49,10 @@ class Holdings:
         """How many kernels' times add up to its own. 0 if each of its kernels is all of it."""
         return list(self._step_of.values()).count(group)
 
-    def group_of(self, kernel: Kernel, in_file: FileNode) -> Group | str:
-        """Or why there is none."""
+    def group_of(self, kernel: Seen, written: Sequence[str]) -> Group | str:
+        """Of the kernel that writes these tensors in the optimised file; or why there is none."""
         flow = self._kernels
-        number = next((flow.writer[name] for name in in_file.outputs if name in flow.writer), None)
+        number = next((flow.writer[name] for name in written if name in flow.writer), None)
         if number is None:
             return FOLDED
         node = flow.nodes[number]
@@ -174,7 +181,7 @@ class Holdings:
                 written = written - {node.outputs[0]} | {node.inputs[0]}
         return numbers, written
 
-    def _fit(self, kernel: Kernel, inputs: Sequence[tuple[str, str]], outputs: Sequence[tuple[str, str]]) -> bool:
+    def _fit(self, kernel: Seen, inputs: Sequence[tuple[str, str]], outputs: Sequence[tuple[str, str]]) -> bool:
         """Each tensor comes with its meaning. A profile's lists leave some out, so places in them tell nothing."""
         return all(
             any(self._is_like(seen, meaning, is_renamed=name != meaning) for seen in recorded)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph, Shape
-from fusecost.readers.onnx.runtime.holding import MISFIT, UNSURE, Holdings
+from fusecost.readers.onnx.runtime.holding import MISFIT, UNSURE, Holdings, Seen
 from fusecost.readers.onnx.runtime.model_files import FileNode, OnnxFile
 from fusecost.readers.onnx.runtime.sessions import Kernel, Session, SessionRun
 from fusecost.readers.source import Dims
@@ -85,7 +85,9 @@ def _holdings(pair: _Pair, input_shapes: Mapping[str, Shape], dims: Dims) -> Hol
 def _group_of(kernel: Kernel, nodes: Mapping[str, FileNode], holdings: Holdings) -> Group | str:
     if not kernel.is_on_cpu:
         return _NOT_ON_CPU
-    return holdings.group_of(kernel, nodes[kernel.name]) if kernel.name in nodes else _NOT_A_NODE
+    if kernel.name not in nodes:
+        return _NOT_A_NODE
+    return holdings.group_of(Seen(kernel.inputs, kernel.outputs), nodes[kernel.name].outputs)
 
 
 def _join(session: Session, pair: _Pair, dims: Dims, joined: Joined) -> None:

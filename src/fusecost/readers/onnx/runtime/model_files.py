@@ -8,11 +8,10 @@ from typing import NamedTuple
 from fusecost.graph.types import Graph, Shape
 from fusecost.readers.loading import read_file
 from fusecost.readers.onnx import parsing
+from fusecost.readers.onnx.runtime.optimised import is_saved_by_runtime
 from fusecost.readers.onnx.runtime.sessions import SessionRun
 from fusecost.readers.source import Dims
 from fusecost.support.errors import InputError
-
-_OWN_DOMAIN = "com.microsoft.nchwc"  # each model that the runtime saves imports it
 
 
 class FileNode(NamedTuple):
@@ -35,7 +34,7 @@ class OnnxFile:
             for node in model.graph.node
             if node.op_type != "Constant"  # which the runtime makes a weight
         ]
-        self._is_saved_by_runtime = any(opset.domain == _OWN_DOMAIN for opset in model.opset_import)
+        self._is_saved_by_runtime = is_saved_by_runtime(model)
         self._weights = {tensor.name for tensor in model.graph.initializer}
         # By input, the symbol of each axis if it is open.
         self._symbols = {
