@@ -14,7 +14,11 @@ from fusecost.search.cache import EstimateCache
 from fusecost.support.errors import InputError, show
 from fusecost.support.prose import quoted
 from fusecost.training import metrics
+from fusecost.training.comparing import Guesses, Measured
 from fusecost.training.dataset import Dataset, Region, Timing, family
+from fusecost.training.fitness import Rival, Trial, Verdict, assess
+from fusecost.training.noise import noise_warnings
+from fusecost.training.overlap import overlap_warnings
 from fusecost.training.profiles import Profiled
 from fusecost.training.recorded import recorded_programs
 from fusecost.training.regions import optimum_us, planned_us, splits
@@ -56,18 +60,58 @@ def on_its_device(model: CostModel, dataset: Dataset | Profiled) -> CostModel:
 
 
 def evaluate(
-    dataset: Dataset | Profiled, models: Sequence[CostModel], families: Sequence[str] = ()
+    dataset: Dataset | Profiled,
+    models: Sequence[CostModel],
+    families: Sequence[str] = (),
+    live: CostModel | None = None,
 ) -> tuple[Cases, list[dict[str, Any]]]:
     """Each model's report. All are judged on the same timings, so what is left out for one is left out for all."""
     if not models:
         raise InputError("no model was given")
+    cases, chosen, absent = chosen_cases(dataset, [*models, live] if live else models, families)
+    verdicts = [verdict_on(dataset, cases, model, live) for model in models]
+    models = [on_its_device(model, dataset) for model in models]
+    return cases, [_report(dataset, cases, *each, chosen, absent) for each in zip(models, verdicts)]
+
+
+def chosen_cases(
+    dataset: Dataset | Profiled, models: Sequence[CostModel], families: Sequence[str] = ()
+) -> tuple[Cases, set[str], list[str]]:
+    """With the families that they are of, and the names that match none."""
     present = {timing.family for timing in dataset.timings()}
     chosen, absent = matching(families, present) if families else (present, [])
     if not chosen:
         raise InputError(f"no timings of {quoted(families)}; the families are {list_families(present)}")
     models = [on_its_device(model, dataset) for model in models]
-    cases = Cases.of(dataset, _timings_to_judge(dataset.timings(), models, chosen), chosen)
-    return cases, [_report(dataset, cases, model, chosen, absent) for model in models]
+    return Cases.of(dataset, _timings_to_judge(dataset.timings(), models, chosen), chosen), chosen, absent
+
+
+def verdict_on(dataset: Dataset | Profiled, cases: Cases, model: CostModel, live: CostModel | None) -> Verdict:
+    model, live = on_its_device(model, dataset), live and on_its_device(live, dataset)
+    among = set(cases.timings)
+    pairs = [pair for pair in dataset.pairs() if pair.before in among and pair.after in among]
+    samples = samples_of(cases.timings, model.target, pairs)
+    # A plain table lists no merges, though it may hold the times of two groups and of their union.
+    merges = cases.merges or [[cases.timings[row] for row in rows] for rows in samples.merges.tolist()]
+    wholes = samples_of([merge[-1] for merge in merges], model.target)
+    changes = {(pair.before, pair.after) for pair in dataset.pairs()}
+
+    def guesses(scorer: Scorer) -> Guesses:
+        return Guesses(predicted_table(scorer, cases.timings)[:, 1], merge_speedups(scorer, merges)[1])
+
+    speedups = np.array([sum(part.time_us for part in parts) / whole.time_us for *parts, whole in merges])
+    trial = Trial(
+        Measured(samples.times, samples.families, samples.kernels()),
+        Measured(speedups, wholes.families, wholes.kernels()),
+        np.array([tuple(merge) not in changes for merge in merges], np.bool_),
+        guesses(model),
+    )
+    warnings = [*overlap_warnings(model, samples), *noise_warnings(samples, pairs)]
+    if live is None:
+        return assess(trial, None, warnings)
+    if live.info.digest != model.info.digest:
+        warnings += overlap_warnings(live, samples_of(cases.timings, live.target), "the live model")
+    return assess(trial, Rival(live.info.name, live.info.digest, trial, guesses(live)), warnings)
 
 
 def representative(models: Sequence[CostModel]) -> CostModel | None:
@@ -85,25 +129,22 @@ def _timings_to_judge(everything: list[Timing], models: Sequence[CostModel], cho
             samples = samples_of(everything, model.target)
             seen = samples.in_families(trained_on)
             is_kept &= seen | samples.unseen(seen)
-    return list(compress(everything, is_kept))
+    # Families that are all copies of trained ones are judged as they are, with a warning.
+    return list(compress(everything, is_kept)) or [timing for timing in everything if timing.family in chosen]
 
 
 def _report(
-    dataset: Dataset | Profiled, cases: Cases, model: CostModel, chosen: set[str], absent: list[str]
+    dataset: Dataset | Profiled, cases: Cases, model: CostModel, verdict: Verdict, chosen: set[str], absent: list[str]
 ) -> dict[str, Any]:
     warnings = [f"there are no timings of {show(name)}" for name in absent]
     warnings += filter(None, [model.info.device_warning])
-    kind = "signatures" if isinstance(dataset, Profiled) else "families"
-    if overlap := chosen.intersection(model.data["families"]):
-        warnings.append(
-            f"the model was trained on {len(overlap)} of these {len(chosen)} {kind}, so the figures flatter it; "
-            "train with --hold-out and evaluate with --families"
-        )
+    warnings += verdict.warnings
     info = model.info
     return {
         "model": {"name": info.name, "digest": info.digest},
         "device": info.device,
         **cases.measure(model),
+        "verdict": verdict.to_json(),
         "baselines": {
             "analytical": cases.measure(AnalyticalOnly(info, model)) | {"coverage": None},
             "fuse_everything": cases.measure(FuseEverything(info), gives_times=False),

@@ -29,12 +29,15 @@ from fusecost.training.boosting import fit_forest
 from fusecost.training.calibration_fit import MIN_UNFAMILIAR, fit_calibration, with_widening
 from fusecost.training.drift import without_drift
 from fusecost.training.extremes import extreme_splits
+from fusecost.training.fitness import Verdict
 from fusecost.training.odds_fit import fit_odds
+from fusecost.training.overlap import kernel_record
 from fusecost.training.roofline_fit import fit_roofline, guessed_roofline, refit_roofline, with_guessed_scalings
 from fusecost.training.samples import Mask, Samples, list_families, matching
 from fusecost.training.source_rules import with_rules_of
 from fusecost.training.sources import TimingSource, as_samples
 from fusecost.training.thinning import ENOUGH, thinned
+from fusecost.training.validation import Validation
 
 FOLDS = 4
 MIN_KERNELS = 8
@@ -49,6 +52,11 @@ _log = logging.getLogger("fusecost")
 
 def _quiet(_: object) -> None:
     pass
+
+
+def _log_if_unfit(verdict: Verdict) -> None:
+    if not verdict.is_fit:
+        _log.warning(verdict.sentences[0])
 
 
 class _Fits:
@@ -74,7 +82,10 @@ def train(
     progress: Progress = _log.info,
     advance: Advance = _quiet,
     warn: Progress = _log.warning,
+    live: CostModel | None = None,
+    announce: Callable[[Verdict], object] = _log_if_unfit,
 ) -> CostModel:
+    """`announce` hears the verdict on the model, against the compiler's default and any `live` model."""
     samples = as_samples(sources, base.target.schema_version if base else schema.VERSION)
     if samples.target.rules != LEARNED:
         find_rules(samples.target.rules)  # so that a model is not trained only to be unusable
@@ -83,11 +94,29 @@ def train(
         if not held_out:
             raise InputError(f"no timings of {quoted(absent)}; the families are {list_families(samples.families)}")
         warn(f"there are no timings of {quoted(absent)} to hold out")
-    samples = samples.select(~samples.in_families(sorted(held_out)))
+    is_kept = ~samples.in_families(sorted(held_out))
+    rival = live and (live, _as_seen_by(live, sources, samples).select(is_kept))
+    samples = samples.select(is_kept)
     target, warnings = with_rules_of(samples.target, sources, held_out, base.target if base else None)
     for warning in warnings:
         warn(warning)
-    return fit(replace(samples, target=target), name, base, progress, advance=advance, warn=warn)
+    pairs = [pair for source in sources if not isinstance(source, Samples) for pair in source.pairs()]
+
+    def judge(model: CostModel, validation: Validation) -> None:
+        announce(validation.verdict(model, pairs, rival))
+
+    return fit(replace(samples, target=target), name, base, progress, advance=advance, warn=warn, judge=judge)
+
+
+def _as_seen_by(live: CostModel, sources: Sequence[TimingSource], samples: Samples) -> Samples:
+    _check_compiler(live, samples)
+    version = live.target.schema_version
+    return samples if version == samples.target.schema_version else as_samples(sources, version)
+
+
+def _check_compiler(model: CostModel, samples: Samples) -> None:
+    if model.target.compiler.name != samples.target.compiler.name:
+        raise InputError(f"{model.info.name} is for {model.target.compiler.name} code, and these timings are not")
 
 
 def fit(
@@ -98,12 +127,13 @@ def fit(
     measures_widening: bool = True,
     advance: Advance = _quiet,
     warn: Progress = _quiet,
+    judge: Callable[[CostModel, Validation], object] | None = None,
 ) -> CostModel:
     """Cross-validates, for the scores and the calibration, and then fits all the samples."""
     if (count := len(np.unique(samples.kernels()))) < MIN_KERNELS:
         raise InputError(f"training needs timings of at least {MIN_KERNELS} different kernels, and got {count}")
-    if base and base.target.compiler.name != samples.target.compiler.name:
-        raise InputError(f"{base.info.name} is for {base.target.compiler.name} code, and these timings are not")
+    if base:
+        _check_compiler(base, samples)
     by_family = len(np.unique(samples.families)) >= FOLDS
     if not by_family:
         warn("too few families to hold out, so scores and intervals hold only for graphs like these")
@@ -129,10 +159,10 @@ def fit(
     on_scale = unseen & ~library & samples.on_scale()
     if on_scale.sum() >= MIN_ON_SCALE:  # the others have drifted from the scale that the model predicts on
         unseen &= on_scale | library
+    judged = unseen & ~library if (unseen & ~library).any() else unseen  # no plan depends on a library call's time
     decisions = [each[~library[each].any(axis=1)] for each in samples.decisions]
-    speedups = [
-        np.hstack([metrics.speedups(times[each]) for each in decisions]) for times in (samples.times, predicted)
-    ]
+    validation = Validation(samples, predicted, judged, *decisions)
+    speedups = [validation.speedups(times) for times in (samples.times, predicted)]
     calibration = fit_calibration(samples.times[unseen], predicted[unseen], library[unseen], *speedups)
     if measures_widening:
         far, far_predicted = _unfamiliar(samples, tests, is_learned, fits)
@@ -141,7 +171,6 @@ def fit(
     odds = fit_odds(samples, predictor.roofline, analytical, predicted) or inherited
     advance(1)
 
-    judged = unseen & ~library if (unseen & ~library).any() else unseen  # no plan depends on a library call's time
     scores = {
         "mape": metrics.mape(samples.times[judged], predicted[judged]),
         "tau": metrics.tau(samples.times[judged], predicted[judged]),
@@ -149,7 +178,10 @@ def fit(
     }
     scores = {measure: value and round(value, 4) for measure, value in scores.items()}
     info = ModelInfo(name or samples.target.name, digest="", rules=samples.target.rules)
-    return with_digest(CostModel(info, samples.target, predictor, calibration, data, scores, timed_range, odds))
+    model = with_digest(CostModel(info, samples.target, predictor, calibration, data, scores, timed_range, odds))
+    if judge:
+        judge(model, validation)
+    return model
 
 
 def _record(samples: Samples, by_family: bool, base: CostModel | None) -> dict[str, Any]:
@@ -171,7 +203,7 @@ def _record(samples: Samples, by_family: bool, base: CostModel | None) -> dict[s
         data["devices"] = [device.to_json() for device in devices]
     if base:
         data |= {"base": base.info.digest, "inherited": base.backing.known.to_json()}
-    return data
+    return data | kernel_record(samples.rows, base)
 
 
 def _present_columns(rows: Rows) -> tuple[list[tuple[str, ...]], NDArray[np.intp]]:

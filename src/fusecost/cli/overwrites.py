@@ -102,7 +102,7 @@ def _paths(args: Namespace, name: str) -> list[Path]:
     values = _values(args, name)
     if name == "model":
         return list(map(model_path, values or shipped_names()))
-    if name == "base":
+    if name in ("base", "against"):
         return list(map(model_path, values))
     if name in ("rules", "candidates"):
         return [Path(value) for value in values if value != "-" and os.path.exists(value)]

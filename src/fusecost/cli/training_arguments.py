@@ -66,5 +66,9 @@ def add_training_arguments(
         default=[],
         help=f"{MODEL_HELP}; repeat it to compare several (default: the shipped model for the data set's target)",
     )
+    train.add_argument("--json", action="store_true", help="print JSON")
+    for each in (train, evaluate):
+        each.add_argument("--against", metavar="MODEL", help=f"the live model, to compare with: {MODEL_HELP}")
+        each.add_argument("--check", action="store_true", help="end with status 1 if the verdict is unfit or worse")
     evaluate.add_argument("--families", **_FAMILIES, help="only these families: a,b")
     evaluate.add_argument("--html", **WRITTEN, metavar="FILE", help="also write a page of errors and worst cases")

@@ -24,8 +24,9 @@ from fusecost.support.errors import InputError, show
 from fusecost.support.files import is_stream, write_whole
 from fusecost.support.json_text import json_text
 from fusecost.support.plugins import require_extra
-from fusecost.support.prose import counted
+from fusecost.support.prose import counted, printable
 from fusecost.training import evaluation, fitting
+from fusecost.training.fitness import Verdict
 from fusecost.training.libsvm import check_sidecar_is_free, sidecar, write_rows
 from fusecost.training.profiles import Profiled
 from fusecost.training.row_formats import RowFormat, row_formats
@@ -107,7 +108,8 @@ def _write_compilers_rows(args: Namespace, row_format: RowFormat) -> int:
 
 
 def train(args: Namespace) -> int:
-    base = load_model(args.base) if args.base else None
+    base, live = (load_model(name) if name else None for name in (args.base, args.against))
+    verdicts: list[Verdict] = []
     note("reading the timings")
     sources = _read(args, args.datasets, base)
     layout = "training: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
@@ -121,23 +123,49 @@ def train(args: Namespace) -> int:
             bar.update(share - bar.n)
 
         model = fitting.train(
-            sources, args.name, args.hold_out, base, tell, advance, lambda why: tell(f"warning: {why}")
+            sources,
+            args.name,
+            args.hold_out,
+            base,
+            tell,
+            advance,
+            lambda why: tell(f"warning: {why}"),
+            live,
+            verdicts.append,
         )
     save_model(model, args.output)
     note(f"wrote {args.output}")
-    _print_measures({f"cross-validated by {model.data['split']}": model.scores})
-    return 0
+    verdict = verdicts[0].to_json()
+    if args.json:
+        named = {"name": model.info.name, "digest": model.info.digest}
+        print_json({"model": named, "split": model.data["split"], **model.scores, "verdict": verdict})
+    else:
+        _print_measures({f"cross-validated by {model.data['split']}": model.scores})
+        _print_verdict(verdict)
+    warn(verdict["warnings"])
+    return _status(args, [verdict])
+
+
+def _print_verdict(verdict: Mapping[str, Any], whose: str = "") -> None:
+    print(f"\nverdict{printable(whose)}: {verdict['status']}")
+    for sentence in verdict["sentences"]:
+        print(f"  {printable(sentence)}")
+
+
+def _status(args: Namespace, verdicts: Sequence[Mapping[str, Any]]) -> int:
+    return int(args.check and not all(verdict["is_fit"] for verdict in verdicts))
 
 
 def evaluate(args: Namespace) -> int:
     """Several models go by how they were given, since those of one data set share a name."""
     names = list(dict.fromkeys(args.model))
     models, is_one = list(map(load_model, names)), len(names) <= 1
+    live = load_model(args.against) if args.against else None
     if args.html and not is_one:
         raise InputError("--html shows one model; give --model once")
     dataset = only_one(_read(args, args.dataset, evaluation.representative(models)))
     models = models or [load_model(default_model(dataset.target))]
-    cases, reports = evaluation.evaluate(dataset, models, args.families)
+    cases, reports = evaluation.evaluate(dataset, models, args.families, live)
     by_name = dict(zip([models[0].info.name] if is_one else names, reports))
     if args.html:
         model = evaluation.on_its_device(models[0], dataset)
@@ -149,8 +177,10 @@ def evaluate(args: Namespace) -> int:
         _print_measures({f"model {name}": report for name, report in by_name.items()} | _baselines(by_name))
         print(_COUNTS.format(**reports[0]["counts"]))
         _print_replays({name: report["replay"] for name, report in by_name.items() if report["replay"]})
+        for name, report in by_name.items():
+            _print_verdict(report["verdict"], "" if is_one else f" on {name}")
     warn(_warnings(by_name))
-    return 0
+    return _status(args, [report["verdict"] for report in reports])
 
 
 def _print_replays(replays: Mapping[str, Mapping[str, Any]]) -> None:

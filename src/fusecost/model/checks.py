@@ -3,6 +3,7 @@
 A digest shows only that a file is as it was written. Keys that are not named here may hold anything.
 """
 
+import base64
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -37,6 +38,13 @@ def _or_null(kind: _Kind) -> _Kind:
     return kind._replace(description=f"{kind.description}, or null", fits=lambda x: x is None or kind.fits(x))
 
 
+def _are_fingerprints(text: Any) -> bool:
+    try:
+        return len(base64.b64decode(text, validate=True)) % 4 == 0
+    except (TypeError, ValueError):
+        return False
+
+
 _object = partial(_Kind, "an object", lambda x: type(x) is dict)
 _TEXT = _Kind("a string", lambda x: type(x) is str)
 _FLAG = _Kind("true or false", lambda x: type(x) is bool)
@@ -51,6 +59,7 @@ _CALL = _number(_LEAST_CALL_US, _MOST_PRICE_US)  # every row has a call, and som
 _PRICES = _object({"calls": _CALL, "kernels": _PRICE, "bytes.read": _PRICE, "bytes.written": _PRICE}, others=_PRICE)
 _SCALING = _object({"terms": _list_of(_TEXT), "weights": _object(others=_number(1e-12, 1e12)), "shared": _FLAG})
 _SLOPE, _POWER = _number(1e-4, 1e9), _number(1e-4, 100)
+_KERNELS = _Kind("fingerprints of 4 bytes each, in Base64", _are_fingerprints)
 _MODEL = _object(
     required={
         "name": _Kind("a string that is not empty", lambda x: type(x) is str and x != ""),
@@ -58,7 +67,13 @@ _MODEL = _object(
         "target": _object(),
         "data": _object(
             {"digest": _TEXT, "timings": _COUNT, "families": _list_of(_TEXT), "split": _TEXT, "ops": _list_of(_TEXT)},
-            {"max_nodes": _COUNT, "base": _TEXT, "devices": _list_of(_object())},
+            {
+                "max_nodes": _COUNT,
+                "base": _TEXT,
+                "devices": _list_of(_object()),
+                "kernels": _KERNELS,
+                "parent": _object({"name": _TEXT, "kernels": _KERNELS, "families": _list_of(_TEXT)}),
+            },
         ),
         "scores": _object(others=_or_null(_number(-1, 1e300))),
         "analytical": _object({"prices": _PRICES, "overlap": _number(1, _MOST_OVERLAP)}, {"paces": _list_of(_SCALING)}),

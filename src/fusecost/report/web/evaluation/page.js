@@ -75,6 +75,7 @@ function showEvaluation(view, parent) {
       stat(percent(report.mape), "mean error"),
       stat(report.tau?.toFixed(3) ?? "–", "Kendall's tau"),
       stat(percent(report.coverage), "in the 90% interval")),
+    html("p", { class: report.verdict.is_fit ? "soft" : "notice" }, report.verdict.sentences.join(" ")),
     report.warnings.map((warning) => html("p", { class: "notice" }, warning)),
     html("div", { class: "panels" },
       section("Predicted against measured", points.length > 0 && timesPlot(points),
