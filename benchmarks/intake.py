@@ -49,7 +49,10 @@ def paced(port, route, bodies, a_second):
 def sent_a_second(port, graph_id, rows, a_second, count):
     rng = random.Random()
     batches = [[{"nodes": stretch(rng), "time_us": rng.uniform(5, 500)} for _ in range(rows)] for _ in range(count)]
-    bodies = [json_bytes({"dataset": "d", "id": rng.random().hex(), "graph_id": graph_id, "timings": each}) for each in batches]
+    bodies = [
+        json_bytes({"dataset": "d", "id": rng.random().hex(), "graph_id": graph_id, "timings": each})
+        for each in batches
+    ]
     taken, seconds = paced(port, "/v1/timings", bodies, a_second / rows)
     return sum(parse_json(answer)["stored"] for _, answer in taken) / max(seconds, count * rows / a_second)
 
@@ -77,14 +80,17 @@ def main():
             score_seconds(*where)
             for _ in range(ROUNDS):
                 alone += score_seconds(*where)
-                sending = sender.apply_async(sent_a_second, (*where, args.rows, args.rate, (SECONDS + 1) * args.rate // args.rows))
+                sending = sender.apply_async(
+                    sent_a_second, (*where, args.rows, args.rate, (SECONDS + 1) * args.rate // args.rows)
+                )
                 time.sleep(0.7)
                 beside += score_seconds(*where)
                 rates.append(sending.get())
             most = median(sent_a_second(*where, args.rows, 1e9, 40) for _ in range(ROUNDS))
     print(f"timings stored a second: {median(rates):,.0f} beside scores, and at most {most:,.0f} alone")
     for label, seconds in (("alone", alone), ("beside timings", beside)):
-        print(f"scores {label}: median {1000 * median(seconds):.2f} ms, 99th percentile {1000 * quantiles(seconds, n=100)[-1]:.2f} ms")
+        middle, tail = 1000 * median(seconds), 1000 * quantiles(seconds, n=100)[-1]
+        print(f"scores {label}: median {middle:.2f} ms, 99th percentile {tail:.2f} ms")
 
 
 if __name__ == "__main__":

@@ -4,24 +4,24 @@ from functools import partial
 from time import monotonic
 from typing import TypeVar
 
+from fusecost.model.scorer import BACKED, ModelInfo
 from fusecost.search.candidates import check_candidates
 from fusecost.search.options import Options
 from fusecost.search.scoring import CandidateScorer
 from fusecost.service import messages
-from fusecost.model.scorer import BACKED, ModelInfo
 from fusecost.service.access import Access
-from fusecost.service.processes import Processes
-from fusecost.service.team import open_team
-from fusecost.support.worker_pool import ask
 from fusecost.service.catalog import Catalog
 from fusecost.service.gate import SHORT_BODY_BYTES, Gate, check_values
-from fusecost.service.graph_store import MAX_SCORERS, Bound, GraphStore, StoredGraph
+from fusecost.service.graph_store import MAX_SCORERS, Bound, GraphStore
 from fusecost.service.metrics import Metrics
 from fusecost.service.planners import Job, Planned, serve_plans
 from fusecost.service.problems import out_of_time
+from fusecost.service.processes import Processes
 from fusecost.service.settings import Settings
+from fusecost.service.team import open_team
 from fusecost.support.errors import InputError
 from fusecost.support.json_text import json_bytes, parse_json
+from fusecost.support.worker_pool import ask
 
 Message = TypeVar("Message", bound=messages.PlanRequest)
 

@@ -161,7 +161,7 @@ class Catalog:
         self._announced = facts
 
     def _publish(self) -> None:
-        """Of models with one name, a promoted one comes first, then a given one, the folder's newest and a shipped one."""
+        """Of models with one name, the order is: promoted, given, the folder's newest, shipped."""
         others = self._served.keys() - {*self._given, *self._shipped}
         newest = sorted(others, key=lambda path: (self._stamps.get(path, ()), path), reverse=True)
         rest = (*self._shipped, *newest) if self._promoted else (*newest, *self._shipped)

@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory
 import uvicorn
 from starlette.types import ASGIApp
 
+from fusecost.service.access import Access
 from fusecost.service.app import create_app
 from fusecost.service.catalog import Catalog
 from fusecost.service.hosts import HostPolicy
@@ -25,7 +26,6 @@ from fusecost.service.logs import log, start_logging
 from fusecost.service.metrics import FOLDER_VARIABLE
 from fusecost.service.settings import TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE, Settings
 from fusecost.service.team import open_team
-from fusecost.service.access import Access
 from fusecost.support.errors import InputError
 from fusecost.support.json_text import json_text, parse_json
 from fusecost.support.signals import FROM_TERMINAL, blocked, send_to_self, unblock

@@ -1,6 +1,5 @@
 """The routes that need a store; see docs/store.md."""
 
-import logging
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -8,12 +7,9 @@ from fastapi import APIRouter, Request, Response
 from fusecost.measure.tuning.results import Machine, parse_results, results_bytes
 from fusecost.service import messages, store_messages
 from fusecost.service.backend import Backend
-from fusecost.service.drift import Drift
 from fusecost.service.gate import check_values
 from fusecost.service.intake import Intake
-from fusecost.service.logs import log
 from fusecost.service.messages import documented_body
-from fusecost.service.problems import ProblemError
 from fusecost.store.database import Database
 from fusecost.store.history import history
 from fusecost.store.tuned import find_tuned, keep_tuned

@@ -90,12 +90,12 @@ def test_a_promotion_replaces_only_the_model_that_it_was_judged_against(store, c
 def test_metrics_show_the_drift_of_the_live_model(service, store, cli, files):
     cli("promote", files["good"][0], "--as", "drifting", "--store", store)
     eventually(lambda: answering(service, "drifting"))
-    rows, graph = made_up_rows(files["good"][0], 4), json.loads(EXAMPLE.read_text())
+    rows, graph = made_up_rows(files["good"][0], 50), json.loads(EXAMPLE.read_text())
     for _ in range(2):
         assert send(service, "drifting", rows, graph=graph, id=1).json()["model"]["name"] == "drifting"
     found = gauges(service, "drifting")
     assert (found["timings"], found["coverage"]) == (len(rows), 0)
-    assert (found["error"], found["bias"]) == pytest.approx((0.75, -0.75))
+    assert (found["error"], found["bias"]) == pytest.approx((0.98, -0.98))
     receipt = send(service, "drifting", model="nobody").json()
     assert (receipt["stored"], receipt["model"], len(receipt["warnings"])) == (3, None, 1)
 

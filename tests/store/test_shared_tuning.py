@@ -22,7 +22,9 @@ def groups(answer):
 
 def test_a_kept_plan_answers_for_its_graph_its_models_name_and_its_demands(service):
     graph = json.loads(json.dumps(CHAIN).replace("64", "96"))
-    plan = fusecost.plan(fusecost.load_graph(graph), "inductor-cpu", fusecost.Options(max_nodes=1)).to_json() | {"options": {}}
+    plan = fusecost.plan(fusecost.load_graph(graph), "inductor-cpu", fusecost.Options(max_nodes=1)).to_json() | {
+        "options": {}
+    }
     asked = {"graph": graph, "model": "inductor-h200"}
     assert service.post("/v1/plans", json=asked | {"plan": plan}).json() == {"stored": 1}
     kept = service.post("/v1/plan", json=asked | {"options": {"beam": 4}})
@@ -30,7 +32,11 @@ def test_a_kept_plan_answers_for_its_graph_its_models_name_and_its_demands(servi
     assert (kept.json()["model"]["name"], kept.json()["kept"]["model"]["name"]) == ("inductor-h200", "inductor-cpu")
     for other in ({"fresh": True}, {"model": "inductor-cpu"}, {"options": {"force": [["a", "b"]]}}, {"graph": CHAIN}):
         assert groups(service.post("/v1/plan", json=asked | other)) == [["a", "b", "c"]]
-    faults = {"graph_hash": plan | {"graph_hash": "0"}, "in no group": plan | {"groups": plan["groups"][1:]}, "not a plan": {}}
+    faults = {
+        "graph_hash": plan | {"graph_hash": "0"},
+        "in no group": plan | {"groups": plan["groups"][1:]},
+        "not a plan": {},
+    }
     for cause, faulty in faults.items():
         assert cause in service.post("/v1/plans", json=asked | {"plan": faulty}).json()["detail"]
 
@@ -39,10 +45,15 @@ def test_tune_shares_its_plan(service, cli, tmp_path):
     document = json.loads(json.dumps(CHAIN).replace("64", "128"))
     (path := tmp_path / "g.json").write_text(json.dumps(document))
     runner = shlex.join([sys.executable, str(ROOT / "tests" / "outside" / "batch_runner.py"), "board", "None"])
-    status, printed, errors = cli("tune", path, "--runner", runner, "--seconds", 1, "--json", "--share", service.base_url)
+    status, printed, errors = cli(
+        "tune", path, "--runner", runner, "--seconds", 1, "--json", "--share", service.base_url
+    )
     assert status == 0, errors
     served = service.post("/v1/plan", json={"graph": document}).json()
-    assert (served["groups"], served["kept"]["tuning"]) == (json.loads(printed)["groups"], json.loads(printed)["tuning"])
+    assert (served["groups"], served["kept"]["tuning"]) == (
+        json.loads(printed)["groups"],
+        json.loads(printed)["tuning"],
+    )
 
 
 def result_for(machine, mark="cut", op="relu", seconds=5):
@@ -52,7 +63,12 @@ def result_for(machine, mark="cut", op="relu", seconds=5):
 def test_one_machines_tuning_serves_like_ones_and_the_longest_stays(service):
     url, machine = str(service.base_url), Machine("mine 1", "a chip & more", 2)
     with fusecost.Client(url) as client:
-        assert client.send_results([result_for(machine), replace(result_for(machine, "store", seconds=9), is_provisional=True)]) == 1
+        assert (
+            client.send_results(
+                [result_for(machine), replace(result_for(machine, "store", seconds=9), is_provisional=True)]
+            )
+            == 1
+        )
         assert client.send_results([result_for(machine, "store", seconds=1)]) == 0
 
     def marks(machine, **options):

@@ -31,12 +31,20 @@ def test_from_an_empty_store_to_a_rollback(postgres, tmp_path):
     stated = COMPOSE["services"]["second"]["environment"]
     settings = {name: string.Template(value.replace(":?", "")).substitute(SECRETS) for name, value in stated.items()}
     assert settings["FUSECOST_STORE"].startswith("postgresql://")
-    settings |= {"FUSECOST_STORE": postgres.new_database(), "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    settings |= {
+        "FUSECOST_STORE": postgres.new_database(),
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    }
     script = "".join(STEPS).replace("8000", str(free_port())).replace("FUSECOST_STORE=store ", "")
     script = 'fusecost() { python -m fusecost "$@"; }\n' + script.replace("fusecost serve", "python -m fusecost serve")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    with running_service(env=os.environ | settings, stderr=subprocess.DEVNULL) as url, (tmp_path / "printed").open("w") as printed:
-        shell = subprocess.Popen(["bash", "-ec", script], cwd=tmp_path, env=os.environ | settings, stdout=printed, start_new_session=True)
+    with (
+        running_service(env=os.environ | settings, stderr=subprocess.DEVNULL) as url,
+        (tmp_path / "printed").open("w") as printed,
+    ):
+        shell = subprocess.Popen(
+            ["bash", "-ec", script], cwd=tmp_path, env=os.environ | settings, stdout=printed, start_new_session=True
+        )
         try:
             assert shell.wait() == 0
         finally:
@@ -46,5 +54,9 @@ def test_from_an_empty_store_to_a_rollback(postgres, tmp_path):
         with httpx.Client(base_url=url, headers={"Authorization": "Bearer ask"}, timeout=60) as replica:
             eventually(lambda: answering(replica, None) == first)
             assert [move["digest"] for move in replica.get("/v1/history").json()["moves"]] == [first, second, first]
-    for words in ("the results agree", f'fusecost_model_error{{digest="{first}",model="tvm"}}', "refused, with status 1"):
+    for words in (
+        "the results agree",
+        f'fusecost_model_error{{digest="{first}",model="tvm"}}',
+        "refused, with status 1",
+    ):
         assert words in (tmp_path / "printed").read_text()

@@ -3,7 +3,7 @@
 import os
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from fusecost.search.legality.registry import NO_RULES
 from fusecost.search.options import Options
 from fusecost.search.scoring import CandidateScorer
 from fusecost.service.client import AuthenticationError, Client, ServiceUnavailableError
+from fusecost.service.settings import TOKEN_VARIABLE, WRITE_TOKEN_VARIABLE
 from fusecost.support.errors import InputError, show
 
 TIMEOUT_SECONDS = 600  # the service has a limit of its own, which should be the one to end a long search
@@ -25,27 +26,37 @@ def served_model(args: Namespace, graph: Graph, options: Options) -> Iterator[Cl
     """It keeps to one model, even if the service's names move meanwhile. A failure is an InputError."""
     if callable(options.rules):
         raise InputError("a service reads no rule file of yours; give --rules the name that it offers the rules under")
+    with _client(args.url, args.model, TOKEN_VARIABLE) as client:
+        digest = client.preamble(graph)["model"]["digest"]  # the default depends on the graph
+    with _client(args.url, digest, TOKEN_VARIABLE) as client:
+        yield client
+
+
+def writing_to(url: str, model: str | None = None) -> AbstractContextManager[Client]:
+    return _client(url, model, WRITE_TOKEN_VARIABLE)
+
+
+@contextmanager
+def _client(url: str, model: str | None, token_variable: str) -> Iterator[Client]:
+    token = os.environ.get(token_variable, "").strip()
+    if not (token.isascii() and token.isprintable()):  # httpx would put it into its message
+        raise InputError(f"{token_variable} must be one line of ASCII")
+    if not _is_url(url):
+        raise InputError(f"a service's URL must be like http://127.0.0.1:8000, not {show(url)}")
     try:
-        with _client(args.url, args.model) as client:
-            digest = client.preamble(graph)["model"]["digest"]  # the default depends on the graph
-        with _client(args.url, digest) as client:
+        with Client(url, model=model, timeout=TIMEOUT_SECONDS, token=token) as client:
             yield client
     except AuthenticationError as error:
-        raise InputError(f"{args.url}: {error}; the command takes it from FUSECOST_TOKEN") from None
+        raise InputError(f"{url}: {error}; the command takes it from {token_variable}") from None
     except ServiceUnavailableError as error:
         raise InputError(f"the service failed: {error}") from None
 
 
-def _client(url: str, model: str | None) -> Client:
-    token = os.environ.get("FUSECOST_TOKEN", "").strip()
-    if not (token.isascii() and token.isprintable()):  # httpx would put it into its message
-        raise InputError("FUSECOST_TOKEN must be one line of ASCII")
+def _is_url(text: str) -> bool:
     try:
-        if httpx.URL(url).scheme in ("http", "https") and httpx.URL(url).host:
-            return Client(url, model=model, timeout=TIMEOUT_SECONDS, token=token)
+        return httpx.URL(text).scheme in ("http", "https") and bool(httpx.URL(text).host)
     except (httpx.InvalidURL, UnicodeError):
-        pass
-    raise InputError(f"--url must be like http://127.0.0.1:8000, not {show(url)}")
+        return False
 
 
 class ServedScorer(CandidateScorer):

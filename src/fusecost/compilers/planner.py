@@ -104,8 +104,8 @@ class Planner:
                 return Decision.of(graph, result, is_recalled=not result.is_provisional)
             if self.tuner:
                 return Decision.of(graph, *self.tuner.tune(graph, offers))
-            if self._service and (result := self._service.result(graph_digest(graph))):
-                return Decision.of(graph, replace(result, function=graph.name), is_recalled=True)
+            if self._service and (shared := self._service.result(graph_digest(graph))):
+                return Decision.of(graph, replace(shared, function=graph.name), is_recalled=True)
             return self._predicted(graph)
         except MemoryError:  # it may pass, so the fallback must not be cached as our answer
             raise

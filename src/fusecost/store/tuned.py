@@ -1,4 +1,4 @@
-"""What one machine's tuning has found, for every like one: a backend's result, or a plan that a runner has confirmed."""
+"""What one machine's tuning has found, for every like one: a backend's result, or a runner's confirmed plan."""
 
 from typing import Any
 

@@ -69,7 +69,9 @@ def test_with_share_trials_go_to_the_service_and_a_like_machine_measures_nothing
         assert compiled("second", share=url) == compiled("third", url=url) == splits
     [folder] = (tmp_path / "first" / "timings").iterdir()
     assert cli("pull", folder.name, "-o", tmp_path / "sent", "--store", tmp_path / "store")[0] == 0
-    sent, kept = ([pair.to_json() | {"program": 0} for pair in read_dataset(each).pairs()] for each in (tmp_path / "sent", folder))
+    sent, kept = (
+        [pair.to_json() | {"program": 0} for pair in read_dataset(each).pairs()] for each in (tmp_path / "sent", folder)
+    )
     assert sent == kept != []
 
 

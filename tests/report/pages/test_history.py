@@ -13,7 +13,13 @@ def test_the_front_page_shows_drift_and_promotions_and_still_plans(tab, cli, tmp
     cli("rollback", "team", "--store", tmp_path)
     timings = {"dataset": "team", "graph": chain_of(["a"]), "timings": [{"nodes": ["a"], "time_us": 1e5}]}
     with running_service("--store", tmp_path, "--log-level", "error") as url:
-        eventually(lambda: httpx.post(f"{url}/v1/timings", json=timings | {"target": {"device": HOSTILE_NAMES[0]}}, timeout=60).is_success)
+        eventually(
+            lambda: (
+                httpx.post(
+                    f"{url}/v1/timings", json=timings | {"target": {"device": HOSTILE_NAMES[0]}}, timeout=60
+                ).is_success
+            )
+        )
         tab.goto(url)
         team = tab.locator("section[aria-label=team]")
         expect(team.locator("figcaption")).to_contain_text(["Error 99%", "Bias −99%", "Coverage 0.0%", "Unbacked"])  # noqa: RUF001

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence, Set
 from functools import partial
 from inspect import CO_VARARGS, CO_VARKEYWORDS
-from itertools import filterfalse
+from itertools import filterfalse, product
 from types import CodeType
 from typing import Any, Protocol
 
@@ -20,7 +20,6 @@ import fusecost
 from fusecost.compilers.inductor import Cpp, Triton
 from fusecost.compilers.inductor.changes.library import Library
 from fusecost.compilers.inductor.library.attributes import UNLIKE_AT_INFINITY
-from itertools import product
 from fusecost.compilers.planner import OPTIONS, Host, Planner, with_overrides
 from fusecost.compilers.telling import Teller
 from fusecost.graph.types import Mark, Marks
