@@ -46,6 +46,7 @@ def tune(cli, tmp_path):
 
 def test_a_tuned_plan_can_be_taken_up_again(tune, cli, tmp_path):
     (stored := tmp_path / "plan.json").write_text(tune(CHAIN | FUSED, "--json")[1])
+    assert json.loads(stored.read_text())["graph_hash"]
     status, out, _ = cli("plan", tmp_path / "chain.json", "--stored", stored, "--json", "--html", tmp_path / "p.html")
     assert (status, json.loads(out) | {"tuning": 0}) == (0, json.loads(stored.read_text()) | {"tuning": 0})
 

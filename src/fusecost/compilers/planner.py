@@ -106,7 +106,7 @@ class Planner:
             return Decision({}, why="planning it failed")
 
     def _predicted(self, graph: Graph) -> Decision:
-        plan = planning.plan(graph, self._model, self._options) if self._model else None
+        plan = planning.bare_search(graph, self._model, self._options).plan if self._model else None
         if self._service:
             plan = self._service.plan(graph, self._options)
         if plan is None:

@@ -45,11 +45,12 @@ def plan(graph: Graph, scorer: Scorer, options: Options) -> Plan:
 
 
 def search(graph: Graph, scorer: Scorer, options: Options) -> Outcome:
-    found = _search(graph, scorer, options)  # which may go on with another graph or other options
+    found = bare_search(graph, scorer, options)  # which may go on with another graph or other options
     return found._replace(plan=with_origin(found.plan, graph, options))
 
 
-def _search(graph: Graph, scorer: Scorer, options: Options) -> Outcome:
+def bare_search(graph: Graph, scorer: Scorer, options: Options) -> Outcome:
+    """For a plan that nobody keeps, which need not say what it was made from."""
     if options.device is not None:
         return search(graph, on_device(scorer, options.device_fields), replace(options, device=None))
     if options.cancel_trans_ops:

@@ -14,7 +14,6 @@ from fusecost.model.scorer import Estimate
 from fusecost.model.targets.migration import miscount_warning
 from fusecost.search.legality.demands import unmatched
 from fusecost.search.memory.liveness import peak_bytes
-from fusecost.search.origin import with_origin
 from fusecost.search.own_plan import stated_groups
 from fusecost.search.plan import Plan, PlannedGroup, PlannedSize
 from fusecost.search.task import Task
@@ -43,7 +42,7 @@ def report(task: Task, groups: Sequence[Group], warnings: Sequence[str] = ()) ->
         )
         for graph, its, fused, apart in zip(task.sizes, by_size, estimates, baselines)
     ]
-    plan = Plan(
+    return Plan(
         task.model.name,
         task.model.digest,
         tuple(planned),
@@ -55,7 +54,6 @@ def report(task: Task, groups: Sequence[Group], warnings: Sequence[str] = ()) ->
         compiler_us=None if stated is None else sizes[-1].baseline_us,
         device=task.model.device,
     )
-    return with_origin(plan, task.graph, task.options)
 
 
 def _planned_groups(

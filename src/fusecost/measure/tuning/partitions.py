@@ -24,6 +24,7 @@ from fusecost.search import planning
 from fusecost.search.climbing.climber import Climber
 from fusecost.search.climbing.timed import Timed
 from fusecost.search.options import Options
+from fusecost.search.origin import with_origin
 from fusecost.search.own_plan import stated_groups
 from fusecost.search.partition import with_only_marks
 from fusecost.search.plan import Plan
@@ -83,6 +84,7 @@ def confirmed_plan(
     ]
     timed_task = Task(graph, _Overlaid(model, trials.times), options)
     found = report(timed_task, with_only_marks(plan.groups()), _warnings(graph, trials, len(cost.timed)))
+    found = with_origin(found, graph, options)
     confirmed = ConfirmedPlan(replace(found, stopped_early=not cost.is_finished), changes, len(cost.timed))
     if graph.fused:  # the sides of a trial were timed together, so their difference is surer than any two sums
         return confirmed._replace(plan=replace(confirmed.plan, compiler_us=found.time_us + confirmed.saved_us))
