@@ -9,6 +9,7 @@ import numpy as np
 from fusecost.model.analytical import Roofline, Vector
 from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.model.trees import MAX_LEAVES, Forest
+from fusecost.training.dataset import COLLECTED
 from fusecost.training.metrics import speedups
 from fusecost.training.samples import Samples
 
@@ -33,6 +34,8 @@ PARAMETERS: dict[str, Any] = {
 # A profile, or a slow runner's answers, may have only a handful of timings of each op.
 _FOR_FEW = {"min_data_in_leaf": 5, "lambda_l2": 10.0}
 _FEW_TIMINGS = 2000
+# With the prices fixed, a few trees have all of the way to go. Anchors keep them from straying.
+_FOR_ANCHORED = {"min_data_in_leaf": 5, "learning_rate": 0.25}
 
 
 def shown_inputs(samples: Samples, names: Sequence[str]) -> list[str]:
@@ -40,7 +43,9 @@ def shown_inputs(samples: Samples, names: Sequence[str]) -> list[str]:
     return [name for name in names if not (samples.target.compiler.gains_carry_over and "device." in name)]
 
 
-def fit_forest(samples: Samples, roofline: Roofline, base: Forest | None = None, trees: int = TREES) -> Forest:
+def fit_forest(
+    samples: Samples, roofline: Roofline, base: Forest | None = None, trees: int = TREES, is_anchored: bool = False
+) -> Forest:
     """With a base, its trees stay and a few more follow them."""
     breakdown = roofline.break_down(samples.rows)
     residuals = np.log(samples.times / breakdown.total)
@@ -64,9 +69,10 @@ def fit_forest(samples: Samples, roofline: Roofline, base: Forest | None = None,
 
     names = base.feature_names if base else shown_inputs(samples, INPUT_NAMES)
     inputs = roofline.tree_inputs(samples.rows)[:, [INPUT_NAMES.index(name) for name in names]]
-    is_few = count < _FEW_TIMINGS and (base is None or samples.target.is_split_by_signature)
+    is_profiled = samples.target.is_split_by_signature or COLLECTED in samples.target.description
+    is_few = count < _FEW_TIMINGS and (base is None or is_profiled)
     booster = lightgbm.train(
-        PARAMETERS | (_FOR_FEW if is_few else {}) | {"objective": objective},
+        PARAMETERS | (_FOR_FEW if is_few else {}) | (_FOR_ANCHORED if is_anchored else {}) | {"objective": objective},
         lightgbm.Dataset(inputs, residuals, feature_name=names),
         num_boost_round=ADDED_TREES if base else trees,
         init_model=lightgbm.Booster(model_str=base.text) if base else None,

@@ -43,7 +43,7 @@ class Measured:
         masks = np.array(classes or [np.ones(len(amounts), np.bool_)])
         if not masks.any(axis=1).all():
             return None
-        value, counted = float(np.mean([amounts[mask].mean() for mask in masks])), masks.any(axis=0)
+        value, counted = float(np.mean([amounts[mask].mean() for mask in masks])), np.logical_or.reduce(masks)
         owners = self.families if self.select(counted).unit == "family" else self.kernels
         units = np.unique(owners[counted], return_inverse=True)[1] % _MOST_UNITS
         if (count := int(units.max()) + 1) < MIN_UNITS:

@@ -2,11 +2,13 @@
 
 import gzip
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError
@@ -48,6 +50,7 @@ MERGE_COLUMNS = ("graph", "left", "right", "left_us", "right_us", "fused_us")
 REFUSALS = "refusals.jsonl"
 PAIRS = "pairs.jsonl"
 PAIR_VERSION = 2  # in the first, a side could only be a graph of its own
+COLLECTED = "collected"  # in the target of a data set that was made from profiles
 _COMPRESSIBLE = [f"{stem}.jsonl{end}" for stem in ("graphs", "pairs", "regions") for end in ("", ".gz")]
 FILES = (TARGET, TIMINGS, MERGES, REFERENCES, REFUSALS, *_COMPRESSIBLE)  # all that a set is read from
 
@@ -154,6 +157,10 @@ class Dataset:
     is_compiler_open: bool = False  # it states none
     _dropped: Dropped = field(default_factory=Dropped, init=False, compare=False)
 
+    @property
+    def is_collected(self) -> bool:
+        return bool(self.target.description.get(COLLECTED))
+
     def notes(self) -> list[str]:
         return [*map(describe_dropped, self.dropped), *(f"warning: {doubt}" for doubt in self.doubts)]
 
@@ -204,11 +211,12 @@ class Dataset:
         batches = table.columns.get("batch", [""] * len(table.lines))
         slowdown = slowdowns(self.folder) if self.table == TIMINGS else {}
         measured = self._timed(table, "nodes", checked_times_us(table))
-        return [
+        timings = [
             timing._replace(batch=batch, time_us=timing.time_us / slowdown.get((graph_name, batch), 1))
             for line, timing, graph_name, batch in zip(table.lines, measured, _graph_names(table), batches)
             if self._keeps((table.path, line), [timing])
         ]
+        return _medians(timings) if self.is_collected else timings
 
     @cached_property
     def _merges(self) -> list[TimedMerge]:
@@ -311,6 +319,14 @@ class Dataset:
     def _find(self, graph_name: str, names: list[str]) -> tuple[Graph, Group]:
         graph = self._graph(graph_name)
         return graph, timed_group(graph, names)
+
+
+def _medians(timings: Iterable[Timing]) -> list[Timing]:
+    """A group counts once, however many profiles it ran in."""
+    times = defaultdict(list)
+    for timing in timings:
+        times[timing._replace(time_us=0)].append(timing.time_us)
+    return [timing._replace(time_us=median(its)) for timing, its in times.items()]
 
 
 def timed_group(graph: Graph, names: Sequence[str]) -> Group:

@@ -38,7 +38,10 @@ class Cases(NamedTuple):
     @classmethod
     def of(cls, dataset: Dataset | Profiled, timings: Sequence[Timing], families: Container[str]) -> "Cases":
         regions = [region for region in dataset.regions() if family(region.graph) in families]
-        merges: list[Sequence[Timing]] = [merge for merge in dataset.merges() if merge[-1].family in families]
+        merges: list[Sequence[Timing]] = list(dataset.merges())
+        if isinstance(dataset, Dataset) and dataset.is_collected:  # its fused kernels may have more than two parts
+            merges += Profiled(dataset.target, dataset.timings(), [], []).merges()
+        merges = [merge for merge in merges if merge[-1].family in families]
         merges += [(pair.before, pair.after) for pair in dataset.pairs() if pair.after.family in families]
         merges += [merge for region in regions for merge in splits(region)]
         return cls(

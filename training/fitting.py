@@ -3,36 +3,30 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import compress
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold
 
 from fusecost.features import schema
-from fusecost.features.featurizer import Rows
-from fusecost.graph.ops.table import UNKNOWN
-from fusecost.model.analytical import Roofline, Vector
+from fusecost.model.analytical import Vector
 from fusecost.model.backing import Backing
 from fusecost.model.cost_model import CostModel, Predictor, is_library
-from fusecost.model.kinds import TELLING_COLUMNS, Kinds
 from fusecost.model.scorer import ModelInfo
 from fusecost.model.storage import with_digest
 from fusecost.model.targets.target import LEARNED
-from fusecost.model.timed_range import TimedRange
 from fusecost.search.legality.registry import find_rules
 from fusecost.support.errors import InputError
 from fusecost.support.prose import quoted
 from fusecost.training import metrics
+from fusecost.training.adapting import Adaptation
 from fusecost.training.boosting import fit_forest
 from fusecost.training.calibration_fit import MIN_UNFAMILIAR, fit_calibration, with_widening
 from fusecost.training.drift import without_drift
 from fusecost.training.extremes import extreme_splits
 from fusecost.training.fitness import Verdict
 from fusecost.training.odds_fit import fit_odds
-from fusecost.training.overlap import kernel_record
-from fusecost.training.roofline_fit import fit_roofline, guessed_roofline, refit_roofline, with_guessed_scalings
+from fusecost.training.record import is_learned, record, today
+from fusecost.training.roofline_fit import fit_roofline, guessed_roofline, with_guessed_scalings
 from fusecost.training.samples import Mask, Samples, list_families, matching
 from fusecost.training.source_rules import with_rules_of
 from fusecost.training.sources import TimingSource, as_samples
@@ -42,7 +36,6 @@ from fusecost.training.validation import Validation
 FOLDS = 4
 MIN_KERNELS = 8
 MIN_ON_SCALE = 1000  # timings of the first data set, for it alone to give the scores and the intervals
-ENOUGH_NODES = 8  # in a timed group, for the timings to back larger groups too
 
 Progress = Callable[[str], object]
 Advance = Callable[[float], object]  # hears what share of the fitting is done
@@ -62,13 +55,13 @@ def _log_if_unfit(verdict: Verdict) -> None:
 class _Fits:
     """Makes a model's several fits, and tells of each. One takes about as long as it has timings."""
 
-    def __init__(self, base: CostModel | None, timings: int, progress: Progress, advance: Advance) -> None:
-        self._base, self._progress, self._advance = base, progress, advance
+    def __init__(self, fit: Callable[[Samples], Predictor], timings: int, progress: Progress, advance: Advance) -> None:
+        self._fit, self._progress, self._advance = fit, progress, advance
         self._done, self._total = 0, timings
 
     def make(self, samples: Samples, what: str) -> Predictor:
         self._progress(f"fitting {what}")
-        predictor = fit_predictor(samples, self._base)
+        predictor = self._fit(samples)
         self._done += len(samples.times)
         self._advance(min(self._done / self._total, 1))
         return predictor
@@ -95,7 +88,7 @@ def train(
             raise InputError(f"no timings of {quoted(absent)}; the families are {list_families(samples.families)}")
         warn(f"there are no timings of {quoted(absent)} to hold out")
     is_kept = ~samples.in_families(sorted(held_out))
-    rival = live and (live, _as_seen_by(live, sources, samples).select(is_kept))
+    rival = (live, _as_seen_by(live, sources, samples).select(is_kept)) if live else None
     samples = samples.select(is_kept)
     target, warnings = with_rules_of(samples.target, sources, held_out, base.target if base else None)
     for warning in warnings:
@@ -134,14 +127,19 @@ def fit(
         raise InputError(f"training needs timings of at least {MIN_KERNELS} different kernels, and got {count}")
     if base:
         _check_compiler(base, samples)
+    if adaptation := base and Adaptation.of(base, samples):
+        progress(str(adaptation))
+    # Intervals and odds are for all programs, of which a few new families tell less than the base's many.
+    kept = base if adaptation and adaptation.is_minor else None
     by_family = len(np.unique(samples.families)) >= FOLDS
     if not by_family:
-        warn("too few families to hold out, so scores and intervals hold only for graphs like these")
+        what = "scores" if kept else "scores and intervals"
+        warn(f"too few families to hold out, so {what} hold only for graphs like these")
 
     (analytical, predicted), unseen = np.empty((2, len(samples.times))), np.zeros(len(samples.times), np.bool_)
     tests = folds(samples, by_family)
-    in_folds = sum(min(int((~test).sum()), ENOUGH) for test in tests) * (2 if measures_widening else 1)
-    fits = _Fits(base, in_folds + len(samples.times), progress, advance)
+    in_folds = sum(min(int((~test).sum()), ENOUGH) for test in tests) * (2 if measures_widening and not kept else 1)
+    fits = _Fits(adaptation.fit if adaptation else fit_predictor, in_folds + len(samples.times), progress, advance)
     for number, test in enumerate(tests, start=1):
         fold = fits.make(thinned(samples, ~test), f"fold {number} of {FOLDS}")
         analytical[test], predicted[test] = fold.predict(samples.rows[test])
@@ -149,12 +147,12 @@ def fit(
     if not unseen.any():
         raise InputError("every family holds the same kernels, so none can be held out")
 
-    predictor, timed_range = fits.make(samples, f"all {len(samples.times)} timings"), TimedRange.of(samples.rows)
-    data = _record(samples, by_family, base)
+    predictor = fits.make(samples, f"all {len(samples.times)} timings")
+    data, timed_range = record(samples, by_family, base, bool(adaptation and adaptation.is_same_machine))
     backing = Backing.stored(data, timed_range.limits, predictor.roofline.prices)
-    is_learned = _is_learned(samples.rows, backing)
-    if (unseen & is_learned).any():  # the intervals are for learned times only
-        unseen &= is_learned
+    learned = is_learned(samples.rows, backing)
+    if (unseen & learned).any():  # the intervals are for learned times only
+        unseen &= learned
     library = is_library(samples.rows)
     on_scale = unseen & ~library & samples.on_scale()
     if on_scale.sum() >= MIN_ON_SCALE:  # the others have drifted from the scale that the model predicts on
@@ -164,11 +162,13 @@ def fit(
     validation = Validation(samples, predicted, judged, *decisions)
     speedups = [validation.speedups(times) for times in (samples.times, predicted)]
     calibration = fit_calibration(samples.times[unseen], predicted[unseen], library[unseen], *speedups)
-    if measures_widening:
-        far, far_predicted = _unfamiliar(samples, tests, is_learned, fits)
+    if kept:
+        calibration = kept.calibration
+    elif measures_widening:
+        far, far_predicted = _unfamiliar(samples, tests, learned, fits)
         calibration = with_widening(calibration, samples.times[far], far_predicted, library[far])
     inherited = base.odds if base and base.target.schema_version == samples.target.schema_version else None
-    odds = fit_odds(samples, predictor.roofline, analytical, predicted) or inherited
+    odds = (kept and kept.odds) or fit_odds(samples, predictor.roofline, analytical, predicted) or inherited
     advance(1)
 
     scores = {
@@ -178,49 +178,17 @@ def fit(
     }
     scores = {measure: value and round(value, 4) for measure, value in scores.items()}
     info = ModelInfo(name or samples.target.name, digest="", rules=samples.target.rules)
-    model = with_digest(CostModel(info, samples.target, predictor, calibration, data, scores, timed_range, odds))
+    model = with_digest(
+        CostModel(info, samples.target, predictor, calibration, data, scores, timed_range, odds, today())
+    )
     if judge:
         judge(model, validation)
     return model
 
 
-def _record(samples: Samples, by_family: bool, base: CostModel | None) -> dict[str, Any]:
-    """A model's `data`."""
-    timed = Kinds.union(map(Kinds.of_row, _present_columns(samples.rows)[0]))
-    split = "signature" if samples.target.is_split_by_signature else "family"
-    ops = timed.ops - {UNKNOWN.name}  # one unknown op tells nothing of another
-    data: dict[str, Any] = {
-        "digest": samples.digest(),
-        "timings": len(samples.times),
-        "families": np.unique(samples.families).tolist(),
-        "split": split if by_family else "kernel",
-        "ops": sorted(ops.union(base.data["ops"] if base else ())),
-        "timed": timed.to_json(),
-    }
-    if (most := int(samples.node_counts().max())) < ENOUGH_NODES:
-        data["max_nodes"] = most
-    if (devices := samples.timed_devices()) != [samples.target.device]:
-        data["devices"] = [device.to_json() for device in devices]
-    if base:
-        data |= {"base": base.info.digest, "inherited": base.backing.known.to_json()}
-    return data | kernel_record(samples.rows, base)
-
-
-def _present_columns(rows: Rows) -> tuple[list[tuple[str, ...]], NDArray[np.intp]]:
-    """The different sets of telling columns that the rows have, and which of those each row has."""
-    is_present = (rows != 0)[:, [schema.COLUMN_INDEX[name] for name in TELLING_COLUMNS]]
-    _, firsts, which = np.unique(np.packbits(is_present, axis=1), axis=0, return_index=True, return_inverse=True)
-    return [tuple(compress(TELLING_COLUMNS, flags)) for flags in is_present[firsts].tolist()], which.ravel()
-
-
-def _is_learned(rows: Rows, backing: Backing) -> Mask:
-    present, which = _present_columns(rows)
-    return np.array([backing.gap(columns) is None for columns in present])[which]
-
-
-def _unfamiliar(samples: Samples, tests: list[Mask], is_learned: Mask, fits: _Fits) -> tuple[Mask, Vector]:
+def _unfamiliar(samples: Samples, tests: list[Mask], learned: Mask, fits: _Fits) -> tuple[Mask, Vector]:
     """Held-out timings that are unfamiliar to a model which also lacks the extremes, and its predictions for them."""
-    splits = [(kept, far & is_learned) for kept, far in extreme_splits(samples.rows, tests)]
+    splits = [(kept, far & learned) for kept, far in extreme_splits(samples.rows, tests)]
     is_far, predicted = np.zeros(len(samples.times), np.bool_), np.empty(len(samples.times))
     if sum(far.sum() for _, far in splits) >= MIN_UNFAMILIAR:
         for number, (kept, far) in enumerate(splits, start=1):
@@ -239,18 +207,9 @@ def folds(samples: Samples, by_family: bool = True) -> list[Mask]:
     return [np.isin(np.arange(len(sizes)), test) for _, test in splits]
 
 
-def fit_predictor(samples: Samples, base: CostModel | None = None) -> Predictor:
-    if base is None:
-        guess = with_guessed_scalings(guessed_roofline(samples.target.compiler), samples.target.compiler, samples.rows)
-        samples = without_drift(samples, guess, fits_scalings=True)
-        some = thinned(samples)
-        roofline = fit_roofline(some.rows, some.times, guess, fits_scalings=True)
-        return Predictor(roofline, fit_forest(samples, roofline))
-    guess = base.predictor.roofline
-    if not samples.probed().any():  # nothing says how this machine's rates compare with another's
-        guess = Roofline(guess.prices, guess.overlap, [scaling._replace(weights={}) for scaling in guess.scalings])
-    samples = without_drift(samples, guess)
-    # The base's trees know the compiler, which has not changed. Its prices are the guess for the new hardware's.
-    analytical, learned = base.predictor.predict(samples.rows)
-    roofline = refit_roofline(samples.rows, samples.times * analytical / learned, guess)
-    return Predictor(roofline, fit_forest(samples, roofline, base.predictor.forest))
+def fit_predictor(samples: Samples) -> Predictor:
+    guess = with_guessed_scalings(guessed_roofline(samples.target.compiler), samples.target.compiler, samples.rows)
+    samples = without_drift(samples, guess, fits_scalings=True)
+    some = thinned(samples)
+    roofline = fit_roofline(some.rows, some.times, guess, fits_scalings=True)
+    return Predictor(roofline, fit_forest(samples, roofline))

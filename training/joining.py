@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
 from math import prod
+from pathlib import Path
 from statistics import median
 
 from fusecost.features.program import program_of
@@ -39,11 +40,12 @@ def joined_by_names(profiles: Sequence[Profile], tables: Sequence[Table], how: J
         unnamed.append((profile, rest))
         for group, time_us in times.items():
             joined.times[naming.graph, group].append(time_us)
+            profile.joined.append((how.graphs[0], naming.graph, group, time_us))
     if not joined.times:
         advice = "with --fused, say which nodes each holds"
         raise InputError(f"no kernel of the profiles is named by {how.graphs[0]}; {advice}")
     joined.warnings += naming.graph.warnings
-    if alone := _by_signature(unnamed, "the graph does not name it"):
+    if alone := _by_signature(unnamed, "the graph does not name it", how.graphs[0]):
         joined.times |= alone
         joined.warnings.append(f"{len(alone)} kernels that the graph does not name are taken by their own shapes")
     if misfits := [name for profile in profiles for name in profile.misfits]:
@@ -68,11 +70,12 @@ def _plain(graph: Graph, names: Iterable[str]) -> list[object]:
 
 
 def _by_signature(
-    unnamed: Sequence[tuple[Profile, list[Launch]]], why_unnamed: str
+    unnamed: Sequence[tuple[Profile, list[Launch]]], why_unnamed: str, graph_file: Path | None = None
 ) -> dict[tuple[Graph, Group], list[float]]:
     parsed: dict[object, tuple[Graph, str] | str] = {}
     found: dict[str, tuple[Graph, list[float]]] = {}
     for profile, launches in unnamed:
+        own = defaultdict(list)
         for launch in launches:
             if not launch.cells or not launch.has_type:
                 profile.drop(launch.place, f"it has no type and shapes, and {why_unnamed}")
@@ -83,6 +86,8 @@ def _by_signature(
                 profile.drop(launch.place, kernel)
             else:
                 found.setdefault(kernel[1], (kernel[0], []))[1].append(launch.time_us)
+                own[kernel[1]].append(launch.time_us)
+        profile.joined += [(graph_file, found[name][0], _ALONE, median(times)) for name, times in sorted(own.items())]
     return {(graph, _ALONE): times for _, (graph, times) in sorted(found.items())}
 
 

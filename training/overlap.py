@@ -39,10 +39,6 @@ def kernel_record(rows: Rows, base: CostModel | None) -> dict[str, Any]:
     return record
 
 
-def kernel_count(data: Mapping[str, Any]) -> int | None:
-    return len(_unpacked(data)) if "kernels" in data else None
-
-
 def trained_on(model: CostModel, samples: Samples) -> Mask:
     """The rows that it or a parent may have been trained on."""
     parent = model.data.get("parent", {})

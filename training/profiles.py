@@ -14,7 +14,7 @@ from fusecost.graph.types import Graph
 from fusecost.model.targets.registry import FOR_UNKNOWN, find_compiler
 from fusecost.model.targets.target import Target
 from fusecost.readers.timings.dropped import describe_dropped
-from fusecost.readers.timings.launches import Join
+from fusecost.readers.timings.launches import Join, Profile
 from fusecost.readers.timings.runs import joined_by_content, read_runs
 from fusecost.support.errors import InputError
 from fusecost.training.dataset import Region, TimedPair, Timing
@@ -29,6 +29,7 @@ class Profiled:
     warnings: list[str]
     is_compiler_open: bool = False  # nothing says what made the kernels
     summaries: Sequence[str] = ()  # of how much of each profile was joined
+    runs: Sequence[Profile] = ()
 
     def timings(self) -> list[Timing]:
         return self.measured
@@ -117,4 +118,4 @@ def read_profiles(paths: Sequence[Path], how: Join) -> Profiled:
     description = {"name": f"profiled-{compiler.name}", "codegen": compiler.name, "split": "signature"}
     in_words = {"device": compiler.device_name or "; ".join(devices), "compiler": joined.compiler}
     target = Target(description | {key: text for key, text in in_words.items() if text})
-    return Profiled(target, timings, dropped, warnings, is_open, joined.summaries)
+    return Profiled(target, timings, dropped, warnings, is_open, joined.summaries, profiles)

@@ -18,7 +18,7 @@ _TOLERANCE = 0.1  # errors in log time beyond this count linearly
 _SCALING_PULL = 2.0
 _RATE_COLUMNS = [schema.COLUMN_INDEX[name] for name in schema.RATE_COLUMNS]
 _RESOURCE_OF_TERM = np.repeat(np.arange(len(RESOURCES)), [len(terms) for terms in RESOURCES.values()])
-_LIBRARY_TERMS = (
+LIBRARY_TERMS = (
     *(f"kernels.{kind}" for kind in ("library", "matmul", "convolution", "attention")),
     *(term for term in schema.TERMS if term.startswith(("library.", "cube."))),
 )
@@ -91,8 +91,15 @@ class _Multipliers:
 
 
 def fit_roofline(
-    rows: Rows, times: Vector, guessed: Roofline, fits_scalings: bool = False, steps: int = 300
+    rows: Rows,
+    times: Vector,
+    guessed: Roofline,
+    fits_scalings: bool = False,
+    steps: int = 300,
+    only: Sequence[str] = (),
 ) -> Roofline:
+    """With `only`, the other terms keep their prices, and the overlap stays."""
+    shared = _SHARED_FACTORS * np.isin(schema.TERMS, only)[:, None] if only else _SHARED_FACTORS
     guess = np.array([guessed.prices.get(term, 0) for term in schema.TERMS])
     amounts, scaling_of_term = csr_array(rows[:, : len(schema.TERMS)] * guess), guessed.scaling_of_term()
     blocks = []  # the terms of each resource and scaling, with their amounts
@@ -104,7 +111,7 @@ def fit_roofline(
 
     def loss_and_gradient(x: Vector) -> tuple[float, Vector]:
         """x is the overlap, then the log of each factor, then the log of the growth of each weight of the scalings."""
-        factors, overlap = np.exp(_SHARED_FACTORS @ x[1 : 1 + len(_PULLS)]), x[0]
+        factors, overlap = np.exp(shared @ x[1 : 1 + len(_PULLS)]), x[0]
         growths = np.exp(x[1 + len(_PULLS) :])
         scaled, unscaled = multipliers.factors(growths), [matrix @ factors[terms] for _, _, terms, matrix in blocks]
         resources = np.zeros((len(RESOURCES), len(times)))
@@ -123,14 +130,15 @@ def fit_roofline(
             by_price[terms] = factors[terms] * ((pulls[resource] * scaled[scaling]) @ matrix)
             by_scaling[scaling] += pulls[resource] * time
         by_overlap = (slope * bound * (shares**overlap * np.log(shares)).sum(axis=0)).sum() / overlap
-        by_logs = np.concatenate([by_price @ _SHARED_FACTORS, multipliers.gradient(growths, by_scaling)])
+        by_logs = np.concatenate([by_price @ shared, multipliers.gradient(growths, by_scaling)])
         gradient = np.concatenate([[by_overlap], by_logs + 2 * pulls_to_zero * x[1:]])
         return loss.sum() + pulls_to_zero @ x[1:] ** 2, gradient
 
     start = np.concatenate([[guessed.overlap], np.zeros(len(pulls_to_zero))])
-    bounds = [(1, 4), *[(-10, 10)] * len(_PULLS), *[(-10, 10) if fits_scalings else (0, 0)] * len(multipliers.pairs)]
+    overlaps = (guessed.overlap, guessed.overlap) if only else (1, 4)
+    bounds = [overlaps, *[(-10, 10)] * len(_PULLS), *[(-10, 10) if fits_scalings else (0, 0)] * len(multipliers.pairs)]
     x = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": steps}).x
-    prices = guess * np.exp(_SHARED_FACTORS @ x[1 : 1 + len(_PULLS)])
+    prices = guess * np.exp(shared @ x[1 : 1 + len(_PULLS)])
     scalings = multipliers.grown(np.exp(x[1 + len(_PULLS) :]))
     return Roofline(dict(zip(schema.TERMS, map(_rounded, prices))), round(float(x[0]), 3), scalings)
 
@@ -146,8 +154,8 @@ def refit_roofline(rows: Rows, times: Vector, base: Roofline) -> Roofline:
     does it change, as theirs did.
     """
     fitted = fit_roofline(rows, times, base)
-    timed = {term for term in _LIBRARY_TERMS if rows[:, schema.COLUMN_INDEX[term]].any()}
-    old = {term: base.prices.get(term, 0.0) for term in _LIBRARY_TERMS}
+    timed = {term for term in LIBRARY_TERMS if rows[:, schema.COLUMN_INDEX[term]].any()}
+    old = {term: base.prices.get(term, 0.0) for term in LIBRARY_TERMS}
     prices = fitted.prices | {term: price for term, price in old.items() if term not in timed}
     for shared, *kinds in (WIDE_TERM_OF.values(), WIDE_TERM_OF):  # a product pays the shared price and its kind's
         before = {kind: old[shared] + old[kind] for kind in kinds if old[shared] + old[kind]}

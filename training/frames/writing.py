@@ -65,19 +65,19 @@ def _files(dataset: Dataset) -> dict[str, bytes]:
     }
     timings = [row for row in timings if (row[0], *row[2:]) not in sides]
     files = {
-        TARGET: _json_lines([target.description], "the target"),
-        TIMINGS: _csv((*TIMING_COLUMNS, "batch"), timings),
+        TARGET: json_lines([target.description], "the target"),
+        TIMINGS: csv_lines([(*TIMING_COLUMNS, "batch"), *timings]),
     }
     if merges := read_records(dataset.merges, "merges", MERGE_COLUMNS, rows.merge):
-        files[MERGES] = _csv(MERGE_COLUMNS, merges)
+        files[MERGES] = csv_lines([MERGE_COLUMNS, *merges])
     if pairs:
-        files[PAIRS] = _json_lines(pairs, "pairs")
+        files[PAIRS] = json_lines(pairs, "pairs")
     if regions := read_records(dataset.regions, "regions", REGION_COLUMNS, rows.region):
-        files["regions.jsonl.gz"] = gzip.compress(_json_lines(regions, "regions"), mtime=0)
+        files["regions.jsonl.gz"] = gzip.compress(json_lines(regions, "regions"), mtime=0)
     if refusals := read_records(dataset.refusals, "refusals", ("graph",), rows.refusal):
-        files[REFUSALS] = _json_lines(refusals, "refusals")
+        files[REFUSALS] = json_lines(refusals, "refusals")
     graphs = map(graph_to_json, rows.graphs.values())
-    files[GRAPHS] = gzip.compress(_json_lines(graphs, "the graphs"), mtime=0)
+    files[GRAPHS] = gzip.compress(json_lines(graphs, "the graphs"), mtime=0)
     return files
 
 
@@ -147,13 +147,13 @@ def _spaced(record: Record, column: str) -> str:
     return " ".join(names)
 
 
-def _csv(header: Sequence[str], rows: list[list[Any]]) -> bytes:
+def csv_lines(rows: Iterable[Sequence[Any]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *rows])
+    csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode(errors="backslashreplace")
 
 
-def _json_lines(documents: Iterable[Any], title: str) -> bytes:
+def json_lines(documents: Iterable[Any], title: str) -> bytes:
     try:
         return "".join(json_text(document) + "\n" for document in documents).encode()
     except TypeError as error:

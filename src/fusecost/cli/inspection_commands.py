@@ -1,18 +1,25 @@
-"""The command that shows what a graph file holds."""
+"""The command that shows what a graph file or a model holds."""
 
 from argparse import Namespace
 from typing import Any
 
 from fusecost.cli.graph_commands import bind
+from fusecost.cli.model_inspection import inspect_model, is_model
 from fusecost.cli.output import print_json, print_table
 from fusecost.cli.vendor_inspection import inspect_vendors
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.ops.dialect import is_boundary, op_of
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.readers.loading import read_file
+from fusecost.support.errors import InputError
 
 
 def inspect(args: Namespace) -> int:
+    if is_model(args.graph):
+        if args.dim or args.unfused or args.quantization:
+            raise InputError(f"{args.graph} is a model; --dim, --unfused and --quantization are for graphs")
+        inspect_model(args.graph, args.json)
+        return 0
     source = read_file(args.graph)
     graph = bind(source, args) if args.dim or source.is_sized else None
     summary: dict[str, Any] = {

@@ -61,7 +61,7 @@ def _named_outputs(args: Namespace) -> Iterator[_File]:
     for name, flag in getattr(args, "output_flags", {}).items():
         path: Path = getattr(args, name)
         yield _File(path, f"{flag} {path}")
-        if args.command in ("profile", "tune") and name == "output":
+        if args.command in ("profile", "tune", "collect") and name == "output":
             from fusecost.training.dataset import FILES
 
             yield from (_File(path / file, f"{path / file}, which {flag} writes,") for file in FILES)

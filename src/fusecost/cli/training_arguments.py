@@ -41,7 +41,7 @@ def _add_profile_arguments(command: ArgumentParser) -> None:
 def add_training_arguments(
     featurize: ArgumentParser, train: ArgumentParser, evaluate: ArgumentParser, collect: ArgumentParser
 ) -> None:
-    for each in (featurize, train, evaluate):
+    for each in (featurize, train, evaluate, collect):
         _add_profile_arguments(each)
     train.add_argument("datasets", type=Path, nargs="+", help=_TIMINGS_HELP)
     featurize.add_argument(
@@ -59,6 +59,8 @@ def add_training_arguments(
     train.add_argument("--from", dest="base", metavar="MODEL", help=f"{MODEL_HELP} to adapt; needs far fewer timings")
     train.add_argument("--name", help="the model's name (default: the target's)")
     train.add_argument("--hold-out", **_FAMILIES, help="families not to train on: a,b")
+    collect.add_argument("profiles", type=Path, nargs="+", help="profilers' files or folders, all of one device")
+    collect.add_argument("-o", "--output", **WRITTEN, required=True, help="the data set folder to write or to add to")
     evaluate.add_argument("dataset", type=Path, nargs="+", help="a data set folder, or profiles")
     evaluate.add_argument(
         "--model",

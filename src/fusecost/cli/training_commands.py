@@ -24,7 +24,7 @@ from fusecost.support.errors import InputError, show
 from fusecost.support.files import is_stream, write_whole
 from fusecost.support.json_text import json_text
 from fusecost.support.plugins import require_extra
-from fusecost.support.prose import counted, printable
+from fusecost.support.prose import counted, printable, quoted
 from fusecost.training import evaluation, fitting
 from fusecost.training.fitness import Verdict
 from fusecost.training.libsvm import check_sidecar_is_free, sidecar, write_rows
@@ -105,6 +105,21 @@ def _write_compilers_rows(args: Namespace, row_format: RowFormat) -> int:
     warn(skipped)
     sidecar(args.output).unlink(missing_ok=True)  # one left by the other schema would misname the columns
     return len(timings) - len(skipped)
+
+
+def collect(args: Namespace) -> int:
+    from fusecost.training import collecting  # which needs pandas
+
+    source, *others = _read(args, args.profiles)
+    if others or not isinstance(source, Profiled):
+        raise InputError("collect takes profiles; `train` takes data sets, plain tables and rows as they are")
+    added = collecting.collect(source, args.output)
+    if added.unstorable:
+        warn([f"left out {counted(added.unstorable, 'timing')} of groups that a list of nodes does not describe"])
+    whose = f" of {quoted(sorted(set(added.families)))}" if added.families else ""
+    known = f"; it already had {added.known:,} of these" if added.known else ""
+    note(f"added {counted(len(added.families), 'timing')}{whose} to {args.output}{known}")
+    return 0
 
 
 def train(args: Namespace) -> int:

@@ -72,7 +72,9 @@ _MODEL = _object(
                 "base": _TEXT,
                 "devices": _list_of(_object()),
                 "kernels": _KERNELS,
-                "parent": _object({"name": _TEXT, "kernels": _KERNELS, "families": _list_of(_TEXT)}),
+                "parent": _object(
+                    {"name": _TEXT, "kernels": _KERNELS, "families": _list_of(_TEXT)}, {"timings": _COUNT}
+                ),
             },
         ),
         "scores": _object(others=_or_null(_number(-1, 1e300))),

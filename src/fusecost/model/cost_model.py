@@ -1,5 +1,6 @@
 """The learned model: the analytical estimate, corrected by trees."""
 
+import datetime
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -80,6 +81,7 @@ class CostModel(HoldsHandles):
     scores: dict[str, float | None]  # on held-out families
     timed_range: TimedRange
     odds: Odds | None = None  # if it was trained on enough pairs
+    date: datetime.date | None = None  # of its training, which is no part of its digest
 
     def __post_init__(self) -> None:
         curve, warning = self.calibration.gain_curve, self._distance.warning

@@ -1,10 +1,12 @@
 """The model file, which is gzipped JSON (see docs/formats.md)."""
 
+import calendar
 import gzip
 import io
 import os
 import zlib
 from dataclasses import asdict, fields, replace
+from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -54,8 +56,9 @@ def read_model(name_or_path: str | os.PathLike[str]) -> ModelFile:
 
 
 def save_model(model: CostModel, path: str | os.PathLike[str]) -> None:
-    content = _content(model)
-    write_whole(Path(path), gzip.compress(json_text(content | {"digest": _digest(content)}).encode(), mtime=0))
+    """The date goes in gzip's header, where every release leaves it out of the digest. There, 0 means none."""
+    content, seconds = _content(model), calendar.timegm(model.date.timetuple()) if model.date else 0
+    write_whole(Path(path), gzip.compress(json_text(content | {"digest": _digest(content)}).encode(), mtime=seconds))
 
 
 def with_digest(model: CostModel) -> CostModel:
@@ -91,7 +94,7 @@ def _digest(content: dict[str, Any]) -> str:
 def parse_model(path: Path, packed: bytes) -> CostModel:
     try:
         with gzip.open(io.BytesIO(packed)) as file:
-            content = parse_json(file.read(MAX_BYTES))
+            content, seconds = parse_json(file.read(MAX_BYTES)), file.mtime
     except (gzip.BadGzipFile, EOFError, zlib.error, InputError):
         content = None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
@@ -106,7 +109,8 @@ def parse_model(path: Path, packed: bytes) -> CostModel:
         raise ModelError(f"{path} is damaged: its content does not match its digest")
     try:
         check_content(content)
-        return _model_of(content, digest, schema_version)
+        model = _model_of(content, digest, schema_version)
+        return replace(model, date=datetime.fromtimestamp(seconds, UTC).date()) if seconds else model
     except InputError as error:
         raise ModelError(f"{path} cannot be used: {error}") from None
     except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:

@@ -83,6 +83,7 @@ class Profile:
     launches: list[Launch] = field(default_factory=list)
     dropped: Dropped = field(default_factory=Dropped)
     misfits: list[str] = field(default_factory=list)  # kernels whose shapes are not those of the nodes that they name
+    joined: list[tuple[Path | None, Graph, Group, float]] = field(default_factory=list)  # with the network's file
 
     def add(self, launch: Launch) -> None:
         if launch.engine in ("HCCL", "COMMUNICATION") or _COLLECTIVE.match(launch.name):

@@ -99,6 +99,7 @@ def _join(session: Session, pair: _Pair, dims: Dims, joined: Joined) -> None:
         found = _outcomes(runs, nodes, holdings)
         for group, time_us in _times(found, holdings).items():
             joined.times[holdings.original, group].append(time_us)
+            session.joined.append((pair.original.path, holdings.original, group, time_us))
         outcomes += found
         joined.warnings += holdings.original.warnings
         if pair.executed is pair.original and (idle := _never_ran(holdings.original, nodes)):
