@@ -14,9 +14,9 @@ from fusecost.model.targets.target import Target
 from fusecost.training.boosting import fit_forest
 from fusecost.training.drift import without_drift
 from fusecost.training.overlap import trained_on
-from fusecost.training.record import is_learned, timings_behind
+from fusecost.training.record import is_learned, terms_in, timed_terms, timings_behind
 from fusecost.training.roofline_fit import LIBRARY_TERMS, fit_roofline, refit_roofline
-from fusecost.training.samples import Mask, Samples, join
+from fusecost.training.samples import Samples, join
 
 _IDENTITY = ("compiler", "device")
 _MIN_BACKED = 8  # timings, to compare a machine by
@@ -90,27 +90,19 @@ def _moved(base: CostModel, samples: Samples) -> Predictor:
 
 
 def _extended(base: CostModel, samples: Samples) -> Predictor:
-    """A price moves every prediction, and what the base's trees see, so prices stay. Anchors keep new trees local."""
+    """Only prices that were guesses move, since the others are in old predictions. Anchors keep new trees local."""
     roofline, forest = base.predictor.roofline, base.predictor.forest
     samples = without_drift(samples, roofline)
-    backed = is_learned(samples.rows, base.backing)
-    if terms := _new_library_terms(base, samples.rows, backed):
+    if terms := sorted(terms_in(samples.rows) - timed_terms(base)):
         analytical, learned = base.predictor.predict(samples.rows)
         roofline = fit_roofline(samples.rows, samples.times * analytical / learned, roofline, only=terms)
-    # The base's predictions are worth keeping only for work that it has timed, so anchors lack the rest.
-    untimed = [schema.COLUMN_INDEX[name] for name in (*LIBRARY_TERMS, *base.backing.doubtful_columns())]
-    known = samples.rows.copy()
-    known[np.ix_(~backed, untimed)] = 0
+    # What is worth keeping is what the base says of the work that it has timed, so anchors lack the rest.
+    known, untimed = samples.rows.copy(), [*LIBRARY_TERMS, *base.backing.doubtful_columns()]
+    known[np.ix_(~is_learned(known, base.backing), [schema.COLUMN_INDEX[name] for name in untimed])] = 0
+    known[:, [schema.COLUMN_INDEX[term] for term in terms]] = 0
     count = min(max(_ANCHORS, len(known)), timings_behind(base), _MOST_ANCHORS)
     samples = join([samples, _anchors(known, samples.target, base.predictor, count)])
     return Predictor(roofline, fit_forest(samples, roofline, forest, is_anchored=True))
-
-
-def _new_library_terms(base: CostModel, rows: Rows, backed: Mask) -> list[str]:
-    """Those whose prices are still guesses. Once it has timed a product, only other routines' own are."""
-    terms = [term for term in LIBRARY_TERMS if term.startswith("cube.") or not base.backing.timed.products]
-    is_used = rows[:, [schema.COLUMN_INDEX[term] for term in terms]] != 0
-    return [term for term, its in zip(terms, is_used.T) if its.any() and not its[backed].any()]
 
 
 def _anchors(timed: Rows, target: Target, base: Predictor, count: int) -> Samples:

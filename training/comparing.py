@@ -33,7 +33,7 @@ class Measured:
 
     @property
     def unit(self) -> str:
-        return "family" if len(np.unique(self.families)) >= MIN_FAMILIES else "kernel"
+        return "family" if MIN_FAMILIES <= len(np.unique(self.families)) < len(np.unique(self.kernels)) else "kernel"
 
     def select(self, keep: Mask) -> "Measured":
         return replace(self, values=self.values[keep], families=self.families[keep], kernels=self.kernels[keep])

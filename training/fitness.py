@@ -12,8 +12,8 @@ from fusecost.training import comparing
 from fusecost.training.comparing import Figure, Guesses, Measured
 from fusecost.training.samples import Mask
 
-# All of these are choices, not measurements. The shipped models are off by factors of 1.1 to 1.4 on unseen families.
-MOST_ERROR = log(1.7)
+# All of these are choices, not measurements.
+MOST_ERROR = log(1.6)
 _MIN_OF_EACH = 5  # decisions that help and that hurt, for an accuracy below chance to condemn a model
 _PLAIN = log(1.5)  # a loss that needs no interval
 _ERROR_MARGIN, _TIME_MARGIN, _ACCURACY_MARGIN = 0.02, 0.01, 0.02  # smaller differences do not matter, however sure

@@ -16,6 +16,7 @@ from fusecost.model.cost_model import CostModel
 from fusecost.model.kinds import TELLING_COLUMNS, Kinds
 from fusecost.model.timed_range import TimedRange
 from fusecost.training.overlap import kernel_record
+from fusecost.training.roofline_fit import LIBRARY_TERMS
 from fusecost.training.samples import Mask, Samples
 
 ENOUGH_NODES = 8  # in a timed group, for the timings to back larger groups too
@@ -41,14 +42,16 @@ def record(
         samples.timed_devices(),
         TimedRange.of(samples.rows).limits,
     )
+    terms = terms_in(samples.rows)
     if base:
         data |= {"base": base.info.digest, "inherited": base.backing.known.to_json()}
     if base and is_same_machine:
         data["parent"]["timings"] = timings_behind(base)
+        terms |= timed_terms(base)
         timed, earlier = Kinds.union([timed, base.backing.timed]), base.timed_range.limits
         most, devices = max(most, base.data.get("max_nodes", ENOUGH_NODES)), [*devices, *base.timed_devices]
         limits = {name: max(limit, earlier[name]) for name, limit in limits.items() if name in earlier}
-    data["timed"] = timed.to_json()
+    data |= {"timed": timed.to_json(), "terms": sorted(terms)}
     if most < ENOUGH_NODES:
         data["max_nodes"] = most
     if (devices := list(dict.fromkeys(devices))) != [samples.target.device]:
@@ -66,6 +69,17 @@ def today() -> date:
 def timings_behind(model: CostModel) -> int:
     """Its own, and those of its parents on the same machine."""
     return int(model.data["timings"] + model.data.get("parent", {}).get("timings", 0))
+
+
+def terms_in(rows: Rows) -> set[str]:
+    return set(compress(schema.TERMS, rows[:, : len(schema.TERMS)].any(axis=0)))
+
+
+def timed_terms(model: CostModel) -> set[str]:
+    """Those whose prices were fitted. A model that does not list them tells only whether it has timed a library."""
+    if "terms" in model.data:
+        return set(model.data["terms"])
+    return set(schema.TERMS).difference(() if model.backing.timed.products else LIBRARY_TERMS)
 
 
 def is_learned(rows: Rows, backing: Backing) -> Mask:

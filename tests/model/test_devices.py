@@ -187,9 +187,10 @@ def test_data_sets_of_different_cpus_train_together_and_carry_to_a_third(cli, tm
     assert read_samples([tmp_path / "rows"]).timed_devices() == read_samples([fast, slow]).timed_devices()
 
 
-def test_a_model_adapted_to_a_machine_without_rates_no_longer_follows_them():
+def test_a_model_adapted_to_a_machine_without_rates_no_longer_follows_them(tmp_path):
     assert fusecost.load_model("inductor-cpu").follows_rates
-    assert not fusecost.train(DATASET, base="inductor-cpu").follows_rates
+    (probed_copy(tmp_path / "other", 1) / "target.json").write_text('{"codegen": "cpp", "device": "another"}')
+    assert not fusecost.train(tmp_path / "other", base="inductor-cpu").follows_rates
 
 
 def test_the_reference_kernel_cancels_drift(tmp_path):

@@ -72,6 +72,7 @@ _MODEL = _object(
                 "base": _TEXT,
                 "devices": _list_of(_object()),
                 "kernels": _KERNELS,
+                "terms": _list_of(_TEXT),
                 "parent": _object(
                     {"name": _TEXT, "kernels": _KERNELS, "families": _list_of(_TEXT)}, {"timings": _COUNT}
                 ),
