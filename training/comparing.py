@@ -33,7 +33,7 @@ class Measured:
 
     @property
     def unit(self) -> str:
-        return "family" if len(np.unique(self.families)) >= MIN_FAMILIES else "kernel"
+        return "family" if MIN_FAMILIES <= len(np.unique(self.families)) < len(np.unique(self.kernels)) else "kernel"
 
     def select(self, keep: Mask) -> "Measured":
         return replace(self, values=self.values[keep], families=self.families[keep], kernels=self.kernels[keep])
@@ -43,7 +43,7 @@ class Measured:
         masks = np.array(classes or [np.ones(len(amounts), np.bool_)])
         if not masks.any(axis=1).all():
             return None
-        value, counted = float(np.mean([amounts[mask].mean() for mask in masks])), masks.any(axis=0)
+        value, counted = float(np.mean([amounts[mask].mean() for mask in masks])), np.logical_or.reduce(masks)
         owners = self.families if self.select(counted).unit == "family" else self.kernels
         units = np.unique(owners[counted], return_inverse=True)[1] % _MOST_UNITS
         if (count := int(units.max()) + 1) < MIN_UNITS:

@@ -3,18 +3,18 @@
 import gzip
 import re
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
-
-from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, ValidationError
+from statistics import median
+from typing import Any, NamedTuple, TypeVar
 
 from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, dataflow_of
-from fusecost.graph.types import MARKS, Graph
+from fusecost.graph.types import Graph
 from fusecost.model.targets.migration import compiler_of_data_set
 from fusecost.model.targets.registry import FOR_UNKNOWN
 from fusecost.model.targets.target import Target, assumed_compiler_warning
@@ -38,6 +38,7 @@ from fusecost.support.json_text import parse_json
 from fusecost.training.graph_files import GraphFiles
 from fusecost.training.node_tables import node_names, read_node_table, timed_rows
 from fusecost.training.references import REFERENCES, slowdowns
+from fusecost.training.stored_pairs import SENT_FIELDS, StoredPair, StoredSide, kernels_in, stored_pair
 
 VERSION = 1
 TARGET = "target.json"
@@ -49,6 +50,7 @@ MERGE_COLUMNS = ("graph", "left", "right", "left_us", "right_us", "fused_us")
 REFUSALS = "refusals.jsonl"
 PAIRS = "pairs.jsonl"
 PAIR_VERSION = 2  # in the first, a side could only be a graph of its own
+COLLECTED = "collected"  # in the target of a data set that was made from profiles
 _COMPRESSIBLE = [f"{stem}.jsonl{end}" for stem in ("graphs", "pairs", "regions") for end in ("", ".gz")]
 FILES = (TARGET, TIMINGS, MERGES, REFERENCES, REFUSALS, *_COMPRESSIBLE)  # all that a set is read from
 
@@ -112,27 +114,6 @@ class TimedPair(NamedTuple):
         return {"nodes": flow.names(group.nodes), "writes": flow.stores(group), "marks": dict(sorted(group.marks))}
 
 
-class _StoredSide(BaseModel, strict=True):
-    nodes: list[str]
-    writes: Annotated[list[str], Field(min_length=1)]
-    marks: dict[str, str] = {}
-
-
-class _StoredPair(BaseModel, strict=True, allow_inf_nan=False):
-    program: str
-    edits: list[Annotated[list[str], Field(min_length=2, max_length=2)]]
-    runs: NonNegativeFloat = 1
-    before: str | _StoredSide
-    after: str | _StoredSide
-    before_us: PositiveFloat
-    after_us: PositiveFloat
-    noise: NonNegativeFloat = 0
-    batch: str = ""
-
-
-_SENT_FIELDS = _StoredPair.model_fields.keys() - {"program", "batch"}
-
-
 class Refused(NamedTuple):
     """A group that the compiler would not build."""
 
@@ -166,6 +147,10 @@ class Dataset:
     files: GraphFiles | None = None  # where it has no graphs.jsonl
     is_compiler_open: bool = False  # it states none
     _dropped: Dropped = field(default_factory=Dropped, init=False, compare=False)
+
+    @property
+    def is_collected(self) -> bool:
+        return bool(self.target.description.get(COLLECTED))
 
     def notes(self) -> list[str]:
         return [*map(describe_dropped, self.dropped), *(f"warning: {doubt}" for doubt in self.doubts)]
@@ -217,11 +202,12 @@ class Dataset:
         batches = table.columns.get("batch", [""] * len(table.lines))
         slowdown = slowdowns(self.folder) if self.table == TIMINGS else {}
         measured = self._timed(table, "nodes", checked_times_us(table))
-        return [
+        timings = [
             timing._replace(batch=batch, time_us=timing.time_us / slowdown.get((graph_name, batch), 1))
             for line, timing, graph_name, batch in zip(table.lines, measured, _graph_names(table), batches)
             if self._keeps((table.path, line), [timing])
         ]
+        return _medians(timings) if self.is_collected else timings
 
     @cached_property
     def _merges(self) -> list[TimedMerge]:
@@ -260,17 +246,17 @@ class Dataset:
             return None  # a benchmark once kept such notes here, on kernels whose timings are in the table
         if (version := entry.get("version") if isinstance(entry, dict) else None) not in (1, PAIR_VERSION):
             raise InputError(f"this release reads pairs whose 'version' is 1 or {PAIR_VERSION}, not {show(version)}")
-        stored = _stored_pair(entry)
+        stored = stored_pair(entry)
         program, batch = self._graph(stored.program), stored.batch or f"the pair in line {place[1]}"
         before = self._side(program, stored.before, stored.before_us, batch)
         after = self._side(program, stored.after, stored.after_us, batch)
         pair = _pair_of(stored, program, before, after)
         return pair if self._keeps(place, (before, after)) else None
 
-    def _side(self, program: Graph, stored: str | _StoredSide, time_us: float, batch: str) -> Timing:
+    def _side(self, program: Graph, stored: str | StoredSide, time_us: float, batch: str) -> Timing:
         if isinstance(stored, str):
             return whole_timing(self._graph(stored), time_us, batch)
-        return Timing(program, _kernels_in(program, stored), time_us, batch)
+        return Timing(program, kernels_in(program, stored), time_us, batch)
 
     def _region(self, place: Place, entry: Any) -> Region | None:
         try:
@@ -317,25 +303,16 @@ class Dataset:
 
 def pair_in_program(program: Graph, entry: Any) -> TimedPair:
     """Of what `TimedPair.in_its_program` gives."""
-    if not isinstance(entry, dict) or not entry.keys() <= _SENT_FIELDS:
-        raise InputError(f"a pair is an object with {', '.join(sorted(_SENT_FIELDS))}; got {show(entry)}")
-    stored = _stored_pair(entry | {"program": program.name})
+    if not isinstance(entry, dict) or not entry.keys() <= SENT_FIELDS:
+        raise InputError(f"a pair is an object with {', '.join(sorted(SENT_FIELDS))}; got {show(entry)}")
+    stored = stored_pair(entry | {"program": program.name})
     if isinstance(stored.before, str) or isinstance(stored.after, str):
         raise InputError("each side of a pair must be an object with 'nodes', 'writes' and any 'marks'")
     sides = (stored.before, stored.before_us), (stored.after, stored.after_us)
-    return _pair_of(stored, program, *(Timing(program, _kernels_in(program, side), time_us) for side, time_us in sides))
+    return _pair_of(stored, program, *(Timing(program, kernels_in(program, side), time_us) for side, time_us in sides))
 
 
-def _stored_pair(entry: Any) -> _StoredPair:
-    try:
-        return _StoredPair.model_validate(entry)
-    except ValidationError as error:
-        problem = max(error.errors(), key=lambda each: len(each["loc"]))  # of a side's two forms, the nearer
-        fields = [each for each in problem["loc"] if isinstance(each, str) and each.islower() and each != "str"]
-        raise InputError(f"the pair's {show('.'.join(fields))} is wrong: {problem['msg'].lower()}") from None
-
-
-def _pair_of(stored: _StoredPair, program: Graph, before: Timing, after: Timing) -> TimedPair:
+def _pair_of(stored: StoredPair, program: Graph, before: Timing, after: Timing) -> TimedPair:
     if before.family != after.family:
         raise InputError(f"both sides must be of one family, not {show(before.family)} and {show(after.family)}")
     for _, tensor in stored.edits:
@@ -343,6 +320,14 @@ def _pair_of(stored: _StoredPair, program: Graph, before: Timing, after: Timing)
             raise InputError(f"the program {show(program.name)} has no tensor {show(tensor)}")
     edits = tuple((kind, tensor) for kind, tensor in stored.edits)
     return TimedPair(before, after, program, edits, stored.runs, stored.noise)
+
+
+def _medians(timings: Iterable[Timing]) -> list[Timing]:
+    """A group counts once, however many profiles it ran in."""
+    times = defaultdict(list)
+    for timing in timings:
+        times[timing._replace(time_us=0)].append(timing.time_us)
+    return [timing._replace(time_us=median(its)) for timing, its in times.items()]
 
 
 def timed_group(graph: Graph, names: Sequence[str]) -> Group:
@@ -356,19 +341,6 @@ def timed_group(graph: Graph, names: Sequence[str]) -> Group:
     if group.nodes and (cycle := cycle_through_outside(flow, group.nodes)):
         raise InputError(f"these nodes cannot run as one group: {cycle.message}")
     return group
-
-
-def _kernels_in(program: Graph, side: _StoredSide) -> Group:
-    """Other kernels may run between them, so they are not checked for a cycle."""
-    flow = dataflow_of(program)
-    if (unknown := flow.first_unknown(side.nodes)) is not None:
-        raise InputError(f"graph {show(program.name)} has no node {show(unknown)}")
-    inside = set(nodes := flow.named(side.nodes))
-    if strangers := [tensor for tensor in (*side.writes, *side.marks) if flow.writer.get(tensor) not in inside]:
-        raise InputError(f"none of the side's nodes gives the tensor {show(strangers[0])}")
-    if unknown_marks := sorted(set(side.marks.values()).difference(MARKS)):
-        raise InputError(f"there is no mark {show(unknown_marks[0])}; the marks are {', '.join(MARKS)}")
-    return Group(nodes, frozenset(side.writes), frozenset(side.marks.items()))
 
 
 def whole_timing(graph: Graph, time_us: float, batch: str = "") -> Timing:

@@ -38,7 +38,10 @@ class Cases(NamedTuple):
     @classmethod
     def of(cls, dataset: Dataset | Profiled, timings: Sequence[Timing], families: Container[str]) -> "Cases":
         regions = [region for region in dataset.regions() if family(region.graph) in families]
-        merges: list[Sequence[Timing]] = [merge for merge in dataset.merges() if merge[-1].family in families]
+        merges: list[Sequence[Timing]] = list(dataset.merges())
+        if isinstance(dataset, Dataset) and dataset.is_collected:  # its fused kernels may have more than two parts
+            merges += Profiled(dataset.target, dataset.timings(), [], []).merges()
+        merges = [merge for merge in merges if merge[-1].family in families]
         merges += [(pair.before, pair.after) for pair in dataset.pairs() if pair.after.family in families]
         merges += [merge for region in regions for merge in splits(region)]
         return cls(
@@ -52,13 +55,6 @@ class Cases(NamedTuple):
         return {name: found.get(name) for name in MEASURES}
 
 
-def on_its_device(model: CostModel, dataset: Dataset | Profiled) -> CostModel:
-    """The model's own stands for what the data set does not state."""
-    stated = dataset.target.description.get("device_spec")
-    is_same_compiler = dataset.target.compiler.name == model.target.compiler.name
-    return model.on(stated) if stated and is_same_compiler else model
-
-
 def evaluate(
     dataset: Dataset | Profiled,
     models: Sequence[CostModel],
@@ -70,7 +66,7 @@ def evaluate(
         raise InputError("no model was given")
     cases, chosen, absent = chosen_cases(dataset, [*models, live] if live else models, families)
     verdicts = [verdict_on(dataset, cases, model, live) for model in models]
-    models = [on_its_device(model, dataset) for model in models]
+    models = [model.for_timings_of(dataset.target) for model in models]
     return cases, [_report(dataset, cases, *each, chosen, absent) for each in zip(models, verdicts)]
 
 
@@ -82,12 +78,12 @@ def chosen_cases(
     chosen, absent = matching(families, present) if families else (present, [])
     if not chosen:
         raise InputError(f"no timings of {quoted(families)}; the families are {list_families(present)}")
-    models = [on_its_device(model, dataset) for model in models]
+    models = [model.for_timings_of(dataset.target) for model in models]
     return Cases.of(dataset, _timings_to_judge(dataset.timings(), models, chosen), chosen), chosen, absent
 
 
 def verdict_on(dataset: Dataset | Profiled, cases: Cases, model: CostModel, live: CostModel | None) -> Verdict:
-    model, live = on_its_device(model, dataset), live and on_its_device(live, dataset)
+    model, live = model.for_timings_of(dataset.target), live and live.for_timings_of(dataset.target)
     among = set(cases.timings)
     pairs = [pair for pair in dataset.pairs() if pair.before in among and pair.after in among]
     samples = samples_of(cases.timings, model.target, pairs)

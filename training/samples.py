@@ -18,6 +18,7 @@ from fusecost.model.targets.device import Device
 from fusecost.model.targets.target import Target
 from fusecost.support.errors import InputError, show
 from fusecost.training.dataset import TimedPair, Timing
+from fusecost.training.unions import unions
 
 Mask = NDArray[np.bool_]
 
@@ -181,13 +182,7 @@ def _different_targets(one: Target, other: Target) -> InputError:
 
 def _find_merges(timings: Sequence[Timing], indices: list[int]) -> list[tuple[int, int, int]]:
     """Within one graph and one batch, every timed group that is the union of two others."""
-    index_of = {(timings[index].batch, frozenset(timings[index].group.nodes)): index for index in indices}
-    starting_at = defaultdict(list)
-    for batch, nodes in index_of:
-        starting_at[batch, min(nodes)].append(nodes)
-    return [
-        (index_of[batch, left], index_of[batch, whole - left], index)
-        for (batch, whole), index in index_of.items()
-        for left in starting_at[batch, min(whole)]
-        if left < whole and (batch, whole - left) in index_of
-    ]
+    by_batch = defaultdict[str, dict[frozenset[int], int]](dict)
+    for index in indices:
+        by_batch[timings[index].batch][frozenset(timings[index].group.nodes)] = index
+    return [(its[left], its[right], its[whole]) for its in by_batch.values() for left, right, whole in unions(its)]

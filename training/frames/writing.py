@@ -7,13 +7,13 @@ import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from fusecost.graph.types import Graph
 from fusecost.model.targets.target import Target, assumed_compiler_warning
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.support.errors import InputError, show
+from fusecost.support.files import whole_folder
 from fusecost.support.json_text import json_text
 from fusecost.training.dataset import (
     GRAPHS,
@@ -33,19 +33,12 @@ from fusecost.training.frames.datasets import PAIR_COLUMNS, REGION_COLUMNS, Data
 
 def write_dataset(dataset: Dataset, folder: str | os.PathLike[str]) -> None:
     """As a folder that `train` takes. It appears whole or not at all, and never in the place of other files."""
-    real = Path(os.path.realpath(folder))
-    if real.exists() and (not real.is_dir() or any(real.iterdir())):
+    if (path := Path(folder)).exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{folder} is in the way; write the data set to a new or an empty folder")
     files = _files(dataset)
-    real.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".dataset.", dir=real.parent) as drafts:
-        draft = Path(drafts, "draft")  # a folder of its own, since only its owner may read a temporary one
-        draft.mkdir()
+    with whole_folder(path) as draft:
         for name, content in files.items():
             (draft / name).write_bytes(content)
-        if real.exists():
-            real.rmdir()  # Windows does not replace even an empty folder
-        draft.replace(real)
 
 
 def _files(dataset: Dataset) -> dict[str, bytes]:
@@ -65,19 +58,19 @@ def _files(dataset: Dataset) -> dict[str, bytes]:
     }
     timings = [row for row in timings if (row[0], *row[2:]) not in sides]
     files = {
-        TARGET: _json_lines([target.description], "the target"),
-        TIMINGS: _csv((*TIMING_COLUMNS, "batch"), timings),
+        TARGET: json_lines([target.description], "the target"),
+        TIMINGS: csv_lines([(*TIMING_COLUMNS, "batch"), *timings]),
     }
     if merges := read_records(dataset.merges, "merges", MERGE_COLUMNS, rows.merge):
-        files[MERGES] = _csv(MERGE_COLUMNS, merges)
+        files[MERGES] = csv_lines([MERGE_COLUMNS, *merges])
     if pairs:
-        files[PAIRS] = _json_lines(pairs, "pairs")
+        files[PAIRS] = json_lines(pairs, "pairs")
     if regions := read_records(dataset.regions, "regions", REGION_COLUMNS, rows.region):
-        files["regions.jsonl.gz"] = gzip.compress(_json_lines(regions, "regions"), mtime=0)
+        files["regions.jsonl.gz"] = gzip.compress(json_lines(regions, "regions"), mtime=0)
     if refusals := read_records(dataset.refusals, "refusals", ("graph",), rows.refusal):
-        files[REFUSALS] = _json_lines(refusals, "refusals")
+        files[REFUSALS] = json_lines(refusals, "refusals")
     graphs = map(graph_to_json, rows.graphs.values())
-    files[GRAPHS] = gzip.compress(_json_lines(graphs, "the graphs"), mtime=0)
+    files[GRAPHS] = gzip.compress(json_lines(graphs, "the graphs"), mtime=0)
     return files
 
 
@@ -147,13 +140,13 @@ def _spaced(record: Record, column: str) -> str:
     return " ".join(names)
 
 
-def _csv(header: Sequence[str], rows: list[list[Any]]) -> bytes:
+def csv_lines(rows: Iterable[Sequence[Any]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *rows])
+    csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode(errors="backslashreplace")
 
 
-def _json_lines(documents: Iterable[Any], title: str) -> bytes:
+def json_lines(documents: Iterable[Any], title: str) -> bytes:
     try:
         return "".join(json_text(document) + "\n" for document in documents).encode()
     except TypeError as error:

@@ -15,7 +15,7 @@ from fusecost.search.legality.registry import NO_RULES
 from fusecost.training.boosting import fit_forest
 from fusecost.training.dataset import Timing
 from fusecost.training.fitting import MIN_KERNELS
-from fusecost.training.roofline_fit import fit_roofline, guessed_roofline
+from fusecost.training.roofline_fit import fit_roofline, likeliest_roofline
 from fusecost.training.samples import samples_of
 
 MEMBERS = 3
@@ -28,10 +28,9 @@ class Committee:
 
     def __init__(self, target: Target, timings: Sequence[Timing]) -> None:
         self.info, self._target = ModelInfo("committee", "", NO_RULES), target
-        self._guess = guessed_roofline(target.compiler)
         self._members: list[Predictor] = []
         samples = samples_of(timings[-MAX_TIMINGS:], target)
-        kernels = samples.kernels()
+        self._guess, kernels = likeliest_roofline(target.compiler, samples.rows, samples.times), samples.kernels()
         for member in range(MEMBERS if len(np.unique(kernels)) >= 2 * MIN_KERNELS else 0):
             its = samples.select(kernels % MEMBERS != member)
             roofline = fit_roofline(its.rows, its.times, self._guess, steps=PRICE_STEPS)

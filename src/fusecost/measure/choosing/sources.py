@@ -145,7 +145,7 @@ class Sources:
         """Some cuts and merges of the compiler's own kernels, which this form of the graph lists."""
         cuts = [cut for cut in kernel_cuts(fused, self._rng) if cut.sides]
         some = [*self._some(cuts, most), *self._some(list(kernel_merges(fused)), most // 2)]
-        return [replace(each, graph=self._graph, is_change=True) for each in some if self._can_run(each.whole)]
+        return [replace(each, graph=self._graph) for each in some if self._can_run(each.whole)]
 
     def grown(self, rules: Rules | None, count: int) -> Iterator[Candidate]:
         usable = sorted(self._usable)

@@ -83,6 +83,10 @@ class Compiler:
                 raise InputError(f"the compiler {show(self.name)} {problem}")
         return by_term(ONE_KERNEL_PRICES) | by_term(self.prices)
 
+    def learned_prices(self) -> list[dict[str, float]]:
+        """Those of other compilers, in its terms. A fit starts from one of them if that suits its timings better."""
+        return []
+
     def rows(self, graph: Graph, groups: Sequence[Group], target: Hardware) -> Rows:
         nodes, described = dataflow_of(graph).nodes, []
         for group, row in zip(groups, generic_rows(graph, groups, target.handle)):
