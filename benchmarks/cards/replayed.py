@@ -8,7 +8,6 @@ from tables import ROOT, table
 from fusecost.model.baselines import AnalyticalOnly
 from fusecost.training import metrics
 from fusecost.training.dataset import family, read_dataset
-from fusecost.training.evaluation import on_its_device
 from fusecost.training.fitting import fit_predictor
 from fusecost.training.recorded import recorded_programs
 from fusecost.training.replay import Replay
@@ -72,7 +71,7 @@ def by_pairs(replay, model, samples, datasets):
 def replay_section(name, model, samples, datasets):
     """The model was trained on these samples, of these data sets."""
     dataset = read_dataset(ROOT / "data" / "replays" / name)
-    model, programs = on_its_device(model, dataset), recorded_programs(dataset.pairs())
+    model, programs = model.for_timings_of(dataset.target), recorded_programs(dataset.pairs())
     replay, libraries = Replay(programs, model), {family(each.graph) for each in programs}
     return f"""## What it finds with no measuring
 

@@ -10,7 +10,7 @@ from fusecost.model.cost_model import is_library, unmeasured
 from fusecost.model.scorer import ModelInfo
 from fusecost.training import metrics
 from fusecost.training.dataset import read_dataset
-from fusecost.training.evaluation import Cases, merge_speedups, on_its_device, predicted_table
+from fusecost.training.evaluation import Cases, merge_speedups, predicted_table
 from fusecost.training.extremes import extreme_splits
 from fusecost.training.fitting import fit, fit_predictor, folds
 from fusecost.training.regions import planned_us
@@ -90,7 +90,7 @@ class Study:
         return case_sets
 
     def with_model(self, case_sets, model):
-        return [(cases, on_its_device(model, self.datasets[at])) for at, cases in case_sets.items()]
+        return [(cases, model.for_timings_of(self.datasets[at].target)) for at, cases in case_sets.items()]
 
     def measure_rows(self, case_sets, predict):
         judged = [(cases, ByRows(self.datasets[at].target, predict)) for at, cases in case_sets.items()]
