@@ -98,8 +98,8 @@ def _extended(base: CostModel, samples: Samples) -> Predictor:
         roofline = fit_roofline(samples.rows, samples.times * analytical / learned, roofline, only=terms)
     # What is worth keeping is what the base says of the work that it has timed, so anchors lack the rest.
     known, untimed = samples.rows.copy(), [*LIBRARY_TERMS, *base.backing.doubtful_columns()]
-    known[np.ix_(~is_learned(known, base.backing), [schema.COLUMN_INDEX[name] for name in untimed])] = 0
-    known[:, [schema.COLUMN_INDEX[term] for term in terms]] = 0
+    known[np.ix_(~is_learned(known, base.backing), np.isin(schema.COLUMNS, untimed))] = 0
+    known[:, np.isin(schema.COLUMNS, terms)] = 0
     count = min(max(_ANCHORS, len(known)), timings_behind(base), _MOST_ANCHORS)
     samples = join([samples, _anchors(known, samples.target, base.predictor, count)])
     return Predictor(roofline, fit_forest(samples, roofline, forest, is_anchored=True))

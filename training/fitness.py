@@ -13,7 +13,7 @@ from fusecost.training.comparing import Figure, Guesses, Measured
 from fusecost.training.samples import Mask
 
 # All of these are choices, not measurements.
-MOST_ERROR = log(1.6)
+_MOST_ERROR, _MOST_IF_DECIDING_WELL = log(1.6), log(2)
 _MIN_OF_EACH = 5  # decisions that help and that hurt, for an accuracy below chance to condemn a model
 _PLAIN = log(1.5)  # a loss that needs no interval
 _ERROR_MARGIN, _TIME_MARGIN, _ACCURACY_MARGIN = 0.02, 0.01, 0.02  # smaller differences do not matter, however sure
@@ -72,7 +72,8 @@ class _Finding(NamedTuple):
 
 
 def assess(trial: Trial, rival: Rival | None, warnings: Sequence[str]) -> Verdict:
-    times, default = _of_times(trial), _against_default(trial)
+    default = _against_default(trial)
+    times = _of_times(trial, _MOST_IF_DECIDING_WELL if default.is_proof else _MOST_ERROR)
     live = _against_live(rival) if rival else _Finding([], [], {"against_live": None})
     status: Status
     if live.faults:
@@ -90,7 +91,7 @@ def assess(trial: Trial, rival: Rival | None, warnings: Sequence[str]) -> Verdic
     return Verdict(status, sentences, list(warnings), figures)
 
 
-def _of_times(trial: Trial) -> _Finding:
+def _of_times(trial: Trial, most_error: float) -> _Finding:
     errors = comparing.log_errors(trial.times, trial.guesses.times)
     error, bias = trial.times.mean(np.abs(errors)), trial.times.mean(errors)
     figures = {"error_factor": _to_json(error, exp), "bias": _to_json(bias, expm1)}
@@ -100,7 +101,7 @@ def _of_times(trial: Trial) -> _Finding:
         f"On {counted(len(errors), 'timing')}, its times are off by a mean factor of {_shown(error, _factor)}, "
         f"with a bias of {_shown(bias, _percent)}."
     )
-    return _Finding([sentence], ["its times are far off"] if error.value > MOST_ERROR else [], figures)
+    return _Finding([sentence], ["its times are far off"] if error.value > most_error else [], figures)
 
 
 def _against_default(trial: Trial) -> _Finding:

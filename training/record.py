@@ -72,7 +72,7 @@ def timings_behind(model: CostModel) -> int:
 
 
 def terms_in(rows: Rows) -> set[str]:
-    return set(compress(schema.TERMS, rows[:, : len(schema.TERMS)].any(axis=0)))
+    return set(compress(schema.TERMS, np.count_nonzero(rows[:, : len(schema.TERMS)], axis=0).tolist()))
 
 
 def timed_terms(model: CostModel) -> set[str]:

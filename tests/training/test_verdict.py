@@ -69,6 +69,7 @@ def test_a_plainly_bad_model_is_caught_by_two_timings(model, tmp_path, factor, s
 
 def test_decisions_count_apart_from_times():
     assert [assess(made_up(right), None, []).status for right in (0.44, 0.5, 0.8)] == ["unfit", "unproven", "fit"]
+    assert [assess(made_up(right, error=0.7), None, []).status for right in (0.5, 0.8)] == ["unfit", "fit"]
     assert "balanced accuracy is 44%" in " ".join(assess(made_up(0.44), None, []).sentences)
 
     def against(ours, theirs):
