@@ -102,7 +102,10 @@ def test_a_far_device_widens_the_intervals_and_says_so(device, cause):
     plan = fusecost.plan(fusecost.load_graph(CHAIN), options=fusecost.Options(device=device))
     said = [warning for warning in plan.warnings if "the device is far" in warning]
     assert [cause in warning for warning in said] == ([True] if cause else [])
-    assert (plan.groups[0].high_us > 4 * plan.groups[0].low_us) == bool(cause)
+    ours, usual = (
+        each.groups[0].high_us / each.groups[0].low_us for each in (plan, fusecost.plan(fusecost.load_graph(CHAIN)))
+    )
+    assert (ours > 1.5 * usual) == bool(cause)
 
 
 def test_a_model_from_before_rates_says_that_it_cannot_follow_them(probes):
