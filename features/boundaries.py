@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusecost.features.packed import Integers
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group
 from fusecost.graph.types import Graph
+from fusecost.support.native.arrays import Integers
 from fusecost.support.native.core import CORE
 from fusecost.support.records import split_up
 

@@ -1,32 +1,34 @@
 """Groups as the core reads and writes them. They become Python objects only for a caller that looks at them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import overload
+from itertools import pairwise
+from typing import Protocol, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fusecost.graph.dataflow import Group, Nodes, plain_groups
+from fusecost.graph.types import MARKS
+from fusecost.support.native.arrays import Integers
 from fusecost.support.records import split_up
-
-Integers = NDArray[np.int64]
 
 PLAIN = (False, 0, 0)  # after the nodes of a group that names no writes, and has no marks
 PLAIN_NUMBERS = 1 + len(PLAIN)  # that such a group has besides its nodes
 
 
+class NamesTensors(Protocol):
+    @property
+    def tensor_names(self) -> Mapping[int, str]: ...
+
+
 class PackedGroups(Sequence[Group]):
     """`starts` has the place of each group in `numbers`, and then their end.
 
-    Plain groups suit any program. Those that name tensors do so by the numbers of one `program`, and come with the
-    objects that they were `given` as.
+    Plain groups suit any program. Those that name tensors do so by the numbers of one `program`.
     """
 
-    def __init__(
-        self, numbers: Integers, starts: Integers, program: object = None, given: Sequence[Group] = ()
-    ) -> None:
-        self.numbers, self.starts, self.program, self._given = numbers, starts, program, given
+    def __init__(self, numbers: Integers, starts: Integers, program: NamesTensors | None = None) -> None:
+        self.numbers, self.starts, self.program = numbers, starts, program
 
     @classmethod
     def of_single_nodes(cls, nodes: Integers) -> "PackedGroups":
@@ -55,12 +57,11 @@ class PackedGroups(Sequence[Group]):
         if len(wanted) == len(self):
             return self
         starts = self.starts[wanted.start : wanted.stop + 1]
-        return PackedGroups(self.numbers[starts[0] : starts[-1]], starts - starts[0], self.program, self._given[index])
+        return PackedGroups(self.numbers[starts[0] : starts[-1]], starts - starts[0], self.program)
 
     def take(self, indices: Integers) -> "PackedGroups":
         old_starts = self.starts[indices]
-        given = [self._given[index] for index in indices.tolist()] if self._given else ()
-        return PackedGroups(*self._stretches(old_starts, self.starts[indices + 1] - old_starts), self.program, given)
+        return PackedGroups(*self._stretches(old_starts, self.starts[indices + 1] - old_starts), self.program)
 
     def all_nodes(self) -> Integers:
         """Those of each group follow those of the one before."""
@@ -85,4 +86,14 @@ class PackedGroups(Sequence[Group]):
 
     @cached_property
     def _groups(self) -> Sequence[Group]:
-        return self._given or plain_groups(self.members())
+        groups = plain_groups(self.members())
+        if self.program is None:
+            return groups
+        numbers, names = self.numbers.tolist(), self.program.tensor_names
+        for index, (start, stop) in enumerate(pairwise(self.starts.tolist())):
+            names_writes, count, *rest = numbers[start + 1 + numbers[start] : stop]
+            if names_writes or rest[count]:
+                writes = frozenset(map(names.__getitem__, rest[:count])) if names_writes else None
+                marks = zip(map(names.__getitem__, rest[count + 1 :: 2]), map(MARKS.__getitem__, rest[count + 2 :: 2]))
+                groups[index] = Group(groups[index].nodes, writes, frozenset(marks))
+        return groups

@@ -1,34 +1,23 @@
 """A whole graph as steps in the compiled core. It is made once, so that a candidate costs only its own size."""
 
-import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from fusecost.features.encoding import Encoder, vocabulary
-from fusecost.features.packed import PLAIN, Integers, PackedGroups
+from fusecost.features.packed import PLAIN, PackedGroups
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import MARKS, Graph
+from fusecost.support.native.arrays import Integers, as_array
 from fusecost.support.native.core import CORE, Handle
-
-_LARGEST = 2**62
 
 
 @cache
 def load_core() -> None:
     """Several threads may get past the cache at once; the core lets only the first set anything."""
     CORE.set_vocabulary(np.frombuffer(vocabulary().encode(), np.uint8))
-
-
-def _as_array(numbers: list[int]) -> Integers:
-    array = np.empty(len(numbers), np.int64)
-    try:
-        struct.Struct(f"{len(numbers)}q").pack_into(array.data, 0, *numbers)  # twice as fast as NumPy's own ways
-    except struct.error:
-        array[:] = [max(-_LARGEST, min(number, _LARGEST)) for number in numbers]
-    return array
 
 
 class Program:
@@ -38,12 +27,15 @@ class Program:
         load_core()
         encoder = Encoder(graph)
         self._ids, self.folds = encoder.ids, encoder.folds
-        self.handle = Handle(CORE.new_program, _as_array(encoder.numbers), len(dataflow_of(graph).nodes))
+        self.handle = Handle(CORE.new_program, as_array(encoder.numbers), len(dataflow_of(graph).nodes))
 
     @cached_property
     def tensor_names(self) -> dict[int, str]:
         """By the number that the core knows each by."""
         return {number: name for name, number in self._ids.items()}
+
+    def tensor_numbers(self, names: Iterable[str]) -> list[int]:
+        return list(map(self._ids.__getitem__, names))
 
     def structures(self, groups: Sequence[Group]) -> list[int]:
         """Keys that two groups of this graph share only if they are the same computation."""
@@ -76,8 +68,7 @@ class Program:
                 for name, mark in marks:
                     numbers += self._ids[name], MARKS.index(mark)
             starts.append(len(numbers))
-        arrays = _as_array(numbers), _as_array(starts)
-        return PackedGroups(*arrays) if are_plain else PackedGroups(*arrays, self, list(map(Group._make, groups)))
+        return PackedGroups(as_array(numbers), as_array(starts), None if are_plain else self)
 
 
 _PROGRAMS: WeakKeyDictionary[Graph, Program] = WeakKeyDictionary()

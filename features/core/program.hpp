@@ -3,8 +3,8 @@
 
 #include <deque>
 
-#include "numbers.hpp"
 #include "signature.hpp"
+#include "support/native/numbers.hpp"
 
 namespace fusecost {
 

@@ -3,9 +3,16 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from fusecost.graph.dataflow import Dataflow, Group, Nodes
 from fusecost.graph.order import describe_path
 from fusecost.graph.refusal import Refusal
+from fusecost.graph.wiring import wiring_of
+from fusecost.support.native.arrays import flattened
+from fusecost.support.native.core import CORE
+
+_NONE = -1
 
 
 def cycle_through_outside(
@@ -43,57 +50,23 @@ def schedule_partition(flow: Dataflow, groups: Sequence[Nodes], as_run: bool = F
     A node that is in several groups is written to memory by the first of them to run. They keep their places,
     unless they are wanted `as_run`.
     """
-    groups = flow.with_the_rest_alone(groups)
-    needs = [_needed_by(flow, nodes) for nodes in groups]
-    waiting: dict[int, list[int]] = {}
-    for index, needed in enumerate(needs):
-        for producer in needed:
-            waiting.setdefault(producer, []).append(index)
-    missing = [len(needed) for needed in needs]
-    order = [index for index, count in enumerate(missing) if not count]
-    home: dict[int, int] = {}
-    for index in order:  # grows as groups become ready
-        for number in groups[index]:
-            if home.setdefault(number, index) == index:
-                for waiter in waiting.get(number, ()):
-                    missing[waiter] -= 1
-                    if not missing[waiter]:
-                        order.append(waiter)
-    if len(order) < len(groups):
-        return _describe_cycle(flow, groups, needs, home)
-    wanted = [(index, groups[index]) for index in order] if as_run else enumerate(groups)
-    if len(home) == sum(map(len, groups)):
-        return [Group(nodes) for _, nodes in wanted]
-    in_memory = flow.results | {
-        tensor
-        for nodes, needed in zip(groups, needs)
-        for number in nodes
-        for tensor in flow.reads[number]
-        if flow.writer.get(tensor) in needed
-    }
-    return [
-        Group(nodes, frozenset(t for n in nodes if home[n] == index for t in flow.nodes[n].outputs if t in in_memory))
-        for index, nodes in wanted
-    ]
+    groups, wiring = flow.with_the_rest_alone(groups), wiring_of(flow)
+    order, writers, cycle = (
+        np.full(size, _NONE, np.int64) for size in (len(groups), len(wiring.tensors), 2 * len(groups))
+    )
+    CORE.schedule_groups(wiring.handle, *flattened(groups), order, writers, cycle)
+    if ends := cycle[cycle != _NONE].tolist():
+        return waiting_refusal(flow, ends)
+    places = order.tolist() if as_run else range(len(groups))
+    if sum(map(len, groups)) == len(flow.nodes):
+        return [Group(groups[place]) for place in places]
+    writes: dict[int, list[str]] = {}
+    for tensor, place in zip(wiring.tensors, writers.tolist()):
+        writes.setdefault(place, []).append(tensor)
+    return [Group(groups[place], frozenset(writes.get(place, ()))) for place in places]
 
 
-def _needed_by(flow: Dataflow, nodes: Sequence[int]) -> dict[int, int]:
-    """The producers outside a group, each with a node that waits for it."""
-    inside = set(nodes)
-    return {producer: number for number in nodes for producer in flow.producers[number] if producer not in inside}
-
-
-def _describe_cycle(
-    flow: Dataflow, groups: Sequence[tuple[int, ...]], needs: list[dict[int, int]], computed: dict[int, int]
-) -> Refusal:
-    """Every group that never ran waits for another such group, so following them back must come round."""
-    group_of = {number: index for index, nodes in enumerate(groups) for number in nodes if number not in computed}
-    trail: dict[int, tuple[int, int]] = {}
-    index = next(iter(group_of.values()))
-    while index not in trail:
-        trail[index] = next(edge for edge in needs[index].items() if edge[0] not in computed)
-        index = group_of[trail[index][0]]
-    edges = list(trail.values())[list(trail).index(index) :]
-    path = list(dict.fromkeys(number for edge in reversed(edges) for number in edge))
-    names = describe_path(flow.names([*path, path[0]]))
+def waiting_refusal(flow: Dataflow, ends: Sequence[int]) -> Refusal:
+    """From the two ends of each edge by which a group waits for the one before it."""
+    names = describe_path(flow.names([*dict.fromkeys(ends), ends[0]]))
     return Refusal("cycle", f"the groups wait for each other (a step is an edge, or stays in one group): {names}")

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusecost.features.packed import Integers, PackedGroups
+from fusecost.features.packed import PackedGroups
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
 from fusecost.model.analytical import Vector
 from fusecost.model.scorer import Estimate, Scorer
+from fusecost.support.native.arrays import Integers
 from fusecost.support.native.core import CORE, Handle
 
 MAX_ENTRIES = 50_000

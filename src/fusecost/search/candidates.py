@@ -1,8 +1,10 @@
 """The form of the three kinds of candidate: a group, a merge of two groups, and a partition of the whole graph."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
+from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import MARKS
 from fusecost.support.errors import InputError, show
 
@@ -30,9 +32,7 @@ def check_candidate(candidate: object) -> None:
         raise InputError(f"a candidate has no field {show(unknown[0])}; {known}")
     for field in sorted(fields):
         lists = candidate[field] if field == "groups" else [candidate[field]]
-        if not isinstance(lists, list | tuple) or not all(
-            isinstance(names, list | tuple) and set(map(type, names)) <= {str} for names in lists
-        ):
+        if not isinstance(lists, list | tuple) or not _are_lists_of_names(lists):
             wanted = "lists of node names" if field == "groups" else "node names"
             raise InputError(f"{field!r} must be a list of {wanted}, not {show(candidate[field])}")
     if candidate.get("marks"):
@@ -48,11 +48,20 @@ def check_candidate(candidate: object) -> None:
         raise InputError(f"'id' is nested deeper than {MAX_ID_DEPTH} levels")
 
 
+def _are_lists_of_names(lists: Sequence[Any]) -> bool:
+    are_lists = all([issubclass(kind, list | tuple) for kind in set(map(type, lists))])
+    return are_lists and _STRINGS.issuperset(map(type, chain.from_iterable(lists)))
+
+
 def _check_marks(candidate: Candidate, field: str) -> None:
     if "nodes" not in candidate:
         raise InputError(f"only a candidate with 'nodes' takes {field!r}")
     if not isinstance(marks := candidate[field], Mapping) or not all(mark in MARKS for mark in marks.values()):
         raise InputError(f"{field!r} must map tensor names to one of {', '.join(MARKS)}, not {show(marks)}")
+
+
+def unknown_node_refusal(name: str) -> Refusal:
+    return Refusal("unknown_node", f"the graph has no node {show(name)}")
 
 
 def id_of(candidate: object) -> Any:

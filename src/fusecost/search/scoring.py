@@ -1,6 +1,5 @@
 """Scores candidates: whether each is legal, what it costs, and what it gains."""
 
-from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,18 +8,23 @@ from math import fsum
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from fusecost.graph.cycles import cycle_through_outside, schedule_partition
+import numpy as np
+
+from fusecost.features.packed import PackedGroups
+from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of, plain_group
 from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import Basis, Estimate, Scorer, learned_p_gains, on_device
 from fusecost.search.cache import BATCH, EstimateCache
-from fusecost.search.candidates import Candidate, check_candidates
-from fusecost.search.legality.checks import Legality
+from fusecost.search.candidates import Candidate, check_candidates, unknown_node_refusal
+from fusecost.search.legality.checks import NO_CIRCLE, Legality
 from fusecost.search.options import Options
 from fusecost.search.screening import Screen
+from fusecost.search.whole_partitions import Legal, PartitionJudge
 from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import InputError, show
+from fusecost.support.native.arrays import as_array
 
 _TIME = itemgetter(0)  # of an Estimate
 _LEAST_SCREENED = 16  # fewer candidates are faster one by one
@@ -79,11 +83,18 @@ _ILLEGAL = Score(False).to_json()
 
 
 class _Proposal(NamedTuple):
-    proposed: list[Group]
+    proposed: Group
     sides: list[Group]  # the baseline is these,
     apart: Sequence[int]  # or else these nodes alone
-    unchanged: Sequence[int] = ()  # and those that run alone in both
     is_change: bool = False  # of one group's marks
+
+
+class _Unfused(NamedTuple):
+    """Every node alone."""
+
+    estimates: list[Estimate]
+    times: list[float]
+    total_us: float
 
 
 def check_one_size(graph: Graph) -> None:
@@ -106,8 +117,7 @@ class CandidateScorer:
         self._legality = Legality(graph, options, model.info)
         self._cache = EstimateCache(graph, model)
         self.notes: dict[str, Diagnostic] = {}  # those of its scores so far, by their texts
-        self._alone: dict[int, Estimate] = {}
-        self._time_alone = array("d", bytes(8 * len(self._flow.nodes)))  # the same times, closer together in memory
+        self._times_alone: dict[int, float] = {}  # by node, of those that a group has held
 
     def score(self, candidates: Iterable[Candidate]) -> list[Score]:
         return [Score.from_json(document) for document in self.documents(candidates)]
@@ -120,18 +130,24 @@ class CandidateScorer:
         unread = iter(candidates)
         while batch := list(islice(unread, BATCH)):
             check_time()
-            screened = self._screened(batch)
-            others = self._one_by_one([each for at, each in enumerate(batch) if at not in screened], check_time)
-            in_order = [screened.get(at) or next(others) for at in range(len(batch))]
+            scored = self._screened(batch)
+            scored |= self._partitions(batch, check_time)
+            if len(scored) < len(batch):
+                others = {at: each for at, each in enumerate(batch) if at not in scored}
+                scored |= zip(others, self._one_by_one(others.values(), check_time))
+            in_order = map(scored.__getitem__, range(len(batch)))
             documents += map(with_id, in_order, [candidate.get("id") for candidate in batch])
         return documents
 
     def groups_of(self, candidate: Candidate) -> list[Group] | Refusal:
         """Those whose times make up the `time_us` of its score."""
-        proposal = self._proposal(candidate)
-        if isinstance(proposal, Refusal):
-            return proposal
-        return [*proposal.proposed, *map(plain_group, zip(proposal.unchanged))]
+        if "groups" not in candidate:
+            proposal = self._proposal(candidate)
+            return proposal if isinstance(proposal, Refusal) else [proposal.proposed]
+        [(groups, [verdict])] = self._judge.batches([candidate["groups"]], lambda: None)
+        if isinstance(verdict, Refusal):
+            return verdict
+        return [*map(groups.__getitem__, verdict.proposed), *map(plain_group, zip(verdict.unchanged))]
 
     def _screened(self, candidates: list[Candidate]) -> dict[int, dict[str, Any]]:
         if len(candidates) < _LEAST_SCREENED or self._screen is None:
@@ -141,46 +157,64 @@ class CandidateScorer:
 
     @cached_property
     def _screen(self) -> Screen | None:
-        loners = self._legality.loners() if self._options.horizontal else None
-        return None if loners is None else Screen(self._graph, self._cache, loners, self._options.max_nodes)
+        screening = self._legality.screening
+        is_of_use = not self._flow.controlled and (screening.circles != NO_CIRCLE).any()
+        return Screen(self._graph, self._cache, screening) if is_of_use else None
 
-    def _one_by_one(self, candidates: list[Candidate], check_time: Callable[[], None]) -> Iterator[dict[str, Any]]:
+    def _partitions(self, candidates: list[Candidate], check_time: Callable[[], None]) -> dict[int, dict[str, Any]]:
+        if not (asked := {at: each["groups"] for at, each in enumerate(candidates) if "groups" in each}):
+            return {}
+        documents: list[dict[str, Any]] = []
+        for groups, verdicts in self._judge.batches(asked.values(), check_time):
+            needed = list(set[int]().union(*(each.proposed for each in verdicts if isinstance(each, Legal))))
+            estimates = dict(zip(needed, self._cache.estimate(groups.take(as_array(needed)))))
+            documents += [_refused(it) if isinstance(it, Refusal) else self._summed(it, estimates) for it in verdicts]
+        return dict(zip(asked, documents))
+
+    @cached_property
+    def _judge(self) -> PartitionJudge:
+        return PartitionJudge(self._graph, self._legality, self._options)
+
+    @cached_property
+    def _unfused(self) -> _Unfused:
+        estimates = self._cache.estimate(PackedGroups.of_single_nodes(np.arange(len(self._flow.nodes))))
+        return _Unfused(estimates, times := [*map(_TIME, estimates)], fsum(times))
+
+    def _summed(self, partition: Legal, estimates: dict[int, Estimate]) -> dict[str, Any]:
+        unfused, whole = self._unfused, [*map(estimates.__getitem__, partition.proposed)]
+        p_gain = 0.0
+        if whole:  # what it leaves alone adds nothing to the doubt
+            apart = unfused.times.copy()
+            for number in partition.unchanged:
+                apart[number] = 0.0
+            p_gain = self._gain_curve.p_gain(fsum(apart), fsum(map(_TIME, whole)))
+        whole += map(unfused.estimates.__getitem__, partition.unchanged)
+        return self._legal(whole[0] if len(whole) == 1 else _total(whole), unfused.total_us, p_gain)
+
+    def _one_by_one(self, candidates: Iterable[Candidate], check_time: Callable[[], None]) -> list[dict[str, Any]]:
         batch: list[_Proposal | Refusal] = []
-        size = 0
+        groups, singles = list[Group](), set[int]()
         for candidate in candidates:
             check_time()
-            batch.append(proposal := self._proposal(candidate))
-            size += 1 if isinstance(proposal, Refusal) else len(proposal.proposed)
-            if size > BATCH:  # a partition holds the whole graph, so memory is bounded by groups, not candidates
-                yield from self._score_batch(batch)
-                batch, size = [], 0
-        yield from self._score_batch(batch)
-
-    def _score_batch(self, batch: list[_Proposal | Refusal]) -> list[dict[str, Any]]:
-        groups: list[Group] = []
-        singles: set[int] = set()
-        for item in batch:
+            batch.append(item := self._proposal(candidate))
             if not isinstance(item, Refusal):
-                groups += item.proposed + item.sides
-                singles.update(item.apart, item.unchanged)
-        fresh = list(filterfalse(self._alone.__contains__, singles))
+                groups += item.proposed, *item.sides
+                singles.update(item.apart)
+        fresh = list(filterfalse(self._times_alone.__contains__, singles))
         estimates = iter(self._cache.estimate([*map(plain_group, zip(fresh)), *groups]))
-        for number, estimate in zip(fresh, estimates):
-            self._time_alone[number], self._alone[number] = estimate.time_us, estimate
+        self._times_alone.update(zip(fresh, map(_TIME, estimates)))
         return [_refused(item) if isinstance(item, Refusal) else self._summarize(item, estimates) for item in batch]
 
     def _summarize(self, proposal: _Proposal, estimates: Iterator[Estimate]) -> dict[str, Any]:
-        proposed, sides, alone, unchanged, is_change = proposal
-        whole = [*islice(estimates, len(proposed))]
-        apart = [*map(_TIME, islice(estimates, len(sides)))] if sides else [*map(self._time_alone.__getitem__, alone)]
-        fused_us = whole[0][0] if len(whole) == 1 else fsum(map(_TIME, whole))
-        p_gain = self._gain_curve.p_gain(fsum(apart), fused_us) if proposed != sides else 0.0
-        if is_change and proposed != sides:
-            [p_gain] = learned_p_gains(self._scorer, self._graph, [(sides[0], proposed[0])]) or [p_gain]
-        if unchanged:
-            whole += map(self._alone.__getitem__, unchanged)
-            apart += map(self._time_alone.__getitem__, unchanged)
-        return self._legal(whole[0] if len(whole) == 1 else _total(whole), fsum(apart), p_gain)
+        proposed, sides, alone, is_change = proposal
+        fused, p_gain = next(estimates), 0.0
+        apart_us = fsum(
+            map(_TIME, islice(estimates, len(sides))) if sides else map(self._times_alone.__getitem__, alone)
+        )
+        if [proposed] != sides:
+            learned = learned_p_gains(self._scorer, self._graph, [(sides[0], proposed)]) if is_change else []
+            [p_gain] = learned or [self._gain_curve.p_gain(apart_us, fused.time_us)]
+        return self._legal(fused, apart_us, p_gain)
 
     def _legal(self, estimate: Estimate, baseline_us: float, p_gain: float) -> dict[str, Any]:
         time_us, low_us, high_us, basis, untimed, unfamiliar, note = estimate
@@ -207,18 +241,16 @@ class CandidateScorer:
             return tuple(sorted({*map(self._flow.number.__getitem__, names)}))
         except KeyError:
             if (unknown := self._flow.first_unknown(names)) is not None:
-                return Refusal("unknown_node", f"the graph has no node {show(unknown)}")
+                return unknown_node_refusal(unknown)
             return self._flow.named(names)
 
     def _proposal(self, candidate: Candidate) -> _Proposal | Refusal:
-        fields = ("nodes",) if "nodes" in candidate else ("left", "right") if "left" in candidate else ()
+        fields = ("nodes",) if "nodes" in candidate else ("left", "right")
         parts = []
-        for names in map(candidate.__getitem__, fields) if fields else candidate["groups"]:
+        for names in map(candidate.__getitem__, fields):
             if isinstance(part := self._numbers(names), Refusal):
                 return part
             parts.append(part)
-        if not fields:
-            return self._partition_proposal([part for part in parts if part])
         if not all(parts):
             return Refusal("empty", f"{fields[parts.index(())]!r} names no node that does work")
         if len(parts) == 2 and (shared := set(parts[0]).intersection(parts[1])):
@@ -236,36 +268,15 @@ class CandidateScorer:
                 before, after = (
                     Group(union, frozenset(writes) or None, frozenset(its.items())) for its in (baseline_marks, marks)
                 )
-                return _Proposal([after], [before], (), is_change=True)
+                return _Proposal(after, [before], (), is_change=True)
             group = Group(union, frozenset(writes) or None, frozenset(marks.items() if len(union) > 1 else ()))
         if len(union) == 1:
-            return _Proposal([group], [group], ())
+            return _Proposal(group, [group], ())
         if refusal := cycle_through_outside(self._flow, union, group.writes) or self._legality.refusal(group):
             return refusal
         if len(parts) == 1:
-            return _Proposal([group], [], union)
-        return _Proposal([group], [*map(plain_group, parts)], ())
-
-    def _partition_proposal(self, parts: list[tuple[int, ...]]) -> _Proposal | Refusal:
-        listed: set[int] = set()
-        for part in parts:
-            if not self._options.recompute and (again := listed.intersection(part)):
-                name = show(self._flow.nodes[min(again)].name)
-                return Refusal("recompute", f"recomputation is off, and {name} is in several groups")
-            listed.update(part)
-        everything = range(len(self._flow.nodes))
-        parts.sort(key=lambda part: (len(part), part))  # which group writes a recomputed value depends on the order
-        groups = schedule_partition(self._flow, parts)
-        if isinstance(groups, Refusal):
-            return groups
-        for group in groups:
-            if refusal := self._legality.refusal(group):
-                return refusal
-        if parted := self._legality.partition_refusal(group.nodes for group in groups):
-            return parted
-        unchanged = {group.nodes[0] for group in groups if len(group.nodes) == 1 and group.writes is None}
-        proposed = [group for group in groups if len(group.nodes) > 1 or group.writes is not None]
-        return _Proposal(proposed, [], [node for node in everything if node not in unchanged], list(unchanged))
+            return _Proposal(group, [], union)
+        return _Proposal(group, [*map(plain_group, parts)], ())
 
 
 def _refused(refusal: Refusal) -> dict[str, Any]:

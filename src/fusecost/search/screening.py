@@ -7,7 +7,7 @@ from math import fsum
 import numpy as np
 from numpy.typing import NDArray
 
-from fusecost.features.packed import PLAIN_NUMBERS, Integers, PackedGroups
+from fusecost.features.packed import PLAIN_NUMBERS, PackedGroups
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import Graph
@@ -15,6 +15,8 @@ from fusecost.model.analytical import Vector
 from fusecost.model.scorer import Estimate
 from fusecost.search.cache import EstimateCache
 from fusecost.search.candidates import Candidate
+from fusecost.search.legality.checks import Screening
+from fusecost.support.native.arrays import Integers
 from fusecost.support.native.core import CORE
 from fusecost.support.records import split_up
 
@@ -24,15 +26,11 @@ Scored = tuple[int, Estimate, float]  # a candidate's index, its estimate, and t
 
 
 class Screen:
-    """For rules under which any linked nodes may be one group, apart from some loners."""
+    """For a graph with no control edges."""
 
-    def __init__(self, graph: Graph, cache: EstimateCache, loners: frozenset[int], max_nodes: int | None) -> None:
+    def __init__(self, graph: Graph, cache: EstimateCache, screening: Screening) -> None:
         self._flow, self._program, self._cache = dataflow_of(graph), program_of(graph), cache
-        count = len(self._flow.nodes)
-        self._max_nodes = min(max_nodes or count, count)
-        self._is_loner = np.zeros(count, np.uint8)
-        self._is_loner[list(loners)] = True
-        self._times_alone = np.full(count, np.nan)
+        self._screening, self._times_alone = screening, np.full(len(self._flow.nodes), np.nan)
 
     def scored(self, candidates: Sequence[Candidate]) -> list[Scored]:
         """Those that pass."""
@@ -75,7 +73,7 @@ class Screen:
             np.empty(len(lists) + 1, np.int64),
         )
         passes = np.empty(len(lists), np.uint8)
-        CORE.screen_groups(self._program.handle, sizes, nodes, self._is_loner, self._max_nodes, numbers, starts, passes)
+        CORE.screen_groups(self._program.handle, *self._screening, sizes, nodes, numbers, starts, passes)
         return PackedGroups(numbers, starts), passes
 
     def _alone(self, nodes: Integers) -> Vector:

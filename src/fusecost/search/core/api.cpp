@@ -3,14 +3,12 @@
 #include "features/core/workspace.hpp"
 #include "greedy.hpp"
 #include "known_times.hpp"
-#include "screening.hpp"
+#include "partitions.hpp"
 
 using namespace fusecost;
 using namespace fusecost::search;
 
 namespace {
-
-constexpr Int PLAIN_NUMBERS = 4;  // that a group with no writes or marks has besides its nodes
 
 // The nodes of each list follow those of the one before.
 std::vector<Vertices> read_lists(Ints sizes, Ints nodes, std::size_t node_count) {
@@ -24,28 +22,6 @@ std::vector<Vertices> read_lists(Ints sizes, Ints nodes, std::size_t node_count)
   require(!next.has_more(), "there are nodes in no list");
   return lists;
 }
-
-// Writes plain groups as features/core/workspace.hpp reads them.
-class GroupWriter {
- public:
-  GroupWriter(IntsOut numbers, IntsOut starts) : numbers_(numbers), starts_(starts) { starts_[0] = 0; }
-
-  // The union of two sides. Returns the place of its first node among the numbers.
-  template <class Nodes>
-  Int write(const Nodes& left, const Nodes& right) {
-    const Int start = starts_[count_], size = Int(left.size() + right.size());
-    require(start + size + PLAIN_NUMBERS <= numbers_.size, "the groups do not fit");
-    numbers_[start] = size;
-    Int* const end = std::merge(left.begin(), left.end(), right.begin(), right.end(), &numbers_[start + 1]);
-    std::fill_n(end, PLAIN_NUMBERS - 1, 0);
-    starts_[++count_] = start + size + PLAIN_NUMBERS;
-    return start + 1;
-  }
-
- private:
-  IntsOut numbers_, starts_;
-  Int count_ = 0;
-};
 
 }  // namespace
 
@@ -115,12 +91,9 @@ EXPORTED(merged_groups, Handle merging, IntsOut numbers, IntsOut starts, Doubles
 }
 
 // Writes each list of nodes as a plain group, and says whether that is plainly legal. A negative node is unknown.
-EXPORTED(screen_groups, Handle program, Ints sizes, Ints nodes, Bytes is_loner, Int max_nodes, IntsOut numbers,
-         IntsOut starts, BytesOut passes) {
-  const Program& its = as<SharedProgram>(program).program();
-  require(is_loner.size == Int(its.nodes.size()), "the arrays differ in length");
-  const auto may_join = [&](Int node) { return node >= 0 && !is_loner[node]; };
-  Screen screen(its);
+EXPORTED(screen_groups, Handle program, Ints circles, Int max_nodes, Int by_shared_inputs, Ints sizes, Ints nodes,
+         IntsOut numbers, IntsOut starts, BytesOut passes) {
+  Screen screen(as<SharedProgram>(program).program(), circles, max_nodes, by_shared_inputs != 0);
   GroupWriter writer(numbers, starts);
   Numbers next(nodes);
   std::vector<Int> group;
@@ -130,9 +103,27 @@ EXPORTED(screen_groups, Handle program, Ints sizes, Ints nodes, Bytes is_loner, 
     for (Int& node : group) node = next.integer();
     std::sort(group.begin(), group.end());
     writer.write(group, {});
-    const bool fits = sizes[index] <= max_nodes && std::all_of(group.begin(), group.end(), may_join);
-    passes[index] = fits && screen.passes({group.data(), sizes[index]});
+    passes[index] = screen.allows({group.data(), sizes[index]}) && !screen.may_have_detour();
   }
+}
+
+// Writes the different groups of some partitions, with whether the screen allows each. `outcomes` takes how many those
+// are, each partition's Outcome, and then the sizes of their lists, which go to `items`.
+EXPORTED(schedule_partitions, Handle wiring, Ints tensors, Handle program, Ints circles, Int max_nodes,
+         Int by_shared_inputs, Int may_recompute, Ints group_counts, Ints sizes, Ints nodes, IntsOut numbers,
+         IntsOut starts, BytesOut passes, IntsOut outcomes, IntsOut items) {
+  Screen screen(as<SharedProgram>(program).program(), circles, max_nodes, by_shared_inputs != 0);
+  GroupWriter writer(numbers, starts);
+  PartitionReader reader(as<Wiring>(wiring), tensors, screen, may_recompute != 0, writer);
+  Numbers next_size(sizes), next_node(nodes);
+  Int told = 0, listed = 0;
+  for (const Int count : group_counts) outcomes[++told] = reader.read(count, next_size, next_node);
+  for (Int list = 0; list < reader.lists.size(); ++list) {
+    outcomes[++told] = reader.lists[list].size;
+    for (const Int item : reader.lists[list]) items[listed++] = item;
+  }
+  outcomes[0] = Int(reader.passes.size());
+  for (Int group = 0; group < outcomes[0]; ++group) passes[group] = reader.passes[group];
 }
 
 EXPORTED(new_known_times, HandleOut known) { *known = new Locked<KnownTimes>(); }

@@ -8,13 +8,33 @@ namespace fusecost::search {
 
 class Screen {
  public:
-  explicit Screen(const Program& program) : program_(program) {}
+  // Linked nodes of one circle may be a group. A negative circle is none.
+  Screen(const Program& program, Ints circles, Int max_nodes, bool by_shared_inputs)
+      : program_(program), circles_(circles), max_nodes_(max_nodes), by_shared_inputs_(by_shared_inputs) {
+    require(circles.size == Int(program.nodes.size()), "the arrays differ in length");
+  }
 
-  // Whether the nodes, in rising order, are several different ones that are linked and close no cycle.
-  bool passes(Ints nodes) {
+  // Whether the nodes, in rising order, are several different ones that the rules allow.
+  bool allows(Ints nodes) {
     nodes_ = nodes;
-    if (nodes.size < 2 || std::adjacent_find(nodes.begin(), nodes.end()) != nodes.end()) return false;
-    return is_linked() && !may_have_detour();
+    if (nodes.size < 2 || nodes.size > max_nodes_ || nodes[0] < 0 || circles_[nodes[0]] < 0) return false;
+    if (any(nodes, [&](Int node) { return circles_[node] != circles_[nodes[0]]; })) return false;
+    return std::adjacent_find(nodes.begin(), nodes.end()) == nodes.end() && is_linked();
+  }
+
+  // Of the nodes that it has just allowed. It goes back from what they load, and knows nothing of control edges.
+  bool may_have_detour() {
+    visited_.clear();
+    for (const auto& load : loads_) visit(program_.uses[load.first].writer);
+    for (std::size_t next = 0; next < visited_.size(); ++next) {
+      if (visited_.size() > MOST_VISITED) return true;
+      for (const Int tensor : reads(visited_[next])) {
+        const Int writer = program_.uses[tensor].writer;
+        if (place_of(writer) != OUTSIDE) return true;
+        visit(writer);
+      }
+    }
+    return false;
   }
 
  private:
@@ -28,7 +48,6 @@ class Screen {
     return found != nodes_.end() && *found == number ? found - nodes_.begin() : OUTSIDE;
   }
 
-  // By edges, or by shared inputs.
   bool is_linked() {
     Scratch::mine().reset();
     DisjointSets<List<Int>> linked(nodes_.size);  // by place in the group
@@ -44,26 +63,12 @@ class Screen {
         }
       }
     }
+    if (parts == 1 || !by_shared_inputs_) return parts == 1;
     std::sort(loads_.begin(), loads_.end());
     for (std::size_t at = 1; at < loads_.size(); ++at) {
       if (loads_[at - 1].first == loads_[at].first) parts -= linked.join(loads_[at - 1].second, loads_[at].second);
     }
     return parts == 1;
-  }
-
-  // It goes back from what the group loads.
-  bool may_have_detour() {
-    visited_.clear();
-    for (const auto& load : loads_) visit(program_.uses[load.first].writer);
-    for (std::size_t next = 0; next < visited_.size(); ++next) {
-      if (visited_.size() > MOST_VISITED) return true;
-      for (const Int tensor : reads(visited_[next])) {
-        const Int writer = program_.uses[tensor].writer;
-        if (place_of(writer) != OUTSIDE) return true;
-        visit(writer);
-      }
-    }
-    return false;
   }
 
   void visit(Int number) {
@@ -72,6 +77,9 @@ class Screen {
   }
 
   const Program& program_;
+  const Ints circles_;
+  const Int max_nodes_;
+  const bool by_shared_inputs_;
   Ints nodes_{};
   std::vector<std::pair<Int, Int>> loads_;  // a tensor from outside, and the place of a reader
   std::vector<Int> visited_;

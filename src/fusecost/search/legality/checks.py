@@ -2,7 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of
 from fusecost.graph.refusal import Refusal
@@ -14,6 +17,17 @@ from fusecost.search.legality.demands import demanded
 from fusecost.search.legality.registry import find_rules
 from fusecost.search.options import Options
 from fusecost.support.errors import InputError, show
+from fusecost.support.native.arrays import Integers
+
+NO_CIRCLE = -1
+
+
+class Screening(NamedTuple):
+    """What the core needs to pass most groups by itself: any linked nodes of one circle are allowed, up to a size."""
+
+    circles: Integers  # by node
+    max_nodes: int
+    by_shared_inputs: bool  # whether those link nodes, as edges do
 
 
 def learned_settings(model: ModelInfo) -> dict[str, Any]:
@@ -53,6 +67,17 @@ class Legality:
         if self._has_boundaries:
             return None
         return self._rules.loners(self._flow, range(len(self._flow.nodes)))
+
+    @cached_property
+    def screening(self) -> Screening:
+        flow, count = self._flow, len(self._flow.nodes)
+        circles = np.full(count, NO_CIRCLE, np.int64)
+        if self.looks_only_inside and not self._options.max_arguments:
+            numbers = {block: number for number, block in enumerate(dict.fromkeys(flow.block.values()), start=1)}
+            circles[:] = 0
+            circles[list(flow.block)] = list(map(numbers.__getitem__, flow.block.values()))
+            circles[[*self._rules.loners(flow, range(count)), *self.bans, *flow.updates_in_place]] = NO_CIRCLE
+        return Screening(circles, min(self._options.max_nodes or count, count), self._options.horizontal)
 
     def refusal(self, group: Group) -> Refusal | None:
         if len(numbers := group.nodes) == 1:

@@ -5,12 +5,12 @@ from operator import itemgetter
 
 import numpy as np
 
-from fusecost.features.packed import Integers
 from fusecost.graph.dataflow import Group, Nodes, plain_groups
 from fusecost.model.analytical import Vector
 from fusecost.search.merging.merger import Merger, Pairs
 from fusecost.search.partition import Priced
 from fusecost.search.task import Task
+from fusecost.support.native.arrays import Integers
 
 WIDE_NODE_BUDGET = 32768  # a very wide node is priced only so often: this many tensors, over all its pricings
 

@@ -1,16 +1,17 @@
 """Holds a core/greedy.hpp, which proposes pairs of groups, and merges those that are said to gain."""
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import chain, compress
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fusecost.features.packed import PLAIN_NUMBERS, Integers, PackedGroups
+from fusecost.features.packed import PLAIN_NUMBERS, PackedGroups
 from fusecost.graph.dataflow import Nodes
 from fusecost.model.analytical import Vector
 from fusecost.search.partition import Priced
+from fusecost.support.native.arrays import Integers, flattened
 from fusecost.support.native.core import CORE, Handle
 
 _ANY_NUMBER = -1
@@ -45,7 +46,7 @@ class Merger:
         self._node_count, self._group_count = len(producers), len(start)
         tries_by_node = np.full(len(producers), _ANY_NUMBER, np.int64)
         tries_by_node[list(tries)] = list(tries.values())
-        lists = *_flat(producers), *_flat(start), *_flat(siblings)
+        lists = *flattened(producers), *flattened(start), *flattened(siblings)
         limits = tries_by_node, np.fromiter(loners, np.int64), min(max_nodes, len(producers))
         self._handle = Handle(CORE.new_merging, *lists, costs, *limits)
 
@@ -73,8 +74,3 @@ class Merger:
         CORE.merged_groups(self._handle, numbers, starts, costs, count)
         groups = PackedGroups(numbers[: starts[count[0]]], starts[: count[0] + 1])
         return list(zip(groups.members(), costs.tolist()))
-
-
-def _flat(lists: Sequence[Sequence[int]]) -> tuple[Integers, Integers]:
-    """Their sizes, and all their items."""
-    return np.fromiter(map(len, lists), np.int64, len(lists)), np.fromiter(chain.from_iterable(lists), np.int64)

@@ -81,8 +81,8 @@ T* scratch_copy(T value) {
   return new (Scratch::mine().take(sizeof(T))) T(std::move(value));
 }
 
-template <class T>
-void make_distinct(List<T>& items) {
+template <class Items>
+void make_distinct(Items& items) {
   std::sort(items.begin(), items.end());
   items.erase(std::unique(items.begin(), items.end()), items.end());
 }

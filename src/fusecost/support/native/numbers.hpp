@@ -1,7 +1,7 @@
 // Reads a stream of integers that Python wrote. Nothing in it is taken on trust.
 #pragma once
 
-#include "support/native/boundary.hpp"
+#include "boundary.hpp"
 
 namespace fusecost {
 
