@@ -5,8 +5,8 @@ python benchmarks/new_candidates.py PEER
 
 import os
 import sys
+import time
 from contextlib import ExitStack
-from pathlib import Path
 from statistics import median
 
 import graphs
@@ -20,8 +20,7 @@ REQUESTS = 40  # in a round
 
 
 def processor_seconds(process):
-    user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime(~process.pid << 3 | 2)  # Linux's clock for that process; /proc counts in steps of 10 ms
 
 
 def start_server(stack, checkout, document):

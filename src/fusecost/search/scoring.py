@@ -3,14 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import filterfalse, islice
+from itertools import chain, filterfalse, islice
 from math import fsum
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from fusecost.features.packed import PackedGroups
 from fusecost.graph.cycles import cycle_through_outside
 from fusecost.graph.dataflow import Group, Nodes, dataflow_of, plain_group
 from fusecost.graph.refusal import Refusal
@@ -20,11 +17,12 @@ from fusecost.search.cache import BATCH, EstimateCache
 from fusecost.search.candidates import Candidate, check_candidates, unknown_node_refusal
 from fusecost.search.legality.checks import NO_CIRCLE, Legality
 from fusecost.search.options import Options
+from fusecost.search.outcomes import Outcome, Priced, as_document, notes_of
+from fusecost.search.partitions.judging import Judged, PartitionJudge
+from fusecost.search.partitions.pricing import PartitionPricer
 from fusecost.search.screening import Screen
-from fusecost.search.whole_partitions import Legal, PartitionJudge
 from fusecost.support.diagnostics import Diagnostic
 from fusecost.support.errors import InputError, show
-from fusecost.support.native.arrays import as_array
 
 _TIME = itemgetter(0)  # of an Estimate
 _LEAST_SCREENED = 16  # fewer candidates are faster one by one
@@ -79,22 +77,11 @@ def with_id(document: dict[str, Any], candidate_id: Any) -> dict[str, Any]:
     return document if candidate_id is None else {"id": candidate_id, **document}
 
 
-_ILLEGAL = Score(False).to_json()
-
-
 class _Proposal(NamedTuple):
     proposed: Group
     sides: list[Group]  # the baseline is these,
     apart: Sequence[int]  # or else these nodes alone
     is_change: bool = False  # of one group's marks
-
-
-class _Unfused(NamedTuple):
-    """Every node alone."""
-
-    estimates: list[Estimate]
-    times: list[float]
-    total_us: float
 
 
 def check_one_size(graph: Graph) -> None:
@@ -125,73 +112,57 @@ class CandidateScorer:
     def documents(
         self, candidates: Iterable[Candidate], check_time: Callable[[], None] = lambda: None
     ) -> list[dict[str, Any]]:
-        """The scores as JSON has them. `check_time` is called between short pieces of work, and may raise."""
-        documents: list[dict[str, Any]] = []
-        unread = iter(candidates)
-        while batch := list(islice(unread, BATCH)):
+        """The scores as JSON has them."""
+        outcomes = self.outcomes(asked := list(candidates), check_time)
+        self.notes |= notes_of(outcomes)
+        return [*map(with_id, map(as_document, outcomes), [candidate.get("id") for candidate in asked])]
+
+    def outcomes(self, candidates: Sequence[Candidate], check_time: Callable[[], None] = lambda: None) -> list[Outcome]:
+        """`check_time` is called between short pieces of work, and may raise."""
+        outcomes: list[Outcome] = []
+        for start in range(0, len(candidates), BATCH):
             check_time()
-            scored = self._screened(batch)
-            scored |= self._partitions(batch, check_time)
-            if len(scored) < len(batch):
-                others = {at: each for at, each in enumerate(batch) if at not in scored}
-                scored |= zip(others, self._one_by_one(others.values(), check_time))
-            in_order = map(scored.__getitem__, range(len(batch)))
-            documents += map(with_id, in_order, [candidate.get("id") for candidate in batch])
-        return documents
+            batch, found = candidates[start : start + BATCH], dict[int, Outcome]()
+            if partitions := {at: each["groups"] for at, each in enumerate(batch) if "groups" in each}:
+                batches = self._judge.batches(partitions.values(), check_time)
+                found.update(zip(partitions, chain.from_iterable(map(self._priced, batches))))
+            if len(batch) - len(found) >= _LEAST_SCREENED and self._screen:
+                found.update(self._screen.scored(batch))
+            if len(found) < len(batch):
+                others = {at: each for at, each in enumerate(batch) if at not in found}
+                found.update(zip(others, self._one_by_one(others.values(), check_time)))
+            outcomes += map(found.__getitem__, range(len(batch)))
+        return outcomes
 
     def groups_of(self, candidate: Candidate) -> list[Group] | Refusal:
         """Those whose times make up the `time_us` of its score."""
-        if "groups" not in candidate:
-            proposal = self._proposal(candidate)
-            return proposal if isinstance(proposal, Refusal) else [proposal.proposed]
-        [(groups, [verdict])] = self._judge.batches([candidate["groups"]], lambda: None)
-        if isinstance(verdict, Refusal):
-            return verdict
-        return [*map(groups.__getitem__, verdict.proposed), *map(plain_group, zip(verdict.unchanged))]
-
-    def _screened(self, candidates: list[Candidate]) -> dict[int, dict[str, Any]]:
-        if len(candidates) < _LEAST_SCREENED or self._screen is None:
-            return {}
-        p_gain, scored = self._gain_curve.p_gain, self._screen.scored(candidates)
-        return {at: self._legal(fused, apart_us, p_gain(apart_us, fused.time_us)) for at, fused, apart_us in scored}
+        if "groups" in candidate:
+            [judged] = self._judge.batches([candidate["groups"]], lambda: None)
+            return judged.refusals.get(0) or list(map(judged.group, judged.whole(0)))
+        proposal = self._proposal(candidate)
+        return proposal if isinstance(proposal, Refusal) else [proposal.proposed]
 
     @cached_property
     def _screen(self) -> Screen | None:
         screening = self._legality.screening
         is_of_use = not self._flow.controlled and (screening.circles != NO_CIRCLE).any()
-        return Screen(self._graph, self._cache, screening) if is_of_use else None
-
-    def _partitions(self, candidates: list[Candidate], check_time: Callable[[], None]) -> dict[int, dict[str, Any]]:
-        if not (asked := {at: each["groups"] for at, each in enumerate(candidates) if "groups" in each}):
-            return {}
-        documents: list[dict[str, Any]] = []
-        for groups, verdicts in self._judge.batches(asked.values(), check_time):
-            needed = list(set[int]().union(*(each.proposed for each in verdicts if isinstance(each, Legal))))
-            estimates = dict(zip(needed, self._cache.estimate(groups.take(as_array(needed)))))
-            documents += [_refused(it) if isinstance(it, Refusal) else self._summed(it, estimates) for it in verdicts]
-        return dict(zip(asked, documents))
+        return Screen(self._graph, self._cache, screening, self._gain_curve) if is_of_use else None
 
     @cached_property
     def _judge(self) -> PartitionJudge:
         return PartitionJudge(self._graph, self._legality, self._options)
 
     @cached_property
-    def _unfused(self) -> _Unfused:
-        estimates = self._cache.estimate(PackedGroups.of_single_nodes(np.arange(len(self._flow.nodes))))
-        return _Unfused(estimates, times := [*map(_TIME, estimates)], fsum(times))
+    def _pricer(self) -> PartitionPricer:
+        return PartitionPricer(self._cache, len(self._flow.nodes), self._gain_curve)
 
-    def _summed(self, partition: Legal, estimates: dict[int, Estimate]) -> dict[str, Any]:
-        unfused, whole = self._unfused, [*map(estimates.__getitem__, partition.proposed)]
-        p_gain = 0.0
-        if whole:  # what it leaves alone adds nothing to the doubt
-            apart = unfused.times.copy()
-            for number in partition.unchanged:
-                apart[number] = 0.0
-            p_gain = self._gain_curve.p_gain(fsum(apart), fsum(map(_TIME, whole)))
-        whole += map(unfused.estimates.__getitem__, partition.unchanged)
-        return self._legal(whole[0] if len(whole) == 1 else _total(whole), unfused.total_us, p_gain)
+    def _priced(self, judged: Judged) -> Sequence[Outcome]:
+        """The scorer is asked nothing if all are illegal."""
+        if len(judged.refusals) == judged.bounds.shape[1]:
+            return [refusal for _, refusal in sorted(judged.refusals.items())]
+        return self._pricer.outcomes(judged)
 
-    def _one_by_one(self, candidates: Iterable[Candidate], check_time: Callable[[], None]) -> list[dict[str, Any]]:
+    def _one_by_one(self, candidates: Iterable[Candidate], check_time: Callable[[], None]) -> list[Outcome]:
         batch: list[_Proposal | Refusal] = []
         groups, singles = list[Group](), set[int]()
         for candidate in candidates:
@@ -203,9 +174,9 @@ class CandidateScorer:
         fresh = list(filterfalse(self._times_alone.__contains__, singles))
         estimates = iter(self._cache.estimate([*map(plain_group, zip(fresh)), *groups]))
         self._times_alone.update(zip(fresh, map(_TIME, estimates)))
-        return [_refused(item) if isinstance(item, Refusal) else self._summarize(item, estimates) for item in batch]
+        return [item if isinstance(item, Refusal) else self._summarize(item, estimates) for item in batch]
 
-    def _summarize(self, proposal: _Proposal, estimates: Iterator[Estimate]) -> dict[str, Any]:
+    def _summarize(self, proposal: _Proposal, estimates: Iterator[Estimate]) -> Priced:
         proposed, sides, alone, is_change = proposal
         fused, p_gain = next(estimates), 0.0
         apart_us = fsum(
@@ -214,26 +185,7 @@ class CandidateScorer:
         if [proposed] != sides:
             learned = learned_p_gains(self._scorer, self._graph, [(sides[0], proposed)]) if is_change else []
             [p_gain] = learned or [self._gain_curve.p_gain(apart_us, fused.time_us)]
-        return self._legal(fused, apart_us, p_gain)
-
-    def _legal(self, estimate: Estimate, baseline_us: float, p_gain: float) -> dict[str, Any]:
-        time_us, low_us, high_us, basis, untimed, unfamiliar, note = estimate
-        if note:
-            self.notes[note.text] = note
-        return {
-            "legal": True,
-            "reason": None,
-            "time_us": time_us,
-            "baseline_us": baseline_us,
-            "gain_us": baseline_us - time_us,
-            "p_gain": p_gain,
-            "low_us": low_us,
-            "high_us": high_us,
-            "basis": basis,
-            "untimed_ops": sorted(untimed) if untimed else [],
-            "unfamiliar": sorted(unfamiliar) if unfamiliar else [],
-            "note": note and note.text,
-        }
+        return fused, apart_us, p_gain
 
     def _numbers(self, names: Sequence[str]) -> Nodes | Refusal:
         """Without the views."""
@@ -277,19 +229,6 @@ class CandidateScorer:
         if len(parts) == 1:
             return _Proposal(group, [], union)
         return _Proposal(group, [*map(plain_group, parts)], ())
-
-
-def _refused(refusal: Refusal) -> dict[str, Any]:
-    return _ILLEGAL | {"reason": {"code": refusal.code, "message": refusal.message}}
-
-
-def _total(estimates: list[Estimate]) -> Estimate:
-    if not estimates:
-        return Estimate(0.0, 0.0, 0.0, "analytical")
-    times, lows, highs, bases, untimed, unfamiliar, notes = zip(*estimates)
-    basis: Basis = "mixed" if len(set(bases)) > 1 else bases[0]
-    untimed, unfamiliar = (tuple(set().union(*names)) for names in (untimed, unfamiliar))
-    return Estimate(fsum(times), fsum(lows), fsum(highs), basis, untimed, unfamiliar, next(filter(None, notes), None))
 
 
 def score(graph: Graph, candidates: Sequence[Candidate], model: Scorer, options: Options) -> list[Score]:

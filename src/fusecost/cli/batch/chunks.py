@@ -14,13 +14,15 @@ from fusecost.model.storage import ModelFile, parse_model
 from fusecost.readers.foreign import foreign_kind
 from fusecost.search.candidates import check_candidate, id_of
 from fusecost.search.options import Options
+from fusecost.search.outcomes import Outcome, as_document, as_texts, notes_of
 from fusecost.search.scoring import CandidateScorer, with_id
 from fusecost.support.errors import InputError
-from fusecost.support.json_text import parse_json
+from fusecost.support.json_text import json_bytes, parse_json
 
 CHUNK_BYTES = 2**17
 _OPENS_AN_OBJECT = re.compile(rb'\s*+\{\s*+"')  # in UTF-8; the names in it may then look like anything
 
+Line = tuple[int, Any, str | None]  # its number, what it holds, and why that is no candidate if it is none
 Numbered = tuple[int, dict[str, Any]]  # a line's number, and its score or its error
 
 
@@ -28,8 +30,8 @@ class Chunk(NamedTuple):
     first_line: int
     text: bytes
 
-    def candidates(self) -> Iterator[tuple[int, Any, str | None]]:
-        """For each line that is not blank: its number, what it holds, and why that is no candidate if it is none."""
+    def candidates(self) -> Iterator[Line]:
+        """Its lines that are not blank."""
         for number, line in enumerate(self.text.splitlines(), start=self.first_line):
             if not line.strip():
                 continue
@@ -91,12 +93,20 @@ class ChunkScorer:
 
     def score(self, chunk: Chunk) -> Scored:
         read = list(chunk.candidates())
-        scores = iter(documents := self.scorer.documents(candidate for _, candidate, error in read if not error))
-        lines = [
-            (number, with_id({"error": error, "line": number}, id_of(candidate)) if error else next(scores))
-            for number, candidate, error in read
-        ]
+        outcomes = self.scorer.outcomes([candidate for _, candidate, error in read if not error])
         errors = [(number, error) for number, _, error in read if error]
-        rendered = best(lines, self.top) if self.top else FORMATS[self.format].render(lines)
-        notes = {document["note"] for document in documents} - {None}
-        return Scored(len(chunk.text), len(lines), rendered, errors, notes)
+        return Scored(len(chunk.text), len(read), self._rendered(read, outcomes), errors, set(notes_of(outcomes)))
+
+    def _rendered(self, read: list[Line], outcomes: list[Outcome]) -> Any:
+        ids = [candidate.get("id") for _, candidate, error in read if not error]
+        if self.format == "jsonl" and not self.top:  # as that format renders them, with no objects in between
+            texts = iter(as_texts(outcomes, ids))
+            return b"".join([(json_bytes(_error(line)) if line[2] else next(texts)) + b"\n" for line in read])
+        scores = map(with_id, map(as_document, outcomes), ids)
+        lines = [(line[0], _error(line) if line[2] else next(scores)) for line in read]
+        return best(lines, self.top) if self.top else FORMATS[self.format].render(lines)
+
+
+def _error(line: Line) -> dict[str, Any]:
+    number, candidate, problem = line
+    return with_id({"error": problem, "line": number}, id_of(candidate))

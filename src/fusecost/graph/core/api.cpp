@@ -1,8 +1,13 @@
 // What graph/ calls.
 
+#include "names.hpp"
 #include "schedule.hpp"
 
 using namespace fusecost;
+
+EXPORTED(new_name_table, Bytes text, Ints numbers, HandleOut table) { *table = new NameTable(text, numbers); }
+
+EXPORTED(look_up_names, Handle table, Bytes text, IntsOut numbers) { as<NameTable>(table).look_up(text, numbers); }
 
 // There are two sets of lists by node, each as their sizes and then their items.
 EXPORTED(new_wiring, Ints producer_counts, Ints producers, Ints read_counts, Ints reads, Ints output_counts,

@@ -107,23 +107,27 @@ EXPORTED(screen_groups, Handle program, Ints circles, Int max_nodes, Int by_shar
   }
 }
 
-// Writes the different groups of some partitions, with whether the screen allows each. `outcomes` takes how many those
-// are, each partition's Outcome, and then the sizes of their lists, which go to `items`.
+// Writes the different groups of some partitions, with whether the screen allows each. `outcomes` takes each
+// partition's Outcome, and then the count of those groups. Their lists go to `parts`, and `bounds` takes four rows:
+// where the three lists of each start, and where they end.
 EXPORTED(schedule_partitions, Handle wiring, Ints tensors, Handle program, Ints circles, Int max_nodes,
          Int by_shared_inputs, Int may_recompute, Ints group_counts, Ints sizes, Ints nodes, IntsOut numbers,
-         IntsOut starts, BytesOut passes, IntsOut outcomes, IntsOut items) {
+         IntsOut starts, BytesOut passes, IntsOut outcomes, IntsOut parts, IntsOut bounds) {
   Screen screen(as<SharedProgram>(program).program(), circles, max_nodes, by_shared_inputs != 0);
   GroupWriter writer(numbers, starts);
   PartitionReader reader(as<Wiring>(wiring), tensors, screen, may_recompute != 0, writer);
   Numbers next_size(sizes), next_node(nodes);
-  Int told = 0, listed = 0;
-  for (const Int count : group_counts) outcomes[++told] = reader.read(count, next_size, next_node);
-  for (Int list = 0; list < reader.lists.size(); ++list) {
-    outcomes[++told] = reader.lists[list].size;
-    for (const Int item : reader.lists[list]) items[listed++] = item;
+  const Int count = group_counts.size;
+  for (Int place = 0, listed = 0; place < count; ++place) {
+    outcomes[place] = reader.read(group_counts[place], next_size, next_node);
+    bounds[place] = listed;
+    for (Int list = 0; list < reader.lists.size(); ++list) {
+      for (const Int part : reader.lists[list]) parts[listed++] = part;
+      bounds[(list + 1) * count + place] = listed;
+    }
   }
-  outcomes[0] = Int(reader.passes.size());
-  for (Int group = 0; group < outcomes[0]; ++group) passes[group] = reader.passes[group];
+  outcomes[count] = Int(reader.passes.size());
+  for (Int group = 0; group < outcomes[count]; ++group) passes[group] = reader.passes[group];
 }
 
 EXPORTED(new_known_times, HandleOut known) { *known = new Locked<KnownTimes>(); }

@@ -8,16 +8,19 @@
 
 namespace fusecost::search {
 
-// Each comes with two lists, of which the second is empty unless it runs.
+constexpr Int UNKNOWN_NAME = -1;  // any other negative number stands for a view
+
+// Each comes with three lists. Unless it runs, only the first has anything.
 enum Outcome {
-  RUNS,     // the groups that it proposes, by their indices; and the nodes that it leaves alone
+  RUNS,     // the groups that it proposes, by their indices plus the count of nodes; the nodes alone; the other nodes
+  UNKNOWN,  // nothing
   REPEATS,  // a node that is in several groups, where none may be
   CYCLES    // the two ends of each edge of a cycle
 };
 
 class PartitionReader {
  public:
-  Lists lists;
+  Lists lists;               // of the latest partition
   std::vector<bool> passes;  // by group, whether the screen knows that the rules allow it
 
   // `tensors` has the program's number for each of the wiring's.
@@ -29,10 +32,13 @@ class PartitionReader {
         writer_(writer),
         schedule_(wiring) {}
 
-  // Takes the size of each of its groups from one stream, and their nodes from the other. A negative one is a view.
+  // Takes the size of each of its groups from one stream, and their nodes from the other.
   Outcome read(Int group_count, Numbers& sizes, Numbers& nodes) {
+    lists.clear();
     given_.clear();
+    has_unknown_ = false;
     for (Int group = 0; group < group_count; ++group) read_group(sizes.amount(), nodes);
+    if (has_unknown_) return refuse(UNKNOWN, {});
     if (const Int node = may_recompute_ ? Schedule::NONE : first_repeated(); node != Schedule::NONE) {
       return refuse(REPEATS, {node});
     }
@@ -48,6 +54,7 @@ class PartitionReader {
     for (Int at = 0; at < size; ++at) {
       const Int node = next.integer();
       require(node < node_count_, "an index is out of range");
+      has_unknown_ |= node == UNKNOWN_NAME;
       if (node >= 0) nodes_.push_back(node);
     }
     make_distinct(nodes_);
@@ -82,8 +89,7 @@ class PartitionReader {
 
   Outcome refuse(Outcome outcome, const std::vector<Int>& nodes) {
     for (const Int node : nodes) lists.add(node);
-    lists.end_list();
-    lists.end_list();
+    for (int list = 0; list < 3; ++list) lists.end_list();
     return outcome;
   }
 
@@ -92,11 +98,18 @@ class PartitionReader {
     const Lists& groups = schedule_.groups;
     const auto is_alone = [&](Int group) { return groups[group].size == 1 && !schedule_.recomputes(); };
     for (Int group = 0; group < groups.size(); ++group) {
-      if (!is_alone(group)) lists.add(index_of(group));
+      if (!is_alone(group)) lists.add(node_count_ + index_of(group));
     }
     lists.end_list();
+    is_alone_.assign(node_count_, false);
     for (Int group = 0; group < groups.size(); ++group) {
-      if (is_alone(group)) lists.add(groups[group][0]);
+      if (!is_alone(group)) continue;
+      lists.add(groups[group][0]);
+      is_alone_[groups[group][0]] = true;
+    }
+    lists.end_list();
+    for (Int node = 0; node < node_count_; ++node) {
+      if (!is_alone_[node]) lists.add(node);
     }
     lists.end_list();
   }
@@ -126,6 +139,8 @@ class PartitionReader {
   Lists given_;
   std::vector<Ints> sorted_;
   std::vector<Int> nodes_, writes_;
+  std::vector<std::uint8_t> is_alone_;
+  bool has_unknown_ = false;
 };
 
 }  // namespace fusecost::search

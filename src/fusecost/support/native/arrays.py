@@ -1,4 +1,4 @@
-"""Python's integers as the arrays that the core takes."""
+"""Python's numbers as the arrays that the core takes, and what it does with many at once."""
 
 import struct
 from collections.abc import Sequence
@@ -7,9 +7,13 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
+from fusecost.support.json_text import json_bytes
+from fusecost.support.native.core import CORE
+
 Integers = NDArray[np.int64]
 
 _LARGEST = 2**62
+_MOST_SPELLED = 25  # bytes of a number, with a space
 
 
 def as_array(numbers: Sequence[int]) -> Integers:
@@ -24,3 +28,17 @@ def as_array(numbers: Sequence[int]) -> Integers:
 def flattened(lists: Sequence[Sequence[int]]) -> tuple[Integers, Integers]:
     """Their sizes, and all their items."""
     return as_array([*map(len, lists)]), as_array([*chain.from_iterable(lists)])
+
+
+def exact_sums(values: NDArray[np.float64], indices: Integers, starts: Integers, stops: Integers) -> list[float]:
+    """For each stretch of the indices, what `fsum` gives for those values."""
+    sums = np.empty(len(starts))
+    CORE.exact_sums(values, indices, starts, stops, sums)
+    return sums.tolist()
+
+
+def spelled(numbers: Sequence[float]) -> list[bytes]:
+    """As `json_bytes` gives each, several times faster."""
+    text, length = np.empty(_MOST_SPELLED * len(numbers), np.uint8), np.empty(1, np.int64)
+    CORE.spell_numbers(np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers)), text, length)
+    return text[: length[0]].tobytes().split() or list(map(json_bytes, numbers))

@@ -1,0 +1,131 @@
+"""Whole partitions scored for each second of processor time on one core, beside another checkout.
+
+They go through `fusecost.score`, through `fusecost score` without its start, and over HTTP.
+"""
+
+import argparse
+import gzip
+import json
+import random
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from new_candidates import start_server
+from processes import ROOT, environment, measured, use_one_core
+
+import fusecost
+from fusecost.graph.dataflow import dataflow_of, linked_pieces
+
+GRAPHS = {"inductor-cpu": "olmo2.b64s1.bfloat16.backward", "xla-cpu": "jax_cosmo.db74f9da4b242523"}
+COUNT, REQUEST = 1000, 10  # partitions in a round, and in one request
+IN_PYTHON = """
+import json, sys, time, fusecost
+graph, candidates = fusecost.load_graph(sys.argv[1]), list(map(json.loads, open(sys.argv[2])))
+fusecost.score(graph, candidates[:1])
+start = time.process_time()
+fusecost.score(graph, candidates)
+print(time.process_time() - start)
+"""
+
+
+def shipped_document(dataset, name):
+    """Without its compiler's name, so that any checkout scores it with its default model."""
+    with gzip.open(ROOT / "data/timings" / dataset / "graphs.jsonl.gz") as lines:
+        document = next(json.loads(line) for line in lines if name.encode() in line)
+    return {key: document[key] for key in ("version", "name", "tensors", "nodes", "outputs")}
+
+
+def drawn(flow, rng):
+    """A legal partition: a random order in which the nodes can run, in stretches of random lengths."""
+    ranks = []
+    for number, producers in enumerate(flow.producers):
+        ranks.append(max([number + rng.uniform(0, 6), *(ranks[producer] + 0.001 for producer in producers)]))
+    stretches = [[]]
+    for number in sorted(range(len(ranks)), key=ranks.__getitem__):
+        if number in flow.library_calls or rng.random() < 0.15:
+            stretches.append([])
+        if number not in flow.library_calls:
+            stretches[-1].append(number)
+    return [piece for nodes in filter(None, stretches) for piece in linked_pieces(flow, sorted(nodes), True)]
+
+
+def with_splits(groups, rng):
+    groups = list(groups)
+    for _ in range(3):
+        *rest, last = groups.pop(rng.randrange(len(groups)))
+        groups += [[number] for number in rest] + [[last]]
+    return groups
+
+
+def with_trouble(flow, groups, rng):
+    """A group computes a producer again, or takes in another group, which is seldom legal."""
+    groups = with_splits(groups, rng)
+    taker = groups.pop(rng.randrange(len(groups)))
+    copies = [number for number in flow.producers[taker[0]] if number not in flow.library_calls]
+    return [*groups, taker + (copies if rng.random() < 0.7 else groups.pop(rng.randrange(len(groups))))]
+
+
+def kinds_of_partitions(flow, rng):
+    base = drawn(flow, rng)
+    return {
+        "sharing most groups": lambda: with_splits(base, rng),
+        "drawn apart": lambda: drawn(flow, rng),
+        "recomputing or illegal": lambda: with_trouble(flow, base, rng),
+    }
+
+
+def write_lines(path, documents):
+    path.write_text("".join(json.dumps(document) + "\n" for document in documents))
+    return path
+
+
+def in_python(folder, checkout, candidates):
+    command = [sys.executable, "-c", IN_PYTHON, folder / "graph.json", write_lines(folder / "candidates", candidates)]
+    return len(candidates) / float(subprocess.check_output(command, env=environment(checkout)))
+
+
+def by_command(folder, checkout, candidates):
+    def seconds(some):
+        files = folder / "graph.json", write_lines(folder / "candidates", some)
+        return measured("-m", "fusecost", "score", *files, "--workers", "1", checkout=checkout).seconds
+
+    return len(candidates) / (seconds(candidates) - seconds(candidates[:1]))
+
+
+def over_http(rate, candidates):
+    return rate([candidates[start : start + REQUEST] for start in range(0, len(candidates), REQUEST)])
+
+
+def compare(document, peer, rounds):
+    flow, rng = dataflow_of(fusecost.load_graph(document)), random.Random(0)
+    print(f"{document['name']}, with {len(flow.nodes)} nodes that do work")
+    with ExitStack() as stack:
+        folder, checkouts = Path(stack.enter_context(tempfile.TemporaryDirectory())), (None, peer)
+        write_lines(folder / "graph.json", [document])
+        ways = {
+            "in Python": [partial(in_python, folder, checkout) for checkout in checkouts],
+            "by the command": [partial(by_command, folder, checkout) for checkout in checkouts],
+            "over HTTP": [partial(over_http, start_server(stack, checkout, document)) for checkout in checkouts],
+        }
+        for kind, make in kinds_of_partitions(flow, rng).items():
+            batches = [[{"groups": list(map(flow.names, make()))} for _ in range(COUNT)] for _ in range(rounds)]
+            for way, sides in ways.items():
+                rates = [[rate(batch) for rate in sides] for batch in batches]
+                ours, peers = map(median, zip(*rates))
+                ratio = median(our / its for our, its in rates)
+                print(f"  {kind}, {way}: {ours:,.0f} a second, {ratio:.1f}x the peer's {peers:,.0f}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", type=Path, help="another checkout")
+    parser.add_argument("--rounds", type=int, default=3)
+    given = parser.parse_args()
+    use_one_core()
+    for named in GRAPHS.items():
+        compare(shipped_document(*named), given.peer, given.rounds)
