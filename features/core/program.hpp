@@ -1,8 +1,6 @@
 // A whole graph's steps, read from the integers that features/encoding.py writes. Once read, it never changes.
 #pragma once
 
-#include <deque>
-
 #include "signature.hpp"
 #include "support/native/numbers.hpp"
 
@@ -17,8 +15,9 @@ struct Use {
 
 struct Program {
   AxesTable axes;
-  std::deque<Value> values;
-  std::deque<Step> steps;
+  Arena arena;  // holds the values and the steps, and all their lists
+  std::vector<Value*> values;
+  Int step_count = 0;
   std::vector<Node> nodes;
   std::vector<Read> places;       // each tensor, as a value seen through views
   std::vector<Use> uses;          // by tensor
@@ -56,7 +55,7 @@ class ProgramReader {
   std::size_t read_node_number() { return next_.index(program_.nodes.size()); }
   std::size_t read_tensor_number() { return next_.index(program_.places.size()); }
   Read& read_place() { return program_.places[read_tensor_number()]; }
-  Value& value_of(std::size_t tensor) { return program_.values[program_.places[tensor].value->id]; }
+  Value& value_of(std::size_t tensor) { return *program_.values[program_.places[tensor].value->id]; }
 
   Access read_optional_access() {
     if (!next_.flag()) return {};
@@ -89,7 +88,7 @@ class ProgramReader {
   }
 
   void read_tensor() {
-    Value& value = program_.values.emplace_back();
+    Value& value = *program_.values.emplace_back(&arena_.make<Value>());
     value.id = Int(program_.places.size());
     value.size = next_.amount();
     value.row = std::max<Int>(next_.amount(), 1);
@@ -112,20 +111,20 @@ class ProgramReader {
 
   void read_step() {
     const std::size_t node = read_node_number();
-    program_.nodes[node].steps.push_back(&read_fields(node, std::nullopt));
+    program_.nodes[node].steps.push_back(arena_, &read_fields(node, std::nullopt));
   }
 
   // At most one step, of a form of its own.
   void read_instead() {
     const std::size_t node = read_node_number();
     auto& steps = program_.nodes[node].instead.emplace();
-    if (next_.flag()) steps.push_back(&read_fields(node, Form(next_.index(FORMS.size()))));
+    if (next_.flag()) steps.push_back(arena_, &read_fields(node, Form(next_.index(FORMS.size()))));
   }
 
   // As far as its cost.
   Step& read_op(std::size_t node, std::optional<Form> form) {
-    Step& step = program_.steps.emplace_back();
-    step.id = Int(program_.steps.size()) - 1;
+    Step& step = arena_.make<Step>();
+    step.id = program_.step_count++;
     step.node = Int(node);
     step.op = &OPS[next_.index(OPS.size())];
     require(step.op->form != Form::COMPOSITE, "a step is a composite");
@@ -141,10 +140,8 @@ class ProgramReader {
     step.own = program_.axes.identity(step.size);
     step.own.copies = next_.amount();
     step.is_wide = next_.flag();
-    step.outputs.resize(next_.count());
-    for (const Value*& value : step.outputs) value = &value_of(read_tensor_number());
-    step.reads.resize(next_.count());
-    for (Read& read : step.reads) read = read_through_views(step.form == Form::VIEW);
+    step.outputs.fill(arena_, next_.count(), [&] { return &value_of(read_tensor_number()); });
+    step.reads.fill(arena_, next_.count(), [&] { return read_through_views(step.form == Form::VIEW); });
     if (step.form != Form::POINTWISE) read_loop(step);
     require(step.form != Form::SCATTER || step.to_result, "a scatter has no places");
     return step;
@@ -155,11 +152,11 @@ class ProgramReader {
     step.extent = next_.amount();
     step.to_result = read_optional_access();
     step.guard = read_optional_access();
-    step.pieces.resize(next_.count());
-    for (Read& piece : step.pieces) {
-      piece = read_through_views(false);
-      step.places.push_back(read_access());
-    }
+    step.pieces.fill(arena_, next_.count(), [&] {
+      const Read piece = read_through_views(false);
+      step.places.push_back(arena_, read_access());
+      return piece;
+    });
     step.operations = double(next_.amount());
     step.product = ProductKind(next_.index(PRODUCTS.size()));
     for (double& size : step.product_sizes) size = double(next_.amount());
@@ -182,31 +179,28 @@ class ProgramReader {
   void read_loop_tally() {
     Node& node = program_.nodes[read_node_number()];
     for (auto* tally : {&node.tally, &node.whole_tally}) {
-      tally->resize(next_.count());
-      for (auto& [column, amount] : *tally) {
-        column = Int(next_.index(COLUMNS.size()));
-        amount = next_.amount();
-      }
+      tally->fill(arena_, next_.count(), [&] {
+        const auto column = Int(next_.index(COLUMNS.size()));
+        return std::pair(column, next_.amount());
+      });
     }
   }
 
   void read_tensors_of(Node& node) {
     node.first_tensor = program_.node_tensors.size();
-    node.takes.resize(next_.count());
-    for (const Value*& taken : node.takes) {
+    node.takes.fill(arena_, next_.count(), [&] {
       const Int tensor = program_.node_tensors.emplace_back(read_tensor_number());
       ++program_.uses[tensor].readers;
       ++value_of(tensor).readers;
-      taken = &value_of(tensor);
-    }
-    node.offers.resize(next_.count());
-    for (const Value*& offered : node.offers) {
+      return &value_of(tensor);
+    });
+    node.offers.fill(arena_, next_.count(), [&] {
       const Int tensor = program_.node_tensors.emplace_back(read_tensor_number());
       program_.uses[tensor].writer = &node - program_.nodes.data();
       program_.uses[tensor].is_result = next_.flag();
       value_of(tensor).is_result = program_.uses[tensor].is_result;
-      offered = &value_of(tensor);
-    }
+      return &value_of(tensor);
+    });
   }
 
   // A node with its one step, which reads each of its tensors whole, and has the size of its result.
@@ -220,16 +214,16 @@ class ProgramReader {
     step.outputs = node.offers;
     step.size = node.offers[0]->size;
     step.own = node.offers[0]->own;
-    step.reads.reserve(node.takes.size());
-    for (const Int tensor : program_.taken_by(node)) {
-      step.reads.push_back(through_views(program_.places[tensor], step.own, false));
-    }
-    node.steps.push_back(&step);
+    const Int* tensor = program_.taken_by(node).begin();
+    step.reads.fill(arena_, node.takes.size(),
+                    [&] { return through_views(program_.places[*tensor++], step.own, false); });
+    node.steps.push_back(arena_, &step);
     node.signature = signature_of(node);
   }
 
   Numbers next_;
   Program& program_;
+  Arena& arena_ = program_.arena;
 };
 
 }  // namespace fusecost

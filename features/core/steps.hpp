@@ -11,16 +11,17 @@ namespace fusecost {
 
 // A tensor that can be in memory.
 struct Value {
-  Int id, size;
-  Int row, rows;     // the lengths of its two innermost axes in memory, leaving out those of length 1
-  bool ends_in_one;  // the innermost of all its axes has length 1
-  const Dtype* dtype;
-  int format_column;
-  bool is_immediate;       // a constant scalar, which a compiler builds into the code
-  Access own;              // the identity on its elements
-  Access layout;           // from its elements to their addresses
+  Int id;
   Int readers = 0;         // the nodes that read it
   bool is_result = false;  // written whatever is fused
+  bool is_immediate;       // a constant scalar, which a compiler builds into the code
+  bool ends_in_one;        // the innermost of all its axes has length 1
+  int format_column;
+  const Dtype* dtype;
+  Int size;
+  Int row, rows;  // the lengths of its two innermost axes in memory, leaving out those of length 1
+  Access own;     // the identity on its elements
+  Access layout;  // from its elements to their addresses
 
   double bytes() const { return double(size) * dtype->bytes; }
 };
@@ -51,9 +52,9 @@ struct Step {
   Int size, extent = 1;
   Access own, to_result, guard;
   bool is_wide;
-  std::vector<const Value*> outputs;
-  std::vector<Read> reads, pieces;
-  std::vector<Access> places;
+  Items<const Value*> outputs;
+  Items<Read> reads, pieces;
+  Items<Access> places;
   double operations = 0;
   ProductKind product = NO_PRODUCT;
   std::array<double, 3> product_sizes{};
@@ -62,19 +63,19 @@ struct Step {
 };
 
 struct Node {
-  std::vector<const Step*> steps;
-  // For a compiler that generates a loop in their place; see generated_loops.py.
-  std::optional<std::vector<const Step*>> instead;
-  std::vector<const Value*> takes, offers;
+  Items<const Value*> takes, offers;
   std::size_t first_tensor = 0;  // where the program lists the tensors of those
   Hash signature = 0;            // equal for nodes that are the same computation
-  bool is_opaque_body = false;   // its steps are those of a branch, a loop or a library's fusion
+  Items<const Step*> steps;
+  // For a compiler that generates a loop in their place; see generated_loops.py.
+  std::optional<Items<const Step*>> instead;
+  bool is_opaque_body = false;  // its steps are those of a branch, a loop or a library's fusion
   // Of a library's fusion whose ops are nodes of their own: one of its reductions or its root, and its root.
   bool is_of_library = false, ends_library_fusion = false;
   // Of a loop whose kernels are not in the graph: amounts by column, as the compiler runs it and as one kernel.
-  std::vector<std::pair<Int, Int>> tally, whole_tally;
+  Items<std::pair<Int, Int>> tally, whole_tally;
 
-  const std::vector<const Step*>& steps_for(bool generates_loops) const {
+  const Items<const Step*>& steps_for(bool generates_loops) const {
     return generates_loops && instead ? *instead : steps;
   }
 };

@@ -1,7 +1,8 @@
 // All that changes while one thread works on a program's groups.
 #pragma once
 
-#include "program.hpp"
+#include "lookahead.hpp"
+#include "support/native/key_table.hpp"
 
 namespace fusecost {
 
@@ -55,16 +56,27 @@ class MadeOnce {
   // The subject is a value or a step.
   template <class Subject, class Make>
   const Made* find(const Subject* subject, const Access& access, Make make) {
-    const Made*& found =
-        access == subject->own ? by_own_access_[subject->id] : others_[mixed(access.hash(), subject->id)];
+    const Made*& found = access == subject->own ? by_own_access_[subject->id] : other(access, subject->id);
     if (!found) found = &made_.emplace_back(make());
     return found;
   }
 
+  // Null until it is made.
+  template <class Subject>
+  const Made* const& own(const Subject* subject) const {
+    return by_own_access_[subject->id];
+  }
+
  private:
+  const Made*& other(const Access& access, Int subject) {
+    const Int place = places_.add(mixed(access.hash(), subject), Int(others_.size()));
+    return place < Int(others_.size()) ? others_[place] : others_.emplace_back();
+  }
+
   std::deque<Made> made_;
   std::vector<const Made*> by_own_access_;  // most are of this kind, which needs no look-up
-  std::unordered_map<Hash, const Made*> others_;
+  std::vector<const Made*> others_;
+  KeyTable places_;  // among the others
 };
 
 class Workspace {
@@ -77,9 +89,9 @@ class Workspace {
       : program(its_program),
         axes(&program.axes),
         roles_(program.values.size()),
-        step_places_(program.steps.size()),
+        step_places_(program.step_count),
         moves_(program.values.size()),
-        evaluations_(program.steps.size()) {}
+        evaluations_(program.step_count) {}
 
   // Forgets the group before it, and frees that one's scratch memory. It has no steps yet.
   Group read_group(Numbers& next) {
@@ -124,6 +136,24 @@ class Workspace {
     return found;
   }
 
+  // Each pass follows the pointers that the one before it has asked for.
+  void prefetch_values(const std::vector<const Node*>& nodes) const {
+    for (const Node* node : nodes) prefetch(node->takes.data());
+    for_values(nodes, [](const Value* value) { prefetch(value); });
+    for_values(nodes, [&](const Value* value) { prefetch(&roles_[value->id]); });
+  }
+
+  void prefetch_steps(const std::vector<const Node*>& nodes) const {
+    for_steps(nodes, [](const Step* step) { prefetch(step); });
+    for_values(nodes, [&](const Value* value) { prefetch(&moves_.own(value)); });
+    for_steps(nodes, [&](const Step* step) {
+      prefetch(&evaluations_.own(step));
+      for (const Read& read : step->reads) prefetch(&read);
+    });
+    for_values(nodes, [&](const Value* value) { prefetch(moves_.own(value)); });
+    for_steps(nodes, [&](const Step* step) { prefetch(evaluations_.own(step)); });
+  }
+
   Int places() const { return places_; }
 
   // In the `steps` of the group at hand, which must hold it.
@@ -146,6 +176,19 @@ class Workspace {
   }
 
  private:
+  template <class Take>
+  static void for_values(const std::vector<const Node*>& nodes, Take take) {
+    for (const Node* node : nodes) {
+      std::for_each(node->takes.begin(), node->takes.end(), take);
+      std::for_each(node->offers.begin(), node->offers.end(), take);
+    }
+  }
+
+  template <class Take>
+  static void for_steps(const std::vector<const Node*>& nodes, Take take) {
+    for (const Node* node : nodes) std::for_each(node->steps.begin(), node->steps.end(), take);
+  }
+
   const Value* read_value(Numbers& next) const { return program.places[next.index(program.places.size())].value; }
 
   void read_nodes(Numbers& next, Group& group) {
@@ -208,23 +251,37 @@ class SharedProgram : public Owned {
   // Calls `job` with the workspace, each group's index, and the group. There must be `count` groups.
   template <class Job>
   void for_groups(Ints groups, Int count, bool generates_loops, Job job) const {
-    for_groups_without_steps(groups, count, [&](Workspace& workspace, Int index, Group group) {
+    const auto with_steps = [&](Workspace& workspace, Int index, Group group) {
       workspace.add_steps(group, generates_loops);
       job(workspace, index, group);
-    });
+    };
+    read_groups(groups, count, true, with_steps);
   }
 
   template <class Job>
   void for_groups_without_steps(Ints groups, Int count, Job job) const {
+    read_groups(groups, count, false, job);
+  }
+
+ private:
+  template <class Job>
+  void read_groups(Ints groups, Int count, bool needs_steps, Job job) const {
     std::unique_ptr<Workspace> workspace = borrow();
     Numbers next(groups);
-    for (Int index = 0; index < count; ++index) job(*workspace, index, workspace->read_group(next));
+    Lookahead lookahead(*program_, groups);
+    for (Int index = 0; index < count; ++index) {
+      if (index % Lookahead::GROUPS == 0) {
+        const std::vector<const Node*>& coming = lookahead.next_nodes();
+        workspace->prefetch_values(coming);
+        if (needs_steps) workspace->prefetch_steps(coming);
+      }
+      job(*workspace, index, workspace->read_group(next));
+    }
     require(!next.has_more(), "there are more groups than results");
     const std::lock_guard<std::mutex> lock(lending_);
     idle_.push_back(std::move(workspace));
   }
 
- private:
   std::unique_ptr<Workspace> borrow() const {
     const std::lock_guard<std::mutex> lock(lending_);
     if (idle_.empty()) return std::make_unique<Workspace>(*program_);

@@ -12,6 +12,7 @@ Candidate = Mapping[str, Any]
 
 _KINDS = ({"nodes"}, {"left", "right"}, {"groups"})
 _PLAIN_KINDS, _STRINGS = _KINDS[:2], {str}
+_LISTS = (list, tuple)
 _FIELDS = ("nodes", "left", "right", "groups", "marks", "baseline_marks", "writes", "id")
 MAX_ID_DEPTH = 32  # an id is written out again, by encoders that recurse
 
@@ -24,6 +25,8 @@ def check_candidate(candidate: object) -> None:
                 break
         else:
             return
+    if type(candidate) is dict and candidate.keys() == _KINDS[2] and _are_lists_of_names(candidate["groups"]):
+        return
     fields = {key for kind in _KINDS for key in kind if isinstance(candidate, Mapping) and key in candidate}
     if not isinstance(candidate, Mapping) or fields not in _KINDS:
         raise InputError(f"a candidate needs 'nodes', or 'left' and 'right', or 'groups'; got {show(candidate)}")
@@ -32,7 +35,7 @@ def check_candidate(candidate: object) -> None:
         raise InputError(f"a candidate has no field {show(unknown[0])}; {known}")
     for field in sorted(fields):
         lists = candidate[field] if field == "groups" else [candidate[field]]
-        if not isinstance(lists, list | tuple) or not _are_lists_of_names(lists):
+        if not _are_lists_of_names(lists):
             wanted = "lists of node names" if field == "groups" else "node names"
             raise InputError(f"{field!r} must be a list of {wanted}, not {show(candidate[field])}")
     if candidate.get("marks"):
@@ -48,8 +51,8 @@ def check_candidate(candidate: object) -> None:
         raise InputError(f"'id' is nested deeper than {MAX_ID_DEPTH} levels")
 
 
-def _are_lists_of_names(lists: Sequence[Any]) -> bool:
-    are_lists = all([issubclass(kind, list | tuple) for kind in set(map(type, lists))])
+def _are_lists_of_names(lists: Any) -> bool:
+    are_lists = isinstance(lists, _LISTS) and all([issubclass(kind, _LISTS) for kind in set(map(type, lists))])
     return are_lists and _STRINGS.issuperset(map(type, chain.from_iterable(lists)))
 
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "support/native/boundary.hpp"
@@ -86,13 +87,19 @@ class Roofline : public Owned {
   Int terms() const { return Int(prices_.size()); }
   Int input_width() const { return Int(count_columns_.size()) + starts_[RESOURCES] - starts_[1] + RESOURCES + 1; }
 
-  Breakdown break_down(const float* row) const {
-    Breakdown parts{};
+  // Microseconds for each term.
+  void costs(const float* row, double* by_term) const {
     const Scalings::Factors factors = scalings_.of(row);
+    for (Int term = 0, count = terms(); term < count; ++term) {
+      by_term[term] = row[term] * prices_[term] * factors[scaling_of_term_[term]];
+    }
+  }
+
+  Breakdown break_down(const double* by_term) const {
+    Breakdown parts{};
     double bound = 0;
     for (int resource = 0; resource < RESOURCES; ++resource) {
-      double time = 0;
-      for (Int term = starts_[resource]; term < starts_[resource + 1]; ++term) time += cost(row, term, factors);
+      const double time = std::accumulate(by_term + starts_[resource], by_term + starts_[resource + 1], 0.0);
       parts[resource] = time;
       if (resource > 0 && time != 0) bound += std::pow(time, overlap_);
     }
@@ -100,27 +107,16 @@ class Roofline : public Owned {
     return parts;
   }
 
-  // Microseconds for each term.
-  void costs(const float* row, double* by_term) const {
-    const Scalings::Factors factors = scalings_.of(row);
-    for (Int term = 0; term < terms(); ++term) by_term[term] = cost(row, term, factors);
-  }
-
   // Amounts become shares of the estimate, so that what is learned at one size carries over to others.
-  void tree_inputs(const float* row, const Breakdown& parts, float* inputs) const {
+  void tree_inputs(const float* row, const double* by_term, const Breakdown& parts, float* inputs) const {
     const double total = parts[TOTAL];
-    const Scalings::Factors factors = scalings_.of(row);
     for (const Int column : count_columns_) *inputs++ = row[column];
-    for (Int term = starts_[1]; term < starts_[RESOURCES]; ++term) *inputs++ = float(cost(row, term, factors) / total);
+    for (Int term = starts_[1], end = starts_[RESOURCES]; term < end; ++term) *inputs++ = float(by_term[term] / total);
     for (int resource = 0; resource < RESOURCES; ++resource) *inputs++ = float(parts[resource] / total);
     *inputs = float(total);
   }
 
  private:
-  double cost(const float* row, Int term, const Scalings::Factors& factors) const {
-    return row[term] * prices_[term] * factors[scaling_of_term_[term]];
-  }
-
   std::vector<Int> starts_;
   std::vector<double> prices_;
   double overlap_;

@@ -9,20 +9,25 @@ namespace {
 
 constexpr Int ROWS_AT_ONCE = 256;
 
-// Calls `take` with the roofline, and with each row and its index.
+// Calls `take` with the roofline, and with each row, the costs of its terms and its index.
 template <class Take>
 void for_rows(Handle roofline, Floats rows, Take take) {
   const Roofline& its = as<Roofline>(roofline);
-  for (Int index = 0, count = rows.rows(its.width); index < count; ++index)
-    take(its, rows.row(index, its.width), index);
+  std::vector<double> costs(its.terms());
+  for (Int index = 0, count = rows.rows(its.width); index < count; ++index) {
+    its.costs(rows.row(index, its.width), costs.data());
+    take(its, rows.row(index, its.width), costs.data(), index);
+  }
 }
 
-// Calls `take` with each row's index, its analytical time, and the trees' correction to that in logs.
-template <class Take>
-void predict(const Roofline& roofline, const Forest& forest, Floats rows, Take take) {
+// Calls `take` with each row's index, its analytical time, and the trees' correction to that in logs. `see` is called
+// with the index before that, while the row is in the cache.
+template <class See, class Take>
+void predict(const Roofline& roofline, const Forest& forest, Floats rows, See see, Take take) {
   require(forest.input_width == roofline.input_width(), "the trees are for other inputs");
   const Int count = rows.rows(roofline.width);
   std::vector<float> inputs(roofline.input_width());
+  std::vector<double> costs(roofline.terms());
   ForestBatch batch(forest);
   double analytical[ROWS_AT_ONCE];
   for (Int start = 0; start < count; start += ROWS_AT_ONCE) {
@@ -30,10 +35,12 @@ void predict(const Roofline& roofline, const Forest& forest, Floats rows, Take t
     batch.clear();
     for (Int at = 0; at < size; ++at) {
       const float* row = rows.row(start + at, roofline.width);
-      const Breakdown parts = roofline.break_down(row);
+      roofline.costs(row, costs.data());
+      const Breakdown parts = roofline.break_down(costs.data());
       analytical[at] = parts[TOTAL];
-      roofline.tree_inputs(row, parts, inputs.data());
+      roofline.tree_inputs(row, costs.data(), parts, inputs.data());
       batch.add(inputs.data());
+      see(start + at);
     }
     batch.predict();
     for (Int at = 0; at < size; ++at) take(start + at, analytical[at], batch.sums[at]);
@@ -68,16 +75,18 @@ EXPORTED(new_confidence, Int width, Doubles log_times, Doubles lower, Doubles up
 
 // A Breakdown for each row.
 EXPORTED(break_down, Handle roofline, Floats rows, DoublesOut parts) {
-  for_rows(roofline, rows, [&](auto& its, auto* row, Int at) { store_row(parts, at, its.break_down(row)); });
+  for_rows(roofline, rows, [&](auto& its, auto*, auto* costs, Int at) { store_row(parts, at, its.break_down(costs)); });
 }
 
 EXPORTED(term_costs, Handle roofline, Floats rows, DoublesOut costs) {
-  for_rows(roofline, rows, [&](auto& its, auto* row, Int at) { its.costs(row, costs.row(at, its.terms())); });
+  for_rows(roofline, rows, [&](auto& its, auto*, auto* by_term, Int at) {
+    std::copy_n(by_term, its.terms(), costs.row(at, its.terms()));
+  });
 }
 
 EXPORTED(tree_inputs, Handle roofline, Floats rows, FloatsOut inputs) {
-  for_rows(roofline, rows, [&](auto& its, auto* row, Int at) {
-    its.tree_inputs(row, its.break_down(row), inputs.row(at, its.input_width()));
+  for_rows(roofline, rows, [&](auto& its, auto* row, auto* costs, Int at) {
+    its.tree_inputs(row, costs, its.break_down(costs), inputs.row(at, its.input_width()));
   });
 }
 
@@ -93,20 +102,21 @@ EXPORTED(add_leaves, Handle forest, Floats inputs, DoublesOut sums) {
 
 // For each row: the analytical time, the trees' correction in logs, and the learned time.
 EXPORTED(predict, Handle roofline, Handle forest, Floats rows, DoublesOut times) {
-  predict(as<Roofline>(roofline), as<Forest>(forest), rows, [&](Int index, double analytical, double correction) {
+  const auto store = [&](Int index, double analytical, double correction) {
     store_row<3>(times, index, {analytical, correction, analytical * std::exp(correction)});
-  });
+  };
+  predict(as<Roofline>(roofline), as<Forest>(forest), rows, [](Int) {}, store);
 }
 
 // For each row: the analytical time, the learned one and its interval; and whether it stands out.
 EXPORTED(estimate, Handle roofline, Handle forest, Handle confidence, Floats rows, DoublesOut times,
          BytesOut stands_out) {
   const Confidence& judge = as<Confidence>(confidence);
-  predict(as<Roofline>(roofline), as<Forest>(forest), rows, [&](Int index, double analytical, double correction) {
+  const auto see = [&](Int index) { stands_out[index] = judge.stands_out(rows.row(index, judge.width)); };
+  predict(as<Roofline>(roofline), as<Forest>(forest), rows, see, [&](Int index, double analytical, double correction) {
     const double learned = analytical * std::exp(correction);
     const float* row = rows.row(index, judge.width);
     const Interval interval = judge.interval(row, learned);
     store_row<4>(times, index, {analytical, learned, interval.low, interval.high});
-    stands_out[index] = judge.stands_out(row);
   });
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstring>
+#include <limits>
 #include <tuple>
 
 #include "analytical.hpp"
@@ -32,12 +33,14 @@ struct alignas(64) TableRow {
 
 struct Forest : Owned {
   Int input_width;
-  Int blocks;                      // of TREES_AT_ONCE trees
-  std::vector<Int> inputs;         // those that a split tests
-  std::vector<Int> starts;         // of each one's thresholds, and then their end
-  std::vector<double> thresholds;  // rising within an input
-  std::vector<TableRow> table;     // by block and threshold
-  std::vector<double> leaves;      // by tree and leaf
+  Int blocks;                       // of TREES_AT_ONCE trees
+  std::vector<Int> inputs;          // those that a split tests
+  std::vector<Int> starts;          // of each one's thresholds, and then their end
+  std::vector<float> thresholds;    // rising within an input
+  std::vector<float> lowest;        // of each one's
+  std::vector<TableRow> table;      // the first rules out nothing; then those of each block
+  std::vector<std::uint32_t> rows;  // in the table, by block and threshold. Most thresholds add nothing in a block
+  std::vector<double> leaves;       // by tree and leaf
 
   Forest(Int width, std::vector<Split> splits, Doubles leaf_values)
       : input_width(width), blocks(ceil_div(leaf_values.rows(MAX_LEAVES), TREES_AT_ONCE)), leaves(leaf_values.copy()) {
@@ -53,16 +56,26 @@ struct Forest : Owned {
   }
 
  private:
+  // The same floats are above it as above the threshold.
+  static float rounded_down(double threshold) {
+    constexpr float MOST = std::numeric_limits<float>::max(), ENDLESS = std::numeric_limits<float>::infinity();
+    if (std::isinf(threshold)) return float(threshold);
+    const auto nearest = float(std::clamp<double>(threshold, -MOST, MOST));
+    return nearest > threshold ? std::nextafter(nearest, -ENDLESS) : nearest;
+  }
+
   // Returns each split's place among them.
   std::vector<std::size_t> list_thresholds(const std::vector<Split>& splits) {
     std::vector<std::size_t> places;
     for (const Split& split : splits) {
+      const float threshold = rounded_down(split.threshold);
       const bool is_new_input = inputs.empty() || inputs.back() != split.input;
       if (is_new_input) {
         inputs.push_back(split.input);
         starts.push_back(Int(thresholds.size()));
+        lowest.push_back(threshold);
       }
-      if (is_new_input || thresholds.back() != split.threshold) thresholds.push_back(split.threshold);
+      if (is_new_input || thresholds.back() != threshold) thresholds.push_back(threshold);
       places.push_back(thresholds.size() - 1);
     }
     starts.push_back(Int(thresholds.size()));
@@ -73,17 +86,20 @@ struct Forest : Owned {
   void fill_table(const std::vector<Split>& splits, const std::vector<std::size_t>& places) {
     TableRow everything;
     std::fill_n(everything.alive, TREES_AT_ONCE, ~Leaves{});
-    table.assign(blocks * thresholds.size(), everything);
-    for (std::size_t at = 0; at < splits.size(); ++at) {
-      const Split& split = splits[at];
-      TableRow& row = table[split.tree / TREES_AT_ONCE * thresholds.size() + places[at]];
-      row.alive[split.tree % TREES_AT_ONCE] &= split.alive;
-    }
+    table.reserve(splits.size() + 1);
+    table.push_back(everything);
+    rows.resize(blocks * thresholds.size());
+    std::vector<std::vector<std::size_t>> by_block(blocks);
+    for (std::size_t at = 0; at < splits.size(); ++at) by_block[splits[at].tree / TREES_AT_ONCE].push_back(at);
     for (Int block = 0; block < blocks; ++block) {
-      TableRow* rows = table.data() + block * thresholds.size();
+      auto next = by_block[block].begin();
       for (std::size_t input = 0; input < inputs.size(); ++input) {
-        for (Int at = starts[input] + 1; at < starts[input + 1]; ++at) {
-          for (Int tree = 0; tree < TREES_AT_ONCE; ++tree) rows[at].alive[tree] &= rows[at - 1].alive[tree];
+        std::size_t row = 0;
+        for (auto place = std::size_t(starts[input]); place < std::size_t(starts[input + 1]); ++place) {
+          const auto has_split = [&] { return next != by_block[block].end() && places[*next] == place; };
+          if (has_split()) table.push_back(table[std::exchange(row, table.size())]);
+          for (; has_split(); ++next) table[row].alive[splits[*next].tree % TREES_AT_ONCE] &= splits[*next].alive;
+          rows[block * thresholds.size() + place] = std::uint32_t(row);
         }
       }
     }
@@ -93,9 +109,9 @@ struct Forest : Owned {
 // Several rows, which go through one block of trees after another so that its part of the table stays in cache.
 class ForestBatch {
  public:
-  std::vector<double> sums;
+  std::vector<double> sums;  // by row; there may be a few more
 
-  explicit ForestBatch(const Forest& forest) : forest_(forest) {}
+  explicit ForestBatch(const Forest& forest) : forest_(forest), above_(forest.inputs.size()) {}
 
   void clear() {
     sums.clear();
@@ -103,16 +119,23 @@ class ForestBatch {
     ends_.clear();
   }
 
+  // With no branch on a value, since those are mispredicted.
   void add(const float* inputs) {
-    for (std::size_t at = 0; at < forest_.inputs.size(); ++at) {
-      const double value = inputs[forest_.inputs[at]];
-      const double* below = forest_.thresholds.data() + forest_.starts[at];
-      if (!(*below < value)) continue;  // most inputs rule out nothing
-      // A binary search with no branch to mispredict.
-      for (Int left = forest_.starts[at + 1] - forest_.starts[at]; left > 1; left -= left / 2) {
-        below += (below[left / 2] < value) * (left / 2);
+    std::size_t count = 0;  // most inputs rule out nothing
+    for (std::size_t at = 0; at < above_.size(); ++at) {
+      above_[count] = at;
+      count += forest_.lowest[at] < inputs[forest_.inputs[at]];
+    }
+    const std::size_t first = passed_.size();
+    passed_.resize(first + count);
+    for (std::size_t found = 0; found < count; ++found) {
+      const std::size_t at = above_[found];
+      const float value = inputs[forest_.inputs[at]];
+      auto below = std::size_t(forest_.starts[at]);
+      for (std::size_t left = forest_.starts[at + 1] - below; left > 1; left -= left / 2) {
+        below += left / 2 & -std::size_t(forest_.thresholds[below + left / 2] < value);
       }
-      passed_.push_back(std::uint32_t(below - forest_.thresholds.data()));
+      passed_[first + found] = std::uint32_t(below);
     }
     ends_.push_back(passed_.size());
     sums.push_back(0);
@@ -120,52 +143,76 @@ class ForestBatch {
 
 #if defined(__x86_64__) && defined(__GNUC__) && !defined(__clang__)
   void predict() {
+    if (__builtin_cpu_supports("avx512f")) return add_leaves_with_avx512();
     if (__builtin_cpu_supports("avx2")) return add_leaves_with_avx2();
-    add_leaves();
+    add_leaves<Lanes8>();
   }
 
  private:
-  [[gnu::target("avx2,bmi")]] void add_leaves_with_avx2() { add_leaves(); }
+  [[gnu::target("avx512f,bmi")]] void add_leaves_with_avx512() { add_leaves<Lanes16>(); }
+  [[gnu::target("avx2,bmi")]] void add_leaves_with_avx2() { add_leaves<Lanes8>(); }
 #else
-  void predict() { add_leaves(); }
+  void predict() { add_leaves<Lanes8>(); }
 
  private:
 #endif
 
+  using Lanes8 = Leaves __attribute__((vector_size(32)));
+  using Lanes16 = Leaves __attribute__((vector_size(64)));
+
+  static constexpr std::size_t ROWS_SIDE_BY_SIDE = 4;  // since each addition to a sum waits for the one before
+
+  template <class Lanes>
   [[gnu::always_inline]] void add_leaves() {
-    using Lanes = Leaves __attribute__((vector_size(32)));
-    constexpr int LANES = sizeof(Lanes) / sizeof(Leaves), VECTORS = TREES_AT_ONCE / LANES;
+    const std::size_t count = sums.size();
+    while (sums.size() % ROWS_SIDE_BY_SIDE) {
+      sums.push_back(0);
+      ends_.push_back(passed_.size());
+    }
     for (Int block = 0; block < forest_.blocks; ++block) {
-      const TableRow* table = forest_.table.data() + block * forest_.thresholds.size();
       const double* leaves = forest_.leaves.data() + block * TREES_AT_ONCE * MAX_LEAVES;
-      std::size_t next = 0;
-      for (std::size_t row = 0; row < sums.size(); ++row) {
-        Lanes alive[VECTORS];
-#pragma GCC unroll 8
-        for (int at = 0; at < VECTORS; ++at) alive[at] = ~Lanes{};
-        for (; next < ends_[row]; ++next) {
-#pragma GCC unroll 8
-          for (int at = 0; at < VECTORS; ++at) {
-            Lanes allowed;
-            std::memcpy(&allowed, table[passed_[next]].alive + at * LANES, sizeof allowed);
-            alive[at] &= allowed;
+      for (std::size_t first = 0; first < count; first += ROWS_SIDE_BY_SIDE) {
+        TableRow left[ROWS_SIDE_BY_SIDE];
+        double totals[ROWS_SIDE_BY_SIDE];
+        for (std::size_t row = 0; row < ROWS_SIDE_BY_SIDE; ++row) rule_out<Lanes>(block, first + row, left[row]);
+        std::copy_n(&sums[first], ROWS_SIDE_BY_SIDE, totals);
+        // One by one, as LightGBM adds them. No split rules out a tree's last leaf, so a bit is always left.
+        for (Int tree = 0; tree < TREES_AT_ONCE; ++tree) {
+#pragma GCC unroll 4
+          for (std::size_t row = 0; row < ROWS_SIDE_BY_SIDE; ++row) {
+            totals[row] += leaves[tree * MAX_LEAVES + unsigned(__builtin_ctz(left[row].alive[tree]))];
           }
         }
-        Leaves bits[TREES_AT_ONCE];
-#pragma GCC unroll 8
-        for (int at = 0; at < VECTORS; ++at) {
-          const Lanes lanes = alive[at];  // a copy, since taking its address would keep `alive` out of registers
-          std::memcpy(bits + at * LANES, &lanes, sizeof lanes);
-        }
-        // One by one, as LightGBM adds them. No split rules out a tree's last leaf, so a bit is always left.
-        double sum = sums[row];
-        for (Int tree = 0; tree < TREES_AT_ONCE; ++tree) sum += leaves[tree * MAX_LEAVES + __builtin_ctz(bits[tree])];
-        sums[row] = sum;
+        std::copy_n(totals, ROWS_SIDE_BY_SIDE, &sums[first]);
       }
     }
   }
 
+  template <class Lanes>
+  [[gnu::always_inline]] void rule_out(Int block, std::size_t row, TableRow& left) const {
+    constexpr int LANES = sizeof(Lanes) / sizeof(Leaves), VECTORS = TREES_AT_ONCE / LANES;
+    const std::uint32_t* rows = forest_.rows.data() + block * forest_.thresholds.size();
+    Lanes alive[VECTORS];
+#pragma GCC unroll 8
+    for (int at = 0; at < VECTORS; ++at) alive[at] = ~Lanes{};
+    for (std::size_t next = row ? ends_[row - 1] : 0; next < ends_[row]; ++next) {
+      const TableRow& entry = forest_.table[rows[passed_[next]]];
+#pragma GCC unroll 8
+      for (int at = 0; at < VECTORS; ++at) {
+        Lanes allowed;
+        std::memcpy(&allowed, entry.alive + at * LANES, sizeof allowed);
+        alive[at] &= allowed;
+      }
+    }
+#pragma GCC unroll 8
+    for (int at = 0; at < VECTORS; ++at) {
+      const Lanes lanes = alive[at];  // a copy, since taking its address would keep `alive` out of registers
+      std::memcpy(left.alive + at * LANES, &lanes, sizeof lanes);
+    }
+  }
+
   const Forest& forest_;
+  std::vector<std::size_t> above_;     // the inputs of one row that are above a threshold
   std::vector<std::uint32_t> passed_;  // the greatest threshold below each value
   std::vector<std::size_t> ends_;      // of each row's
 };

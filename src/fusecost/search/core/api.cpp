@@ -93,7 +93,8 @@ EXPORTED(merged_groups, Handle merging, IntsOut numbers, IntsOut starts, Doubles
 // Writes each list of nodes as a plain group, and says whether that is plainly legal. A negative node is unknown.
 EXPORTED(screen_groups, Handle program, Ints circles, Int max_nodes, Int by_shared_inputs, Ints sizes, Ints nodes,
          IntsOut numbers, IntsOut starts, BytesOut passes) {
-  Screen screen(as<SharedProgram>(program).program(), circles, max_nodes, by_shared_inputs != 0);
+  const Program& its = as<SharedProgram>(program).program();
+  Screen screen(its, circles, max_nodes, by_shared_inputs != 0);
   GroupWriter writer(numbers, starts);
   Numbers next(nodes);
   std::vector<Int> group;
@@ -103,7 +104,11 @@ EXPORTED(screen_groups, Handle program, Ints circles, Int max_nodes, Int by_shar
     for (Int& node : group) node = next.integer();
     std::sort(group.begin(), group.end());
     writer.write(group, {});
-    passes[index] = screen.allows({group.data(), sizes[index]}) && !screen.may_have_detour();
+  }
+  Lookahead lookahead(its, {numbers.data, starts[sizes.size]});
+  for (Int index = 0; index < sizes.size; ++index) {
+    if (index % Lookahead::GROUPS == 0) screen.prefetch_nodes(lookahead.next_nodes());
+    passes[index] = screen.allows({&numbers[starts[index] + 1], sizes[index]}) && !screen.may_have_detour();
   }
 }
 

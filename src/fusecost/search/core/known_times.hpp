@@ -12,6 +12,7 @@ class KnownTimes {
   Int look_up(Ints keys, IntsOut places, DoublesOut times, IntsOut unknown) const {
     KeyTable missed;
     for (Int index = 0; index < keys.size; ++index) {
+      if (index + KEYS_AHEAD < keys.size) places_.prefetch_place(Hash(keys[index + KEYS_AHEAD]));
       const Hash key = Hash(keys[index]);
       places[index] = places_.find(key);
       if (places[index] != KeyTable::ABSENT) {
@@ -32,6 +33,8 @@ class KnownTimes {
   }
 
  private:
+  static constexpr Int KEYS_AHEAD = 8;
+
   KeyTable places_;
   std::vector<double> times_;
 };

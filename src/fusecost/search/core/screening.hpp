@@ -1,7 +1,7 @@
 // Passes the candidates that are plainly legal. It may miss some: the rest are judged one by one, with reasons.
 #pragma once
 
-#include "features/core/program.hpp"
+#include "features/core/lookahead.hpp"
 #include "support/native/disjoint_sets.hpp"
 
 namespace fusecost::search {
@@ -12,6 +12,17 @@ class Screen {
   Screen(const Program& program, Ints circles, Int max_nodes, bool by_shared_inputs)
       : program_(program), circles_(circles), max_nodes_(max_nodes), by_shared_inputs_(by_shared_inputs) {
     require(circles.size == Int(program.nodes.size()), "the arrays differ in length");
+  }
+
+  // Of nodes that it will soon be asked about. Each pass follows what the one before it has asked for.
+  void prefetch_nodes(const std::vector<const Node*>& nodes) const {
+    for (const Node* node : nodes) {
+      prefetch(&circles_[node - program_.nodes.data()]);
+      prefetch(program_.taken_by(*node).data);
+    }
+    for (const Node* node : nodes) {
+      for (const Int tensor : program_.taken_by(*node)) prefetch(&program_.uses[tensor]);
+    }
   }
 
   // Whether the nodes, in rising order, are several different ones that the rules allow.

@@ -5,10 +5,10 @@
 
 namespace fusecost {
 
-template <class Items>
+template <class Parents>
 class DisjointSets {
  public:
-  using Item = typename Items::value_type;
+  using Item = typename Parents::value_type;
 
   explicit DisjointSets(std::size_t size) : parents_(size) { std::iota(parents_.begin(), parents_.end(), 0); }
 
@@ -30,7 +30,7 @@ class DisjointSets {
   }
 
  private:
-  Items parents_;
+  Parents parents_;
 };
 
 }  // namespace fusecost

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "arithmetic.hpp"
+#include "prefetch.hpp"
 
 namespace fusecost {
 
@@ -12,6 +13,8 @@ class KeyTable {
   static constexpr Int ABSENT = -1;
 
   Int find(Hash key) const { return entries_[place_of(key)].number; }
+
+  void prefetch_place(Hash key) const { prefetch(&entries_[key & (entries_.size() - 1)]); }
 
   // Returns the number that the key then has, which is an earlier one if it had any.
   Int add(Hash key, Int number) {

@@ -3,13 +3,13 @@
 
 #include <algorithm>
 #include <map>
-#include <memory>
 #include <vector>
+
+#include "arena.hpp"
 
 namespace fusecost {
 
-// Nothing in it is freed or destroyed until `reset`.
-class Scratch {
+class Scratch : public Arena {
  public:
   static Scratch& mine() {
     thread_local Scratch* known = nullptr;  // cheaper to reach than an object with a constructor
@@ -17,45 +17,13 @@ class Scratch {
     return *known;
   }
 
-  void* take(std::size_t bytes) {
-    bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-    if (bytes > left_ || EACH_APART) add_block(EACH_APART ? bytes : std::max(bytes, BLOCK));
-    char* taken = next_;
-    next_ += bytes;
-    left_ -= bytes;
-    return taken;
-  }
-
-  void reset() {
-    blocks_.resize(1);
-    next_ = blocks_[0].get();
-    left_ = BLOCK;
-  }
-
  private:
-  static constexpr std::size_t BLOCK = 1 << 18, ALIGNMENT = 16;
-#ifdef __SANITIZE_ADDRESS__
-  static constexpr bool EACH_APART = true;  // or the sanitizer would see no overrun within a block
-#else
-  static constexpr bool EACH_APART = false;
-#endif
-
-  Scratch() { add_block(BLOCK); }
+  Scratch() : Arena(1 << 18) {}
 
   [[gnu::noinline]] static Scratch& first_use() {
     thread_local Scratch scratch;
     return scratch;
   }
-
-  [[gnu::noinline]] void add_block(std::size_t bytes) {
-    blocks_.push_back(std::unique_ptr<char[]>(new char[bytes]));
-    next_ = blocks_.back().get();
-    left_ = bytes;
-  }
-
-  std::vector<std::unique_ptr<char[]>> blocks_;
-  char* next_ = nullptr;
-  std::size_t left_ = 0;
 };
 
 template <class T>
@@ -78,27 +46,27 @@ using Map = std::map<Key, Mapped, std::less<Key>, InScratch<std::pair<const Key,
 
 template <class T>
 T* scratch_copy(T value) {
-  return new (Scratch::mine().take(sizeof(T))) T(std::move(value));
+  return &Scratch::mine().make(std::move(value));
 }
 
-template <class Items>
-void make_distinct(Items& items) {
+template <class Range>
+void make_distinct(Range& items) {
   std::sort(items.begin(), items.end());
   items.erase(std::unique(items.begin(), items.end()), items.end());
 }
 
-template <class T, class Items>
-void append(List<T>& list, const Items& items) {
+template <class T, class Range>
+void append(List<T>& list, const Range& items) {
   list.insert(list.end(), items.begin(), items.end());
 }
 
-template <class Items, class Test>
-bool any(const Items& items, Test test) {
+template <class Range, class Test>
+bool any(const Range& items, Test test) {
   return std::any_of(items.begin(), items.end(), test);
 }
 
-template <class Items, class Amount>
-double sum(const Items& items, Amount amount) {
+template <class Range, class Amount>
+double sum(const Range& items, Amount amount) {
   double total = 0;
   for (const auto& item : items) total += amount(item);
   return total;

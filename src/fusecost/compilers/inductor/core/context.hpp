@@ -40,7 +40,7 @@ struct State {
   List<Slot*> makers;
   const Loop* made_in = nullptr;
   bool is_loaded = false;
-  const Loop* last_loaded_in = nullptr;
+  const Loop *last_loaded_in = nullptr, *last_stored_in = nullptr;
   bool is_overwritten = false, overwrites = false;  // a buffer may take the place of one that it was the last to need
   const Kernel *read_in = nullptr, *written_in = nullptr;  // the latest to do so
   Touched read{};                                          // by `read_in`

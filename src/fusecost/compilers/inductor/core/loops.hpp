@@ -45,10 +45,11 @@ inline void fill_stores(Loop& loop, Context& context) {
 
 // A buffer is written over one of the group's own, if it is the last to read that, and does so element by element.
 inline void reuse_buffers(Loop& loop, Context& context) {
+  for (const Move* store : loop.stores) context.states[store->value].last_stored_in = &loop;
   for (const Buffer* buffer : loop.buffers) {
     if (buffer->space || buffer->values.size() != 1 || buffer->place != buffer->values[0]->own) continue;
     const Value* value = buffer->values[0];
-    if (!any(loop.stores, [&](auto* store) { return store->value == value; })) continue;
+    if (context.states[value].last_stored_in != &loop) continue;
     for (const Move* load : buffer->body->loads) {
       State& old = context.states[load->value];
       const bool is_free = old.made_in && old.last_loaded_in == &loop && !old.is_overwritten && !old.home;
