@@ -82,11 +82,15 @@ class AxesTable {
     return found;
   }
 
-  Access identity(Int size) { return {find({{size, 1}})}; }
+  Access identity(Int size) {
+    if (!latest_identity_ || latest_identity_->touched != size) latest_identity_ = find({{size, 1}});
+    return {latest_identity_};
+  }
 
   // A loop reaches tensor T by `outer`, and T's elements come from U by `inner`: how the loop reaches U.
   Access compose(const Access& outer, const Access& inner) {
     List<Axis> axes;
+    axes.reserve(4);
     bool irregular = outer.irregular || inner.irregular;
     for (auto [size, stride] : outer.axes->list) {
       if (stride <= 0 || inner.axes->list.empty()) {
@@ -142,6 +146,7 @@ class AxesTable {
   }
 
   const AxesTable* shared_;
+  const Axes* latest_identity_ = nullptr;  // tensors in a row are mostly of one size
   std::deque<Axes> own_;
   std::unordered_map<Hash, const Axes*> known_;
 };
@@ -152,7 +157,7 @@ inline std::pair<Int, Int> stride_and_run(const Axes* axes, Int span) {
   for (const auto& [size, stride] : axes->list) {
     const Int end = times(start, size);
     if (span < end) {
-      if (span == 1) return {stride, end};  // spares the divisions
+      if (span == start) return {stride, end == LARGEST ? floor_div(end, span) : size};  // spares the divisions
       return {stride > 0 ? times(stride, floor_div(span, start)) : stride, floor_div(end, span)};
     }
     start = end;
@@ -165,6 +170,7 @@ inline Int along(const Axes* axes, Int span) { return stride_and_run(axes, span)
 // The axes that move, as (stride, size), in the order of memory.
 inline List<Axis> by_stride(const Axes* axes) {
   List<Axis> sorted;
+  sorted.reserve(axes->list.size());
   for (const auto& [size, stride] : axes->list) {
     if (stride) sorted.emplace_back(stride, size);
   }

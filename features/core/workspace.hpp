@@ -1,6 +1,8 @@
 // All that changes while one thread works on a program's groups.
 #pragma once
 
+#include <deque>
+
 #include "lookahead.hpp"
 #include "support/native/key_table.hpp"
 
@@ -51,30 +53,38 @@ struct Evaluation {
 template <class Made>
 class MadeOnce {
  public:
-  explicit MadeOnce(std::size_t subjects) : by_own_access_(subjects) {}
+  // Most subjects have only their own access, or one more, and those two need no look-up.
+  struct Usual {
+    const Made *own = nullptr, *first_other = nullptr;
+  };
+
+  explicit MadeOnce(std::size_t subjects) : usual_(subjects) {}
 
   // The subject is a value or a step.
   template <class Subject, class Make>
   const Made* find(const Subject* subject, const Access& access, Make make) {
-    const Made*& found = access == subject->own ? by_own_access_[subject->id] : other(access, subject->id);
+    const Made*& found = access == subject->own ? usual_[subject->id].own : other(access, subject->id);
     if (!found) found = &made_.emplace_back(make());
     return found;
   }
 
-  // Null until it is made.
-  template <class Subject>
-  const Made* const& own(const Subject* subject) const {
-    return by_own_access_[subject->id];
+  const Usual& usual(Int subject) const { return usual_[subject]; }
+
+  void prefetch_usual(Int subject) const {
+    for (const Made* made : {usual_[subject].own, usual_[subject].first_other}) {
+      if (made) prefetch(made);
+    }
   }
 
  private:
   const Made*& other(const Access& access, Int subject) {
+    if (const Made*& first = usual_[subject].first_other; !first || first->access == access) return first;
     const Int place = places_.add(mixed(access.hash(), subject), Int(others_.size()));
     return place < Int(others_.size()) ? others_[place] : others_.emplace_back();
   }
 
   std::deque<Made> made_;
-  std::vector<const Made*> by_own_access_;  // most are of this kind, which needs no look-up
+  std::vector<Usual> usual_;  // by subject
   std::vector<const Made*> others_;
   KeyTable places_;  // among the others
 };
@@ -145,13 +155,13 @@ class Workspace {
 
   void prefetch_steps(const std::vector<const Node*>& nodes) const {
     for_steps(nodes, [](const Step* step) { prefetch(step); });
-    for_values(nodes, [&](const Value* value) { prefetch(&moves_.own(value)); });
+    for_values(nodes, [&](const Value* value) { prefetch(&moves_.usual(value->id)); });
     for_steps(nodes, [&](const Step* step) {
-      prefetch(&evaluations_.own(step));
+      prefetch(&evaluations_.usual(step->id));
       for (const Read& read : step->reads) prefetch(&read);
     });
-    for_values(nodes, [&](const Value* value) { prefetch(moves_.own(value)); });
-    for_steps(nodes, [&](const Step* step) { prefetch(evaluations_.own(step)); });
+    for_values(nodes, [&](const Value* value) { moves_.prefetch_usual(value->id); });
+    for_steps(nodes, [&](const Step* step) { evaluations_.prefetch_usual(step->id); });
   }
 
   Int places() const { return places_; }

@@ -25,8 +25,6 @@ def check_candidate(candidate: object) -> None:
                 break
         else:
             return
-    if type(candidate) is dict and candidate.keys() == _KINDS[2] and _are_lists_of_names(candidate["groups"]):
-        return
     fields = {key for kind in _KINDS for key in kind if isinstance(candidate, Mapping) and key in candidate}
     if not isinstance(candidate, Mapping) or fields not in _KINDS:
         raise InputError(f"a candidate needs 'nodes', or 'left' and 'right', or 'groups'; got {show(candidate)}")
@@ -49,6 +47,16 @@ def check_candidate(candidate: object) -> None:
             raise InputError(f"'writes' must be a list of one or more tensor names, not {show(writes)}")
     if _is_deeper(candidate.get("id"), MAX_ID_DEPTH):
         raise InputError(f"'id' is nested deeper than {MAX_ID_DEPTH} levels")
+
+
+def _are_plain(candidates: Sequence[Any]) -> bool:
+    """Whether all are well formed, with names and nothing else. Most batches are, and pass at once."""
+    if set(map(type, candidates)) != {dict} or set(chain.from_iterable(candidates)) not in _KINDS:
+        return False
+    if len(set(map(len, candidates))) > 1 or candidates[0].keys() not in _KINDS:
+        return False
+    lists = [*chain.from_iterable(map(dict.values, candidates))]
+    return all(map(_are_lists_of_names, lists)) if "groups" in candidates[0] else _are_lists_of_names(lists)
 
 
 def _are_lists_of_names(lists: Any) -> bool:
@@ -81,6 +89,8 @@ def _is_deeper(value: object, levels: int) -> bool:
 
 
 def check_candidates(candidates: Sequence[object]) -> None:
+    if _are_plain(candidates):
+        return
     for position, candidate in enumerate(candidates):
         try:
             check_candidate(candidate)

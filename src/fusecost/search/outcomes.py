@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from operator import sub
 from typing import Any
 
 from fusecost.graph.refusal import Refusal
@@ -42,20 +43,24 @@ def as_document(outcome: Outcome) -> dict[str, Any]:
 
 def as_texts(outcomes: Sequence[Outcome], ids: Iterable[Any]) -> list[bytes]:
     """What `json_bytes` gives for each one's document, with its id. Spelling the numbers is most of that work."""
-    numbers, forms = list[float](), list[bytes]()
-    for estimate, baseline_us, p_gain in [each for each in outcomes if not isinstance(each, Refusal)]:
-        time_us = estimate[0]
-        numbers += time_us, baseline_us, baseline_us - time_us, p_gain, estimate[1], estimate[2]
-        forms.append(_form(estimate[3:]))
-    texts = [*map(bytes.__mod__, forms, zip(*[iter(spelled(numbers))] * len(_NUMBERS)))]
+    priced = [each for each in outcomes if not isinstance(each, Refusal)]
+    texts = _priced_texts(priced) if priced else []
     if len(texts) < len(outcomes):
         legal = iter(texts)
         texts = [json_bytes(as_document(each)) if isinstance(each, Refusal) else next(legal) for each in outcomes]
     return [text if its is None else b'{"id":%b,%b' % (json_bytes(its), text[1:]) for text, its in zip(texts, ids)]
 
 
+def _priced_texts(priced: list[Priced]) -> list[bytes]:
+    estimates, baselines, p_gains = zip(*priced)
+    times, lows, highs, *words = zip(*estimates)
+    numbers = spelled([*times, *baselines, *map(sub, baselines, times), *p_gains, *lows, *highs])
+    columns = (numbers[start : start + len(priced)] for start in range(0, len(numbers), len(priced)))
+    return [*map(bytes.__mod__, map(_form, *words), zip(*columns))]
+
+
 @lru_cache(maxsize=1024)
-def _form(words: tuple[Any, ...]) -> bytes:
+def _form(*words: Any) -> bytes:
     """With a gap for each number. `words` are what follows the times in an Estimate."""
     text = json_bytes(as_document((Estimate(0, 0, 0, *words), 0, 0))).replace(b"%", b"%%")
     return text.replace(b'":0,', b'":%b,', len(_NUMBERS))

@@ -34,10 +34,26 @@ class PlannedGroup:
     unplanned: bool = False  # it runs a body in which nothing is planned, such as that of an ONNX If
 
     def to_json(self) -> dict[str, Any]:
-        fields = dict(zip(self.__slots__, attrgetter(*self.__slots__)(self)))
-        fields.update(nodes=list(self.nodes), recomputed=list(self.recomputed), unfamiliar=list(self.unfamiliar))
-        fields.update(sources=list(self.sources), inputs=list(self.inputs), outputs=list(self.outputs))
-        return fields
+        return {
+            "nodes": [*self.nodes],
+            "time_us": self.time_us,
+            "baseline_us": self.baseline_us,
+            "low_us": self.low_us,
+            "high_us": self.high_us,
+            "basis": self.basis,
+            "recomputed": [*self.recomputed],
+            "marks": self.marks,
+            "unfamiliar": [*self.unfamiliar],
+            "lifted": self.lifted,
+            "kernel": self.kernel,
+            "note": self.note,
+            "block": self.block,
+            "runs": self.runs,
+            "sources": [*self.sources],
+            "inputs": [*self.inputs],
+            "outputs": [*self.outputs],
+            "unplanned": self.unplanned,
+        }
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "PlannedGroup":

@@ -88,6 +88,8 @@ class Greedy {
   // These keep a tensor with thousands of readers from making the search quadratic.
   static constexpr std::size_t SIBLINGS_EACH_WAY = 2, MAX_NEIGHBOURS = 24;
 
+  static constexpr std::size_t PAIRS_AHEAD = 8;  // whose places in a large table are fetched
+
   struct Merge {
     Int lateness;
     double loss;
@@ -168,7 +170,10 @@ class Greedy {
     };
     pairs.erase(std::remove_if(pairs.begin(), pairs.end(), is_barred), pairs.end());
     std::sort(pairs.begin(), pairs.end());
-    for (const Pair& pair : pairs) {
+    pairs.erase(std::unique(pairs.begin(), pairs.end()), pairs.end());
+    for (std::size_t at = 0; at < pairs.size(); ++at) {
+      if (at + PAIRS_AHEAD < pairs.size()) offered_.prefetch_place(key_of(pairs[at + PAIRS_AHEAD]));
+      const Pair& pair = pairs[at];
       if (is_new(pair) && takes_a_try(pair) && contraction_.can_merge(pair.first, pair.second)) {
         proposed_.push_back(pair);
       }
@@ -176,9 +181,11 @@ class Greedy {
   }
 
   // Groups only grow, so a pair of the same size is of the same nodes.
+  Hash key_of(const Pair& pair) const { return hash_of(pair.first, pair.second, size_of(pair)); }
+
   bool is_new(const Pair& pair) {
     const Int count = offered_.size();
-    return offered_.add(hash_of(pair.first, pair.second, size_of(pair)), count) == count;
+    return offered_.add(key_of(pair), count) == count;
   }
 
   // Whether all its nodes had one left.

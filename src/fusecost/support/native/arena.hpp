@@ -7,6 +7,10 @@
 #include <type_traits>
 #include <vector>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 namespace fusecost {
 
 // Nothing in it is destroyed.
@@ -36,19 +40,27 @@ class Arena {
   explicit Arena(std::size_t first_bytes = 1 << 12) : first_bytes_(first_bytes) { add_block(first_bytes); }
 
  private:
-  static constexpr std::size_t ALIGNMENT = 8, MOST_DOUBLINGS = 6;
+  static constexpr std::size_t ALIGNMENT = 8, HUGE_PAGE = 1 << 21;
 #ifdef __SANITIZE_ADDRESS__
   static constexpr bool EACH_APART = true;  // or the sanitizer would see no overrun within a block
 #else
   static constexpr bool EACH_APART = false;
 #endif
 
-  std::size_t next_block_bytes() const { return first_bytes_ << std::min(blocks_.size(), MOST_DOUBLINGS); }
+  std::size_t next_block_bytes() const {
+    return std::min(first_bytes_ << std::min<std::size_t>(blocks_.size(), 12), 4 * HUGE_PAGE);
+  }
 
   [[gnu::noinline]] void add_block(std::size_t bytes) {
     blocks_.push_back(std::unique_ptr<char[]>(new char[bytes]));
     next_ = blocks_.back().get();
     left_ = bytes;
+#ifdef MADV_HUGEPAGE
+    void* start = next_;  // large pages spare most page faults, and most misses of the address cache
+    if (bytes >= 2 * HUGE_PAGE && std::align(HUGE_PAGE, HUGE_PAGE, start, bytes)) {
+      madvise(start, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    }
+#endif
   }
 
   std::vector<std::unique_ptr<char[]>> blocks_;

@@ -1,4 +1,4 @@
-// Has the processor fetch an object into its cache, without waiting for that. A null pointer does no harm.
+// Has the processor fetch an object into its cache, without waiting for that.
 #pragma once
 
 #include <cstdint>

@@ -53,6 +53,7 @@ class Lowering {
       : workspace_(context.workspace), codegen_(context.codegen), states_(context.states) {}
 
   List<Buffer> lower(const Group& group) {
+    buffers_.reserve(4);
     for (const Step* step : group.steps) {
       for (const Read& read : step->reads) states_[read.value].uses.push_back({step, &read});
       if (step->form != Form::SCATTER) continue;
@@ -187,8 +188,15 @@ class Lowering {
 
   Body* body_of(Span<const Read> reads, bool is_unrolled = false) {
     Body* body = scratch_copy(Body{});
-    body->ops.reserve(8);
-    body->loads.reserve(4);
+    std::size_t ops = 1, loads = reads.size;
+    for (const Read& read : reads) {
+      const Body* source = inlined_by(read);
+      ops += source ? source->ops.size() : 0;
+      loads += source ? source->loads.size() : 0;
+    }
+    body->ops.reserve(ops);
+    body->loads.reserve(loads);
+    body->trace.loads.reserve(loads);
     for (const Read& read : reads) add_read(*body, read, is_unrolled);
     const bool may_repeat = reads.size > 1 || (reads.size == 1 && reads[0].access != reads[0].value->own);
     if (may_repeat) {

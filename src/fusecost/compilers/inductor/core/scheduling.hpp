@@ -59,6 +59,7 @@ constexpr Hash FLAT = 1;
 // C++ merges each buffer's loops as far as its own accesses allow, and then fuses only nests that are alike.
 inline Hash nest_of(const Buffer& buffer, Context& context) {
   AxesSet addresses, dividers;
+  addresses.reserve(buffer.body->loads.size() + buffer.values.size());
   for (const Move* move : buffer.body->loads) addresses.push_back(move->address.axes);
   for (const Value* value : buffer.values)
     addresses.push_back(context.workspace.move(value, buffer.place)->address.axes);
@@ -183,6 +184,7 @@ inline List<Kernel> schedule(const List<Buffer>& buffers, Context& context) {
     return kernels;
   }
   List<Slot> slots;
+  slots.reserve(buffers.size());
   for (const Buffer& buffer : buffers) slots.push_back({slots.size(), &buffer, reduction_of(buffer, codegen)});
   Components components(slots.size());
   Map<std::pair<Int, const void*>, std::size_t> first;  // in a stage, to make a load or to copy a concatenation's piece

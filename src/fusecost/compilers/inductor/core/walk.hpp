@@ -52,7 +52,8 @@ inline void order_loops(Walk& path, const AxesSet& addresses, const AxesSet& div
     waiting.push_back({distance, {start, floor_div(bounds[at], start)}});
   }
   std::sort(waiting.begin(), waiting.end());
-  path.loops = {{path.span, path.inner}};
+  path.loops.reserve(1 + waiting.size());
+  path.loops.emplace_back(path.span, path.inner);
   for (const auto& entry : waiting) {
     const Axis next = entry.second;
     const auto host = std::find_if(path.loops.begin(), path.loops.end(), [&](const Axis& loop) {
@@ -80,6 +81,7 @@ inline Walk walk(AxesSet addresses, AxesSet dividers, Int size, const Codegen& c
   make_distinct(addresses);
   make_distinct(dividers);
   List<Int> spans;
+  spans.reserve(addresses.size());
   for (const Axes* axes : addresses) {
     if (axes->unit_span) spans.push_back(axes->unit_span);
   }
