@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain, count
+from math import prod
 
 from fusecost.features import schema
 from fusecost.features.access import ABSENT, innermost_stride, strided
@@ -50,7 +51,7 @@ def _tensor_record(tensor: Tensor) -> tuple[int, ...]:
     layout = strided(zip(tensor.shape, tensor.strides)) if tensor.strides else ABSENT
     format_ = _FORMAT_COLUMNS.get(tensor.format, _OTHER_FORMAT)
     lying = [size for _, size in sorted(zip(tensor.strides, tensor.shape))] if tensor.strides else tensor.shape[::-1]
-    row, rows = [*(size for size in lying if size > 1), 1, 1][:2]
+    row, rows, *_ = *[size for size in lying if size > 1], 1, 1
     extents = tensor.numel, row, rows, tensor.shape[-1:] == (1,)
     return (*extents, _DTYPE_NUMBERS[tensor.dtype], format_, tensor.is_immediate, *layout)
 
@@ -94,7 +95,8 @@ class Encoder:
         identities = list(map(id, self._tensors.values()))  # many names share one description
         distinct = dict(zip(identities, self._tensors.values()))
         records = {identity: (TENSOR, *_tensor_record(tensor)) for identity, tensor in distinct.items()}
-        self.numbers += chain.from_iterable(map(records.__getitem__, identities))
+        for record in map(records.__getitem__, identities):
+            self.numbers += record
         self.ids.update(zip(self._tensors, count()))
         self._tensor_count = len(identities)
 
@@ -139,17 +141,17 @@ class Encoder:
         if len(node.outputs) != 1 or inputs != flow.reads[number] or node.bodies or number in flow.controlled:
             return False
         [output] = node.outputs
-        if (result := tensors.get(output)) is None or not (size := result.numel):
+        if (result := tensors.get(output)) is None or not (size := prod(result.shape)):
             return False
         for name in inputs:
-            if tensors[name] is not result and tensors[name].shape != result.shape:
-                return False
-            if tensors[name].dtype != result.dtype:
+            if (tensor := tensors[name]) is not result and (tensor.shape, tensor.dtype) != (result.shape, result.dtype):
                 return False
         key = node.op, node.dialect, len(inputs), result.dtype
-        if key not in self._elementwise:
-            self._elementwise[key] = _elementwise(flow.ops[number], call_of(node, tensors))
-        if (step := self._elementwise[key]) is None:
+        try:
+            step = self._elementwise[key]
+        except KeyError:
+            step = self._elementwise[key] = _elementwise(flow.ops[number], call_of(node, tensors))
+        if step is None:
             return False
         op, work, cost, is_wide = step
         self.work += size + size * cost

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from functools import lru_cache
 from itertools import accumulate
 from math import prod
+from typing import NamedTuple
 
 from fusecost.features.access import ABSENT, INDIRECT, Access, identity, strided
 from fusecost.features.products import library_work
@@ -167,31 +168,48 @@ def _positions_of_slices(step: Step, call: Call) -> Access:
     return strided([(blocks, numbers), (block, 0)], copies=numbers)
 
 
-def _fold(step: Step, axes: list[tuple[int, int, bool]], unrolled: bool, masked: bool = False) -> None:
-    """Sets up a loop over (size, stride in input 0, whether it is folded) axes."""
-    step.extent = max(prod(size for size, _, folded in axes if folded), 1)
+class _Folding(NamedTuple):
+    extent: int
+    to_result: Access  # absent if it is unrolled
+    read: Access
+
+
+def _folding(axes: list[tuple[int, int, bool]], unrolled: bool, masked: bool = False) -> _Folding:
+    """Of a loop over (size, stride in input 0, whether it is folded) axes."""
+    extent = max(prod([size for size, _, folded in axes if folded]), 1)
+    walked = [(size, stride) for size, stride, folded in axes if not (folded and unrolled)]
     if unrolled:
+        return _Folding(extent, ABSENT, strided(walked, 0, extent, masked))
+    kept = row_major(tuple([1 if folded else size for size, _, folded in axes]))
+    to_result = strided([(size, 0 if folded else stride) for (size, _, folded), stride in zip(axes, kept)])
+    return _Folding(extent, to_result, strided(walked, 0, 1, masked))
+
+
+def _fold(step: Step, folding: _Folding) -> None:
+    step.extent, step.to_result = folding.extent, folding.to_result
+    if folding.to_result is ABSENT:
         step.copies = step.extent
     else:
         step.size *= step.extent
-        kept = row_major(tuple(1 if folded else size for size, _, folded in axes))
-        step.to_result = strided((size, 0 if folded else stride) for (size, _, folded), stride in zip(axes, kept))
-    walked = [(size, stride) for size, stride, folded in axes if not (folded and unrolled)]
-    step.reads.append((0, strided(walked, 0, step.copies, masked)))
+    step.reads.append((0, folding.read))
 
 
 def _reduce(step: Step, call: Call) -> None:
-    shape, reduced = call.input().shape, set(geometry.reduced_axes(call))
-    extent = prod(shape[axis] for axis in reduced)
+    _fold(step, _reducing(call.input().shape, frozenset(geometry.reduced_axes(call)), step.size > 1))
+
+
+@lru_cache(maxsize=256)
+def _reducing(shape: Shape, reduced: frozenset[int], has_rows: bool) -> _Folding:
+    extent = prod([shape[axis] for axis in reduced])
     axes = [(size, stride, axis in reduced) for axis, (size, stride) in enumerate(zip(shape, row_major(shape)))]
-    _fold(step, axes, unrolled=extent <= 1 or (extent <= MAX_UNROLLED_REDUCTION and step.size > 1))
+    return _folding(axes, unrolled=extent <= 1 or (extent <= MAX_UNROLLED_REDUCTION and has_rows))
 
 
 def _scan(step: Step, call: Call) -> None:
     shape = call.input().shape
     axis = call.axis(len(shape), default=-1)
     step.size = max(step.size // max(prod(shape[axis : axis + 1]), 1), 1)
-    _fold(step, [(*walk, at == axis) for at, walk in enumerate(zip(shape, row_major(shape)))], unrolled=False)
+    _fold(step, _folding([(*walk, at == axis) for at, walk in enumerate(zip(shape, row_major(shape)))], unrolled=False))
 
 
 def _window_of(step: Step, call: Call, large: Shape, small: Shape) -> geometry.Window:
@@ -210,7 +228,7 @@ def _window(step: Step, call: Call) -> None:
     axes = [(size, stride * hop, False) for size, stride, hop in zip(shape, strides, (1,) * first + window.stride)]
     axes += [(size, stride * gap, True) for size, stride, gap in zip(window.kernel, strides[first:], window.dilation)]
     unrolled, padded = prod(window.kernel) <= MAX_UNROLLED_WINDOW, any(window.padding) or window.ceil_mode
-    _fold(step, axes, unrolled, padded)
+    _fold(step, _folding(axes, unrolled, padded))
     step.guard = _guard(shape, range(first, len(shape))) if padded and unrolled else ABSENT
 
 

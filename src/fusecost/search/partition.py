@@ -41,6 +41,8 @@ def differences(ours: Sequence[Group], theirs: Sequence[Group]) -> Iterator[tupl
 
 def with_only_marks(groups: Iterable[Group], tensors: Container[str] = ()) -> list[Group]:
     """A compiler's groups also mark what it stores by itself. A plan is priced by only what it states."""
+    if not tensors:
+        return [Group(nodes, writes) for nodes, writes, _ in groups]
     return [group._replace(marks=frozenset(pair for pair in group.marks if pair[0] in tensors)) for group in groups]
 
 
