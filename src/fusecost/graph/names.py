@@ -1,14 +1,13 @@
 """Numbers the nodes that candidates name, a batch at a time."""
 
 from collections.abc import Sequence
-from itertools import chain
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fusecost.graph.dataflow import Dataflow
-from fusecost.support.native.arrays import Integers, as_array
+from fusecost.support.native.arrays import Integers, as_array, concatenated
 from fusecost.support.native.core import CORE, Handle
 
 UNKNOWN, VIEW = -1, -2  # in the place of a node's number. A function's call is unknown, since it is several nodes
@@ -24,7 +23,7 @@ class NameTable:
 
     def numbered(self, lists: Sequence[Sequence[str]]) -> tuple[Integers, Integers]:
         """Their sizes, and the numbers of all their names."""
-        names = [*chain.from_iterable(lists)]
+        names = concatenated(lists)
         text, numbers = _text(names), np.full(len(names), UNKNOWN, np.int64)
         if len(text) - np.count_nonzero(text) == len(names):  # or else a name holds a zero itself
             CORE.look_up_names(self._handle, text, numbers)
@@ -34,7 +33,7 @@ class NameTable:
 
 
 def _text(names: list[str]) -> NDArray[np.uint8]:
-    return np.frombuffer((_END.join(names) + _END).encode(errors="surrogatepass") if names else b"", np.uint8)
+    return np.frombuffer(bytearray(_END.join(names) + _END if names else "", "utf-8", "surrogatepass"), np.uint8)
 
 
 _TABLES: WeakKeyDictionary[Dataflow, NameTable] = WeakKeyDictionary()

@@ -7,6 +7,7 @@ from typing import Any
 from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import MARKS
 from fusecost.support.errors import InputError, show
+from fusecost.support.native.arrays import concatenated
 
 Candidate = Mapping[str, Any]
 
@@ -25,6 +26,8 @@ def check_candidate(candidate: object) -> None:
                 break
         else:
             return
+    if type(candidate) is dict and candidate.keys() == _KINDS[2] and _are_lists_of_names(candidate["groups"]):
+        return
     fields = {key for kind in _KINDS for key in kind if isinstance(candidate, Mapping) and key in candidate}
     if not isinstance(candidate, Mapping) or fields not in _KINDS:
         raise InputError(f"a candidate needs 'nodes', or 'left' and 'right', or 'groups'; got {show(candidate)}")
@@ -61,7 +64,7 @@ def _are_plain(candidates: Sequence[Any]) -> bool:
 
 def _are_lists_of_names(lists: Any) -> bool:
     are_lists = isinstance(lists, _LISTS) and all([issubclass(kind, _LISTS) for kind in set(map(type, lists))])
-    return are_lists and _STRINGS.issuperset(map(type, chain.from_iterable(lists)))
+    return are_lists and _STRINGS.issuperset(map(type, concatenated(lists)))
 
 
 def _check_marks(candidate: Candidate, field: str) -> None:

@@ -158,7 +158,7 @@ class CandidateScorer:
 
     def _priced(self, judged: Judged) -> Sequence[Outcome]:
         """The scorer is asked nothing if all are illegal."""
-        if len(judged.refusals) == judged.bounds.shape[1]:
+        if len(judged.refusals) == len(judged.bounds):
             return [refusal for _, refusal in sorted(judged.refusals.items())]
         return self._pricer.outcomes(judged)
 

@@ -1,5 +1,6 @@
 """Spreads chunks over processes, and gives their scores back in order with only a few in memory."""
 
+import gc
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +14,7 @@ from fusecost.support.worker_pool import WorkerPool, answer, ask
 from fusecost.support.workers import Supervisor, WorkerLostError
 
 ALONE_BYTES = 2**20  # of input, which are scored here sooner than other processes could start
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # more than a chunk makes, since those are freed without one
 
 
 class Pool(NamedTuple):
@@ -21,6 +23,7 @@ class Pool(NamedTuple):
 
 
 def _serve(scorer: ChunkScorer, supervisor: Supervisor) -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for chunk in supervisor.requests():
         answer(supervisor, scorer.score, chunk)
 
@@ -52,6 +55,8 @@ def local_pool(scorer: ChunkScorer, size: int, alone_bytes: int) -> Iterator[Poo
         return done
 
     with stack:
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         yield Pool(submit, size)
 
 

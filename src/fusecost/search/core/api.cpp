@@ -4,6 +4,7 @@
 #include "greedy.hpp"
 #include "known_times.hpp"
 #include "partitions.hpp"
+#include "support/native/exact_sum.hpp"
 
 using namespace fusecost;
 using namespace fusecost::search;
@@ -113,8 +114,8 @@ EXPORTED(screen_groups, Handle program, Ints circles, Int max_nodes, Int by_shar
 }
 
 // Writes the different groups of some partitions, with whether the screen allows each. `outcomes` takes each
-// partition's Outcome, and then the count of those groups. Their lists go to `parts`, and `bounds` takes four rows:
-// where the three lists of each start, and where they end.
+// partition's Outcome, and then the count of those groups. Their lists go to `parts`, and `bounds` takes a row for
+// each: where its three lists start, and where they end.
 EXPORTED(schedule_partitions, Handle wiring, Ints tensors, Handle program, Ints circles, Int max_nodes,
          Int by_shared_inputs, Int may_recompute, Ints group_counts, Ints sizes, Ints nodes, IntsOut numbers,
          IntsOut starts, BytesOut passes, IntsOut outcomes, IntsOut parts, IntsOut bounds) {
@@ -125,14 +126,37 @@ EXPORTED(schedule_partitions, Handle wiring, Ints tensors, Handle program, Ints 
   const Int count = group_counts.size;
   for (Int place = 0, listed = 0; place < count; ++place) {
     outcomes[place] = reader.read(group_counts[place], next_size, next_node);
-    bounds[place] = listed;
+    bounds[4 * place] = listed;
     for (Int list = 0; list < reader.lists.size(); ++list) {
       for (const Int part : reader.lists[list]) parts[listed++] = part;
-      bounds[(list + 1) * count + place] = listed;
+      bounds[4 * place + list + 1] = listed;
     }
   }
   outcomes[count] = Int(reader.passes.size());
   for (Int group = 0; group < outcomes[count]; ++group) passes[group] = reader.passes[group];
+}
+
+// `times` has a row of each part's time, and two of the ends of its interval. For each partition, `sums` takes those
+// three, and then the time of its groups and that of their nodes alone. `present` takes the different kinds of its
+// parts in their order, and `counts` how many those are.
+EXPORTED(add_up_partitions, Doubles times, Ints kinds, Ints parts, Ints bounds, DoublesOut sums, IntsOut counts,
+         IntsOut present) {
+  const auto row = [&](Int at) { return times.stretch(at * kinds.size, (at + 1) * kinds.size); };
+  std::vector<Int> places(kinds.size, -1);
+  const IntsOut last_seen{places.data(), kinds.size};  // by kind
+  for (Int place = 0, listed = 0; place < counts.size; ++place) {
+    const Int* const its = bounds.row(place, 4);
+    const Ints whole = parts.stretch(its[0], its[2]);
+    double* const totals = sums.row(place, 5);
+    for (Int at = 0; at < 3; ++at) totals[at] = exact_sum(row(at), whole);
+    totals[3] = exact_sum(row(0), parts.stretch(its[0], its[1]));
+    totals[4] = exact_sum(row(0), parts.stretch(its[2], its[3]));
+    const Int first = listed;
+    for (const Int part : whole) {
+      if (std::exchange(last_seen[kinds[part]], place) != place) present[listed++] = kinds[part];
+    }
+    counts[place] = listed - first;
+  }
 }
 
 EXPORTED(new_known_times, HandleOut known) { *known = new Locked<KnownTimes>(); }

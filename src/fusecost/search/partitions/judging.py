@@ -20,7 +20,7 @@ from fusecost.search.candidates import unknown_node_refusal
 from fusecost.search.legality.checks import Legality
 from fusecost.search.options import Options
 from fusecost.support.errors import show
-from fusecost.support.native.arrays import Integers, as_array
+from fusecost.support.native.arrays import Integers, as_array, concatenated
 from fusecost.support.native.core import CORE
 
 BATCH_NODES = 2**15  # over all the partitions that are judged together, which bounds memory
@@ -37,16 +37,26 @@ class Judged(NamedTuple):
     groups: PackedGroups
     node_count: int
     parts: Integers
-    bounds: Integers  # a column for each partition: where its three lists start, and then their end
+    bounds: Integers  # a row for each partition: where its three lists start, and then their end
     refusals: dict[int, Refusal]  # by place
 
     def whole(self, place: int) -> list[int]:
         """The parts whose times make up a partition's. The first of them with a note gives it that note."""
-        proposed, alone, others, _ = self.bounds[:, place].tolist()
+        proposed, alone, others, _ = self.bounds[place].tolist()
         return [*self.parts[proposed:alone].tolist(), *set(self.parts[alone:others].tolist())]
 
     def group(self, part: int) -> Group:
         return plain_group((part,)) if part < self.node_count else self.groups[part - self.node_count]
+
+    def only_legal(self) -> "Judged":
+        """Without the others' groups, which no scorer may be asked about."""
+        if not self.refusals:
+            return self
+        is_legal, is_kept = np.ones(len(self.bounds), np.bool_), np.zeros(self.node_count + len(self.groups), np.bool_)
+        is_legal[list(self.refusals)], is_kept[: self.node_count] = False, True
+        is_kept[self.parts[is_legal.repeat(self.bounds[:, -1] - self.bounds[:, 0])]] = True
+        groups = self.groups.take(is_kept[self.node_count :].nonzero()[0])
+        return Judged(groups, self.node_count, (is_kept.cumsum() - 1)[self.parts], self.bounds[is_legal], {})
 
     def proposing(self, is_picked: NDArray[np.bool_]) -> dict[int, list[Group]]:
         """By place, those of its groups that are picked, if it has any."""
@@ -56,7 +66,7 @@ class Judged(NamedTuple):
         picked = dict(zip((indices + self.node_count).tolist(), self.groups.take(indices)))
         [found] = np.concatenate([np.zeros(self.node_count, np.bool_), is_picked])[self.parts].nonzero()
         by_place: dict[int, list[Group]] = {}
-        for place, part in zip(self.bounds[-1].searchsorted(found, "right").tolist(), self.parts[found].tolist()):
+        for place, part in zip(self.bounds[:, -1].searchsorted(found, "right").tolist(), self.parts[found].tolist()):
             by_place.setdefault(place, []).append(picked[part])
         return by_place
 
@@ -71,7 +81,8 @@ class PartitionJudge:
         self._tensors = as_array(self._program.tensor_numbers(self._wiring.tensors))
         self._remembered_refusal = lru_cache(_MOST_REMEMBERED)(legality.refusal)
         self._is_watched = np.zeros(len(flow.nodes), np.bool_)  # all that `partition_refusal` turns on
-        self._is_watched[list(flow.unrepeatable.union(*legality.forced))] = True
+        self._watched = list(flow.unrepeatable.union(*legality.forced))
+        self._is_watched[self._watched] = True
 
     def batches(self, partitions: Iterable[Names], check_time: Callable[[], None]) -> Iterator[Judged]:
         batch, size = list[Names](), 0
@@ -94,31 +105,32 @@ class PartitionJudge:
     def _judged(self, batch: list[Names], check_time: Callable[[], None]) -> Judged:
         check_time()
         judged, outcomes, passes = self._scheduled(batch)
-        for place in (outcomes != _RUNS).nonzero()[0].tolist():
-            nodes = judged.parts[slice(*judged.bounds[:2, place])].tolist()
-            judged.refusals[place] = self._explained(outcomes[place], nodes, batch[place])
+        for place, outcome in enumerate(outcomes):
+            if outcome != _RUNS:
+                nodes = judged.parts[slice(*judged.bounds[place, :2])].tolist()
+                judged.refusals[place] = self._explained(outcome, nodes, batch[place])
         for place, groups in judged.proposing(passes == 0).items():
             check_time()
             if refusal := next(filter(None, map(self._refusal, groups)), None):
                 judged.refusals[place] = refusal
-        if self._is_watched.any():
+        if self._watched:
             self._check_wholes(judged)
         return judged
 
-    def _scheduled(self, batch: list[Names]) -> tuple[Judged, Integers, NDArray[np.uint8]]:
+    def _scheduled(self, batch: list[Names]) -> tuple[Judged, list[int], NDArray[np.uint8]]:
         """With each partition's outcome, and whether each group passes the screen."""
-        count, (sizes, nodes) = len(self._flow.nodes), self._names.numbered([*chain.from_iterable(batch)])
+        count, (sizes, nodes) = len(self._flow.nodes), self._names.numbered(concatenated(batch))
         most_nodes, most_groups = len(nodes) + len(batch) * count, len(sizes) + len(batch) * count
         numbers = np.empty(most_nodes + PLAIN_NUMBERS * most_groups + len(batch) * len(self._tensors), np.int64)
         starts, passes = np.empty(most_groups + 1, np.int64), np.empty(most_groups, np.uint8)
         outcomes, parts = np.empty(len(batch) + 1, np.int64), np.empty(2 * most_groups, np.int64)
-        bounds = np.empty((4, len(batch)), np.int64)
+        bounds = np.empty((len(batch), 4), np.int64)
         asked = self._wiring.handle, self._tensors, self._program.handle, *self._legality.screening, self._may_recompute
         given = as_array([*map(len, batch)]), sizes, nodes
         CORE.schedule_partitions(*asked, *given, numbers, starts, passes, outcomes, parts, bounds)
-        found = outcomes[-1]
+        *told, found = outcomes.tolist()
         groups = PackedGroups(numbers[: starts[found]], starts[: found + 1], self._program)
-        return Judged(groups, count, parts[: bounds[-1, -1]], bounds, {}), outcomes[:-1], passes[:found]
+        return Judged(groups, count, parts[: bounds[-1, -1]], bounds, {}), told, passes[:found]
 
     def _explained(self, outcome: int, nodes: list[int], groups: Names) -> Refusal:
         if outcome == _UNKNOWN:
@@ -136,7 +148,7 @@ class PartitionJudge:
         counts = judged.groups.node_counts()
         is_held = self._is_watched[judged.groups.all_nodes()]
         holders = judged.proposing(np.logical_or.reduceat(is_held, counts.cumsum() - counts))
-        for place, (_, start, stop, _) in enumerate(judged.bounds.T.tolist()):
+        for place, (_, start, stop, _) in enumerate(judged.bounds.tolist()):
             if place in judged.refusals or (start < stop and not self._legality.forced):
                 continue  # one that leaves a node alone recomputes nothing
             alone = judged.parts[start:stop]

@@ -12,12 +12,7 @@ EXPORTED(delete_handle, Address handle) { delete handle; }
 
 // For each stretch of the indices, the sum of those values.
 EXPORTED(exact_sums, Doubles values, Ints indices, Ints starts, Ints stops, DoublesOut sums) {
-  ExactSum sum;
-  for (Int stretch = 0; stretch < starts.size; ++stretch) {
-    sum.clear();
-    for (Int at = starts[stretch], stop = stops[stretch]; at < stop; ++at) sum.add(values[indices[at]]);
-    sums[stretch] = sum.total();
-  }
+  for (Int at = 0; at < starts.size; ++at) sums[at] = exact_sum(values, indices.stretch(starts[at], stops[at]));
 }
 
 // As JSON has them, each with a space after it. `length` is 0 if this build cannot spell them.

@@ -45,6 +45,11 @@ struct Span {
     return data[at];
   }
 
+  Span stretch(Int start, Int stop) const {
+    require(0 <= start && start <= stop && stop <= size, "a stretch is outside its array");
+    return {data + start, stop - start};
+  }
+
   // Of a table with this many columns.
   Int rows(Int width) const {
     require(width > 0 && size % width == 0, "an array is not whole rows");
