@@ -1,6 +1,6 @@
 """Whole partitions scored for each second of processor time on one core, beside another checkout.
 
-They go through `fusecost.score`, through `fusecost score` without its start, and over HTTP.
+They go through `fusecost.score`, through `fusecost score`, and over HTTP.
 """
 
 import argparse
@@ -16,19 +16,28 @@ from pathlib import Path
 from statistics import median
 
 from new_candidates import start_server
-from processes import ROOT, environment, measured, use_one_core
+from processes import ROOT, environment, use_one_core
 
 import fusecost
 from fusecost.graph.dataflow import dataflow_of, linked_pieces
 
 GRAPHS = {"inductor-cpu": "olmo2.b64s1.bfloat16.backward", "xla-cpu": "jax_cosmo.db74f9da4b242523"}
-COUNT, REQUEST = 1000, 10  # partitions in a round, and in one request
+COUNT, REQUESTS = 1000, (10, 100)  # partitions in a round, and in one request
+# Each defines `score`, which takes a file of candidates. It is timed after a first call, so without the start.
 IN_PYTHON = """
-import json, sys, time, fusecost
-graph, candidates = fusecost.load_graph(sys.argv[1]), list(map(json.loads, open(sys.argv[2])))
-fusecost.score(graph, candidates[:1])
+graph, read = fusecost.load_graph("graph.json"), {name: [*map(json.loads, open(name))] for name in ("first", "all")}
+score = lambda name: fusecost.score(graph, read[name])
+"""
+BY_COMMAND = """
+from fusecost.cli.main import main
+score = lambda name: main(["score", "graph.json", name, "-o", "scores.jsonl", "--workers", "1"])
+"""
+TIMED = """
+import json, time, fusecost
+{}
+score("first")
 start = time.process_time()
-fusecost.score(graph, candidates)
+score("all")
 print(time.process_time() - start)
 """
 
@@ -79,39 +88,30 @@ def kinds_of_partitions(flow, rng):
     }
 
 
-def write_lines(path, documents):
-    path.write_text("".join(json.dumps(document) + "\n" for document in documents))
-    return path
+def in_process(code, checkout, document, candidates):
+    with tempfile.TemporaryDirectory() as folder:
+        for name, lines in {"graph.json": [document], "first": candidates[:1], "all": candidates}.items():
+            Path(folder, name).write_text("".join(json.dumps(line) + "\n" for line in lines))
+        command = [sys.executable, "-c", TIMED.format(code)]
+        run = subprocess.run(command, cwd=folder, env=environment(checkout), capture_output=True, check=True)
+    return len(candidates) / float(run.stdout)
 
 
-def in_python(folder, checkout, candidates):
-    command = [sys.executable, "-c", IN_PYTHON, folder / "graph.json", write_lines(folder / "candidates", candidates)]
-    return len(candidates) / float(subprocess.check_output(command, env=environment(checkout)))
-
-
-def by_command(folder, checkout, candidates):
-    def seconds(some):
-        files = folder / "graph.json", write_lines(folder / "candidates", some)
-        return measured("-m", "fusecost", "score", *files, "--workers", "1", checkout=checkout).seconds
-
-    return len(candidates) / (seconds(candidates) - seconds(candidates[:1]))
-
-
-def over_http(rate, candidates):
-    return rate([candidates[start : start + REQUEST] for start in range(0, len(candidates), REQUEST)])
+def over_http(rate, size, candidates):
+    return rate([candidates[start : start + size] for start in range(0, len(candidates), size)])
 
 
 def compare(document, peer, rounds):
     flow, rng = dataflow_of(fusecost.load_graph(document)), random.Random(0)
     print(f"{document['name']}, with {len(flow.nodes)} nodes that do work")
     with ExitStack() as stack:
-        folder, checkouts = Path(stack.enter_context(tempfile.TemporaryDirectory())), (None, peer)
-        write_lines(folder / "graph.json", [document])
         ways = {
-            "in Python": [partial(in_python, folder, checkout) for checkout in checkouts],
-            "by the command": [partial(by_command, folder, checkout) for checkout in checkouts],
-            "over HTTP": [partial(over_http, start_server(stack, checkout, document)) for checkout in checkouts],
+            way: [partial(in_process, code, checkout, document) for checkout in (None, peer)]
+            for way, code in (("in Python", IN_PYTHON), ("by the command", BY_COMMAND))
         }
+        for size in REQUESTS:
+            servers = [start_server(stack, checkout, document) for checkout in (None, peer)]
+            ways[f"over HTTP, {size} at a time"] = [partial(over_http, rate, size) for rate in servers]
         for kind, make in kinds_of_partitions(flow, rng).items():
             batches = [[{"groups": list(map(flow.names, make()))} for _ in range(COUNT)] for _ in range(rounds)]
             for way, sides in ways.items():

@@ -5,13 +5,14 @@ from itertools import islice, product
 
 import numpy as np
 import pytest
-from helpers import ROOT, graph, node, row, shipped_documents, spellings
+from helpers import ROOT, graph, node, row, shaped_document, shipped_documents, spellings
 
 import fusecost
 from fusecost.features.program import program_of
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.ops.kinds import Form
 from fusecost.graph.ops.table import OPS
+from fusecost.model.targets.target import Target
 from fusecost.support.native.build import compiler
 
 Kind = IntEnum("Kind", "FLAT TILED ALONG_ROWS SHORT_ROWS ACROSS_ROWS MIXED")  # of `launch.kind`
@@ -223,3 +224,15 @@ def test_groups_with_one_structure_have_one_row():
         features = row(loaded, names[start : start + length])
         assert rows.setdefault(key, features) == features
     assert repeats > len(rows) / 2
+
+
+def test_scattered_groups_of_a_large_graph_have_the_rows_that_they_have_in_order():
+    """The core reads ahead in such a batch."""
+    loaded, rng = fusecost.load_graph(shaped_document(0, 2500)), random.Random(0)
+    flow, target = dataflow_of(loaded), Target({"codegen": "triton"})
+    groups = [Group(tuple(range(start, start + rng.randint(1, 6)))) for start in range(0, 2490, 10)]
+    groups[::2] = [flow.marked(group, dict.fromkeys(flow.writer, "cut")) for group in groups[::2]]
+    groups[::3] = [group._replace(writes=frozenset(flow.stores(group))) for group in groups[::3]]
+    assert list(program_of(loaded).packed(groups)) == groups
+    order = rng.sample(range(len(groups)), len(groups))
+    assert (target.featurize(loaded, [groups[at] for at in order]) == target.featurize(loaded, groups)[order]).all()

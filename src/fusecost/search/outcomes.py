@@ -15,10 +15,8 @@ Priced = tuple[Estimate, float, float]  # with the time of its baseline, and its
 Outcome = Priced | Refusal
 
 _NUMBERS = ("time_us", "baseline_us", "gain_us", "p_gain", "low_us", "high_us")
-_ILLEGAL = {
-    **{"legal": False, "reason": None, **dict.fromkeys(_NUMBERS)},
-    **{"basis": None, "untimed_ops": [], "unfamiliar": [], "note": None},
-}
+_NO_WORDS: dict[str, Any] = {"basis": None, "untimed_ops": [], "unfamiliar": [], "note": None}
+_ILLEGAL = {"legal": False, "reason": None, **dict.fromkeys(_NUMBERS), **_NO_WORDS}
 
 
 def as_document(outcome: Outcome) -> dict[str, Any]:

@@ -138,7 +138,7 @@ class CandidateScorer:
         """Those whose times make up the `time_us` of its score."""
         if "groups" in candidate:
             [judged] = self._judge.batches([candidate["groups"]], lambda: None)
-            return judged.refusals.get(0) or list(map(judged.group, judged.whole(0)))
+            return judged.refusals.get(0) or list(map(judged.group, judged.whole(0).tolist()))
         proposal = self._proposal(candidate)
         return proposal if isinstance(proposal, Refusal) else [proposal.proposed]
 

@@ -40,10 +40,10 @@ class Judged(NamedTuple):
     bounds: Integers  # a row for each partition: where its three lists start, and then their end
     refusals: dict[int, Refusal]  # by place
 
-    def whole(self, place: int) -> list[int]:
+    def whole(self, place: int) -> Integers:
         """The parts whose times make up a partition's. The first of them with a note gives it that note."""
         proposed, alone, others, _ = self.bounds[place].tolist()
-        return [*self.parts[proposed:alone].tolist(), *set(self.parts[alone:others].tolist())]
+        return np.concatenate([self.parts[proposed:alone], as_array([*set(self.parts[alone:others].tolist())])])
 
     def group(self, part: int) -> Group:
         return plain_group((part,)) if part < self.node_count else self.groups[part - self.node_count]

@@ -30,26 +30,23 @@ class PartitionPricer:
         self._baseline_us = fsum([estimate.time_us for estimate in alone])
 
     def outcomes(self, judged: Judged) -> list[Outcome]:
-        legal = judged.only_legal()
-        known = dict(self._kinds)
+        legal, known = judged.only_legal(), dict(self._kinds)
         times, kinds = _columns(self._cache.estimate(legal.groups), known)
         times, kinds = np.concatenate([self._times_alone, times], axis=1), np.concatenate([self._kinds_alone, kinds])
         sums, counts = np.empty((len(legal.bounds), 5)), np.empty(len(legal.bounds), np.int64)
         present = np.empty(len(legal.parts), np.int64)
         CORE.add_up_partitions(times, kinds, legal.parts, legal.bounds, sums, counts, present)
-        words, sizes = list(known), counts.tolist()
+        words, sizes, bounds = list(known), counts.tolist(), legal.bounds.tolist()
         by_partition = split_up(tuple(map(words.__getitem__, present[: sum(sizes)].tolist())), sizes)
         outcomes: list[Outcome] = []
-        for (*total, fused_us, apart_us), its, (start, stop, *_) in zip(
-            sums.tolist(), by_partition, legal.bounds.tolist()
-        ):
-            joined, has_many_notes = _joined(its)
-            if has_many_notes and not any(words[kind][-1] for kind in set(kinds[legal.parts[start:stop]].tolist())):
-                in_order = dict.fromkeys(kinds[legal.whole(len(outcomes))].tolist())
+        for place, (time_us, low_us, high_us, fused_us, apart_us) in enumerate(sums.tolist()):
+            joined, has_many_notes = _joined(by_partition[place])
+            if has_many_notes:  # then the order of the parts tells which it has
+                in_order = dict.fromkeys(kinds[legal.whole(place)].tolist())
                 joined, _ = _joined(tuple(map(words.__getitem__, in_order)))
             # What a partition leaves alone adds nothing to the doubt of its gain.
-            p_gain = self._gain_curve.p_gain(apart_us, fused_us) if start < stop else 0.0
-            outcomes.append((Estimate(*total, *joined), self._baseline_us, p_gain))
+            p_gain = self._gain_curve.p_gain(apart_us, fused_us) if bounds[place][0] < bounds[place][1] else 0.0
+            outcomes.append((Estimate(time_us, low_us, high_us, *joined), self._baseline_us, p_gain))
         for place in sorted(judged.refusals):
             outcomes.insert(place, judged.refusals[place])
         return outcomes
