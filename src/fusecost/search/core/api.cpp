@@ -3,14 +3,13 @@
 #include "features/core/workspace.hpp"
 #include "greedy.hpp"
 #include "known_times.hpp"
-#include "screening.hpp"
+#include "partitions.hpp"
+#include "support/native/exact_sum.hpp"
 
 using namespace fusecost;
 using namespace fusecost::search;
 
 namespace {
-
-constexpr Int PLAIN_NUMBERS = 4;  // that a group with no writes or marks has besides its nodes
 
 // The nodes of each list follow those of the one before.
 std::vector<Vertices> read_lists(Ints sizes, Ints nodes, std::size_t node_count) {
@@ -24,28 +23,6 @@ std::vector<Vertices> read_lists(Ints sizes, Ints nodes, std::size_t node_count)
   require(!next.has_more(), "there are nodes in no list");
   return lists;
 }
-
-// Writes plain groups as features/core/workspace.hpp reads them.
-class GroupWriter {
- public:
-  GroupWriter(IntsOut numbers, IntsOut starts) : numbers_(numbers), starts_(starts) { starts_[0] = 0; }
-
-  // The union of two sides. Returns the place of its first node among the numbers.
-  template <class Nodes>
-  Int write(const Nodes& left, const Nodes& right) {
-    const Int start = starts_[count_], size = Int(left.size() + right.size());
-    require(start + size + PLAIN_NUMBERS <= numbers_.size, "the groups do not fit");
-    numbers_[start] = size;
-    Int* const end = std::merge(left.begin(), left.end(), right.begin(), right.end(), &numbers_[start + 1]);
-    std::fill_n(end, PLAIN_NUMBERS - 1, 0);
-    starts_[++count_] = start + size + PLAIN_NUMBERS;
-    return start + 1;
-  }
-
- private:
-  IntsOut numbers_, starts_;
-  Int count_ = 0;
-};
 
 }  // namespace
 
@@ -115,12 +92,10 @@ EXPORTED(merged_groups, Handle merging, IntsOut numbers, IntsOut starts, Doubles
 }
 
 // Writes each list of nodes as a plain group, and says whether that is plainly legal. A negative node is unknown.
-EXPORTED(screen_groups, Handle program, Ints sizes, Ints nodes, Bytes is_loner, Int max_nodes, IntsOut numbers,
-         IntsOut starts, BytesOut passes) {
+EXPORTED(screen_groups, Handle program, Ints circles, Int max_nodes, Int by_shared_inputs, Ints sizes, Ints nodes,
+         IntsOut numbers, IntsOut starts, BytesOut passes) {
   const Program& its = as<SharedProgram>(program).program();
-  require(is_loner.size == Int(its.nodes.size()), "the arrays differ in length");
-  const auto may_join = [&](Int node) { return node >= 0 && !is_loner[node]; };
-  Screen screen(its);
+  Screen screen(its, circles, max_nodes, by_shared_inputs != 0);
   GroupWriter writer(numbers, starts);
   Numbers next(nodes);
   std::vector<Int> group;
@@ -130,8 +105,57 @@ EXPORTED(screen_groups, Handle program, Ints sizes, Ints nodes, Bytes is_loner, 
     for (Int& node : group) node = next.integer();
     std::sort(group.begin(), group.end());
     writer.write(group, {});
-    const bool fits = sizes[index] <= max_nodes && std::all_of(group.begin(), group.end(), may_join);
-    passes[index] = fits && screen.passes({group.data(), sizes[index]});
+  }
+  Lookahead lookahead(its, {numbers.data, starts[sizes.size]});
+  for (Int index = 0; index < sizes.size; ++index) {
+    if (index % Lookahead::GROUPS == 0) screen.prefetch_nodes(lookahead.next_nodes());
+    passes[index] = screen.allows({&numbers[starts[index] + 1], sizes[index]}) && !screen.may_have_detour();
+  }
+}
+
+// Writes the different groups of some partitions, with whether the screen allows each. `outcomes` takes each
+// partition's Outcome, and then the count of those groups. Their lists go to `parts`, and `bounds` takes a row for
+// each: where its three lists start, and where they end.
+EXPORTED(schedule_partitions, Handle wiring, Ints tensors, Handle program, Ints circles, Int max_nodes,
+         Int by_shared_inputs, Int may_recompute, Ints group_counts, Ints sizes, Ints nodes, IntsOut numbers,
+         IntsOut starts, BytesOut passes, IntsOut outcomes, IntsOut parts, IntsOut bounds) {
+  Screen screen(as<SharedProgram>(program).program(), circles, max_nodes, by_shared_inputs != 0);
+  GroupWriter writer(numbers, starts);
+  PartitionReader reader(as<Wiring>(wiring), tensors, screen, may_recompute != 0, writer);
+  Numbers next_size(sizes), next_node(nodes);
+  const Int count = group_counts.size;
+  for (Int place = 0, listed = 0; place < count; ++place) {
+    outcomes[place] = reader.read(group_counts[place], next_size, next_node);
+    bounds[4 * place] = listed;
+    for (Int list = 0; list < reader.lists.size(); ++list) {
+      for (const Int part : reader.lists[list]) parts[listed++] = part;
+      bounds[4 * place + list + 1] = listed;
+    }
+  }
+  outcomes[count] = Int(reader.passes.size());
+  for (Int group = 0; group < outcomes[count]; ++group) passes[group] = reader.passes[group];
+}
+
+// `times` has a row of each part's time, and two of the ends of its interval. For each partition, `sums` takes those
+// three, and then the time of its groups and that of their nodes alone. `present` takes the different kinds of its
+// parts in their order, and `counts` how many those are.
+EXPORTED(add_up_partitions, Doubles times, Ints kinds, Ints parts, Ints bounds, DoublesOut sums, IntsOut counts,
+         IntsOut present) {
+  const auto row = [&](Int at) { return times.stretch(at * kinds.size, (at + 1) * kinds.size); };
+  std::vector<Int> places(kinds.size, -1);
+  const IntsOut last_seen{places.data(), kinds.size};  // by kind
+  for (Int place = 0, listed = 0; place < counts.size; ++place) {
+    const Int* const its = bounds.row(place, 4);
+    const Ints whole = parts.stretch(its[0], its[2]);
+    double* const totals = sums.row(place, 5);
+    for (Int at = 0; at < 3; ++at) totals[at] = exact_sum(row(at), whole);
+    totals[3] = exact_sum(row(0), parts.stretch(its[0], its[1]));
+    totals[4] = exact_sum(row(0), parts.stretch(its[2], its[3]));
+    const Int first = listed;
+    for (const Int part : whole) {
+      if (std::exchange(last_seen[kinds[part]], place) != place) present[listed++] = kinds[part];
+    }
+    counts[place] = listed - first;
   }
 }
 
