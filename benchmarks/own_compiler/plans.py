@@ -24,6 +24,11 @@ import fusecost
 
 PRODUCTS = ("MatMul", "Conv")
 SECONDS, LEAST_ROUNDS = 2, 3  # of timing each subject
+BY_THE_MODEL = {
+    "Amended": {"strategy": "amend", "confidence": 0.55},
+    "Cautious": {"cautious": True, "confidence": 0.8},
+    "Free": {},
+}
 
 
 def without_products(module):
@@ -99,7 +104,7 @@ def main():
     args = parser.parse_args()
     known = subjects.judged() | subjects.profiled()
     if args.url:
-        passes = {"Cautious": fuse_by_cost(args.url, cautious=True, confidence=0.8), "Free": fuse_by_cost(args.url)}
+        passes = {name: fuse_by_cost(args.url, **options) for name, options in BY_THE_MODEL.items()}
     else:
         passes = {"Measuring": by_measuring(Measuring(), args.seconds), "Tuned": by_tuning(args.seconds, args.model)}
     speedups = []

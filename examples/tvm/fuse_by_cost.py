@@ -16,7 +16,8 @@ def fuse_by_cost(url, **options):
     @tvm.transform.module_pass(opt_level=0, name="FuseByCost")
     def fuse(module, _):
         traced = Traced(module["main"])
-        graph = traced.graph | ({"fused": own_kernels(module, traced)} if options.get("cautious") else {})
+        starts_from_theirs = options.get("cautious") or options.get("strategy") == "amend"
+        graph = traced.graph | ({"fused": own_kernels(module, traced)} if starts_from_theirs else {})
         body = json.dumps({"graph": graph, "options": options}).encode()
         headers = {"Content-Type": "application/json", "Authorization": f"Bearer {os.environ.get('FUSECOST_TOKEN')}"}
         with urlopen(Request(f"{url}/v1/plan", body, headers), timeout=60) as answer:
