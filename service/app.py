@@ -29,8 +29,10 @@ from fusecost.service.messages import documented_body
 from fusecost.service.metrics import Observed
 from fusecost.service.problems import FORESEEN, MEDIA_TYPE, OF_THE_SERVER, ProblemError, answer_error
 from fusecost.service.settings import Settings
+from fusecost.service.team import Team
 
 MODEL_POLL_SECONDS = 0.5
+SAVING_SECONDS = 5
 
 _PROBLEM = {"description": "A problem", "content": {MEDIA_TYPE: {"schema": messages.Problem.model_json_schema()}}}
 _PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": _PROBLEM, 503: _PROBLEM}
@@ -130,8 +132,13 @@ async def _watch_models(backend: Backend) -> None:
         await asyncio.sleep(MODEL_POLL_SECONDS)
         for is_loaded in await asyncio.to_thread(backend.catalog.refresh):
             backend.metrics.model_loads.labels("loaded" if is_loaded else "failed").inc()
-        if backend.team and backend.team.promoted.is_up:
-            await asyncio.to_thread(backend.team.drift.save)
+
+
+async def _save_drift(team: Team) -> None:
+    """Apart from watching the models, since it may wait long for another writer."""
+    while True:
+        await asyncio.sleep(SAVING_SECONDS)
+        await asyncio.to_thread(team.drift.save)
 
 
 def _close_on_signals(gate: Gate) -> None:
@@ -154,7 +161,7 @@ def create_app(settings: Settings, access: Access) -> ASGIApp:
     if backend.team:
         from fusecost.service.store_routes import store_routes
 
-        with_store, pool = store_routes(backend, backend.team.database)
+        with_store, pool = store_routes(backend, backend.team)
         pools.append(pool)
         backend.metrics.of_store.register(backend.team.drift)
 
@@ -164,17 +171,18 @@ def create_app(settings: Settings, access: Access) -> ASGIApp:
         for pool in pools:
             pool.start_one()
         may_change = settings.model or settings.model_dir or settings.store
-        watcher = asyncio.create_task(_watch_models(backend)) if may_change else None
+        tasks = [asyncio.create_task(_watch_models(backend))] if may_change else []
+        tasks += [asyncio.create_task(_save_drift(backend.team))] if backend.team else []
         _close_on_signals(backend.gate)
         gc.freeze()  # what is loaded by now stays, so no collection need scan it
         gc.set_threshold(20_000)  # over what a request makes, or its objects would age, and set off scans of the graphs
         yield
-        if watcher:
-            watcher.cancel()
+        for task in tasks:
+            task.cancel()
         for pool in pools:
             pool.end()
-        if backend.team and backend.team.promoted.is_up:
-            backend.team.drift.save(is_urgent=True)
+        if backend.team:
+            backend.team.drift.save()
         flush_log()
 
     app = documented_app(backend.catalog, running)

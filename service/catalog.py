@@ -104,7 +104,8 @@ class Catalog:
             return self._index.get(default_model(device))
         if self._first in self._awaited or self._first in self._named:
             return self._named.get(self._first)
-        return self._served[self._given[0]]
+        given = self._served[self._given[0]]
+        return self._named.get(given.model.info.name, given)
 
     def find_version(self, name: str, digest: str) -> Served:
         """The versions of a model's name are all that carry it. Those of a file's name are what that file has held."""

@@ -128,6 +128,16 @@ class Client:
         scores = self._ask("/v1/score", graph, options, model=self._model, candidates=sent)["scores"]
         return [Score.from_json(with_id(score, given.get("id"))) for score, given in zip(scores, candidates)]
 
+    def explain(self, graph: Graph, first: str, second: str, options: Options | None = None) -> dict[str, Any]:
+        """What `fusecost.explain` gives."""
+        if graph.smaller:
+            raise InputError("a service is sent one size of each dimension, so it cannot explain the plan of a range")
+        return dict(self._ask("/v1/explain", graph, options, model=self._model, nodes=[first, second]))
+
+    def preamble(self, graph: Graph, options: Options | None = None) -> dict[str, Any]:
+        """The `model`, `device` and `warnings` that any scores of this graph come with."""
+        return dict(self._ask("/v1/score", graph, options, model=self._model, candidates=[]))
+
     def send_timings(
         self,
         dataset: str,
@@ -246,13 +256,3 @@ class Client:
         is_our_fault = response.is_client_error and response.status_code != 408  # that is a slow link, or a shutdown
         other = by_status if is_our_fault else ServiceUnavailableError
         raise _ERRORS.get(str(answer.get("type")).removeprefix("urn:fusecost:"), other)(answer.get("detail"))
-
-    def explain(self, graph: Graph, first: str, second: str, options: Options | None = None) -> dict[str, Any]:
-        """What `fusecost.explain` gives."""
-        if graph.smaller:
-            raise InputError("a service is sent one size of each dimension, so it cannot explain the plan of a range")
-        return dict(self._ask("/v1/explain", graph, options, model=self._model, nodes=[first, second]))
-
-    def preamble(self, graph: Graph, options: Options | None = None) -> dict[str, Any]:
-        """The `model`, `device` and `warnings` that any scores of this graph come with."""
-        return dict(self._ask("/v1/score", graph, options, model=self._model, candidates=[]))

@@ -2,9 +2,9 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from threading import Lock
-from time import monotonic
 
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
@@ -17,7 +17,6 @@ from fusecost.store.drift import Sums, Version, add_drift, recent_drift
 from fusecost.store.errors import StoreFullError, StoreUnavailableError
 
 RECENT_HOURS = 24
-SAVING_SECONDS = 5
 _GAUGES = {
     "timings": "Timings that the model has scored",
     "error": "Their mean absolute error, as a share of the measured time",
@@ -31,8 +30,8 @@ _GAUGES = {
 class Drift(Collector):
     """Counts answers here, and adds them to the store now and then. Its metrics are of all replicas."""
 
-    def __init__(self, database: Database) -> None:
-        self._database, self._lock, self._saved_at = database, Lock(), monotonic()
+    def __init__(self, database: Database, is_up: Callable[[], bool]) -> None:
+        self._database, self._is_up, self._lock = database, is_up, Lock()
         self._unsaved: defaultdict[Version, list[float]] = defaultdict(lambda: [0, 0])
 
     def count(self, model: ModelInfo, answers: int, unbacked: float) -> None:
@@ -41,14 +40,13 @@ class Drift(Collector):
             counts[0] += answers
             counts[1] += unbacked
 
-    def save(self, is_urgent: bool = False) -> None:
+    def save(self) -> None:
         """Counts that cannot be stored are lost. No caller was promised them."""
-        if not self._unsaved or not (is_urgent or monotonic() > self._saved_at + SAVING_SECONDS):
+        if not (self._unsaved and self._is_up()):
             return
         with self._lock:
             sums = {model: Sums(answers=count, unbacked=share) for model, (count, share) in self._unsaved.items()}
             self._unsaved.clear()
-        self._saved_at = monotonic()
         try:
             with self._database.writing() as connection:
                 add_drift(connection, sums)
@@ -56,10 +54,10 @@ class Drift(Collector):
             log(logging.WARNING, "counts of answers lost", detail=str(error))
 
     def collect(self) -> Iterator[Metric]:
-        try:
-            recent = {model: sums.measures() for model, sums in recent_drift(self._database, RECENT_HOURS).items()}
-        except StoreUnavailableError:
-            recent = None
+        recent = None
+        if self._is_up():
+            with suppress(StoreUnavailableError):
+                recent = {model: sums.measures() for model, sums in recent_drift(self._database, RECENT_HOURS).items()}
         yield GaugeMetricFamily("fusecost_store_up", "Whether the store answers.", float(recent is not None))
         for name, meaning in _GAUGES.items():
             summary = f"{meaning}, in the last {RECENT_HOURS} hours."

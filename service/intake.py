@@ -5,6 +5,7 @@ that it lacks, and answers.
 """
 
 import gc
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,9 +15,11 @@ from cachetools import LRUCache
 
 from fusecost.graph.types import Graph
 from fusecost.model.cost_model import CostModel
+from fusecost.model.scorer import Estimate
 from fusecost.model.storage import ModelFile
 from fusecost.model.targets.target import Target
 from fusecost.readers.graph_json import graph_to_json
+from fusecost.search.legality.checks import check_rules
 from fusecost.search.scoring import check_one_size
 from fusecost.service.catalog import Catalog
 from fusecost.service.gate import check_values
@@ -35,7 +38,7 @@ from fusecost.support.workers import Supervisor, Worker, lower_priority
 
 MAX_TARGET_BYTES = 2**16
 _MOST_MODELS = 8
-_OF_A_FOLDER = ("name", "version", "profiled", "collected")  # in a target.json, and nothing of the machine
+_OF_A_FOLDER = ("name", "version", "profiled", "collected", "split")  # in a target.json, and nothing of the machine
 
 
 class _Subject(NamedTuple):
@@ -111,36 +114,42 @@ class _Taker:
         check_one_size(graph := graphs.bind(self._graph_id, stored.source, request.dims or {}).graph)
         stated = {key: value for key, value in (request.target or {}).items() if key not in _OF_A_FOLDER}
         target = Target(stated)
+        check_rules(target)
         rows = self._checked(graph, target, request.timings, request.pairs)
-        drift, warnings = self._drift(supplies, graph, target, rows.timed)
-        count, is_new = sum(map(len, rows.good.values())), True
-        if count:
+        estimates, warnings = self._estimates(supplies, graph, target, rows.timed)
+        version = supplies.model if estimates else None
+
+        def drift(known_ids: Container[Any]) -> dict[Version, Sums]:
+            new = [at for at, row_id in enumerate(rows.ids) if row_id not in known_ids] if version else []
+            sums = new and Sums.of([rows.timed[at].time_us for at in new], [estimates[at] for at in new])
+            return {version: sums} if version and sums else {}
+
+        good, stored_rows = sum(map(len, rows.good.values())), 0
+        if good:
             self._database = self._database or Database(str(self._settings.store), self._settings.max_store_bytes)
             batch = Batch(request.dataset, request.id, stated, self._as_stored(graph, request.family), rows.good)
-            is_new = add_batch(self._database, batch, drift)
-        model = next(({"name": name, "digest": digest} for name, digest in drift), None)
-        answer = {"stored": count if is_new else 0, "repeated": not is_new, "rejected": rows.rejected}
+            stored_rows = add_batch(self._database, batch, drift)
+        model = version and {"name": version[0], "digest": version[1]}
+        answer = {"stored": stored_rows, "repeated": bool(good and not stored_rows), "rejected": rows.rejected}
         return json_bytes(answer | {"model": model, "warnings": warnings})
 
     def _as_stored(self, graph: Graph, family: str | None) -> PackedGraph:
-        name = family or graph.name
+        name = family.replace(".", "_") if family else graph.name  # a family ends at the first dot
         if graph not in self._packed or self._packed[graph][0] != name:
             self._packed[graph] = name, PackedGraph.of(graph_to_json(replace(graph, name=name)))
         return self._packed[graph][1]
 
-    def _drift(
+    def _estimates(
         self, supplies: _Supplies, graph: Graph, target: Target, timed: Any
-    ) -> tuple[dict[Version, Sums], list[str]]:
+    ) -> tuple[Sequence[Estimate], list[str]]:
         """With warnings. Timings are kept even if no model can score them."""
         if supplies.model is None:
             asked = self._request.model
-            return {}, [f"no model answers to {show(asked)}, so these were not scored"] if asked else []
+            return [], [f"no model answers to {show(asked)}, so these were not scored"] if asked else []
         if supplies.model_file:
             self._models[supplies.model] = Served.of(supplies.model_file).model
         try:
-            estimates = (
-                self._models[supplies.model].for_timings_of(target).estimate(graph, [each.group for each in timed])
-            )
+            model = self._models[supplies.model].for_timings_of(target)
+            return model.estimate(graph, [each.group for each in timed]), []
         except InputError as error:
-            return {}, [f"{show(supplies.model[0])} could not score these: {error}"]
-        return {supplies.model: Sums.of([each.time_us for each in timed], estimates)} if timed else {}, []
+            return [], [f"{show(supplies.model[0])} could not score these: {error}"]

@@ -1,7 +1,9 @@
 """The models of a store, as one worker holds them."""
 
 import logging
+from math import inf
 from threading import Lock
+from time import monotonic
 
 from cachetools import LRUCache
 
@@ -13,30 +15,43 @@ from fusecost.store.errors import StoreUnavailableError
 from fusecost.support.errors import InputError
 
 MAX_PINNED = 8  # that are in memory though no name leads to them. Any other is read again when it is asked for
+HUNG_SECONDS = 2
 _DIGEST_DIGITS, _DIGEST_LENGTH = frozenset("0123456789abcdef"), 64
 
 
 class Promoted:
     def __init__(self, database: Database) -> None:
         self._database, self._lock = database, Lock()
-        self.is_up = True  # whether the store answered when it was last asked
+        self._has_answered = True  # when it was last asked
+        self._asked_at = inf  # of the question that it has yet to answer
         self.by_name: dict[str, Served] = {}
         self._digests: dict[str, str] = {}  # by name, as the store last had them
         self._pinned: LRUCache[str, Served] = LRUCache(MAX_PINNED)
 
+    @property
+    def is_up(self) -> bool:
+        return self._has_answered and monotonic() < self._asked_at + HUNG_SECONDS
+
     def refresh(self) -> list[bool]:
         """Tells whether each model that has become live has loaded. One that has not leaves the one before."""
         try:
-            outcomes = self._follow(models.live_digests(self._database))
+            outcomes = self._follow(self._live_digests())
         except StoreUnavailableError as error:
-            if self.is_up:
+            if self._has_answered:
                 log(logging.ERROR, "store lost", detail=str(error))
-            self.is_up = False
+            self._has_answered = False
             return []
-        if not self.is_up:
+        if not self._has_answered:
             log(logging.WARNING, "store back")
-        self.is_up = True
+        self._has_answered = True
         return outcomes
+
+    def _live_digests(self) -> dict[str, str]:
+        self._asked_at = monotonic()
+        try:
+            return models.live_digests(self._database)
+        finally:
+            self._asked_at = inf
 
     def _follow(self, digests: dict[str, str]) -> list[bool]:
         outcomes = []

@@ -1,5 +1,6 @@
 """The routes that need a store; see docs/store.md."""
 
+from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -10,7 +11,8 @@ from fusecost.service.backend import Backend
 from fusecost.service.gate import check_values
 from fusecost.service.intake import Intake
 from fusecost.service.messages import documented_body
-from fusecost.store.database import Database
+from fusecost.service.team import Team
+from fusecost.store.errors import StoreUnavailableError
 from fusecost.store.history import history
 from fusecost.store.tuned import find_tuned, keep_tuned
 from fusecost.support.json_text import json_bytes, parse_json
@@ -23,9 +25,9 @@ _EXAMPLE_TIMINGS = {
 }
 
 
-def store_routes(backend: Backend, database: Database) -> tuple[APIRouter, WorkerPool]:
+def store_routes(backend: Backend, team: Team) -> tuple[APIRouter, WorkerPool]:
     """With the processes that they use."""
-    intake = Intake(backend.settings, backend.graphs, backend.catalog)
+    database, intake = team.database, Intake(backend.settings, backend.graphs, backend.catalog)
     router, gate = APIRouter(prefix="/v1", tags=["With a store"]), backend.gate
 
     async def written(request: Request) -> bytes:
@@ -75,7 +77,10 @@ def store_routes(backend: Backend, database: Database) -> tuple[APIRouter, Worke
         """The tuned result for a graph's digest on a like machine, as a file of results. That may be empty."""
         gate.access.check_asker(request)
         subject = _subject(graph, Machine(compiler, device, threads))
-        found = await gate.in_thread(find_tuned, database, subject, size=0, is_long=True)
+        found = None
+        if team.promoted.is_up:  # an error would tell a backend that it can get no plans either
+            with suppress(StoreUnavailableError):
+                found = await gate.in_thread(find_tuned, database, subject, size=0, is_long=True)
         return await gate.answer(request, json_bytes(found) if found else results_bytes([]))
 
     @router.get("/history")

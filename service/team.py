@@ -24,4 +24,5 @@ def open_team(settings: Settings) -> Team | None:
     from fusecost.store.database import Database
 
     database = Database(settings.store, settings.max_store_bytes)
-    return Team(database, Promoted(database), Drift(database))
+    promoted = Promoted(database)
+    return Team(database, promoted, Drift(database, lambda: promoted.is_up))

@@ -3,11 +3,12 @@
 import os
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psutil
 from conftest import free_port
 
 _FOLDERS = os.pathsep.join([os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))])
@@ -31,6 +32,21 @@ class Postgres:
 
     def crash(self):
         self._control("stop", "--mode", "immediate")
+
+    @contextmanager
+    def hanging(self):
+        first = psutil.Process(int(Path(self._folder, "data", "postmaster.pid").read_text().split()[0]))
+        first.suspend()
+        others = first.children()
+        try:
+            for process in others:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in (*others, first):
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def new_database(self):
         import psycopg

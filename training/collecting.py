@@ -32,6 +32,7 @@ from fusecost.training.dataset import (
     timed_group,
 )
 from fusecost.training.frames.writing import csv_lines, json_lines
+from fusecost.training.node_tables import nodes_cell
 from fusecost.training.profiles import Profiled
 
 _COLUMNS = (*TIMING_COLUMNS, "profile")
@@ -103,7 +104,7 @@ class _Addition:
         for run in profiled.runs:
             digest = _file_digest(run.path)
             for graph_file, graph, group, time_us in run.joined:
-                if (nodes := _nodes_cell(graph, group)) is None:
+                if (nodes := _cell_of(graph, group)) is None:
                     self.unstorable += 1
                 elif (key := (self._name(graph, graph_file or run.path), nodes, digest)) in self._stored:
                     self.known += 1
@@ -130,7 +131,7 @@ def _network_of(file: Path) -> str:
     return re.sub(r"[^\w-]", "_", name)
 
 
-def _nodes_cell(graph: Graph, group: Group) -> str | None:
+def _cell_of(graph: Graph, group: Group) -> str | None:
     """None for a group that would be read back as another, such as one that computes a node again."""
     flow = dataflow_of(graph)
     names = list(flow.names(group.nodes))
@@ -140,8 +141,7 @@ def _nodes_cell(graph: Graph, group: Group) -> str | None:
         return None
     if (flow.stores(read_back), read_back.marks) != (flow.stores(group), group.marks):
         return None
-    is_plain = all(name.isprintable() and name.split() == [name] for name in names)
-    return " ".join(names) if is_plain else ascii(names)
+    return nodes_cell(names)
 
 
 def _name_of(_: object, document: Any) -> str:

@@ -193,7 +193,8 @@ class Dataset:
         return self._own_lines("refusals", self._refusal)
 
     @cached_property
-    def _timings(self) -> list[Timing]:
+    def table_rows(self) -> list[tuple[Timing, float]]:
+        """Each as it was measured, with how much slower than usual the machine then ran."""
         if not (self.folder / self.table).exists():  # it has only pairs
             return []
         table = read_node_table(self.folder / self.table)
@@ -202,11 +203,15 @@ class Dataset:
         batches = table.columns.get("batch", [""] * len(table.lines))
         slowdown = slowdowns(self.folder) if self.table == TIMINGS else {}
         measured = self._timed(table, "nodes", checked_times_us(table))
-        timings = [
-            timing._replace(batch=batch, time_us=timing.time_us / slowdown.get((graph_name, batch), 1))
+        return [
+            (timing._replace(batch=batch), slowdown.get((graph_name, batch), 1))
             for line, timing, graph_name, batch in zip(table.lines, measured, _graph_names(table), batches)
             if self._keeps((table.path, line), [timing])
         ]
+
+    @cached_property
+    def _timings(self) -> list[Timing]:
+        timings = [timing._replace(time_us=timing.time_us / slowdown) for timing, slowdown in self.table_rows]
         return _medians(timings) if self.is_collected else timings
 
     @cached_property

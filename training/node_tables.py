@@ -1,7 +1,8 @@
 """Reads tables in which a row is a list of a graph's nodes and its time: a data set's timings.csv, or a plain table."""
 
 import ast
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +19,8 @@ _ALIASES = {
     "count": COUNTS,
 }
 _SEPARATORS = ",;+|\n"
+_PLAIN_NAME = re.compile(r"[\w/][\w/.:-]*", re.ASCII)
+_ESCAPED_SPACE = r"\x20"
 
 
 def is_node_table(path: Path) -> bool:
@@ -49,6 +52,13 @@ def _pick_columns(header: list[str]) -> dict[str, str] | None:
     if not time.startswith("total"):
         found.pop("count", None)
     return found | {"time": time}
+
+
+def nodes_cell(names: Sequence[str]) -> str:
+    """Unusual names go as a list, which no separator can split and no spreadsheet takes for a formula."""
+    if all(map(_PLAIN_NAME.fullmatch, names)):
+        return " ".join(names)
+    return f"[{','.join([ascii(name).replace(' ', _ESCAPED_SPACE) for name in names])}]"
 
 
 def node_names(cell: str, flow: Dataflow) -> list[str]:

@@ -3,6 +3,7 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
+from time import sleep
 
 import httpx
 import psutil
@@ -15,6 +16,7 @@ from store_soak import soak
 from waiting import eventually
 
 from fusecost.service.access import Access
+from fusecost.service.promoted import HUNG_SECONDS
 from fusecost.store.batches import Batch, PackedGraph, add_batch, datasets
 from fusecost.store.database import Database
 from fusecost.store.errors import StoreFullError
@@ -46,6 +48,7 @@ def test_a_store_that_cannot_be_used_gets_one_line(cli, tmp_path):
         tmp_path / "newer": "store version '99'",
         tmp_path / "damaged": "not a database",
         tmp_path / "damaged" / "store.sqlite": "is a file",
+        "postgresql://me:open@sesame@127.0.0.1/db": "write it as %40",
         "mysql://somewhere/db": "not mysql://",
         f"postgresql://me:sesame@127.0.0.1:{free_port()}/db": "cannot be used",
     }
@@ -59,7 +62,7 @@ def test_past_its_limit_a_store_refuses_a_batch_whole(new_store):
     with closing(Database(new_store(), most_bytes=2000)) as database:
         added = []
         with pytest.raises(StoreFullError, match="--max-store-bytes"):
-            added.extend(add_batch(database, batch, {}) for _ in range(100))
+            added.extend(add_batch(database, batch, lambda _: {}) for _ in range(100))
         assert datasets(database)[0]["rows"] == len(ROWS) * len(added) > 0
 
 
@@ -108,10 +111,15 @@ def test_a_service_goes_on_answering_while_its_database_is_down(postgres, cli, t
         running_service("--store", store, stderr=log) as url,
         httpx.Client(base_url=url, timeout=60) as service,
     ):
+        with postgres.hanging():
+            sleep(HUNG_SECONDS + 2)  # a request that came sooner would wait for the store
+            assert "fusecost_store_up 0" in service.get("/metrics").text
+            assert service.post("/v1/plan", json={"graph": CHAIN, "model": "team"}).is_success
         postgres.crash()
         try:
             assert answering(service, "team") == digest
             assert service.post("/v1/plan", json={"graph": CHAIN, "model": "team"}).is_success
+            assert service.get("/v1/tuned?graph=g&compiler=c&device=d&threads=1").json()["results"] == []
             assert send(service, "d").json()["type"] == "urn:fusecost:store-unavailable"
             assert "fusecost_store_up 0" in service.get("/metrics").text
         finally:

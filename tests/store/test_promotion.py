@@ -42,8 +42,6 @@ def test_each_rollback_undoes_one_promotion_and_the_service_follows(service, sto
     for which in ("near", "good"):
         assert cli("rollback", "stack", "--store", store)[0] == 0
         eventually(lambda which=which: answering(service, "stack") == files[which][1])
-    status, _, errors = cli("rollback", "stack", "--store", store)
-    assert (status, "none to go back to" in errors) == (2, True)
     history = json.loads(cli("history", "--store", store, "--json")[1])
     assert [move["action"] for move in history["moves"] if move["name"] == "stack"] == ["promote"] * 3 + [
         "rollback"
@@ -61,6 +59,21 @@ def test_a_shipped_model_answers_again_after_a_rollback(service, store, cli, fil
     eventually(lambda: answering(service, "ascend") == files["good"][1])
     cli("rollback", "ascend", "--store", store)
     eventually(lambda: answering(service, "ascend") == shipped)
+
+
+def test_a_model_that_was_served_from_a_file_is_judged_against_and_gone_back_to(new_store, cli, files):
+    store, (path, digest) = new_store(), files["good"]
+    with running_service("--store", store, "--model", path) as url, httpx.Client(base_url=url, timeout=60) as service:
+        send(service, "judging", made_up_rows(path, 1.001), graph=json.loads(EXAMPLE.read_text()))
+        promotion = "promote", files["bad"][0], "--as", "inner", "--store", store
+        for rival, status in ((["--against", path], "worse"), ([], "unfit")):
+            ended, printed, _ = cli(*promotion, "--judge", "judging", "--json", *rival)
+            assert (ended, json.loads(printed)["verdict"]["status"]) == (1, status)
+        assert cli(*promotion)[0] == 0
+        eventually(lambda: answering(service, None) == files["bad"][1])
+        assert [model["name"] for model in service.get("/v1/models").json()["models"] if model["default"]] == ["inner"]
+        assert [cli("rollback", "inner", "--store", store)[0] for _ in range(2)] == [0, 2]
+        eventually(lambda: answering(service, None) == digest)
 
 
 def test_a_worse_model_is_not_promoted(service, store, cli, files, tmp_path):

@@ -36,6 +36,8 @@ def test_a_kept_plan_answers_for_its_graph_its_models_name_and_its_demands(servi
         "graph_hash": plan | {"graph_hash": "0"},
         "in no group": plan | {"groups": plan["groups"][1:]},
         "not a plan": {},
+        "from 0 up": plan | {"groups": [group | {"time_us": -1} for group in plan["groups"]]},
+        "its own options": plan | {"options": {"force": [["a", "b"]]}},
     }
     for cause, faulty in faults.items():
         assert cause in service.post("/v1/plans", json=asked | {"plan": faulty}).json()["detail"]
@@ -75,6 +77,7 @@ def test_one_machines_tuning_serves_like_ones_and_the_longest_stays(service):
         return Planner("inductor-cpu", Host(machine, is_probed=False), timeout=60, **options).decide(GRAPH).marks
 
     assert marks(machine, url=url) == marks(machine, share=url) == {"a": "cut"}
+    assert marks(machine, url=url, tune=0) == marks(machine, url=url, confidence=1) == {}
     assert marks(replace(machine, threads=4), url=url) == marks(replace(machine, compiler="mine 2"), url=url) == {}
 
 

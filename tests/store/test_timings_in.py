@@ -1,5 +1,6 @@
 import json
 import shutil
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -19,15 +20,15 @@ def named_times(dataset):
 def test_what_is_sent_comes_back_as_an_ordinary_data_set(service, store, cli, tmp_path):
     target = {"device": "board", "compiler": "mine 2", "codegen": "generic"}
     refusal = {"nodes": ["b", "c"], "refused": "no\x00 way"}
-    assert send(service, "plain", [*ROWS[:2], refusal], target=target, family="net").json()["stored"] == 3
+    assert send(service, "plain", [*ROWS[:2], refusal], target=target, family="net-3.1").json()["stored"] == 3
     graph_id = service.post("/v1/graphs", json=CHAIN).json()["id"]
-    assert send(service, "plain", ROWS[2:], graph_id=graph_id, family="net").json()["stored"] == 1
+    assert send(service, "plain", ROWS[2:], graph_id=graph_id, family="net-3.1").json()["stored"] == 1
     dataset = pulled(cli, store, "plain", tmp_path / "d")
     assert named_times(dataset) == [(["a"], 3), (["a", "b"], 5), (["b"], 4.5)]
     assert [[side.time_us for side in merge] for merge in dataset.merges()] == [[3, 4.5, 5]]
     assert [each.why for each in dataset.refusals()] == ["no\x00 way"]
     assert dataset.target.description.items() >= target.items()
-    assert {timing.family for timing in dataset.timings()} == {"net"}
+    assert {timing.family for timing in dataset.timings()} == {"net-3_1"}
 
 
 BAD_ROWS = [
@@ -40,6 +41,9 @@ BAD_ROWS = [
     ({"nodes": ["a"], "time_ms": 1}, "nothing else"),
     ({"nodes": ["a"], "time_us": 1, "refused": "both"}, "nothing else"),
     ({"nodes": ["a"], "refused": 1}, "in words"),
+    ({"nodes": ["a"], "time_us": 1, "batch": []}, "'batch' must be"),
+    ({"nodes": ["a"], "time_us": 1, "id": 7}, "'id' must be"),
+    ({"nodes": ["a"] * 70_000, "time_us": 1}, "cell cannot hold"),
     (7, "a row has"),
 ]
 
@@ -64,6 +68,8 @@ def test_a_bad_row_is_reported_and_loses_no_good_one(service, store, cli, tmp_pa
         ({"graph_id": "0" * 64}, 404, "unknown graph_id"),
         ({"target": {"codegen": "nope"}}, 422, "no compiler named"),
         ({"target": {"device": "x" * 70_000}}, 422, "limit"),
+        ({"target": {"rules": "mine"}}, 422, "unknown rules"),
+        ({"target": {"rules": "learned", "learned_rules": 5}}, 422, "'rules'"),
         ({"timing": []}, 422, "timing:"),
         ({"graph": document({"x": ["n", 4]}, node("a", "Relu", "x"))}, 422, "'n'"),
     ],
@@ -84,6 +90,7 @@ def test_a_repeat_stores_nothing_more_even_if_it_comes_at_once(service, store, c
 
 
 def test_timings_of_two_machines_do_not_mix(service):
+    assert send(service, "board").is_success
     assert send(service, "board", target={"device": "one", "threads": 1}).is_success
     answer = send(service, "board", target={"device": "two"})
     assert (answer.status_code, "is of device 'one', not 'two'" in answer.json()["detail"]) == (409, True)
@@ -135,6 +142,26 @@ def test_a_sent_folder_keeps_its_content_and_is_not_added_twice(service, store, 
     ]
     assert theirs.target.compiler is ours.target.compiler
     assert {timing.family for timing in theirs.timings()} == {timing.family for timing in ours.timings()}
+
+
+def test_sending_a_folder_that_has_grown_adds_only_its_new_rows(service, store, cli, tmp_path):
+    folder, rows = tmp_path / "own", ["chain,a,3,=one", "chain,a,3,=one", "chain,b,4,two"]
+    folder.mkdir()
+    (folder / "graphs.jsonl").write_text(json.dumps(CHAIN | {"name": "chain"}))
+    for added, reference_us in (([], 10), (["chain,a,3,=one", "chain,c,5,two"], 5)):
+        (folder / "timings.csv").write_text("\n".join(["graph,nodes,time_us,batch", *rows, *added]))
+        (folder / "references.csv").write_text(f"graph,batch,reference_us\nchain,=one,10\nchain,two,{reference_us}")
+        assert cli("send", folder, "--as", "grown", "--url", service.base_url)[0] == 0
+    timings = pulled(cli, store, "grown", tmp_path / "back").timings()
+    assert Counter(Counter(timing.batch for timing in timings).values()) == {3: 1, 2: 1}
+    assert "=" not in (tmp_path / "back" / "timings.csv").read_text()
+
+
+def test_a_densely_timed_graph_gives_few_merges_for_each_group(service, store, cli, tmp_path):
+    names = [f"n{at}" for at in range(30)]
+    rows = [{"nodes": names[start:end], "time_us": end - start} for end in range(31) for start in range(end)]
+    assert send(service, "dense", rows, graph=chain_of(names)).json()["stored"] == len(rows)
+    assert len(rows) < len(pulled(cli, store, "dense", tmp_path / "d").merges()) < 4 * len(rows)
 
 
 def test_the_python_client_sends_timings(service):

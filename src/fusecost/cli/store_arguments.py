@@ -31,6 +31,7 @@ def add_store_commands(command: Callable[[str, str, str], ArgumentParser]) -> No
         metavar="DATASET",
         help="a folder, or a data set in the store. If the model is worse on it than the live one, the status is 1",
     )
+    promote.add_argument("--against", metavar="MODEL", help="the live model, if the service has it from a file")
     rollback.add_argument("name", help="that was promoted")
     for each in (promote, history):
         each.add_argument("--json", action="store_true", help="print JSON")

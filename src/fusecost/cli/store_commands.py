@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -49,15 +50,16 @@ def _stored_model(database: Database, wanted: str) -> ModelFile:
 
 def promote(args: Namespace) -> int:
     name = checked_name(args.name, "a model")
+    if args.against and not args.judge:
+        raise InputError("--against needs timings to compare the models on; give them with --judge")
     with closing(Database(args.store)) as database:
         is_digest = not model_path(args.model).is_file() and set(args.model) <= set("0123456789abcdef")
         file = _stored_model(database, args.model) if is_digest else read_model(args.model)
         model, replaced = parse_model(*file), models.live_digests(database).get(name)
-        live_file = _stored_model(database, name) if replaced else read_model(name) if name in shipped_names() else None
-        live = live_file and parse_model(*live_file)
+        live = _rival(database, name, args.against)
         verdict = _verdict(database, args.judge, model, live) if args.judge else None
         is_new = replaced != model.info.digest
-        is_refused = bool(verdict and verdict.is_worse)
+        is_refused = bool(verdict and (verdict.is_worse if live else not verdict.is_fit))
         if is_new and not is_refused:
             models.promote(database, name, model.info.digest, file[1], replaced, verdict and verdict.to_json())
     if args.json:
@@ -73,6 +75,16 @@ def promote(args: Namespace) -> int:
     return int(is_refused)
 
 
+def _rival(database: Database, name: str, against: str | None) -> CostModel | None:
+    """The store does not know a model that a service has from a file."""
+    if against:
+        return parse_model(*read_model(against))
+    if name in models.live_digests(database):
+        live = parse_model(*_stored_model(database, name))
+        return replace(live, info=replace(live.info, name=name))
+    return parse_model(*read_model(name)) if name in shipped_names() else None
+
+
 def _verdict(database: Database, judged_on: str, model: CostModel, live: CostModel | None) -> "Verdict":
     """A path comes before a name in the store."""
     from fusecost.readers.timings.launches import Join
@@ -82,7 +94,9 @@ def _verdict(database: Database, judged_on: str, model: CostModel, live: CostMod
 
     with TemporaryDirectory() as scratch:
         if not (folder := Path(judged_on)).exists():
-            pulling.pull(database, judged_on, folder := Path(scratch, "pulled"))
+            counts = pulling.pull(database, judged_on, folder := Path(scratch, "pulled"))
+            if not (counts["timing"] or counts["pair"]):
+                raise InputError(f"the data set {show(judged_on)} has only refusals, so it cannot judge a model")
         sources = read_sources([folder], Join(codegen=model.target.compiler.name))
         for line in notes_on(sources):
             note(line)
@@ -92,7 +106,10 @@ def _verdict(database: Database, judged_on: str, model: CostModel, live: CostMod
 def rollback(args: Namespace) -> int:
     with closing(Database(args.store)) as database:
         digest = models.roll_back(database, args.name)
-    note(f"{digest[:_SHORT] if digest else 'the shipped model'} answers to {args.name} again")
+    if digest or args.name in shipped_names():
+        note(f"{digest[:_SHORT] if digest else 'the shipped model'} answers to {args.name} again")
+    else:
+        warn([f"no model is promoted as {args.name} now, so only a service with a file of that name answers to it"])
     return 0
 
 
@@ -105,7 +122,7 @@ def history(args: Namespace) -> int:
     moves = [("name", "when, UTC", "action", "model", "verdict", "")]
     last = {move["name"]: move for move in found["moves"]}
     for move in found["moves"]:
-        name, digest, verdict = move["name"], (move["digest"] or "shipped")[:_SHORT], move["verdict"] or {}
+        name, digest, verdict = move["name"], (move["digest"] or "none")[:_SHORT], move["verdict"] or {}
         state = "live" if move is last[name] else ""
         moves.append((name, _when(move["made_at"]), move["action"], digest, verdict.get("status", ""), state))
     print_table(moves, "<<<<<<")

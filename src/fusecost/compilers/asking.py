@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 Answer = TypeVar("Answer")
 
 RETRY_AFTER_SECONDS = 60  # so that a model of many graphs waits for a dead service only once
+SENDING_SECONDS = 15  # what took seconds to measure is worth waiting for the store
 
 _failed_at: dict[str, float] = {}  # by URL
 
@@ -59,7 +60,7 @@ class Service(NamedTuple):
 
     def _send(self, call: Callable[["fusecost.Client"], object]) -> None:
         try:
-            self._answer(call)
+            self._replace(timeout=max(self.timeout, SENDING_SECONDS))._answer(call)
         except InputError as error:
             warn_once(f"the fusecost service at {self.url} does not take what was measured", str(error))
 

@@ -61,6 +61,7 @@ class Planner:
         self._options = Options(strategy="amend", confidence=confidence)
         unwanted = frozenset() if tune else host.only_if_asked
         self._service = Service(url, os.fspath(model), timeout, token, host.machine, unwanted) if url else None
+        self._takes_timings = bool(tune or (tune is None and confidence < 1))  # this machine's, or a like one's
         self._frozen = Frozen(frozen, host.machine) if frozen else None
         self.tuner: Tuner | None = None
         self._key: str | None = None
@@ -78,7 +79,7 @@ class Planner:
             self._options = replace(self._options, device=local.device)
         else:
             self._key = f"{self._model.info.digest} {confidence} {tune} {local.cache_key}"
-            if tune or (tune is None and confidence < 1):
+            if self._takes_timings:
                 far = not host.is_probed or is_far(self._model, host.machine.threads)
                 setup = [code_digest(), host.settings]
                 asking = self._model.info.name, timeout, token, host.machine, unwanted, "nothing is shared"
@@ -104,7 +105,7 @@ class Planner:
                 return Decision.of(graph, result, is_recalled=not result.is_provisional)
             if self.tuner:
                 return Decision.of(graph, *self.tuner.tune(graph, offers))
-            if self._service and (shared := self._service.result(graph_digest(graph))):
+            if self._takes_timings and self._service and (shared := self._service.result(graph_digest(graph))):
                 return Decision.of(graph, replace(shared, function=graph.name), is_recalled=True)
             return self._predicted(graph)
         except MemoryError:  # it may pass, so the fallback must not be cached as our answer

@@ -36,6 +36,8 @@ def locate(store: str) -> Location:
         url = make_url(store)
     except (ArgumentError, ValueError):
         raise InputError("the store's URL must be like postgresql://USER:PASSWORD@HOST:PORT/DATABASE") from None
+    if "@" in f"{url.host}{url.database}":  # part of a password, which messages would show
+        raise InputError("the store's URL has a second @; in a password, write it as %40")
     if url.get_backend_name() not in ("postgresql", "postgres"):
         raise InputError(f"a store is a folder or a postgresql:// URL, not {url.get_backend_name()}://")
     return _Server(url)

@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, func, insert, select
 
-from fusecost.model.shipped import shipped_names
 from fusecost.model.storage import ModelFile
 from fusecost.store.database import Database, packed, unpacked
 from fusecost.store.errors import ConflictError
@@ -21,7 +20,7 @@ Action = Literal["promote", "rollback"]
 class Move(NamedTuple):
     name: str
     action: Action
-    digest: str | None  # None where the shipped model of that name answers again
+    digest: str | None  # None where no promotion stands
     made_at: float
     verdict: dict[str, Any] | None  # if it was judged
 
@@ -82,8 +81,6 @@ def roll_back(database: Database, name: str) -> str | None:
         if not (standing := _standing([move for move in history if move.name == name])):
             names = quoted(sorted(_live_digests(connection))) or "none"
             raise InputError(f"no model is promoted as {show(name)}; the promoted names are {names}")
-        if len(standing) == 1 and name not in shipped_names():
-            raise InputError(f"no model answered to {show(name)} before this one, so there is none to go back to")
         earlier = standing[-2] if len(standing) > 1 else None
         _add_move(connection, Move(name, "rollback", earlier, time(), None))
     return earlier

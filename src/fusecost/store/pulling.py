@@ -3,9 +3,8 @@
 import csv
 import gzip
 import hashlib
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -15,13 +14,13 @@ from fusecost.store.batches import read_batches, read_graph, target_of
 from fusecost.store.database import Database
 from fusecost.support.errors import InputError
 from fusecost.support.files import whole_folder
-from fusecost.support.json_text import json_text, parse_json
+from fusecost.support.json_text import json_digest, json_text, parse_json
 from fusecost.training import dataset as files
+from fusecost.training.node_tables import nodes_cell
 from fusecost.training.unions import unions
 
 PULLED = ".pulled"  # has a digest of each file, so that a later pull replaces only what it wrote itself
-_PLAIN_NAME = re.compile(r"[\w/][\w/.:-]*", re.ASCII)
-_ESCAPED_SPACE = r"\x20"
+_MOST_SPLITS = 4  # of one group. A graph whose every run of nodes was timed has cubically many
 
 _Times = defaultdict[frozenset[str], list[float]]
 
@@ -61,7 +60,7 @@ def _write_rows(database: Database, name: str, folder: Path) -> Counter[str]:
         (folder / files.TIMINGS).open("w", encoding="utf-8", newline="") as table,
     ):
         timings = csv.writer(table, lineterminator="\n")
-        timings.writerow(files.TIMING_COLUMNS)
+        timings.writerow((*files.TIMING_COLUMNS, "batch"))
         for number, digest, rows in read_batches(database, name):
             if digest not in names:
                 document = read_graph(database, digest)
@@ -72,27 +71,24 @@ def _write_rows(database: Database, name: str, folder: Path) -> Counter[str]:
                 if "refused" in row:
                     print(json_text({"graph": graph, "nodes": row["nodes"], "why": row["refused"]}), file=refusals)
                 else:
-                    timings.writerow((graph, _cell(row["nodes"]), row["time_us"]))
+                    timings.writerow((graph, nodes_cell(row["nodes"]), row["time_us"], _label(row.get("batch", ""))))
                     times[graph][frozenset(row["nodes"])].append(row["time_us"])
                 counts["refusal" if "refused" in row else "timing"] += 1
             for pair in rows["pairs"]:
                 place = {"version": files.PAIR_VERSION, "program": graph, "batch": f"pairs {number}"}
-                print(json_text(place | pair), file=pairs)
+                print(json_text(place | {key: pair[key] for key in pair if key != "id"}), file=pairs)
                 counts["pair"] += 1
     with (folder / files.MERGES).open("w", encoding="utf-8", newline="") as table:
         csv.writer(table, lineterminator="\n").writerows([files.MERGE_COLUMNS, *_merges(times)])
     return counts
 
 
+def _label(batch: str | int) -> str:
+    """A sender's own words might be taken for a formula."""
+    return f"b{json_digest(str(batch))[:12]}" if batch != "" else ""
+
+
 def _merges(times: dict[str, _Times]) -> Iterator[tuple[Any, ...]]:
     for graph, its in times.items():
-        for groups in unions(its):
-            yield graph, *(_cell(sorted(side)) for side in groups[:2]), *(median(its[group]) for group in groups)
-
-
-def _cell(names: Iterable[str]) -> str:
-    """Unusual names go as a list, which no separator can split and no spreadsheet takes for a formula."""
-    names = list(names)
-    if all(map(_PLAIN_NAME.fullmatch, names)):
-        return " ".join(names)
-    return f"[{','.join([ascii(name).replace(' ', _ESCAPED_SPACE) for name in names])}]"
+        for groups in unions(its, _MOST_SPLITS):
+            yield graph, *(nodes_cell(sorted(side)) for side in groups[:2]), *(median(its[group]) for group in groups)

@@ -37,6 +37,8 @@ BATCHES = Table(
     Column("received_at", Double, nullable=False),
     UniqueConstraint("dataset", "sent_as"),
 )
+# Of each row that was sent with an id: a digest of that, its data set and its graph.
+ROW_KEYS = Table("row_keys", METADATA, Column("digest", _DIGEST, primary_key=True))
 MODELS = Table(
     "models",
     METADATA,

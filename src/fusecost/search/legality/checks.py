@@ -12,7 +12,7 @@ from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import Graph
 from fusecost.model.scorer import ModelInfo
 from fusecost.model.targets.rules import Rules, RuleSet, as_rules, unlinked_pair
-from fusecost.model.targets.target import LEARNED
+from fusecost.model.targets.target import LEARNED, Target
 from fusecost.search.legality.demands import demanded
 from fusecost.search.legality.registry import find_rules
 from fusecost.search.options import Options
@@ -42,6 +42,14 @@ def _chosen_rules(rules: str | RuleSet, model: ModelInfo) -> Rules:
     from fusecost.search.legality.rule_files import stored_rules  # most plans do not wait for it to load
 
     return stored_rules(learned_settings(model))
+
+
+def check_rules(target: Target) -> None:
+    """Raises what planning with a model of this target would."""
+    try:
+        _chosen_rules(target.rules, ModelInfo(target.name, "", target.rules, target=target))
+    except InputError as error:
+        raise InputError(f"the target's 'rules': {error}") from None
 
 
 class Legality:

@@ -21,6 +21,7 @@ def upgrade() -> None:
     op.bulk_insert(op.create_table("usage", *_required(bytes=BigInteger)), [{"bytes": 0}])
     op.create_table("graphs", _key("digest", word), *_required(content=LargeBinary))
     op.create_table("models", _key("digest", word), *_required(content=LargeBinary))
+    op.create_table("row_keys", _key("digest", word))
     op.create_table("tuned", _key("subject", word), *_required(rank=Double, content=LargeBinary))
     op.create_table("datasets", _key("name", word), *_required(target=LargeBinary, rows=BigInteger, changed_at=Double))
     op.create_table(
