@@ -1,12 +1,13 @@
-"""New candidates scored over HTTP, for each second of the server's processor time, beside another checkout.
+"""New candidates scored over HTTP, for each second of the server's processor time.
 
-python benchmarks/new_candidates.py PEER
+python benchmarks/new_candidates.py [ANOTHER_CHECKOUT]
 """
 
 import os
 import sys
 import time
 from contextlib import ExitStack
+from operator import truediv
 from statistics import median
 
 import graphs
@@ -38,20 +39,25 @@ def start_server(stack, checkout, document):
     return rate
 
 
-def main(peer):
+def rates_in_words(rounds):
+    """Each round has our rate, and then any peer's."""
+    ours, *peers = zip(*rounds)
+    ratios = [f", {median(map(truediv, ours, its)):.1f}x the peer's {median(its):,.0f}" for its in peers]
+    return f"{median(ours):,.0f} a second{''.join(ratios)}"
+
+
+def main(peers):
     document = graphs.layers(40_000)
     graph = fusecost.load_graph(document)
     unseen, rounds = iter(new_groups(graph)), []
     with ExitStack() as stack:
-        servers = [start_server(stack, checkout, document) for checkout in (None, peer)]
+        servers = [start_server(stack, checkout, document) for checkout in (None, *peers)]
         os.sched_setaffinity(0, [CLIENT_CORE])
         for _ in range(ROUNDS + 1):
             batches = [[candidate(graph, next(unseen)) for _ in range(BATCH)] for _ in range(REQUESTS)]
             rounds.append([rate(batches) for rate in servers])
-    ours, peers = map(median, zip(*rounds[1:]))
-    ratio = median(our / its for our, its in rounds[1:])
-    print(f"{ours:,.0f} a second, {ratio:.1f}x the peer's {peers:,.0f}")
+    print(f"new candidates: {rates_in_words(rounds[1:])}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1:])

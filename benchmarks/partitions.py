@@ -1,4 +1,4 @@
-"""Whole partitions scored for each second of processor time on one core, beside another checkout.
+"""Whole partitions scored for each second of processor time on one core.
 
 They go through `fusecost.score`, through `fusecost score`, and over HTTP.
 """
@@ -13,9 +13,8 @@ import tempfile
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from statistics import median
 
-from new_candidates import start_server
+from new_candidates import rates_in_words, start_server
 from processes import ROOT, environment, use_one_core
 
 import fusecost
@@ -101,31 +100,29 @@ def over_http(rate, size, candidates):
     return rate([candidates[start : start + size] for start in range(0, len(candidates), size)])
 
 
-def compare(document, peer, rounds):
+def compare(document, checkouts, rounds):
     flow, rng = dataflow_of(fusecost.load_graph(document)), random.Random(0)
     print(f"{document['name']}, with {len(flow.nodes)} nodes that do work")
     with ExitStack() as stack:
         ways = {
-            way: [partial(in_process, code, checkout, document) for checkout in (None, peer)]
+            way: [partial(in_process, code, checkout, document) for checkout in checkouts]
             for way, code in (("in Python", IN_PYTHON), ("by the command", BY_COMMAND))
         }
         for size in REQUESTS:
-            servers = [start_server(stack, checkout, document) for checkout in (None, peer)]
+            servers = [start_server(stack, checkout, document) for checkout in checkouts]
             ways[f"over HTTP, {size} at a time"] = [partial(over_http, rate, size) for rate in servers]
         for kind, make in kinds_of_partitions(flow, rng).items():
             batches = [[{"groups": list(map(flow.names, make()))} for _ in range(COUNT)] for _ in range(rounds)]
             for way, sides in ways.items():
                 rates = [[rate(batch) for rate in sides] for batch in batches]
-                ours, peers = map(median, zip(*rates))
-                ratio = median(our / its for our, its in rates)
-                print(f"  {kind}, {way}: {ours:,.0f} a second, {ratio:.1f}x the peer's {peers:,.0f}", flush=True)
+                print(f"  {kind}, {way}: {rates_in_words(rates)}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", type=Path, help="another checkout")
+    parser.add_argument("peers", type=Path, nargs="*", help="other checkouts")
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     use_one_core()
     for named in GRAPHS.items():
-        compare(shipped_document(*named), given.peer, given.rounds)
+        compare(shipped_document(*named), [None, *given.peers], given.rounds)

@@ -22,19 +22,16 @@ MEASURES = {
     "coverage": ("Coverage", ".1%"),
     "tau": ("tau", ".3f"),
 }
-GOALS = {
-    "inductor-h200": ["goal", 1.02, "2%", "95%", "6%", "87% to 93%", ""],
-    "inductor-cpu": ["goal", 1.03, "2%", "95%", "15%", "87% to 93%", ""],
-}
+NAMES = ("inductor-h200", "inductor-cpu")
 
 
-def measure_table(results, *first_rows):
+def measure_table(results):
     names = [name for name in MEASURES if any(found[name] is not None for _, found in results)]
     rows = [
         [label, *("" if found[name] is None else format(found[name], MEASURES[name][1]) for name in names)]
         for label, found in results
     ]
-    return table(["", *(MEASURES[name][0] for name in names)], [*first_rows, *rows])
+    return table(["", *(MEASURES[name][0] for name in names)], rows)
 
 
 def kinds_of_kernel(study, estimates):
@@ -180,7 +177,7 @@ On the {aside} families that are [set aside](../training.md#families-set-aside),
 calibrated without them: {timings:,} timings of unseen kernels, {merges:,} merges and {regions} regions. Plans come from
 the default search. [Training](../training.md#measures) defines the measures.
 
-{measure_table(accuracy(study, case_sets, blind), GOALS[name])}
+{measure_table(accuracy(study, case_sets, blind))}
 
 In the first data set, two timings that agree in every priced term differ by {twin_difference(samples):.1%} on average.
 {devices_section(study, case_sets, blind)}
@@ -215,5 +212,5 @@ intervals:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or GOALS:
+    for name in sys.argv[1:] or NAMES:
         write_card(name)

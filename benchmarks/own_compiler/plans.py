@@ -1,11 +1,11 @@
-"""Times our plans beside FuseOps's, under the same schedules. With no --url, both passes measure."""
+"""Times our plans beside FuseOps's, under the same schedules."""
 
 import argparse
 import json
 import subprocess
 import sys
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
@@ -97,31 +97,29 @@ def compare(module, inputs, passes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="default: all that are judged")
-    parser.add_argument("--url", help="of `fusecost serve`")
-    parser.add_argument("--seconds", type=float, default=20, help="of measuring, for each subject")
+    parser.add_argument("--url", help="of `fusecost serve`, with a model that was trained on TVM")
+    parser.add_argument("--measuring", action="store_true", help="also search with TVM itself as the scorer")
+    parser.add_argument("--seconds", type=float, default=20, help="of measuring, for each subject; 0 leaves that out")
     parser.add_argument("--model", help="that proposes for `fusecost tune` (default: the shipped one, for Inductor)")
     parser.add_argument("--whole", action="store_true", help="also time subjects with their matmuls and convolutions")
     args = parser.parse_args()
     known = subjects.judged() | subjects.profiled()
-    if args.url:
-        passes = {name: fuse_by_cost(args.url, **options) for name, options in BY_THE_MODEL.items()}
-    else:
-        passes = {"Measuring": by_measuring(Measuring(), args.seconds), "Tuned": by_tuning(args.seconds, args.model)}
-    speedups = []
-    print("| Subject | FuseOps, ms |", " | ".join(passes), "| Noise | Equal outputs |")
+    ours = {name: fuse_by_cost(args.url, **options) for name, options in BY_THE_MODEL.items() if args.url}
+    ours |= {"Measuring": by_measuring(Measuring(), args.seconds)} if args.measuring else {}
+    passes = ours | ({"Tuned": by_tuning(args.seconds, args.model)} if args.seconds else {})
     for name, whole, inputs in subjects.imported({name: known[name] for name in args.names or subjects.judged()}):
         rest = without_products(whole)
         try:
             build(fuse_ops()(whole if rest is None else rest))
         except tvm.error.InternalError as error:
-            print(f"{name}: TVM cannot build it: {str(error)[:100]}", flush=True)
+            print(f"{name}: TVM cannot build it: {str(error)[:100]}", file=sys.stderr)
             continue
-        variants = [(name, whole, inputs)] * (rest is None or args.whole)
-        for label, variant, given in variants + [(f"{name}, less its products", rest, None)] * (rest is not None):
+        variants = [(whole, inputs)] * (rest is None or args.whole) + [(rest, None)] * (rest is not None)
+        for variant, given in variants:
             seconds, ratios, is_equal = compare(variant, given, passes.values())
-            print(f"| {label} | {seconds * 1000:.2f} |", *(f"{ratio:.2f} |" for ratio in ratios), is_equal, flush=True)
-        speedups.append(ratios)
-    print("geometric means without products:", *(f"{geometric_mean(column):.2f}" for column in zip(*speedups)))
+            subject = {"case": name, "lacks_products": variant is rest, "release": f"TVM {tvm.__version__}"}
+            timed = {"stock_ms": seconds * 1000, "speedups": dict(zip([*passes, "stock again"], ratios))}
+            print(json.dumps(subject | timed | {"same_results": is_equal}), flush=True)
 
 
 if __name__ == "__main__":

@@ -130,6 +130,6 @@ def imported(cases):
             module, inputs = make()
             module = simplified(module)
         except Exception as error:
-            print(f"{name}: TVM cannot import it: {repr(error)[:100]}", flush=True)
+            print(f"{name}: TVM cannot import it: {repr(error)[:100]}", file=sys.stderr)
             continue
         yield name, module, inputs

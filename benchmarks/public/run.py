@@ -1,4 +1,4 @@
-"""Times other people's functions with no options, under the model alone, and tuned; see docs/tuning.md."""
+"""Times other people's functions with no options, under the model alone, and tuned; see docs/results.md."""
 
 import argparse
 import json

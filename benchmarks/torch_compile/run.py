@@ -1,4 +1,4 @@
-"""Compares stock Inductor, no fusion, a simple rule and fusecost; see docs/torch-compile.md."""
+"""Compares stock Inductor, no fusion, a simple rule and fusecost; see docs/results.md."""
 
 import argparse
 import gc
@@ -106,6 +106,7 @@ def speedup(result, name, account):
 def report(results):
     names = [name for name in next(iter(results.values())) if name not in ("stock", "is_held_out")]
     columns = [(name, account) for account in ("kernels", "whole") for name in names]
+    print(f"With torch {torch.__version__}:\n")
     print("| | ms | in kernels |", " | ".join(f"{account}: {name}" for name, account in columns), "|")
     print("|---" * (len(columns) + 3) + "|")
     for case, result in results.items():
@@ -115,7 +116,7 @@ def report(results):
     means = (geometric_mean(speedup(result, *column) for result in results.values()) for column in columns)
     print("| geometric mean | | |", " | ".join(f"{mean:.2f}" for mean in means), "|")
     if seen := [case for case, result in results.items() if not result.get("is_held_out", True)]:
-        print("Planned by the shipped model, which may have seen their families:", ", ".join(seen))
+        print("\nPlanned by the shipped model, which may have seen their families:", ", ".join(seen))
 
 
 def main():

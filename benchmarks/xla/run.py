@@ -1,4 +1,4 @@
-"""Times whole JAX programs under stock XLA, no fusion, a simple rule and fusecost; see docs/jax.md."""
+"""Times whole JAX programs under stock XLA, no fusion, a simple rule and fusecost; see docs/results.md."""
 
 import argparse
 import json
@@ -52,9 +52,10 @@ def difference(ours, stock) -> float:
     return float(max(shares))
 
 
-def measure(program, scale: float, models: Path, peers: list[str], confirms: bool) -> dict:
+def measure(program, scale: float, models: Path | None, peers: list[str], confirms: bool) -> dict:
     function, arguments = program.build(scale)
-    variants = Variants(function, arguments, model_without(program.library, models), tune=None if confirms else 0)
+    model = model_without(program.library, models) if models else "xla-cpu"
+    variants = Variants(function, arguments, model, tune=None if confirms else 0)
     with TemporaryDirectory() as cache, patch.dict(os.environ, FUSECOST_CACHE=cache):
         timers.end_all()  # so that each program waits for the timing process to start
         pairs = [(variants.stock(), variants.fusecost()) for _ in range(COMPILES)]
@@ -65,6 +66,8 @@ def measure(program, scale: float, models: Path, peers: list[str], confirms: boo
     stock_seconds = min(stock.seconds for stock, _ in pairs)
     return {
         "program": program.name,
+        "library": program.library if program.is_third_party else "",
+        "is_in_study": program.is_in_study,
         "stock_ms": median(times["stock"]) * 1e3,
         "speedups": {name: median(np.divide(times["stock"], its)) for name, its in times.items() if name != "stock"},
         "is_changed": compiled["fusecost"].is_changed,
@@ -79,7 +82,7 @@ def measure(program, scale: float, models: Path, peers: list[str], confirms: boo
 def main() -> None:
     benchmarks = [name for name, program in PROGRAMS.items() if program.is_benchmark]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=Path, required=True, help="a folder that held_out.py has filled")
+    parser.add_argument("--models", type=Path, help="a folder that held_out.py has filled (default: the shipped one)")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--only", nargs="+", choices=PROGRAMS, default=benchmarks, metavar="NAME")
