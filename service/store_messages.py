@@ -9,7 +9,7 @@ from fusecost.service.messages import GraphRequest, ModelName
 
 class TimingsRequest(GraphRequest):
     dataset: str = Field(description="A name. The first rows that are sent to it make the data set.")
-    timings: list[Any] = Field([], description="Each has `nodes`, and `time_us` or else why it was `refused`.")
+    timings: list[Any] = Field([], description="Each has `nodes`, and `time_us` or why it was `refused`.")
     pairs: list[Any] = Field([], description="Changes to the graph, each with its sides and their times.")
     id: str | int | None = Field(None, description="A repeat under the same id stores nothing more.")
     target: dict[str, Any] | None = Field(None, description="What was timed: `device`, `compiler`, `threads`, ...")

@@ -103,11 +103,3 @@ def test_the_plan_command_loads_no_pandas():
     loaded = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split()
     assert "fusecost.search.planning" in loaded
     assert not {"pandas", "pyarrow", "sklearn"}.intersection(loaded)
-
-
-def test_the_python_in_the_docs_runs(monkeypatch):
-    monkeypatch.chdir(ROOT)
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL):
-        exec(block, names)
-    assert names["plan"].groups

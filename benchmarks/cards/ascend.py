@@ -1,4 +1,4 @@
-"""Writes the card of the ascend model. Give it the folder of the tables that data/README.md lists."""
+"""Writes the card of the ascend model. Give it the folder of the tables that docs/data.md lists."""
 
 import sys
 from pathlib import Path
@@ -68,7 +68,7 @@ calibrated. Whether its plans are faster than GE's own has not been measured.
 
 ## Data and hardware
 
-Public kernel tables of eager PyTorch runs on Ascend chips with split cores; [the data's page](../../data/README.md)
+Public kernel tables of eager PyTorch runs on Ascend chips with split cores; [the data's page](../data.md)
 lists the files. None names its chip, and the runs are evidently from different ones, so the model predicts for no chip
 in particular.
 

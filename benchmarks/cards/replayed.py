@@ -87,7 +87,7 @@ The times of those programs' kernels:
 {errors(dataset, model)}
 
 Its prices and trees again, from only some of the
-[surveyed pairs](../../data/README.md#changes-to-harvested-programs), and with no odds:
+[surveyed pairs](../data.md#changes-to-harvested-programs), and with no odds:
 
 {by_pairs(replay, model, samples, datasets)}
 """

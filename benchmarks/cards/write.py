@@ -167,7 +167,7 @@ Written by `python benchmarks/cards/write.py`, for the model with the digest `{m
 
 {headline}## Data and hardware
 
-[The data's page](../../data/README.md) has the compilers and the method. The first device is the model's own.
+[The data's page](../data.md) has the compilers and the method. The first device is the model's own.
 
 {table(["Data set", "Device", "Timings", "Families"], data)}
 

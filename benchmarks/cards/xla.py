@@ -101,7 +101,7 @@ Written by `python benchmarks/cards/xla.py`, for the model with the digest `{mod
 {len(samples.times):,} timings of XLA's CPU kernels, with
 {len(np.unique(samples.kernels())):,} different feature rows, from
 {len(set(samples.families[~is_random]))} libraries or fields and from random programs, on AMD Zen 3, 4 and 5.
-[The data's page](../../data/README.md#xlas-kernels) has the method.
+[The data's page](../data.md#xlas-kernels) has the method.
 
 ## Accuracy
 

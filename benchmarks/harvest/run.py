@@ -1,4 +1,4 @@
-"""Traces the public functions of libraries into graphs, a file for each, at realistic sizes; see data/README.md."""
+"""Traces the public functions of libraries into graphs, a file for each, at realistic sizes; see docs/data.md."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Adds the JAX programs of benchmarks/xla, or random ones, to a harvest; see data/README.md."""
+"""Adds the JAX programs of benchmarks/xla, or random ones, to a harvest; see docs/data.md."""
 
 import argparse
 import random

@@ -1,4 +1,4 @@
-"""Writes the graphs behind the added workloads, for `fusecost profile`; see data/README.md."""
+"""Writes the graphs behind the added workloads, for `fusecost profile`; see docs/data.md."""
 
 import argparse
 import json

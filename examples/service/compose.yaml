@@ -1,4 +1,4 @@
-# The service of docs/service-tutorial.md as a team would run it: two replicas on one PostgreSQL.
+# The service of docs/tutorials/service.md as a team would run it: two replicas on one PostgreSQL.
 # Set the three secrets below, and run `docker compose up --detach --build`.
 name: fusecost
 

@@ -1,4 +1,4 @@
-"""A learned cost model and search for operator fusion. These names are the public API; see docs/python.md."""
+"""A learned cost model and search for operator fusion. These names are the public API."""
 
 from fusecost.support import startup as _startup  # noqa: F401
 

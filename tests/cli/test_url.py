@@ -73,7 +73,7 @@ def test_what_cannot_be_done_is_refused(cli, url, command, cause):
 
 
 def test_a_service_that_is_down_gives_one_line(cli):
-    for address, cause in ((f"http://127.0.0.1:{free_port()}", "no answer from"), ("", "--url must be")):
+    for address, cause in ((f"http://127.0.0.1:{free_port()}", "no answer from"), ("", "URL must be")):
         status, out, err = cli("plan", EXAMPLE, "--url", address)
         assert (status, out, err.count("\n"), cause in err) == (2, "", 1, True)
 

@@ -8,6 +8,7 @@ import threading
 import tomllib
 import tracemalloc
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from conftest import running_service
@@ -21,6 +22,7 @@ from fusecost.graph.subgraph import extract
 from fusecost.measure import campaign
 from fusecost.measure.campaign import key_of
 from fusecost.measure.choosing.by_committee import ByCommittee
+from fusecost.measure.choosing.sources import Sources
 from fusecost.measure.protocol import Answer, answer_in
 from fusecost.measure.runner import Command, Runner
 from fusecost.readers.graph_json import graph_to_json
@@ -324,6 +326,14 @@ def test_a_command_on_windows_keeps_its_backslashes(monkeypatch):
     monkeypatch.setattr(sys, "platform", "win32")
     words = Command.users(r'"C:\Program Files\python.exe" tools\runner.py #3').words
     assert words == [r"C:\Program Files\python.exe", r"tools\runner.py", "#3"]
+
+
+def test_the_compilers_own_kernels_are_cut_and_merged():
+    graph = chain("Relu", "Exp", "Tanh", "Sin", "Cos")
+    fused = replace(graph, fused={"first": ("n0", "n1", "n2"), "second": ("n3", "n4")})
+    changes = Sources(graph, fusecost.load_model(), random.Random(0)).changes(fused, 20)
+    found = {(each.left, each.whole.nodes) for each in changes}
+    assert found >= {((0, 1, 2), (0, 1, 2, 3, 4)), ((0,), (0, 1, 2)), ((3,), (3, 4))}
 
 
 def test_runners_work_on_ray(files, tmp_path, ray_address):

@@ -1,7 +1,6 @@
 import csv
 import json
 import pickle
-import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +13,7 @@ import pandas as pd
 import pytest
 import sklearn
 from helpers import DATASET, EXAMPLE, FIXTURES, ROOT, chain_of, graph, node
+from manual import blocks
 from pyarrow.parquet import read_table
 from scipy.optimize import minimize
 from sklearn.base import clone
@@ -436,7 +436,7 @@ def test_the_python_in_the_page_runs(tmp_path, monkeypatch):
         (tmp_path / folder).symlink_to(ROOT / folder)
     monkeypatch.chdir(tmp_path)
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "data-science.md").read_text(), re.DOTALL):
+    for block in blocks("data-science.md", "python"):
         exec(block, names)
     assert names["plan"].groups
     assert np.isfinite(names["errors"]).all()

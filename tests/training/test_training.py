@@ -11,12 +11,14 @@ from sklearn.datasets import load_svmlight_file
 
 import fusecost
 from fusecost.graph.dataflow import Group
+from fusecost.model.analytical import Roofline
+from fusecost.model.targets.registry import find_compiler
 from fusecost.model.tree_inputs import INPUT_NAMES
 from fusecost.training import fitting, metrics, thinning
 from fusecost.training.dataset import Region, read_dataset
 from fusecost.training.drift import without_drift
 from fusecost.training.regions import optimum_us, splits
-from fusecost.training.roofline_fit import guessed_roofline
+from fusecost.training.roofline_fit import guessed_roofline, likeliest_roofline
 from fusecost.training.samples import join
 from fusecost.training.sources import read_samples
 
@@ -39,6 +41,13 @@ def test_training_is_reproducible_from_rows_too(trained, cli, tmp_path):
     fusecost.save_model(trained, tmp_path / "b")
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     assert fusecost.load_model(tmp_path / "a").estimate_rows(SAMPLES.rows) == trained.estimate_rows(SAMPLES.rows)
+
+
+def test_a_new_compilers_prices_start_from_the_guess_that_suits_its_timings():
+    compiler = find_compiler("generic")
+    for guess in (guessed_roofline(compiler), Roofline(compiler.learned_prices()[0], overlap=2)):
+        times = 3 * guess.break_down(SAMPLES.rows).total
+        assert likeliest_roofline(compiler, SAMPLES.rows, times).prices == guess.prices
 
 
 def test_a_model_follows_its_timings(trained, copy):

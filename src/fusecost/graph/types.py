@@ -36,6 +36,8 @@ INPUT_FORMATS = "input_formats"
 
 @dataclass(frozen=True, slots=True)
 class Tensor:
+    """A value in a graph, with the fields that it has in graph JSON."""
+
     shape: Shape
     dtype: str
     strides: Shape | None = None  # in elements; None is row-major
@@ -72,6 +74,8 @@ class Body:
 
 @dataclass(frozen=True, slots=True)
 class Node:
+    """One op of a graph. Its `inputs` and `outputs` are names in the graph's `tensors`."""
+
     name: str
     op: str  # as the source spells it
     inputs: tuple[str, ...]  # "" is an absent tensor, here and in the outputs

@@ -73,6 +73,8 @@ class _Doubts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CostModel(HoldsHandles):
+    """A trained model, from `load_model` or `train`. `info` has its name and digest, and `scores` its accuracy."""
+
     info: ModelInfo
     target: Target
     predictor: Predictor

@@ -56,7 +56,8 @@ def read_model(name_or_path: str | os.PathLike[str]) -> ModelFile:
 
 
 def save_model(model: CostModel, path: str | os.PathLike[str]) -> None:
-    """The date goes in gzip's header, where every release leaves it out of the digest. There, 0 means none."""
+    """Writes a file that every later release opens."""
+    # The date goes in gzip's header, where every release leaves it out of the digest. There, 0 means none.
     content, seconds = _content(model), calendar.timegm(model.date.timetuple()) if model.date else 0
     write_whole(Path(path), gzip.compress(json_text(content | {"digest": _digest(content)}).encode(), mtime=seconds))
 

@@ -24,7 +24,7 @@ _trans_ops = partial(option, topic=TRANS_OPS)
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """docs/planning.md says more of each."""
+    """What a plan or a score must obey, and how to search. Each flag of `fusecost plan` describes its option."""
 
     strategy: Strategy = _search(
         "text",

@@ -78,6 +78,8 @@ class PlannedSize:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """The `groups` that a graph should run as, in running order, with their predicted times."""
+
     model_name: str
     model_digest: str
     groups: tuple[PlannedGroup, ...]  # in an order in which they can run
@@ -89,11 +91,11 @@ class Plan:
     folded: tuple[str, ...] = ()  # nodes of the graph's file that never run: computed ahead of time, or not needed
     compiler_us: float | None = None  # the time of its compiler's own kernels, if the graph came with those
     device: dict[str, Any] | None = field(default=None, hash=False)  # that the times are predicted for
-    # What it was made from. A plan stored by an earlier release has no hash and no release.
-    graph_hash: str | None = None
-    dims: Sizes = field(default_factory=dict, hash=False)
-    options: dict[str, Any] = field(default_factory=dict, hash=False)  # those that are not at their defaults
-    release: str | None = None
+    # What it was made from, which does not make it another plan. One of an earlier release has no hash or release.
+    graph_hash: str | None = field(default=None, compare=False)
+    dims: Sizes = field(default_factory=dict, compare=False)
+    options: dict[str, Any] = field(default_factory=dict, compare=False)  # those that are not at their defaults
+    release: str | None = field(default=None, compare=False)
 
     @property
     def time_us(self) -> float:

@@ -35,6 +35,8 @@ TEXT_COLUMNS = ("basis", *LIST_COLUMNS, "note", "reason_code", "reason_message")
 
 @dataclass(frozen=True, slots=True)
 class Score:
+    """What a candidate would cost and gain, in microseconds. An illegal one has only a `reason`."""
+
     legal: bool
     reason: Refusal | None = None
     time_us: float | None = None

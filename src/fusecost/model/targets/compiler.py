@@ -34,7 +34,7 @@ class Hardware(Protocol):
 
 
 class Compiler:
-    """The public part comes first: a subclass in another package sets `name`, and overrides any of the rest."""
+    """A plug-in sets `name`, and may override `device`, `prices`, `refusal`, `lower` and `time_us`."""
 
     name: str  # as `codegen` in target.json, and as its entry point
     device = Device()  # where a target states none

@@ -15,6 +15,8 @@ _LEAST_RATE, _MOST_RATE = 1e-6, 1e9
 
 @dataclass(frozen=True, kw_only=True)
 class Device:
+    """What a model predicts for. `cache_bytes` has the sizes of its caches, and `rates` are those of the probe."""
+
     cores: int = 1  # or a GPU's multiprocessors
     threads: int = 1  # that a kernel runs at once, over all the cores
     vector_bytes: int = 32  # that one thread handles in one instruction

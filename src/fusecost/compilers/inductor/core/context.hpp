@@ -19,6 +19,7 @@ struct Codegen {
 };
 
 struct Body;
+struct Buffer;
 struct Kernel;
 struct Loop;
 struct Slot;
@@ -41,7 +42,8 @@ struct State {
   const Loop* made_in = nullptr;
   bool is_loaded = false;
   const Loop *last_loaded_in = nullptr, *last_stored_in = nullptr;
-  bool is_overwritten = false, overwrites = false;  // a buffer may take the place of one that it was the last to need
+  bool overwrites = false;  // a buffer may take the place of one that it was the last to need
+  const Buffer *overwritten_by = nullptr, *sought_by = nullptr;
   const Kernel *read_in = nullptr, *written_in = nullptr;  // the latest to do so
   Touched read{};                                          // by `read_in`
 };

@@ -43,24 +43,38 @@ inline void fill_stores(Loop& loop, Context& context) {
   }
 }
 
+constexpr int MOST_DISPLACED = 32;
+
+// Gives a buffer the memory of one that it loads, if need be by finding another for the buffer that has that now.
+// To take the first that is free would depend on the order of the loads, which is that of their addresses.
+inline bool find_room(const Buffer* buffer, const Buffer* seeker, const Loop& loop, Context& context, int depth = 0) {
+  const Value* value = buffer->values[0];
+  for (const Move* load : buffer->body->loads) {
+    State& old = context.states[load->value];
+    if (!old.made_in || old.last_loaded_in != &loop || old.home || old.sought_by == seeker) continue;
+    const bool fits =
+        load->access == value->own && load->value->size == value->size && load->value->dtype == value->dtype;
+    const auto is_other = [&](auto* each) { return each->value == load->value && each != load; };
+    if (!fits || context.workspace.role(load->value).is_written || any(loop.loads, is_other)) continue;
+    old.sought_by = seeker;
+    if (!old.overwritten_by ||
+        (depth < MOST_DISPLACED && find_room(old.overwritten_by, seeker, loop, context, depth + 1))) {
+      old.overwritten_by = buffer;
+      return true;
+    }
+  }
+  return false;
+}
+
 // A buffer is written over one of the group's own, if it is the last to read that, and does so element by element.
 inline void reuse_buffers(Loop& loop, Context& context) {
   for (const Move* store : loop.stores) context.states[store->value].last_stored_in = &loop;
   for (const Buffer* buffer : loop.buffers) {
     if (buffer->space || buffer->values.size() != 1 || buffer->place != buffer->values[0]->own) continue;
-    const Value* value = buffer->values[0];
-    if (context.states[value].last_stored_in != &loop) continue;
-    for (const Move* load : buffer->body->loads) {
-      State& old = context.states[load->value];
-      const bool is_free = old.made_in && old.last_loaded_in == &loop && !old.is_overwritten && !old.home;
-      const bool fits =
-          load->access == value->own && load->value->size == value->size && load->value->dtype == value->dtype;
-      const auto is_other = [&](auto* each) { return each->value == load->value && each != load; };
-      if (!is_free || !fits || context.workspace.role(load->value).is_written || any(loop.loads, is_other)) continue;
-      old.is_overwritten = context.states[value].overwrites = true;
-      loop.overwrites += 1;
-      break;
-    }
+    State& state = context.states[buffer->values[0]];
+    if (state.last_stored_in != &loop || !find_room(buffer, buffer, loop, context)) continue;
+    state.overwrites = true;
+    loop.overwrites += 1;
   }
 }
 
@@ -199,7 +213,7 @@ inline void count(Row row, const Group& group, Workspace& workspace, const Codeg
   for (const Value* value : workspace.in_memory) {
     const State& state = lowered.context.states[value];
     if (state.made_in && !state.is_part_of_another && !state.overwrites) AT("allocations") += 1;
-    if (state.is_overwritten) workspace.role(value).footprint = 0;
+    if (state.overwritten_by) workspace.role(value).footprint = 0;
   }
 }
 
