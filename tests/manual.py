@@ -18,7 +18,8 @@ def blocks(page, language="sh"):
 
 def follow(script, folder, variables=None):
     """As in a clone. Returns all that it printed, once every command has succeeded."""
-    (folder / "examples").symlink_to(ROOT / "examples")
+    for part in ROOT.glob("[a-z]*/"):
+        (folder / part.name).symlink_to(part)
     script = re.sub(r"^fusecost ", "python -m fusecost ", script, flags=re.MULTILINE).replace("8000", str(free_port()))
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     with (folder / "printed").open("w") as printed:
