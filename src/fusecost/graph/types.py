@@ -126,6 +126,8 @@ class Graph:
     folded: tuple[str, ...] = ()  # nodes of its file that are not in `nodes`: computed ahead of time, or never needed
     # Those of them that were calls of functions, each with the nodes that stand in its place.
     inlined: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
+    # Names in its file that no node or tensor has, each with the tensors that it stands for. Graph JSON keeps none.
+    aliases: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     # By node, constants that its file has as inputs, and that are attributes here: a Reshape's shape, for one.
     parameters: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     original: Original = field(default_factory=Original, repr=False)

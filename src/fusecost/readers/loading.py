@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from typing import Any, BinaryIO, NamedTuple
 
 from fusecost.graph.types import Graph
-from fusecost.readers.foreign import refusal_of
+from fusecost.readers.foreign import foreign_document, refusal_of, refusal_of_unopened_archive
 from fusecost.readers.ge.text import is_ge_text
 from fusecost.readers.graph_json import read_json_graph
 from fusecost.readers.hlo import forms
@@ -100,10 +100,13 @@ def read_content(content: bytes) -> GraphSource:
     if is_json(content):
         return read_document(parse_json(content))
     if content.startswith(_ARCHIVE):
-        raise GraphError("it is an archive, such as a .pt2, and only the command line opens it: fusecost plan FILE")
+        raise GraphError(refusal_of_unopened_archive(content))
     raise GraphError(refusal_of(content))
 
 
 def read_document(document: Any) -> GraphSource:
-    read = _reader_of(_DOCUMENT_FORMATS, document) or read_json_graph
-    return read(document)
+    if read := _reader_of(_DOCUMENT_FORMATS, document):
+        return read(document)
+    if refusal := foreign_document(document):
+        raise GraphError(refusal)
+    return read_json_graph(document)

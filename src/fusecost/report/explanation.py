@@ -7,6 +7,7 @@ from fusecost.graph.dataflow import dataflow_of
 from fusecost.graph.types import ORIGINAL_OPS, Graph
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import on_device
+from fusecost.report.findable import stand_ins
 from fusecost.report.verdicts import Judge
 from fusecost.search import planning
 from fusecost.search.options import Options
@@ -51,8 +52,10 @@ def explain(graph: Graph, first: str, second: str, model: CostModel, options: Op
 
 
 def _node_name(graph: Graph, name: str) -> str:
-    """A node may also be named by a tensor that it writes, or by a framework op that GE fused into it."""
+    """A node may also be named by a tensor that it writes, or by an op of the file that it stands for."""
     flow = dataflow_of(graph)
+    if name.startswith("%") and name not in flow.number and name not in graph.tensors:  # as it is copied from HLO
+        name = name[1:]
     if name in flow.number:
         return name
     if flow.inlined.get(name):
@@ -65,6 +68,9 @@ def _node_name(graph: Graph, name: str) -> str:
     for node in flow.nodes:
         if (name and name in node.outputs) or (isinstance(held := node.attrs.get(ORIGINAL_OPS), list) and name in held):
             return node.name
+    for each in stand_ins(graph):
+        if each.name == name and each.node is not None:
+            return flow.nodes[each.node].name
     alike = get_close_matches(name[:200], [each for each in flow.number if len(each) <= 200][:5000], 3)
     hint = f"; did you mean one of {quoted(alike)}?" if alike else ""
     raise InputError(f"the graph has no node {show(name)}{hint}")

@@ -1,12 +1,16 @@
 """The names in a graph's file that a page's drawing does not hold, so that its search can still find them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
+from itertools import filterfalse
 from typing import NamedTuple
 
 from fusecost.graph.dataflow import dataflow_of
-from fusecost.graph.types import ORIGINAL_OPS, Graph
+from fusecost.graph.types import ORIGINAL_OPS, Graph, Node
 from fusecost.report.nodes import tensor_text
 from fusecost.search.plan import Plan
+from fusecost.support.prose import listed
+
+MOST_NAMED = 3  # of the tensors in a tuple
 
 
 class Findable(NamedTuple):
@@ -16,12 +20,42 @@ class Findable(NamedTuple):
     node: int | None  # that it leads to; None for what is in no kernel
 
 
-def findable_names(graph: Graph, plan: Plan, names_in_file: Iterable[str]) -> list[Findable]:
-    takers = _takers(graph)
+def findable_names(graph: Graph, plan: Plan, names_in_file: Mapping[str, str]) -> list[Findable]:
+    """Those of the file come with the name of any op that they are inside."""
+    takers, numbers = _takers(graph), dataflow_of(graph).number
     found = [*_views(graph, takers), *_tensors(graph, takers), *_parts(graph), *_absent(graph, plan)]
-    known = {"", *dataflow_of(graph).number, *(each.name for each in found)}
-    known.update(tensor.rpartition(":")[0] for tensor in graph.tensors)  # an op that does no work is found by these
-    return found + [Findable(name, "idle", "", None) for name in dict.fromkeys(names_in_file) if name not in known]
+    leads: dict[str, int | None] = {each.name: each.node for each in reversed(found)} | numbers
+    for each in stand_ins(graph):
+        if each.name not in leads:
+            found.append(each)
+            leads[each.name] = each.node
+    known = {"", *leads, *(tensor.rpartition(":")[0] for tensor in graph.tensors)}  # an idle op is found by these
+    for name in filterfalse(known.__contains__, names_in_file):
+        holders = [names_in_file[name]]
+        while holders[-1] not in leads and names_in_file.get(holders[-1], holders[0]) not in holders:
+            holders.append(names_in_file[holders[-1]])
+        node = leads.get(holders[-1])
+        found.append(Findable(name, "idle", "", None) if node is None else Findable(name, "inside", holders[-1], node))
+    return found
+
+
+def stand_ins(graph: Graph) -> Iterator[Findable]:
+    """The names that another stands for in the graph: that of the same value, or of the node that runs their body."""
+    flow = dataflow_of(graph)
+    nodes = _takers(graph) | flow.writer
+    for name, tensors in graph.aliases.items():
+        if tensors:
+            number = next((nodes[tensor] for tensor in tensors if tensor in nodes), None)
+            yield Findable(name, "alias", listed(tensors, MOST_NAMED), number)
+    for number, node in enumerate(flow.nodes):
+        yield from (Findable(name, "inside", node.name, number) for name in _in_bodies(node))
+
+
+def _in_bodies(node: Node) -> Iterator[str]:
+    for body in node.bodies:
+        yield from (*body.graph.tensors, *body.graph.aliases)
+        for inner in body.graph.nodes:
+            yield from (inner.name, *_in_bodies(inner))
 
 
 def _takers(graph: Graph) -> dict[str, int]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from fusecost.support.errors import InputError, show
 from fusecost.support.prose import quoted
 
+UNTIMED_DEVICE = "untimed_device"  # the code of a graph for a compiler and a device that no shipped model is for
 MAX_NAMED = 4  # of the others that a folded warning stands for
 
 

@@ -15,6 +15,8 @@ class InputError(ValueError):
 class GraphError(InputError):
     """A graph is malformed."""
 
+    inputs = ""  # of the node at fault, with their shapes; these tell most where the caller chose the sizes
+
 
 def show(value: object) -> str:
     """A user's value as it goes into a message: quoted, on one line, and short."""

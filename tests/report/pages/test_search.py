@@ -1,5 +1,5 @@
 import ge_files
-from helpers import document, node, shaped_document
+from helpers import EXAMPLE, document, node, shaped_document
 from playwright.sync_api import expect
 
 from .steps import expect_chosen, find, in_one_browser, kernel_of
@@ -51,6 +51,18 @@ def test_ops_that_ge_fused_are_found(show, tab):
     expect_chosen(tab, kernel_of(plan, "conv3"))
     find(tab, "out")
     expect(tab.locator(".found")).to_contain_text("out is in the file")
+
+
+@in_one_browser
+def test_an_op_of_optimised_hlo_is_found_as_it_is_copied(show, tab):
+    plan = show("plan", EXAMPLE.with_name("diffuse.hlo"))
+    line = "  ROOT %add.2 = f32[256,256]{1,0} add(%param_0.1, %mul.4)"
+    leads = {"add.2": "multiply_add_fusion", "%tanh.2,": "tanh.2", "%reduce_sum.0": "ynn_fusion"}
+    for text, name in (leads | {line: "multiply_add_fusion"}).items():
+        find(tab, text)
+        expect_chosen(tab, kernel_of(plan, name))
+    tab.reload()
+    expect(tab.locator(".found")).to_have_text("add.2 stands for multiply_add_fusion.")
 
 
 def test_each_place_of_a_recomputed_node_is_a_result_of_its_own(show, tab):

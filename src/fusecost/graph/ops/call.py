@@ -11,6 +11,9 @@ from fusecost.graph.dtypes import canonical_dtype
 from fusecost.graph.ops.kinds import Category, Compute, Form, Lookup, View, Work
 from fusecost.graph.types import Node, Shape, Tensor
 from fusecost.support.errors import GraphError, show
+from fusecost.support.prose import listed
+
+MOST_SHOWN_INPUTS = 4
 
 Rule = Callable[["Call"], list[Tensor]]  # gives its results
 ViewRule = Callable[["Call"], list[View]]
@@ -78,7 +81,10 @@ class Call:
         return rule(self)
 
     def error(self, problem: str) -> GraphError:
-        return GraphError(f"node {show(self.node.name)} ({show(self.node.op)}): {problem}")
+        error = GraphError(f"node {show(self.node.name)} ({show(self.node.op)}): {problem}")
+        given = [(name, tensor) for name, tensor in zip(self.node.inputs, self.inputs) if tensor]
+        error.inputs = listed((f"{show(name)} {show(list(tensor.shape))}" for name, tensor in given), MOST_SHOWN_INPUTS)
+        return error
 
     def undetermined(self, problem: str) -> UndeterminedError:
         return UndeterminedError(str(self.error(problem)))

@@ -78,8 +78,8 @@ def read_ge(document: dict[str, Any]) -> GraphSource:
         graph = build_graph(dump.name, tensors, bound, outputs, diagnostics, "ascend")
         return replace(graph, original=_original(ops, bound))
 
-    def names() -> list[str]:
-        return [name for graph in dump.graphs for op in graph.ops for name in (op.name, *op.originals)]
+    def names() -> dict[str, str]:
+        return {name: "" for graph in dump.graphs for op in graph.ops for name in (op.name, *op.originals)}
 
     counts = Counter(op.type for graph in dump.graphs for op in graph.ops)
     return GeSource("ge", dump.name, counts, tuple(assumed), build, assumed, "ascend", names=names, dump=dump)

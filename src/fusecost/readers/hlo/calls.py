@@ -11,6 +11,7 @@ CALLEES = {
     "while": ("condition", "body"),
     "conditional": ("branch_computations", "true_computation", "false_computation"),
 }
+_RUN_BY_ANY = {"select", "scatter", "called_computations"}.union(*CALLEES.values())
 _NOT_ASYNCHRONOUS = ("send-done", "recv-done")  # these do work of their own
 
 
@@ -20,6 +21,14 @@ def callees(instruction: Instruction) -> list[str]:
         return []
     attributes = parse_attributes(instruction.attributes)
     return [name for key in keys for name in names_in(attributes.get(key, ""))]
+
+
+def computations_in(instruction: Instruction) -> list[str]:
+    """All that it names, also to combine two elements."""
+    attributes = parse_attributes(instruction.attributes)
+    return [
+        name.removeprefix("%") for key in sorted(_RUN_BY_ANY & attributes.keys()) for name in names_in(attributes[key])
+    ]
 
 
 def stage_of(opcode: str) -> tuple[str, str]:

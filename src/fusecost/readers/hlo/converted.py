@@ -11,6 +11,7 @@ from typing import NamedTuple
 from fusecost.graph.types import Graph
 from fusecost.readers.hlo import devices
 from fusecost.readers.hlo.forms import module_in_proto
+from fusecost.readers.hlo.mlir_faults import mlir_refusal
 from fusecost.readers.hlo.reader import source_of
 from fusecost.readers.source import Dims, GraphSource
 from fusecost.support.errors import GraphError
@@ -92,5 +93,5 @@ def _convert(request: Request) -> Converted:
     finally:
         worker.end()
     if isinstance(answer, str):
-        raise GraphError(f"jaxlib cannot read it as {kind}: {answer}")
+        raise GraphError(mlir_refusal(request.content, answer) or f"jaxlib cannot read it as {kind}: {answer}")
     return answer

@@ -54,11 +54,19 @@ class NodeMaker:
         self._metadata: dict[str, str] = {}  # by node
         self._originals: dict[str, dict[str, Any]] = {}  # by node
         self._texts: dict[str, str] = {}  # by computation
+        self._aliases: dict[str, tuple[str, ...]] = {}
 
     def graph(self, outputs: list[str], threads: int) -> Graph:
         graph = build_graph(self._module.name, self.tensors, self.nodes, outputs, compiled_for="xla")
         sources = NodeSources(self._metadata, self._module.tables) if self._metadata else {}
-        return replace(graph, fused=self.kernels, threads=threads, sources=sources, original=Original(self._originals))
+        graph = replace(graph, sources=sources, original=Original(self._originals), aliases=self._aliases)
+        return replace(graph, fused=self.kernels, threads=threads)
+
+    def remember(self, scope: Scope) -> None:
+        """What each instruction has become, where that goes by another name, as the root of a fusion does."""
+        for name, value in scope.items():
+            if value != name and name not in self._aliases:
+                self._aliases[name] = tuple(leaves(value))
 
     def unique(self, name: str) -> str:
         """No name in HLO has a `#`."""
@@ -106,6 +114,7 @@ class NodeMaker:
                 scope[instruction.name] = self.plain(_as_root(instruction, output, fusion), scope)
             else:
                 scope[instruction.name] = self._part(instruction, scope, operands)
+        self.remember({each.name: scope[each.name] for each in inside.instructions})
         values = [scope[output.instruction] for output in outputs]
         for place, output in enumerate(outputs):
             if not output.root:
@@ -144,6 +153,7 @@ class NodeMaker:
         inside, inner, operands = self._called(instruction), Scope(), _operands(instruction, scope)
         for each in inside.instructions:
             inner[each.name] = self._part(each, inner, operands)
+        self.remember({each.name: inner[each.name] for each in inside.instructions})
         scope.update({f"{instruction.name}/{place}": value for place, value in enumerate(inner.values())})
         return inner[inside.root]
 

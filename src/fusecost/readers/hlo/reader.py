@@ -8,11 +8,12 @@ from functools import partial
 
 from fusecost.graph.types import Graph
 from fusecost.readers.hlo import devices
+from fusecost.readers.hlo.calls import computations_in
 from fusecost.readers.hlo.checking import checked
 from fusecost.readers.hlo.text import Module, parse_module
 from fusecost.readers.hlo.walking import Walker
 from fusecost.readers.source import Dims, GraphSource
-from fusecost.support.diagnostics import Diagnostic
+from fusecost.support.diagnostics import UNTIMED_DEVICE, Diagnostic
 from fusecost.support.errors import show
 
 _DEVICE_NAMES = {devices.GPU: "a GPU", devices.TPU: "a TPU"}
@@ -29,12 +30,18 @@ def source_of(text: str, device: str = "") -> GraphSource:
     counts = Counter(each.opcode for each in module.instructions())
     device = device or devices.device_of(module)
 
-    def names() -> list[str]:
-        return [each.name for each in module.instructions()]
+    build, names = partial(_graph, module, device), partial(_names, module)
+    return GraphSource("hlo", module.name, counts, (), build, compiled_for=device, names=names)
 
-    return GraphSource(
-        "hlo", module.name, counts, (), partial(_graph, module, device), compiled_for=device, names=names
-    )
+
+def _names(module: Module) -> dict[str, str]:
+    """A computation is inside the first instruction that runs it, and so are its own instructions."""
+    callers = {name: each.name for each in reversed(module.instructions()) for name in computations_in(each)}
+    return {
+        name: callers.get(computation.name, "")
+        for computation in module.computations.values()
+        for name in (computation.name, *(each.name for each in computation.instructions))
+    }
 
 
 def _graph(module: Module, device: str, dims: Dims) -> Graph:
@@ -46,7 +53,7 @@ def _graph(module: Module, device: str, dims: Dims) -> Graph:
             f"the module is for {_DEVICE_NAMES[device]}, where no shipped model has timed XLA's kernels; "
             "unless the model is your own, the times are those of another compiler or device"
         )
-        warnings.append(Diagnostic("untimed_device", message))
+        warnings.append(Diagnostic(UNTIMED_DEVICE, message))
     if not module.names_entry and len(module.computations) > 1:
         message = f"the module has no ENTRY, so its last computation, {show(module.entry.name)}, is taken for it"
         warnings.append(Diagnostic("assumed_entry", message))

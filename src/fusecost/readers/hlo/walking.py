@@ -118,6 +118,7 @@ class Walker:
                     ledger.order(earlier, self._first_to_write(instruction, scope[name], start))
             elif earlier:
                 ends[name] = waiting[name] = list(dict.fromkeys(earlier))
+        self._maker.remember(scope)
         return scope[computation.root]
 
     def _first_to_write(self, instruction: Instruction, result: Value, start: int) -> list[str]:

@@ -11,7 +11,7 @@ from fusecost.graph.build import MAX_RANK
 from fusecost.graph.types import Graph
 from fusecost.readers.onnx import control_flow, parsing
 from fusecost.readers.onnx.functions import local_functions
-from fusecost.readers.onnx.nodes import op_name
+from fusecost.readers.onnx.nodes import defined_names, node_name, op_name, subgraphs
 from fusecost.readers.onnx.scope import Scope, opsets_of, stated_sizes
 from fusecost.readers.onnx.sequences import MAX_ITEMS
 from fusecost.readers.onnx.source import OnnxSource
@@ -42,9 +42,8 @@ def read_onnx(content: Any, parse: Callable[[Any], onnx.ModelProto] = parsing.fr
         outputs = scope.flat(info.name for info in model.graph.output)
         return walker.graph(model.graph.name, outputs, scope.flat(each.name for each in inputs), is_whole=True)
 
-    def names() -> list[str]:
-        made = [name for node in model.graph.node for name in (node.name, *node.output)]
-        return [*(each.name for each in inputs), *sorted(weights), *made]
+    def names() -> dict[str, str]:
+        return dict(_names_in(model.graph, "")[::-1])
 
     op_counts = Counter(map(op_name, model.graph.node))
     return OnnxSource("onnx", model.graph.name, op_counts, symbols, build, names=names, model=model, walk=walk)
@@ -53,6 +52,13 @@ def read_onnx(content: Any, parse: Callable[[Any], onnx.ModelProto] = parsing.fr
 read_onnx_syntax = partial(read_onnx, parse=parsing.from_syntax)
 read_onnx_protobuf_text = partial(read_onnx, parse=parsing.from_protobuf_text)
 read_onnx_document = partial(read_onnx, parse=parsing.from_document)
+
+
+def _names_in(graph: onnx.GraphProto, holder: str) -> list[tuple[str, str]]:
+    """Each with the node whose body it is in. The outer ones come first."""
+    own = [(name, holder) for name in (*sorted(defined_names(graph)), *(node.name for node in graph.node)) if name]
+    bodies = [(body, node_name(node)) for node in graph.node for body in subgraphs(node).values()]
+    return own + [pair for body in bodies for pair in _names_in(*body)]
 
 
 class _Input:

@@ -36,8 +36,8 @@ class Dropped:
         ]
 
 
-def describe_dropped(entry: dict[str, Any]) -> str:
+def describe_dropped(entry: dict[str, Any], most_ranges: int | None = _SHOWN_RANGES) -> str:
     runs = [[line for _, line in run] for _, run in groupby(enumerate(entry["lines"]), lambda at: at[1] - at[0])]
-    shown = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:_SHOWN_RANGES]]
-    more = ", ...; --report lists all" if len(runs) > _SHOWN_RANGES else ""
+    shown = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:most_ranges]]
+    more = ", ...; --report lists all" if len(runs) > len(shown) else ""
     return f"{entry['file']}: dropped {counted(entry['count'], 'row')}: {entry['reason']} (at {', '.join(shown)}{more})"

@@ -101,6 +101,11 @@ class Destination:
                 tensor.external_data.add(key=key, value=str(value))
 
 
+def external_locations(model: onnx.ModelProto) -> list[str]:
+    entries = (entry for tensor in filter(uses_external_data, _tensors(model)) for entry in tensor.external_data)
+    return list(dict.fromkeys(entry.value for entry in entries if entry.key == "location"))
+
+
 def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
     """Wherever they are: initializers, attributes, sparse tensors, bodies and functions."""
     if isinstance(message, onnx.TensorProto):

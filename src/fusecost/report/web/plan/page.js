@@ -28,7 +28,7 @@ class PlanPage {
 
   open({ kernel, node, name, search = "", holding }) {
     const holder = this.plan.choiceNamed({ node: holding })?.group;
-    const choice = (name && this.search.choiceNamed(name)) || this.plan.choiceNamed({ kernel: kernel ?? holder?.kernel, node }) || this.plan.opening();
+    const choice = (name && this.search.choiceNamed(name, kernel)) || this.plan.choiceNamed({ kernel: kernel ?? holder?.kernel, node }) || this.plan.opening();
     if (!this.plan.diff?.byGroup.has(choice.group)) this.side.tab = "kernels";
     this.side.box.value = search;
     this.side.show();

@@ -1,12 +1,15 @@
 // Finds whatever the graph's file or the page has a name for.
 
 // For each kind of name that the drawing does not hold: what the list calls it, and what the details say of it.
+// The detail of one that `isOfAnother` is that other's name.
 const FINDABLE_KINDS = {
   view: { label: "view", sentence: () => "is a view, which costs nothing and belongs to no kernel." },
   tensor: { label: "tensor", sentence: (detail) => `is a tensor${detail && `, ${detail}`}.` },
   original: { label: "op that the compiler fused", sentence: () => "is an op that the compiler has fused." },
   compiled: { label: "kernel of the compiler's", sentence: () => "is one of the compiler's own kernels." },
   call: { label: "call of a function", sentence: () => "is a call of a function, whose nodes stand in its place." },
+  alias: { label: "stands for", isOfAnother: true, sentence: (tensors) => `stands for ${tensors}.` },
+  inside: { label: "inside", isOfAnother: true, sentence: (holder) => `is inside ${holder}.` },
   folded: { label: "folded away", sentence: () => "is folded away: it is computed ahead of time or never needed, so it is in no kernel." },
   idle: { label: "in no kernel", sentence: () => "is in the file, but nothing of that name is left to run, so it is in no kernel." },
   removed: { label: "removed", sentence: (reason) => `was removed before planning, as it ${reason}.` },
@@ -14,6 +17,9 @@ const FINDABLE_KINDS = {
 
 // So that what the page shows can be typed on any keyboard.
 const searchable = (text) => text.toLowerCase().replaceAll("×", "x").replace(/[µμ]/g, "u").replace(/\s+/g, " ").trim();
+
+// The name in what was copied from HLO or MLIR: `%add.2`, with any punctuation around it, or the line that defines it.
+const copiedName = (text) => text.match(/^[\s(,]*(?:ROOT\s+)?(?:%([\w.\-]+)|([\w.\-]+)\s+=\s)/)?.slice(1).find(Boolean);
 
 // A find has a `name`, a few words `about` it, and the choice that it leads to. `labels` are its other names.
 function* findsOf(plan) {
@@ -30,9 +36,11 @@ function* findsOf(plan) {
     }
   }
   for (const [name, kind, detail, id] of plan.view.findable) {
-    const group = plan.holders[id]?.[0];
-    const about = [group?.kernel, FINDABLE_KINDS[kind].label, detail].filter(Boolean).join(" · ");
-    yield { name, about, labels: [detail], choice: { group, op: plan.view.nodes[id], found: { name, kind, detail } } };
+    const { label, isOfAnother } = FINDABLE_KINDS[kind], holders = plan.holders[id] ?? [undefined];
+    for (const group of isOfAnother ? holders : holders.slice(0, 1)) {
+      const about = [group?.kernel, [label, detail].filter(Boolean).join(isOfAnother ? " " : " · ")].filter(Boolean).join(" · ");
+      yield { name, about, labels: isOfAnother ? [] : [detail], choice: { group, op: plan.view.nodes[id], found: { name, kind, detail } } };
+    }
   }
 }
 
@@ -55,6 +63,7 @@ class Search {
     const query = searchable(typed);
     const words = query.split(/[ …]+/);
     const found = this.index.filter(({ all }) => all.includes(query));
+    if (!found.length && copiedName(typed)) return this.matches(copiedName(typed));
     if (!found.length) return this.index.filter(({ all }) => words.every((word) => all.includes(word))).map(({ find }) => find);
     const distance = ({ find, name, texts }) =>
       [find.name === typed.trim(), name === query, texts.includes(query), name.endsWith(query), name.startsWith(query), name.includes(query), true].indexOf(true);
@@ -62,7 +71,8 @@ class Search {
     return ranked.sort((a, b) => a.distance - b.distance).map(({ find }) => find);
   }
 
-  choiceNamed(name) {
-    return this.index.find(({ find }) => find.choice.found?.name === name)?.find.choice;
+  choiceNamed(name, kernel) {
+    const choices = this.index.map(({ find }) => find.choice).filter(({ found }) => found?.name === name);
+    return choices.find(({ group }) => group?.kernel === kernel) ?? choices[0];
   }
 }
