@@ -1,78 +1,31 @@
 """Puts into words the few features that make a fused group faster or slower than its parts."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fusecost.features import schema
+from fusecost.features.descriptions import DESCRIPTIONS
+from fusecost.features.featurizer import Rows
 from fusecost.graph.dataflow import Group, dataflow_of
 from fusecost.graph.types import Graph
-from fusecost.model.analytical import Vector
 from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import Estimate
+from fusecost.model.targets.compiler import Compiler
 from fusecost.report.contributions import NAMES, contributions
 from fusecost.search.cache import weight_of
+from fusecost.support.prose import listed
 
 MAX_REASONS, MAX_FEATURES = 3, 3
 _MIN_SHARE = 0.08  # of the largest effect
 
-# A topic's columns, and what is said of it when fusion helps and when it hurts. The first that matches takes a column.
-_TOPICS = {
-    "vectorization": (
-        r".*scalar.*",
-        "less of it runs as scalar code",
-        "more of it would run as scalar code, not as vectors",
-    ),
-    "access": (
-        r".*(strided|transposed|overfetched|uncoalesced|own_line|tiled|irregular|far|aliased|runs|indexed).*|main.stride",
-        "it reads and writes memory in a better order",
-        "it would read or write memory against the order in which that lies",
-    ),
-    "lookups": (r".*gather.*", "it looks up fewer elements", "it would look up more elements"),
-    "masks": (r".*mask.*", "it tests fewer positions", "it would test more positions, for a pad or a concatenation"),
-    "reductions": (
-        r"(fold|serial|reduction|steps)\..*|kernels\.(reduction|.*split.*|.*stage)|bytes\.(outer|partial|mixed|.*split)",
-        "its reductions run in a better shape",
-        "its reductions would run in a worse shape",
-    ),
-    "parallelism": (
-        r"(programs|launch|lanes)\..*|kernels.tuned",
-        "it fills the device better",
-        "it would fill the device less well",
-    ),
-    "memory": (
-        r"bytes\..*|footprint|(load|store)\..*",
-        "it makes fewer loads and stores",
-        "it would make more loads and stores",
-    ),
-    "arithmetic": (
-        r"(work|evaluations)\..*",
-        "its arithmetic overlaps better",
-        "its arithmetic would be slower in one loop",
-    ),
-    "library": (
-        r"(library|library_fusion|cube)\..*",
-        "the library's call is cheaper",
-        "the library's call would be dearer",
-    ),
-    "launches": (
-        r"calls|kernels.*|arguments|allocations",
-        "it is one call, not several",
-        "it would take more arguments or buffers",
-    ),
-    "body": (r"code\..*|main\.(cost|loads|stores|copies)", "its loop body is shorter", "its loop body would be longer"),
-    "loops": (r"loops|spaces|iterations.*|main\..*", "it runs fewer loops", "its loops would have a worse shape"),
-    "ops": (
-        r"(op|category|dtype|format)\..*",
-        "such ops were measured to run well together",
-        "such ops were measured to run badly together",
-    ),
-    "size": (r".*", "kernels of its size were measured to be faster", "kernels of its size were measured to be slower"),
-}
-_TOPIC_OF = np.array([next(t for t, (pattern, *_) in _TOPICS.items() if re.fullmatch(pattern, name)) for name in NAMES])
-_COLUMNS_OF = {topic: np.flatnonzero(topic == _TOPIC_OF) for topic in _TOPICS}
+_SAME = 1e-5  # amounts that differ by less than this share are not told apart
+_TOPIC_OF = np.array([DESCRIPTIONS[name].topic for name in schema.COLUMNS])
+_COLUMNS_OF = {topic: np.flatnonzero(topic == _TOPIC_OF) for topic in dict.fromkeys(filter(None, _TOPIC_OF.tolist()))}
+_ADDS_UP = np.array([DESCRIPTIONS[name].adds_up for name in schema.COLUMNS])
+_TRAFFIC = [schema.COLUMN_INDEX[name] for name in ("bytes.read", "bytes.written")]
 
 
 def byte_text(count: float) -> str:
@@ -88,31 +41,58 @@ def reasons(
     weight = weight_of(dataflow_of(graph).runs_of(groups[-1].nodes))
     single_runs = [estimate._replace(time_us=estimate.time_us / weight) for estimate in estimates]
     parts = weight * contributions(model, rows, single_runs, with_trees)
-    effects, apart, fused = parts[-1] - parts[:-1].sum(axis=0), rows[:-1].sum(axis=0, dtype=np.float64), rows[-1]
+    all_effects = parts[-1] - parts[:-1].sum(axis=0)
+    # The model also goes by what a kernel lacks, or has either way. That is no reason to give, so it is all else.
+    effects = all_effects[: len(schema.COLUMNS)] * _is_changed(rows)
     totals = {topic: float(effects[columns].sum()) for topic, columns in _COLUMNS_OF.items()}
     least = _MIN_SHARE * max(map(abs, totals.values()))
     # Those that decided it come first, and then any that spoke against it.
     ranked = sorted((t for t in totals if abs(totals[t]) > least), key=lambda t: -abs(totals[t]))[:MAX_REASONS]
     found = []
-    for topic in sorted(ranked, key=lambda topic: totals[topic] * effects.sum() < 0):
-        text = _in_figures(topic, totals[topic] > 0, apart, fused)
-        if topic == "arithmetic" and totals[topic] > 0:
-            text = _repeated_work(graph, groups, model)
-        columns = sorted(_COLUMNS_OF[topic], key=lambda column: -abs(effects[column]))[:MAX_FEATURES]
-        features = {NAMES[column]: float(effects[column]) for column in columns if effects[column]}
-        found.append(
-            {"text": text or _TOPICS[topic][1 + (totals[topic] > 0)], "effect_us": totals[topic], "features": features}
-        )
-    rest = float(effects.sum()) - sum(totals[topic] for topic in ranked)
+    for topic in sorted(ranked, key=lambda topic: totals[topic] * all_effects.sum() < 0):
+        hurts, columns = totals[topic] > 0, _COLUMNS_OF[topic]
+        lead = columns[np.argmax(effects[columns] * totals[topic])]
+        text = _in_figures(topic, hurts, rows) or column_text(model.target.compiler, NAMES[lead], rows[:, lead], hurts)
+        if topic == "arithmetic" and hurts and (repeated := _repeated_work(graph, groups, model)):
+            text = f"{repeated}, and {text}" if "scalar" in NAMES[lead] else repeated
+        others = (column for column in columns[np.argsort(-abs(effects[columns]))] if column != lead)
+        features = {
+            NAMES[column]: float(effects[column]) for column in [lead, *others][:MAX_FEATURES] if effects[column]
+        }
+        found.append({"text": text, "effect_us": totals[topic], "features": features})
+    rest = float(all_effects.sum()) - sum(totals[topic] for topic in ranked)
     if abs(rest) > least:
         found.append({"text": "all else", "effect_us": rest, "features": {}})
     return found
 
 
-def _in_figures(topic: str, hurts: bool, apart: Vector, fused: Vector) -> str | None:
+def _is_changed(rows: Rows) -> NDArray[np.bool_]:
+    """By column, whether the whole differs from its parts."""
+    parts, fused = rows[:-1], rows[-1]
+    is_other_amount = ~np.isclose(fused, parts.sum(axis=0), rtol=_SAME, atol=0)
+    return np.where(_ADDS_UP, is_other_amount, ~np.isclose(fused, parts, rtol=_SAME, atol=0).all(axis=0))
+
+
+def column_text(compiler: Compiler, column: str, amounts: Rows, hurts: bool) -> str:
+    """What the amounts of the parts, and then of the whole, show of a column. It claims no more than they do."""
+    (_, words, adds_up), (*parts, fused) = DESCRIPTIONS[column], amounts.tolist()
+    words = compiler.column_words.get(column, words)
+    if not adds_up:
+        return f"{words} is {_figure(fused)}, against {listed(map(_figure, parts))} apart"
+    apart = sum(parts)
+    change = ("has more" if apart else "adds") if fused > apart else ("has fewer" if fused else "has no")
+    surprise = "" if hurts == (fused > apart) else f", which the model counts {'against' if hurts else 'for'} it"
+    return f"it {change} {words}{surprise}"
+
+
+def _figure(amount: float) -> str:
+    return f"{amount:,.0f}" if amount >= 100 else f"{amount:.3g}"
+
+
+def _in_figures(topic: str, hurts: bool, rows: Rows) -> str | None:
     """Only where the figures point the same way as the effect."""
-    names = {"memory": ("bytes.read", "bytes.written"), "launches": ("kernels",)}.get(topic, ())
-    before, after = (sum(float(row[schema.COLUMN_INDEX[name]]) for name in names) for row in (apart, fused))
+    columns = {"memory": _TRAFFIC, "launches": [schema.COLUMN_INDEX["kernels"]]}.get(topic, [])
+    before, after = (float(its[:, columns].sum(dtype=np.float64)) for its in (rows[:-1], rows[-1:]))
     if abs(after - before) <= 0.05 * before or hurts != (after > before):
         return None
     if topic == "memory":

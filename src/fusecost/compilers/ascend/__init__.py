@@ -15,6 +15,7 @@ class Ascend(Compiler):
     name = "ascend"
     device = Device(vector_bytes=256)
     device_kind = "ascend"
+    title = "Ascend"
     device_name = "Ascend"
     default_model = "ascend"
 

@@ -1,6 +1,7 @@
 """PyTorch's Inductor, as two compilers: its C++ for CPUs and its Triton for GPUs. `backend` enforces plans on both."""
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 from fusecost.compilers.inductor import lowering
 from fusecost.compilers.inductor.changes import KINDS
@@ -29,6 +30,7 @@ class _Inductor(Compiler):
     is_triton: bool
     rules_name = "inductor"
     is_one_kernel = False
+    column_words = MappingProxyType({"kernels.split": "reductions that are split in two"})
     change_kinds = (*KINDS, Split())  # the last is for graphs that another compiler has fused
 
     def rule_set(self) -> RuleSet:
@@ -61,6 +63,7 @@ class Cpp(_Inductor):
     is_triton = False
     device = Device(cores=1, threads=1, vector_bytes=32)  # one thread with AVX2
     device_kind = "cpu"
+    title = "Inductor on a CPU"
     default_model = "inductor-cpu"
     scalings = cpu_scalings()
     timer_needs = TimerNeeds(
@@ -83,5 +86,6 @@ class Triton(_Inductor):
     is_triton = True
     device = Device(cores=132, threads=132 * 2048, vector_bytes=16)  # an H200
     device_kind = "cuda"
+    title = "Inductor on a GPU"
     default_model = "inductor-h200"
     timer_needs = TimerNeeds(extra="torch", environment=_ENVIRONMENT, gpus=1, workers=8, max_bytes=2 << 30)

@@ -7,6 +7,7 @@ from typing import Any
 from fusecost.compilers.xla import lowering
 from fusecost.compilers.xla.changes import KINDS
 from fusecost.compilers.xla.prices import prior_prices
+from fusecost.compilers.xla.words import COLUMN_WORDS
 from fusecost.features.featurizer import Rows
 from fusecost.features.schema import TERMS
 from fusecost.graph.dataflow import Group
@@ -20,6 +21,9 @@ from fusecost.model.targets.timing import Timer, TimerNeeds
 class Xla(Compiler):
     name = "xla"
     device_kind = "xla"
+    title = "XLA on a CPU"
+    stands_in_for = ("tpu",)
+    column_words = COLUMN_WORDS
     default_model = "xla-cpu"
     is_one_kernel = False
     change_kinds = KINDS

@@ -55,6 +55,9 @@ class Compiler:
     # The rest is internal, for the compilers of this package.
 
     device_kind = ""  # as a graph's `compiled_for` names it
+    title = ""  # as a sentence names it, with its kind of device
+    stands_in_for: tuple[str, ...] = ()  # other kinds of device that it compiles for, of which no model has timings
+    column_words: Mapping[str, str] = MappingProxyType({})  # where it counts something narrower than is described
     device_name = ""  # of all its chips, where profiles cannot tell them apart
     default_model = ""  # the shipped one
     is_one_kernel = True  # whether every group is, so that the column `loops` counts its nodes
