@@ -28,7 +28,7 @@ from fusecost.readers.source import GraphSource
 from fusecost.search import planning
 from fusecost.search.options import Options
 from fusecost.search.scoring import CandidateScorer
-from fusecost.search.warnings import graph_warnings
+from fusecost.search.warnings import graph_warnings, model_mismatch
 from fusecost.support.errors import InputError
 from fusecost.support.files import has_input, whole_file
 from fusecost.support.host import cores_at_once
@@ -58,7 +58,8 @@ def _introduce(model: ModelInfo, graph: Graph, options: Options, from_service: I
     """Returns the warnings that it gave."""
     if options.device is not None and model.target:
         note(f"the device is as stated: {model.target.device}")
-    warn(said := list(dict.fromkeys([*from_service, *filter(None, [model.device_warning]), *graph_warnings(graph)])))
+    of_model = filter(None, [model_mismatch(graph, model), model.device_warning])
+    warn(said := list(dict.fromkeys([*from_service, *of_model, *graph_warnings(graph)])))
     return said
 
 

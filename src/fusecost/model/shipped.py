@@ -4,7 +4,7 @@ import logging
 from functools import lru_cache
 from pathlib import Path
 
-from fusecost.model.targets.registry import compiler_for_device
+from fusecost.model.targets.registry import built_in_compilers, compiler_for_device
 from fusecost.model.targets.target import Target
 from fusecost.support.errors import show
 
@@ -25,10 +25,13 @@ def default_model(subject: str | Target) -> str:
         return subject.compiler.default_model or _stand_in_for(subject.description.get("compiler") or subject.name)
     if compiler := compiler_for_device(subject):
         return compiler.default_model
-    return _stand_in_for(subject) if subject else DEFAULT_MODEL
+    if not subject:
+        return DEFAULT_MODEL
+    models = (each.default_model for each in built_in_compilers() if subject in each.stands_in_for)
+    return _stand_in_for(subject, next(models, DEFAULT_MODEL))
 
 
 @lru_cache(maxsize=64)  # so that it is said once
-def _stand_in_for(subject: str) -> str:
-    logging.getLogger("fusecost").warning("no shipped model is for %s, so %s is used", show(subject), DEFAULT_MODEL)
-    return DEFAULT_MODEL
+def _stand_in_for(subject: str, model: str = DEFAULT_MODEL) -> str:
+    logging.getLogger("fusecost").warning("no shipped model is for %s, so %s is used", show(subject), model)
+    return model

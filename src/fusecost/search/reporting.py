@@ -17,7 +17,7 @@ from fusecost.search.memory.liveness import peak_bytes
 from fusecost.search.own_plan import stated_groups
 from fusecost.search.plan import Plan, PlannedGroup, PlannedSize
 from fusecost.search.task import Task
-from fusecost.search.warnings import plan_warnings, unplanned_nodes
+from fusecost.search.warnings import model_mismatch, plan_warnings, unplanned_nodes
 from fusecost.support.records import from_columns, split_up
 
 Item = TypeVar("Item")
@@ -111,7 +111,7 @@ def _places(task: Task, nodes: Nodes) -> tuple[str, ...]:
 
 def _of_the_whole(task: Task) -> list[str]:
     """Warnings that affect all of a plan's time."""
-    warnings = [task.model.device_warning] if task.model.device_warning else []
+    warnings = list(filter(None, [model_mismatch(task.graph, task.model), task.model.device_warning]))
     if task.model.target and (miscount := miscount_warning(task.model.target)):
         warnings.append(miscount)
     warnings += unmatched(task.flow, (*task.options.force_ops, *task.options.forbid_ops))

@@ -10,13 +10,15 @@ from fusecost.graph.ops.dialect import is_boundary
 from fusecost.graph.ops.table import UNKNOWN
 from fusecost.graph.types import BY_LIBRARY, Graph
 from fusecost.model.notes import NoteReason, joined_text
-from fusecost.model.scorer import BACKED, Estimate
+from fusecost.model.scorer import BACKED, Estimate, ModelInfo
+from fusecost.model.targets.registry import compiler_for_device
 from fusecost.model.timed_range import in_words
-from fusecost.support.diagnostics import Diagnostic, by_kind, folded_text
+from fusecost.support.diagnostics import UNTIMED_DEVICE, Diagnostic, by_kind, folded_text
 from fusecost.support.errors import show
 from fusecost.support.prose import counted, listed, quoted
 
 MAX_PLACES = 2  # that are named for each unknown op, and of the bodies that are not planned
+_DEVICE_KINDS = {"xla": "XLA on a CPU", "cpu": "a CPU", "cuda": "a GPU", "tpu": "a TPU", "ascend": "Ascend"}
 
 
 class _Weighed(NamedTuple):
@@ -28,6 +30,22 @@ def graph_warnings(graph: Graph) -> list[str]:
     """Those that need no model."""
     unknown = _unknown_ops(dataflow_of(graph))
     return list(map(folded_text, by_kind(graph.diagnostics))) + ([unknown] if unknown else [])
+
+
+def model_mismatch(graph: Graph, model: ModelInfo) -> str | None:
+    """If the graph's file names one kind of device or compiler, and the model is known to be for another."""
+    kind, compiler = graph.compiled_for, model.target and model.target.compiler
+    if not kind or not compiler or compiler.device_kind in ("", kind) or untimed_device(graph):
+        return None
+    own = compiler_for_device(kind)
+    advice = f"; the shipped model for it is {own.default_model}" if own else ""
+    subject = _DEVICE_KINDS.get(kind, show(kind))
+    return f"the graph is for {subject}, but {model.name} predicts for {compiler.title or compiler.name}{advice}"
+
+
+def untimed_device(graph: Graph) -> str | None:
+    """Its reader's warning that no shipped model suits it."""
+    return next((each.text for each in graph.diagnostics if each.code == UNTIMED_DEVICE), None)
 
 
 def plan_warnings(graph: Graph, groups: Sequence[Group], estimates: Sequence[Estimate]) -> list[str]:
