@@ -184,7 +184,7 @@ def evaluate(args: Namespace) -> int:
     by_name = dict(zip([models[0].info.name] if is_one else names, reports))
     if args.html:
         model = models[0].for_timings_of(dataset.target)
-        view = evaluation_view(cases, model, reports[0], args.dataset[0].resolve().name)
+        view = evaluation_view(dataset, cases, model, reports[0], args.dataset[0].resolve().name)
         write_whole(args.html, page("evaluation", view))
     if args.json:
         print_json(reports[0] if is_one else {"models": reports})

@@ -8,17 +8,21 @@ from numpy.typing import NDArray
 
 from fusecost.model.analytical import Vector
 from fusecost.model.cost_model import CostModel
+from fusecost.readers.timings.dropped import describe_dropped
 from fusecost.report.nodes import node_views
 from fusecost.training import metrics
-from fusecost.training.dataset import Timing
+from fusecost.training.dataset import Dataset, Timing
 from fusecost.training.evaluation import Cases, merge_speedups, predicted_table
+from fusecost.training.profiles import Profiled
 
 MAX_POINTS, MAX_FAMILIES, MAX_DRAWN_NODES = 3000, 200, 80
 WORST_CASES, WORST_OF_FAMILY = 12, 5
 _CHANCES = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1)
 
 
-def evaluation_view(cases: Cases, model: CostModel, report: dict[str, Any], name: str) -> dict[str, Any]:
+def evaluation_view(
+    dataset: Dataset | Profiled, cases: Cases, model: CostModel, report: dict[str, Any], name: str
+) -> dict[str, Any]:
     table = predicted_table(model, cases.timings)
     # A profile's families are single kernels, so there they go by op.
     families = np.array([each.signature.rpartition("-")[0] or each.family for each in cases.timings], np.str_)
@@ -33,6 +37,9 @@ def evaluation_view(cases: Cases, model: CostModel, report: dict[str, Any], name
     return {
         "name": name,
         "report": {key: value for key, value in report.items() if key not in ("dropped", "gains")},
+        "drift": _drift(dataset, cases),
+        "dropped": [describe_dropped(entry, most_ranges=None) for entry in report["dropped"]],
+        "dropped_count": sum(entry["count"] for entry in report["dropped"]),
         "least_us": metrics.MIN_TIME_US,
         "points": [[*row[:2], family] for row, family in zip(table[::step].tolist(), families[::step].tolist())],
         "family_count": len(by_family),
@@ -44,6 +51,14 @@ def evaluation_view(cases: Cases, model: CostModel, report: dict[str, Any], name
         "chances": _chances(cases, model),
         "worst": shown(ranked[:WORST_CASES]),
     }
+
+
+def _drift(dataset: Dataset | Profiled, cases: Cases) -> dict[str, Any] | None:
+    """How many of the judged times were corrected by a reference kernel, and what they were divided by."""
+    judged = {(timing.graph, timing.group) for timing in cases.timings}
+    rows = dataset.table_rows if isinstance(dataset, Dataset) else []
+    factors = [slowdown for timing, slowdown in rows if slowdown != 1 and (timing.graph, timing.group) in judged]
+    return {"count": len(factors), "least": min(factors), "most": max(factors)} if factors else None
 
 
 def _worst_first(table: Vector) -> NDArray[np.intp]:

@@ -1,5 +1,11 @@
-from helpers import DATASET
+import json
+import re
+import shutil
+
+from helpers import DATASET, chain_of
 from playwright.sync_api import expect
+
+from .steps import in_one_browser
 
 
 def test_errors_are_of_one_measure_and_a_family_leads_to_its_worst_cases(show, tab):
@@ -19,3 +25,17 @@ def test_errors_are_of_one_measure_and_a_family_leads_to_its_worst_cases(show, t
     tab.set_viewport_size({"width": 360, "height": 600})
     tab.wait_for_function("() => innerWidth === 360")
     assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+@in_one_browser
+def test_corrections_for_drift_and_dropped_rows_are_told(show, tab, tmp_path):
+    (folder := tmp_path / "timings").mkdir()
+    shutil.copy(DATASET / "target.json", folder)
+    (folder / "graphs.jsonl").write_text(json.dumps(chain_of(["a", "b", "c"])))
+    (folder / "timings.csv").write_text("graph,nodes,time_us,batch\na,a,9,1\na,a b,12,2\na,c,1e12,2\n")
+    show("evaluate", folder)
+    expect(tab.locator(".basis")).to_contain_text("No measured time is corrected")
+    expect(tab.locator(".basis li")).to_have_text(re.compile(r"timings.csv: dropped 1 row: .*over an hour.*\(at 4\)"))
+    (folder / "references.csv").write_text("graph,batch,reference_us\na,0,10\na,1,10\na,2,20\n")
+    show("evaluate", folder)
+    expect(tab.locator(".basis")).to_contain_text(re.compile("are corrected for .* drift.* 1 timing by 1.52"))

@@ -1,6 +1,6 @@
 // The page of an evaluation.
 
-const OPEN_CASES = 2;
+const OPEN_CASES = 2, OPEN_REASONS = 3;
 
 function errorTable(title, rows, leastUs, label = (row) => row.name) {
   const most = Math.max(...rows.map((row) => row.error ?? 0));
@@ -58,6 +58,19 @@ class WorstCases {
   }
 }
 
+// How the measured times on this page differ from the rows of the files.
+function timesBasis({ drift, dropped, dropped_count }) {
+  const factors = drift && [...new Set([drift.least.toFixed(2), drift.most.toFixed(2)])].join(" to ");
+  return html("div", { class: "basis soft" },
+    html("p", {}, drift
+      ? `Measured times are corrected for the machine's drift: going by a reference kernel that ran beside them, fusecost divided ${count(drift.count, "timing")} by ${factors}.`
+      : "No measured time is corrected for the machine's drift, which takes the times of a reference kernel."),
+    dropped.length
+      ? html("details", { open: dropped.length <= OPEN_REASONS && "" }, html("summary", {}, `Dropped, and in no figure here: ${count(dropped_count, "row")}`),
+        html("ul", { class: "scrolling" }, dropped.map((text) => html("li", {}, text))))
+      : html("p", {}, "No row was dropped."));
+}
+
 function showEvaluation(view, parent) {
   const { report, families, points, least_us } = view;
   const worst = new WorstCases(view);
@@ -76,6 +89,7 @@ function showEvaluation(view, parent) {
       stat(report.tau?.toFixed(3) ?? "–", "Kendall's tau"),
       stat(percent(report.coverage), "in the 90% interval")),
     html("p", { class: report.verdict.is_fit ? "soft" : "notice" }, report.verdict.sentences.join(" ")),
+    timesBasis(view),
     report.warnings.map((warning) => html("p", { class: "notice" }, warning)),
     html("div", { class: "panels" },
       section("Predicted against measured", points.length > 0 && timesPlot(points),
