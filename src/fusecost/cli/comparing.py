@@ -52,11 +52,12 @@ class Comparison:
 
 
 def print_diff(diff: dict[str, Any], found: Plan) -> None:
-    def shown(groups: list[list[str]]) -> str:
-        return " | ".join(map(" ".join, groups))
+    def shown(difference: dict[str, Any], side: str) -> str:
+        marks = [f"({mark} {tensor})" for tensor, mark in difference[f"{side}_marks"].items()]
+        return " ".join([" | ".join(map(" ".join, difference[side])) or "nothing", *marks])
 
     rows = [
-        (f"{each['ours_us']:,.1f}", f"{each['theirs_us']:,.1f}", f"{shown(each['ours'])}  ->  {shown(each['theirs'])}")
+        (f"{each['ours_us']:,.1f}", f"{each['theirs_us']:,.1f}", f"{shown(each, 'ours')}  ->  {shown(each, 'theirs')}")
         for each in diff["differences"]
     ]
     other, times = printable(diff["other"]), f"{diff['time_us']:,.1f} us, against {found.time_us:,.1f} us"

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from fusecost.graph.types import ORIGINAL_OPS
+from fusecost.graph.changes.kinds import MarkKind
+from fusecost.graph.types import MARKS, ORIGINAL_OPS, Mark
 from fusecost.report.plan_diff import diff_from_groups
 from fusecost.search.own_plan import compiled_groups, predicted_groups
 from fusecost.search.planning import Outcome
@@ -15,6 +16,17 @@ def diff_view(outcome: Outcome, asked: dict[str, Any] | None) -> dict[str, Any] 
         return None
     differences = [each | _focus(outcome, each) for each in diff["differences"]]
     return diff | {"differences": differences}
+
+
+def mark_words(outcome: Outcome) -> dict[Mark, dict[str, Any]]:
+    """By mark. Where the compiler has two kinds of one name, the one that applies to this graph speaks."""
+    target, is_fused = outcome.task.model.target, bool(outcome.task.graph.fused)
+    kinds = [kind for kind in (target.compiler.change_kinds if target else ()) if isinstance(kind, MarkKind)]
+    by_name = {kind.name: kind for kind in sorted(kinds, key=lambda kind: kind.is_hint != is_fused)}
+    chosen = {mark: by_name.get(mark, MarkKind()) for mark in MARKS}
+    return {
+        mark: {"action": its.action, "meaning": its.meaning, "is_priced": its.is_priced} for mark, its in chosen.items()
+    }
 
 
 def _with_compiler(outcome: Outcome) -> dict[str, Any] | None:
@@ -31,13 +43,20 @@ def _with_compiler(outcome: Outcome) -> dict[str, Any] | None:
 
 
 def _focus(outcome: Outcome, difference: dict[str, Any]) -> dict[str, Any]:
-    """The main kernel is the costliest that the other plan lacks; a library's call only if no other is left."""
-    flow, theirs = outcome.task.flow, set(map(tuple, difference["theirs"]))
-    names = dict(zip(difference["places"], map(tuple, difference["ours"])))
+    """The main kernel has a new mark, or else is the costliest; a library's call only if no other is left."""
+    flow, groups = outcome.task.flow, outcome.plan.groups
 
     def weight(place: int) -> tuple[bool, bool, float]:
-        is_generated = flow.library_calls.isdisjoint(outcome.groups[place].nodes)
-        return names[place] not in theirs, is_generated, outcome.plan.groups[place].time_us
+        is_marked = not difference["ours_marks"].keys().isdisjoint(groups[place].marks)
+        return is_marked, flow.library_calls.isdisjoint(outcome.groups[place].nodes), groups[place].time_us
 
-    marked = (tensor for place in names for tensor in outcome.plan.groups[place].marks)
-    return {"main": max(names, key=weight), "marked": [flow.writer[tensor] for tensor in dict.fromkeys(marked)]}
+    def first_holder() -> list[int]:
+        """For a kernel that only the other plan has, and whose work ours does elsewhere too."""
+        return [next(at for at, group in enumerate(groups) if difference["theirs"][0][-1] in group.nodes)]
+
+    marks = [
+        {"node": flow.writer[tensor], "mark": mark, "is_ours": side == "ours"}
+        for side in ("ours", "theirs")
+        for tensor, mark in difference[f"{side}_marks"].items()
+    ]
+    return {"main": max(difference["places"] or first_holder(), key=weight), "marks": marks}

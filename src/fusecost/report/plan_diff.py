@@ -1,18 +1,17 @@
 """Where another partition differs from a plan, and what each difference costs."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from math import fsum, isclose
+from collections.abc import Mapping, Sequence
+from math import fsum
 from typing import Any, NamedTuple
 
 from fusecost.graph.cycles import schedule_partition
 from fusecost.graph.dataflow import Group
 from fusecost.graph.refusal import Refusal
 from fusecost.graph.types import MARKS, Mark
+from fusecost.report.places import differing_places, marks_of
 from fusecost.search.partition import differences
 from fusecost.search.planning import Outcome
 from fusecost.support.errors import InputError, show
-
-Places = tuple[list[int], list[int]]  # of the groups that differ, in our plan and in theirs
 
 
 class Named(NamedTuple):
@@ -49,31 +48,22 @@ def diff_from_named(outcome: Outcome, named: Named, label: str) -> dict[str, Any
 
 
 def diff_from_groups(outcome: Outcome, theirs: list[Group], label: str) -> dict[str, Any]:
-    flow, cache = outcome.task.flow, outcome.task.caches[-1]
-    sides = {"ours": outcome.groups, "theirs": theirs}
-    times = {side: [estimate.time_us for estimate in cache.estimate(groups)] for side, groups in sides.items()}
+    flow, ours = outcome.task.flow, outcome.groups
+    our_times, their_times = (outcome.task.caches[-1].times(groups).tolist() for groups in (ours, theirs))
+    changed, known = marks_of(ours) ^ marks_of(theirs), {group.nodes for group in ours}
     found: list[dict[str, Any]] = []
-    for our_places, their_places in _differing(outcome, theirs, *times.values()):
+    for our_places, their_places in differing_places(flow, ours, theirs, our_times + their_times):
         difference: dict[str, Any] = {"places": our_places}
-        for side, places in (("ours", our_places), ("theirs", their_places)):
-            difference[side] = [flow.names(sides[side][at].nodes) for at in places]
-            difference[f"{side}_us"] = fsum(times[side][at] for at in places)
-        shared = {outcome.groups[at].nodes for at in our_places}
-        only_theirs = [theirs[at] for at in their_places if theirs[at].nodes not in shared]
+        sides = ("ours", ours, our_times, our_places), ("theirs", theirs, their_times, their_places)
+        for side, groups, times, places in sides:
+            difference[side] = [flow.names(groups[at].nodes) for at in places]
+            difference[f"{side}_us"] = fsum(times[at] for at in places)
+            difference[f"{side}_marks"] = dict(sorted(changed & marks_of([groups[at] for at in places])))
+        only_theirs = [theirs[at] for at in their_places if theirs[at].nodes not in known]
         refusals = filter(None, map(outcome.task.legality.refusal, only_theirs))
         found.append(difference | {"refusal": next((each.message for each in refusals), None)})
     found.sort(key=lambda each: (-abs(each["theirs_us"] - each["ours_us"]), each["places"]))
-    return {"other": label, "time_us": fsum(times["theirs"]), "differences": found}
-
-
-def _differing(outcome: Outcome, theirs: list[Group], times: list[float], their_times: list[float]) -> Iterator[Places]:
-    """Also groups that both plans have, but which store other values, and so take another time."""
-    yield from (regrouped := list(differences(outcome.groups, theirs)))
-    covered = {place for our_places, _ in regrouped for place in our_places}
-    their_place = {group.nodes: place for place, group in enumerate(theirs)}
-    for place, (group, time_us) in enumerate(zip(outcome.groups, times)):
-        if place not in covered and not isclose(time_us, their_times[their_place[group.nodes]]):
-            yield [place], [their_place[group.nodes]]
+    return {"other": label, "time_us": fsum(their_times), "differences": found}
 
 
 def _scheduled(outcome: Outcome, named: Sequence[Sequence[str]], label: str) -> list[Group]:

@@ -1,6 +1,6 @@
 """All that the page of a plan shows, as one JSON document."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from fusecost.features.program import program_of
@@ -9,15 +9,16 @@ from fusecost.model.cost_model import CostModel
 from fusecost.model.scorer import on_device
 from fusecost.model.timed_range import in_words
 from fusecost.readers.source import DimsOrRanges
-from fusecost.report.diff_view import diff_view
+from fusecost.report.diff_view import diff_view, mark_words
 from fusecost.report.findable import findable_names
 from fusecost.report.nodes import node_views, tensor_text
 from fusecost.report.verdicts import Judge
 from fusecost.search.memory.liveness import bytes_of
 from fusecost.search.planning import Outcome
-from fusecost.search.warnings import backed_text, share_text
+from fusecost.search.warnings import backed_text, model_mismatch, share_text, untimed_device
 
-MAX_NEIGHBOURS = 6  # of a group on each side, the nearest in the order
+NEAREST_NEIGHBOURS = 6  # of a group on each side, which are always judged
+MOST_FAR_PAIRS = 2000  # of other neighbours; only many kernels that each read many others have so many
 _CYCLE_VISITS = 2000  # groups, in the search for a cycle between two
 
 
@@ -26,7 +27,7 @@ class Subject(NamedTuple):
 
     file: str
     dims: DimsOrRanges | None = None
-    names: Iterable[str] = ()  # in the file
+    names: Mapping[str, str] = {}  # in the file, as a GraphSource has them
 
 
 def plan_view(
@@ -41,6 +42,8 @@ def plan_view(
         "file": subject.file,
         "dims": dict(subject.dims or {}),
         "device_name": _device_name(model, stated),
+        "mismatch": model_mismatch(graph, model.info) or untimed_device(graph),
+        "mark_words": mark_words(outcome),
         "backed_text": backed_text(plan.backed_share),
         "unplanned_text": share_text(plan.unplanned_share),
         "nodes": node_views(graph, range(len(judge.flow.nodes))),
@@ -62,14 +65,16 @@ def _groups(outcome: Outcome, judge: Judge) -> list[dict[str, Any]]:
     graph, likenesses, views = outcome.task.graph, dict[tuple[int, float], int](), []
     structures = program_of(graph).structures(outcome.groups)
     for place, (planned, group) in enumerate(zip(outcome.plan.groups, outcome.groups)):
+        marked = {judge.flow.writer[tensor]: mark for tensor, mark in planned.marks.items()}
+        calls = judge.flow.library_calls.intersection(group.nodes).difference(marked)  # a mark makes its own code
         shown = {
             "nodes": group.nodes,
             "likeness": likenesses.setdefault((structures[place], planned.runs), len(likenesses)),
-            "is_library": not judge.flow.library_calls.isdisjoint(group.nodes),
+            "is_library": bool(calls),
+            "marked": list(marked.items()),
             "beyond": in_words(planned.unfamiliar),
             "reads": _tensors(graph, judge.loads[place]),
             "writes": _tensors(graph, judge.stores[place]),
-            "neighbours": len(judge.sources[place]) + len(judge.followers[place]),
         }
         views.append(planned.to_json() | shown)
     return views
@@ -80,15 +85,21 @@ def _tensors(graph: Graph, names: list[str]) -> list[list[Any]]:
 
 
 def _verdicts(judge: Judge) -> list[dict[str, Any]]:
-    pairs: set[tuple[int, int]] = set()
-    for place, followers in enumerate(judge.followers):
-        pairs.update((place, follower) for follower in sorted(followers)[:MAX_NEIGHBOURS])
-    pairs.update((source, place) for place, its in enumerate(judge.sources) for source in its[-MAX_NEIGHBOURS:])
+    """One for each two neighbours. Its cause is `unjudged` where the page has no room, and `explain` must tell."""
+    near: set[tuple[int, int]] = set()
+    for place, (sources, followers) in enumerate(zip(judge.sources, judge.followers)):
+        near.update((place, follower) for follower in sorted(followers)[:NEAREST_NEIGHBOURS])
+        near.update((source, place) for source in sources[-NEAREST_NEIGHBOURS:])
+    pairs = [(place, follower) for place, followers in enumerate(judge.followers) for follower in sorted(followers)]
+    unjudged = set([pair for pair in pairs if pair not in near][MOST_FAR_PAIRS:])
     verdicts = []
-    for pair in sorted(pairs):
-        verdict = judge.on_groups(*pair)
-        reasons = [[reason["text"], reason["effect_us"]] for reason in verdict.get("reasons", ())]
+    for pair in pairs:
+        verdict = {"cause": "unjudged", "text": ""} if pair in unjudged else judge.on_groups(*pair)
         shown = {key: verdict.get(key) for key in ("cause", "apart_us", "fused_us")}
         shown["text"] = verdict.get("remark", verdict["text"])
-        verdicts.append(shown | {"between": pair, "reasons": reasons})
+        verdicts.append(shown | {"between": pair, "reasons": _reasons(verdict)})
     return verdicts
+
+
+def _reasons(verdict: dict[str, Any]) -> list[list[Any]]:
+    return [[reason["text"], reason["effect_us"]] for reason in verdict.get("reasons", ())]

@@ -2,6 +2,8 @@ import pytest
 from helpers import HOSTILE_NAMES, chain_of, document, node
 from playwright.sync_api import expect
 
+from fusecost.report import plan_view
+
 from .steps import TIMES, expect_chosen, find, in_one_browser, kernel_of, layers
 
 MIDDLE_OF_PICTURE = """() => {
@@ -131,3 +133,16 @@ def test_every_verdict_can_be_reached(show, tab):
     expect(tab.locator(".verdict")).to_have_count(40)
     tab.get_by_role("button", name="10 of 50 left").click()
     expect(tab.locator(".verdict")).to_have_count(50)
+
+
+@in_one_browser
+def test_any_neighbour_has_a_verdict_or_the_command_that_gives_it(show, tab, monkeypatch):
+    firsts = [node(f"mm{at}", "MatMul", "x", "x") for at in range(8)]
+    sums = [node(f"sum {at}", "Sum", *(each["name"] for each in firsts)) for at in range(8)]
+    graph = document({"x": [64, 64]}, *firsts, *sums, outputs=[each["name"] for each in sums])
+    for most, tags in ((plan_view.MOST_FAR_PAIRS, ["not allowed"] * 8), (0, ["not allowed"] * 6 + ["not judged"] * 2)):
+        monkeypatch.setattr(plan_view, "MOST_FAR_PAIRS", most)
+        show("plan", graph, "--budget-steps", 0)
+        find(tab, "mm0")
+        expect(tab.locator(".verdict .tag")).to_have_text(tags)
+    expect(tab.locator(".verdict code").last).to_have_text("fusecost explain graph.json mm0 'sum 7'")

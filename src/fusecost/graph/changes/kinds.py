@@ -69,6 +69,9 @@ class ChangeKind:
 class MarkKind(ChangeKind):
     """A kind that leaves its name on a tensor, as a mark for the compiler to follow. A mark can be undone."""
 
+    action = "Mark {}"  # as a page names an edit, with a place for the node's name
+    meaning = "the compiler follows this mark"  # what then holds of that node, as a clause
+
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls) and cls.name not in MARKS:
             MARKS.append(cls.name)
@@ -101,6 +104,8 @@ class MarkKind(ChangeKind):
 
 class StoringKind(MarkKind):
     """A mark that has a value computed once and stored, where the compiler would inline it into its readers."""
+
+    action = "Store {}"
 
     def touched(self, plan: Kernels, edit: Edit) -> Set[int]:
         """A marked value may go back into the kernels that load it, unless a library runs those."""

@@ -20,6 +20,7 @@ _UPDATES = ("slice_scatter", "select_scatter", "scatter")
 
 class Split(StoringKind):
     name = "cut"
+    meaning = "it is computed once, in a kernel of its own, and its readers load it"
     gains_together = True  # a loop stays slow until the last of several obstacles is gone
     least_kernel_us = 5.0
 

@@ -10,6 +10,7 @@ from fusecost.graph.changes.kinds import Edit
 
 class Cut(Realizing):
     name = "cut"
+    meaning = "it is written to memory, and is never in one loop with its readers"
 
     def edits(self, plan: Kernels, node: int) -> Iterable[Edit]:
         """It would change nothing where no reader shares a kernel with the value."""

@@ -18,6 +18,8 @@ _REPLACED: WeakKeyDictionary[Graph, dict[int, Nodes]] = WeakKeyDictionary()
 
 class Library(MarkKind):
     name = "library"
+    action = "Call ATen for {}"
+    meaning = "ATen's own kernel computes it, where Inductor would generate loops"
     is_hint = True
     is_priced = False
 

@@ -6,6 +6,8 @@ from fusecost.graph.changes.kernels import Kernels
 
 class Store(Realizing):
     name = "store"
+    action = "Compute {} once"
+    meaning = "it is computed once, and may still share a loop with its readers"
 
     def offers(self, plan: Kernels, node: int, tensor: str) -> bool:
         """It differs from a cut only if there are several readers that the value could share a loop with."""

@@ -15,6 +15,8 @@ from fusecost.readers.hlo.dialect import PREFIX
 
 class LibraryToLoop(MarkKind):
     name = LOOP
+    action = "Make a loop of {}"
+    meaning = "XLA generates a loop for this fusion, where it would hand it to its library"
     gains_together = True  # with splits: a loop computes an inner reduction again wherever that is read
     least_kernel_us = Split.least_kernel_us
 

@@ -15,6 +15,8 @@ class WholeLoop(MarkKind):
     """It applies to the graph of a module's loops, in which each node reads those that are nested in it."""
 
     name = WHOLE
+    action = "Run {} as one kernel"
+    meaning = "this while loop is one kernel, with the loops inside it, so that no kernel in it is dispatched"
     least_kernel_us = Split.least_kernel_us
 
     def op_name(self, flow: Dataflow, node: int) -> str:

@@ -8,7 +8,7 @@ const sourceLine = (place) => html("div", { class: "source", title: place }, wit
 const sourceLines = (places) => paged(html("div"), places, 8, sourceLine);
 
 function foundNote({ found, op }) {
-  return html("p", { class: "found" }, html("b", {}, found.name), ` ${FINDABLE_KINDS[found.kind].sentence(found.detail)}`, op && ` It leads to ${op.name}.`);
+  return html("p", { class: "found" }, html("b", {}, found.name), ` ${FINDABLE_KINDS[found.kind].sentence(found.detail)}`, op && op.name !== found.detail && ` It leads to ${op.name}.`);
 }
 
 function tensorSection(title, tensors) {
@@ -34,7 +34,6 @@ function repeatSteps(alike, group, choose) {
 
 function factTable(plan, group, choose) {
   const alike = plan.alike.get(group.likeness);
-  const marks = Object.entries(group.marks).map(([tensor, mark]) => `${mark} ${tensor}`);
   const facts = [
     ["90% interval", `${time(group.low_us)} to ${time(group.high_us)}`],
     ["Unfused", time(group.baseline_us)],
@@ -43,7 +42,6 @@ function factTable(plan, group, choose) {
     ["Share of the plan", shareOf(group.time_us, plan.view.time_us)],
     ["Basis", group.basis === "learned" ? "learned from timings" : `analytical: ${group.note ?? "no timings back it"}`],
     group.beyond.length && ["Beyond the timings in", group.beyond.join(", ")],
-    marks.length && ["Marks", marks.join(", ")],
     group.lifted && ["Lifted", "runs as the library's op"],
     alike.length > 1 && ["Repeats", repeatSteps(alike, group, choose)],
   ];
@@ -57,8 +55,9 @@ function choiceDetails(plan, choice, choose) {
   return [
     found && foundNote(choice),
     html("h2", {}, html("span", {}, group.kernel), html("b", {}, time(group.time_us))),
-    difference && differenceSection(plan.diff, difference, choose),
     factTable(plan, group, choose),
+    markNotes(plan, group.marked.map(([node, mark]) => ({ node, mark })).filter(({ node }) => !difference?.marks.some((each) => each.node === node))),
+    difference && differenceSection(plan.diff, difference, group, choose),
     verdictSection(plan, group, choose),
     tensorSection("Reads", group.reads),
     tensorSection("Writes", group.writes),

@@ -37,18 +37,19 @@ function planStats({ view, groups, diff }) {
   ];
 }
 
-const planHeader = (plan) => html("header", {}, heading(plan), planStats(plan), warningList(plan.view.warnings), conditions(plan.view));
+const planHeader = (plan) => html("header", {}, heading(plan), planStats(plan), warningList(plan.view.warnings), conditions(plan.view),
+  plan.view.mismatch && html("p", { class: "notice" }, `${capitalised(plan.view.mismatch)}.`));
 
 function gapSentence(diff) {
   const { differences, refused, gain, other } = diff;
   const named = diff.isPredicted ? `${other}, as we predict it,` : other;
   if (!differences.length) return diff.isWithCompiler ? `We would change nothing: ${named} is the same as this one.` : `${named} is the same as this plan.`;
-  const amount = (us, isRefused) => html("b", { class: gainKind(us, isRefused) }, gainText(us));
+  const amount = (us, isRefused) => html("b", { class: gainKind(us, isRefused) }, gainText(us, diff.isPriced));
   const places = count(differences.length, "place");
   const start = diff.isWithCompiler ? `We would change ${named} in ${places}. That ` : `This plan differs from ${named} in ${places}, and `;
   const allowedGain = gain - total(refused, (each) => each.gain);
   return [
-    start, amount(gain, refused.length > 0), gain !== 0 && ` in all (${shareOf(Math.abs(gain), diff.time_us)}).`,
+    start, amount(gain, refused.length > 0), gain === 0 ? "." : ` in all (${shareOf(Math.abs(gain), diff.time_us)}).`,
     refused.length > 0 && [" ", html("span", { class: "tag refused" }, "refused"), ` Our rules refuse the other plan in ${count(refused.length, "place")}`],
     refused.length > 0 && (refused.length < differences.length ? ["; in the rest, this plan ", amount(allowedGain), "."] : "."),
   ];
@@ -68,7 +69,7 @@ function planAnswer(plan, choose) {
     diff && html("p", { class: "gap" }, gapSentence(diff)),
     first && !first.refusal && html("p", { class: "largest" },
       `The largest ${diff.noun}: `, link(first.main, diff.action(first)), lines.length > 0 && ` at ${linesInBrief(lines)}`,
-      first.alike.length > 1 && ` (${first.alike.length} times)`, ", which ", html("b", { class: gainKind(first.gainOfAll) }, gainText(first.gainOfAll))),
+      first.alike.length > 1 && ` (${first.alike.length} times)`, ", which ", html("b", { class: gainKind(first.gainOfAll) }, gainText(first.gainOfAll, first.isPriced))),
     costliest && html("p", { class: "costliest" },
       "The costliest kernel: ", link(costliest, costliest.kernel),
       `, ${plan.summary(costliest)}, ${time(costliest.time_us)} (${shareOf(costliest.time_us, view.time_us)})`));

@@ -45,6 +45,7 @@ class Picture {
       html("div", { class: "tools soft" },
         Object.entries(LEGEND).map(([kind, label]) => html("span", { class: `key ${kind}` }, label)),
         plan.diff?.differences.length > 0 && html("span", { class: "key differs" }, "in this difference"),
+        plan.groups.some((group) => group.marked.length) && html("span", { class: "key mark" }, "mark"),
         this.extent,
         html("span", { class: "buttons" },
           button("−", "Zoom out", () => this.viewport.zoomBy(1 / ZOOM_STEP)),
@@ -97,12 +98,13 @@ class Picture {
   box(group) {
     const ops = [...this.drawn.get(group.place)].map((id) => this.plan.view.nodes[id]);
     const hidden = [...linkedPlaces(group)].filter((place) => !this.drawn.has(place)).length;
+    const marks = new Map(group.marked);
     const notes = [ops.length < group.nodes.length && `${ops.length} of ${count(group.nodes.length, "op")}`, hidden && `+${hidden} not shown`];
     return {
       key: group.place,
       kind: this.plan.kind(group),
       title: [boxTitle(group), ...notes.filter(Boolean)].join(" · "),
-      ops: ops.map((op) => ({ ...op, kind: group.recomputed.includes(op.name) ? "again" : "" })),
+      ops: ops.map((op) => ({ ...op, kind: group.recomputed.includes(op.name) ? "again" : "", mark: marks.get(op.id) })),
     };
   }
 }

@@ -22,8 +22,8 @@ function differenceRows({ diff }) {
     const where = linesInBrief(diff.lines(difference)) || diff.plan.summary(main);
     return {
       label: diff.action(difference), about: `${main.kernel} · ${where}`, repeats: alike.length > 1 && `×${alike.length}, ${time(Math.abs(difference.gain))} each`,
-      amount: refusal ? 0 : Math.abs(gainOfAll), kind,
-      figure: refusal ? html("span", { class: "tag refused" }, "refused") : html("span", { class: kind }, gainText(gainOfAll)),
+      amount: Math.abs(gainOfAll), kind,
+      figure: [refusal && html("div", {}, html("span", { class: "tag refused" }, "refused")), html("span", { class: kind }, gainText(gainOfAll, difference.isPriced))],
       choice: { group: main }, holds: (choice) => alike.includes(diff.byGroup.get(choice.group)),
     };
   });

@@ -36,6 +36,12 @@ function arrangeBox(box) {
   return { ...box, sizes, edges, inside, width, height: inside.graph().height + BOX_TITLE + BOX_PADDING };
 }
 
+// On the bottom right corner of an op.
+function markBadge(mark, right, bottom) {
+  const width = 10 + 0.9 * CHARACTER * mark.length, left = right + 8 - width;
+  return svg("g", { class: "mark" }, svg("rect", { x: left, y: bottom - 5, width, height: 13, rx: 6.5 }), svg("text", { x: left + width / 2, y: bottom + 5 }, mark));
+}
+
 function drawBox(box) {
   const [left, top] = [box.x - box.inside.graph().width / 2, box.y - box.height / 2 + BOX_TITLE + 4];
   const moved = ({ x, y }) => ({ x: x + left, y: y + top });
@@ -46,7 +52,8 @@ function drawBox(box) {
       svg("title", {}, [op.name, op.op, ...op.results].join("\n")),
       svg("rect", { x: x - width / 2, y: y - OP_HEIGHT / 2, width, height: OP_HEIGHT, rx: 5 }),
       svg("text", { x, y: y - 3 }, name),
-      svg("text", { x, y: y + 12, class: "detail" }, detail));
+      svg("text", { x, y: y + 12, class: "detail" }, detail),
+      op.mark && markBadge(op.mark, x + width / 2, y + OP_HEIGHT / 2));
   });
   const edges = box.edges.map(([from, to]) =>
     arrow([box.port(from, 1), ...bends(box.inside, from, to).slice(1, -1).map(moved), box.port(to, -1)], "inner"));

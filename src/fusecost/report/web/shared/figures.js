@@ -18,4 +18,5 @@ const bytes = (size) => scaled(size, ["B", "kB", "MB", "GB", "TB"]);
 // The end of a name says most, but a fused GE op's starts with its main part.
 const shortened = (text, most) => (text.length > most ? `${text.slice(0, most >> 2)}…${text.slice(1 + (most >> 2) - most)}` : text);
 const opName = (op) => op.match(/^(?:aten|prims)\.([^.]+)/)?.[1].replace("convert_element_type", "cast") ?? op.replace(/^hlo\./, "");
+const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const withoutFolders = (path) => path.split(/[/\\]/).at(-1);
