@@ -8,9 +8,11 @@ const DRIFT_PLOTS = [
 ];
 const DRIFT_COLOURS = ["#2f6fd0", "#c07a1a", "#1b7a43", "#8e44ad", "#b8352b", "#5d6878"];
 const DRIFT_BOX = { left: 48, top: 8, width: 250, height: 110 };
+const DRIFT_KEY = "Each point is one hour of one version, and each figure is the latest. A dashed line is the aim, and a dotted one a promotion or a rollback.";
 const HOUR_SECONDS = 3600, MOST_MOVES_SHOWN = 50;
 
 const when = (seconds) => new Date(seconds * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+const briefly = (seconds) => new Date(seconds * 1000).toLocaleString([], { month: "short", day: "numeric", hour: "numeric" });
 const signedPercent = (share) => (share === null ? "–" : `${share < 0 ? "−" : ""}${percent(Math.abs(share))}`);
 const shortDigest = (digest) => (digest ? digest.slice(0, 12) : "shipped");
 
@@ -28,21 +30,23 @@ function modelHistory(name, liveDigest, moves, hours) {
   const colourOf = (digest) => DRIFT_COLOURS[digests.indexOf(digest) % DRIFT_COLOURS.length];
   const swatch = (digest) => digests.includes(digest) && html("i", { class: "swatch", style: `background:${colourOf(digest)}` });
   const rows = moves.slice(-MOST_MOVES_SHOWN).reverse().map(({ made_at, action, digest, verdict }) => [
-    when(made_at), action === "promote" ? "promoted" : "rolled back to", [swatch(digest), shortDigest(digest)],
+    when(made_at), action === "promote" ? "promoted" : "rolled back to", [swatch(digest), html("code", {}, shortDigest(digest))],
     verdict ? html("span", { title: verdict.sentences.join(" ") }, verdict.status) : action === "promote" ? "not judged" : "–"]);
-  const plots = DRIFT_PLOTS.map((plot) => driftPlot(plot, hours, moves, colourOf));
+  const plots = DRIFT_PLOTS.map((plot) => driftPlot(plot, hours, moves, colourOf, liveDigest));
   return html("section", { "aria-label": name },
-    html("h2", {}, name, liveDigest && html("small", {}, ` is ${shortDigest(liveDigest)}`)),
-    hours.length ? html("div", { class: "plots" }, plots) : html("p", { class: "soft" }, "It has scored no timings and given no answers in the last 30 days."),
-    moves.length > 0 && table(["When", "Action", "Model", "Verdict"], rows));
+    html("h2", {}, name, liveDigest && html("small", {}, ` now serves ${shortDigest(liveDigest)}`)),
+    hours.length ? [html("p", { class: "soft" }, DRIFT_KEY), html("div", { class: "plots" }, plots)] : html("p", { class: "soft" }, "It has scored no timings and given no answers in the last 30 days."),
+    moves.length > 0 && table(["When", "Action", "Version", "Verdict"], rows));
 }
 
-function driftPlot({ key, title, weight, about, aim, most }, hours, moves, colourOf) {
+function driftPlot({ key, title, weight, about, aim, most }, hours, moves, colourOf, liveDigest) {
   const known = hours.filter((hour) => hour[key] !== null), { left, top, width, height } = DRIFT_BOX;
-  const caption = html("figcaption", {}, html("b", {}, title), known.length > 0 && ` ${signedPercent(known.at(-1)[key])}`, html("small", {}, about));
+  // The hour of a promotion has a point for each version.
+  const latest = known.findLast((hour) => hour.time === known.at(-1).time && hour.digest === liveDigest) ?? known.at(-1);
+  const caption = html("figcaption", {}, html("b", {}, title), latest && ` ${signedPercent(latest[key])}`, html("small", {}, about));
   if (!known.length) return html("figure", {}, caption, html("p", { class: "soft" }, `No ${weight} yet.`));
   const start = hours[0].time, end = hours.at(-1).time + HOUR_SECONDS, values = known.map((hour) => hour[key]);
-  const low = Math.min(0, ...values), high = most ?? Math.max(0.1, ...values);
+  const [low, high] = [Math.floor(10 * Math.min(0, ...values)) / 10, most ?? Math.ceil(10 * Math.max(0.1, ...values)) / 10];
   const x = (time) => left + (width * (time - start)) / (end - start), y = (value) => top + (height * (high - value)) / (high - low);
   const place = (hour) => [x(hour.time + HOUR_SECONDS / 2), y(hour[key])];
   const lines = [...Map.groupBy(known, (hour) => hour.digest)].map(([digest, its]) =>
@@ -53,9 +57,9 @@ function driftPlot({ key, title, weight, about, aim, most }, hours, moves, colou
   return html("figure", {}, caption,
     svg("svg", { viewBox: `0 0 ${left + width + 8} ${top + height + 22}`, role: "img", "aria-label": `${title} by the hour` },
       [low, high].map((value) => [svg("path", { class: "grid", d: `M${left},${y(value)}h${width}` }),
-        svg("text", { x: left - 5, y: y(value) + 4, "text-anchor": "end" }, signedPercent(value))]),
+        svg("text", { x: left - 5, y: y(value) + 4, "text-anchor": "end" }, value ? signedPercent(value) : "0")]),
       aim !== undefined && svg("path", { class: "aim", d: `M${left},${y(aim)}h${width}` }),
       marks.map((move) => svg("path", { class: "move", d: `M${x(move.made_at)},${top}v${height}` }, svg("title", {}, `${move.action}: ${shortDigest(move.digest)}`))),
       lines,
-      svg("text", { x: left, y: top + height + 16 }, when(start)), svg("text", { x: left + width, y: top + height + 16, "text-anchor": "end" }, when(end))));
+      svg("text", { x: left, y: top + height + 16 }, briefly(start)), svg("text", { x: left + width, y: top + height + 16, "text-anchor": "end" }, briefly(end))));
 }
