@@ -8,6 +8,7 @@ from fusecost.model.scorer import BACKED, ModelInfo
 from fusecost.search.candidates import check_candidates
 from fusecost.search.options import Options
 from fusecost.search.scoring import CandidateScorer
+from fusecost.search.warnings import model_mismatch
 from fusecost.service import messages
 from fusecost.service.access import Access
 from fusecost.service.catalog import Catalog
@@ -46,12 +47,15 @@ class Backend:
         return await self.gate.in_thread(add, size=len(body))
 
     async def plan(self, message: type[messages.PlanRequest], body: bytes) -> bytes:
+        return (await self.planned(message, body)).answer
+
+    async def planned(self, message: type[messages.PlanRequest], body: bytes) -> Planned:
         job, model = await self.gate.in_thread(self._job, message, body, size=len(body))
         with self.gate.admitted("plan", len(job.content)):
             planned: Planned = await self.planners.run(ask, job)
         if self.team and planned.backed_share is not None:
             self.team.drift.count(model, 1, 1 - planned.backed_share)
-        return planned.answer
+        return planned
 
     async def score(self, body: bytes) -> bytes:
         """Short work on a graph that is ready is done at once; the rest goes to a thread."""
@@ -108,7 +112,8 @@ class Backend:
             self.team.drift.count(model.info, len(bases), len(bases) - sum(map(bases.count, BACKED)))
         notes = sorted({score["note"] for score in scores} - {None})
         name = {"name": model.info.name, "digest": model.info.digest}
-        warnings = [*filter(None, [scorer.model.device_warning]), *bound.warnings, *notes]
+        of_model = filter(None, [model_mismatch(bound.graph, model.info), scorer.model.device_warning])
+        warnings = [*of_model, *bound.warnings, *notes]
         answer = {"model": name, "device": scorer.model.device, "scores": scores, "warnings": warnings}
         return json_bytes(answer | {"notes": [scorer.notes[text].to_json() for text in notes]})
 

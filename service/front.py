@@ -1,5 +1,7 @@
 """The front page, and the routes that serve it alone. Those may change with it."""
 
+from urllib.parse import quote
+
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 
@@ -8,6 +10,8 @@ from fusecost.service import messages
 from fusecost.service.backend import Backend
 from fusecost.service.examples import EXAMPLES, read_example
 from fusecost.support.json_text import json_bytes, parse_json
+
+MOST_NOTE_CHARACTERS = 600  # they go in a header, and proxies limit those
 
 
 def front_routes(backend: Backend) -> APIRouter:
@@ -54,8 +58,10 @@ def front_routes(backend: Backend) -> APIRouter:
             "file": file,
             "form": form,
         }
-        content = await gate.while_awaited(request, backend.plan(messages.ViewRequest, json_bytes(question)))
+        planned = await gate.while_awaited(request, backend.planned(messages.ViewRequest, json_bytes(question)))
+        notes = quote(" ".join(planned.notes)[:MOST_NOTE_CHARACTERS], safe=" ", errors="replace")
         # No browser is to open a file of users' text as a page of this site.
-        return await gate.answer(request, content, None if form == "view" else {"Content-Disposition": "attachment"})
+        headers = None if form == "view" else {"Content-Disposition": "attachment", "Fusecost-Notes": notes}
+        return await gate.answer(request, planned.answer, headers)
 
     return router

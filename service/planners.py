@@ -33,6 +33,7 @@ class Job(NamedTuple):
 class Planned(NamedTuple):
     answer: bytes
     backed_share: float | None = None  # if the answer is a plan
+    notes: tuple[str, ...] = ()  # for one who saves it as a file
 
 
 def serve_plans(settings: Settings, supervisor: Supervisor) -> None:
@@ -71,7 +72,8 @@ class _Planner:
         outcome = planning.search(graph, model, job.options)
         if isinstance(request, ViewRequest):
             planned = PlannedFile(request.file, source, request.dims, graph, model, outcome)
-            return Planned(planned.written_as(request.form))
+            content, notes = planned.saved_as(request.form)
+            return Planned(content, notes=notes)
         document = outcome.plan.to_json()
         return Planned(json_bytes(document), document["backed_share"])
 

@@ -13,6 +13,7 @@ from fusecost.search.planning import Outcome
 from fusecost.support.diagnostics import by_kind
 from fusecost.support.errors import InputError
 from fusecost.support.json_text import json_bytes
+from fusecost.support.prose import quoted
 
 Form = Literal["view", "page", "json", "dot", "model-explorer", "onnx"]
 
@@ -40,7 +41,11 @@ class PlannedFile(NamedTuple):
             case "model-explorer":
                 return json_bytes(as_model_explorer(self.outcome))
             case "onnx":
-                return self._as_onnx()
+                return self._as_onnx()[0]
+
+    def saved_as(self, form: Form) -> tuple[bytes, tuple[str, ...]]:
+        """With sentences on what the file lacks, for one who gets it away from the graph's folder."""
+        return self._as_onnx() if form == "onnx" else (self.written_as(form), ())
 
     def _view(self) -> dict[str, Any]:
         if not isinstance(self.model, CostModel):
@@ -48,11 +53,17 @@ class PlannedFile(NamedTuple):
         subject = Subject(self.name, self.source.sizes_used(self.dims, self.graph), self.source.names())
         return plan_view(self.outcome, self.model, subject, self.diff)
 
-    def _as_onnx(self) -> bytes:
+    def _as_onnx(self) -> tuple[bytes, tuple[str, ...]]:
         from fusecost.readers.onnx.source import OnnxSource  # ONNX is slow to import
+        from fusecost.readers.onnx.writing.saving import external_locations
         from fusecost.report.onnx_export import as_onnx
 
         if not isinstance(self.source, OnnxSource):
             raise InputError("only an ONNX model can be saved as one")
-        content: bytes = as_onnx(self.source, self.dims, self.graph, self.outcome)[0].SerializeToString()
-        return content
+        model, warnings = as_onnx(self.source, self.dims, self.graph, self.outcome)
+        notes = [f"Warning: {warning}." for warning in warnings]
+        if files := external_locations(model):
+            notes.insert(
+                0, f"It does not hold its weights: put it in the original's folder, beside {quoted(files, 2)}."
+            )
+        return model.SerializeToString(), tuple(notes)

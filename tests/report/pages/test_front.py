@@ -1,6 +1,8 @@
 import base64
+import json
 import os
 import re
+import zipfile
 
 import numpy as np
 import onnx
@@ -26,7 +28,7 @@ CATCH_DOWNLOAD = """() => {
 }"""
 # Answers from routes that match wait for `release()`, and then come even if they were given up.
 HOLD_ANSWERS = """(pattern) => {
-  const plainFetch = fetch, released = new Promise((resolve) => (window.release = resolve));
+  const plainFetch = (window.plainFetch ??= fetch), released = new Promise((resolve) => (window.release = resolve));
   window.fetch = async (route, request) => {
     if (!route.includes(pattern)) return plainFetch(route, request);
     window.held = plainFetch(route, { ...request, signal: undefined });
@@ -61,10 +63,14 @@ def expect_plan(tab, text):
     expect(tab.locator("[aria-busy=false] header")).to_contain_text(text)
 
 
-def saved_as(tab, label):
-    tab.evaluate(CATCH_DOWNLOAD)
+def choose_to_save(tab, label):
     tab.locator(".save summary").click()
     tab.get_by_role("button", name=label).click()
+
+
+def saved_as(tab, label):
+    tab.evaluate(CATCH_DOWNLOAD)
+    choose_to_save(tab, label)
     name, content = tab.evaluate("caught")
     return name, base64.b64decode(content)
 
@@ -97,9 +103,56 @@ def test_each_form_is_saved_as_the_command_writes_it(front, cli, tmp_path):
         assert saved_as(front, label)[1] == (tmp_path / flags[label]).read_bytes()
     assert onnx.load_from_string(saved_as(front, "ONNX")[1]) == onnx.load(tmp_path / "onnx")
     front.reload()
-    front.locator(".save summary").click()
-    front.get_by_role("button", name="ONNX").click()
-    expect(front.get_by_role("status")).to_contain_text("open the file again")
+    choose_to_save(front, "ONNX")
+    expect(front.get_by_role("alert")).to_contain_text("open the file again")
+
+
+@in_one_browser
+def test_a_save_waits_for_the_plan_that_was_last_asked_for(front, saved):
+    open_file(front, saved(layers(1, "batch")))
+    front.get_by_label("batch").fill("8")
+    front.keyboard.press("Enter")
+    expect_plan(front, "batch = 8")
+
+    def save_while_planning(size):
+        front.evaluate(HOLD_ANSWERS, "v1/view")
+        front.get_by_label("batch").fill(size)
+        choose_to_save(front, "JSON")
+        front.evaluate("release()")
+
+    front.evaluate(CATCH_DOWNLOAD)
+    save_while_planning("16")
+    assert json.loads(base64.b64decode(front.evaluate("caught")[1]))["dims"] == {"batch": 16}
+    save_while_planning("0")
+    expect(front.get_by_role("alert")).to_contain_text(["Not saved: there is no plan", "With batch=0"])
+
+
+@in_one_browser
+def test_a_save_says_what_went_wrong_and_what_it_lacks(front, tmp_path):
+    path = weighty_model(tmp_path / "whole.onnx", 64)
+    onnx.save(onnx.load(path), tmp_path / "parted.onnx", save_as_external_data=True, location="weights.bin")
+    open_file(front, path)
+    expect_plan(front, "whole.onnx")
+    path.unlink()
+    choose_to_save(front, "ONNX")
+    expect(front.get_by_role("alert")).to_contain_text("Not saved: whole.onnx has changed or moved")
+    front.get_by_label("Model").select_option("inductor-h200")
+    expect_plan(front, "inductor-h200")
+    expect(front.get_by_role("alert")).to_contain_text("Not saved")
+    open_file(front, tmp_path / "parted.onnx")
+    expect_plan(front, "parted.onnx")
+    assert saved_as(front, "ONNX")[0] == "parted.fused.onnx"
+    expect(front.get_by_role("alert")).to_contain_text(re.compile("does not hold its weights.*'weights.bin'"))
+
+
+@in_one_browser
+def test_a_model_that_stays_chosen_for_another_compilers_file_is_warned_of(front):
+    front.get_by_label("Model").select_option("inductor-h200")
+    open_file(front, EXAMPLE.with_name("diffuse.hlo"))
+    expect(front.locator("header .notice")).to_contain_text("XLA on a CPU, but inductor-h200 predicts for Inductor")
+    front.get_by_label("Model").select_option("xla-cpu")
+    expect_plan(front, "by xla-cpu")
+    expect(front.locator("header .notice")).to_have_count(0)
 
 
 def test_an_onnx_file_far_over_the_limit_plans_and_a_cut_one_is_refused(front, tmp_path):
@@ -182,7 +235,12 @@ def test_another_model_keeps_the_place_and_a_failure_leaves_no_plan(front, saved
     expect(front.locator(".plan, .save:visible")).to_have_count(0)
     (tmp_path / "model.pt2").write_bytes(b"PK\3\4")
     open_file(front, tmp_path / "model.pt2")
-    expect(front.get_by_role("alert")).to_contain_text("command line: fusecost plan model.pt2")
+    expect(front.get_by_role("alert")).to_contain_text("command line opens it: fusecost plan model.pt2")
+    with zipfile.ZipFile(tmp_path / "notes.docx", "w") as archive:
+        archive.writestr("picture", bytes(10**5))
+        archive.writestr("word/document.xml", "")
+    open_file(front, tmp_path / "notes.docx")
+    expect(front.get_by_role("alert")).to_contain_text("office document; bring a graph")
 
 
 def test_a_token_and_a_limit_are_told_in_the_pages_words(tab, strict_url, saved):

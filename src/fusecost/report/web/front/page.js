@@ -24,7 +24,7 @@ class FrontPage {
         html("b", {}, "fusecost"), html("button", { onclick: () => this.picker.click() }, "Open a file"), this.picker,
         this.exampleChoice, this.modelChoice, this.service.tokenForm, this.saveMenu.element, this.status,
         has_store && html("a", { href: "#" }, "Models"), html("a", { href: "docs" }, "API")),
-      this.sizes.element, this.result]);
+      this.sizes.element, this.saveMenu.outcome, this.result]);
     addEventListener("hashchange", () => this.followAddress());
   }
 
@@ -67,6 +67,7 @@ class FrontPage {
     this.subject = subject && { ...subject, address };
     this.exampleChoice.value = Object.hasOwn(this.examples, subject?.example) ? subject.example : "";
     this.sizes.reset();
+    this.saveMenu.tell("");
     this.clear();
     if (isStep) writeAddress({ example: subject.example, model: this.modelChoice.value }, { isStep });
     this.update();
@@ -82,11 +83,15 @@ class FrontPage {
 
   // Enter in a field both changes it and submits it. Only after a failure are the same sizes worth asking again.
   sizesChanged() {
-    const isAnswered = this.page || this.result.getAttribute("aria-busy") === "true";
+    const isAnswered = this.page || this.isBusy;
     if (!isAnswered || JSON.stringify(this.sizes.texts) !== this.askedSizes) this.update();
   }
 
-  async update() {
+  update() {
+    this.answered = this.ask();
+  }
+
+  async ask() {
     this.question?.abort();
     this.question = new AbortController();
     const { signal } = this.question;
@@ -152,14 +157,24 @@ class FrontPage {
     writeAddress({ example, file, graph: id, model: this.modelChoice.value, ...Object.fromEntries(sizes), ...place });
   }
 
+  // It saves the plan that was last asked for, so it waits while an older one is still shown.
   async save(form) {
-    this.report("Saving…");
+    const { subject } = this;
+    this.saveMenu.tell("");
     try {
-      await save(this.service, form, this.shown);
-      this.report("");
+      while (this.isBusy) await this.answered;
+      if (subject !== this.subject) throw new Refusal("another graph was opened before this one was planned");
+      if (!this.page) throw new Refusal("there is no plan for what was last asked");
+      this.report("Saving…");
+      this.saveMenu.tell(await save(this.service, form, this.shown));
     } catch (error) {
-      this.report(`Not saved: ${error.message}.`, "worse");
+      this.saveMenu.tell(`Not saved: ${error.message}.`);
     }
+    if (this.status.textContent === "Saving…") this.report("");
+  }
+
+  get isBusy() {
+    return this.result.getAttribute("aria-busy") === "true";
   }
 
   setBusy(isBusy) {
@@ -212,7 +227,7 @@ class FrontPage {
     const cause = isGone ? "neither this browser nor the service holds it now. Open that file to see what this address shows" : error.message;
     this.setPlanAside(
       html("h1", {}, this.subject ? `No plan for ${this.title}` : "The service cannot be used yet"),
-      html("p", { class: "worse", role: "alert" }, cause.charAt(0).toUpperCase() + cause.slice(1)));
+      html("p", { class: "worse", role: "alert" }, capitalised(cause)));
     if (error.status === 401) this.service.tokenField.focus();
   }
 }
