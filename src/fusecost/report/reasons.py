@@ -70,7 +70,8 @@ def _is_changed(rows: Rows) -> NDArray[np.bool_]:
     """By column, whether the whole differs from its parts."""
     parts, fused = rows[:-1], rows[-1]
     is_other_amount = ~np.isclose(fused, parts.sum(axis=0), rtol=_SAME, atol=0)
-    return np.where(_ADDS_UP, is_other_amount, ~np.isclose(fused, parts, rtol=_SAME, atol=0).all(axis=0))
+    is_other_figure = ~np.isclose(fused, parts, rtol=_SAME, atol=0).all(axis=0)
+    return np.asarray(np.where(_ADDS_UP, is_other_amount, is_other_figure), np.bool_)
 
 
 def column_text(compiler: Compiler, column: str, amounts: Rows, hurts: bool) -> str:
