@@ -1,6 +1,7 @@
 """Runs the app on uvicorn."""
 
 import asyncio
+import atexit
 import gc
 import logging
 import os
@@ -122,6 +123,7 @@ def worker_app() -> ASGIApp:
     settings = Settings(**given)
     unblock(signal.SIGINT)
     start_logging(settings.log_level)
+    atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)  # an idle worker is leaving by the second Ctrl-C
     logging.getLogger("uvicorn.error").addFilter(_is_of_note)
     sys.setswitchinterval(0.0005)  # a short request waits so long, each time, for a thread that reads a graph
     gc.set_threshold(100_000)  # requests free what they make without it, and a collection would pause them all
