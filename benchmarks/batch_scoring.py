@@ -3,10 +3,11 @@
 import json
 import random
 import tempfile
+import time
 from pathlib import Path
 
 import graphs
-from planning import measured
+from processes import measured
 
 NODES = 4000
 
@@ -21,7 +22,9 @@ def main():
                 for start in (rng.randrange(NODES - 8) for _ in range(count)):
                     print(json.dumps({"nodes": [f"n{start + at}" for at in range(rng.randint(2, 8))]}), file=file)
             for label, flags in (("one process", ["--workers", "1"]), ("all cores", [])):
-                seconds, memory = measured("-m", "fusecost", "score", graph, candidates, "-o", scores, *flags)
+                start = time.perf_counter()  # the processor's time would add up the workers'
+                memory = measured("-m", "fusecost", "score", graph, candidates, "-o", scores, *flags).megabytes
+                seconds = time.perf_counter() - start
                 print(f"{count:,} candidates, {label}: {seconds:.1f} s, {memory:.0f} MB in the largest process")
 
 
