@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import NamedTuple
 from unittest import mock
 
+import sympy
 from torch import fx
 from torch._inductor import config, cpu_vec_isa, ir
 from torch._inductor.codegen import cpp
@@ -195,7 +196,8 @@ def _tag(fx_node):
 def _generated_work(members):
     def work(member):
         blocks = [member._body.root_block, *member._body.subblocks.values()]
-        iterations = prod(size for sizes in member.get_ranges() for size in sizes)
+        sizes = [sympy.sympify(size) for ranges in member.get_ranges() for size in ranges]
+        iterations = prod(size for size in sizes if size.is_number)  # the others depend on the data
         return int(iterations) * sum(len(block.graph.nodes) for block in blocks)
 
     return sum(map(work, members))
@@ -284,8 +286,8 @@ def main():
     graphs = [compare_whole(*each) for each in sample_graphs(datasets, options.graphs, options.seed)]
     if options.list:
         print_disagreements(groups + graphs)
+        print_main_loops(groups)
     print_table(groups, graphs)
-    print_main_loops(groups)
 
 
 if __name__ == "__main__":
