@@ -35,5 +35,6 @@ def main(name):
 
 if __name__ == "__main__":
     print("| Timings | Model | The parent's families | Families that neither saw | The new family |")
+    print("|---|---|---|---|---|")
     for name in ("inductor-h200", "inductor-cpu"):
         main(name)
