@@ -68,7 +68,8 @@ def public_gains(runs):
         cases = run.blind_cases
         added = median(case["seconds"]["default"] - case["seconds"]["stock"] for case in cases)
         worst = ", ".join(summed_up(cases, ("model", "default"), min))
-        rows.append([f"{run.setting}, {len(cases)} functions", *summed_up(cases, SETTINGS), worst, f"{added:.1f} s"])
+        label = f"{run.setting}, {len(cases)} functions, {run.record['device']}"
+        rows.append([label, *summed_up(cases, SETTINGS), worst, f"{added:.1f} s"])
     return table(["", *SETTINGS.values(), "The worst of the first two", "Added to a first compile, median"], rows)
 
 
