@@ -18,11 +18,10 @@ from fusecost.measure.runner import Description
 from fusecost.measure.tuning import results, store
 from fusecost.measure.tuning.belief import Belief, Guess
 from fusecost.measure.tuning.racing import Comparison, race
-from fusecost.measure.tuning.search import Search, Searched
 from fusecost.measure.tuning.tuner import Finalist, Offer, Tuner
 from fusecost.readers.graph_json import graph_to_json
 from fusecost.report.account import Account, account_lines
-from fusecost.search.climbing.steps import Step, Values
+from fusecost.search.climbing.steps import Values
 from fusecost.search.options import Options
 from fusecost.search.own_plan import own_plan
 from fusecost.training.dataset import read_dataset
@@ -137,18 +136,6 @@ def test_without_timings_only_the_surest_stand_and_none_on_a_far_device(machine,
     assert Values(broadcasts(256)).marks(result.steps) == expected
     assert not any(step.is_measured for step in result.steps)
     assert tuner(0, is_far=is_far).tune(broadcasts(256)).is_recalled == (fault == "unbuildable")  # the others may pass
-
-
-@pytest.mark.parametrize(("share", "stands"), [(0.02, False), (0.04, True)])
-def test_what_a_search_did_not_reach_stands_only_if_it_saves_enough(machine, monkeypatch, share, stands):
-    def brief(search, prospects):
-        [step] = search.values.predicted_steps(prospects.task, prospects.surest)
-        untimed = Step(step.marks, prospects.own_us, (1 - share) * prospects.own_us, is_measured=False)
-        return Searched([], [untimed], is_finished=False, is_unclear=False, trials=0, built=0)
-
-    monkeypatch.setattr(Search, "brief", brief)
-    program = broadcasts(256)
-    assert bool(tuner(0).tune(program, lambda _: Offer(program, is_raced=lambda _: True)).result.steps) == stands
 
 
 def test_a_gain_within_the_noise_is_not_taken(machine):

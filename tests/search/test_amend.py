@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from itertools import islice
 
 import pytest
@@ -38,6 +39,14 @@ def test_marks_must_matter_to_the_whole_graph(side, is_marked):
     nodes = node("s", "Atan", "x"), node("y", "Add", "s", "b"), node("other", "Tanh", "c")
     loaded = graph({"x": [512], "b": [512, 512], "c": [side, side]}, *nodes)
     assert bool(marks(fusecost.plan(loaded, options=AMEND))) == is_marked
+
+
+@pytest.mark.parametrize(("threads", "side", "is_marked"), [(1, 3500, True), (2, 8, True), (2, 3500, False)])
+def test_on_several_threads_changes_to_a_fused_graph_must_matter_to_the_whole(threads, side, is_marked):
+    nodes = node("s", "Atan", "x"), node("y", "Add", "s", "b"), node("other", "Tanh", "c")
+    loaded = graph({"x": [512], "b": [512, 512], "c": [side, side]}, *nodes)
+    fused = replace(loaded, fused={"first": ("s", "y"), "second": ("other",)}, threads=threads)
+    assert bool(marks(fusecost.plan(fused, "xla-cpu", AMEND))) == is_marked
 
 
 def test_marks_can_be_scored():

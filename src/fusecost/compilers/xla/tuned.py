@@ -84,7 +84,7 @@ class _Races:
             Finalist(steps, partial(contest, version(()).function, version(steps).function, self._given))
             for steps in dict.fromkeys(filter(None, finalists))
         ]
-        raced = self._tuner.race(result, entrants, needs_race=False)
+        raced = self._tuner.race(result, entrants, decision.needs_race)
         winner = version(raced.steps)
         decided_in(winner)[0] = Decided(graph, Decision.of(graph, raced, is_recalled=False))
         return winner

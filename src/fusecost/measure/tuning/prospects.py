@@ -10,7 +10,7 @@ from fusecost.search.climbing.amend import EVEN_ODDS, amend, amended_plan, start
 from fusecost.search.options import Options
 from fusecost.search.task import Task
 
-LEAST_SHARE, LEAST_GAIN_US = 0.03, 10.0  # that the hope must save of a graph, for a trial or for untimed changes
+LEAST_SHARE, LEAST_GAIN_US = 0.03, 10.0  # that the hope must save of a graph, for a trial
 FULL_SHARE, FULL_GAIN_US = 0.1, 100.0  # from which it gets all of the seconds
 LEAST_SECONDS_SHARE = 0.4  # of those, which is about one batch
 UNPRICED_SAVING = 0.1  # of a kernel that has a change which the model cannot price

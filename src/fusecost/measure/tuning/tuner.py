@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fusecost.graph.types import Graph
 from fusecost.measure.tuning import store
-from fusecost.measure.tuning.prospects import LEAST_SHARE, Prospects
+from fusecost.measure.tuning.prospects import Prospects
 from fusecost.measure.tuning.racing import Comparison
 from fusecost.measure.tuning.results import NOTHING_WON, Machine, Result, graph_digest
 from fusecost.measure.tuning.sharing import Sharing
@@ -170,9 +170,7 @@ class Tuner:
         return self._found(blank, searched, prospects, offer.given, is_raced)
 
     def _found(self, blank: Result, searched: "Searched", prospects: Prospects, given: Steps, is_raced: bool) -> _Found:
-        # Any change can reorder the kernels that threads share, so a small gain that nothing has timed may be a loss.
-        keeps_untimed = not self._is_far and saved_us(searched.untimed) >= LEAST_SHARE * prospects.own_us
-        steps = (*given, *searched.measured, *(searched.untimed if keeps_untimed else ()))
+        steps = (*given, *searched.measured, *(() if self._is_far else searched.untimed))
         note = "" if steps else _why_none(searched)
         needs_race = bool(given) or not is_worth_the_risk(prospects.task, prospects.own_kernels, saved_us(steps))
         if steps and needs_race and not is_raced:

@@ -14,7 +14,7 @@ from fusecost.support.errors import InputError
 
 MOST_ROUNDS, MOST_ROUNDS_OF_UNDOING = 8, 4
 EVEN_ODDS = 0.5  # the confidence of the model's boldest plan, which takes any predicted gain
-LEAST_SHARE_OF_GRAPH = 0.15  # of its generated kernels' time, that all hints together must save
+LEAST_SHARE_OF_GRAPH = 0.15  # of its generated kernels' time, that all changes together must save
 
 
 def starting_plan(task: Task) -> OwnPlan:
@@ -37,8 +37,11 @@ def amended_plan(task: Task, confidence: float, start: OwnPlan | None = None) ->
 
 
 def is_worth_the_risk(task: Task, own: list[Group], saved_us: float) -> bool:
-    """A hint can tip the compiler's other decisions anywhere in the graph, in ways that are not predicted."""
-    if task.graph.fused:  # so its changes are no hints
+    """A change can tip the compiler's later decisions anywhere in the graph, in ways that are not predicted.
+
+    Once a graph is fused, only the order of its kernels is left to decide, which matters on several threads.
+    """
+    if task.graph.fused and task.graph.threads == 1:
         return True
     generated = [kernel for kernel in own if task.flow.library_calls.isdisjoint(kernel.nodes)]
     return saved_us >= LEAST_SHARE_OF_GRAPH * fsum(task.caches[-1].times(generated))
