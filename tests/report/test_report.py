@@ -47,6 +47,13 @@ def test_a_slower_merge_names_the_repeated_work(explain, cli, saved):
     assert "sin would be evaluated 512 times per element" in cli("explain", saved(BROADCAST), "mul", "sin")[1]
 
 
+def test_a_page_has_words_only_for_the_marks_that_it_shows():
+    """Or it would change with the plug-ins that its process has loaded."""
+    model = fusecost.load_model("inductor-cpu")
+    outcome = planning.search(fusecost.load_graph(BROADCAST), model, fusecost.Options(strategy="amend"))
+    assert list(plan_view(outcome, model, Subject("graph.json"))["mark_words"]) == ["cut"]
+
+
 def test_a_faster_merge_has_the_times_that_score_gives(explain):
     answer = explain(PAIR, "relu", "neg")
     [score] = fusecost.score(fusecost.load_graph(PAIR), [{"left": ["relu"], "right": ["neg"]}])

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fusecost.graph.changes.kinds import MarkKind
-from fusecost.graph.types import MARKS, ORIGINAL_OPS, Mark
+from fusecost.graph.types import ORIGINAL_OPS, Mark
 from fusecost.report.plan_diff import diff_from_groups
 from fusecost.search.own_plan import compiled_groups, predicted_groups
 from fusecost.search.planning import Outcome
@@ -18,12 +18,15 @@ def diff_view(outcome: Outcome, asked: dict[str, Any] | None) -> dict[str, Any] 
     return diff | {"differences": differences}
 
 
-def mark_words(outcome: Outcome) -> dict[Mark, dict[str, Any]]:
-    """By mark. Where the compiler has two kinds of one name, the one that applies to this graph speaks."""
+def mark_words(outcome: Outcome, comparison: dict[str, Any] | None) -> dict[Mark, dict[str, Any]]:
+    """For the marks of either plan. Of two kinds with one name, the one that applies to this graph speaks."""
+    shown = {mark for group in outcome.plan.groups for mark in group.marks.values()}
+    for difference in comparison["differences"] if comparison else ():
+        shown.update(each["mark"] for each in difference["marks"])
     target, is_fused = outcome.task.model.target, bool(outcome.task.graph.fused)
     kinds = [kind for kind in (target.compiler.change_kinds if target else ()) if isinstance(kind, MarkKind)]
     by_name = {kind.name: kind for kind in sorted(kinds, key=lambda kind: kind.is_hint != is_fused)}
-    chosen = {mark: by_name.get(mark, MarkKind()) for mark in MARKS}
+    chosen = {mark: by_name.get(mark, MarkKind()) for mark in sorted(shown)}
     return {
         mark: {"action": its.action, "meaning": its.meaning, "is_priced": its.is_priced} for mark, its in chosen.items()
     }

@@ -37,19 +37,20 @@ def plan_view(
     graph, plan = outcome.task.graph, outcome.plan
     stated = on_device(model, plan.device and {"rates": {}} | plan.device)
     judge = Judge(outcome, stated, with_trees=False, max_visits=_CYCLE_VISITS)
+    comparison = diff_view(outcome, diff)
     return plan.to_json() | {
         "name": graph.name,
         "file": subject.file,
         "dims": dict(subject.dims or {}),
         "device_name": _device_name(model, stated),
         "mismatch": model_mismatch(graph, model.info) or untimed_device(graph),
-        "mark_words": mark_words(outcome),
+        "mark_words": mark_words(outcome, comparison),
         "backed_text": backed_text(plan.backed_share),
         "unplanned_text": share_text(plan.unplanned_share),
         "nodes": node_views(graph, range(len(judge.flow.nodes))),
         "groups": _groups(outcome, judge),
         "verdicts": _verdicts(judge),
-        "comparison": diff_view(outcome, diff),
+        "comparison": comparison,
         "findable": list(map(list, findable_names(graph, plan, subject.names))),
     }
 
