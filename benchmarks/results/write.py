@@ -8,7 +8,7 @@ from string import Template
 
 from record import ROOT, STORED, shipped_digests
 
-PUBLIC = ("torch", "torch-2-threads", "jax", "jax-2-threads")
+PUBLIC = ("torch", "torch-2-threads", "torch-2-threads-intel", "jax", "jax-2-threads")
 AS_TEXT = ("planning", "serving", "partitions", "batch-scoring", "intake", "training", "search-quality")
 AS_MARKDOWN = ("torch-blocks", "loop-agreement", "forgetting")
 SETTINGS = {"model": "Model alone", "default": "No options", "tuned": "Tuned"}
