@@ -35,6 +35,11 @@ class Run:
         return f"{first['release']}, {first['threads']} thread{'s' * (first['threads'] > 1)}"
 
     @property
+    def label(self):
+        """Runs of one setting differ in their processor."""
+        return f"{self.setting}, {len(self.blind_cases)} functions, {self.record['device']}"
+
+    @property
     def origin(self):
         is_stale = self.record["models"][self.model] != shipped_digests()[self.model]
         warning = f" That was with an earlier `{self.model}`." if is_stale else ""
@@ -68,8 +73,7 @@ def public_gains(runs):
         cases = run.blind_cases
         added = median(case["seconds"]["default"] - case["seconds"]["stock"] for case in cases)
         worst = ", ".join(summed_up(cases, ("model", "default"), min))
-        label = f"{run.setting}, {len(cases)} functions, {run.record['device']}"
-        rows.append([label, *summed_up(cases, SETTINGS), worst, f"{added:.1f} s"])
+        rows.append([run.label, *summed_up(cases, SETTINGS), worst, f"{added:.1f} s"])
     return table(["", *SETTINGS.values(), "The worst of the first two", "Added to a first compile, median"], rows)
 
 
@@ -77,7 +81,7 @@ def public_costs(run):
     cases = run.blind_cases
     seconds = [case["seconds"] for case in cases]
     return [
-        run.setting,
+        run.label,
         f"{sum(case['is_changed'] for case in cases)} of {len(cases)}",
         f"{median(each['stock'] for each in seconds):.1f} s",
         f"{max(each['default'] - each['stock'] for each in seconds):.1f} s",
